@@ -1,0 +1,68 @@
+//! The trait that every codec implements, and the buffer that it may encode into.
+
+use crate::error::Result;
+
+/// Turns Rust values into stored bytes and back.
+///
+/// A codec is a type, never a value. It is not stored with the table.
+pub trait Codec {
+    /// What a write or a search takes.
+    type In<'a>;
+    /// What a read gives. It may borrow from the database.
+    type Out<'a>;
+
+    /// Gives the bytes of `item`: either borrowed from it, or written to the empty `scratch`.
+    fn encode<'a>(item: &'a Self::In<'_>, scratch: &'a mut Scratch) -> Result<&'a [u8]>;
+
+    /// Reads an item from exactly these bytes.
+    fn decode(bytes: &[u8]) -> Result<Self::Out<'_>>;
+}
+
+const INLINE: usize = 64;
+
+/// A buffer for [`Codec::encode`]. It allocates only past 64 bytes.
+#[derive(Clone, Debug)]
+pub struct Scratch {
+    inline: [u8; INLINE],
+    len: usize,
+    spilled: Vec<u8>,
+}
+
+impl Scratch {
+    /// An empty buffer.
+    #[inline]
+    pub const fn new() -> Scratch {
+        Scratch { inline: [0; INLINE], len: 0, spilled: Vec::new() }
+    }
+
+    /// Appends `bytes`, and gives all that has been written so far.
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) -> &[u8] {
+        let end = self.len + bytes.len();
+        match self.inline.get_mut(self.len..end) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => self.spill(bytes),
+        }
+        self.len = end;
+        self.as_bytes()
+    }
+
+    /// All that has been written so far.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        self.inline.get(..self.len).unwrap_or(&self.spilled)
+    }
+
+    fn spill(&mut self, bytes: &[u8]) {
+        if let Some(written) = self.inline.get(..self.len) {
+            self.spilled.extend_from_slice(written);
+        }
+        self.spilled.extend_from_slice(bytes);
+    }
+}
+
+impl Default for Scratch {
+    fn default() -> Scratch {
+        Scratch::new()
+    }
+}

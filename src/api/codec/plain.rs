@@ -1,0 +1,42 @@
+//! Codecs that store their items as they are.
+
+use super::{Codec, Scratch};
+use crate::error::{Error, Result};
+
+/// Byte strings, stored as they are.
+#[derive(Clone, Copy, Debug)]
+pub enum Bytes {}
+
+impl Codec for Bytes {
+    type In<'a> = &'a [u8];
+    type Out<'a> = &'a [u8];
+
+    #[inline]
+    fn encode<'a>(item: &'a &[u8], _: &'a mut Scratch) -> Result<&'a [u8]> {
+        Ok(item)
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<&[u8]> {
+        Ok(bytes)
+    }
+}
+
+/// Strings, stored as UTF-8.
+#[derive(Clone, Copy, Debug)]
+pub enum Str {}
+
+impl Codec for Str {
+    type In<'a> = &'a str;
+    type Out<'a> = &'a str;
+
+    #[inline]
+    fn encode<'a>(item: &'a &str, _: &'a mut Scratch) -> Result<&'a [u8]> {
+        Ok(item.as_bytes())
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<&str> {
+        str::from_utf8(bytes).map_err(Error::codec)
+    }
+}

@@ -1,0 +1,263 @@
+//! The one error type, and the causes that it can carry.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure: its [cause](Error::kind), and the path and table it concerns, where known.
+///
+/// It displays as one line that includes the cause.
+#[derive(Clone)]
+pub struct Error(Arc<Detail>);
+
+#[derive(Debug)]
+struct Detail {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    table: Option<Box<[u8]>>,
+}
+
+/// The cause of an [`Error`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused a call. The error keeps its code.
+    #[error("{0}")]
+    Io(io::Error),
+    /// The file is not a database of any kind that this library knows.
+    #[error("not a database")]
+    NotADatabase,
+    /// The file belongs to LMDB. It was left untouched.
+    #[error("this is an LMDB database; import it with `mdbx-copy LMDB_DIR NEW_DIR`")]
+    LmdbDatabase,
+    /// The file is recognised, but its version or one of its features is not supported.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Stored data failed a checksum or makes no sense.
+    #[error("page {page} is damaged: {problem}")]
+    #[non_exhaustive]
+    Damaged {
+        /// The number of the page. The meta slots count as page 0.
+        page: u64,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// Someone else uses the database in a way that excludes this call.
+    #[error("busy: {0}")]
+    Busy(String),
+    /// A write was attempted through a read-only environment.
+    #[error("the database is open read-only")]
+    ReadOnly,
+    /// The table does not exist in this transaction.
+    #[error("no such table")]
+    TableNotFound,
+    /// A table of that name exists already.
+    #[error("the table exists already")]
+    TableExists,
+    /// The table was created with other options than those asked for.
+    #[error("{0}")]
+    TableMismatch(String),
+    /// The table is already lent out by this [`Split`](crate::Split) in a way that conflicts.
+    #[error("the table is already claimed in this split")]
+    TableClaimed,
+    /// The table is in a custom order whose comparator was not supplied.
+    #[error(
+        "the custom order `{name}` was not supplied, so the table can be scanned but not searched or changed"
+    )]
+    #[non_exhaustive]
+    OrderMissing {
+        /// The stored name of the order.
+        name: String,
+    },
+    /// An argument is past one of the [`Limits`](crate::Limits). Nothing was changed.
+    #[error("{field} is {size}, over the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What was too large.
+        field: Field,
+        /// Its size.
+        size: u64,
+        /// The largest size allowed.
+        limit: u64,
+    },
+    /// A key or value does not have a width that the table requires. Nothing was changed.
+    #[error("{field} is {size}, but this table needs {expected}")]
+    #[non_exhaustive]
+    WrongWidth {
+        /// What had the wrong width.
+        field: Field,
+        /// Its size in bytes.
+        size: u64,
+        /// The widths that the table accepts.
+        expected: String,
+    },
+    /// An entry would not sort where the call had to place it. Nothing was changed.
+    #[error("the entry is out of order")]
+    OutOfOrder,
+    /// The write would take the data past its quota. Nothing was changed.
+    #[error("the quota of {quota} bytes is used up")]
+    #[non_exhaustive]
+    QuotaExceeded {
+        /// The quota in bytes.
+        quota: u64,
+    },
+    /// Every reader slot is in use by a live transaction.
+    #[error("all {slots} reader slots are in use")]
+    #[non_exhaustive]
+    ReadersFull {
+        /// The size of the reader table.
+        slots: usize,
+    },
+    /// An earlier failure left this transaction half changed. It can only be aborted.
+    #[error("the transaction failed earlier and must be aborted")]
+    TxnPoisoned,
+    /// A sync or a meta write failed, so what is on disk is unknown.
+    #[error("an earlier write to disk failed; close the database everywhere and reopen it to write again")]
+    EnvPoisoned,
+    /// The transaction was begun by the parent of this forked process.
+    #[error("the transaction was inherited through fork; begin a new one")]
+    Forked,
+    /// A [`Codec`](crate::Codec) could not encode or decode an item.
+    #[error("codec: {0}")]
+    Codec(Box<dyn std::error::Error + Send + Sync>),
+    /// An option or argument makes no sense. Nothing was changed.
+    #[error("{0}")]
+    InvalidArgument(String),
+}
+
+/// What a size in an error measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Field {
+    /// The bytes of a key.
+    Key,
+    /// The bytes of a value.
+    Value,
+    /// The bytes of a key and one of its sorted duplicates together.
+    Duplicate,
+    /// The bytes of a table's name.
+    TableName,
+    /// The bytes of a custom order's name.
+    OrderName,
+    /// The number of nested transactions.
+    Nesting,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Field::Key => "the key's length",
+            Field::Value => "the value's length",
+            Field::Duplicate => "the length of the key and duplicate together",
+            Field::TableName => "the table name's length",
+            Field::OrderName => "the order name's length",
+            Field::Nesting => "the nesting depth",
+        })
+    }
+}
+
+impl Error {
+    /// The cause.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// The file or directory concerned.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The name of the table concerned, unless it is the main table.
+    pub fn table(&self) -> Option<&[u8]> {
+        self.0.table.as_deref()
+    }
+
+    /// The operating system's error code, if the cause has one.
+    pub fn os_code(&self) -> Option<i32> {
+        match self.kind() {
+            ErrorKind::Io(error) => error.raw_os_error(),
+            _ => None,
+        }
+    }
+
+    /// The error for a [`Codec`](crate::Codec) to return.
+    #[cold]
+    pub fn codec(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        ErrorKind::Codec(cause.into()).into()
+    }
+
+    #[cold]
+    pub(crate) fn damaged(page: u64, problem: impl Into<String>) -> Error {
+        ErrorKind::Damaged { page, problem: problem.into() }.into()
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl Into<String>) -> Error {
+        ErrorKind::InvalidArgument(message.into()).into()
+    }
+
+    /// Fails with [`ErrorKind::TooLarge`] if `size` is over `limit`.
+    #[inline]
+    pub(crate) fn check_size(field: Field, size: usize, limit: usize) -> Result<()> {
+        if size > limit {
+            return Err(ErrorKind::TooLarge { field, size: size as u64, limit: limit as u64 }.into());
+        }
+        Ok(())
+    }
+
+    /// Names the path, unless one is named already.
+    #[cold]
+    pub(crate) fn at(mut self, path: &Path) -> Error {
+        if let Some(detail) = Arc::get_mut(&mut self.0) {
+            detail.path.get_or_insert_with(|| path.to_owned());
+        }
+        self
+    }
+
+    /// Names the table, unless one is named already. `None` is the main table.
+    #[cold]
+    pub(crate) fn in_table(mut self, name: Option<&[u8]>) -> Error {
+        if let (Some(detail), Some(name)) = (Arc::get_mut(&mut self.0), name) {
+            detail.table.get_or_insert_with(|| name.into());
+        }
+        self
+    }
+}
+
+impl From<ErrorKind> for Error {
+    #[cold]
+    fn from(kind: ErrorKind) -> Error {
+        Error(Arc::new(Detail { kind, path: None, table: None }))
+    }
+}
+
+impl From<io::Error> for Error {
+    #[cold]
+    fn from(error: io::Error) -> Error {
+        ErrorKind::Io(error).into()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = self.path() {
+            write!(f, "{}: ", path.display())?;
+        }
+        if let Some(table) = self.table() {
+            write!(f, "table {:?}: ", String::from_utf8_lossy(table))?;
+        }
+        self.kind().fmt(f)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Error").field(&format_args!("{self}")).finish()
+    }
+}
+
+impl std::error::Error for Error {}
