@@ -1,10 +1,36 @@
 //! The trait that every codec implements, and the buffer that it may encode into.
 
+use std::{fmt, io};
+
 use crate::error::Result;
 
 /// Turns Rust values into stored bytes and back.
 ///
 /// A codec is a type, never a value. It is not stored with the table.
+///
+/// ```
+/// use mdbx_store::codec::{Codec, Scratch};
+/// use mdbx_store::Result;
+/// use std::net::Ipv4Addr;
+///
+/// enum Address {}
+///
+/// impl Codec for Address {
+///     type In<'a> = Ipv4Addr;
+///     type Out<'a> = Ipv4Addr;
+///
+///     fn encode<'a>(item: &'a Ipv4Addr, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
+///         Ok(scratch.push(&item.octets()))
+///     }
+///
+///     fn decode(bytes: &[u8]) -> Result<Ipv4Addr> {
+///         u32::decode(bytes).map(Ipv4Addr::from)
+///     }
+/// }
+///
+/// assert_eq!(Address::decode(&[127, 0, 0, 1])?, Ipv4Addr::LOCALHOST);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub trait Codec {
     /// What a write or a search takes.
     type In<'a>;
@@ -21,7 +47,7 @@ pub trait Codec {
 const INLINE: usize = 64;
 
 /// A buffer for [`Codec::encode`]. It allocates only past 64 bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Scratch {
     inline: [u8; INLINE],
     len: usize,
@@ -64,5 +90,24 @@ impl Scratch {
 impl Default for Scratch {
     fn default() -> Scratch {
         Scratch::new()
+    }
+}
+
+impl fmt::Debug for Scratch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Scratch").field(&self.as_bytes()).finish()
+    }
+}
+
+/// For serialisers that write to a stream. It never fails.
+impl io::Write for Scratch {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.push(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -40,3 +40,40 @@ impl Codec for Str {
         str::from_utf8(bytes).map_err(Error::codec)
     }
 }
+
+/// Exactly `N` bytes, stored as they are.
+impl<const N: usize> Codec for [u8; N] {
+    type In<'a> = &'a [u8; N];
+    type Out<'a> = &'a [u8; N];
+
+    #[inline]
+    fn encode<'a>(item: &'a &[u8; N], _: &'a mut Scratch) -> Result<&'a [u8]> {
+        Ok(*item)
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<&[u8; N]> {
+        bytes.try_into().map_err(|_| wrong_length(N, bytes.len()))
+    }
+}
+
+/// No bytes: the value of a table that is a set of keys.
+impl Codec for () {
+    type In<'a> = ();
+    type Out<'a> = ();
+
+    #[inline]
+    fn encode<'a>(_: &'a (), _: &'a mut Scratch) -> Result<&'a [u8]> {
+        Ok(&[])
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<()> {
+        <[u8; 0]>::decode(bytes).map(drop)
+    }
+}
+
+#[cold]
+pub(super) fn wrong_length(expected: usize, found: usize) -> Error {
+    Error::codec(format!("expected {expected} bytes, found {found}"))
+}

@@ -1,0 +1,3 @@
+//! The public API, one file to a topic.
+
+mod codecs;
