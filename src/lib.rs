@@ -1,7 +1,62 @@
-//! An embedded, transactional key-value store.
+//! An embedded, transactional key-value store in the style of LMDB.
+//!
+//! One writer and any number of readers, in any number of processes, share a copy-on-write B+tree in one
+//! memory-mapped file. Readers never wait, and what they read is borrowed from the map.
+//!
+//! **The one assumption:** only this library changes a database's files, and they are on a local filesystem.
+//! Another program that overwrites or shortens them while they are open can make a reader crash.
+//!
+//! ```
+//! use mdbx_store::{Env, Multi, TableDef, codec::Str};
+//!
+//! const USERS: TableDef<u64, Str> = TableDef::new("users");
+//! const TAGS: TableDef<Str, u64, Multi> = TableDef::new("tags"); // sorted duplicates
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let path = dir.path().join("app.db");
+//! let env = Env::open(path)?; // creates it; there is no map size and no table count
+//! let mut txn = env.write()?;
+//! txn.table_mut(USERS)?.put(7, "Ada")?;
+//! txn.table_mut(TAGS)?.insert("admin", 7)?;
+//! txn.commit()?;
+//!
+//! let txn = env.read()?;
+//! assert_eq!(txn.table(USERS)?.get(7)?, Some("Ada"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Rules that hold everywhere
+//!
+//! - Absence is `None` or `false`, never an error.
+//! - A bad argument changes nothing and leaves the transaction usable. A failure in the middle of a change
+//!   poisons the transaction, which can then only be aborted.
+//! - A damaged file gives an error that names the page.
+//!
+//! # Features
+//!
+//! - `tools` (default): the command-line tools. A library user turns default features off.
+//! - `serde`: a codec for types that implement serde's traits.
+//! - `unstable`: the layer under the C library and the seams for tests. It may change in any release.
 
+mod admin;
 mod api;
 mod error;
+mod lock;
+mod os;
+mod page;
+mod space;
+mod tree;
+mod txn;
 
+pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
 pub use api::codec::{self, Codec};
+pub use api::{
+    CopyOptions, Cursor, CursorMut, Env, EnvInfo, Iter, Kind, Limits, Multi, Options, Order, Packed,
+    PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef, TableInfo, TableMut, TableName,
+    Txn, Unique, Update, Values, WriteTxn,
+};
 pub use error::{Error, ErrorKind, Field, Result};
+#[cfg(feature = "unstable")]
+pub use os::{Disk, SystemDisk};
+pub use tree::Verify;
+pub use txn::{Access, Durability, Recovery};

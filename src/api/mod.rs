@@ -1,3 +1,36 @@
-//! The public types.
+//! The public types: environment, transactions, tables, cursors and codecs.
 
+mod batch;
 pub mod codec;
+mod context;
+mod copy;
+mod cursor;
+mod cursor_mut;
+mod def;
+mod env;
+mod info;
+mod iter;
+mod multi;
+mod options;
+mod read_txn;
+mod session;
+mod split;
+mod table;
+mod table_mut;
+mod txn;
+mod write_txn;
+
+pub use copy::CopyOptions;
+pub use cursor::Cursor;
+pub use cursor_mut::CursorMut;
+pub use def::{Kind, Multi, Order, TableDef, Unique};
+pub use env::Env;
+pub use info::{EnvInfo, Limits, ReaderInfo, StoredOrder, TableInfo, TableName};
+pub use iter::{Iter, Packed, PackedValues, Values};
+pub use options::Options;
+pub use read_txn::ReadTxn;
+pub use split::Split;
+pub use table::Table;
+pub use table_mut::{TableMut, Update};
+pub use txn::Txn;
+pub use write_txn::WriteTxn;

@@ -1,0 +1,143 @@
+//! Copying a snapshot, page for page or repacked. Both verify all that they copy.
+
+use super::image::Image;
+use super::page_set::PageSet;
+use super::{Destination, tables};
+use crate::error::{Error, Result};
+use crate::page::{CommitId, Meta, PageNo, TableRecord};
+use crate::tree::{Node, Orders, Pages, Range, RunSink, Tree, Verify};
+use crate::txn::Snapshot;
+
+/// Progress is reported about once for this many bytes.
+const REPORT_EVERY: u64 = 1 << 20;
+
+/// How far a long job has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub(crate) done: u64,
+    pub(crate) total: u64,
+}
+
+impl Progress {
+    /// The work done, in the unit of [`total`](Self::total).
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// All the work: bytes of the source, estimated where they are not known.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+}
+
+struct Meter<'m> {
+    progress: Progress,
+    report: &'m mut dyn FnMut(Progress),
+}
+
+impl Meter<'_> {
+    #[inline]
+    fn reach(&mut self, done: u64) {
+        let done = done.min(self.progress.total);
+        if done >= self.progress.done + REPORT_EVERY {
+            self.progress.done = done;
+            (self.report)(self.progress);
+        }
+    }
+}
+
+pub fn copy(
+    snapshot: &Snapshot,
+    to: Destination<'_>,
+    compact: bool,
+    report: &mut dyn FnMut(Progress),
+) -> Result<()> {
+    let (source, pages) = (snapshot.meta(), &snapshot.pages().verifying(Verify::Always));
+    pages.check_process()?;
+    let total = pages.size().span(if compact { source.used_pages() } else { source.end.0 });
+    let mut meter = Meter { progress: Progress { done: 0, total }, report };
+    to.write(pages.size(), |image, meta| {
+        meta.quota = source.quota;
+        if compact {
+            repack(source, pages, image, meta, &mut meter)
+        } else {
+            mirror(source, pages, image, meta, &mut meter)
+        }
+    })?;
+    (meter.report)(Progress { done: total, total });
+    Ok(())
+}
+
+fn tree_of<'t>(pages: &'t Pages, record: &TableRecord) -> Tree<'t> {
+    Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES)
+}
+
+fn repack(
+    source: &Meta,
+    pages: &Pages,
+    image: &mut Image<'_>,
+    meta: &mut Meta,
+    meter: &mut Meter<'_>,
+) -> Result<()> {
+    let mut done = 0u64;
+    let mut pack = |record: &TableRecord| {
+        let bytes_per_entry = pages.size().span(record.tree.pages()) / record.tree.entries().max(1);
+        image.pack_table(record.layout, |push| {
+            let mut entries = Range::all(tree_of(pages, record));
+            while let Some((key, value)) = entries.next()? {
+                push(key, value)?;
+                done = done.saturating_add(bytes_per_entry);
+                meter.reach(done);
+            }
+            Ok(())
+        })
+    };
+    let main = pack(&source.main)?;
+    let mut named = tables(Tree::plain(pages, &source.catalog))?;
+    for (name, record) in &mut named {
+        *record = pack(record).map_err(|error| error.in_table(Some(name)))?;
+    }
+    image.finish_packing(main, &named, meta)
+}
+
+/// Free pages may be changing under a writer, and may hold deleted data. They are written as zeros.
+fn mirror(
+    source: &Meta,
+    pages: &Pages,
+    image: &mut Image<'_>,
+    meta: &mut Meta,
+    meter: &mut Meter<'_>,
+) -> Result<()> {
+    if pages.end() < source.end {
+        return Err(Error::damaged(pages.end().0, "the file is cut short there"));
+    }
+    let (size, mut used) = (pages.size(), PageSet::new(source.end));
+    let mut mark = |tree: Tree<'_>| {
+        tree.walk(CommitId(0), &mut |node| {
+            let twice = match node {
+                Node::Branch(link, _) | Node::Leaf(link, _) => used.add(link.page(), 1),
+                Node::Large(link) => used.add(link.page(), size.pages_for(pages.large(&link)?.len() as u64)),
+                Node::Separator(_) => None,
+                Node::Unreadable(_, error) => return Err(error),
+            };
+            twice.map_or(Ok(()), |page| Err(Error::damaged(page.0, "it is linked more than once")))
+        })
+    };
+    let catalog = Tree::plain(pages, &source.catalog);
+    [catalog, Tree::plain(pages, &source.freelist), tree_of(pages, &source.main)]
+        .into_iter()
+        .try_for_each(&mut mark)?;
+    for (name, record) in tables(catalog)? {
+        mark(tree_of(pages, &record)).map_err(|error| error.in_table(Some(name)))?;
+    }
+    let zeros = vec![0; size.bytes()];
+    for page in (size.first_page().0..source.end.0).map(PageNo) {
+        if page.0 % 32 == 0 {
+            pages.read_ahead(page, 64.min(source.end.0 - page.0));
+        }
+        image.write_run(used.contains(page).then(|| pages.peek(page)).flatten().unwrap_or(&zeros))?;
+        meter.reach(size.offset(page));
+    }
+    *meta = Meta { lineage: meta.lineage, ..source.clone() };
+    Ok(())
+}

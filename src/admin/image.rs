@@ -1,0 +1,153 @@
+//! Writing a whole new data file from front to back.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::os::{self, DataFile, Disk};
+use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
+use crate::tree::{Builder, RunSink};
+use crate::txn::Location;
+
+/// Where a new data file goes.
+pub enum Destination<'d> {
+    /// The file appears, synced, only when it is complete. Nothing is ever replaced.
+    Path { location: Location, mode: u32, disk: Arc<dyn Disk> },
+    /// The meta record comes last, so a stream that ends early is no database.
+    Stream(&'d mut dyn Write),
+}
+
+enum Out<'o> {
+    File(&'o DataFile),
+    Stream(&'o mut dyn Write),
+}
+
+/// Takes the data pages of a new file in order.
+pub struct Image<'o> {
+    out: Out<'o>,
+    identity: Identity,
+    buffer: Vec<u8>,
+    /// The bytes before the buffer.
+    offset: u64,
+}
+
+impl Destination<'_> {
+    /// `fill` writes the pages, and completes the record of an empty database that it is given.
+    pub fn write(
+        self,
+        page_size: PageSize,
+        fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Destination::Stream(stream) => Image::write(Out::Stream(stream), page_size, fill),
+            Destination::Path { location, mode, disk } => {
+                let (pending, made_dir) =
+                    location.start(mode, disk).map_err(|error| error.at(&location.data))?;
+                let written = Image::write(Out::File(pending.file()), page_size, fill);
+                let result = written.and_then(|()| Ok(pending.publish()?));
+                if let (Err(_), Some(dir)) = (&result, made_dir) {
+                    let _ = std::fs::remove_dir(dir);
+                }
+                result
+                    .map_err(|error| if error.os_code().is_some() { error.at(&location.data) } else { error })
+            }
+        }
+    }
+}
+
+impl Image<'_> {
+    /// The commit that a packed file's pages are born in.
+    const BIRTH: CommitId = CommitId(1);
+
+    fn write(
+        out: Out<'_>,
+        page_size: PageSize,
+        fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
+    ) -> Result<()> {
+        let identity = Identity { uuid: os::random_id(), page_size };
+        let mut image = Image { out, identity, buffer: Vec::with_capacity(DataFile::MAX_WRITE), offset: 0 };
+        let mut header = identity.streamed_file_header();
+        if let Out::File(_) = image.out {
+            header.fill(0);
+        }
+        image.append(&header)?;
+        let mut meta = Meta::empty(identity, os::random_id() as u64, None);
+        fill(&mut image, &mut meta)?;
+        (meta.identity, meta.end, meta.synced_through) = (identity, image.end(), meta.id);
+        if let Out::Stream(_) = image.out {
+            meta.encode(&mut header);
+            image.write_run(&header)?;
+        }
+        image.drain()?;
+        match image.out {
+            Out::File(file) => Ok(file.write(0, &meta.file_header())?),
+            Out::Stream(stream) => Ok(stream.flush()?),
+        }
+    }
+
+    pub fn end(&self) -> PageNo {
+        PageNo(self.identity.page_size.pages_for(self.offset + self.buffer.len() as u64))
+    }
+
+    fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(DataFile::MAX_WRITE - self.buffer.len()));
+            self.buffer.extend_from_slice(now);
+            if self.buffer.len() == DataFile::MAX_WRITE {
+                self.drain()?;
+            }
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        match &mut self.out {
+            Out::File(file) => file.append(self.offset, &self.buffer)?,
+            Out::Stream(stream) => stream.write_all(&self.buffer)?,
+        }
+        self.offset += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Packs one table. `feed` calls its argument with each entry, in the table's order.
+    pub fn pack_table(
+        &mut self,
+        layout: Layout,
+        feed: impl FnOnce(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>,
+    ) -> Result<TableRecord> {
+        let mut builder = Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH);
+        feed(&mut |key, value| builder.push(key, value, self))?;
+        Ok(TableRecord { tree: builder.finish(self)?, layout })
+    }
+
+    /// Packs the catalog of these tables, whose names ascend, and enters it and the main table in `meta`.
+    pub fn finish_packing(
+        &mut self,
+        main: TableRecord,
+        named: &[(&[u8], TableRecord)],
+        meta: &mut Meta,
+    ) -> Result<()> {
+        let mut builder = Builder::new(Shape::default(), self.identity.page_size, Image::BIRTH);
+        named.iter().try_for_each(|(name, record)| builder.push(name, &record.to_bytes(), self))?;
+        (meta.main, meta.catalog) = (main, builder.finish(self)?);
+        if self.end() > self.identity.page_size.first_page() {
+            meta.id = Image::BIRTH;
+        }
+        Ok(())
+    }
+}
+
+impl RunSink for Image<'_> {
+    fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo> {
+        let page = self.end();
+        self.append(bytes)?;
+        // The buffer is a whole number of pages, so the padding fits.
+        self.buffer.resize(self.buffer.len().next_multiple_of(self.identity.page_size.bytes()), 0);
+        if self.buffer.len() == DataFile::MAX_WRITE {
+            self.drain()?;
+        }
+        Ok(page)
+    }
+}

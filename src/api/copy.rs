@@ -1,0 +1,92 @@
+//! Copying a snapshot to a path or a stream.
+
+use std::fmt;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::ReadTxn;
+use crate::admin::{self, Destination, Progress};
+use crate::error::Result;
+use crate::os::Disk;
+use crate::txn::Location;
+
+/// Settings for [`ReadTxn::copy_to`] and [`ReadTxn::copy_to_writer`].
+#[derive(Default)]
+#[must_use]
+pub struct CopyOptions<'p> {
+    compact: bool,
+    single_file: bool,
+    file_mode: Option<u32>,
+    progress: Option<Box<dyn FnMut(Progress) + 'p>>,
+}
+
+impl<'p> CopyOptions<'p> {
+    /// A plain copy, into a directory.
+    pub fn new() -> CopyOptions<'p> {
+        CopyOptions::default()
+    }
+
+    /// Repacks every page full and leaves out the free ones. The copy starts again at commit 1.
+    pub fn compact(self, compact: bool) -> Self {
+        CopyOptions { compact, ..self }
+    }
+
+    /// Takes the path for the new data file, and not for its directory.
+    pub fn single_file(self, single_file: bool) -> Self {
+        CopyOptions { single_file, ..self }
+    }
+
+    /// The permissions of the new file, less the umask. The default is `0o666`.
+    pub fn file_mode(self, mode: u32) -> Self {
+        CopyOptions { file_mode: Some(mode), ..self }
+    }
+
+    /// Calls `report` now and then, and at the end.
+    pub fn progress(self, report: impl FnMut(Progress) + 'p) -> Self {
+        CopyOptions { progress: Some(Box::new(report)), ..self }
+    }
+
+    pub(super) fn destination(&self, path: &Path, disk: Arc<dyn Disk>) -> Destination<'static> {
+        Destination::Path {
+            location: Location::new(path, self.single_file),
+            mode: self.file_mode.unwrap_or(0o666),
+            disk,
+        }
+    }
+
+    pub(super) fn report(&mut self, progress: Progress) {
+        self.progress.iter_mut().for_each(|report| report(progress));
+    }
+}
+
+impl fmt::Debug for CopyOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CopyOptions")
+            .field("compact", &self.compact)
+            .field("single_file", &self.single_file)
+            .finish_non_exhaustive()
+    }
+}
+
+impl ReadTxn {
+    /// Copies this snapshot to a new database at `path`, verifying all that it reads. Writers go on meanwhile.
+    ///
+    /// The copy appears only when it is complete and synced. An existing database is never replaced.
+    pub fn copy_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<()> {
+        self.copy(options.destination(path.as_ref(), self.store().config().disk.clone()), options)
+    }
+
+    /// Writes a data file that holds this snapshot, from front to back. If it ends early, it does not open.
+    pub fn copy_to_writer(&self, mut writer: impl Write, options: CopyOptions<'_>) -> Result<()> {
+        self.copy(Destination::Stream(&mut writer), options)
+    }
+
+    fn copy(&self, to: Destination<'_>, mut options: CopyOptions<'_>) -> Result<()> {
+        let result =
+            admin::copy(self.snapshot(), to, options.compact, &mut |progress| options.report(progress));
+        // The source is read through the map, so an error from the system is the destination's.
+        result
+            .map_err(|error| if error.os_code().is_some() { error } else { self.context(None).label(error) })
+    }
+}

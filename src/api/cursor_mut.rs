@@ -1,0 +1,70 @@
+//! Changing a table while moving about in it.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::codec::Codec;
+use super::context::{Entry, encoded, encoded_pair};
+use super::cursor::{Mover, moves};
+use super::def::Types;
+use super::table::View;
+use super::{Multi, Unique};
+use crate::error::Result;
+use crate::tree::{self, Point, Position, Value};
+use crate::txn::{Editor, Put};
+
+/// A [`Cursor`](crate::Cursor) that can change its table. What a move gives is lent until the next call.
+///
+/// A delete leaves it in the gap where the entry was, so a loop in either direction meets every other entry once.
+pub struct CursorMut<'t, K, V, M = Unique> {
+    editor: Editor<'t>,
+    position: Position,
+    types: Types<K, V, M>,
+}
+
+moves!(CursorMut, 's, 's);
+
+impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
+    pub(super) fn new(editor: Editor<'t>) -> Self {
+        CursorMut { editor, position: Position::default(), types: PhantomData }
+    }
+
+    #[inline(always)]
+    fn go<'s>(
+        &'s mut self,
+        step: impl FnOnce(&mut Mover<'s, &'s mut Position>) -> Result<bool>,
+    ) -> Result<Option<Entry<'s, K, V>>> {
+        let View { tree, context, missing } = View::of(&self.editor)?;
+        let cursor = context.run(|| tree::Cursor::resume(tree, &mut self.position))?;
+        Mover { cursor, context, missing }.go::<K, V>(step)
+    }
+
+    /// Does what [`TableMut::put`](crate::TableMut::put) does, and goes to the entry. After an error the
+    /// cursor is where it was.
+    pub fn put(&mut self, key: K::In<'_>, value: V::In<'_>) -> Result<()> {
+        let put = |key: &[u8], value: &[u8]| {
+            self.editor.put_and_go(&mut self.position, key, Value::Bytes(value), Put::Overwrite)
+        };
+        encoded_pair::<K, V, _>(&key, &value, put).map(drop).map_err(|error| self.editor.label(error))
+    }
+
+    /// Replaces the value of the entry that the cursor is on, and stays on it. Gives `false` if it is on none.
+    ///
+    /// A duplicate must still sort between its neighbours, or this fails with
+    /// [`ErrorKind::OutOfOrder`](crate::ErrorKind::OutOfOrder).
+    pub fn replace(&mut self, value: V::In<'_>) -> Result<bool> {
+        let replace = |value: &[u8]| self.editor.replace_current(&mut self.position, Value::Bytes(value));
+        encoded::<V, _>(&value, replace).map_err(|error| self.editor.label(error))
+    }
+
+    /// Deletes the entry that the cursor is on, and stays in its gap. Gives `false` if it is on none.
+    pub fn delete(&mut self) -> Result<bool> {
+        self.editor.remove_current(&mut self.position).map_err(|error| self.editor.label(error))
+    }
+}
+
+impl<K, V, M> fmt::Debug for CursorMut<'_, K, V, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CursorMut").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! An open database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::session::Session;
+use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
+use crate::error::{Error, Result};
+use crate::lock::Wait;
+use crate::txn::{Recovery, Store, Writer};
+
+/// An open database. Clones are cheap and share everything.
+///
+/// Opening one path several times, in one process or many, is fine. So is `fork`: the child rejoins as a new
+/// opener when it next uses the environment. The database is closed when the last clone and the last
+/// transaction are gone.
+#[derive(Clone)]
+pub struct Env(Arc<Session>);
+
+impl Env {
+    pub(super) fn new(store: Arc<Store>) -> Env {
+        Env(Arc::new(Session::new(store)))
+    }
+
+    /// Opens the database in the directory `path` with the default [`Options`], creating it if need be.
+    pub fn open(path: impl AsRef<Path>) -> Result<Env> {
+        Options::new().open(path)
+    }
+
+    #[inline]
+    pub(super) fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        self.0.live().and_then(work).map_err(|error| error.at(self.data_path()))
+    }
+
+    /// Takes a snapshot of the last commit. It never waits, and makes no system call.
+    #[inline]
+    pub fn read(&self) -> Result<ReadTxn> {
+        self.with_session(Session::read)
+    }
+
+    fn begin(&self, wait: Wait) -> Result<Option<WriteTxn<'static>>> {
+        self.with_session(|session| Ok(Writer::begin(&session.store, wait)?.map(WriteTxn::new)))
+    }
+
+    /// Waits until no other write transaction is open in any process, and begins one.
+    ///
+    /// The lock belongs to the transaction and not to a thread. A thread that calls this while it holds a
+    /// write transaction of the same database waits for ever.
+    pub fn write(&self) -> Result<WriteTxn<'static>> {
+        loop {
+            if let Some(txn) = self.begin(Wait::Forever)? {
+                return Ok(txn);
+            }
+        }
+    }
+
+    /// Begins a write transaction, or gives `None` if another is open.
+    pub fn try_write(&self) -> Result<Option<WriteTxn<'static>>> {
+        self.write_timeout(Duration::ZERO)
+    }
+
+    /// Begins a write transaction, or gives `None` if another stays open for all of `timeout`.
+    pub fn write_timeout(&self, timeout: Duration) -> Result<Option<WriteTxn<'static>>> {
+        self.begin(Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until))
+    }
+
+    /// Runs `work` once, on this thread, and commits it together with the work of the other threads that are
+    /// calling `batch`. They share the cost of one sync. No timer is involved: a lone caller commits at once.
+    ///
+    /// `work` runs in a nested transaction, so its error or panic undoes only its own changes. `Ok` means that
+    /// they are committed. It must not call `write` or `batch` itself.
+    pub fn batch<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.0.live()?.batcher.run(|| self.write(), work)
+    }
+
+    /// Makes every commit so far durable. A writer of deferred commits is not held up.
+    pub fn sync(&self) -> Result<()> {
+        self.with_session(|session| session.store.sync())
+    }
+
+    /// Syncs and marks the file as cleanly closed. Dropping the environment does the same, but cannot report
+    /// an error. Clones and transactions stay usable.
+    pub fn close(self) -> Result<()> {
+        self.with_session(|session| session.store.close())
+    }
+
+    /// The path of the data file.
+    pub fn data_path(&self) -> &Path {
+        self.0.store.path()
+    }
+
+    /// The longest keys, values and names that this database takes.
+    pub fn limits(&self) -> Limits {
+        Limits(self.0.store.page_size())
+    }
+
+    /// Facts about the file and its last commit.
+    pub fn info(&self) -> Result<EnvInfo> {
+        self.with_session(|session| EnvInfo::of(&session.store))
+    }
+
+    /// The open read transactions of all processes.
+    pub fn readers(&self) -> Result<Vec<ReaderInfo>> {
+        self.with_session(|session| ReaderInfo::all(&session.store))
+    }
+
+    /// Frees the reader slots of processes that have died, and gives their number. Writers do this by
+    /// themselves, as does a reader that finds no slot.
+    pub fn clear_stale_readers(&self) -> Result<usize> {
+        self.with_session(|session| session.store.locks().clear_dead_readers())
+    }
+
+    /// What opening found, if this was the first opener after an unclean stop.
+    pub fn recovery(&self) -> Option<Recovery> {
+        self.0.store.recovery()
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Env").field(&self.data_path()).finish()
+    }
+}

@@ -1,0 +1,252 @@
+//! Facts about an environment, its readers and its tables.
+
+use std::fmt;
+
+use crate::admin::TreeStats;
+use crate::error::Result;
+use crate::lock::{Reader, Word};
+use crate::page::{Meta, OrderKind, OrderName, PageSize, TableRecord};
+use crate::txn::{MAX_NAME, MAX_NESTING, Store};
+
+/// The sizes that a database takes. They depend on its page size alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits(pub(super) PageSize);
+
+impl Limits {
+    /// The bytes of a key: 1,982 with 4 KiB pages. A key may be empty.
+    pub fn max_key(&self) -> usize {
+        self.0.max_key()
+    }
+
+    /// The bytes of a key and one of its sorted duplicates together: 1,982 with 4 KiB pages.
+    pub fn max_duplicate(&self) -> usize {
+        self.0.max_key()
+    }
+
+    /// The bytes of a value in a table without duplicates: 512 GiB less one.
+    pub fn max_value(&self) -> usize {
+        PageSize::MAX_VALUE
+    }
+
+    /// The bytes of a table's name.
+    pub fn max_table_name(&self) -> usize {
+        MAX_NAME
+    }
+
+    /// The number of transactions that can be open inside one.
+    pub fn max_nesting(&self) -> usize {
+        MAX_NESTING
+    }
+}
+
+/// The state of an environment at one moment.
+#[derive(Clone, Debug)]
+pub struct EnvInfo {
+    head: Meta,
+    durable_id: u64,
+    file_size: u64,
+    reader_slots: usize,
+    reader_slots_used: usize,
+}
+
+impl EnvInfo {
+    pub(super) fn of(store: &Store) -> Result<EnvInfo> {
+        let board = store.board();
+        let (durable_id, head) = (board.durable().id, store.head()?);
+        Ok(EnvInfo {
+            durable_id: durable_id.min(head.id.0),
+            head,
+            file_size: store.file().len()?,
+            reader_slots: board.slots(),
+            reader_slots_used: board.get(Word::SlotsUsed) as usize,
+        })
+    }
+
+    /// The bytes of a page.
+    pub fn page_size(&self) -> usize {
+        self.head.identity.page_size.bytes()
+    }
+
+    /// The last commit.
+    pub fn commit_id(&self) -> u64 {
+        self.head.id.0
+    }
+
+    /// The last commit that would survive a power loss.
+    pub fn durable_id(&self) -> u64 {
+        self.durable_id
+    }
+
+    /// The pages up to the last one that is used or free, those of the meta slots included.
+    pub fn pages(&self) -> u64 {
+        self.head.end.0
+    }
+
+    /// Those of the [`pages`](Self::pages) that the last commit does not use.
+    pub fn free_pages(&self) -> u64 {
+        self.head.free_pages
+    }
+
+    /// The bytes of the data file. It grows in steps, so this may be more than its pages.
+    pub fn file_size(&self) -> u64 {
+        self.file_size
+    }
+
+    /// The quota in bytes; see [`WriteTxn::set_quota`](crate::WriteTxn::set_quota).
+    pub fn quota(&self) -> Option<u64> {
+        self.head.quota
+    }
+
+    /// The size of the reader table.
+    pub fn reader_slots(&self) -> usize {
+        self.reader_slots
+    }
+
+    /// The most reader slots that have been in use since the database was first opened.
+    pub fn reader_slots_used(&self) -> usize {
+        self.reader_slots_used
+    }
+}
+
+/// An open read transaction, in this process or another.
+#[derive(Clone, Copy, Debug)]
+pub struct ReaderInfo {
+    reader: Reader,
+    is_alive: bool,
+}
+
+impl ReaderInfo {
+    pub(super) fn all(store: &Store) -> Result<Vec<ReaderInfo>> {
+        store
+            .board()
+            .readers()
+            .map(|reader| Ok(ReaderInfo { reader, is_alive: store.locks().is_alive(&reader)? }))
+            .collect()
+    }
+
+    /// The commit that it reads.
+    pub fn commit_id(&self) -> u64 {
+        self.reader.id
+    }
+
+    /// Its process, as numbered in that process's own namespace.
+    pub fn pid(&self) -> u32 {
+        self.reader.pid
+    }
+
+    /// The thread that began it.
+    pub fn thread(&self) -> u64 {
+        self.reader.thread
+    }
+
+    /// Whether its process is still running.
+    pub fn is_alive(&self) -> bool {
+        self.is_alive
+    }
+}
+
+/// The name of a table: any bytes, but text as a rule.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableName(pub(super) Box<[u8]>);
+
+impl TableName {
+    /// The name.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The name, if it is UTF-8.
+    pub fn as_str(&self) -> Option<&str> {
+        str::from_utf8(&self.0).ok()
+    }
+}
+
+impl AsRef<[u8]> for TableName {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl PartialEq<&str> for TableName {
+    fn eq(&self, other: &&str) -> bool {
+        *self.0 == *other.as_bytes()
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl fmt::Debug for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.0.escape_ascii())
+    }
+}
+
+/// An [`Order`](crate::Order) as a table records it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StoredOrder {
+    /// [`Order::BYTES`](crate::Order::BYTES).
+    Bytes,
+    /// [`Order::REVERSED`](crate::Order::REVERSED).
+    Reversed,
+    /// [`Order::INTEGER`](crate::Order::INTEGER).
+    Integer,
+    /// [`Order::custom`](crate::Order::custom), by its name.
+    Custom(String),
+}
+
+impl StoredOrder {
+    fn new(kind: OrderKind, custom: OrderName) -> StoredOrder {
+        match kind {
+            _ if custom.is_set() => StoredOrder::Custom(custom.to_string()),
+            OrderKind::Bytes => StoredOrder::Bytes,
+            OrderKind::Reversed => StoredOrder::Reversed,
+            OrderKind::Integer => StoredOrder::Integer,
+        }
+    }
+}
+
+/// The options and the size of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableInfo(pub(super) TableRecord);
+
+impl TableInfo {
+    /// Its entries, depth and pages.
+    pub fn stats(&self) -> TreeStats {
+        TreeStats(self.0.tree)
+    }
+
+    /// Whether it has sorted duplicates.
+    pub fn is_multi(&self) -> bool {
+        self.0.layout.multi
+    }
+
+    /// The order of its keys.
+    pub fn key_order(&self) -> StoredOrder {
+        StoredOrder::new(self.0.layout.key_order, self.0.layout.custom_key_order)
+    }
+
+    /// The order of its duplicates.
+    pub fn value_order(&self) -> StoredOrder {
+        StoredOrder::new(self.0.layout.value_order, self.0.layout.custom_value_order)
+    }
+
+    /// See [`TableDef::fixed_width`](crate::TableDef::fixed_width).
+    pub fn is_fixed_width(&self) -> bool {
+        self.0.layout.fixed_width
+    }
+
+    /// See [`TableDef::align`](crate::TableDef::align).
+    pub fn align(&self) -> usize {
+        1 << self.0.layout.align_shift
+    }
+
+    /// See [`TableDef::whole_separators`](crate::TableDef::whole_separators).
+    pub fn has_whole_separators(&self) -> bool {
+        self.0.layout.whole_separators
+    }
+}

@@ -1,0 +1,197 @@
+//! Iterators over entries and duplicates. Each ends after an error from the file.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::marker::PhantomData;
+
+use super::codec::{Bytes, Codec};
+use super::context::{Context, Entry, decoded};
+use super::def::Types;
+use crate::error::{Error, Result};
+use crate::page::Run;
+use crate::tree::{Pair, Range};
+
+/// The entries of a table or of a range, from either end. `nth` and `skip` take logarithmic time.
+#[must_use]
+pub struct Iter<'t, K, V> {
+    range: Range<'t>,
+    context: Context<'t>,
+    types: Types<K, V, ()>,
+}
+
+impl<'t, K: Codec, V: Codec> Iter<'t, K, V> {
+    #[inline]
+    pub(super) fn new(range: Range<'t>, context: Context<'t>) -> Self {
+        Iter { range, context, types: PhantomData }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        self.range.end();
+        self.context.label(error)
+    }
+
+    #[inline(always)]
+    fn item(&mut self, pair: Result<Option<Pair<'t>>>) -> Option<Result<Entry<'t, K, V>>> {
+        match pair {
+            Ok(pair) => self.context.run(|| decoded::<K, V>(pair)).transpose(),
+            Err(error) => Some(Err(self.fail(error))),
+        }
+    }
+}
+
+impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
+    type Item = Result<Entry<'t, K, V>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let pair = self.range.next();
+        self.item(pair)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        let skipped = if n > 0 { self.range.skip(n as u64) } else { Ok(()) };
+        let pair = skipped.and_then(|()| self.range.next());
+        self.item(pair)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        // An error may end it early.
+        (0, self.range.known_len().map(|len| len as usize))
+    }
+}
+
+impl<K: Codec, V: Codec> DoubleEndedIterator for Iter<'_, K, V> {
+    #[inline(always)]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let pair = self.range.next_back();
+        self.item(pair)
+    }
+}
+
+impl<K: Codec, V: Codec> FusedIterator for Iter<'_, K, V> {}
+
+impl<K, V> Clone for Iter<'_, K, V> {
+    fn clone(&self) -> Self {
+        Iter { range: self.range.clone(), ..*self }
+    }
+}
+
+impl<K, V> fmt::Debug for Iter<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").finish_non_exhaustive()
+    }
+}
+
+/// The duplicates of one key, from either end.
+#[must_use]
+pub struct Values<'t, V>(pub(super) Iter<'t, Bytes, V>);
+
+impl<'t, V: Codec> Iterator for Values<'t, V> {
+    type Item = Result<V::Out<'t>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.next()?.map(|(_, value)| value))
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        Some(self.0.nth(n)?.map(|(_, value)| value))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<V: Codec> DoubleEndedIterator for Values<'_, V> {
+    #[inline(always)]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        Some(self.0.next_back()?.map(|(_, value)| value))
+    }
+}
+
+impl<V: Codec> FusedIterator for Values<'_, V> {}
+
+impl<V> Clone for Values<'_, V> {
+    fn clone(&self) -> Self {
+        Values(self.0.clone())
+    }
+}
+
+impl<V> fmt::Debug for Values<'_, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Values").finish_non_exhaustive()
+    }
+}
+
+/// Encoded duplicates of one width, side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packed<'t> {
+    bytes: &'t [u8],
+    width: usize,
+}
+
+impl<'t> Packed<'t> {
+    /// All their bytes.
+    pub fn as_bytes(&self) -> &'t [u8] {
+        self.bytes
+    }
+
+    /// The bytes of each.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Their number, which is at least one.
+    pub fn count(&self) -> usize {
+        self.bytes.len().checked_div(self.width).unwrap_or(1)
+    }
+}
+
+/// The duplicates of one key, up to a page at a time. Where widths vary, they come one by one.
+#[derive(Clone)]
+#[must_use]
+pub struct PackedValues<'t> {
+    iter: Iter<'t, Bytes, Bytes>,
+    run: Run<'t>,
+    places: std::ops::Range<usize>,
+}
+
+impl<'t> PackedValues<'t> {
+    pub(super) fn new(range: Range<'t>, context: Context<'t>) -> PackedValues<'t> {
+        PackedValues { iter: Iter::new(range, context), run: Run::default(), places: 0..0 }
+    }
+}
+
+impl<'t> Iterator for PackedValues<'t> {
+    type Item = Result<Packed<'t>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.places.is_empty() {
+            (self.run, self.places) = match self.iter.range.next_run() {
+                Ok(run) => run?,
+                Err(error) => return Some(Err(self.iter.fail(error))),
+            };
+        }
+        let packed = match self.run.packed() {
+            Some((width, bytes)) => {
+                let places = std::mem::take(&mut self.places);
+                bytes.get(places.start * width..places.end * width).map(|bytes| Packed { bytes, width })
+            }
+            None => self.run.get(self.places.next()?).map(|bytes| Packed { bytes, width: bytes.len() }),
+        };
+        Some(packed.ok_or_else(|| {
+            self.places = 0..0;
+            self.iter.fail(self.iter.range.malformed())
+        }))
+    }
+}
+
+impl FusedIterator for PackedValues<'_> {}
+
+impl fmt::Debug for PackedValues<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PackedValues").finish_non_exhaustive()
+    }
+}

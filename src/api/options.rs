@@ -1,0 +1,106 @@
+//! How to open an environment.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::Env;
+use crate::error::Result;
+use crate::tree::Verify;
+use crate::txn::{Access, Config, Durability, Store};
+
+/// Settings for [`Options::open`]. The defaults suit most programs.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options(Config);
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Opens without the right to write. Nothing is created but the lock file.
+    ///
+    /// If the lock file cannot be written either, this opener and writers exclude each other with
+    /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
+    pub fn read_only(self, read_only: bool) -> Options {
+        Options(Config { read_only, ..self.0 })
+    }
+
+    /// Whether a missing database is created, with its directories. The default is `true`.
+    pub fn create(self, create: bool) -> Options {
+        Options(Config { create, ..self.0 })
+    }
+
+    /// Opens read-only even a file that is cut short or fails recovery, to read what is left of it.
+    pub fn rescue(self, rescue: bool) -> Options {
+        Options(Config { rescue, ..self.0 })
+    }
+
+    /// Takes the path for the data file, with the lock at `PATH-lock`, and not for a directory that holds
+    /// `data.mdb` and `lock.mdb`. A file that exists is recognised without this.
+    pub fn single_file(self, single_file: bool) -> Options {
+        Options(Config { single_file, ..self.0 })
+    }
+
+    /// The permissions of new files, less the umask. The default is `0o666`.
+    pub fn file_mode(self, file_mode: u32) -> Options {
+        Options(Config { file_mode, ..self.0 })
+    }
+
+    /// The page size of a new database: a power of two from 4,096, the default, to 65,536. Larger pages
+    /// allow longer keys.
+    pub fn page_size(self, page_size: usize) -> Options {
+        Options(Config { page_size, ..self.0 })
+    }
+
+    /// The quota of a new database; see [`WriteTxn::set_quota`](crate::WriteTxn::set_quota). The default is none.
+    pub fn quota(self, quota: Option<u64>) -> Options {
+        Options(Config { quota, ..self.0 })
+    }
+
+    /// How many read transactions can be open at once, in all processes together. Whoever opens the database
+    /// first decides. The default is 2,048.
+    pub fn reader_slots(self, reader_slots: usize) -> Options {
+        Options(Config { reader_slots, ..self.0 })
+    }
+
+    /// The durability of commits that do not choose their own.
+    pub fn durability(self, durability: Durability) -> Options {
+        Options(Config { durability, ..self.0 })
+    }
+
+    /// How often a background thread syncs deferred commits. The default is five seconds. With `None` they
+    /// wait for [`Env::sync`], a synced commit, or closing.
+    pub fn sync_interval(self, sync_interval: Option<Duration>) -> Options {
+        Options(Config { sync_interval, ..self.0 })
+    }
+
+    /// When checksums are verified.
+    pub fn verify(self, verify: Verify) -> Options {
+        Options(Config { verify, ..self.0 })
+    }
+
+    /// How the data will be read.
+    pub fn access(self, access: Access) -> Options {
+        Options(Config { access, ..self.0 })
+    }
+
+    /// The bytes of changed pages that a write transaction keeps in memory. Past that it writes them early,
+    /// so its size has no limit. The default is 256 MiB.
+    pub fn write_budget(self, write_budget: usize) -> Options {
+        Options(Config { write_budget, ..self.0 })
+    }
+
+    /// Sends writes and syncs through another disk.
+    #[cfg(feature = "unstable")]
+    pub fn disk(self, disk: std::sync::Arc<dyn crate::os::Disk>) -> Options {
+        Options(Config { disk, ..self.0 })
+    }
+
+    /// Opens the database at `path`, recovering it first if it was not closed cleanly.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
+        let config = Config { read_only: self.0.read_only || self.0.rescue, ..self.0.clone() };
+        Store::open(path.as_ref(), config).map(Env::new)
+    }
+}

@@ -1,0 +1,242 @@
+//! Changing a table.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::RangeBounds;
+
+use super::codec::{Codec, Scratch};
+use super::context::{Entry, encoded, encoded_pair, key_range};
+use super::def::Types;
+use super::table::View;
+use super::{Cursor, CursorMut, Iter, Table, Unique};
+use crate::error::Result;
+use crate::tree::{Hit, Path, Point, Value};
+use crate::txn::{Editor, Put};
+
+/// A table of a write transaction. What it gives borrows from it, and so cannot outlive the next change.
+pub struct TableMut<'t, K, V, M = Unique> {
+    editor: Editor<'t>,
+    types: Types<K, V, M>,
+}
+
+impl<'t, K, V, M> TableMut<'t, K, V, M> {
+    #[inline]
+    pub(super) fn new(editor: Editor<'t>) -> Self {
+        TableMut { editor, types: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(super) fn edit<T>(&mut self, work: impl FnOnce(&mut Editor<'t>) -> Result<T>) -> Result<T> {
+        work(&mut self.editor).map_err(|error| self.editor.label(error))
+    }
+
+    /// The table as it is now, for code that only reads.
+    #[inline]
+    pub fn as_table(&self) -> Result<Table<'_, K, V, M>> {
+        View::of(&self.editor).map(Table::new)
+    }
+
+    /// The same table with other codecs. This costs nothing.
+    pub fn cast<K2, V2>(&mut self) -> TableMut<'_, K2, V2, M> {
+        TableMut::new(self.editor.reborrow())
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> u64 {
+        self.editor.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Deletes all entries. It reads only the leaves that hold large values.
+    pub fn clear(&mut self) -> Result<()> {
+        self.edit(Editor::clear)
+    }
+}
+
+impl<K: Codec, V: Codec, M> TableMut<'_, K, V, M> {
+    #[inline]
+    fn store(&mut self, key: K::In<'_>, value: V::In<'_>, mode: Put) -> Result<bool> {
+        self.edit(|editor| encoded_pair::<K, V, _>(&key, &value, |key, value| editor.store(key, value, mode)))
+    }
+
+    /// Sets the value of `key`. In a [`Multi`](crate::Multi) table it adds a duplicate, unless that is there.
+    #[inline]
+    pub fn put(&mut self, key: K::In<'_>, value: V::In<'_>) -> Result<()> {
+        self.store(key, value, Put::Overwrite).map(drop)
+    }
+
+    /// Adds an entry and gives `true`, or gives `false` if the key is there. In a [`Multi`](crate::Multi)
+    /// table only the same key and value give `false`. It never overwrites.
+    #[inline]
+    pub fn insert(&mut self, key: K::In<'_>, value: V::In<'_>) -> Result<bool> {
+        self.store(key, value, Put::Insert)
+    }
+
+    /// Adds an entry that must be above all others, or fails with
+    /// [`ErrorKind::OutOfOrder`](crate::ErrorKind::OutOfOrder). [`put`](Self::put) is as fast for such entries.
+    #[inline]
+    pub fn append(&mut self, key: K::In<'_>, value: V::In<'_>) -> Result<()> {
+        self.store(key, value, Put::Append).map(drop)
+    }
+
+    /// Deletes `key` with all its values, and tells whether it was there.
+    pub fn delete(&mut self, key: K::In<'_>) -> Result<bool> {
+        self.edit(|editor| encoded::<K, _>(&key, |key| editor.remove_key(key)))
+    }
+
+    /// Deletes the entries in a range of keys, and gives their number. Of the leaves inside the range it
+    /// reads only those that hold large values.
+    pub fn delete_range<'k>(&mut self, range: impl RangeBounds<K::In<'k>>) -> Result<u64> {
+        self.edit(|editor| key_range::<K, _>(range, |[from, to]| editor.remove_range(from, to)))
+    }
+
+    /// A new cursor that can also change the table. It is unplaced.
+    pub fn cursor_mut(&mut self) -> Result<CursorMut<'_, K, V, M>> {
+        Ok(CursorMut::new(self.editor.reborrow()))
+    }
+
+    /// See [`Table::get`].
+    #[inline]
+    pub fn get(&self, key: K::In<'_>) -> Result<Option<V::Out<'_>>> {
+        self.as_table()?.get(key)
+    }
+
+    /// See [`Table::get_many`].
+    pub fn get_many<'k>(&self, keys: impl IntoIterator<Item = K::In<'k>>) -> Result<Vec<Option<V::Out<'_>>>> {
+        self.as_table()?.get_many(keys)
+    }
+
+    /// See [`Table::contains`].
+    pub fn contains(&self, key: K::In<'_>) -> Result<bool> {
+        self.as_table()?.contains(key)
+    }
+
+    /// See [`Table::first`].
+    pub fn first(&self) -> Result<Option<Entry<'_, K, V>>> {
+        self.as_table()?.first()
+    }
+
+    /// See [`Table::last`].
+    pub fn last(&self) -> Result<Option<Entry<'_, K, V>>> {
+        self.as_table()?.last()
+    }
+
+    /// See [`Table::nth`].
+    pub fn nth(&self, index: u64) -> Result<Option<Entry<'_, K, V>>> {
+        self.as_table()?.nth(index)
+    }
+
+    /// See [`Table::rank`].
+    pub fn rank(&self, key: K::In<'_>) -> Result<u64> {
+        self.as_table()?.rank(key)
+    }
+
+    /// See [`Table::count`].
+    pub fn count<'k>(&self, range: impl RangeBounds<K::In<'k>>) -> Result<u64> {
+        self.as_table()?.count(range)
+    }
+
+    /// See [`Table::iter`].
+    pub fn iter(&self) -> Result<Iter<'_, K, V>> {
+        self.as_table()?.iter()
+    }
+
+    /// See [`Table::range`].
+    pub fn range<'k>(&self, range: impl RangeBounds<K::In<'k>>) -> Result<Iter<'_, K, V>> {
+        self.as_table()?.range(range)
+    }
+
+    /// See [`Table::prefix`].
+    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Result<Iter<'_, K, V>> {
+        self.as_table()?.prefix(prefix)
+    }
+
+    /// See [`Table::cursor`].
+    pub fn cursor(&self) -> Result<Cursor<'_, K, V, M>> {
+        self.as_table()?.cursor()
+    }
+}
+
+impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
+    /// Sets the value of `key` to `len` bytes, which start as zeros and which `fill` writes in place.
+    ///
+    /// If `fill` panics, the transaction is poisoned.
+    pub fn put_with(&mut self, key: K::In<'_>, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        self.edit(|editor| encoded::<K, _>(&key, |key| editor.put_with(key, len, fill)))
+    }
+
+    /// Reads, changes and writes the value of `key` with one search.
+    ///
+    /// `change` gets the old value, if any, and says through the [`Update`] what is to become of it. If it says
+    /// nothing, fails or panics, nothing changes.
+    pub fn update<T>(
+        &mut self,
+        key: K::In<'_>,
+        change: impl FnOnce(Option<V::Out<'_>>, &mut Update<V>) -> Result<T>,
+    ) -> Result<T> {
+        self.edit(|editor| {
+            encoded::<K, _>(&key, |key| {
+                editor.prepare()?;
+                let (tree, mut path) = (editor.tree()?, Path::default());
+                let hit = tree.seek(&mut path, Point::before(key))?;
+                let old =
+                    (hit == Hit::Entry).then(|| tree.value_at(&path).and_then(V::decode)).transpose()?;
+                let mut update = Update { fate: Fate::Keep, types: PhantomData };
+                let result = change(old, &mut update)?;
+                match &update.fate {
+                    Fate::Set(value) => editor.put_at(&mut path, hit, key, Value::Bytes(value.as_bytes()))?,
+                    Fate::Delete if hit == Hit::Entry => editor.remove_at(&mut path)?,
+                    Fate::Delete | Fate::Keep => {}
+                }
+                Ok(result)
+            })
+        })
+    }
+}
+
+impl<K, V, M> fmt::Debug for TableMut<'_, K, V, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableMut")
+            .field("name", &self.editor.name().map(String::from_utf8_lossy))
+            .field("len", &self.len())
+            .finish()
+    }
+}
+
+/// Takes the decision of a closure given to [`TableMut::update`]. The last call counts.
+pub struct Update<V> {
+    fate: Fate,
+    types: Types<(), V, ()>,
+}
+
+#[derive(Debug)]
+enum Fate {
+    Keep,
+    Set(Scratch),
+    Delete,
+}
+
+impl<V: Codec> Update<V> {
+    /// Stores this value.
+    pub fn set(&mut self, value: V::In<'_>) -> Result<()> {
+        let mut bytes = Scratch::new();
+        bytes.push(V::encode(&value, &mut Scratch::new())?);
+        self.fate = Fate::Set(bytes);
+        Ok(())
+    }
+
+    /// Deletes the key.
+    pub fn delete(&mut self) {
+        self.fate = Fate::Delete;
+    }
+}
+
+impl<V> fmt::Debug for Update<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Update").field(&self.fate).finish()
+    }
+}

@@ -1,0 +1,100 @@
+//! What both kinds of transaction can do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::context::Context;
+use super::{Kind, Table, TableDef, TableInfo, TableName};
+use crate::error::{ErrorKind, Result};
+use crate::tree::Range;
+use crate::txn::{Found, Name, Snapshot, Store, Writer};
+
+/// The reading side of a transaction. [`ReadTxn`](crate::ReadTxn) and [`WriteTxn`](crate::WriteTxn) both
+/// dereference to it, so a function that only reads takes `&Txn`.
+///
+/// It is `Sync`: several threads may read one transaction at once, uncommitted changes included.
+pub struct Txn(pub(super) State);
+
+#[expect(clippy::large_enum_variant, reason = "it is always on the heap already")]
+pub(super) enum State {
+    Read(Snapshot),
+    Write(Writer),
+}
+
+impl Txn {
+    /// The commit that a reader sees, or that a writer will make. A new database is at 0.
+    pub fn id(&self) -> u64 {
+        match &self.0 {
+            State::Read(snapshot) => snapshot.meta().id.0,
+            State::Write(writer) => writer.id().0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn store(&self) -> &Arc<Store> {
+        match &self.0 {
+            State::Read(snapshot) => snapshot.store(),
+            State::Write(writer) => writer.store(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn context<'t>(&'t self, name: Name<'t>) -> Context<'t> {
+        Context { path: self.store().path(), name }
+    }
+
+    #[inline]
+    pub(super) fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
+        match &self.0 {
+            State::Read(snapshot) => snapshot.find(name),
+            State::Write(writer) => writer.find(name),
+        }
+    }
+
+    /// Opens a table for reading. Fails with [`ErrorKind::TableNotFound`] if it does not exist.
+    #[inline]
+    pub fn table<K, V, M: Kind>(&self, def: TableDef<'_, K, V, M>) -> Result<Table<'_, K, V, M>> {
+        self.context(def.name).run(|| Table::open(self.find(def.name)?, &def.wanted()?, self.store().path()))
+    }
+
+    /// Opens a table for reading, or gives `None` if it does not exist.
+    pub fn try_table<K, V, M: Kind>(&self, def: TableDef<'_, K, V, M>) -> Result<Option<Table<'_, K, V, M>>> {
+        match self.table(def) {
+            Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// The names of all tables but the main one, in byte order.
+    pub fn table_names(&self) -> Result<Vec<TableName>> {
+        self.context(None).run(|| {
+            let mut entries = Range::all(match &self.0 {
+                State::Read(snapshot) => snapshot.catalog(),
+                State::Write(writer) => writer.catalog()?,
+            });
+            std::iter::from_fn(|| entries.next().transpose())
+                .map(|entry| Ok(TableName(entry?.0.into())))
+                .collect()
+        })
+    }
+
+    /// The options and the size of the table of this name.
+    pub fn table_info(&self, name: impl AsRef<[u8]>) -> Result<TableInfo> {
+        self.info(Some(name.as_ref()))
+    }
+
+    /// The options and the size of the main table.
+    pub fn main_table_info(&self) -> Result<TableInfo> {
+        self.info(None)
+    }
+
+    fn info(&self, name: Name<'_>) -> Result<TableInfo> {
+        self.context(name).run(|| Ok(TableInfo(self.find(name)?.record)))
+    }
+}
+
+impl fmt::Debug for Txn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Txn").field("path", &self.store().path()).field("id", &self.id()).finish()
+    }
+}

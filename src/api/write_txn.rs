@@ -1,0 +1,141 @@
+//! A write transaction, outermost or nested.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::txn::State;
+use super::{Kind, Split, TableDef, TableMut, Txn};
+use crate::error::Result;
+use crate::txn::{Claims, Durability, Writer};
+
+/// The one transaction that may change the database. Dropping it aborts it.
+///
+/// It may move between threads. The lifetime is `'static` for one that an [`Env`](crate::Env) began, and
+/// borrows the parent for a [`nested`](Self::nested) one; a function takes either as `&mut WriteTxn`.
+#[must_use = "a write transaction that is dropped is aborted"]
+pub struct WriteTxn<'p>(Holder<'p>);
+
+enum Holder<'p> {
+    Outermost(Box<Txn>),
+    Nested(Nested<'p>),
+}
+
+struct Nested<'p> {
+    txn: &'p mut Txn,
+    depth: usize,
+}
+
+impl Drop for Nested<'_> {
+    fn drop(&mut self) {
+        writer_at(self.txn, self.depth - 1);
+    }
+}
+
+/// Aborts whatever is nested deeper than `depth`: it was dropped, or forgotten.
+#[inline]
+fn writer_at(txn: &mut Txn, depth: usize) -> &mut Writer {
+    let State::Write(writer) = &mut txn.0 else { unreachable!("a WriteTxn is made from a writer") };
+    while writer.depth() > depth {
+        writer.abort_nested();
+    }
+    writer
+}
+
+impl WriteTxn<'static> {
+    pub(super) fn new(writer: Writer) -> WriteTxn<'static> {
+        WriteTxn(Holder::Outermost(Box::new(Txn(State::Write(writer)))))
+    }
+}
+
+impl WriteTxn<'_> {
+    #[inline]
+    fn parts(&mut self) -> (&mut Txn, usize) {
+        match &mut self.0 {
+            Holder::Outermost(txn) => (txn, 0),
+            Holder::Nested(nested) => (nested.txn, nested.depth),
+        }
+    }
+
+    #[inline]
+    pub(super) fn writer(&mut self) -> &mut Writer {
+        let (txn, depth) = self.parts();
+        writer_at(txn, depth)
+    }
+
+    /// Opens a table for changing, and creates it if it does not exist.
+    #[inline]
+    pub fn table_mut<K, V, M: Kind>(&mut self, def: TableDef<'_, K, V, M>) -> Result<TableMut<'_, K, V, M>> {
+        let wanted = def.wanted().map_err(|error| self.context(def.name).label(error))?;
+        self.writer().edit(def.name, &wanted).map(TableMut::new)
+    }
+
+    /// Removes a table with all its entries, and tells whether it existed.
+    pub fn remove_table(&mut self, name: impl AsRef<[u8]>) -> Result<bool> {
+        let name = name.as_ref();
+        self.writer().remove_table(name).map_err(|error| self.context(Some(name)).label(error))
+    }
+
+    /// Gives a table a name that is not in use.
+    pub fn rename_table(&mut self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
+        let from = from.as_ref();
+        self.writer().rename_table(from, to.as_ref()).map_err(|error| self.context(Some(from)).label(error))
+    }
+
+    /// Lends several tables at once, to this thread or to others.
+    pub fn split(&mut self) -> Split<'_> {
+        Split(Claims::new(self.writer()))
+    }
+
+    /// Begins a transaction inside this one. Its commit hands its changes to this one, and its abort undoes
+    /// only them.
+    pub fn nested(&mut self) -> Result<WriteTxn<'_>> {
+        self.writer().begin_nested().map_err(|error| self.context(None).label(error))?;
+        let (txn, depth) = self.parts();
+        Ok(WriteTxn(Holder::Nested(Nested { txn, depth: depth + 1 })))
+    }
+
+    /// Chooses what this commit survives. A nested transaction can only ask that the outermost one be synced.
+    pub fn set_durability(&mut self, durability: Durability) {
+        if matches!(self.0, Holder::Outermost(_)) || durability == Durability::Synced {
+            self.writer().set_durability(durability);
+        }
+    }
+
+    /// Limits the bytes in all of the database's pages that hold data, or lifts the limit. It is stored.
+    ///
+    /// A write that needs more fails with [`ErrorKind::QuotaExceeded`](crate::ErrorKind::QuotaExceeded) and
+    /// changes nothing; deletes always work. The file can be larger than the quota by the pages that
+    /// snapshots hold and that the running transaction replaces.
+    pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
+        self.writer().set_quota(quota).map_err(|error| self.context(None).label(error))
+    }
+
+    /// Makes the changes visible to new readers, and durable as chosen. If it fails, none of them are, unless
+    /// a sync failed: then the database shows all or none when it is reopened.
+    pub fn commit(mut self) -> Result<()> {
+        let is_nested = matches!(self.0, Holder::Nested(_));
+        let result = if is_nested { self.writer().commit_nested() } else { self.writer().commit() };
+        result.map_err(|error| self.context(None).label(error))
+    }
+
+    /// Undoes the changes, as dropping does.
+    pub fn abort(self) {}
+}
+
+impl Deref for WriteTxn<'_> {
+    type Target = Txn;
+
+    #[inline]
+    fn deref(&self) -> &Txn {
+        match &self.0 {
+            Holder::Outermost(txn) => txn,
+            Holder::Nested(nested) => nested.txn,
+        }
+    }
+}
+
+impl fmt::Debug for WriteTxn<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WriteTxn").field(&**self).finish()
+    }
+}

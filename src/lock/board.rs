@@ -1,0 +1,249 @@
+//! The words of the lock file, and the lock-free protocols that run on them.
+//!
+//! This file needs nothing but atomics, so that a schedule checker can run it on its own.
+
+use std::ops::Deref;
+
+use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use super::atomic::{AtomicU64, fence};
+
+/// A word of the header. Words that change at different times are on different cache lines.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Magic = 0,
+    Slots = 1,
+    UuidLow = 2,
+    UuidHigh = 3,
+    Inode = 4,
+    Boot = 5,
+    Head = 8,
+    Durable = 16,
+    /// The commit that is being made durable, plus one.
+    SyncPin = 17,
+    /// The data file's length in bytes, or less.
+    FileLen = 18,
+    /// The bytes written since the last sync.
+    Unsynced = 19,
+    /// The commit that both durable slots hold, plus one.
+    Sealed = 20,
+    /// Set when recovery rejected a commit, until the slots are rewritten.
+    RolledBack = 21,
+    /// No slot from this one on has been claimed.
+    SlotsUsed = 32,
+    NextOwner = 33,
+}
+
+#[derive(Clone, Copy)]
+pub enum Flag {
+    /// The slots agree with the head, so writing may start.
+    Repaired = 24,
+    /// A sync or a slot write failed.
+    Poisoned = 25,
+    /// A writer is between writing a slot and publishing it.
+    Committing = 26,
+    /// A durable slot has been written and not yet synced.
+    Syncing = 27,
+}
+
+/// The newest commit known to be on disk, and which of the two durable slots holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Durable {
+    pub id: u64,
+    pub slot: usize,
+}
+
+/// A claimed reader slot.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    pub slot: usize,
+    pub owner: u16,
+    pub id: u64,
+    pub pid: u32,
+    pub thread: u64,
+}
+
+/// Two copies of the meta record, chosen by the id's lowest bit: a length, then the bytes.
+const RECORDS: usize = 64;
+const RECORD_WORDS: usize = 520;
+/// A slot is a cache line: the pin, then a PID and a thread for display.
+const SLOTS: usize = RECORDS + 2 * RECORD_WORDS;
+const SLOT_WORDS: usize = 8;
+/// A pin holds its owner above the commit id, so that one exchange both claims the slot and pins. 0 is free.
+const OWNER_SHIFT: u32 = 48;
+
+pub struct Board<W>(pub W);
+
+impl<W: Deref<Target = [AtomicU64]>> Board<W> {
+    pub const fn words_for(slots: usize) -> usize {
+        SLOTS + slots * SLOT_WORDS
+    }
+
+    pub fn slots(&self) -> usize {
+        (self.0.len() - SLOTS) / SLOT_WORDS
+    }
+
+    #[inline]
+    pub fn get(&self, word: Word) -> u64 {
+        self.0[word as usize].load(SeqCst)
+    }
+
+    #[inline]
+    pub fn set(&self, word: Word, value: u64) {
+        self.0[word as usize].store(value, SeqCst);
+    }
+
+    /// Gives the value before.
+    #[inline]
+    pub fn add(&self, word: Word, amount: u64) -> u64 {
+        self.0[word as usize].fetch_add(amount, SeqCst)
+    }
+
+    #[inline]
+    pub fn is(&self, flag: Flag) -> bool {
+        self.0[flag as usize].load(Acquire) != 0
+    }
+
+    #[inline]
+    pub fn mark(&self, flag: Flag, on: bool) {
+        self.0[flag as usize].store(on.into(), Release);
+    }
+
+    pub fn durable(&self) -> Durable {
+        let word = self.get(Word::Durable);
+        Durable { id: word >> 1, slot: (word & 1) as usize }
+    }
+
+    pub fn set_durable(&self, durable: Durable) {
+        self.set(Word::Durable, durable.id << 1 | durable.slot as u64);
+    }
+
+    fn record(&self, id: u64) -> &[AtomicU64] {
+        &self.0[RECORDS + (id & 1) as usize * RECORD_WORDS..][..RECORD_WORDS]
+    }
+
+    /// Makes a commit the head. Only the writer calls this, with the id after the head's.
+    pub fn publish(&self, id: u64, record: &[u8]) {
+        // A reader that sees any word below must also see that the head has left the record's last user.
+        fence(Release);
+        let words = self.record(id);
+        words[0].store(record.len() as u64, Relaxed);
+        let (whole, rest) = record.as_chunks::<8>();
+        let last = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
+        for (word, bytes) in words[1..].iter().zip(whole.iter().chain([&last])) {
+            word.store(u64::from_le_bytes(*bytes), Relaxed);
+        }
+        self.set(Word::Head, id);
+    }
+
+    /// The copy is whole only if `id` is still the head afterwards.
+    pub fn copy_record(&self, id: u64, out: &mut Vec<u8>) {
+        let words = self.record(id);
+        let len = (words[0].load(Relaxed) as usize).min((RECORD_WORDS - 1) * 8);
+        out.resize(len.next_multiple_of(8), 0);
+        for (bytes, word) in out.as_chunks_mut::<8>().0.iter_mut().zip(&words[1..]) {
+            *bytes = word.load(Relaxed).to_le_bytes();
+        }
+        out.truncate(len);
+        fence(Acquire);
+    }
+
+    /// Given that `id` has been stored as a pin, moves the pin on until it is the head with its record in
+    /// `record`. The record of `known` is not copied.
+    #[inline]
+    fn confirm(&self, mut id: u64, known: Option<u64>, record: &mut Vec<u8>, pin: impl Fn(u64)) -> u64 {
+        loop {
+            if known != Some(id) {
+                self.copy_record(id, record);
+            }
+            // A writer that missed the pin published a newer head before it looked (invariant 3).
+            let head = self.get(Word::Head);
+            if head == id {
+                return id;
+            }
+            id = head;
+            pin(id);
+        }
+    }
+
+    #[inline]
+    fn slot(&self, slot: usize) -> &[AtomicU64] {
+        &self.0[SLOTS + slot * SLOT_WORDS..][..SLOT_WORDS]
+    }
+
+    /// Pins the head in a free slot, `hint` if possible, and gives the slot and the id.
+    #[inline]
+    pub fn pin_head(
+        &self,
+        owner: u16,
+        hint: usize,
+        known: Option<u64>,
+        record: &mut Vec<u8>,
+    ) -> Option<(usize, u64)> {
+        let pin_of = |id: u64| u64::from(owner) << OWNER_SHIFT | id;
+        let id = self.get(Word::Head);
+        let claim = |&slot: &usize| {
+            if slot as u64 >= self.get(Word::SlotsUsed) {
+                self.0[Word::SlotsUsed as usize].fetch_max(slot as u64 + 1, SeqCst);
+            }
+            let pin = &self.slot(slot)[0];
+            pin.load(Relaxed) == 0 && pin.compare_exchange(0, pin_of(id), SeqCst, Relaxed).is_ok()
+        };
+        let slot = Some(hint).filter(claim).or_else(|| (0..self.slots()).find(claim))?;
+        Some((slot, self.confirm(id, known, record, |id| self.slot(slot)[0].store(pin_of(id), SeqCst))))
+    }
+
+    #[inline]
+    pub fn label(&self, slot: usize, pid: u32, thread: u64) {
+        self.slot(slot)[1].store(pid.into(), Relaxed);
+        self.slot(slot)[2].store(thread, Relaxed);
+    }
+
+    #[inline]
+    pub fn unpin(&self, slot: usize) {
+        self.slot(slot)[0].store(0, Release);
+    }
+
+    /// Pins the head for the holder of the sync lock, who sets the durable id before it unpins.
+    pub fn pin_for_sync(&self, record: &mut Vec<u8>) -> u64 {
+        let pin = |id: u64| self.set(Word::SyncPin, id + 1);
+        let id = self.get(Word::Head);
+        pin(id);
+        self.confirm(id, None, record, pin)
+    }
+
+    pub fn unpin_for_sync(&self) {
+        self.set(Word::SyncPin, 0);
+    }
+
+    pub fn readers(&self) -> impl Iterator<Item = Reader> {
+        (0..(self.get(Word::SlotsUsed) as usize).min(self.slots())).filter_map(|slot| {
+            let words = self.slot(slot);
+            let pin = Some(words[0].load(SeqCst)).filter(|&pin| pin != 0)?;
+            let (owner, id) = ((pin >> OWNER_SHIFT) as u16, pin & ((1 << OWNER_SHIFT) - 1));
+            Some(Reader {
+                slot,
+                owner,
+                id,
+                pid: words[1].load(Relaxed) as u32,
+                thread: words[2].load(Relaxed),
+            })
+        })
+    }
+
+    /// Every commit that anyone may still read, ascending. Only the writer calls this.
+    pub fn pins(&self, out: &mut Vec<u64>) {
+        out.clear();
+        out.extend(self.readers().map(|reader| reader.id));
+        // In this order, a pin on its way from the syncer to the durable id is seen in one of the two.
+        out.extend(self.get(Word::SyncPin).checked_sub(1));
+        out.push(self.durable().id);
+        out.push(self.get(Word::Head));
+        out.sort_unstable();
+        out.dedup();
+    }
+
+    /// Frees the slots of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
+    pub fn clear_owner(&self, owner: u16) -> usize {
+        self.readers().filter(|reader| reader.owner == owner).map(|reader| self.unpin(reader.slot)).count()
+    }
+}

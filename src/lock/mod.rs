@@ -1,0 +1,11 @@
+//! What processes agree on through the lock file: the head, the pins, and who may write or sync.
+
+mod board;
+mod gate;
+mod opener;
+
+use std::sync::atomic;
+
+pub use board::{Durable, Flag, Reader, Word};
+pub use gate::Wait;
+pub use opener::{Access, Board, Locks};

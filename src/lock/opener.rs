@@ -1,0 +1,252 @@
+//! One opener's standing among the others: joining, liveness, and the writer and sync locks.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::gate::Gate;
+use super::{Reader, Wait, Word};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::{LockMode, RangeLocks, SharedWords};
+
+pub type Board = super::board::Board<SharedWords>;
+
+/// The last byte is the version of the lock file's layout.
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
+
+/// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
+const PRESENT: u64 = 0;
+const OPENING: u64 = 1;
+const WRITER: u64 = 2;
+const SYNC: u64 = 3;
+/// Plus an owner's number. Far past the process IDs at which LMDB locks.
+const ALIVE: u64 = 1 << 32;
+
+/// Bytes of the data file, all locked shared.
+const HAS_LOCK_FILE: u64 = 0;
+const MAY_WRITE: u64 = 1;
+const FROZEN: u64 = 2;
+
+/// What an opener asks for.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub read_only: bool,
+    /// For a lock file that must be created.
+    pub mode: u32,
+    /// Used by the first opener.
+    pub reader_slots: usize,
+}
+
+pub struct Locks {
+    board: Board,
+    /// Released before the lock file, so that a first opener never finds it still held.
+    data: RangeLocks,
+    /// `None` for a reader that cannot write the lock file, and keeps writers out instead.
+    file: Option<RangeLocks>,
+    is_first: bool,
+    owner: u16,
+    writer: Gate,
+    sync: Gate,
+    reclaiming: Mutex<()>,
+}
+
+impl Locks {
+    /// Joins the other openers, and keeps new ones waiting until [`finish_opening`](Self::finish_opening).
+    ///
+    /// A first opener finds the board as the last ones left it, and must [`reset`](Self::reset) it.
+    pub fn open(data_path: &Path, lock_path: &Path, access: Access) -> Result<Locks> {
+        let data = RangeLocks::open(data_path, OpenOptions::new().read(true))?;
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).mode(access.mode);
+        let (file, (board, is_first)) = match RangeLocks::open(lock_path, &options) {
+            Ok(file) => {
+                let joined = join(&file, &options.open(lock_path)?, access.reader_slots)
+                    .map_err(|error| error.at(lock_path))?;
+                (Some(file), joined)
+            }
+            Err(error) if access.read_only && is_write_refused(&error) => {
+                if !claim_unless(&data, FROZEN, MAY_WRITE)? {
+                    let cause = format!(
+                        "a writer has the database open, and the lock file cannot be written ({error})"
+                    );
+                    return Err(busy(cause).at(lock_path));
+                }
+                (
+                    None,
+                    (super::board::Board(SharedWords::private(Board::words_for(access.reader_slots))?), true),
+                )
+            }
+            Err(error) => return Err(Error::from(error).at(lock_path)),
+        };
+        if file.is_some() {
+            data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
+            if is_first && !claim_unless(&data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
+                return Err(busy(
+                    "the database is open through another lock file, or one that was deleted".into(),
+                ));
+            }
+        }
+        if !access.read_only && !claim_unless(&data, MAY_WRITE, FROZEN)? {
+            return Err(busy("a reader that cannot write the lock file has the database open".into()));
+        }
+        let (writer, sync) = (Gate::new(WRITER), Gate::new(SYNC));
+        Ok(Locks { board, data, file, is_first, owner: 1, writer, sync, reclaiming: Mutex::new(()) })
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.is_first
+    }
+
+    /// Whether the board was filled in by an opener of this layout.
+    pub fn is_initialised(&self) -> bool {
+        self.board.get(Word::Magic) == MAGIC
+    }
+
+    /// Frees every reader slot of earlier openers.
+    pub fn reset(&self) {
+        self.board.0[Board::words_for(0)..]
+            .iter()
+            .filter(|word| word.load(Relaxed) != 0)
+            .for_each(|word| word.store(0, Relaxed));
+        self.board.set(Word::Slots, self.board.slots() as u64);
+        self.board.set(Word::SlotsUsed, 0);
+        self.board.set(Word::SyncPin, 0);
+        self.board.set(Word::Magic, MAGIC);
+    }
+
+    /// Takes a number under which to pin, and lets other openers in.
+    pub fn finish_opening(&mut self) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        for _ in 0..u16::MAX {
+            let owner = (self.board.add(Word::NextOwner, 1) % u64::from(u16::MAX)) as u16 + 1;
+            if file.try_lock(ALIVE + u64::from(owner), LockMode::Exclusive)? {
+                self.board.clear_owner(owner);
+                self.owner = owner;
+                // Only now, so that the next opener starts afresh if this one dies half way.
+                file.lock(PRESENT, LockMode::Shared)?;
+                file.unlock(OPENING);
+                return Ok(());
+            }
+        }
+        Err(busy(format!("the database is open {} times", u16::MAX)))
+    }
+
+    #[inline]
+    pub fn board(&self) -> &Board {
+        &self.board
+    }
+
+    #[inline]
+    pub fn owner(&self) -> u16 {
+        self.owner
+    }
+
+    fn file(&self) -> Result<&RangeLocks> {
+        self.file.as_ref().ok_or_else(|| ErrorKind::ReadOnly.into())
+    }
+
+    pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
+        Ok(self.writer.enter(self.file()?, wait)?)
+    }
+
+    pub fn unlock_writer(&self) {
+        self.file.iter().for_each(|file| self.writer.leave(file));
+    }
+
+    /// Runs `work` under the sync lock.
+    pub fn with_sync_lock<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        struct Held<'l>(&'l Gate, &'l RangeLocks);
+        impl Drop for Held<'_> {
+            fn drop(&mut self) {
+                self.0.leave(self.1);
+            }
+        }
+        let file = self.file()?;
+        self.sync.enter(file, Wait::Forever)?;
+        let _held = Held(&self.sync, file);
+        work()
+    }
+
+    pub fn is_alive(&self, reader: &Reader) -> Result<bool> {
+        match &self.file {
+            Some(file) if reader.owner != self.owner => {
+                Ok(file.is_held_elsewhere(ALIVE + u64::from(reader.owner))?)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Frees the slots of openers that have died, and gives their count.
+    pub fn clear_dead_readers(&self) -> Result<usize> {
+        let mut owners: Vec<_> =
+            self.board.readers().map(|reader| reader.owner).filter(|&owner| owner != self.owner).collect();
+        let Some(file) = self.file.as_ref().filter(|_| !owners.is_empty()) else { return Ok(0) };
+        owners.sort_unstable();
+        owners.dedup();
+        let _alone = self.reclaiming.lock();
+        owners.into_iter().try_fold(0, |cleared, owner| {
+            // Holding the owner's byte keeps a new opener from taking its number while its slots are cleared.
+            let byte = ALIVE + u64::from(owner);
+            if !file.try_lock(byte, LockMode::Exclusive)? {
+                return Ok(cleared);
+            }
+            let slots = self.board.clear_owner(owner);
+            file.unlock(byte);
+            Ok(cleared + slots)
+        })
+    }
+}
+
+impl Drop for Locks {
+    fn drop(&mut self) {
+        self.data.unlock(HAS_LOCK_FILE);
+    }
+}
+
+/// Maps the board, and tells whether nobody else has it open.
+fn join(locks: &RangeLocks, file: &File, reader_slots: usize) -> Result<(Board, bool)> {
+    locks.lock(OPENING, LockMode::Exclusive)?;
+    let is_first = !locks.is_held_elsewhere(PRESENT)?;
+    let mut len = file.metadata()?.len() as usize;
+    if is_first {
+        let wanted = Board::words_for(reader_slots) * 8;
+        // Written out, because touching a hole in a map on a full disk raises a signal.
+        file.write_all_at(&vec![0; wanted.saturating_sub(len)], len as u64)?;
+        file.set_len(wanted as u64)?;
+        len = wanted;
+    }
+    let foreign = || busy("the lock file is in use by another library or release".into());
+    if len < Board::words_for(1) * 8 {
+        return Err(foreign());
+    }
+    let board = super::board::Board(SharedWords::of_file(file, len / 8)?);
+    if !is_first && (board.get(Word::Magic) != MAGIC || board.get(Word::Slots) != board.slots() as u64) {
+        return Err(foreign());
+    }
+    Ok((board, is_first))
+}
+
+/// Locks `own`, and tells whether `rival` is free. A process that has just been killed gets time to let go.
+fn claim_unless(data: &RangeLocks, own: u64, rival: u64) -> io::Result<bool> {
+    data.lock(own, LockMode::Shared)?;
+    for pause in [1, 4, 15, 60, 240] {
+        if !data.is_held_elsewhere(rival)? {
+            return Ok(true);
+        }
+        std::thread::sleep(Duration::from_millis(pause));
+    }
+    Ok(!data.is_held_elsewhere(rival)?)
+}
+
+fn is_write_refused(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
+}
+
+fn busy(cause: String) -> Error {
+    ErrorKind::Busy(cause).into()
+}

@@ -1,0 +1,63 @@
+//! Heap memory with the alignment that a table may promise for its values.
+
+use std::alloc::{self, Layout};
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+const ALIGN: usize = 64;
+
+/// Like `Box<[u8]>`, but aligned to a cache line.
+pub struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a buffer owns its bytes alone, as a box does.
+unsafe impl Send for Buffer {}
+// SAFETY: shared access only reads.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// A buffer of no bytes, which allocates nothing.
+    pub const EMPTY: Buffer = Buffer { start: NonNull::dangling(), len: 0 };
+
+    /// Allocates `len` zero bytes.
+    pub fn zeroed(len: usize) -> io::Result<Buffer> {
+        if len == 0 {
+            return Ok(Buffer::EMPTY);
+        }
+        let no_memory = || io::Error::from_raw_os_error(libc::ENOMEM);
+        let layout = Layout::from_size_align(len, ALIGN).map_err(|_| no_memory())?;
+        // SAFETY: the layout's size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(no_memory)?;
+        Ok(Buffer { start, len })
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `start` owns `len` initialised bytes.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: `start` owns `len` initialised bytes, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.len != 0 {
+            // SAFETY: `zeroed` checked this layout and allocated `start` with it.
+            unsafe { alloc::dealloc(self.start.as_ptr(), Layout::from_size_align_unchecked(self.len, ALIGN)) }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A data file: positioned reads, and writes that go through the [`Disk`] seam and never end short.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use super::Disk;
+
+/// An open data file.
+pub struct DataFile {
+    file: File,
+    disk: Arc<dyn Disk>,
+}
+
+impl DataFile {
+    /// The most bytes to pass in one write. Linux sizes its cache units by the write that creates them,
+    /// and rewriting one page of a huge unit is several times slower.
+    pub const MAX_WRITE: usize = 64 * 1024;
+
+    pub fn new(file: File, disk: Arc<dyn Disk>) -> DataFile {
+        DataFile { file, disk }
+    }
+
+    pub fn as_file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.disk
+    }
+
+    pub fn len(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    pub fn inode(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.ino())
+    }
+
+    /// Fills `buffer` from `offset`. What lies past the end of the file is left as it was.
+    pub fn read(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        while !buffer.is_empty() {
+            match retry(|| self.file.read_at(buffer, offset))? {
+                0 => break,
+                read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        (offset..)
+            .step_by(Self::MAX_WRITE)
+            .zip(bytes.chunks(Self::MAX_WRITE))
+            .try_for_each(|(offset, chunk)| self.write_parts(offset, &mut [IoSlice::new(chunk)]))
+    }
+
+    /// Writes the next bytes of a file that is made from front to back and will be synced.
+    pub fn append(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        const STRETCH: u64 = 4 << 20;
+        let end = offset + bytes.len() as u64;
+        super::system::check_file_size(end)?;
+        if offset / STRETCH != end / STRETCH {
+            self.start_writeback(offset.saturating_sub(STRETCH), STRETCH.min(offset));
+        }
+        self.write(offset, bytes)
+    }
+
+    /// Lets the disk work on a range meanwhile, so that the coming sync has less to wait for. It promises nothing.
+    pub fn start_writeback(&self, offset: u64, len: u64) {
+        #[cfg(target_os = "linux")]
+        if len > 0 {
+            use std::os::fd::AsRawFd;
+            // SAFETY: the call takes no pointers. It does not wait, and so leaves any error for the sync to report.
+            unsafe {
+                libc::sync_file_range(
+                    self.file.as_raw_fd(),
+                    offset as i64,
+                    len as i64,
+                    libc::SYNC_FILE_RANGE_WRITE,
+                )
+            };
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = (offset, len);
+    }
+
+    /// Writes `parts` one after another, in one call where the system allows.
+    pub fn write_parts(&self, mut offset: u64, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
+        while !parts.is_empty() {
+            let written = retry(|| self.disk.write(&self.file, offset, parts))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut parts, written);
+        }
+        Ok(())
+    }
+
+    pub fn set_len(&self, len: u64) -> io::Result<()> {
+        retry(|| self.disk.set_len(&self.file, len))
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        retry(|| self.disk.sync(&self.file))
+    }
+}
+
+/// Repeats a call that a signal interrupted.
+pub(super) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}

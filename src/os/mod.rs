@@ -1,0 +1,24 @@
+//! All that the engine asks of the operating system: files, maps, syncs and range locks.
+
+#![allow(unsafe_code)]
+
+#[cfg(not(all(any(target_os = "linux", target_os = "macos"), target_pointer_width = "64")))]
+compile_error!("mdbx-store supports only 64-bit Linux and macOS");
+
+mod buffer;
+mod disk;
+mod file;
+mod fork;
+mod map;
+mod pending;
+mod range_lock;
+mod system;
+
+pub use buffer::Buffer;
+pub use disk::{Disk, SystemDisk};
+pub use file::DataFile;
+pub use fork::Generation;
+pub use map::{Mapping, SharedWords};
+pub use pending::PendingFile;
+pub use range_lock::{LockMode, RangeLocks};
+pub use system::{available_memory, random_id, thread_tag};

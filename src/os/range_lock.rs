@@ -1,0 +1,98 @@
+//! Locks on single bytes of a file, owned by one open file description.
+//!
+//! The kernel releases them when the process dies. They hold between two opens in one process and across
+//! PID namespaces.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::os::fd::RawFd;
+use std::path::Path;
+
+use super::file::retry;
+use super::fork::{self, Generation};
+
+#[derive(Clone, Copy, Debug)]
+pub enum LockMode {
+    Shared,
+    Exclusive,
+}
+
+impl LockMode {
+    fn code(self) -> libc::c_short {
+        (match self {
+            LockMode::Shared => libc::F_RDLCK,
+            LockMode::Exclusive => libc::F_WRLCK,
+        }) as libc::c_short
+    }
+}
+
+const UNLOCKED: libc::c_short = libc::F_UNLCK as libc::c_short;
+
+/// A descriptor that is used for locks alone. Mapping it would carry the locks into a forked child.
+pub struct RangeLocks {
+    descriptor: RawFd,
+    generation: Generation,
+}
+
+impl RangeLocks {
+    /// Exclusive locks need `options` to allow writing.
+    pub fn open(path: &Path, options: &OpenOptions) -> io::Result<RangeLocks> {
+        let descriptor = fork::open_unshared(|| options.open(path))?;
+        Ok(RangeLocks { descriptor, generation: Generation::current() })
+    }
+
+    /// Waits for the lock.
+    pub fn lock(&self, byte: u64, mode: LockMode) -> io::Result<()> {
+        retry(|| self.control(libc::F_OFD_SETLKW, mode.code(), byte, 1)).map(drop)
+    }
+
+    pub fn try_lock(&self, byte: u64, mode: LockMode) -> io::Result<bool> {
+        match retry(|| self.control(libc::F_OFD_SETLK, mode.code(), byte, 1)) {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn unlock(&self, byte: u64) {
+        // This fails only in a forked child, which holds nothing.
+        let _ = self.control(libc::F_OFD_SETLK, UNLOCKED, byte, 1);
+    }
+
+    /// Whether another description holds any lock on the byte.
+    pub fn is_held_elsewhere(&self, byte: u64) -> io::Result<bool> {
+        Ok(self.control(libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
+    }
+
+    fn control(
+        &self,
+        command: libc::c_int,
+        kind: libc::c_short,
+        start: u64,
+        len: u64,
+    ) -> io::Result<libc::c_short> {
+        if self.generation.is_inherited() {
+            return Err(io::Error::from_raw_os_error(libc::EBADF));
+        }
+        // SAFETY: `flock` is plain integers, for which zero is valid.
+        let mut request: libc::flock = unsafe { std::mem::zeroed() };
+        request.l_type = kind;
+        request.l_whence = libc::SEEK_SET as libc::c_short;
+        request.l_start = start as libc::off_t;
+        request.l_len = len as libc::off_t;
+        // SAFETY: the descriptor is open, and these commands take a pointer to one `flock`.
+        if unsafe { libc::fcntl(self.descriptor, command, &raw mut request) } == -1 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(request.l_type)
+    }
+}
+
+impl Drop for RangeLocks {
+    fn drop(&mut self) {
+        // A child that is between `vfork` and `exec` shares the description, so closing alone may not release.
+        if self.control(libc::F_OFD_SETLK, UNLOCKED, 0, 0).is_ok() {
+            fork::close_unshared(self.descriptor);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Facts about the machine and the process.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+/// 128 bits that no other call on any machine will give.
+pub fn random_id() -> u128 {
+    // The keys come from the system's generator. The PID and the time set forked children apart.
+    let half = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
+    u128::from(half()) << 64 | u128::from(half())
+}
+
+/// The calling thread's handle, for display.
+#[inline]
+pub fn thread_tag() -> u64 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() as u64 }
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn boot_id() -> u64 {
+    fs::read("/proc/sys/kernel/random/boot_id").map_or(0, |id| twox_hash::XxHash3_64::oneshot(&id))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn boot_id() -> u64 {
+    let mut id = [0u8; 64];
+    let mut len = id.len();
+    // SAFETY: the name is NUL-terminated, and `len` is the size of `id`.
+    unsafe {
+        libc::sysctlbyname(
+            c"kern.bootsessionuuid".as_ptr(),
+            id.as_mut_ptr().cast(),
+            &mut len,
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    twox_hash::XxHash3_64::oneshot(&id)
+}
+
+/// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
+pub(super) fn check_file_size(len: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the call fills one `rlimit`, or leaves it as it is.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if len > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+}
+
+/// The bytes of memory that the page cache could use: the machine's, or less under a control group.
+pub fn available_memory() -> u64 {
+    // SAFETY: the calls have no preconditions.
+    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let physical = u64::try_from(pages.saturating_mul(size)).unwrap_or(u64::MAX);
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    groups.lines().filter_map(group_memory_limit).fold(physical, u64::min)
+}
+
+/// Takes a line of `/proc/self/cgroup`.
+fn group_memory_limit(line: &str) -> Option<u64> {
+    let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+    let (root, file) = match controllers {
+        "" => ("/sys/fs/cgroup", "memory.max"),
+        "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+        _ => return None,
+    };
+    let limit = |group| fs::read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
+    Path::new(group).ancestors().filter_map(limit).min()
+}

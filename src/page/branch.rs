@@ -1,0 +1,345 @@
+//! Branches: links to children, and the separators between them.
+//!
+//! Child `i` holds the entries from separator `i` up to separator `i + 1`. Child 0 has no separator. Its
+//! cell holds the prefix that the others omit, or nothing where separators are whole.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use super::bytes::{set_u16, u16_at};
+use super::heads::head;
+use super::order::{compare_bytes, leading, shared_len};
+use super::slotted::{HEAD, HEADER, Slotted, SlottedMut, partition};
+use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch};
+
+/// A slot is the cell's end, then the link.
+const SLOT: usize = 2 + Link::LEN;
+/// In a table with duplicates a cell starts with its key's length, whose top bit says that a value follows.
+const HAS_VALUE: usize = 0x8000;
+
+/// A point between entries: a key and, among the duplicates of that key, a value. No value is lowest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Separator<'s> {
+    /// The key is these two parts joined.
+    pub prefix: &'s [u8],
+    pub rest: &'s [u8],
+    pub value: Option<&'s [u8]>,
+}
+
+impl<'s> Separator<'s> {
+    /// The shortest separator that is above the entry `left` and not above `right`. It compares no keys.
+    pub fn between(shape: Shape, left: (&[u8], &[u8]), right: (&'s [u8], &'s [u8])) -> Separator<'s> {
+        let shorten = |left, right: &'s [u8], whole: bool| {
+            if whole { right } else { leading(right, common_prefix(left, right) + 1, false) }
+        };
+        if shape.multi && left.0 == right.0 {
+            return Separator {
+                prefix: &[],
+                rest: right.0,
+                value: Some(shorten(left.1, right.1, shape.whole_values)),
+            };
+        }
+        Separator { prefix: &[], rest: shorten(left.0, right.0, shape.whole_keys), value: None }
+    }
+}
+
+/// A link with the separator before it, apart from any page.
+#[derive(Clone, Debug, Default)]
+pub struct Child {
+    /// The separator's key, then its value.
+    bytes: Vec<u8>,
+    key_len: usize,
+    has_value: bool,
+    pub link: Link,
+}
+
+impl Child {
+    pub fn new(separator: Separator<'_>, link: Link) -> Child {
+        let Separator { prefix, rest, value } = separator;
+        let bytes = [prefix, rest, value.unwrap_or_default()].concat();
+        Child { bytes, key_len: prefix.len() + rest.len(), has_value: value.is_some(), link }
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.bytes[..self.key_len]
+    }
+
+    fn cell_len(&self, shape: Shape, omitted: usize) -> usize {
+        self.bytes.len() - omitted + if shape.multi { 2 } else { 0 }
+    }
+
+    fn write_cell(&self, cell: &mut [u8], shape: Shape, omitted: usize) {
+        if shape.multi {
+            set_u16(cell, 0, (self.key_len - omitted) | if self.has_value { HAS_VALUE } else { 0 });
+        }
+        cell[if shape.multi { 2 } else { 0 }..].copy_from_slice(&self.bytes[omitted..]);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Branch<'p> {
+    cells: Slotted<'p, SLOT>,
+    shape: Shape,
+}
+
+impl<'p> Branch<'p> {
+    #[inline]
+    pub fn new(page: &'p [u8], level: usize, shape: Shape) -> Option<Branch<'p>> {
+        Some(Branch { cells: Slotted::new(page, level)?, shape })
+    }
+
+    /// Starts loading the heads and the prefix of a typical branch.
+    #[inline]
+    pub fn prefetch(page: &[u8]) {
+        prefetch(page.get(..576).unwrap_or_default());
+        prefetch(&page[page.len().saturating_sub(1)..]);
+    }
+
+    /// The number of children.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.cells.slots().len()
+    }
+
+    pub fn used(&self) -> usize {
+        self.cells.used()
+    }
+
+    #[inline]
+    pub fn link(&self, index: usize) -> Option<Link> {
+        self.cells.slots().get(index).map(link_of)
+    }
+
+    #[inline]
+    pub fn links(&self) -> impl DoubleEndedIterator<Item = Link> + ExactSizeIterator + use<'p> {
+        self.cells.slots().iter().map(link_of)
+    }
+
+    #[inline]
+    pub fn prefetch_link(&self, index: usize) {
+        if let Some(slot) = self.cells.slots().get(index) {
+            prefetch(&slot[..1]);
+            prefetch(&slot[SLOT - 1..]);
+        }
+    }
+
+    /// The entries below these children.
+    #[inline]
+    pub fn entries_in(&self, children: Range<usize>) -> Option<u64> {
+        Some(self.cells.slots().get(children)?.iter().map(|slot| link_of(slot).count()).sum())
+    }
+
+    /// The child that holds the entry at `rank` of this branch's `total`, the rank within it, and its count.
+    pub fn locate(&self, rank: u64, total: u64) -> Option<(usize, u64, u64)> {
+        let mut counts = self.links().map(|link| link.count()).enumerate();
+        if rank < total / 2 {
+            let mut end = 0;
+            return counts.find_map(|(index, count)| {
+                end += count;
+                (rank < end).then(|| (index, rank + count - end, count))
+            });
+        }
+        let mut start = total;
+        counts.rev().find_map(|(index, count)| {
+            start = start.saturating_sub(count);
+            (start <= rank).then(|| (index, rank - start, count))
+        })
+    }
+
+    /// The separator before child `index`, which is not 0.
+    #[inline]
+    pub fn separator(&self, index: usize) -> Option<Separator<'p>> {
+        let (rest, value) = self.stored(index)?;
+        Some(Separator { prefix: self.cells.cell(0)?, rest, value })
+    }
+
+    #[inline]
+    fn stored(&self, index: usize) -> Option<(&'p [u8], Option<&'p [u8]>)> {
+        let cell = self.cells.cell(index)?;
+        if !self.shape.multi {
+            return Some((cell, None));
+        }
+        let field = u16_at(cell, 0)?;
+        let (key, value) = cell[2..].split_at_checked(field & !HAS_VALUE)?;
+        Some((key, (field & HAS_VALUE != 0).then_some(value)))
+    }
+
+    /// The bytes that every separator starts with.
+    #[inline]
+    fn prefix(&self) -> Option<&'p [u8]> {
+        if !self.shape.whole_keys || self.len() == 1 {
+            return self.cells.cell(0);
+        }
+        Some(leading(self.stored(1)?.0, self.cells.prefix_len(), self.shape.reversed))
+    }
+
+    /// The child in which a point lies. `reaches` tells whether the point is at or above a separator that
+    /// has the same key and this value.
+    #[inline]
+    pub fn search(&self, key: &[u8], order: Comparator, reaches: impl Fn(&[u8]) -> bool) -> Option<usize> {
+        let (mut candidates, mut rest) = (1..self.len(), key);
+        if !order.is_custom() {
+            let (prefix, reversed) = (self.prefix()?, self.shape.reversed);
+            if shared_len(key, prefix, reversed) < prefix.len() {
+                return Some(if order.compare(key, prefix).is_lt() { 0 } else { self.len() - 1 });
+            }
+            candidates = self.cells.ties(1, head(key, prefix.len(), reversed));
+            if !self.shape.whole_keys {
+                rest = &key[prefix.len()..];
+            }
+        }
+        let above = partition(candidates, |index| {
+            let (stored, value) = self.stored(index)?;
+            let ordering = match self.shape.whole_keys {
+                true => order.compare(rest, stored),
+                // The heads are equal, and they cover so short a separator. This saves loading it.
+                false if stored.len() <= HEAD => rest.len().cmp(&stored.len()),
+                false => compare_bytes(rest, stored),
+            };
+            Some(match ordering {
+                Ordering::Equal => value.is_none_or(&reaches),
+                other => other.is_gt(),
+            })
+        })?;
+        Some(above - 1)
+    }
+
+    /// Appends every child. The first gets the separator `before`.
+    pub fn unpack(&self, before: Separator<'_>, out: &mut Vec<Child>) -> Option<()> {
+        out.reserve(self.len() + 1);
+        for (index, link) in self.links().enumerate() {
+            out.push(Child::new(if index == 0 { before } else { self.separator(index)? }, link));
+        }
+        Some(())
+    }
+
+    /// Whether the page is safe to edit.
+    pub fn validate(&self, size: PageSize) -> bool {
+        let Some(prefix) = self.cells.cell(0) else { return false };
+        let fits = |(key, value): (&[u8], Option<&[u8]>)| {
+            prefix.len() + key.len() + value.map_or(0, <[u8]>::len) <= size.max_key()
+        };
+        self.cells.is_sound()
+            && self.len() > 1
+            && prefix.len() == if self.shape.whole_keys { 0 } else { self.cells.prefix_len() }
+            && self.links().all(|link| link.draft_index().is_none() && link.count() > 0)
+            && (1..self.len()).all(|index| self.stored(index).is_some_and(fits))
+    }
+
+    /// Whether every separator has the page's prefix and the head that is stored for it.
+    pub fn heads_match(&self) -> bool {
+        let (whole, reversed) = (self.shape.whole_keys, self.shape.reversed);
+        let skip = if whole { self.cells.prefix_len() } else { 0 };
+        (1..self.len()).all(|index| {
+            self.stored(index).is_some_and(|(key, _)| {
+                (!whole || key.len() >= skip && self.prefix() == Some(leading(key, skip, reversed)))
+                    && self.cells.head(index) == Some(head(key, skip, reversed))
+            })
+        })
+    }
+}
+
+#[inline]
+fn link_of(slot: &[u8; SLOT]) -> Link {
+    Link::from_bytes(std::array::from_fn(|i| slot[2 + i]))
+}
+
+/// Adds up the bytes of a branch from its separators, given in any order.
+#[derive(Clone)]
+pub struct BranchSizer {
+    shape: Shape,
+    /// What the separators so far have in common.
+    prefix: Vec<u8>,
+    separators: usize,
+    cells: usize,
+}
+
+impl BranchSizer {
+    pub fn new(shape: Shape) -> BranchSizer {
+        BranchSizer { shape, prefix: Vec::new(), separators: 0, cells: 0 }
+    }
+
+    /// Gives the bytes used so far, with the first child, which has no separator.
+    pub fn add(&mut self, child: &Child) -> usize {
+        if self.separators == 0 {
+            self.prefix = child.key().to_vec();
+        }
+        self.prefix.truncate(if self.shape.whole_keys {
+            0
+        } else {
+            common_prefix(&self.prefix, child.key())
+        });
+        self.separators += 1;
+        self.cells += child.cell_len(self.shape, 0);
+        HEADER + (HEAD + SLOT) * (self.separators + 1) + self.cells
+            - self.prefix.len() * (self.separators - 1)
+    }
+}
+
+pub struct BranchMut<'p> {
+    cells: SlottedMut<'p, SLOT>,
+    shape: Shape,
+}
+
+impl<'p> BranchMut<'p> {
+    #[inline]
+    pub fn new(page: &'p mut [u8], shape: Shape) -> BranchMut<'p> {
+        BranchMut { cells: SlottedMut::new(page), shape }
+    }
+
+    /// Writes a whole branch. The children must fit, as a [`BranchSizer`] tells.
+    pub fn write(page: &mut [u8], level: usize, shape: Shape, children: &[Child]) {
+        let sample = children.get(1).map_or(&[][..], Child::key);
+        let shared = children[1..].iter().map(|child| shared_len(sample, child.key(), shape.reversed));
+        let prefix_len = shared.min().unwrap_or(0);
+        let omitted = if shape.whole_keys { 0 } else { prefix_len };
+        let mut cells = SlottedMut::<SLOT>::format(page, level, children.len(), prefix_len);
+        for (index, child) in children.iter().enumerate() {
+            if index == 0 {
+                cells.fill(0, 0, omitted).copy_from_slice(&sample[..omitted]);
+            } else {
+                let head = head(child.key(), prefix_len, shape.reversed);
+                child.write_cell(cells.fill(index, head, child.cell_len(shape, omitted)), shape, omitted);
+            }
+            cells.slot_mut(index)[2..].copy_from_slice(child.link.as_bytes());
+        }
+    }
+
+    #[inline]
+    pub fn view(&self) -> Branch<'_> {
+        Branch { cells: self.cells.view(), shape: self.shape }
+    }
+
+    #[inline]
+    pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
+        if let Some(bytes) = self.cells.slot_mut(index).last_chunk_mut() {
+            Link::update(bytes, change);
+        }
+    }
+
+    /// Adds a child after the first, unless that needs more room or a shorter prefix.
+    pub fn insert(&mut self, index: usize, child: &Child) -> bool {
+        let (branch, shape) = (self.view(), self.shape);
+        let prefix_len = branch.cells.prefix_len();
+        let omitted = if shape.whole_keys { 0 } else { prefix_len };
+        if branch.prefix().is_none_or(|prefix| shared_len(child.key(), prefix, shape.reversed) < prefix_len)
+            || self.cells.room() < HEAD + SLOT + child.cell_len(shape, omitted)
+        {
+            return false;
+        }
+        let head = head(child.key(), prefix_len, shape.reversed);
+        child.write_cell(self.cells.insert(index, head, child.cell_len(shape, omitted)), shape, omitted);
+        self.update_link(index, |link| *link = child.link);
+        true
+    }
+
+    /// Removes children, but never all of them.
+    pub fn remove(&mut self, children: Range<usize>) {
+        if children.start > 0 {
+            return self.cells.remove(children);
+        }
+        let first = self.view().link(children.end).unwrap_or_default();
+        self.update_link(0, |link| *link = first);
+        self.cells.remove(1..children.end + 1);
+    }
+}

@@ -1,0 +1,201 @@
+//! Reading and searching a leaf.
+
+use std::ops::Range;
+
+use super::heads::head;
+use super::order::{leading, shared_len};
+use super::slotted::Slotted;
+use super::{Comparator, Link, PageSize, Run, Shape, prefetch};
+
+/// A slot is the cell's end, then the key's length with [`MARK`] as its top bit.
+pub(super) const SLOT: usize = 4;
+/// Marks a large value, or in a table with duplicates a run of varied lengths.
+pub(super) const MARK: usize = 0x8000;
+
+/// A key and what is stored under it.
+#[derive(Clone, Copy)]
+pub struct Cell<'p> {
+    pub key: &'p [u8],
+    /// A value, a link to a large value, or a run.
+    pub payload: &'p [u8],
+    pub marked: bool,
+}
+
+impl<'p> Cell<'p> {
+    /// The link of a marked cell in a table without duplicates.
+    #[inline]
+    pub fn large(&self) -> Option<Link> {
+        self.payload.try_into().ok().map(Link::from_bytes)
+    }
+
+    #[inline]
+    pub fn run(&self) -> Option<Run<'p>> {
+        Run::new(self.payload, self.marked)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Leaf<'p> {
+    pub(super) cells: Slotted<'p, SLOT>,
+    pub(super) shape: Shape,
+}
+
+impl<'p> Leaf<'p> {
+    /// Stands in where a cursor is on no leaf.
+    pub fn empty() -> Leaf<'static> {
+        Leaf { cells: Slotted::<SLOT>::EMPTY, shape: Shape::default() }
+    }
+
+    #[inline]
+    pub fn new(page: &'p [u8], shape: Shape) -> Option<Leaf<'p>> {
+        Some(Leaf { cells: Slotted::new(page, 0)?, shape })
+    }
+
+    /// Starts loading the heads and slots of a typical leaf.
+    #[inline]
+    pub fn prefetch(page: &[u8]) {
+        prefetch(page.get(..320).unwrap_or_default());
+    }
+
+    /// The number of cells.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.cells.slots().len()
+    }
+
+    #[inline]
+    pub fn used(&self) -> usize {
+        self.cells.used()
+    }
+
+    #[inline]
+    pub fn cell(&self, index: usize) -> Option<Cell<'p>> {
+        let field = key_field(self.cells.slots().get(index)?);
+        let (key, mut payload) = self.cells.cell(index)?.split_at_checked(field & !MARK)?;
+        if self.shape.align_mask != 0 {
+            let end = payload.len().checked_sub(usize::from(*payload.last()?))?;
+            payload = payload.get(self.shape.round_up(key.len()) - key.len()..end)?;
+        }
+        Some(Cell { key, payload, marked: field & MARK != 0 })
+    }
+
+    #[inline]
+    pub fn key(&self, index: usize) -> Option<&'p [u8]> {
+        self.cells.cell(index)?.get(..key_field(self.cells.slots().get(index)?) & !MARK)
+    }
+
+    /// The entries in these cells, counting each duplicate.
+    pub fn entries_in(&self, mut cells: Range<usize>) -> Option<u64> {
+        if !self.shape.multi {
+            return Some(cells.len() as u64);
+        }
+        cells.try_fold(0, |sum, i| Some(sum + Run::count_in(self.cell(i)?.payload)? as u64))
+    }
+
+    /// The cells that hold large values, with their links.
+    pub fn large_values(self) -> impl Iterator<Item = (usize, Option<Link>)> {
+        let slots = if self.shape.multi { &[] } else { self.cells.slots() };
+        let marked = slots.iter().enumerate().filter(|(_, slot)| key_field(slot) & MARK != 0);
+        marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.large())))
+    }
+
+    /// The cells that could hold `key`, judging by their heads alone.
+    #[inline]
+    pub fn candidates(&self, key: &[u8], order: Comparator) -> Range<usize> {
+        if order.is_custom() {
+            return 0..self.len();
+        }
+        self.cells.ties(0, head(key, self.cells.prefix_len(), self.shape.reversed))
+    }
+
+    #[inline]
+    pub fn prefetch_cell(&self, index: usize) {
+        if let Some(cell) = self.cells.cell(index) {
+            prefetch(&cell[..cell.len().min(192)]);
+            prefetch(&cell[cell.len().saturating_sub(1)..]);
+        }
+    }
+
+    /// Searches among [`candidates`](Self::candidates). The position is exact only if `key` is found.
+    #[inline]
+    pub fn find_among(
+        &self,
+        candidates: Range<usize>,
+        key: &[u8],
+        order: Comparator,
+    ) -> Option<(usize, bool)> {
+        let Range { mut start, mut end } = candidates;
+        while start < end {
+            let middle = start + (end - start) / 2;
+            match order.compare(key, self.key(middle)?) {
+                std::cmp::Ordering::Equal => return Some((middle, true)),
+                std::cmp::Ordering::Greater => start = middle + 1,
+                std::cmp::Ordering::Less => end = middle,
+            }
+        }
+        Some((start, false))
+    }
+
+    /// The first cell whose key is not below `key`, and whether it is equal.
+    #[inline]
+    pub fn search(&self, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
+        let (index, found) = self.find_among(self.candidates(key, order), key, order)?;
+        let prefix_len = self.cells.prefix_len();
+        if found || prefix_len == 0 || order.is_custom() {
+            return Some((index, found));
+        }
+        // Heads say nothing about a key that lacks the page's prefix. It lies before or after every cell.
+        let near = self.key(index.min(self.len() - 1))?;
+        if shared_len(key, near, self.shape.reversed) >= prefix_len {
+            return Some((index, false));
+        }
+        Some((if order.compare(key, near).is_lt() { 0 } else { self.len() }, false))
+    }
+
+    /// The cell that holds the entry at `rank` within this leaf, and the entry's place in its run.
+    pub fn locate(&self, mut rank: u64) -> Option<(usize, usize)> {
+        if !self.shape.multi {
+            return (rank < self.len() as u64).then_some((rank as usize, 0));
+        }
+        for index in 0..self.len() {
+            match rank.checked_sub(self.entries_in(index..index + 1)?) {
+                Some(rest) => rank = rest,
+                None => return Some((index, rank as usize)),
+            }
+        }
+        None
+    }
+
+    /// Whether the page is safe to edit.
+    pub fn validate(&self, size: PageSize) -> bool {
+        let sound = |cell: Cell<'_>| match size.max_key().checked_sub(cell.key.len()) {
+            None => false,
+            Some(room) if self.shape.multi => cell.run().is_some_and(|run| run.is_sound(room)),
+            Some(_) if cell.marked => cell.large().is_some_and(|link| link.draft_index().is_none()),
+            Some(_) => !size.is_large(cell.key.len(), cell.payload.len()),
+        };
+        let exact = |i, cell: Cell<'_>| {
+            self.cells.cell(i).map(<[u8]>::len)
+                == Some(self.shape.cell_len(cell.key.len(), cell.payload.len()))
+        };
+        self.cells.is_sound()
+            && (0..self.len()).all(|i| self.cell(i).is_some_and(|cell| sound(cell) && exact(i, cell)))
+    }
+
+    /// Whether every key has the page's prefix and the head that is stored for it.
+    pub fn heads_match(&self) -> bool {
+        let (len, reversed) = (self.cells.prefix_len(), self.shape.reversed);
+        let prefix = self.key(0).map(|key| leading(key, len, reversed)).filter(|prefix| prefix.len() == len);
+        (0..self.len()).all(|i| {
+            self.key(i).is_some_and(|key| {
+                prefix == Some(leading(key, len, reversed))
+                    && self.cells.head(i) == Some(head(key, len, reversed))
+            })
+        })
+    }
+}
+
+#[inline]
+fn key_field(slot: &[u8; SLOT]) -> usize {
+    u16::from_le_bytes([slot[2], slot[3]]).into()
+}

@@ -1,0 +1,309 @@
+//! Writing a leaf, and changing one in place.
+
+use std::ops::Range;
+
+use super::bytes::{set_u16, u16_at};
+use super::heads::head;
+use super::leaf::{MARK, SLOT};
+use super::order::shared_len;
+use super::slotted::{HEAD, HEADER, SlottedMut};
+use super::{Leaf, Link, Run, Shape};
+
+const STREAK_AT: usize = 1;
+const LAST_INSERT_AT: usize = 6;
+
+/// One key and one value, as a leaf stores them.
+#[derive(Clone, Copy)]
+pub struct Entry<'e> {
+    pub key: &'e [u8],
+    /// The link's bytes, if the value is large.
+    pub value: &'e [u8],
+    pub large: bool,
+}
+
+impl<'p> Leaf<'p> {
+    /// Appends every entry, each duplicate on its own.
+    pub fn unpack(&self, out: &mut Vec<Entry<'p>>) -> Option<()> {
+        for index in 0..self.len() {
+            let cell = self.cell(index)?;
+            if !self.shape.multi {
+                out.push(Entry { key: cell.key, value: cell.payload, large: cell.marked });
+                continue;
+            }
+            let run = cell.run()?;
+            for place in 0..run.len() {
+                out.push(Entry { key: cell.key, value: run.get(place)?, large: false });
+            }
+        }
+        Some(())
+    }
+}
+
+/// Adds up the bytes that neighbouring entries take in one leaf, given in either direction.
+#[derive(Clone, Copy)]
+pub struct LeafSizer {
+    shape: Shape,
+    /// The header and all cells before the open one.
+    closed: usize,
+    open: usize,
+    count: usize,
+    total: usize,
+    width: usize,
+    varied: bool,
+}
+
+impl LeafSizer {
+    pub fn new(shape: Shape) -> LeafSizer {
+        LeafSizer { shape, closed: HEADER, open: 0, count: 0, total: 0, width: 0, varied: false }
+    }
+
+    /// Gives the bytes used so far. `same_key` says that the entry continues the last one's run.
+    #[inline]
+    pub fn add(&mut self, key_len: usize, value_len: usize, same_key: bool) -> usize {
+        if same_key && self.count > 0 {
+            self.varied |= value_len != self.width || value_len == 0;
+        } else {
+            *self =
+                LeafSizer { closed: self.closed + self.open, width: value_len, ..LeafSizer::new(self.shape) };
+        }
+        self.count += 1;
+        self.total += value_len;
+        let payload =
+            if self.shape.multi { Run::encoded_len(self.count, self.total, self.varied) } else { value_len };
+        self.open = HEAD + SLOT + self.shape.cell_len(key_len, payload);
+        self.closed + self.open
+    }
+}
+
+/// Where a new entry goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    NewCell,
+    RunStart,
+    InRun,
+    RunEnd,
+}
+
+/// The order in which a leaf's latest entries arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trend {
+    Ascending,
+    Descending,
+    Scattered,
+}
+
+/// Each change either succeeds, or finds no room and leaves the entries as they were.
+pub struct LeafMut<'p> {
+    cells: SlottedMut<'p, SLOT>,
+    shape: Shape,
+}
+
+impl<'p> LeafMut<'p> {
+    #[inline]
+    pub fn new(page: &'p mut [u8], shape: Shape) -> LeafMut<'p> {
+        LeafMut { cells: SlottedMut::new(page), shape }
+    }
+
+    /// Writes a whole leaf. The entries must fit, as a [`LeafSizer`] tells.
+    pub fn write(page: &'p mut [u8], shape: Shape, entries: &[Entry<'_>]) -> LeafMut<'p> {
+        let groups = || entries.chunk_by(|a, b| shape.multi && a.same_key(b));
+        let ends = entries.first().zip(entries.last());
+        let prefix_len = ends.map_or(0, |(first, last)| shared_len(first.key, last.key, shape.reversed));
+        let count = if shape.multi { groups().count() } else { entries.len() };
+        let mut cells = SlottedMut::format(page, 0, count, prefix_len);
+        for (index, group) in groups().enumerate() {
+            let Entry { key, value, large } = group[0];
+            let varied = group[1..].iter().any(|entry| entry.value.len() != value.len() || value.is_empty());
+            let total = group.iter().map(|entry| entry.value.len()).sum();
+            let len = if shape.multi { Run::encoded_len(group.len(), total, varied) } else { total };
+            let cell =
+                cells.fill(index, head(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
+            let payload = frame(cell, shape, key, len);
+            if shape.multi {
+                Run::encode(payload, group.iter().map(|entry| entry.value), varied);
+            } else {
+                payload.copy_from_slice(value);
+            }
+            set_key_field(&mut cells, index, key.len(), large || varied);
+        }
+        LeafMut { cells, shape }
+    }
+
+    #[inline]
+    pub fn view(&self) -> Leaf<'_> {
+        Leaf { cells: self.cells.view(), shape: self.shape }
+    }
+
+    /// Adds a cell that holds one entry.
+    #[inline]
+    pub fn insert(&mut self, index: usize, entry: Entry<'_>) -> bool {
+        let (shape, Entry { key, value, large }) = (self.shape, entry);
+        let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
+        let len = shape.cell_len(key.len(), payload_len);
+        if self.cells.room() < HEAD + SLOT + len {
+            return false;
+        }
+        let prefix_len = self.admit_to_prefix(index, key);
+        let cell = self.cells.insert(index, head(key, prefix_len, shape.reversed), len);
+        let payload = frame(cell, shape, key, payload_len);
+        if shape.multi {
+            Run::encode(payload, std::iter::once(value), false);
+        } else {
+            payload.copy_from_slice(value);
+        }
+        set_key_field(&mut self.cells, index, key.len(), large);
+        true
+    }
+
+    /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.
+    #[inline]
+    fn admit_to_prefix(&mut self, index: usize, key: &[u8]) -> usize {
+        let (leaf, reversed) = (self.view(), self.shape.reversed);
+        let (count, old) = (leaf.len(), leaf.cells.prefix_len());
+        if index != 0 && index != count {
+            return old;
+        }
+        let shared = leaf.key(0).map_or(0, |first| shared_len(key, first, reversed));
+        if shared >= old {
+            return old;
+        }
+        self.cells.set_prefix_len(shared);
+        for i in 0..count {
+            let head = head(self.view().key(i).unwrap_or_default(), shared, reversed);
+            self.cells.set_head(i, head);
+        }
+        shared
+    }
+
+    /// Replaces the payload of a cell and keeps its key.
+    #[inline]
+    pub fn replace(&mut self, index: usize, payload: &[u8], marked: bool) -> bool {
+        let Some(cell) = self.view().cell(index) else { return false };
+        let key_len = cell.key.len();
+        let (old, new) =
+            (self.shape.cell_len(key_len, cell.payload.len()), self.shape.cell_len(key_len, payload.len()));
+        if new > old + self.cells.room() {
+            return false;
+        }
+        let start = self.shape.round_up(key_len);
+        let room = self.cells.splice(index, start..old, new - start);
+        pad(room, payload.len()).copy_from_slice(payload);
+        set_key_field(&mut self.cells, index, key_len, marked);
+        true
+    }
+
+    /// The bytes of a cell's value, to fill in place.
+    pub fn value_mut(page: &'p mut [u8], shape: Shape, index: usize) -> Option<&'p mut [u8]> {
+        let payload = Leaf::new(page, shape)?.cell(index)?.payload;
+        let start = payload.as_ptr().addr() - page.as_ptr().addr();
+        let range = start..start + payload.len();
+        page.get_mut(range)
+    }
+
+    pub fn set_large(&mut self, index: usize, link: Link) {
+        let replaced = self.replace(index, link.as_bytes(), true);
+        debug_assert!(replaced);
+    }
+
+    pub fn remove(&mut self, cells: Range<usize>) {
+        self.cells.remove(cells);
+    }
+
+    /// Replaces the values at `places` in a cell's run by `value`, if any. At least one value must be left.
+    #[inline]
+    pub fn splice_run(&mut self, index: usize, places: Range<usize>, value: Option<&[u8]>) -> bool {
+        let Some(cell) = self.view().cell(index) else { return false };
+        let Some(run) = cell.run() else { return false };
+        let count = run.len() - places.len() + usize::from(value.is_some());
+        let stays_packed = |width| width > 0 && value.is_none_or(|value| value.len() == width);
+        // Duplicates of an aligned table are whole multiples of the alignment, so its padding stays as it is.
+        if run
+            .packed()
+            .is_some_and(|(width, _)| stays_packed(width) && width & usize::from(self.shape.align_mask) == 0)
+        {
+            let (start, value) = (self.shape.round_up(cell.key.len()), value.unwrap_or_default());
+            let old = start + run.offset(places.start)..start + run.offset(places.end);
+            let count_at = start + cell.payload.len() - 2 - old.len() + value.len();
+            if value.len() > old.len() + self.cells.room() {
+                return false;
+            }
+            self.cells.splice(index, old, value.len()).copy_from_slice(value);
+            set_u16(self.cells.cell_mut(index), count_at, count);
+            return true;
+        }
+        let old = |range: Range<usize>| range.filter_map(|place| run.get(place));
+        let values: Vec<_> = old(0..places.start).chain(value).chain(old(places.end..run.len())).collect();
+        let varied = values[1..].iter().any(|other| other.len() != values[0].len() || other.is_empty());
+        let mut payload =
+            vec![0; Run::encoded_len(count, values.iter().map(|value| value.len()).sum(), varied)];
+        if payload.len() > self.cells.view().page().len() {
+            return false;
+        }
+        Run::encode(&mut payload, values.into_iter(), varied);
+        self.replace(index, &payload, varied)
+    }
+
+    /// Records that an entry is arriving at cell `index`, and tells how the latest ones did.
+    #[inline]
+    pub fn note_arrival(&mut self, index: usize, arrival: Arrival) -> Trend {
+        let header = self.cells.header_mut();
+        let (streak, last) = (header[STREAK_AT] as i8, u16_at(header, LAST_INSERT_AT).unwrap_or(0));
+        let streak = match (arrival, index.wrapping_sub(last)) {
+            (Arrival::NewCell, 1) | (Arrival::RunEnd, 0) => streak.max(0).saturating_add(1),
+            (Arrival::NewCell | Arrival::RunStart, 0) => streak.min(0).saturating_sub(1),
+            _ => 0,
+        };
+        header[STREAK_AT] = streak as u8;
+        set_u16(header, LAST_INSERT_AT, index);
+        match streak {
+            2.. => Trend::Ascending,
+            ..=-2 => Trend::Descending,
+            _ => Trend::Scattered,
+        }
+    }
+
+    /// Carries the trend over to the page that a split gave the latest entry, at cell `index`.
+    pub fn resume(&mut self, index: usize, trend: Trend) {
+        let header = self.cells.header_mut();
+        header[STREAK_AT] = match trend {
+            Trend::Ascending => 2,
+            Trend::Descending => -2i8 as u8,
+            Trend::Scattered => 0,
+        };
+        set_u16(header, LAST_INSERT_AT, index);
+    }
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub fn same_key(&self, other: &Entry<'_>) -> bool {
+        std::ptr::eq(self.key, other.key) || self.key == other.key
+    }
+}
+
+/// Writes a cell's key and padding, and gives the room for its payload.
+#[inline]
+fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -> &'c mut [u8] {
+    let (front, back) = cell.split_at_mut(shape.round_up(key.len()));
+    front[..key.len()].copy_from_slice(key);
+    if shape.align_mask != 0 {
+        front[key.len()..].fill(0);
+    }
+    pad(back, payload_len)
+}
+
+#[inline]
+fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
+    let (payload, padding) = room.split_at_mut(payload_len);
+    let len = padding.len();
+    if let Some((last, zeros)) = padding.split_last_mut() {
+        zeros.fill(0);
+        *last = len as u8;
+    }
+    payload
+}
+
+#[inline]
+fn set_key_field(cells: &mut SlottedMut<'_, SLOT>, index: usize, key_len: usize, marked: bool) {
+    set_u16(cells.slot_mut(index), 2, key_len | if marked { MARK } else { 0 });
+}

@@ -1,0 +1,229 @@
+//! The meta record, and the slots at the start of the file that hold it.
+
+use super::bytes::{take, take_u64};
+use super::{CommitId, PageNo, PageSize, TableRecord, TreeRecord};
+use crate::error::{ErrorKind, Result};
+
+/// The distance between slots, whatever the page size.
+pub const SLOT_SIZE: usize = 4096;
+/// The bytes that the four slots take.
+pub const SLOTS_LEN: usize = 4 * SLOT_SIZE;
+
+const MAGIC: [u8; 8] = *b"MDBXSTOR";
+const VERSION: u32 = 1;
+/// The checksum covers the bytes from here to the slot's length.
+const CHECKED_FROM: usize = 16;
+/// The one required feature bit that is known: the record is in the file's last page.
+const IN_LAST_PAGE: u32 = 1;
+
+/// What stays the same for the life of a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub uuid: u128,
+    pub page_size: PageSize,
+}
+
+/// One committed state of the database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Meta {
+    pub identity: Identity,
+    /// Renewed when commit ids are about to be used a second time.
+    pub lineage: u64,
+    pub id: CommitId,
+    /// The newest commit known to be on disk when the record was written.
+    pub synced_through: CommitId,
+    /// The first page that is neither used nor in the freelist.
+    pub end: PageNo,
+    /// The newest commit that lowered `end`.
+    pub lowered_at: CommitId,
+    /// The pages in the freelist, whether or not a pin still holds them.
+    pub free_pages: u64,
+    pub quota: Option<u64>,
+    pub main: TableRecord,
+    pub catalog: TreeRecord,
+    pub freelist: TreeRecord,
+    /// The part of the freelist that rides in the slot.
+    pub free_inline: Vec<u8>,
+}
+
+/// What a slot was found to hold.
+#[derive(Clone, Debug)]
+pub enum Slot {
+    /// Never written, or erased.
+    Blank,
+    /// Not ours.
+    Foreign,
+    /// Ours, but torn or damaged.
+    Damaged,
+    /// The record is in the file's last page.
+    InLastPage(Identity),
+    Record(Box<Meta>),
+}
+
+impl Meta {
+    /// The bytes of a slot before `free_inline`.
+    pub const FIXED_LEN: usize = 316;
+
+    pub fn empty(identity: Identity, lineage: u64, quota: Option<u64>) -> Meta {
+        Meta {
+            identity,
+            lineage,
+            id: CommitId(0),
+            synced_through: CommitId(0),
+            end: identity.page_size.first_page(),
+            lowered_at: CommitId(0),
+            free_pages: 0,
+            quota,
+            main: TableRecord::default(),
+            catalog: TreeRecord::default(),
+            freelist: TreeRecord::default(),
+            free_inline: Vec::new(),
+        }
+    }
+
+    /// The pages that hold data, the meta slots included.
+    pub fn used_pages(&self) -> u64 {
+        self.end.0.saturating_sub(self.free_pages)
+    }
+
+    /// Replaces `out` with the leading bytes of a slot.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        encode_slot(out, self.identity, 0, |out| {
+            let quota = self.quota.unwrap_or(u64::MAX);
+            for word in [
+                self.lineage,
+                self.id.0,
+                self.synced_through.0,
+                self.end.0,
+                self.lowered_at.0,
+                self.free_pages,
+                quota,
+            ] {
+                out.extend_from_slice(&word.to_le_bytes());
+            }
+            self.main.encode(out);
+            self.catalog.encode(out);
+            self.freelist.encode(out);
+            debug_assert_eq!(out.len(), Meta::FIXED_LEN);
+            out.extend_from_slice(&self.free_inline);
+        });
+    }
+
+    /// The start of a file whose whole state is this record, up to the first data page.
+    pub fn file_header(&self) -> Vec<u8> {
+        let mut slot = Vec::new();
+        self.encode(&mut slot);
+        file_header(self.identity, slot)
+    }
+
+    /// Reads a slot without checking its sum, for bytes that never left memory.
+    pub fn decode_trusted(slot: &[u8]) -> Option<Meta> {
+        let (identity, _, body) = decode_header(slot)?;
+        Meta::decode(identity, body)
+    }
+
+    fn decode(identity: Identity, mut body: &[u8]) -> Option<Meta> {
+        let bytes = &mut body;
+        let meta = Meta {
+            identity,
+            lineage: take_u64(bytes)?,
+            id: CommitId(take_u64(bytes)?),
+            synced_through: CommitId(take_u64(bytes)?),
+            end: PageNo(take_u64(bytes)?),
+            lowered_at: CommitId(take_u64(bytes)?),
+            free_pages: take_u64(bytes)?,
+            quota: Some(take_u64(bytes)?).filter(|&quota| quota != u64::MAX),
+            main: TableRecord::take(bytes)?,
+            catalog: TreeRecord::take(bytes)?,
+            freelist: TreeRecord::take(bytes)?,
+            free_inline: bytes.to_vec(),
+        };
+        let sound = meta.id <= CommitId::MAX
+            && meta.synced_through <= meta.id
+            && (identity.page_size.first_page()..=PageNo::LIMIT).contains(&meta.end)
+            && meta.free_pages < meta.end.0;
+        sound.then_some(meta)
+    }
+}
+
+impl Identity {
+    /// The start of a file whose record will follow in its last page.
+    pub fn streamed_file_header(self) -> Vec<u8> {
+        let mut slot = Vec::new();
+        encode_slot(&mut slot, self, IN_LAST_PAGE, |_| {});
+        file_header(self, slot)
+    }
+}
+
+impl Slot {
+    /// Fails only for an intact slot that this version must not read.
+    pub fn decode(slot: &[u8]) -> Result<Slot> {
+        if slot.iter().take(MAGIC.len()).all(|&byte| byte == 0) {
+            return Ok(Slot::Blank);
+        }
+        if !slot.starts_with(&MAGIC) {
+            return Ok(Slot::Foreign);
+        }
+        let Some(slot) = intact(slot) else { return Ok(Slot::Damaged) };
+        let version = u32_at(slot, CHECKED_FROM).unwrap_or(0);
+        if version != VERSION {
+            let message =
+                format!("format version {version} needs a newer release; this one reads version {VERSION}");
+            return Err(ErrorKind::Unsupported(message).into());
+        }
+        Ok(match decode_header(slot) {
+            None => Slot::Damaged,
+            Some((identity, 0, body)) => {
+                Meta::decode(identity, body).map_or(Slot::Damaged, |m| Slot::Record(m.into()))
+            }
+            Some((identity, IN_LAST_PAGE, _)) => Slot::InLastPage(identity),
+            Some((_, features, _)) => {
+                let bit = (features & !IN_LAST_PAGE).trailing_zeros();
+                return Err(ErrorKind::Unsupported(format!(
+                    "required feature bit {bit} needs a newer release"
+                ))
+                .into());
+            }
+        })
+    }
+}
+
+fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
+    take(&mut bytes.get(at..)?).map(u32::from_le_bytes)
+}
+
+/// The written part of a slot, if its checksum holds.
+fn intact(slot: &[u8]) -> Option<&[u8]> {
+    let slot = slot.get(..u32_at(slot, 12)? as usize)?;
+    (slot.len() > CHECKED_FROM && crc32fast::hash(&slot[CHECKED_FROM..]) == u32_at(slot, 8)?).then_some(slot)
+}
+
+/// Gives the identity, the required features and the rest.
+fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
+    let mut bytes = slot.get(CHECKED_FROM + 4..u32_at(slot, 12)? as usize)?;
+    let [required, _optional, page_size] = [(); 3].map(|()| take(&mut bytes).map(u32::from_le_bytes));
+    let page_size = PageSize::new(page_size? as usize).ok()?;
+    let uuid = u128::from_le_bytes(take(&mut bytes)?);
+    Some((Identity { uuid, page_size }, required?, bytes))
+}
+
+fn encode_slot(out: &mut Vec<u8>, identity: Identity, required: u32, body: impl FnOnce(&mut Vec<u8>)) {
+    out.clear();
+    out.extend_from_slice(&MAGIC);
+    for word in [0, 0, VERSION, required, 0, identity.page_size.bytes() as u32] {
+        out.extend_from_slice(&word.to_le_bytes());
+    }
+    out.extend_from_slice(&identity.uuid.to_le_bytes());
+    body(out);
+    debug_assert!(out.len() <= SLOT_SIZE);
+    let (sum, len) = (crc32fast::hash(&out[CHECKED_FROM..]), out.len() as u32);
+    out[8..12].copy_from_slice(&sum.to_le_bytes());
+    out[12..16].copy_from_slice(&len.to_le_bytes());
+}
+
+fn file_header(identity: Identity, mut slot: Vec<u8>) -> Vec<u8> {
+    slot.resize(SLOT_SIZE, 0);
+    let mut header = slot.repeat(2);
+    header.resize(identity.page_size.offset(identity.page_size.first_page()) as usize, 0);
+    header
+}

@@ -1,0 +1,31 @@
+//! Byte layouts, and search within one page. `docs/format.md` describes them.
+//!
+//! Nothing here trusts stored bytes: a reader gives `None` where they make no sense, and its caller names
+//! the page. Editors work only on pages that passed `validate`.
+
+mod branch;
+mod bytes;
+mod heads;
+mod layout;
+mod leaf;
+mod leaf_edit;
+mod link;
+mod meta;
+mod order;
+mod record;
+mod run;
+mod size;
+mod slotted;
+
+pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
+pub use bytes::{put_varint, take_varint};
+pub use heads::prefetch;
+pub use layout::{Layout, OrderKind, OrderName, Shape};
+pub use leaf::{Cell, Leaf};
+pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
+pub use link::{CommitId, Link, PageNo, checksum};
+pub use meta::{Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
+pub use order::{Comparator, Compare, common_prefix};
+pub use record::{MAX_DEPTH, TableRecord, TreeRecord};
+pub use run::Run;
+pub use size::PageSize;

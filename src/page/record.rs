@@ -1,0 +1,122 @@
+//! The records that describe a tree and a table.
+
+use super::bytes::{take, take_u64};
+use super::{Layout, Link, OrderKind, OrderName, PageNo};
+
+/// No tree has more levels. A branch has at least two children, so this allows 2^31 leaves at the least.
+pub const MAX_DEPTH: usize = 32;
+
+/// Where a tree is, and its size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TreeRecord {
+    /// All zero in an empty tree.
+    pub root: Link,
+    /// 0 for an empty tree, 1 if the root is a leaf.
+    pub depth: u8,
+    pub branch_pages: u64,
+    pub leaf_pages: u64,
+    pub large_pages: u64,
+}
+
+impl TreeRecord {
+    #[inline]
+    pub fn entries(&self) -> u64 {
+        self.root.count()
+    }
+
+    #[inline]
+    pub fn pages(&self) -> u64 {
+        self.branch_pages.wrapping_add(self.leaf_pages).wrapping_add(self.large_pages)
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.root.as_bytes());
+        out.extend_from_slice(&u32::from(self.depth).to_le_bytes());
+        for pages in [self.branch_pages, self.leaf_pages, self.large_pages] {
+            out.extend_from_slice(&pages.to_le_bytes());
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(bytes: &mut &[u8]) -> Option<TreeRecord> {
+        let root = Link::from_bytes(take(bytes)?);
+        let depth = u32::from_le_bytes(take(bytes)?);
+        let mut pages = || take_u64(bytes).filter(|&pages| pages < PageNo::LIMIT.0);
+        let record = TreeRecord {
+            root,
+            depth: depth as u8,
+            branch_pages: pages()?,
+            leaf_pages: pages()?,
+            large_pages: pages()?,
+        };
+        let sound = match depth as usize {
+            0 => record == TreeRecord::default(),
+            1..=MAX_DEPTH => root.draft_index().is_none() && root.count() > 0,
+            _ => false,
+        };
+        sound.then_some(record)
+    }
+}
+
+/// A tree and its options: a value of the catalog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TableRecord {
+    pub tree: TreeRecord,
+    pub layout: Layout,
+}
+
+const MULTI: u8 = 1;
+const FIXED_WIDTH: u8 = 2;
+const WHOLE_SEPARATORS: u8 = 4;
+
+impl TableRecord {
+    pub const LEN: usize = 116;
+
+    pub fn empty(layout: Layout) -> TableRecord {
+        TableRecord { tree: TreeRecord::default(), layout }
+    }
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(TableRecord::LEN);
+        self.encode(&mut bytes);
+        bytes
+    }
+
+    #[inline]
+    pub fn from_bytes(mut bytes: &[u8]) -> Option<TableRecord> {
+        TableRecord::take(&mut bytes).filter(|_| bytes.is_empty())
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let layout = &self.layout;
+        let flags = (u8::from(layout.multi) * MULTI)
+            | (u8::from(layout.fixed_width) * FIXED_WIDTH)
+            | (u8::from(layout.whole_separators) * WHOLE_SEPARATORS);
+        self.tree.encode(out);
+        out.extend_from_slice(&[flags, layout.align_shift, layout.key_order as u8, layout.value_order as u8]);
+        out.extend_from_slice(&layout.custom_key_order.0);
+        out.extend_from_slice(&layout.custom_value_order.0);
+    }
+
+    #[inline]
+    pub(super) fn take(bytes: &mut &[u8]) -> Option<TableRecord> {
+        let tree = TreeRecord::take(bytes)?;
+        let [flags, align_shift, key_order, value_order] = take(bytes)?;
+        if flags > MULTI | FIXED_WIDTH | WHOLE_SEPARATORS
+            || u32::from(align_shift) > Layout::MAX_ALIGN.ilog2()
+        {
+            return None;
+        }
+        let layout = Layout {
+            multi: flags & MULTI != 0,
+            fixed_width: flags & FIXED_WIDTH != 0,
+            whole_separators: flags & WHOLE_SEPARATORS != 0,
+            align_shift,
+            key_order: OrderKind::from_code(key_order)?,
+            value_order: OrderKind::from_code(value_order)?,
+            custom_key_order: OrderName(take(bytes)?),
+            custom_value_order: OrderName(take(bytes)?),
+        };
+        Some(TableRecord { tree, layout })
+    }
+}

@@ -1,0 +1,105 @@
+//! A run: the sorted duplicates of one key within one leaf.
+//!
+//! The values come first and their count last. Unless they all have one length, the offset at which each
+//! ends stands in between.
+
+use std::ops::Range;
+
+use super::Comparator;
+use super::bytes::{set_u16, u16_at};
+use super::slotted::partition;
+
+#[derive(Clone, Copy, Default)]
+pub struct Run<'p> {
+    values: &'p [u8],
+    /// Empty in a packed run.
+    ends: &'p [[u8; 2]],
+    count: usize,
+    width: usize,
+}
+
+impl<'p> Run<'p> {
+    #[inline]
+    pub(super) fn new(payload: &'p [u8], varied: bool) -> Option<Run<'p>> {
+        let (body, count) = payload.split_last_chunk()?;
+        let count = usize::from(u16::from_le_bytes(*count));
+        if varied {
+            let (values, ends) = body.split_at_checked(body.len().checked_sub(2 * count)?)?;
+            return (count > 0).then_some(Run { values, ends: ends.as_chunks().0, count, width: 0 });
+        }
+        let width = (body.len() as u32).checked_div(count as u32)? as usize;
+        // More empty values than one would let a damaged count stand for entries that take no room.
+        (width > 0 || count == 1).then_some(Run { values: body, ends: &[], count, width })
+    }
+
+    /// The bytes of a run of `count` values that are `total` bytes together.
+    #[inline]
+    pub(super) fn encoded_len(count: usize, total: usize, varied: bool) -> usize {
+        total + 2 + if varied { 2 * count } else { 0 }
+    }
+
+    /// Fills `out`, which has the run's encoded length.
+    pub(super) fn encode<'v>(out: &mut [u8], values: impl ExactSizeIterator<Item = &'v [u8]>, varied: bool) {
+        let (count_at, count) = (out.len() - 2, values.len());
+        let mut end = 0;
+        for (i, value) in values.enumerate() {
+            out[end..end + value.len()].copy_from_slice(value);
+            end += value.len();
+            if varied {
+                set_u16(out, count_at - 2 * (count - i), end);
+            }
+        }
+        set_u16(out, count_at, count);
+    }
+
+    /// Reads only the count.
+    #[inline]
+    pub(super) fn count_in(payload: &[u8]) -> Option<usize> {
+        u16_at(payload, payload.len().wrapping_sub(2))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// The values' common length and all their bytes, if the run is packed.
+    #[inline]
+    pub fn packed(&self) -> Option<(usize, &'p [u8])> {
+        self.ends.is_empty().then_some((self.width, self.values))
+    }
+
+    /// The offset of the value at `index`, which may be one past the last.
+    #[inline]
+    pub(super) fn offset(&self, index: usize) -> usize {
+        self.ends.get(index.wrapping_sub(1)).map_or(index * self.width, |end| u16::from_le_bytes(*end).into())
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&'p [u8]> {
+        if index >= self.count {
+            return None;
+        }
+        self.values.get(self.offset(index)..self.offset(index + 1))
+    }
+
+    /// The first position whose value is not below `value`, and whether it is equal.
+    #[inline]
+    pub fn search(&self, value: &[u8], order: Comparator) -> Option<(usize, bool)> {
+        // Most duplicates arrive in ascending order.
+        let last = self.count - 1;
+        if order.compare(value, self.get(last)?).is_gt() {
+            return Some((self.count, false));
+        }
+        let index = partition(0..last, |i| Some(order.compare(value, self.get(i)?).is_gt()))?;
+        Some((index, order.compare(value, self.get(index)?).is_eq()))
+    }
+
+    /// Whether the values cover their bytes exactly, and none is longer than `max`.
+    pub(super) fn is_sound(&self, max: usize) -> bool {
+        let fits = |Range { start, end }| start <= end && end - start <= max;
+        self.offset(self.count) == self.values.len()
+            && self.width <= max
+            && (0..self.ends.len()).all(|i| fits(self.offset(i)..self.offset(i + 1)))
+    }
+}

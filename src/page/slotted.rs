@@ -1,0 +1,237 @@
+//! What leaves and branches share: a header, heads and slots at the front, and cells at the back.
+//!
+//! Cells lie in order from the end of the page towards the front, with no holes. A slot of `S` bytes starts
+//! with the total length of the cells up to and including its own. Free bytes are zero.
+
+use std::ops::Range;
+
+use super::bytes::{set_u16, u16_at};
+use super::heads;
+
+pub const HEADER: usize = 8;
+pub const HEAD: usize = 4;
+const COUNT_AT: usize = 2;
+const PREFIX_LEN_AT: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct Slotted<'p, const S: usize> {
+    page: &'p [u8],
+    slots: &'p [[u8; S]],
+}
+
+impl<'p, const S: usize> Slotted<'p, S> {
+    pub const EMPTY: Slotted<'static, S> = Slotted { page: &[], slots: &[] };
+
+    /// Fails unless the page is of this level and has at least one cell.
+    #[inline]
+    pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
+        let count = u16_at(page, COUNT_AT)?;
+        let slots = page.get(HEADER + HEAD * count..)?.as_chunks().0.get(..count)?;
+        (usize::from(page[0]) == level && count > 0).then_some(Slotted { page, slots })
+    }
+
+    #[inline]
+    pub fn page(&self) -> &'p [u8] {
+        self.page
+    }
+
+    #[inline]
+    pub fn slots(&self) -> &'p [[u8; S]] {
+        self.slots
+    }
+
+    #[inline]
+    pub fn prefix_len(&self) -> usize {
+        u16_at(self.page, PREFIX_LEN_AT).unwrap_or(0)
+    }
+
+    /// The bytes that the first `count` cells take.
+    #[inline]
+    fn cells_len(&self, count: usize) -> usize {
+        self.slots.get(count.wrapping_sub(1)).map_or(0, end_of)
+    }
+
+    #[inline]
+    pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
+        let (len, end) = (self.page.len(), end_of(self.slots.get(index)?));
+        self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
+    }
+
+    #[inline]
+    pub fn used(&self) -> usize {
+        HEADER + (HEAD + S) * self.slots.len() + self.cells_len(self.slots.len())
+    }
+
+    #[inline]
+    pub fn head(&self, index: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.page.get(HEADER + HEAD * index..)?.first_chunk()?))
+    }
+
+    /// The cells from `first` on whose head is `head`.
+    #[inline]
+    pub fn ties(&self, first: usize, head: u32) -> Range<usize> {
+        let heads = self.page.get(HEADER + HEAD * first..).unwrap_or_default().as_chunks().0;
+        let found = heads::equal_range(heads, self.slots.len().saturating_sub(first), head);
+        first + found.start..first + found.end
+    }
+
+    /// Whether the cells follow one another and stay clear of the slots.
+    pub fn is_sound(&self) -> bool {
+        self.used() <= self.page.len() && self.slots.is_sorted_by_key(end_of)
+    }
+}
+
+#[inline]
+fn end_of<const S: usize>(slot: &[u8; S]) -> usize {
+    u16::from_le_bytes([slot[0], slot[1]]).into()
+}
+
+/// Edits a sound page. The caller checks that there is room.
+pub struct SlottedMut<'p, const S: usize> {
+    page: &'p mut [u8],
+    count: usize,
+}
+
+impl<'p, const S: usize> SlottedMut<'p, S> {
+    #[inline]
+    pub fn new(page: &'p mut [u8]) -> Self {
+        let count = u16_at(page, COUNT_AT).unwrap_or(0);
+        SlottedMut { page, count }
+    }
+
+    /// Starts a page of `count` cells, each of which [`fill`](Self::fill) must then give in order.
+    pub fn format(page: &'p mut [u8], level: usize, count: usize, prefix_len: usize) -> Self {
+        page.fill(0);
+        page[0] = level as u8;
+        set_u16(page, COUNT_AT, count);
+        set_u16(page, PREFIX_LEN_AT, prefix_len);
+        SlottedMut { page, count }
+    }
+
+    #[inline]
+    pub fn fill(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
+        let end = self.cells_len(index) + len;
+        self.set_head(index, head);
+        set_u16(self.slot_mut(index), 0, end);
+        self.cell_mut(index)
+    }
+
+    #[inline]
+    pub fn view(&self) -> Slotted<'_, S> {
+        Slotted { page: self.page, slots: &self.page[self.slot_at(0)..].as_chunks().0[..self.count] }
+    }
+
+    #[inline]
+    pub fn header_mut(&mut self) -> &mut [u8] {
+        &mut self.page[..HEADER]
+    }
+
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.page.len() - self.slot_at(self.count) - self.cells_len(self.count)
+    }
+
+    pub fn set_prefix_len(&mut self, len: usize) {
+        set_u16(self.page, PREFIX_LEN_AT, len);
+    }
+
+    #[inline]
+    pub fn set_head(&mut self, index: usize, head: u32) {
+        self.page[HEADER + HEAD * index..][..HEAD].copy_from_slice(&head.to_le_bytes());
+    }
+
+    #[inline]
+    fn slot_at(&self, index: usize) -> usize {
+        HEADER + HEAD * self.count + S * index
+    }
+
+    #[inline]
+    pub fn slot_mut(&mut self, index: usize) -> &mut [u8] {
+        let at = self.slot_at(index);
+        &mut self.page[at..at + S]
+    }
+
+    #[inline]
+    fn cells_len(&self, count: usize) -> usize {
+        if count == 0 { 0 } else { u16_at(self.page, self.slot_at(count - 1)).unwrap_or(0) }
+    }
+
+    #[inline]
+    pub fn cell_mut(&mut self, index: usize) -> &mut [u8] {
+        let (len, start, end) = (self.page.len(), self.cells_len(index + 1), self.cells_len(index));
+        &mut self.page[len - start..len - end]
+    }
+
+    /// Adds a cell of `len` bytes for the caller to fill, with a slot that is zero after its first field.
+    #[inline]
+    pub fn insert(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
+        let before = self.cells_len(index);
+        self.move_cells(index, self.page.len() - before, len as isize);
+        let (split, end) = (self.slot_at(index), self.slot_at(self.count));
+        if split < end {
+            self.page.copy_within(split..end, split + HEAD + S);
+        }
+        let head_at = HEADER + HEAD * index;
+        self.page.copy_within(head_at..split, head_at + HEAD);
+        self.set_count(self.count + 1);
+        self.slot_mut(index).fill(0);
+        self.fill(index, head, len)
+    }
+
+    pub fn remove(&mut self, cells: Range<usize>) {
+        let (before, through) = (self.cells_len(cells.start), self.cells_len(cells.end));
+        self.move_cells(cells.end, self.page.len() - through, before as isize - through as isize);
+        let (gap, rest, end) = (self.slot_at(cells.start), self.slot_at(cells.end), self.slot_at(self.count));
+        self.page.copy_within(HEADER + HEAD * cells.end..gap, HEADER + HEAD * cells.start);
+        self.set_count(self.count - cells.len());
+        let (to, new_end) = (self.slot_at(cells.start), self.slot_at(self.count));
+        self.page.copy_within(rest..end, to);
+        self.page[new_end..end].fill(0);
+    }
+
+    /// Replaces the bytes `old` of a cell by `len` bytes for the caller to fill.
+    #[inline]
+    pub fn splice(&mut self, index: usize, old: Range<usize>, len: usize) -> &mut [u8] {
+        let start = self.page.len() - self.cells_len(index + 1);
+        self.move_cells(index, start + old.start, len as isize - old.len() as isize);
+        &mut self.page[start + old.end - len..start + old.end]
+    }
+
+    /// Moves all cell bytes below the offset `upto` towards the front by `by`, and adjusts the slots from `first` on.
+    #[inline]
+    fn move_cells(&mut self, first: usize, upto: usize, by: isize) {
+        if by == 0 {
+            return;
+        }
+        let from = self.page.len() - self.cells_len(self.count);
+        let to = from.wrapping_add_signed(-by);
+        if from < upto {
+            self.page.copy_within(from..upto, to);
+        }
+        if from < to {
+            self.page[from..to].fill(0);
+        }
+        let slots = self.slot_at(first)..self.slot_at(self.count);
+        for slot in self.page[slots].as_chunks_mut::<S>().0 {
+            let end = (end_of(slot) as u16).wrapping_add(by as u16);
+            slot[..2].copy_from_slice(&end.to_le_bytes());
+        }
+    }
+
+    #[inline]
+    fn set_count(&mut self, count: usize) {
+        self.count = count;
+        set_u16(self.page, COUNT_AT, count);
+    }
+}
+
+/// The first index in `range` that `is_before` rejects. `None` from it ends the search.
+#[inline]
+pub fn partition(range: Range<usize>, mut is_before: impl FnMut(usize) -> Option<bool>) -> Option<usize> {
+    let Range { mut start, mut end } = range;
+    while start < end {
+        let middle = start + (end - start) / 2;
+        if is_before(middle)? { start = middle + 1 } else { end = middle }
+    }
+    Some(start)
+}

@@ -1,0 +1,158 @@
+//! Makes a packed tree from entries that come in order. It compares no keys, so it serves any order.
+
+use std::ops::Range;
+
+use super::RunSink;
+use crate::error::{Error, Field, Result};
+use crate::page::{
+    BranchMut, BranchSizer, Child, CommitId, Entry, LeafMut, LeafSizer, Link, PageSize, Separator, Shape,
+    TreeRecord, checksum,
+};
+
+/// An entry of the leaf being filled, as ranges of the builder's bytes.
+struct Held {
+    key: Range<usize>,
+    value: Range<usize>,
+    large: bool,
+}
+
+/// The children of the branch being filled at one level.
+struct Level {
+    children: Vec<Child>,
+    sizer: BranchSizer,
+}
+
+pub struct Builder {
+    shape: Shape,
+    size: PageSize,
+    birth: CommitId,
+    record: TreeRecord,
+    page: Vec<u8>,
+    bytes: Vec<u8>,
+    held: Vec<Held>,
+    sizer: LeafSizer,
+    /// The separator before the leaf being filled.
+    before: Child,
+    levels: Vec<Level>,
+}
+
+impl Builder {
+    pub fn new(shape: Shape, size: PageSize, birth: CommitId) -> Builder {
+        let (record, bytes, held, before, levels) = Default::default();
+        let (page, sizer) = (vec![0; size.bytes()], LeafSizer::new(shape));
+        Builder { shape, size, birth, record, page, bytes, held, sizer, before, levels }
+    }
+
+    /// The key and value last pushed. A large value shows as its link.
+    pub fn last(&self) -> Option<(&[u8], &[u8])> {
+        self.held.last().map(|held| (&self.bytes[held.key.clone()], &self.bytes[held.value.clone()]))
+    }
+
+    /// Adds the next entry. All duplicates of a key must have the same key bytes.
+    pub fn push(&mut self, key: &[u8], value: &[u8], sink: &mut impl RunSink) -> Result<()> {
+        Error::check_size(Field::Key, key.len(), self.size.max_key())?;
+        if self.shape.multi {
+            Error::check_size(Field::Duplicate, key.len() + value.len(), self.size.max_key())?;
+        }
+        if !self.size.is_large(key.len(), value.len()) {
+            return self.hold(Entry { key, value, large: false }, sink);
+        }
+        Error::check_size(Field::Value, value.len(), PageSize::MAX_VALUE)?;
+        let link =
+            Link::stored(sink.write_run(value)?, self.birth, value.len() as u64, true, checksum(value));
+        self.record.large_pages += self.size.pages_for(link.count());
+        self.hold(Entry { key, value: link.as_bytes(), large: true }, sink)
+    }
+
+    #[inline]
+    fn hold(&mut self, entry: Entry<'_>, sink: &mut impl RunSink) -> Result<()> {
+        let Entry { key, value, large } = entry;
+        let same_key = self.shape.multi && self.last().is_some_and(|(last, _)| last == key);
+        if self.sizer.add(key.len(), value.len(), same_key) > self.size.bytes() {
+            let separator = Separator::between(self.shape, self.last().unwrap_or_default(), (key, value));
+            self.write_leaf(Child::new(separator, Link::default()), sink)?;
+            self.sizer.add(key.len(), value.len(), false);
+        }
+        let mut keep = |bytes: &[u8]| {
+            self.bytes.extend_from_slice(bytes);
+            self.bytes.len() - bytes.len()..self.bytes.len()
+        };
+        let key = self.held.last().filter(|_| same_key).map_or_else(|| keep(key), |last| last.key.clone());
+        self.held.push(Held { key, value: keep(value), large });
+        Ok(())
+    }
+
+    fn write_leaf(&mut self, next: Child, sink: &mut impl RunSink) -> Result<()> {
+        let has_large = self.held.iter().any(|held| held.large);
+        let entry = |held: Held| Entry {
+            key: &self.bytes[held.key],
+            value: &self.bytes[held.value],
+            large: held.large,
+        };
+        let entries: Vec<_> = self.held.drain(..).map(entry).collect();
+        LeafMut::write(&mut self.page, self.shape, &entries);
+        let mut child = std::mem::replace(&mut self.before, next);
+        child.link = self.write_page(entries.len() as u64, has_large, sink)?;
+        self.record.leaf_pages += 1;
+        self.bytes.clear();
+        self.sizer = LeafSizer::new(self.shape);
+        self.add_child(0, child, sink)
+    }
+
+    fn write_page(&self, count: u64, has_large: bool, sink: &mut impl RunSink) -> Result<Link> {
+        Ok(Link::stored(sink.write_run(&self.page)?, self.birth, count, has_large, checksum(&self.page)))
+    }
+
+    /// Adds a link to a page at `level`.
+    fn add_child(&mut self, level: usize, child: Child, sink: &mut impl RunSink) -> Result<()> {
+        let Some(open) = self.levels.get_mut(level) else {
+            self.levels.push(Level { children: vec![child], sizer: BranchSizer::new(self.shape) });
+            return Ok(());
+        };
+        if open.sizer.add(&child) <= self.size.bytes() {
+            open.children.push(child);
+            return Ok(());
+        }
+        // One child moves on with the new one, so that the last branch has two even if no more follow.
+        open.sizer = BranchSizer::new(self.shape);
+        open.sizer.add(&child);
+        let carried = open.children.pop().into_iter().chain([child]).collect();
+        let full = std::mem::replace(&mut open.children, carried);
+        self.write_branch(level + 1, full, sink)
+    }
+
+    fn write_branch(
+        &mut self,
+        level: usize,
+        mut children: Vec<Child>,
+        sink: &mut impl RunSink,
+    ) -> Result<()> {
+        BranchMut::write(&mut self.page, level, self.shape, &children);
+        let links = || children.iter().map(|child| child.link);
+        let link = self.write_page(
+            links().map(|link| link.count()).sum(),
+            links().any(|link| link.has_large()),
+            sink,
+        )?;
+        self.record.branch_pages += 1;
+        let mut first = children.swap_remove(0);
+        first.link = link;
+        self.add_child(level, first, sink)
+    }
+
+    pub fn finish(mut self, sink: &mut impl RunSink) -> Result<TreeRecord> {
+        if self.held.is_empty() {
+            return Ok(self.record);
+        }
+        self.write_leaf(Child::default(), sink)?;
+        let mut level = 0;
+        loop {
+            let children = std::mem::take(&mut self.levels[level].children);
+            level += 1;
+            if let [root] = &children[..] {
+                return Ok(TreeRecord { root: root.link, depth: level as u8, ..self.record });
+            }
+            self.write_branch(level, children, sink)?;
+        }
+    }
+}

@@ -1,0 +1,453 @@
+//! The one cursor, under every iterator.
+//!
+//! A cursor is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on one.
+
+use std::borrow::BorrowMut;
+
+use super::{Hit, Path, Point, Tree, Within};
+use crate::error::{Error, Result};
+use crate::page::{Leaf, Link, Run, prefetch};
+
+/// Under random access, a scan asks for this many leaves at a time.
+const READ_AHEAD: usize = 32;
+
+pub type Pair<'t> = (&'t [u8], &'t [u8]);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Unplaced,
+    /// In the gap before the path's entry.
+    Before,
+    On,
+}
+
+/// Where a cursor is, without its borrow of the tree.
+#[derive(Clone, Default)]
+pub struct Position {
+    path: Path,
+    state: State,
+    /// Leaves passed since the last seek, forwards less backwards. It ends a walk through damaged links.
+    hops: i64,
+}
+
+impl Position {
+    #[inline]
+    pub fn is_placed(&self) -> bool {
+        self.state != State::Unplaced
+    }
+
+    #[inline]
+    pub fn is_on_entry(&self) -> bool {
+        self.state == State::On
+    }
+
+    /// The path, for a change that will leave the cursor on the entry there, or else in the gap.
+    #[inline]
+    pub fn change<T>(&mut self, on_entry: bool, change: impl FnOnce(&mut Path) -> Result<T>) -> Result<T> {
+        self.path.follows = true;
+        let result = change(&mut self.path)?;
+        (self.state, self.hops) = (if on_entry { State::On } else { State::Before }, 0);
+        Ok(result)
+    }
+
+    /// Whether two placed positions in one tree are in the same leaf.
+    pub fn is_in_leaf_of(&self, other: &Position) -> bool {
+        let leaf =
+            |position: &Position| (position.path.steps[0].page(), position.path.steps[0].draft_index());
+        leaf(self) == leaf(other)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+#[derive(Clone)]
+pub struct Cursor<'t, P = Position> {
+    tree: Tree<'t>,
+    position: P,
+    leaf: Leaf<'t>,
+    /// These hold while the cursor is on an entry.
+    key: &'t [u8],
+    payload: &'t [u8],
+    is_large: bool,
+    run: Run<'t>,
+}
+
+impl<'t> Cursor<'t> {
+    #[inline]
+    pub fn new(tree: Tree<'t>) -> Cursor<'t> {
+        Cursor::blank(tree, Position::default())
+    }
+}
+
+impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
+    #[inline]
+    fn blank(tree: Tree<'t>, position: P) -> Cursor<'t, P> {
+        Cursor {
+            tree,
+            position,
+            leaf: Leaf::empty(),
+            key: &[],
+            payload: &[],
+            is_large: false,
+            run: Run::default(),
+        }
+    }
+
+    /// Takes up a position that was reached in this same version of the tree.
+    #[inline]
+    pub fn resume(tree: Tree<'t>, position: P) -> Result<Cursor<'t, P>> {
+        let mut cursor = Cursor::blank(tree, position);
+        if cursor.position().is_placed() && tree.depth > 0 {
+            tree.pages.check_process()?;
+            cursor.leaf = tree.leaf_at(&cursor.position().path)?;
+            if cursor.position().is_on_entry() {
+                cursor.enter_cell(cursor.index())?;
+            }
+        }
+        Ok(cursor)
+    }
+
+    #[inline]
+    pub fn tree(&self) -> &Tree<'t> {
+        &self.tree
+    }
+
+    #[inline]
+    pub fn position(&self) -> &Position {
+        self.position.borrow()
+    }
+
+    #[inline]
+    fn at(&mut self) -> &mut Position {
+        self.position.borrow_mut()
+    }
+
+    #[inline]
+    fn index(&self) -> usize {
+        self.position().path.index(0)
+    }
+
+    #[cold]
+    pub fn malformed(&self) -> Error {
+        self.position().path.steps[0].malformed()
+    }
+
+    #[inline]
+    pub fn key(&self) -> Option<&'t [u8]> {
+        self.position().is_on_entry().then_some(self.key)
+    }
+
+    #[inline]
+    pub fn pair(&self) -> Result<Option<Pair<'t>>> {
+        if self.position().is_on_entry() { Ok(Some((self.key, self.value()?))) } else { Ok(None) }
+    }
+
+    /// The value of the entry that the cursor is on. A large one is verified only now.
+    #[inline]
+    pub fn value(&self) -> Result<&'t [u8]> {
+        if self.tree.shape.multi {
+            self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
+        } else if self.is_large {
+            self.tree.large(&Link::from_bytes(self.payload.try_into().map_err(|_| self.malformed())?))
+        } else {
+            Ok(self.payload)
+        }
+    }
+
+    /// The run that the cursor is on, and its place in it.
+    #[inline]
+    pub fn run(&self) -> (Run<'t>, usize) {
+        (self.run, self.position().path.place)
+    }
+
+    /// Moves within the run that the cursor is on.
+    #[inline]
+    pub fn set_place(&mut self, place: usize) {
+        debug_assert!(place < self.run.len());
+        self.at().path.place = place;
+    }
+
+    /// The number of entries before the cursor.
+    pub fn rank(&self) -> Result<u64> {
+        if self.position().is_placed() { self.tree.rank(&self.position().path) } else { Ok(0) }
+    }
+
+    /// Goes to the gap that `seek` sets the path to.
+    #[inline]
+    fn place<T>(&mut self, seek: impl FnOnce(&Tree<'t>, &mut Path) -> Result<T>) -> Result<T> {
+        let position: &mut Position = self.position.borrow_mut();
+        (position.state, position.hops, self.leaf) = (State::Unplaced, 0, Leaf::empty());
+        let result = seek(&self.tree, &mut position.path)?;
+        if self.tree.depth > 0 {
+            self.leaf = self.tree.leaf_at(&position.path)?;
+        }
+        position.state = State::Before;
+        Ok(result)
+    }
+
+    #[inline]
+    pub fn seek_gap(&mut self, point: Point<'_>) -> Result<Hit> {
+        self.place(|tree, path| tree.seek(path, point))
+    }
+
+    /// Goes to the gap before the entry at `rank`, or after the last.
+    pub fn seek_rank_gap(&mut self, rank: u64) -> Result<()> {
+        self.place(|tree, path| tree.seek_rank(path, rank))
+    }
+
+    /// Steps off an entry into the gap before it.
+    #[inline]
+    pub fn leave_backwards(&mut self) {
+        self.at().state = State::Before;
+    }
+
+    /// Steps off an entry into the gap after it.
+    #[inline]
+    pub fn leave_forwards(&mut self) {
+        if self.position().is_on_entry() {
+            let (multi, index) = (self.tree.shape.multi, self.index());
+            let position = self.at();
+            if multi {
+                position.path.place += 1
+            } else {
+                position.path.steps[0].set_index(index + 1)
+            }
+            position.state = State::Before;
+        }
+    }
+
+    pub fn first(&mut self) -> Result<bool> {
+        self.nth(0)
+    }
+
+    pub fn last(&mut self) -> Result<bool> {
+        self.seek_rank_gap(u64::MAX)?;
+        self.prev()
+    }
+
+    pub fn nth(&mut self, rank: u64) -> Result<bool> {
+        self.seek_rank_gap(rank)?;
+        self.next()
+    }
+
+    /// Goes to the first entry above `point`.
+    #[inline]
+    pub fn seek(&mut self, point: Point<'_>) -> Result<bool> {
+        self.seek_gap(point)?;
+        self.next()
+    }
+
+    /// Goes to the first entry above `point` if that has the point's key, and else to the gap before it.
+    pub fn seek_in_key(&mut self, point: Point<'_>) -> Result<bool> {
+        let hit = self.seek_gap(point)?;
+        let found =
+            self.next()? && (hit == Hit::Entry || self.tree.orders.keys.compare(point.key, self.key).is_eq());
+        if !found {
+            self.leave_backwards();
+        }
+        Ok(found)
+    }
+
+    /// Goes to the first entry of a key, or to one duplicate, and else to the gap where it would be.
+    #[inline]
+    pub fn seek_exact(&mut self, point: Point<'_>) -> Result<bool> {
+        if self.tree.shape.multi && matches!(point.within, Within::BeforeAll) {
+            return self.seek_in_key(point);
+        }
+        Ok(self.seek_gap(point)? == Hit::Entry && self.next()?)
+    }
+
+    #[inline]
+    fn enter_cell(&mut self, index: usize) -> Result<()> {
+        let cell = self.leaf.cell(index).ok_or_else(|| self.malformed())?;
+        (self.key, self.payload, self.is_large) = (cell.key, cell.payload, cell.marked);
+        if self.tree.shape.multi {
+            self.run = cell.run().ok_or_else(|| self.malformed())?;
+        }
+        self.at().path.steps[0].set_index(index);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<bool> {
+        if self.position().is_on_entry() {
+            if self.tree.shape.multi {
+                if self.position().path.place + 1 < self.run.len() {
+                    self.at().path.place += 1;
+                    return Ok(true);
+                }
+            } else if self.index() + 1 < self.leaf.len() {
+                return self.enter_cell(self.index() + 1).map(|()| true);
+            }
+        }
+        self.next_across()
+    }
+
+    #[inline(never)]
+    fn next_across(&mut self) -> Result<bool> {
+        match self.position().state {
+            State::Unplaced => self.seek_rank_gap(0)?,
+            _ => self.leave_forwards(),
+        }
+        while self.tree.depth > 0 {
+            let index = self.index();
+            if index >= self.leaf.len() {
+                if !self.hop(true)? {
+                    break;
+                }
+                continue;
+            }
+            self.enter_cell(index)?;
+            if !self.tree.shape.multi || self.position().path.place < self.run.len() {
+                self.at().state = State::On;
+                return Ok(true);
+            }
+            self.at().path.steps[0].set_index(index + 1);
+            self.at().path.place = 0;
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    pub fn prev(&mut self) -> Result<bool> {
+        if self.position().is_on_entry() {
+            if self.tree.shape.multi {
+                if self.position().path.place > 0 {
+                    self.at().path.place -= 1;
+                    return Ok(true);
+                }
+            } else if self.index() > 0 {
+                return self.enter_cell(self.index() - 1).map(|()| true);
+            }
+        }
+        self.prev_across()
+    }
+
+    #[inline(never)]
+    fn prev_across(&mut self) -> Result<bool> {
+        match self.position().state {
+            State::Unplaced => self.seek_rank_gap(u64::MAX)?,
+            _ => self.leave_backwards(),
+        }
+        let place = self.position().path.place;
+        if self.tree.depth == 0 || place == 0 && self.index() == 0 && !self.hop(false)? {
+            return Ok(false);
+        }
+        self.enter_cell(self.index() - usize::from(place == 0))?;
+        self.at().path.place = if place == 0 { self.run.len() } else { place }.saturating_sub(1);
+        self.at().state = State::On;
+        Ok(true)
+    }
+
+    /// Goes to the near edge of the neighbouring leaf, if there is one.
+    fn hop(&mut self, forwards: bool) -> Result<bool> {
+        let (tree, step) = (self.tree, if forwards { 1 } else { -1 });
+        let position: &mut Position = self.position.borrow_mut();
+        for level in 1..tree.depth() {
+            let index = position.path.index(level).wrapping_add_signed(step);
+            let Some(link) = tree.branch_at(&position.path, level)?.link(index) else { continue };
+            position.hops += step as i64;
+            if position.hops.unsigned_abs() > tree.pages.end().0 + tree.drafts.len() as u64 {
+                return Err(Error::damaged(link.page().0, "it is linked more than once"));
+            }
+            // A failure leaves the path half set.
+            position.state = State::Unplaced;
+            position.path.steps[level].set_index(index);
+            let edge = |len: usize| if forwards { 0 } else { len };
+            self.leaf =
+                tree.descend(&mut position.path, link, level - 1, |branch| Some(edge(branch.len() - 1)))?;
+            position.path.steps[0].set_index(edge(self.leaf.len()));
+            position.state = State::Before;
+            if position.hops.unsigned_abs() > 1 {
+                self.look_ahead(step)?;
+            }
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// This is a scan, so start fetching the leaves that come next.
+    fn look_ahead(&self, step: isize) -> Result<()> {
+        let (path, pages) = (&self.position().path, self.tree.pages);
+        let (parent, index) = (self.tree.branch_at(path, 1)?, path.index(1));
+        let ahead = |by: usize| parent.link(index.wrapping_add_signed(step * by as isize));
+        if let Some(page) =
+            ahead(1).filter(|link| link.draft_index().is_none()).and_then(|link| pages.peek(link.page()))
+        {
+            prefetch(&page[..page.len().min(4096)]);
+        }
+        let passed = if step > 0 { index } else { parent.len() - 1 - index };
+        if pages.is_random() && (passed % READ_AHEAD == 0 || self.position().hops.unsigned_abs() == 2) {
+            pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
+        }
+        Ok(())
+    }
+
+    /// Goes to the next duplicate of the current key, or else to the gap after the last.
+    pub fn next_value(&mut self) -> Result<bool> {
+        let Some(key) = self.key() else { return Ok(false) };
+        let found = self.next()? && self.has_key(key);
+        if !found {
+            self.leave_backwards();
+        }
+        Ok(found)
+    }
+
+    /// Goes to the previous duplicate of the current key, or else to the gap before the first.
+    pub fn prev_value(&mut self) -> Result<bool> {
+        let Some(key) = self.key() else { return Ok(false) };
+        let found = self.prev()? && self.has_key(key);
+        if !found {
+            self.leave_forwards();
+        }
+        Ok(found)
+    }
+
+    /// All cells of one key hold the same bytes (invariant 12), so this needs no comparator.
+    #[inline]
+    fn has_key(&self, key: &[u8]) -> bool {
+        self.tree.shape.multi && (std::ptr::eq(key, self.key) || key == self.key)
+    }
+
+    /// Goes to the first entry of the next key. Without `search`, it passes each leaf of a long run.
+    pub fn next_key(&mut self, search: bool) -> Result<bool> {
+        let Some(key) = self.key().filter(|_| self.tree.shape.multi) else { return self.next() };
+        loop {
+            self.set_place(self.run.len() - 1);
+            if !self.next()? || !self.has_key(key) {
+                return Ok(self.position().is_on_entry());
+            }
+            if search {
+                return self.seek(Point::after(key));
+            }
+        }
+    }
+
+    /// Goes to the last entry of the previous key.
+    pub fn prev_key(&mut self, search: bool) -> Result<bool> {
+        let Some(key) = self.key().filter(|_| self.tree.shape.multi) else { return self.prev() };
+        loop {
+            self.set_place(0);
+            if !self.prev()? || !self.has_key(key) {
+                return Ok(self.position().is_on_entry());
+            }
+            if search {
+                self.seek_gap(Point::before(key))?;
+                return self.prev();
+            }
+        }
+    }
+
+    /// Goes to the first duplicate of the current key.
+    pub fn first_value(&mut self, search: bool) -> Result<bool> {
+        Ok(self.position().is_on_entry() && self.prev_key(search).and_then(|_| self.next())?)
+    }
+
+    /// Goes to the last duplicate of the current key.
+    pub fn last_value(&mut self, search: bool) -> Result<bool> {
+        Ok(self.position().is_on_entry() && self.next_key(search).and_then(|_| self.prev())?)
+    }
+}

@@ -1,0 +1,136 @@
+//! The arena that holds a tree's changed pages until they are flushed.
+
+use std::sync::Arc;
+
+use super::Ledger;
+use crate::os::Buffer;
+
+pub struct Draft {
+    /// Empty while the index is unused.
+    pub bytes: Buffer,
+    /// Tells which nested transaction made it: later ones have higher numbers.
+    epoch: u64,
+}
+
+/// A nested transaction changes only drafts that it or its finished children made.
+struct Level {
+    first_epoch: u64,
+    made: Vec<usize>,
+    /// Drafts of enclosing levels that this one no longer links to.
+    superseded: Vec<usize>,
+}
+
+pub struct Drafts {
+    all: Vec<Draft>,
+    unused: Vec<usize>,
+    ledger: Arc<Ledger>,
+    bytes: u64,
+    epoch: u64,
+    levels: Vec<Level>,
+}
+
+impl Drafts {
+    pub fn new(ledger: Arc<Ledger>) -> Drafts {
+        Drafts { all: Vec::new(), unused: Vec::new(), ledger, bytes: 0, epoch: 0, levels: Vec::new() }
+    }
+
+    #[inline]
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    #[inline]
+    pub fn as_slice(&self) -> &[Draft] {
+        &self.all
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, index: usize) -> &mut [u8] {
+        debug_assert!(self.is_own(index));
+        &mut self.all[index].bytes
+    }
+
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        !self.levels.is_empty()
+    }
+
+    /// Whether the running transaction may change the draft in place.
+    #[inline]
+    pub fn is_own(&self, index: usize) -> bool {
+        self.levels
+            .last()
+            .is_none_or(|level| self.all.get(index).is_some_and(|draft| draft.epoch >= level.first_epoch))
+    }
+
+    #[inline]
+    pub fn add(&mut self, bytes: Buffer) -> usize {
+        self.bytes += bytes.len() as u64;
+        let draft = Draft { bytes, epoch: self.epoch };
+        let index = self.unused.pop().unwrap_or(self.all.len());
+        match self.all.get_mut(index) {
+            Some(place) => *place = draft,
+            None => self.all.push(draft),
+        }
+        if let Some(level) = self.levels.last_mut() {
+            level.made.push(index);
+        }
+        index
+    }
+
+    /// Removes a draft of the running transaction's own.
+    #[inline]
+    pub fn take(&mut self, index: usize) -> Buffer {
+        let bytes = self
+            .all
+            .get_mut(index)
+            .map_or(Buffer::EMPTY, |draft| std::mem::replace(&mut draft.bytes, Buffer::EMPTY));
+        if !bytes.is_empty() {
+            self.bytes -= bytes.len() as u64;
+            self.unused.push(index);
+        }
+        bytes
+    }
+
+    /// Gives up a draft that the tree no longer links to.
+    pub fn release(&mut self, index: usize) {
+        if self.is_own(index) {
+            let bytes = self.take(index);
+            self.ledger.recycle([bytes]);
+        } else if let Some(level) = self.levels.last_mut() {
+            level.superseded.push(index);
+        }
+    }
+
+    pub fn begin_nested(&mut self) {
+        self.epoch += 1;
+        self.levels.push(Level { first_epoch: self.epoch, made: Vec::new(), superseded: Vec::new() });
+    }
+
+    pub fn commit_nested(&mut self) {
+        let Some(mut level) = self.levels.pop() else { return };
+        level.superseded.into_iter().for_each(|index| self.release(index));
+        if let Some(parent) = self.levels.last_mut() {
+            parent.made.append(&mut level.made);
+        }
+    }
+
+    pub fn abort_nested(&mut self) {
+        let made = self.levels.last_mut().map(|level| std::mem::take(&mut level.made));
+        made.into_iter().flatten().for_each(|index| self.release(index));
+        self.levels.pop();
+    }
+}
+
+impl Drop for Drafts {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.ledger.recycle(self.all.drain(..).map(|draft| draft.bytes));
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! A tree that a write transaction is changing, and the copying of pages into drafts.
+
+use std::sync::Arc;
+
+use super::drafts::Drafts;
+use super::path::Step;
+use super::{Ledger, Orders, Pages, Path, Tree};
+use crate::error::{Error, Result};
+use crate::page::{Branch, BranchMut, CommitId, Leaf, LeafMut, Link, PageNo, Shape, TreeRecord};
+
+/// Stored pages that the tree no longer links to.
+#[derive(Clone, Copy, Debug)]
+pub struct Retired {
+    pub page: PageNo,
+    pub pages: u64,
+    pub birth: CommitId,
+}
+
+/// What a nested transaction must restore if it aborts.
+struct Savepoint {
+    record: TreeRecord,
+    shape: Shape,
+    retired: usize,
+    unflushed: usize,
+}
+
+/// A failure in the middle of a change leaves it fit only to be dropped or rolled back, unless the method
+/// says otherwise.
+pub struct TreeMut {
+    pub(super) pages: Pages,
+    pub(super) drafts: Drafts,
+    pub(super) record: TreeRecord,
+    pub(super) shape: Shape,
+    pub(super) orders: Orders,
+    /// The commit being built.
+    pub(super) birth: CommitId,
+    /// Pages of earlier commits.
+    retired: Vec<Retired>,
+    /// Pages that this transaction flushed early and has replaced since.
+    unflushed: Vec<Retired>,
+    savepoints: Vec<Savepoint>,
+}
+
+/// What a link leads to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Large,
+    /// A page at this level; leaves are at 0.
+    Page(usize),
+}
+
+impl TreeMut {
+    pub fn new(
+        pages: Pages,
+        ledger: Arc<Ledger>,
+        record: TreeRecord,
+        shape: Shape,
+        birth: CommitId,
+    ) -> TreeMut {
+        let (retired, unflushed, savepoints) = Default::default();
+        TreeMut {
+            pages,
+            drafts: Drafts::new(ledger),
+            record,
+            shape,
+            orders: Orders::BYTES,
+            birth,
+            retired,
+            unflushed,
+            savepoints,
+        }
+    }
+
+    #[inline]
+    pub fn view(&self) -> Tree<'_> {
+        Tree {
+            drafts: self.drafts.as_slice(),
+            ..Tree::stored(&self.pages, &self.record, self.shape, self.orders)
+        }
+    }
+
+    #[inline]
+    pub fn record(&self) -> &TreeRecord {
+        &self.record
+    }
+
+    #[inline]
+    pub fn ledger(&self) -> &Ledger {
+        self.drafts.ledger()
+    }
+
+    #[inline]
+    pub fn draft_bytes(&self) -> u64 {
+        self.drafts.bytes()
+    }
+
+    #[inline]
+    pub fn set_orders(&mut self, orders: Orders) {
+        self.orders = orders;
+    }
+
+    /// The pages that the tree has must read the same in the new shape.
+    pub fn set_shape(&mut self, shape: Shape) {
+        self.shape = shape;
+    }
+
+    /// Lets the tree reach pages that were written since it was opened.
+    pub fn set_pages(&mut self, pages: Pages) {
+        self.pages = pages;
+    }
+
+    /// Fills an empty tree with what a [`Builder`](super::Builder) made.
+    pub fn adopt(&mut self, record: TreeRecord) {
+        debug_assert_eq!(self.record.depth, 0);
+        self.ledger().charge(record.pages() as i64);
+        self.record = record;
+    }
+
+    /// Gives all pages retired so far. No nested transaction may be open.
+    pub fn drain_retired(&mut self) -> impl Iterator<Item = Retired> {
+        self.retired.drain(..).chain(self.unflushed.drain(..))
+    }
+
+    /// Offers the pages that this transaction both wrote and replaced, and forgets those that are taken.
+    pub fn offer_unflushed(&mut self, mut take: impl FnMut(&Retired) -> bool) {
+        let first = self.savepoints.last().map_or(0, |savepoint| savepoint.unflushed);
+        self.unflushed.extract_if(first.., |retired| take(retired)).for_each(drop);
+    }
+
+    pub fn begin_nested(&mut self) {
+        let (retired, unflushed) = (self.retired.len(), self.unflushed.len());
+        self.savepoints.push(Savepoint { record: self.record, shape: self.shape, retired, unflushed });
+        self.drafts.begin_nested();
+    }
+
+    pub fn commit_nested(&mut self) {
+        self.savepoints.pop();
+        self.drafts.commit_nested();
+    }
+
+    pub fn abort_nested(&mut self) {
+        let Some(savepoint) = self.savepoints.pop() else { return };
+        (self.record, self.shape) = (savepoint.record, savepoint.shape);
+        self.retired.truncate(savepoint.retired);
+        self.unflushed.truncate(savepoint.unflushed);
+        self.drafts.abort_nested();
+    }
+
+    /// Gives up what a link leads to, without changing the page counts.
+    #[inline]
+    fn retire(&mut self, link: &Link, pages: u64) {
+        let retired = Retired { page: link.page(), pages, birth: link.birth() };
+        match link.draft_index() {
+            Some(index) => self.drafts.release(index),
+            None if link.birth() == self.birth => self.unflushed.push(retired),
+            None => self.retired.push(retired),
+        }
+    }
+
+    fn pages_of(&mut self, link: &Link, target: Target) -> (u64, &mut u64) {
+        match target {
+            Target::Large => (self.pages.size().pages_for(link.count()), &mut self.record.large_pages),
+            Target::Page(0) => (1, &mut self.record.leaf_pages),
+            Target::Page(_) => (1, &mut self.record.branch_pages),
+        }
+    }
+
+    /// Counts what a new link leads to as part of the tree.
+    pub(super) fn gain(&mut self, link: &Link, target: Target) {
+        let (pages, count) = self.pages_of(link, target);
+        *count += pages;
+        self.ledger().charge(pages as i64);
+    }
+
+    /// Takes what a link leads to out of the tree.
+    pub(super) fn lose(&mut self, link: &Link, target: Target) -> Result<()> {
+        let (first, end) = (self.pages.size().first_page(), self.pages.end());
+        let (pages, count) = self.pages_of(link, target);
+        let inside = link.draft_index().is_some() || first <= link.page() && link.page().plus(pages) <= end;
+        let left = count.checked_sub(pages).filter(|_| inside && pages > 0);
+        *count =
+            left.ok_or_else(|| Error::damaged(link.page().0, "its table's record does not account for it"))?;
+        self.ledger().charge(-(pages as i64));
+        self.retire(link, pages);
+        Ok(())
+    }
+
+    /// A page whose content may be carried into a draft.
+    #[inline]
+    pub(super) fn page_to_edit(&self, link: &Link, level: usize) -> Result<&[u8]> {
+        let (shape, size) = (self.shape, self.pages.size());
+        match link.draft_index() {
+            Some(index) => self.view().draft(index),
+            None if level == 0 => {
+                self.pages.page_to_edit(link, |p| Leaf::new(p, shape).is_some_and(|p| p.validate(size)))
+            }
+            None => self
+                .pages
+                .page_to_edit(link, |p| Branch::new(p, level, shape).is_some_and(|p| p.validate(size))),
+        }
+    }
+
+    /// Makes the pages on `path`, from the root down to `lowest`, drafts of the running transaction.
+    #[inline]
+    pub(super) fn claim(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
+        let is_own =
+            |tree: &TreeMut, step: Step| step.draft_index().is_some_and(|index| tree.drafts.is_own(index));
+        for level in (lowest..self.record.depth.into()).rev() {
+            if !is_own(self, path.steps[level]) {
+                self.copy_page(path, level)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_page(&mut self, path: &mut Path, level: usize) -> Result<()> {
+        let old = self.view().link_at(path, level)?;
+        let page = self.page_to_edit(&old, level)?;
+        let mut copy = self.ledger().buffer(1)?;
+        copy.copy_from_slice(page);
+        let new = Link::draft(self.drafts.add(copy), old.count());
+        self.retire(&old, 1);
+        path.steps[level] = Step::new(&new, path.index(level));
+        self.update_link(path, level, |link| *link = new);
+        Ok(())
+    }
+
+    /// Changes the link that leads to the path's page at `level`. The pages above are claimed.
+    #[inline]
+    fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
+        if level + 1 == self.record.depth.into() {
+            change(&mut self.record.root);
+        } else {
+            self.branch_mut(path, level + 1).update_link(path.index(level + 1), change);
+        }
+    }
+
+    /// Adds to the counts in the links that lead to the path's pages from `lowest` up.
+    #[inline]
+    pub(super) fn add_count(&mut self, path: &Path, lowest: usize, change: i64) {
+        for level in lowest..self.record.depth.into() {
+            self.update_link(path, level, |link| link.add_count(change));
+        }
+    }
+
+    #[inline]
+    pub(super) fn branch_mut(&mut self, path: &Path, level: usize) -> BranchMut<'_> {
+        BranchMut::new(self.drafts.get_mut(path.steps[level].page().0 as usize), self.shape)
+    }
+
+    #[inline]
+    pub(super) fn leaf_mut(&mut self, path: &Path) -> LeafMut<'_> {
+        LeafMut::new(self.drafts.get_mut(path.steps[0].page().0 as usize), self.shape)
+    }
+
+    /// Runs a change that may move entries between pages, and then finds the path's place again if it follows.
+    pub(super) fn following(
+        &mut self,
+        path: &mut Path,
+        change: impl FnOnce(&mut Self, &Path) -> Result<()>,
+    ) -> Result<()> {
+        let rank = path.follows.then(|| self.view().rank(path)).transpose()?;
+        change(self, path)?;
+        rank.map_or(Ok(()), |rank| self.view().seek_rank(path, rank))
+    }
+}

@@ -1,0 +1,142 @@
+//! Adding and replacing entries.
+//!
+//! An error for the quota leaves the entries as they were.
+
+use super::edit::Target;
+use super::reshape::Change;
+use super::{Hit, Path, Point, TreeMut};
+use crate::error::Result;
+use crate::page::{Arrival, Entry, LeafMut, Link, Trend};
+
+/// Where a value comes from.
+#[derive(Clone, Copy)]
+pub enum Value<'v> {
+    Bytes(&'v [u8]),
+    /// This many zeros, for [`TreeMut::value_mut`] to fill. Only for a large value.
+    Zeros(usize),
+    /// A large value that is in the file already.
+    Written(Link),
+}
+
+impl Value<'_> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Value::Bytes(bytes) => bytes.len(),
+            Value::Zeros(len) => *len,
+            Value::Written(link) => link.count() as usize,
+        }
+    }
+}
+
+impl TreeMut {
+    /// Sets a key of one of the engine's own trees.
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let mut path = Path::default();
+        let hit = self.view().seek(&mut path, Point::before(key))?;
+        self.put_at(&mut path, hit, key, Value::Bytes(value))
+    }
+
+    /// Adds an entry where a search for it ended, or replaces the one that it hit.
+    #[inline]
+    pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
+        match value {
+            Value::Bytes(value) if !self.pages.size().is_large(key.len(), value.len()) => {
+                self.put_entry(path, hit, Entry { key, value, large: false }, 0)
+            }
+            _ => self.put_large(path, hit, key, value),
+        }
+    }
+
+    fn put_large(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
+        let pages = self.pages.size().pages_for(value.len() as u64);
+        let freed = self.large_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
+        let growth = pages.saturating_sub(freed);
+        self.ledger().check_quota(growth)?;
+        let link = match value {
+            Value::Written(link) => link,
+            Value::Bytes(_) | Value::Zeros(_) => {
+                let mut buffer = self.ledger().buffer(pages)?;
+                let bytes = if let Value::Bytes(bytes) = value { bytes } else { &[] };
+                buffer[..bytes.len()].copy_from_slice(bytes);
+                if pages == 1 {
+                    buffer[bytes.len()..].fill(0);
+                }
+                Link::draft(self.drafts.add(buffer), value.len() as u64)
+            }
+        };
+        let result = self.put_entry(path, hit, Entry { key, value: link.as_bytes(), large: true }, growth);
+        self.gain(&link, Target::Large);
+        result.or_else(|error| self.lose(&link, Target::Large).and(Err(error)))
+    }
+
+    /// The link of the entry that was hit, if its value is large.
+    #[inline]
+    fn large_at(&self, path: &Path, hit: Hit) -> Result<Option<Link>> {
+        if hit != Hit::Entry || self.record.large_pages == 0 {
+            return Ok(None);
+        }
+        Ok(self
+            .view()
+            .leaf_at(path)?
+            .cell(path.index(0))
+            .filter(|cell| cell.marked)
+            .and_then(|cell| cell.large()))
+    }
+
+    /// `growth` is the pages that the entry adds apart from its leaf.
+    #[inline]
+    fn put_entry(&mut self, path: &mut Path, hit: Hit, entry: Entry<'_>, growth: u64) -> Result<()> {
+        if self.record.depth == 0 {
+            self.ledger().check_quota(growth + 1)?;
+            self.plant(entry)?;
+            return self.view().seek_rank(path, 0);
+        }
+        self.claim(path, 0)?;
+        let (replaced, multi) = (self.large_at(path, hit)?, self.shape.multi);
+        let (index, place) = (path.index(0), path.place);
+        let mut leaf = self.leaf_mut(path);
+        let (trend, fits) = match hit {
+            Hit::Nothing => (leaf.note_arrival(index, Arrival::NewCell), leaf.insert(index, entry)),
+            Hit::Key => {
+                let arrival = match leaf.view().entries_in(index..index + 1) {
+                    Some(len) if len == place as u64 => Arrival::RunEnd,
+                    _ if place == 0 => Arrival::RunStart,
+                    _ => Arrival::InRun,
+                };
+                (leaf.note_arrival(index, arrival), leaf.splice_run(index, place..place, Some(entry.value)))
+            }
+            Hit::Entry if multi => {
+                (Trend::Scattered, leaf.splice_run(index, place..place + 1, Some(entry.value)))
+            }
+            Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.large)),
+        };
+        if !fits {
+            self.ledger().check_quota(growth + 1)?;
+            self.following(path, |tree, path| tree.overflow_leaf(path, Change { entry, hit, trend }))?;
+        } else if hit != Hit::Entry {
+            self.add_count(path, 0, 1);
+        }
+        replaced.map_or(Ok(()), |link| self.lose(&link, Target::Large))
+    }
+
+    /// Makes the root of an empty tree.
+    fn plant(&mut self, entry: Entry<'_>) -> Result<()> {
+        let mut page = self.ledger().buffer(1)?;
+        LeafMut::write(&mut page, self.shape, &[entry]);
+        let root = Link::draft(self.drafts.add(page), 1);
+        (self.record.root, self.record.depth) = (root, 1);
+        self.gain(&root, Target::Page(0));
+        Ok(())
+    }
+
+    /// The value that was just put through a path that follows, in a table without duplicates.
+    pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
+        let (step, shape) = (path.steps[0], self.shape);
+        match self.large_at(path, Hit::Entry)? {
+            Some(link) => Ok(&mut self.drafts.get_mut(link.page().0 as usize)[..link.count() as usize]),
+            None => LeafMut::value_mut(self.drafts.get_mut(step.page().0 as usize), shape, step.index())
+                .ok_or_else(|| step.malformed()),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The copy-on-write B+tree: lookups and cursors over a [`Tree`], changes through a [`TreeMut`].
+//!
+//! Stored pages come in through [`Pages`], and new ones leave through a [`Sink`]. Which pages are free, and
+//! when a commit is durable, is decided elsewhere.
+
+mod builder;
+mod cursor;
+mod cut;
+mod drafts;
+mod edit;
+mod flush;
+mod insert;
+mod ledger;
+mod many;
+mod pages;
+mod path;
+mod range;
+mod remove;
+mod reshape;
+mod view;
+mod walk;
+
+pub use builder::Builder;
+pub use cursor::{Cursor, Pair, Position};
+pub use edit::{Retired, TreeMut};
+pub use flush::{RunSink, Sink};
+pub use insert::Value;
+pub use ledger::Ledger;
+pub use many::BATCH;
+pub use pages::{Pages, Verify};
+pub use path::{Hit, Path, Point, Within};
+pub use range::Range;
+pub use view::{Orders, Tree};
+pub use walk::Node;

@@ -1,0 +1,204 @@
+//! Stored pages: bounds-checked and verified on their way out of the map.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::{Generation, Mapping};
+use crate::page::{Link, PageNo, PageSize, checksum};
+
+/// When a page is checked against its checksum.
+///
+/// Whatever is chosen, a page is verified before it is rewritten, copied or checked, so damage never gets a
+/// fresh checksum. A damaged page that goes unverified may give wrong data, but never a crash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verify {
+    /// The first time that this [`Env`](crate::Env) reads it, unless it wrote the page itself.
+    #[default]
+    Once,
+    /// Every time that a search or a cursor enters it.
+    Always,
+    /// Not on reads.
+    Never,
+}
+
+/// A tag with this bit stands for a page that is also known to be safe to edit.
+const SOUND: u32 = 1;
+
+/// The pages of one snapshot, or of a write transaction.
+#[derive(Clone)]
+pub struct Pages {
+    map: Arc<Mapping>,
+    size: PageSize,
+    first: u64,
+    /// The pages from `first` on that are inside both the snapshot and the file.
+    count: u64,
+    verify: Verify,
+    /// The system does no readahead, so whoever knows what comes next asks for it.
+    random: bool,
+    generation: Generation,
+}
+
+impl Pages {
+    /// The file and the map must both reach `end`.
+    pub fn new(map: Arc<Mapping>, size: PageSize, end: PageNo, verify: Verify, random: bool) -> Pages {
+        let first = size.first_page().0;
+        Pages {
+            map,
+            size,
+            first,
+            count: end.0.saturating_sub(first),
+            verify,
+            random,
+            generation: Generation::current(),
+        }
+    }
+
+    pub fn verifying(&self, verify: Verify) -> Pages {
+        Pages { verify, ..self.clone() }
+    }
+
+    #[inline]
+    pub fn size(&self) -> PageSize {
+        self.size
+    }
+
+    pub fn end(&self) -> PageNo {
+        PageNo(self.first + self.count)
+    }
+
+    #[inline]
+    pub fn is_random(&self) -> bool {
+        self.random
+    }
+
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        if self.generation.is_inherited() { Err(ErrorKind::Forked.into()) } else { Ok(()) }
+    }
+
+    /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
+    #[inline]
+    pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
+        self.bytes(page, 1, self.size.bytes())
+    }
+
+    #[inline]
+    fn bytes(&self, page: PageNo, pages: u64, len: usize) -> Option<&[u8]> {
+        if page.0 < self.first || page.0 - self.first + pages > self.count {
+            return None;
+        }
+        self.map.get(self.size.offset(page) as usize, len)
+    }
+
+    /// The page that a link leads to. `prefetch` sees it first, so that loading it overlaps loading its tag.
+    #[inline]
+    pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
+        let bytes = self.peek(link.page()).ok_or_else(|| outside(link))?;
+        prefetch(bytes);
+        self.verify(link, bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn large(&self, link: &Link) -> Result<&[u8]> {
+        let pages = self.size.pages_for(link.count());
+        let bytes =
+            self.bytes(link.page(), pages.max(1), link.count() as usize).ok_or_else(|| outside(link))?;
+        if pages > 1 {
+            self.read_ahead(link.page(), pages);
+        }
+        self.verify(link, bytes)?;
+        Ok(bytes)
+    }
+
+    /// A page whose content is about to be carried into a draft.
+    #[inline]
+    pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
+        let bytes = self.peek(link.page()).ok_or_else(|| outside(link))?;
+        let seen = self.tag(link).load(Ordering::Relaxed);
+        if seen != tag_of(link) | SOUND || self.verify == Verify::Always {
+            if seen != tag_of(link) {
+                self.compare_checksum(link, bytes)?;
+            }
+            if !is_sound(bytes) {
+                return Err(malformed(link.page()));
+            }
+            self.trust(link);
+        }
+        Ok(bytes)
+    }
+
+    /// Marks what this process wrote itself.
+    #[inline]
+    pub fn trust(&self, link: &Link) {
+        self.tag(link).store(tag_of(link) | SOUND, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn prefetch_tag(&self, link: &Link) {
+        crate::page::prefetch(std::slice::from_ref(self.tag(link)));
+    }
+
+    /// Asks for pages that will be needed soon, if the system will not do so by itself.
+    #[inline]
+    pub fn read_ahead(&self, page: PageNo, pages: u64) {
+        if self.random {
+            self.map.read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
+        }
+    }
+
+    /// Reads ahead for these pages, adjacent ones in one request.
+    pub fn read_ahead_all(&self, links: impl Iterator<Item = Link>) {
+        if self.random {
+            let mut pages: Vec<_> =
+                links.filter(|link| link.draft_index().is_none()).map(|link| link.page()).collect();
+            pages.sort_unstable();
+            pages.chunk_by(|a, b| a.plus(1) == *b).for_each(|run| self.read_ahead(run[0], run.len() as u64));
+        }
+    }
+
+    #[inline]
+    fn tag(&self, link: &Link) -> &AtomicU32 {
+        static UNMAPPED: AtomicU32 = AtomicU32::new(0);
+        self.map.tags().get(link.page().0 as usize).unwrap_or(&UNMAPPED)
+    }
+
+    #[inline]
+    fn verify(&self, link: &Link, bytes: &[u8]) -> Result<()> {
+        match self.verify {
+            Verify::Once if self.tag(link).load(Ordering::Relaxed) & !SOUND == tag_of(link) => Ok(()),
+            Verify::Never => Ok(()),
+            _ => self.compare_checksum(link, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn compare_checksum(&self, link: &Link, bytes: &[u8]) -> Result<()> {
+        let tag = self.tag(link);
+        if checksum(bytes) != link.checksum() {
+            tag.store(0, Ordering::Relaxed);
+            return Err(Error::damaged(link.page().0, "its checksum does not match"));
+        }
+        if tag.load(Ordering::Relaxed) & !SOUND != tag_of(link) {
+            tag.store(tag_of(link), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// Pages are reused, so a tag says which link the page was verified through. It is never zero.
+#[inline]
+fn tag_of(link: &Link) -> u32 {
+    (link.checksum() ^ (link.birth().0 as u32) << 2 | 2) & !SOUND
+}
+
+#[cold]
+fn outside(link: &Link) -> Error {
+    Error::damaged(link.page().0, "it lies outside the file's data pages")
+}
+
+#[cold]
+pub fn malformed(page: PageNo) -> Error {
+    Error::damaged(page.0, "its content is malformed")
+}

@@ -1,0 +1,329 @@
+//! A way from the root to a place in a leaf, found by key, by rank or at either end.
+
+use super::pages::malformed;
+use super::{Pair, Tree};
+use crate::error::{Error, Result};
+use crate::page::{Branch, Leaf, Link, MAX_DEPTH, PageNo};
+
+/// A place to search for.
+#[derive(Clone, Copy)]
+pub struct Point<'k> {
+    pub key: &'k [u8],
+    pub within: Within<'k>,
+}
+
+/// Where among the values of a key a [`Point`] lies.
+#[derive(Clone, Copy)]
+pub enum Within<'k> {
+    BeforeAll,
+    Before(&'k [u8]),
+    After(&'k [u8]),
+    AfterAll,
+}
+
+impl<'k> Point<'k> {
+    #[inline]
+    pub fn before(key: &'k [u8]) -> Point<'k> {
+        Point { key, within: Within::BeforeAll }
+    }
+
+    #[inline]
+    pub fn after(key: &'k [u8]) -> Point<'k> {
+        Point { key, within: Within::AfterAll }
+    }
+
+    #[inline]
+    pub fn before_value(key: &'k [u8], value: &'k [u8]) -> Point<'k> {
+        Point { key, within: Within::Before(value) }
+    }
+}
+
+/// What a search found in the leaf that it reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hit {
+    Nothing,
+    /// The path is in the key's cell, but the value is not there.
+    Key,
+    /// The path is at the entry.
+    Entry,
+}
+
+/// A page, as a number or a draft index, and a position in it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Step(u64);
+
+const INDEX_BITS: u32 = 16;
+const IS_DRAFT: u64 = 1 << 63;
+
+impl Step {
+    #[inline]
+    pub fn new(link: &Link, index: usize) -> Step {
+        Step(
+            link.page().0 << INDEX_BITS
+                | index as u64
+                | if link.draft_index().is_some() { IS_DRAFT } else { 0 },
+        )
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        (self.0 as u16).into()
+    }
+
+    #[inline]
+    pub fn set_index(&mut self, index: usize) {
+        self.0 = self.0 >> INDEX_BITS << INDEX_BITS | index as u64;
+    }
+
+    #[inline]
+    pub fn page(self) -> PageNo {
+        PageNo((self.0 & !IS_DRAFT) >> INDEX_BITS)
+    }
+
+    #[inline]
+    pub fn draft_index(self) -> Option<usize> {
+        (self.0 & IS_DRAFT != 0).then_some(self.page().0 as usize)
+    }
+
+    #[cold]
+    pub fn malformed(self) -> Error {
+        malformed(self.page())
+    }
+}
+
+/// Borrows nothing, and holds until the tree is changed through another path or flushed.
+///
+/// It stands before an entry. It may also stand one past the end of a run or a leaf.
+#[derive(Clone, Default)]
+pub struct Path {
+    /// By level: the leaf comes first.
+    pub(super) steps: [Step; MAX_DEPTH],
+    /// The position within a run.
+    pub(super) place: usize,
+    /// A change that moves entries between pages finds the path's place again only if this is set.
+    pub(super) follows: bool,
+}
+
+impl Path {
+    #[inline]
+    pub(super) fn index(&self, level: usize) -> usize {
+        self.steps[level].index()
+    }
+
+    /// Whether the path is at neither edge of its leaf, and so has cells on both sides.
+    #[inline]
+    pub fn is_inside(&self, tree: &Tree<'_>) -> Result<bool> {
+        Ok(tree.depth > 0 && (1..tree.leaf_at(self)?.len()).contains(&self.index(0)))
+    }
+}
+
+impl<'t> Tree<'t> {
+    #[inline]
+    fn page_at(&self, step: Step) -> Result<&'t [u8]> {
+        match step.draft_index() {
+            None => self.pages.peek(step.page()).ok_or_else(|| step.malformed()),
+            Some(index) => self.draft(index),
+        }
+    }
+
+    #[inline]
+    pub(super) fn branch_at(&self, path: &Path, level: usize) -> Result<Branch<'t>> {
+        let step = path.steps[level];
+        Branch::new(self.page_at(step)?, level, self.shape).ok_or_else(|| step.malformed())
+    }
+
+    #[inline]
+    pub(super) fn leaf_at(&self, path: &Path) -> Result<Leaf<'t>> {
+        let step = path.steps[0];
+        Leaf::new(self.page_at(step)?, self.shape).ok_or_else(|| step.malformed())
+    }
+
+    /// The link that leads to the path's page at `level`.
+    #[inline]
+    pub(super) fn link_at(&self, path: &Path, level: usize) -> Result<Link> {
+        if level + 1 >= self.depth() {
+            return Ok(self.root);
+        }
+        self.branch_at(path, level + 1)?
+            .link(path.index(level + 1))
+            .ok_or_else(|| path.steps[level + 1].malformed())
+    }
+
+    /// Follows `link`, which leads to a page at `level`, down to a leaf by the children that `choose` picks.
+    #[inline(always)]
+    pub(super) fn descend(
+        &self,
+        path: &mut Path,
+        mut link: Link,
+        level: usize,
+        mut choose: impl FnMut(&Branch<'t>) -> Option<usize>,
+    ) -> Result<Leaf<'t>> {
+        self.pages.check_process()?;
+        for level in (1..level + 1).rev() {
+            let branch = self.branch(&link, level)?;
+            let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
+            let (index, child) = chosen.ok_or_else(|| malformed(link.page()))?;
+            path.steps[level] = Step::new(&link, index);
+            link = child;
+        }
+        (path.steps[0], path.place) = (Step::new(&link, 0), 0);
+        self.leaf(&link)
+    }
+
+    /// Sets `path` before the first entry that is above `point`, or at the end of the leaf before that one.
+    #[inline]
+    pub fn seek(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
+        if self.depth == 0 {
+            return self.pages.check_process().map(|()| Hit::Nothing);
+        }
+        let (Point { key, within }, orders) = (point, self.orders);
+        let reaches = |separator: &[u8]| match within {
+            Within::BeforeAll => false,
+            Within::Before(value) | Within::After(value) => orders.values.compare(value, separator).is_ge(),
+            Within::AfterAll => true,
+        };
+        let leaf = self
+            .descend(path, self.root, self.depth() - 1, |branch| branch.search(key, orders.keys, reaches))?;
+        let found = leaf.search(key, orders.keys).and_then(|(index, found)| {
+            Some(match within {
+                _ if !found => (index, 0, Hit::Nothing),
+                Within::AfterAll => (index + 1, 0, Hit::Nothing),
+                Within::Before(value) | Within::After(value) if self.shape.multi => {
+                    match leaf.cell(index)?.run()?.search(value, orders.values)? {
+                        (place, true) if matches!(within, Within::After(_)) => (index, place + 1, Hit::Key),
+                        (place, true) => (index, place, Hit::Entry),
+                        (place, false) => (index, place, Hit::Key),
+                    }
+                }
+                _ => (index, 0, Hit::Entry),
+            })
+        });
+        let (index, place, hit) = found.ok_or_else(|| path.steps[0].malformed())?;
+        path.steps[0].set_index(index);
+        path.place = place;
+        Ok(hit)
+    }
+
+    /// Sets `path` after the last entry of a tree that is not empty.
+    #[inline]
+    pub(super) fn seek_end(&self, path: &mut Path) -> Result<Leaf<'t>> {
+        let leaf = self.descend(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;
+        path.steps[0].set_index(leaf.len());
+        Ok(leaf)
+    }
+
+    /// Like [`seek`](Self::seek), but only if the entry is above all others. That takes no search.
+    #[inline]
+    pub fn seek_past_last(&self, path: &mut Path, key: &[u8], value: &[u8]) -> Result<Option<Hit>> {
+        if self.depth == 0 {
+            return Ok(Some(Hit::Nothing));
+        }
+        let leaf = self.seek_end(path)?;
+        let (step, last) = (path.steps[0], leaf.len() - 1);
+        let cell = leaf.cell(last).ok_or_else(|| step.malformed())?;
+        let ordering = self.orders.keys.compare(key, cell.key);
+        if !self.shape.multi || ordering.is_ne() {
+            return Ok(ordering.is_gt().then_some(Hit::Nothing));
+        }
+        let run = cell.run().ok_or_else(|| step.malformed())?;
+        let last_value = run.get(run.len() - 1).ok_or_else(|| step.malformed())?;
+        path.steps[0].set_index(last);
+        path.place = run.len();
+        Ok(self.orders.values.compare(value, last_value).is_gt().then_some(Hit::Key))
+    }
+
+    /// Sets `path` before the entry at `rank`, or after the last.
+    pub fn seek_rank(&self, path: &mut Path, mut rank: u64) -> Result<()> {
+        if self.depth == 0 {
+            return Ok(());
+        }
+        if rank >= self.len() {
+            return self.seek_end(path).map(drop);
+        }
+        let mut total = self.len();
+        let leaf = self.descend(path, self.root, self.depth() - 1, |branch| {
+            let index;
+            (index, rank, total) = branch.locate(rank, total)?;
+            Some(index)
+        })?;
+        let (index, place) = leaf.locate(rank).ok_or_else(|| path.steps[0].malformed())?;
+        path.steps[0].set_index(index);
+        path.place = place;
+        Ok(())
+    }
+
+    /// The key of the cell at `path`, or of the last one in its leaf, with its first duplicate if it has any.
+    pub fn entry_near(&self, path: &Path) -> Result<Option<Pair<'t>>> {
+        if self.depth == 0 {
+            return Ok(None);
+        }
+        let leaf = self.leaf_at(path)?;
+        let entry = leaf.cell(path.index(0).min(leaf.len() - 1)).and_then(|cell| match self.shape.multi {
+            true => Some((cell.key, cell.run()?.get(0)?)),
+            false => Some((cell.key, &[][..])),
+        });
+        entry.map(Some).ok_or_else(|| path.steps[0].malformed())
+    }
+
+    /// The value of the entry at `path`, in a table without duplicates.
+    pub fn value_at(&self, path: &Path) -> Result<&'t [u8]> {
+        let cell = self.leaf_at(path)?.cell(path.index(0)).ok_or_else(|| path.steps[0].malformed())?;
+        self.value_of(cell, &self.link_at(path, 0)?)
+    }
+
+    /// Whether `path` is in the last cell of the tree, or after it.
+    #[inline]
+    pub fn is_in_last_cell(&self, path: &Path) -> bool {
+        let is_last =
+            |level| self.branch_at(path, level).is_ok_and(|branch| path.index(level) + 1 == branch.len());
+        (1..self.depth()).rev().all(is_last)
+            && self.leaf_at(path).is_ok_and(|leaf| path.index(0) + 1 >= leaf.len())
+    }
+
+    /// The number of entries before `path`.
+    pub fn rank(&self, path: &Path) -> Result<u64> {
+        self.rank_below(path, self.depth())
+    }
+
+    /// The entries before `path` in its subtree of `levels` levels.
+    fn rank_below(&self, path: &Path, levels: usize) -> Result<u64> {
+        let mut rank = 0u64;
+        for level in 0..levels {
+            let index = path.index(level);
+            let before = if level == 0 {
+                self.leaf_at(path)?.entries_in(0..index).map(|entries| entries + path.place as u64)
+            } else {
+                let branch = self.branch_at(path, level)?;
+                match index <= branch.len() / 2 {
+                    true => branch.entries_in(0..index),
+                    false => {
+                        let total = self.link_at(path, level)?.count();
+                        branch.entries_in(index..branch.len()).and_then(|after| total.checked_sub(after))
+                    }
+                }
+            };
+            rank += before.ok_or_else(|| path.steps[level].malformed())?;
+        }
+        Ok(rank)
+    }
+
+    /// The entries from `from` up to `to`; 0 if `to` comes first. It reads only below the page where they part.
+    pub fn distance(&self, from: &Path, to: &Path) -> Result<u64> {
+        let Some(level) = (0..self.depth()).rev().find(|&level| from.index(level) != to.index(level)) else {
+            return Ok(to.place.saturating_sub(from.place) as u64);
+        };
+        let between = from.index(level)..to.index(level);
+        if between.is_empty() {
+            return Ok(0);
+        }
+        let (between, skipped, added) = match level {
+            0 => (self.leaf_at(from)?.entries_in(between), from.place as u64, to.place as u64),
+            _ => (
+                self.branch_at(from, level)?.entries_in(between),
+                self.rank_below(from, level)?,
+                self.rank_below(to, level)?,
+            ),
+        };
+        Ok((between.ok_or_else(|| from.steps[level].malformed())? + added).saturating_sub(skipped))
+    }
+}

@@ -1,0 +1,77 @@
+//! The one walk over a stored tree's pages, under statistics, checking, copying and recovery.
+
+use super::Tree;
+use super::pages::malformed;
+use crate::error::{Error, Result};
+use crate::page::{Branch, CommitId, Leaf, Link, Separator};
+
+/// What a walk meets, in key order. A branch comes before its children.
+pub enum Node<'t> {
+    Branch(Link, Branch<'t>),
+    /// What lies between the subtree just left and the next.
+    Separator(Separator<'t>),
+    Leaf(Link, Leaf<'t>),
+    /// A large value of the last leaf. It has not been read.
+    Large(Link),
+    /// A page that could not be read. The walk goes on without its subtree, unless the visitor fails.
+    Unreadable(Link, Error),
+}
+
+struct Walk<'w, 't> {
+    tree: &'w Tree<'t>,
+    born_after: CommitId,
+    /// No sound tree has more pages than the file.
+    pages_left: u64,
+    visit: &'w mut dyn FnMut(Node<'t>) -> Result<()>,
+}
+
+impl<'t> Tree<'t> {
+    /// Visits all that was born after a commit; after 0, everything.
+    pub fn walk(&self, born_after: CommitId, visit: &mut dyn FnMut(Node<'t>) -> Result<()>) -> Result<()> {
+        self.pages.check_process()?;
+        let mut walk = Walk { tree: self, born_after, pages_left: self.pages.end().0, visit };
+        self.depth().checked_sub(1).map_or(Ok(()), |level| walk.page(self.root, level))
+    }
+}
+
+impl Walk<'_, '_> {
+    fn wants(&self, link: &Link) -> bool {
+        self.born_after == CommitId(0) || link.birth() > self.born_after
+    }
+
+    fn page(&mut self, link: Link, level: usize) -> Result<()> {
+        if !self.wants(&link) {
+            return Ok(());
+        }
+        let tree = self.tree;
+        self.pages_left = self
+            .pages_left
+            .checked_sub(1)
+            .ok_or_else(|| Error::damaged(link.page().0, "it is linked more than once"))?;
+        if level == 0 {
+            let leaf = match tree.leaf(&link) {
+                Ok(leaf) => leaf,
+                Err(error) => return (self.visit)(Node::Unreadable(link, error)),
+            };
+            (self.visit)(Node::Leaf(link, leaf))?;
+            return leaf.large_values().try_for_each(|(_, large)| match large {
+                Some(large) if self.wants(&large) => (self.visit)(Node::Large(large)),
+                Some(_) => Ok(()),
+                None => (self.visit)(Node::Unreadable(link, malformed(link.page()))),
+            });
+        }
+        let branch = match tree.branch(&link, level) {
+            Ok(branch) => branch,
+            Err(error) => return (self.visit)(Node::Unreadable(link, error)),
+        };
+        (self.visit)(Node::Branch(link, branch))?;
+        tree.pages.read_ahead_all(branch.links().filter(|child| self.wants(child)));
+        for (index, child) in branch.links().enumerate() {
+            if let Some(separator) = branch.separator(index).filter(|_| index > 0) {
+                (self.visit)(Node::Separator(separator))?;
+            }
+            self.page(child, level - 1)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! The catalog: a tree from the names of tables to their records.
+
+use super::Found;
+use crate::error::{Error, Field, Result};
+use crate::page::{Cell, Link, TableRecord};
+use crate::tree::{Pages, Tree};
+
+/// The longest name. With its record it fits a leaf at any page size.
+pub const MAX_NAME: usize = 1900;
+
+/// A table's name. `None` is the main table.
+pub type Name<'n> = Option<&'n [u8]>;
+
+pub fn check_name(name: &[u8]) -> Result<()> {
+    Error::check_size(Field::TableName, name.len(), MAX_NAME)
+}
+
+/// Reads a cell of the catalog's leaf behind `link`.
+#[inline]
+pub fn catalog_entry<'t>(cell: Option<Cell<'t>>, link: &Link) -> Result<(&'t [u8], TableRecord)> {
+    let entry = cell.and_then(|cell| Some((cell.key, TableRecord::from_bytes(cell.payload)?)));
+    entry.ok_or_else(|| Error::damaged(link.page().0, "it holds a malformed table record"))
+}
+
+/// Looks up a table whose record in the catalog is current.
+#[inline]
+pub fn find<'t>(catalog: Tree<'t>, pages: &'t Pages, name: &[u8]) -> Result<Option<Found<'t>>> {
+    check_name(name)?;
+    let Some((cell, link)) = catalog.find(name)? else { return Ok(None) };
+    let (name, record) = catalog_entry(Some(cell), &link)?;
+    Ok(Some(Found::stored(pages, Some(name), record)))
+}

@@ -1,0 +1,72 @@
+//! The settings of one opener.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::os::{Disk, SystemDisk};
+use crate::page::PageSize;
+use crate::tree::Verify;
+
+/// What a commit survives once it has returned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Durability {
+    /// A power loss.
+    #[default]
+    Synced,
+    /// The death of the process. A power loss may undo the commits since the last sync, but damages nothing.
+    Deferred,
+}
+
+/// How the data will be read, which decides whether the system reads ahead on a page fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Access {
+    /// `Random` once the file is larger than the memory available, and `Sequential` until then.
+    #[default]
+    Auto,
+    /// Only the pages that are needed are read. Scans, copies and `get_many` ask for theirs in advance.
+    Random,
+    /// The system's readahead stays on.
+    Sequential,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub read_only: bool,
+    pub create: bool,
+    /// Opens a file that is cut short or fails recovery, to read what is left.
+    pub rescue: bool,
+    pub single_file: bool,
+    pub file_mode: u32,
+    pub page_size: usize,
+    pub quota: Option<u64>,
+    pub reader_slots: usize,
+    pub durability: Durability,
+    pub sync_interval: Option<Duration>,
+    pub verify: Verify,
+    pub access: Access,
+    pub write_budget: usize,
+    pub disk: Arc<dyn Disk>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            read_only: false,
+            create: true,
+            rescue: false,
+            single_file: false,
+            file_mode: 0o666,
+            page_size: PageSize::DEFAULT.bytes(),
+            quota: None,
+            reader_slots: 2048,
+            durability: Durability::default(),
+            sync_interval: Some(Duration::from_secs(5)),
+            verify: Verify::default(),
+            access: Access::default(),
+            write_budget: 256 << 20,
+            disk: Arc::new(SystemDisk),
+        }
+    }
+}

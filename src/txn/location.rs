@@ -1,0 +1,51 @@
+//! Where a database's two files are.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::os::{Disk, PendingFile};
+
+const DATA: &str = "data.mdb";
+const LOCK: &str = "lock.mdb";
+
+/// The path of a data file, as the caller spelled it.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub data: PathBuf,
+    /// The directory, unless the database is a single file.
+    dir: Option<PathBuf>,
+}
+
+impl Location {
+    /// A path that names an existing file is a single-file database, asked for or not.
+    pub fn new(path: &Path, single_file: bool) -> Location {
+        if single_file || path.is_file() {
+            Location { data: path.to_owned(), dir: None }
+        } else {
+            Location { data: path.join(DATA), dir: Some(path.to_owned()) }
+        }
+    }
+
+    /// Starts the data file. Gives the directory too, if it had to be made.
+    pub fn start(&self, mode: u32, disk: std::sync::Arc<dyn Disk>) -> Result<(PendingFile, Option<&Path>)> {
+        if self.data.symlink_metadata().is_ok() {
+            return Err(io::Error::from_raw_os_error(libc::EEXIST).into());
+        }
+        let made = self.dir.as_deref().map(|dir| PendingFile::create_dir(dir, &*disk)).transpose()?;
+        Ok((PendingFile::create(&self.data, mode, disk)?, self.dir.as_deref().filter(|_| made == Some(true))))
+    }
+
+    /// The data file's real path, and its lock file. Every way to spell the one leads to the same other.
+    pub fn resolve(&self) -> io::Result<(PathBuf, PathBuf)> {
+        let data = self.data.canonicalize()?;
+        let lock = if data.ends_with(DATA) {
+            data.with_file_name(LOCK)
+        } else {
+            let mut name = data.clone().into_os_string();
+            name.push("-lock");
+            name.into()
+        };
+        Ok((data, lock))
+    }
+}

@@ -1,0 +1,155 @@
+//! The way from drafts to the file: allocating pages, growing the file, and writing adjacent pages together.
+
+use std::io::IoSlice;
+
+use super::Store;
+use crate::error::Result;
+use crate::lock::Word;
+use crate::os::{Buffer, DataFile};
+use crate::page::PageNo;
+use crate::space::{Extent, Space};
+use crate::tree::{Pages, RunSink, Sink, TreeMut};
+
+const MAX_PARTS: usize = DataFile::MAX_WRITE / 4096;
+
+/// What it was given is in the file only after [`finish`](Output::finish).
+pub struct Output<'w> {
+    store: &'w Store,
+    pub space: &'w mut Space,
+    /// Drafts for the adjacent pages of `run`.
+    held: Vec<Buffer>,
+    run: Extent,
+    written: u64,
+}
+
+/// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
+/// call, and slows the next sync.
+pub fn growth_step(len: u64) -> u64 {
+    (len / 64).clamp(256 << 10, 64 << 20).next_multiple_of(64 << 10)
+}
+
+impl<'w> Output<'w> {
+    pub fn new(store: &'w Store, space: &'w mut Space) -> Output<'w> {
+        Output { store, space, held: Vec::new(), run: Extent::default(), written: 0 }
+    }
+
+    /// Frees the pages of a tree that this transaction wrote and has replaced since.
+    pub fn reuse_replaced(&mut self, tree: &mut TreeMut) {
+        let mut reusable = Vec::new();
+        tree.offer_unflushed(|retired| {
+            let may_reuse = self.space.may_reuse(retired);
+            reusable.extend(may_reuse.then_some(Extent { start: retired.page, len: retired.pages }));
+            may_reuse
+        });
+        self.space.give_back(reusable);
+    }
+
+    /// Flushes a tree in the middle of a transaction.
+    pub fn flush_early(mut self, tree: &mut TreeMut) -> Result<()> {
+        self.reuse_replaced(tree);
+        tree.flush(&mut self)?;
+        self.into_pages().map(|pages| tree.set_pages(pages))
+    }
+
+    /// Finishes, and gives pages that include all that was written.
+    pub fn into_pages(mut self) -> Result<Pages> {
+        self.finish()?;
+        self.store.pages(self.space.end())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.space.drop_plan();
+        self.write_held()?;
+        self.store.board().add(Word::Unsynced, std::mem::take(&mut self.written));
+        self.grow()
+    }
+
+    /// Makes the file reach the allocator's end.
+    fn grow(&self) -> Result<()> {
+        let (board, file) = (self.store.board(), &self.store.file);
+        let needed = self.store.page_size().offset(self.space.end());
+        if needed > board.get(Word::FileLen) {
+            let roomy = needed + growth_step(needed);
+            let len =
+                file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed))?;
+            board.set(Word::FileLen, len);
+        }
+        Ok(())
+    }
+
+    fn write_held(&mut self) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        self.grow()?;
+        let mut parts = [IoSlice::new(&[]); MAX_PARTS];
+        parts.iter_mut().zip(&self.held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
+        self.store
+            .file
+            .write_parts(self.store.page_size().offset(self.run.start), &mut parts[..self.held.len()])?;
+        self.written += self.store.page_size().span(self.run.len);
+        self.store.ledger.recycle(self.held.drain(..));
+        Ok(())
+    }
+
+    fn write_directly(&mut self, bytes: &[u8]) -> Result<PageNo> {
+        let size = self.store.page_size();
+        let pages = size.pages_for(bytes.len() as u64);
+        let page = self.space.allocate(pages)?;
+        self.grow()?;
+        let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
+        self.store.file.write(size.offset(page), whole)?;
+        if !rest.is_empty() {
+            let mut last = vec![0; size.bytes()];
+            last[..rest.len()].copy_from_slice(rest);
+            self.store.file.write(size.offset(page) + whole.len() as u64, &last)?;
+        }
+        self.written += size.span(pages);
+        Ok(page)
+    }
+}
+
+impl Sink for Output<'_> {
+    fn expect(&mut self, pages: u64) -> Result<()> {
+        self.space.plan(pages)
+    }
+
+    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
+        if draft.len() > DataFile::MAX_WRITE {
+            let page = self.write_directly(&draft);
+            self.store.ledger.recycle([draft]);
+            return page;
+        }
+        let size = self.store.page_size();
+        let pages = size.pages_for(draft.len() as u64);
+        let page = self.space.allocate(pages)?;
+        if page != self.run.end() || size.span(self.run.len + pages) > DataFile::MAX_WRITE as u64 {
+            self.write_held()?;
+        }
+        if self.held.is_empty() {
+            self.run = Extent { start: page, len: 0 };
+        }
+        self.run.len += pages;
+        self.held.push(draft);
+        Ok(page)
+    }
+}
+
+impl RunSink for Output<'_> {
+    fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo> {
+        if bytes.len() != self.store.page_size().bytes() {
+            return self.write_directly(bytes);
+        }
+        let mut draft = self.store.ledger.buffer(1)?;
+        draft.copy_from_slice(bytes);
+        self.write_draft(draft)
+    }
+}
+
+impl Drop for Output<'_> {
+    fn drop(&mut self) {
+        if !self.held.is_empty() {
+            self.store.ledger.recycle(self.held.drain(..));
+        }
+    }
+}

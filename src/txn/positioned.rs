@@ -1,0 +1,68 @@
+//! Changes that are made at a cursor, and leave it in place.
+
+use super::{Editor, Put};
+use crate::error::{ErrorKind, Result};
+use crate::tree::{Cursor, Hit, Point, Position, Value};
+
+impl Editor<'_> {
+    /// Stores an entry, goes to it, and tells whether it is new. After an error the position is as it was.
+    pub fn put_and_go(
+        &mut self,
+        position: &mut Position,
+        key: &[u8],
+        value: Value<'_>,
+        mode: Put,
+    ) -> Result<bool> {
+        self.prepare_at(position)?;
+        let mut reached = Position::default();
+        let is_new = reached.change(true, |path| self.put(path, key, value, mode))?;
+        *position = reached;
+        Ok(is_new)
+    }
+
+    /// Gives `false` if the position is on no entry.
+    pub fn remove_current(&mut self, position: &mut Position) -> Result<bool> {
+        self.prepare_at(position)?;
+        if !position.is_on_entry() {
+            return Ok(false);
+        }
+        position.change(false, |path| self.remove_at(path)).map(|()| true)
+    }
+
+    /// Gives `false` if the position is on no entry.
+    pub fn replace_current(&mut self, position: &mut Position, value: Value<'_>) -> Result<bool> {
+        self.prepare_at(position)?;
+        let cursor = Cursor::resume(self.tree()?, &mut *position)?;
+        let Some(key) = cursor.key().map(<[u8]>::to_vec) else { return Ok(false) };
+        match value {
+            Value::Bytes(value) if self.layout().multi => self.replace_duplicate(position, &key, value)?,
+            _ => position.change(true, |path| self.put_at(path, Hit::Entry, &key, value))?,
+        }
+        Ok(true)
+    }
+
+    fn replace_duplicate(&mut self, position: &mut Position, key: &[u8], value: &[u8]) -> Result<()> {
+        let tree = self.tree()?;
+        let (mut before, mut after) =
+            (Cursor::resume(tree, position.clone())?, Cursor::resume(tree, position.clone())?);
+        let (old, order) = (before.value()?.to_vec(), tree.orders().values);
+        if before.prev_value()? && order.compare(before.value()?, value).is_ge()
+            || after.next_value()? && order.compare(value, after.value()?).is_ge()
+        {
+            return Err(ErrorKind::OutOfOrder.into());
+        }
+        let mut probe: Cursor<'_> = Cursor::new(tree);
+        probe.seek_gap(Point::before_value(key, value))?;
+        if probe.position().is_in_leaf_of(position) {
+            return position.change(true, |path| self.put_at(path, Hit::Entry, key, Value::Bytes(value)));
+        }
+        // The new value lies across a separator from the old one. Adding it first keeps a refusal harmless.
+        self.put_and_go(position, key, Value::Bytes(value), Put::Insert)?;
+        self.remove(Point::before_value(key, &old))?;
+        let tree = self.tree()?;
+        position.change(true, |path| tree.seek(path, Point::before_value(key, value)))?;
+        // Under a comparator that contradicts itself, the search may end past the last entry of a leaf.
+        let rank = tree.rank(position.path())?.min(tree.len().saturating_sub(1));
+        position.change(tree.len() > 0, |path| tree.seek_rank(path, rank))
+    }
+}

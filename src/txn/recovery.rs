@@ -1,0 +1,187 @@
+//! Finding the head when nobody has the database open.
+//!
+//! The first opener chooses it, which writes nothing to the data file. The first one that may write then
+//! repairs the slots.
+
+use super::slots::{self, DURABLE, Slots, VOLATILE};
+use super::{Store, catalog_entry};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lock::{Durable, Flag, Word};
+use crate::os;
+use crate::page::{CommitId, Link, Meta, SLOT_SIZE, TableRecord};
+use crate::tree::{Node, Orders, Pages, Tree, Verify};
+
+/// What opening found after the database was not closed cleanly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recovery {
+    commit: CommitId,
+    newest: CommitId,
+    damaged_slots: usize,
+}
+
+impl Recovery {
+    /// The commit that the database was opened at.
+    pub fn commit_id(&self) -> u64 {
+        self.commit.0
+    }
+
+    /// The newest commit that was found and discarded, because not all of it had reached the disk.
+    pub fn rolled_back_from(&self) -> Option<u64> {
+        (self.newest > self.commit).then_some(self.newest.0)
+    }
+
+    /// The number of meta slots that were torn or damaged. Such a slot may have held a newer commit.
+    pub fn damaged_slots(&self) -> usize {
+        self.damaged_slots
+    }
+}
+
+impl Store {
+    /// Fills in the board. Gives `None` if the database was closed cleanly.
+    pub(super) fn choose_head(&self) -> Result<Option<Recovery>> {
+        let (board, slots, boot) = (self.board(), Slots::read(&self.file)?, self.file.disk().boot_id());
+        let mut candidates: Vec<&Meta> = slots.records.iter().flatten().collect();
+        candidates.sort_by_key(|meta| std::cmp::Reverse((meta.id, meta.synced_through)));
+        let newest = candidates[0].id;
+        let floor = candidates.iter().map(|meta| meta.synced_through).max().unwrap_or_default();
+        let head = self
+            .newest_complete(candidates.iter().copied().filter(|meta| meta.id >= floor))?
+            .unwrap_or(candidates[0]);
+
+        // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
+        let last = board.durable();
+        let is_recent = self.locks.is_initialised()
+            && board.get(Word::Boot) == boot
+            && self.board_is_of_this_file()?
+            && last.id <= head.id.0;
+        let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
+        let durable = if is_recent && slots.holds(last.slot, CommitId(last.id)) || was_interrupted {
+            last
+        } else {
+            let id_in =
+                |slot: &usize| slots.records[*slot].as_ref().map(|meta| meta.id).filter(|&id| id <= head.id);
+            Durable { id: head.id.0, slot: DURABLE.into_iter().max_by_key(id_in).unwrap_or(0) }
+        };
+        let is_sealed = |slot: usize| {
+            slots.records[slot].as_ref().is_some_and(|meta| meta == head && meta.synced_through == newest)
+        };
+        let is_clean = DURABLE.into_iter().all(is_sealed)
+            && slots.damaged == 0
+            && !was_interrupted
+            && durable.id == newest.0;
+
+        board.mark(Flag::Repaired, is_clean && !slots.streamed);
+        board.set_durable(durable);
+        board.mark(Flag::Syncing, was_interrupted);
+        board.mark(Flag::Poisoned, false);
+        board.mark(Flag::Committing, false);
+        self.file_marks()?
+            .into_iter()
+            .chain([(Word::Boot, boot)])
+            .for_each(|(word, value)| board.set(word, value));
+        board.set(Word::FileLen, self.file.len()?);
+        board.set(Word::Unsynced, 0);
+        board.set(Word::Sealed, if is_clean { head.id.0 + 1 } else { 0 });
+        board.set(Word::RolledBack, u64::from(newest > head.id || slots.damaged > 0));
+        self.publish(head);
+        self.locks.reset();
+        Ok((!is_clean).then_some(Recovery { commit: head.id, newest, damaged_slots: slots.damaged }))
+    }
+
+    pub(super) fn publish(&self, meta: &Meta) {
+        let mut record = Vec::new();
+        meta.encode(&mut record);
+        self.board().publish(meta.id.0, &record);
+    }
+
+    /// Gives `None` only to a rescue.
+    fn newest_complete<'m>(&self, candidates: impl Iterator<Item = &'m Meta>) -> Result<Option<&'m Meta>> {
+        let mut damage = None;
+        for meta in candidates {
+            match self.visit_born_after(meta, meta.synced_through, &mut |_, _| Ok(())) {
+                Ok(()) => return Ok(Some(meta)),
+                Err(error) if matches!(error.kind(), ErrorKind::Damaged { .. }) => {
+                    damage = damage.or(Some(error))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        damage.filter(|_| !self.config.rescue).map_or(Ok(None), Err)
+    }
+
+    /// Verifies and visits the pages and large values of `meta` that were born after a commit.
+    fn visit_born_after(
+        &self,
+        meta: &Meta,
+        after: CommitId,
+        visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let pages = self.pages(meta.end)?.verifying(Verify::Always);
+        if pages.end() < meta.end || self.file.len()? < pages.size().offset(meta.end) {
+            let whole = self.file.len()? / pages.size().span(1);
+            return Err(Error::damaged(
+                whole,
+                format!("the file is cut short there; it should have {} pages", meta.end.0),
+            ));
+        }
+        if after >= meta.id {
+            return Ok(());
+        }
+        let mut tables = vec![meta.main, TableRecord { tree: meta.freelist, ..TableRecord::default() }];
+        Tree::plain(&pages, &meta.catalog).walk(after, &mut |node| {
+            if let Node::Leaf(link, leaf) = &node {
+                (0..leaf.len()).try_for_each(|i| {
+                    catalog_entry(leaf.cell(i), link).map(|(_, table)| tables.push(table))
+                })?;
+            }
+            visit_node(&pages, node, visit)
+        })?;
+        tables.iter().try_for_each(|table| {
+            let tree = Tree::stored(&pages, &table.tree, table.layout.shape(), Orders::BYTES);
+            tree.walk(after, &mut |node| visit_node(&pages, node, visit))
+        })
+    }
+
+    /// Makes the chosen head durable, and replaces every other slot so that none comes back.
+    pub(super) fn repair(&self) -> Result<()> {
+        let (board, mut head) = (self.board(), self.head()?);
+        // A failed sync marks pages clean without writing them. Those of an acknowledged commit are left alone.
+        let mut copy = Vec::new();
+        self.visit_born_after(&head, CommitId(board.durable().id), &mut |link, bytes| {
+            let (offset, len) =
+                (self.page_size().offset(link.page()), self.page_size().pages_for(bytes.len() as u64));
+            bytes.clone_into(&mut copy);
+            copy.resize(self.page_size().span(len) as usize, 0);
+            Ok(self.file.write(offset, &copy)?)
+        })?;
+        if board.get(Word::RolledBack) != 0 {
+            head.lineage = os::random_id() as u64;
+        }
+        self.sync_pages()?;
+        self.write_durable(&mut head, true)?;
+        self.or_poison(
+            VOLATILE.into_iter().try_for_each(|slot| slots::write(&self.file, slot, &[0; SLOT_SIZE])),
+        )?;
+        self.write_durable(&mut head, true)?;
+        // A reader that copies the record meanwhile sees old or new values of two words that it does not use.
+        self.publish(&head);
+        board.set(Word::Sealed, head.id.0 + 1);
+        board.mark(Flag::Repaired, true);
+        Ok(())
+    }
+}
+
+fn visit_node(
+    pages: &Pages,
+    node: Node<'_>,
+    visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
+) -> Result<()> {
+    match node {
+        Node::Branch(link, _) | Node::Leaf(link, _) => {
+            visit(&link, pages.peek(link.page()).unwrap_or_default())
+        }
+        Node::Large(link) => visit(&link, pages.large(&link)?),
+        Node::Separator(_) => Ok(()),
+        Node::Unreadable(_, error) => Err(error),
+    }
+}

@@ -1,0 +1,82 @@
+//! The four meta slots of a data file: 0 and 1 are durable, 2 and 3 volatile.
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::DataFile;
+use crate::page::{CommitId, Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
+
+pub const DURABLE: [usize; 2] = [0, 1];
+pub const VOLATILE: [usize; 2] = [2, 3];
+
+/// The slots as they were read at one moment.
+pub struct Slots {
+    pub identity: Identity,
+    pub records: [Option<Meta>; 4],
+    /// Slots that hold something, but no record.
+    pub damaged: usize,
+    /// Some record was found through the file's last page.
+    pub streamed: bool,
+}
+
+impl Slots {
+    /// Fails, naming what the file is, unless a durable slot is intact. No crash can tear both.
+    pub fn read(file: &DataFile) -> Result<Slots> {
+        let mut bytes = vec![0; SLOTS_LEN];
+        file.read(0, &mut bytes)?;
+        let slots: Vec<_> = bytes.chunks(SLOT_SIZE).map(Slot::decode).collect::<Result<_>>()?;
+        let mut records = [const { None }; 4];
+        for (record, slot) in records.iter_mut().zip(&slots) {
+            *record = match slot {
+                Slot::Record(meta) => Some(Meta::clone(meta)),
+                Slot::InLastPage(identity) => last_page(file, *identity)?,
+                _ => None,
+            };
+        }
+        let streamed = slots.iter().any(|slot| matches!(slot, Slot::InLastPage(_)));
+        let Some(identity) = records[..2].iter().flatten().next().map(|meta| meta.identity) else {
+            return Err(match slots.iter().all(|slot| matches!(slot, Slot::Blank | Slot::Foreign)) {
+                true => identify_foreign(&bytes),
+                false if streamed => Error::damaged(0, "the file is a copy that was cut short"),
+                false => Error::damaged(0, "neither durable meta slot is intact"),
+            });
+        };
+        records.iter_mut().for_each(|record| drop(record.take_if(|meta| meta.identity != identity)));
+        let is_damaged =
+            |&i: &usize| records[i].is_none() && (DURABLE.contains(&i) || !matches!(slots[i], Slot::Blank));
+        Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed })
+    }
+
+    pub fn holds(&self, slot: usize, id: CommitId) -> bool {
+        self.records[slot].as_ref().is_some_and(|meta| meta.id == id)
+    }
+}
+
+fn last_page(file: &DataFile, identity: Identity) -> Result<Option<Meta>> {
+    let mut bytes = vec![0; SLOT_SIZE];
+    file.read(file.len()?.saturating_sub(identity.page_size.span(1)), &mut bytes)?;
+    Ok(match Slot::decode(&bytes) {
+        Ok(Slot::Record(meta)) if meta.identity == identity => Some(*meta),
+        _ => None,
+    })
+}
+
+fn identify_foreign(start: &[u8]) -> Error {
+    const LMDB: u32 = 0xBEEF_C0DE;
+    const LIBMDBX: [u8; 7] = [0x11, 0x4c, 0xef, 0xbd, 0x9d, 0x65, 0x59];
+    let has_lmdb_magic = |at: usize| {
+        [LMDB.to_le_bytes(), LMDB.to_be_bytes()].iter().any(|magic| start[at..].starts_with(magic))
+    };
+    if [12, 16, 24].into_iter().any(has_lmdb_magic) {
+        ErrorKind::LmdbDatabase.into()
+    } else if start[21..].starts_with(&LIBMDBX) {
+        ErrorKind::Unsupported(
+            "this is a libmdbx database; move its data with mdbx_dump and mdbx-load".into(),
+        )
+        .into()
+    } else {
+        ErrorKind::NotADatabase.into()
+    }
+}
+
+pub fn write(file: &DataFile, slot: usize, bytes: &[u8]) -> std::io::Result<()> {
+    file.write((slot * SLOT_SIZE) as u64, bytes)
+}

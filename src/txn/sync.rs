@@ -1,0 +1,158 @@
+//! Making commits durable.
+//!
+//! The durable slot that the board names is on disk and is never written. The other one is written, synced
+//! and only then named, all under the sync lock (invariant 5).
+
+use std::io;
+use std::time::Instant;
+
+use super::Store;
+use super::slots::{self, DURABLE, Slots};
+use crate::error::{ErrorKind, Result};
+use crate::lock::{Durable, Flag, Wait, Word};
+use crate::page::{CommitId, Meta};
+
+/// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
+const MAX_UNSYNCED: u64 = 32 << 20;
+
+impl Store {
+    pub(super) fn check_writable(&self) -> Result<()> {
+        match () {
+            () if self.is_inherited() => Err(ErrorKind::Forked.into()),
+            () if self.config.read_only => Err(ErrorKind::ReadOnly.into()),
+            () if self.board().is(Flag::Poisoned) => Err(ErrorKind::EnvPoisoned.into()),
+            () => Ok(()),
+        }
+    }
+
+    /// After such a failure nobody knows what the disk holds, and trying again could only hide that.
+    pub(super) fn or_poison(&self, result: io::Result<()>) -> Result<()> {
+        Ok(result.inspect_err(|_| self.board().mark(Flag::Poisoned, true))?)
+    }
+
+    pub(super) fn sync_pages(&self) -> Result<()> {
+        self.board().set(Word::Unsynced, 0);
+        self.or_poison(self.file.sync())
+    }
+
+    /// Writes `meta` to the other durable slot and syncs. The caller holds the sync lock or is alone, and
+    /// keeps the commit pinned.
+    pub(super) fn write_durable(&self, meta: &mut Meta, mut pages_are_synced: bool) -> Result<()> {
+        self.check_writable()?;
+        let (board, last) = (self.board(), self.board().durable());
+        if !pages_are_synced && board.get(Word::Unsynced) > MAX_UNSYNCED {
+            self.sync_pages()?;
+            pages_are_synced = true;
+        }
+        meta.synced_through = if pages_are_synced { meta.id } else { CommitId(last.id) };
+        let mut record = Vec::new();
+        meta.encode(&mut record);
+        board.mark(Flag::Syncing, true);
+        board.set(Word::Sealed, 0);
+        self.or_poison(slots::write(&self.file, 1 - last.slot, &record))?;
+        self.confirm_durable(Durable { id: meta.id.0, slot: 1 - last.slot })
+    }
+
+    fn confirm_durable(&self, durable: Durable) -> Result<()> {
+        self.sync_pages()?;
+        self.board().set_durable(durable);
+        self.board().mark(Flag::Syncing, false);
+        Ok(())
+    }
+
+    /// Runs `work` on the pinned head, under the sync lock. A deferred writer goes on meanwhile.
+    fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
+        self.locks.with_sync_lock(|| {
+            self.check_writable()?;
+            let mut record = Vec::new();
+            self.board().pin_for_sync(&mut record);
+            let result = self.decode_published(&record).and_then(|mut head| work(&mut head));
+            self.board().unpin_for_sync();
+            result
+        })
+    }
+
+    /// Makes every commit so far durable.
+    pub fn sync(&self) -> Result<()> {
+        self.check_writable()?;
+        let is_behind = |id: u64| self.board().durable().id < id;
+        if !is_behind(self.board().get(Word::Head)) {
+            return Ok(());
+        }
+        self.with_pinned_head(
+            |head| if is_behind(head.id.0) { self.write_durable(head, false) } else { Ok(()) },
+        )
+    }
+
+    /// Leaves the head in both durable slots, as synced through itself, and the file no longer than its pages.
+    pub fn close(&self) -> Result<()> {
+        if self.config.read_only {
+            return Ok(());
+        }
+        self.check_writable()?;
+        let board = self.board();
+        if board.get(Word::Sealed) == board.get(Word::Head) + 1 && !board.is(Flag::Committing) {
+            return self.when_no_writer(|| self.trim_fully());
+        }
+        if board.is(Flag::Committing) {
+            self.when_no_writer(|| self.settle_abandoned_commit())?;
+        }
+        self.with_pinned_head(|head| {
+            match board.durable().id.cmp(&head.id.0) {
+                std::cmp::Ordering::Less => self.sync_pages()?,
+                std::cmp::Ordering::Equal => {}
+                // Another opener is about to publish a newer commit, and will close after it.
+                std::cmp::Ordering::Greater => return Ok(()),
+            }
+            DURABLE.iter().try_for_each(|_| self.write_durable(head, true))?;
+            board.set(Word::Sealed, head.id.0 + 1);
+            Ok(())
+        })?;
+        self.when_no_writer(|| self.trim_fully())
+    }
+
+    fn when_no_writer(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.locks.lock_writer(Wait::Until(Instant::now()))? {
+            return Ok(());
+        }
+        let result = work();
+        self.locks.unlock_writer();
+        result
+    }
+
+    fn trim_fully(&self) -> Result<()> {
+        self.settle_abandoned_commit()?;
+        let mut pins = Vec::new();
+        self.board().pins(&mut pins);
+        self.trim(&self.head()?, CommitId(pins[0]), 0)
+    }
+
+    /// Cuts the file back to the head's end if it is over `slack` bytes longer. The caller is the writer.
+    pub(super) fn trim(&self, head: &Meta, oldest_pin: CommitId, slack: u64) -> Result<()> {
+        // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
+        let len = self.page_size().offset(head.end);
+        if oldest_pin >= head.lowered_at && self.board().get(Word::FileLen) > len + slack {
+            self.board().set(Word::FileLen, len);
+            self.file.set_len(len)?;
+        }
+        Ok(())
+    }
+
+    /// Completes the commit of a writer that died after writing its slot. Its pages were written before that.
+    pub(super) fn settle_abandoned_commit(&self) -> Result<()> {
+        let board = self.board();
+        if !board.is(Flag::Committing) {
+            return Ok(());
+        }
+        self.locks.with_sync_lock(|| {
+            self.check_writable()?;
+            let (slots, id) = (Slots::read(&self.file)?, CommitId(board.get(Word::Head)).next());
+            if let Some(slot) = DURABLE.into_iter().find(|&slot| slots.holds(slot, id)) {
+                self.confirm_durable(Durable { id: id.0, slot })?;
+            }
+            slots.records.iter().flatten().find(|meta| meta.id == id).inspect(|meta| self.publish(meta));
+            board.mark(Flag::Committing, false);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! A table as a transaction finds it, what a caller expects of it, and its state while it is being changed.
+
+use std::sync::Arc;
+
+use super::Name;
+use crate::error::{Error, ErrorKind, Result};
+use crate::page::{Comparator, Compare, Layout, OrderKind, OrderName, TableRecord};
+use crate::tree::{Orders, Pages, Tree, TreeMut};
+
+/// A table that exists. Its tree is in byte order until the caller supplies another.
+pub struct Found<'t> {
+    pub name: Name<'t>,
+    pub record: TableRecord,
+    pub tree: Tree<'t>,
+}
+
+impl<'t> Found<'t> {
+    #[inline]
+    pub fn stored(pages: &'t Pages, name: Name<'t>, record: TableRecord) -> Found<'t> {
+        Found { name, record, tree: Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES) }
+    }
+}
+
+/// The layout to create a table with. An existing table must offer all that it asks for.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub layout: Layout,
+    /// Whether the caller named an order. If not, the stored one holds.
+    pub has_key_order: bool,
+    pub has_value_order: bool,
+    pub compare_keys: Option<&'static Compare>,
+    pub compare_values: Option<&'static Compare>,
+}
+
+impl Wanted {
+    /// Exactly this layout, with no comparators.
+    pub fn exactly(layout: Layout) -> Wanted {
+        Wanted { layout, has_key_order: true, has_value_order: true, ..Wanted::default() }
+    }
+
+    /// Fails unless a table of the `stored` layout will do.
+    #[inline]
+    pub fn check(&self, stored: &Layout) -> Result<()> {
+        let wanted = &self.layout;
+        let keys = |layout: &Layout| (layout.key_order, layout.custom_key_order);
+        let values = |layout: &Layout| (layout.value_order, layout.custom_value_order);
+        let problem = if wanted.multi != stored.multi {
+            if stored.multi {
+                "it has sorted duplicates; open it as `Multi`"
+            } else {
+                "it has no sorted duplicates"
+            }
+            .into()
+        } else if self.has_key_order && !same_order(keys(wanted), keys(stored)) {
+            format!("its keys are in {}, not {}", describe(keys(stored)), describe(keys(wanted)))
+        } else if self.has_value_order && !same_order(values(wanted), values(stored)) {
+            format!("its duplicates are in {}, not {}", describe(values(stored)), describe(values(wanted)))
+        } else if wanted.fixed_width && !stored.fixed_width {
+            "its duplicates are not of fixed width".into()
+        } else if wanted.align_shift > stored.align_shift {
+            format!("its values are aligned to {}, not {}", 1 << stored.align_shift, 1 << wanted.align_shift)
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::TableMismatch(problem).into())
+    }
+
+    /// The orders to search a table with, and the name of a custom one whose comparator is missing, if any.
+    #[inline]
+    pub fn orders(&self, stored: &Layout) -> (Orders, OrderName) {
+        let mut missing = OrderName::default();
+        let mut order = |kind, custom: &OrderName, compare: Option<&'static Compare>| match (compare, kind) {
+            (Some(compare), _) => Comparator::Custom(compare),
+            (None, _) if custom.is_set() => {
+                missing = *custom;
+                Comparator::Bytes
+            }
+            (None, OrderKind::Bytes) => Comparator::Bytes,
+            (None, OrderKind::Reversed | OrderKind::Integer) => Comparator::Reversed,
+        };
+        let values = order(stored.value_order, &stored.custom_value_order, self.compare_values);
+        let keys = order(stored.key_order, &stored.custom_key_order, self.compare_keys);
+        (Orders { keys, values }, missing)
+    }
+
+    /// Fails if a custom order's comparator is missing.
+    #[inline]
+    pub fn require(missing: &OrderName) -> Result<()> {
+        if missing.is_set() {
+            Err(Error::from(ErrorKind::OrderMissing { name: missing.to_string() }))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[inline]
+fn same_order(a: (OrderKind, OrderName), b: (OrderKind, OrderName)) -> bool {
+    a.1 == b.1 && (a.1.is_set() || a.0 == b.0)
+}
+
+#[cold]
+fn describe((kind, custom): (OrderKind, OrderName)) -> String {
+    match kind {
+        _ if custom.is_set() => format!("the custom order `{custom}`"),
+        OrderKind::Bytes => "byte order".into(),
+        OrderKind::Reversed => "reversed order".into(),
+        OrderKind::Integer => "integer order".into(),
+    }
+}
+
+/// Under which name a table is listed.
+#[derive(Clone)]
+pub enum Listing {
+    Main,
+    Named(Arc<[u8]>),
+    Removed,
+}
+
+/// The part of an open table that is not its tree.
+#[derive(Clone)]
+pub struct Status {
+    pub listing: Listing,
+    pub layout: Layout,
+    pub changed: bool,
+}
+
+/// A table that a write transaction has opened. The catalog's record of it is stale until the commit.
+pub struct OpenTable {
+    pub status: Status,
+    pub tree: TreeMut,
+    /// The last entry went to the very end, so the next one is tried there first.
+    pub ascending: bool,
+    /// The bytes of drafts that the last early flush had to leave.
+    pub unflushable: u64,
+    saved: Vec<Status>,
+}
+
+impl OpenTable {
+    pub fn new(status: Status, tree: TreeMut) -> OpenTable {
+        OpenTable { status, tree, ascending: true, unflushable: 0, saved: Vec::new() }
+    }
+
+    #[inline]
+    pub fn name(&self) -> Name<'_> {
+        if let Listing::Named(name) = &self.status.listing { Some(name) } else { None }
+    }
+
+    #[inline]
+    pub fn record(&self) -> TableRecord {
+        TableRecord { tree: *self.tree.record(), layout: self.status.layout }
+    }
+
+    #[inline]
+    pub fn found(&self) -> Found<'_> {
+        Found { name: self.name(), record: self.record(), tree: self.tree.view() }
+    }
+
+    pub fn begin_nested(&mut self) {
+        self.saved.push(self.status.clone());
+        self.tree.begin_nested();
+    }
+
+    pub fn commit_nested(&mut self) {
+        self.saved.pop();
+        self.tree.commit_nested();
+        self.unflushable = 0;
+    }
+
+    pub fn abort_nested(&mut self) {
+        if let Some(status) = self.saved.pop() {
+            self.status = status;
+        }
+        self.tree.abort_nested();
+        self.unflushable = 0;
+    }
+}

@@ -1,0 +1,342 @@
+//! The state of a write transaction and of those nested in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::catalog::{self, check_name};
+use super::claims::Chain;
+use super::output::Output;
+use super::table::{Listing, OpenTable, Status};
+use super::{Durability, Editor, Found, Name, Store, Wanted};
+use crate::error::{Error, ErrorKind, Field, Result};
+use crate::lock::Wait;
+use crate::page::{CommitId, Layout, Meta, Shape, TableRecord, TreeRecord};
+use crate::space::Space;
+use crate::tree::{Pages, Tree, TreeMut};
+
+/// The most transactions that can be open inside one.
+pub const MAX_NESTING: usize = 1 << 20;
+/// Dead readers are looked for once in this many write transactions, since that takes system calls.
+const RECLAIM_EVERY: u64 = 16;
+
+/// Holds the writer lock.
+pub(super) struct Turn(pub Arc<Store>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if !self.0.is_inherited() {
+            self.0.ledger.trim();
+            self.0.locks.unlock_writer();
+        }
+    }
+}
+
+/// What the tables of a transaction share, perhaps across threads.
+pub struct Shared {
+    pub(super) id: CommitId,
+    /// Those of the commit that the transaction began at.
+    pub(super) pages: Pages,
+    pub(super) space: Mutex<Space>,
+    poisoned: AtomicBool,
+    /// Last, so that all drafts are gone when the next writer starts.
+    pub(super) turn: Turn,
+}
+
+impl Shared {
+    #[inline]
+    pub(super) fn store(&self) -> &Store {
+        &self.turn.0
+    }
+
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        self.pages.check_process()?;
+        if self.poisoned.load(Relaxed) { Err(ErrorKind::TxnPoisoned.into()) } else { Ok(()) }
+    }
+
+    /// Runs a change. If it panics, or fails for any reason but the quota, it poisons the transaction.
+    #[inline]
+    pub(super) fn change<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        struct Poison<'s>(&'s AtomicBool);
+        impl Drop for Poison<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        let poison = Poison(&self.poisoned);
+        let result = change();
+        if result.as_ref().err().is_none_or(|error| matches!(error.kind(), ErrorKind::QuotaExceeded { .. })) {
+            std::mem::forget(poison);
+        }
+        result
+    }
+
+    pub(super) fn flush(&self, tree: &mut TreeMut) -> Result<()> {
+        self.change(|| Output::new(self.store(), &mut self.space.lock()).flush_early(tree))
+    }
+
+    pub(super) fn open_tree(&self, record: &TableRecord) -> TreeMut {
+        TreeMut::new(
+            self.pages.clone(),
+            self.store().ledger.clone(),
+            record.tree,
+            record.layout.shape(),
+            self.id,
+        )
+    }
+
+    /// Opens a named table, or creates it if there is a layout to do so with.
+    pub(super) fn open_table(
+        &self,
+        catalog: &mut TreeMut,
+        name: &[u8],
+        create: Option<&Layout>,
+    ) -> Result<OpenTable> {
+        let (record, changed) = match (catalog::find(catalog.view(), &self.pages, name)?, create) {
+            (Some(found), _) => (found.record, false),
+            (None, Some(layout)) => {
+                let record = TableRecord::empty(*layout);
+                self.change(|| catalog.put(name, &record.to_bytes()))?;
+                (record, true)
+            }
+            (None, None) => return Err(ErrorKind::TableNotFound.into()),
+        };
+        let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
+        Ok(OpenTable::new(status, self.open_tree(&record)))
+    }
+}
+
+struct Savepoint {
+    tables: usize,
+    used_pages: u64,
+    quota: Option<u64>,
+}
+
+pub struct Writer {
+    pub(super) base: Meta,
+    pub(super) durability: Durability,
+    /// The main table comes first.
+    pub(super) tables: Vec<OpenTable>,
+    index: BTreeMap<Arc<[u8]>, usize>,
+    /// Tables that a split opened. They join `tables` at the next change.
+    pub(super) chain: Chain,
+    pub(super) catalog: TreeMut,
+    savepoints: Vec<Savepoint>,
+    pub(super) shared: Shared,
+}
+
+impl Writer {
+    /// Gives `None` if the wait for the writer lock ran out.
+    pub fn begin(store: &Arc<Store>, wait: Wait) -> Result<Option<Writer>> {
+        store.check_writable()?;
+        if !store.locks.lock_writer(wait)? {
+            return Ok(None);
+        }
+        let turn = Turn(store.clone());
+        store.check_writable()?;
+        store.settle_abandoned_commit()?;
+        if store.writes.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
+            store.locks.clear_dead_readers()?;
+        }
+        let base = store.head()?;
+        let (id, pages, mut pins) = (base.id.next(), store.pages(base.end)?, Vec::new());
+        if id > CommitId::MAX {
+            return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
+        }
+        if pages.end() < base.end {
+            return Err(Error::damaged(pages.end().0, "the file is cut short there"));
+        }
+        store.board().pins(&mut pins);
+        store.ledger.open(base.used_pages(), base.quota);
+        let plain = |record: TreeRecord| {
+            TreeMut::new(pages.clone(), store.ledger.clone(), record, Shape::default(), id)
+        };
+        let (catalog, space) = (plain(base.catalog), Space::open(&base, plain(base.freelist), pins)?);
+        let shared = Shared { id, pages, space: Mutex::new(space), poisoned: AtomicBool::new(false), turn };
+        let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
+        let mut tables = Vec::with_capacity(2);
+        tables.push(OpenTable::new(main, shared.open_tree(&base.main)));
+        let (index, chain, savepoints) = Default::default();
+        Ok(Some(Writer {
+            base,
+            durability: store.config.durability,
+            tables,
+            index,
+            chain,
+            catalog,
+            savepoints,
+            shared,
+        }))
+    }
+
+    pub fn id(&self) -> CommitId {
+        self.shared.id
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.shared.turn.0
+    }
+
+    pub fn set_durability(&mut self, durability: Durability) {
+        self.durability = durability;
+    }
+
+    pub fn quota(&self) -> Option<u64> {
+        self.store().ledger.quota()
+    }
+
+    pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
+        self.shared.check().map(|()| self.store().ledger.set_quota(quota))
+    }
+
+    /// Its keys are current. Its values may not be.
+    pub fn catalog(&self) -> Result<Tree<'_>> {
+        self.shared.check().map(|()| self.catalog.view())
+    }
+
+    #[inline]
+    pub fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
+        self.shared.check()?;
+        let Some(name) = name else { return Ok(self.tables[0].found()) };
+        let listed = self.index.get(name).map(|&index| &self.tables[index]);
+        match listed.or_else(|| self.chain.iter().find(|table| table.name() == Some(name))) {
+            Some(table) => Ok(table.found()),
+            None => catalog::find(self.catalog.view(), &self.shared.pages, name)?
+                .ok_or_else(|| ErrorKind::TableNotFound.into()),
+        }
+    }
+
+    fn list(&mut self, table: OpenTable) -> usize {
+        if let Listing::Named(name) = &table.status.listing {
+            self.index.insert(name.clone(), self.tables.len());
+        }
+        self.tables.push(table);
+        self.tables.len() - 1
+    }
+
+    #[inline]
+    pub(super) fn gather(&mut self) {
+        while let Some(table) = self.chain.pop() {
+            self.list(table);
+        }
+    }
+
+    /// Comes before every change. Flushes all tables if drafts take more than `1 / share` of the budget.
+    #[inline]
+    pub(super) fn prepare(&mut self, share: u64) -> Result<()> {
+        self.shared.check()?;
+        self.gather();
+        let ledger = &self.shared.store().ledger;
+        if ledger.draft_bytes() > ledger.budget() / share {
+            for table in &mut self.tables {
+                Editor::flush(table, &self.shared)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn open(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {
+        self.prepare(1)?;
+        let Some(name) = name else { return Ok(0) };
+        match self.index.get(name) {
+            Some(&index) => Ok(index),
+            None => self.shared.open_table(&mut self.catalog, name, create).map(|table| self.list(table)),
+        }
+    }
+
+    /// Opens a table for changing, and creates it if need be.
+    #[inline]
+    pub fn edit(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<Editor<'_>> {
+        let opened = self.open(name, Some(&wanted.layout));
+        let editor = opened.and_then(|index| Editor::new(&mut self.tables[index], &self.shared, wanted));
+        editor.map_err(|error| error.in_table(name).at(self.shared.store().path()))
+    }
+
+    fn open_existing(&mut self, name: &[u8]) -> Result<Option<usize>> {
+        match self.open(Some(name), None) {
+            Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub fn remove_table(&mut self, name: &[u8]) -> Result<bool> {
+        let Some(index) = self.open_existing(name)? else { return Ok(false) };
+        let table = &mut self.tables[index];
+        self.shared.change(|| table.tree.clear().and_then(|()| self.catalog.remove(name)))?;
+        (table.status.listing, table.status.changed) = (Listing::Removed, true);
+        self.index.remove(name);
+        Ok(true)
+    }
+
+    pub fn rename_table(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
+        check_name(to)?;
+        let index = self.open(Some(from), None)?;
+        if self.catalog.view().contains(to)? {
+            return Err(Error::from(ErrorKind::TableExists).in_table(Some(to)));
+        }
+        let (table, name) = (&mut self.tables[index], Arc::<[u8]>::from(to));
+        let placeholder = TableRecord::empty(table.status.layout).to_bytes();
+        self.shared.change(|| self.catalog.put(to, &placeholder).and_then(|()| self.catalog.remove(from)))?;
+        (table.status.listing, table.status.changed) = (Listing::Named(name.clone()), true);
+        self.index.remove(from);
+        self.index.insert(name, index);
+        Ok(())
+    }
+
+    /// The number of nested transactions that are open.
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.savepoints.len()
+    }
+
+    pub fn begin_nested(&mut self) -> Result<()> {
+        Error::check_size(Field::Nesting, self.depth() + 1, MAX_NESTING)?;
+        // The child cannot flush its parent's drafts, so it is left at least half of the budget.
+        self.prepare(2)?;
+        let ledger = &self.shared.store().ledger;
+        self.savepoints.push(Savepoint {
+            tables: self.tables.len(),
+            used_pages: ledger.used_pages(),
+            quota: ledger.quota(),
+        });
+        self.tables.iter_mut().for_each(OpenTable::begin_nested);
+        self.catalog.begin_nested();
+        self.shared.space.get_mut().begin_nested();
+        Ok(())
+    }
+
+    /// Aborts the nested transaction instead if it is poisoned.
+    pub fn commit_nested(&mut self) -> Result<()> {
+        self.shared.check().inspect_err(|_| self.abort_nested())?;
+        self.gather();
+        self.savepoints.pop();
+        self.tables.iter_mut().for_each(OpenTable::commit_nested);
+        self.catalog.commit_nested();
+        self.shared.space.get_mut().commit_nested();
+        Ok(())
+    }
+
+    pub fn abort_nested(&mut self) {
+        let Some(savepoint) = self.savepoints.pop().filter(|_| !self.store().is_inherited()) else { return };
+        self.gather();
+        self.tables.truncate(savepoint.tables);
+        self.tables.iter_mut().for_each(OpenTable::abort_nested);
+        self.catalog.abort_nested();
+        let space = self.shared.space.get_mut();
+        space.abort_nested();
+        // The freelist tree is not rolled back, so a failure inside it is the parent's too.
+        *self.shared.poisoned.get_mut() = space.is_broken();
+        self.shared.store().ledger.set_used_pages(savepoint.used_pages);
+        self.shared.store().ledger.set_quota(savepoint.quota);
+        self.index.clear();
+        for (index, table) in self.tables.iter().enumerate() {
+            if let Listing::Named(name) = &table.status.listing {
+                self.index.insert(name.clone(), index);
+            }
+        }
+    }
+}
