@@ -1,0 +1,87 @@
+//! The command line.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+
+use crate::harness::{self, Plan};
+use crate::report::{self, Results};
+use crate::{catalog, workloads};
+
+/// Measures mdbx-store beside LMDB, libmdbx, redb, RocksDB and LevelDB.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(flatten)]
+    plan: Plan,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Lists the rows and their targets
+    List,
+    /// Turns the JSON of one or several runs into Markdown tables and a chart
+    Report {
+        /// Results of runs at one scale; a later file replaces what an earlier one measured
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Writes the tables here and not to standard output
+        #[arg(long, value_name = "FILE")]
+        markdown: Option<PathBuf>,
+        /// Draws the chart here
+        #[arg(long, value_name = "FILE")]
+        svg: Option<PathBuf>,
+    },
+    /// Runs one engine on one dataset, in turns granted on standard input
+    #[command(hide = true)]
+    Worker { job: String },
+}
+
+pub fn run() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = match arguments.command {
+        None => harness::conduct(&arguments.plan),
+        Some(Command::List) => list(),
+        Some(Command::Report { files, markdown, svg }) => render(&files, markdown, svg),
+        Some(Command::Worker { job }) => workloads::work(&job),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+            if kind != Some(io::ErrorKind::BrokenPipe) {
+                eprintln!("compare: {error:#}");
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn list() -> Result<()> {
+    for row in catalog::rows() {
+        writeln!(io::stdout(), "{:<44}per {:<8}{}", row.id, row.unit, row.target)?;
+    }
+    Ok(())
+}
+
+fn render(files: &[PathBuf], markdown: Option<PathBuf>, svg: Option<PathBuf>) -> Result<()> {
+    let mut results = Results::default();
+    for file in files {
+        results.merge(Results::load(file)?).with_context(|| file.display().to_string())?;
+    }
+    ensure!(!results.rows.is_empty(), "these files hold no measurement");
+    let save = |path: PathBuf, text| fs::write(&path, text).with_context(|| path.display().to_string());
+    if let Some(path) = svg {
+        save(path, report::chart(&results)?)?;
+    }
+    match markdown {
+        Some(path) => save(path, report::markdown(&results)),
+        None => Ok(write!(io::stdout(), "{}", report::markdown(&results))?),
+    }
+}

@@ -1,0 +1,20 @@
+//! One adapter for each engine. The workloads are generic over [`Store`], so no call is dynamic.
+
+mod c_tree;
+#[cfg(feature = "leveldb")]
+mod leveldb;
+mod lmdb;
+#[cfg(any(feature = "rocksdb", feature = "leveldb"))]
+mod lsm;
+#[cfg(feature = "mdbx")]
+mod mdbx;
+mod ours;
+#[cfg(feature = "redb")]
+mod redb;
+#[cfg(feature = "rocksdb")]
+mod rocksdb;
+mod roster;
+mod store;
+
+pub use roster::{Engine, Role, WithStore};
+pub use store::{Arrival, Commit, Direction, Getter, Settings, Store};

@@ -1,0 +1,111 @@
+//! The engines that can be compared, and which of them this build has.
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::c_tree::CTree;
+use super::store::Store;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Engine {
+    Ours,
+    OursTimer,
+    OursCapi,
+    Lmdb,
+    Mdbx,
+    LmdbWritemap,
+    MdbxWritemap,
+    Redb,
+    Rocksdb,
+    Leveldb,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Held to the targets.
+    Subject,
+    /// What the targets are measured against.
+    Reference,
+    /// Shown for comparison, and stopped early where it is slow.
+    Further,
+}
+
+/// Work that is compiled once for each adapter.
+pub trait WithStore {
+    fn run<S: Store>(self) -> Result<()>;
+}
+
+impl Engine {
+    pub fn role(self) -> Role {
+        match self {
+            Engine::Ours | Engine::OursTimer | Engine::OursCapi => Role::Subject,
+            Engine::Lmdb | Engine::Mdbx => Role::Reference,
+            _ => Role::Further,
+        }
+    }
+
+    /// Whether its threads would go on working during the turns of other engines.
+    pub fn works_in_background(self) -> bool {
+        matches!(self, Engine::OursTimer | Engine::Rocksdb | Engine::Leveldb)
+    }
+
+    /// How to add the engine, if this build lacks it.
+    pub fn how_to_build(self) -> Option<&'static str> {
+        match self {
+            Engine::Mdbx | Engine::MdbxWritemap if !cfg!(feature = "mdbx") => {
+                Some("install libclang-dev and build with --features mdbx")
+            }
+            Engine::Redb if !cfg!(feature = "redb") => Some("build with --features redb"),
+            Engine::Rocksdb if !cfg!(feature = "rocksdb") => {
+                Some("install librocksdb-dev and build with --features rocksdb")
+            }
+            Engine::Leveldb if !cfg!(feature = "leveldb") => {
+                Some("install libleveldb-dev and build with --features leveldb")
+            }
+            _ => None,
+        }
+    }
+
+    pub fn dispatch(self, work: impl WithStore) -> Result<()> {
+        match self {
+            Engine::Ours | Engine::OursTimer => work.run::<super::ours::Ours>(),
+            Engine::OursCapi | Engine::Lmdb | Engine::LmdbWritemap => work.run::<CTree<super::lmdb::Lmdb>>(),
+            #[cfg(feature = "mdbx")]
+            Engine::Mdbx | Engine::MdbxWritemap => work.run::<CTree<super::mdbx::Mdbx>>(),
+            #[cfg(feature = "redb")]
+            Engine::Redb => work.run::<super::redb::Redb>(),
+            #[cfg(feature = "rocksdb")]
+            Engine::Rocksdb => work.run::<super::lsm::Lsm<super::rocksdb::RocksDb>>(),
+            #[cfg(feature = "leveldb")]
+            Engine::Leveldb => work.run::<super::lsm::Lsm<super::leveldb::LevelDb>>(),
+            #[allow(unreachable_patterns, reason = "reached only when a feature is off")]
+            _ => anyhow::bail!("{self} is not in this build"),
+        }
+    }
+
+    /// The name in the published tables.
+    pub fn title(self) -> &'static str {
+        match self {
+            Engine::Ours => "mdbx-store",
+            Engine::OursTimer => "mdbx-store, default timer",
+            Engine::OursCapi => "mdbx-store through lmdb.h",
+            Engine::Lmdb => "LMDB",
+            Engine::Mdbx => "libmdbx",
+            Engine::LmdbWritemap => "LMDB WRITEMAP",
+            Engine::MdbxWritemap => "libmdbx WRITEMAP",
+            Engine::Redb => "redb",
+            Engine::Rocksdb => "RocksDB",
+            Engine::Leveldb => "LevelDB",
+        }
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

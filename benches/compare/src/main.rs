@@ -1,0 +1,16 @@
+//! Measures mdbx-store beside other embedded stores. `docs/performance.md` describes the method.
+//!
+//! `catalog` lists the rows and their targets, `workloads` runs them on the adapters in `engines`,
+//! `harness` gives each engine a process and makes them take turns, and `report` shows the results.
+
+mod catalog;
+mod cli;
+mod engines;
+mod harness;
+mod records;
+mod report;
+mod workloads;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

@@ -1,0 +1,113 @@
+//! Holds mdbx-store's measurements against the better of LMDB and libmdbx, and against the targets.
+
+use serde::Serialize;
+
+use super::results::{Cells, Measurement, Results};
+use crate::catalog::{self, Row, Target};
+use crate::engines::{Engine, Role};
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub row: &'static str,
+    pub engine: Engine,
+    /// How many times as fast as the faster reference.
+    pub speed: Option<f64>,
+    /// As a fraction of the smaller reference.
+    pub size: Option<f64>,
+    /// How many times as fast as the better reference at each percentile.
+    pub latency: Option<[f64; 3]>,
+    pub target: String,
+    /// The parts of the target that were missed; `None` without a target or a reference.
+    pub missed: Option<Vec<&'static str>>,
+}
+
+/// The least that LMDB or libmdbx has of some quantity.
+pub fn best(cells: &Cells, quantity: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
+    let references = cells.iter().filter(|(engine, _)| engine.role() == Role::Reference);
+    references.filter_map(|(_, cell)| quantity(cell)).min_by(f64::total_cmp)
+}
+
+impl Verdict {
+    /// One for each of our engines in each row, in the catalog's order.
+    pub fn all(results: &Results) -> Vec<Verdict> {
+        let mut verdicts = Vec::new();
+        for row in catalog::rows() {
+            let Some(cells) = results.rows.get(&row.id) else { continue };
+            let subjects = cells.keys().filter(|engine| engine.role() == Role::Subject);
+            verdicts.extend(subjects.map(|&engine| Verdict::of(row, cells, engine)));
+        }
+        verdicts
+    }
+
+    fn of(row: &'static Row, cells: &Cells, engine: Engine) -> Verdict {
+        let cell = &cells[&engine];
+        let bytes = |cell: &Measurement| cell.size.map(|size| size as f64);
+        let speed = best(cells, |cell| Some(cell.median)).map(|best| best / cell.median);
+        let size = bytes(cell).zip(best(cells, bytes)).map(|(ours, best)| ours / best);
+        let at = |rank: usize| Some(best(cells, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
+        let latency = at(0).zip(at(1)).zip(at(2)).map(|((p50, p99), p999)| [p50, p99, p999]);
+
+        // The timer's syncs have no counterpart in the references.
+        let target = if engine == Engine::OursTimer { Target::default() } else { row.target };
+        let checks = [
+            ("speed", target.speed.map(|least| speed.map(|speed| speed >= least))),
+            ("size", target.size.map(|most| size.map(|size| size <= most))),
+            (
+                "latency",
+                target.latency.then(|| latency.map(|ratios| ratios.iter().all(|ratio| *ratio >= 1.0))),
+            ),
+        ];
+        let asked: Option<Vec<_>> =
+            checks.into_iter().filter_map(|(part, check)| Some(check?.map(|met| (part, met)))).collect();
+        let missed = asked
+            .filter(|asked| !asked.is_empty())
+            .map(|asked| asked.into_iter().filter_map(|(part, met)| (!met).then_some(part)).collect());
+        Verdict { row: &row.id, engine, speed, size, latency, target: target.to_string(), missed }
+    }
+
+    pub fn label(&self) -> String {
+        match self.engine {
+            Engine::OursTimer => format!("{}, default timer", self.row),
+            Engine::OursCapi => format!("{}, through lmdb.h", self.row),
+            _ => self.row.to_owned(),
+        }
+    }
+
+    pub fn outcome(&self) -> String {
+        match self.missed.as_deref() {
+            None => String::new(),
+            Some([]) => "yes".to_owned(),
+            Some(parts) => format!("no: {}", parts.join(", ")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(row: &str, cells: &[(Engine, f64, u64)]) -> String {
+        let cell = |&(engine, time, size): &(Engine, f64, u64)| {
+            let latency = Some([1.0, 1.0, time]);
+            (engine, Measurement { size: Some(size), latency, ..Measurement::of(vec![time]) })
+        };
+        let rows = [(row.to_owned(), cells.iter().map(cell).collect())].into();
+        Verdict::all(&Results { rows, ..Results::default() })[0].outcome()
+    }
+
+    #[test]
+    fn each_part_of_a_target_is_held_against_the_better_reference() {
+        use Engine::*;
+        let series = |time, size| {
+            outcome(
+                "series/write",
+                &[(Ours, time, size), (Lmdb, 150.0, 900), (Mdbx, 400.0, 100), (Redb, 1.0, 1)],
+            )
+        };
+        assert_eq!(series(100.0, 60), "yes");
+        assert_eq!(series(101.0, 60), "no: speed");
+        assert_eq!(series(100.0, 61), "no: size");
+        assert_eq!(outcome("mixed/1", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
+        assert_eq!(outcome("series/write", &[(Ours, 1.0, 1), (Redb, 9.0, 9)]), "");
+    }
+}

@@ -1,0 +1,51 @@
+//! The worker's entry: picks the adapter and the dataset's rows.
+
+use anyhow::{Context, Result};
+
+use super::{beyond_memory, commit, fill, read, read_while_writing, series};
+use crate::catalog::Dataset;
+use crate::engines::{Store, WithStore};
+use crate::harness::{Job, Session};
+use crate::records::{KeyShape, Records};
+
+pub fn work(job: &str) -> Result<()> {
+    let job: Job = serde_json::from_str(job)?;
+    let engine = job.engine;
+    engine.dispatch(Session::new(job)?).context(engine)
+}
+
+impl WithStore for Session {
+    fn run<S: Store>(mut self) -> Result<()> {
+        let records =
+            |count, shape, value_len| Records { count: self.plan().scaled(count), shape, value_len };
+        match self.job.dataset {
+            Dataset::Sequential => sequential::<S>(&self, records(10_000_000, KeyShape::Decimal, 100)),
+            Dataset::RandomKeys => {
+                let records = records(10_000_000, KeyShape::Random, 100);
+                read::gets(&self, fill::load::<S>(&self, records)?, records, "random").map(drop)
+            }
+            Dataset::Small => {
+                let records = records(100_000, KeyShape::Decimal, 100);
+                read::gets(&self, fill::load::<S>(&self, records)?, records, "small").map(drop)
+            }
+            Dataset::Shuffled(shape) => fill::shuffled::<S>(&self, records(2_000_000, shape, 100)),
+            Dataset::Commits { value_len } => {
+                let records =
+                    records(if value_len < 1000 { 250_000 } else { 50_000 }, KeyShape::Decimal, value_len);
+                commit::single_records::<S>(&mut self, records)
+            }
+            Dataset::Mixed => commit::mixed::<S>(&self, records(50_000, KeyShape::Decimal, 4000)),
+            Dataset::BeyondMemory => beyond_memory::run::<S>(&mut self),
+            Dataset::Series => series::duplicates::<S>(&mut self),
+            Dataset::PlainSeries => series::plain::<S>(&self),
+        }
+    }
+}
+
+fn sequential<S: Store>(session: &Session, records: Records) -> Result<()> {
+    let store = fill::sequential::<S>(session, records)?;
+    let store = read::gets(session, store, records, "decimal")?;
+    let store = read::scans(session, store, records)?;
+    read::ranges(session, &store, records)?;
+    read_while_writing::in_memory(session, &store, records)
+}

@@ -1,0 +1,14 @@
+//! The workloads, written once for all engines. `docs/performance.md` describes them.
+
+mod beyond_memory;
+mod commit;
+mod crowd;
+mod dispatch;
+mod fill;
+mod model;
+mod read;
+mod read_while_writing;
+mod series;
+
+pub use beyond_memory::memory_for;
+pub use dispatch::work;
