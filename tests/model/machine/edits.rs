@@ -1,0 +1,176 @@
+//! Changes to one table.
+
+use std::fmt::Debug;
+
+use mdbx_store::{ErrorKind, Result};
+
+use super::handles::{ByKind, Writer, either, map_kind};
+use super::model::{Data, Model, Refusal};
+use super::picks::borrowed;
+use super::program::{Blob, Edit, Pick, Series};
+use super::{cursors, queries};
+
+/// A series stops when it has written about this many pages.
+const SERIES_PAGES: usize = 100;
+
+/// Checks that a write failed for one of `refusals`, or succeeded if there are none.
+#[track_caller]
+pub fn accepted<T: Debug>(result: Result<T>, refusals: &[Refusal]) -> Result<Option<T>> {
+    let Err(error) = result else {
+        assert_eq!(refusals, [], "the write gave {result:?}");
+        return result.map(Some);
+    };
+    let refusal = match error.kind() {
+        ErrorKind::TooLarge { .. } => Refusal::TooLarge,
+        ErrorKind::WrongWidth { .. } => Refusal::WrongWidth,
+        ErrorKind::OutOfOrder => Refusal::OutOfOrder,
+        _ => return Err(error),
+    };
+    assert!(refusals.contains(&refusal), "expected {refusals:?}, got: {error}");
+    Ok(None)
+}
+
+pub fn apply_all(mut table: Writer<'_>, model: &mut Model, edits: &[Edit]) -> Result<()> {
+    for edit in edits {
+        apply(&mut table, model, edit)?;
+        assert_eq!(either!(&table, table => table.len()), model.len() as u64, "the length after {edit:?}");
+    }
+    Ok(())
+}
+
+fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
+    match (edit, table) {
+        (Edit::PutWith(key, value), ByKind::Unique(table)) => {
+            let (key, value) = model.entry(key, value);
+            let result = table.put_with(&key, value.len(), |room| {
+                assert!(room.iter().all(|&byte| byte == 0), "the room to fill is not zeroed");
+                room.copy_from_slice(&value);
+            });
+            record(result, model, &key, &value)?;
+        }
+        (Edit::Update(key, value), ByKind::Unique(table)) => {
+            let key = model.key(key);
+            let value = value.as_ref().map(|value| model.value(&key, value));
+            let result = table.update(&key, |old, update| {
+                assert_eq!(old.map(Data::from).as_ref(), model.get(&key), "the old value of {key:?}");
+                update.delete();
+                value.as_ref().map_or(Ok(()), |value| update.set(value))
+            });
+            match value {
+                Some(value) => record(result, model, &key, &value)?,
+                None => result.map(|()| _ = model.remove_ranks(model.key_ranks(&key)))?,
+            }
+        }
+        (Edit::Put(key, value) | Edit::PutWith(key, value) | Edit::Update(key, Some(value)), table) => {
+            let (key, value) = model.entry(key, value);
+            put(table, model, &key, &value)?;
+        }
+        (Edit::Insert(key, value), table) => {
+            let (key, value) = model.entry(key, value);
+            let result = either!(table, table => table.insert(&key, &value));
+            if model.holds(&key, &value) {
+                assert!(!result?, "inserted {key:?} again");
+            } else {
+                record(result.map(|is_new| assert!(is_new, "{key:?} is new")), model, &key, &value)?;
+            }
+        }
+        (Edit::Append(key, value), table) => {
+            let (key, value) = model.entry(key, value);
+            append(table, model, &key, &value)?;
+        }
+        (Edit::Fill(series), table) => fill(table, model, series)?,
+        (Edit::DeleteValue(key, value), ByKind::Multi(table)) => {
+            let (key, value) = model.entry(key, value);
+            assert_eq!(table.delete_value(&key, &value)?, model.remove(&key, &value), "{key:?} {value:?}");
+        }
+        (Edit::DeleteValues(key, span), ByKind::Multi(table)) => {
+            let key = model.key(key);
+            let bounds = model.value_bounds(&key, span);
+            let expected = model.remove_ranks(model.value_span(&key, &bounds));
+            assert_eq!(table.delete_values(&key, borrowed(&bounds))?, expected, "{key:?} {bounds:?}");
+        }
+        (
+            Edit::Delete(key)
+            | Edit::Update(key, None)
+            | Edit::DeleteValue(key, _)
+            | Edit::DeleteValues(key, _),
+            table,
+        ) => {
+            let key = model.key(key);
+            let expected = model.remove_ranks(model.key_ranks(&key)) > 0;
+            assert_eq!(either!(table, table => table.delete(&key))?, expected, "deleting {key:?}");
+        }
+        (Edit::DeleteRange(span), table) => {
+            let bounds = model.key_bounds(span);
+            let expected = model.remove_ranks(model.key_span(&bounds));
+            assert_eq!(
+                either!(table, table => table.delete_range(borrowed(&bounds)))?,
+                expected,
+                "{bounds:?}"
+            );
+        }
+        (Edit::Thin(keep), table) => thin(table, model, usize::from(*keep).max(1))?,
+        (Edit::Clear, table) => {
+            either!(table, table => table.clear())?;
+            model.remove_ranks(0..model.len());
+        }
+        (Edit::Walk(edits), table) => cursors::walk_editing(table, model, edits)?,
+        (Edit::Query(query), table) => {
+            queries::ask(map_kind!(table, table => table.as_table())?, model, query)?
+        }
+    }
+    Ok(())
+}
+
+/// Puts the entry in the model if the write that gave `result` was right to succeed.
+#[track_caller]
+fn record(result: Result<()>, model: &mut Model, key: &Data, value: &Data) -> Result<()> {
+    if accepted(result, &model.refusals(key, value))?.is_some() {
+        model.put(key, value);
+    }
+    Ok(())
+}
+
+fn put(table: &mut Writer<'_>, model: &mut Model, key: &Data, value: &Data) -> Result<()> {
+    record(either!(table, table => table.put(key, value)), model, key, value)
+}
+
+fn append(table: &mut Writer<'_>, model: &mut Model, key: &Data, value: &Data) -> Result<()> {
+    let result = either!(table, table => table.append(key, value));
+    if model.is_above_all(key, value) {
+        return record(result, model, key, value);
+    }
+    let refusals = [model.refusals(key, value), vec![Refusal::OutOfOrder]].concat();
+    accepted(result, &refusals).map(drop)
+}
+
+fn fill(table: &mut Writer<'_>, model: &mut Model, series: &Series) -> Result<()> {
+    let mut written = 0;
+    for index in 0..series.count.min(4000) {
+        let advanced = |blob: Blob, stride: i16| {
+            Pick::Made(Blob { number: blob.number.wrapping_add(index.wrapping_mul(stride as u16)), ..blob })
+        };
+        let (key, value) = model
+            .entry(&advanced(series.key, series.key_stride), &advanced(series.value, series.value_stride));
+        if series.append { append(table, model, &key, &value) } else { put(table, model, &key, &value) }?;
+        written += key.len() + value.len();
+        if written > SERIES_PAGES * model.page_size {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn thin(table: &mut Writer<'_>, model: &mut Model, keep: usize) -> Result<()> {
+    let doomed = model.iter().enumerate().filter(|(rank, _)| rank % keep != 0);
+    let doomed: Vec<_> = doomed.map(|(_, (key, value))| (key.clone(), value.clone())).collect();
+    for (key, value) in doomed {
+        let deleted = match table {
+            ByKind::Unique(table) => table.delete(&key)?,
+            ByKind::Multi(table) => table.delete_value(&key, &value)?,
+        };
+        assert!(deleted, "{key:?} {value:?} was not found");
+        model.remove(&key, &value);
+    }
+    Ok(())
+}
