@@ -146,7 +146,7 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
     }
 
     /// Keeps whole keys in branch pages, at some cost in size. The C library needs this of a table before it
-    /// can set a comparator for it.
+    /// can set a comparator for it. Unlike the other options, it is not required of a table that exists.
     pub const fn whole_separators(mut self) -> Self {
         self.options.whole_separators = true;
         self

@@ -63,11 +63,13 @@ impl<'t, K, V, M> Table<'t, K, V, M> {
 
     #[inline]
     pub(super) fn open(found: Found<'t>, wanted: &Wanted, path: &'t Path) -> Result<Self> {
-        // An empty main table is of every kind.
-        if found.name.is_some() || found.tree.len() > 0 {
-            wanted.check(&found.record.layout)?;
-        }
-        let (orders, missing) = wanted.orders(&found.record.layout);
+        let layout = match wanted.check(&found.record.layout) {
+            Ok(()) => &found.record.layout,
+            // An empty main table reads as what it would become if it were opened for writing.
+            Err(_) if found.name.is_none() && found.tree.len() == 0 => &wanted.layout,
+            Err(mismatch) => return Err(mismatch),
+        };
+        let (orders, missing) = wanted.orders(layout);
         Ok(Table::new(View {
             tree: found.tree.with_orders(orders),
             context: Context { path, name: found.name },

@@ -42,14 +42,14 @@ impl<'w> Editor<'w> {
     /// Checks a table against what is wanted. The main table is never created, so it adapts while it is empty.
     #[inline]
     pub(super) fn admit(table: &mut OpenTable, wanted: &Wanted) -> Result<()> {
-        wanted.check(&table.status.layout).or_else(|mismatch| {
-            if !matches!(table.status.listing, Listing::Main) || table.tree.record().depth > 0 {
-                return Err(mismatch);
-            }
-            (table.status.layout, table.status.changed) = (wanted.layout, true);
-            table.tree.set_shape(wanted.layout.shape());
-            Ok(())
-        })
+        let (stored, checked) = (&table.status.layout, wanted.check(&table.status.layout));
+        let is_enough = checked.is_ok() && (stored.whole_separators || !wanted.layout.whole_separators);
+        if is_enough || !matches!(table.status.listing, Listing::Main) || table.tree.record().depth > 0 {
+            return checked;
+        }
+        (table.status.layout, table.status.changed) = (wanted.layout, true);
+        table.tree.set_shape(wanted.layout.shape());
+        Ok(())
     }
 
     #[inline]
