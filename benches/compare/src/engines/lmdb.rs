@@ -141,7 +141,7 @@ impl CApi for Lmdb {
         let flags = sys::MDB_NOMEMINIT
             | when(!settings.synced, sys::MDB_NOSYNC)
             | when(settings.write_map, sys::MDB_WRITEMAP)
-            | when(settings.memory.is_some(), sys::MDB_NORDAHEAD);
+            | when(settings.no_readahead, sys::MDB_NORDAHEAD);
         let path = CString::new(dir.as_os_str().as_bytes())?;
         this.check(call!(this, mdb_env_open(this.env, path.as_ptr(), flags, 0o644)))?;
 

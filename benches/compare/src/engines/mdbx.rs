@@ -89,7 +89,7 @@ impl CApi for Mdbx {
         let flags = sys::MDBX_NOMEMINIT
             | when(!settings.synced, sys::MDBX_UTTERLY_NOSYNC)
             | when(settings.write_map, sys::MDBX_WRITEMAP)
-            | when(settings.memory.is_some(), sys::MDBX_NORDAHEAD);
+            | when(settings.no_readahead, sys::MDBX_NORDAHEAD);
         let path = CString::new(dir.as_os_str().as_bytes())?;
         check(call!(mdbx_env_open(this.env, path.as_ptr(), flags, 0o644)))?;
 

@@ -52,7 +52,7 @@ impl Store for Ours {
         if !settings.timer {
             options = options.sync_interval(None);
         }
-        if settings.memory.is_some() {
+        if settings.no_readahead {
             options = options.access(Access::Random);
         }
         Ok(Ours(options.open(dir)?))

@@ -15,6 +15,8 @@ pub struct Settings {
     pub series: bool,
     /// The data does not fit in these many bytes of memory.
     pub memory: Option<u64>,
+    /// A page fault reads only its own page.
+    pub no_readahead: bool,
     /// LMDB and libmdbx write through their map.
     pub write_map: bool,
     /// mdbx-store keeps its default sync timer.

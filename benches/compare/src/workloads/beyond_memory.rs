@@ -27,6 +27,7 @@ pub fn run<S: Store>(session: &mut Session) -> Result<()> {
     session.close(fill::load::<S>(session, model.records)?)?;
     files::evict(&session.store_dir())?;
     session.settings.memory = Some(memory_for(session.plan()));
+    session.settings.no_readahead = true;
     let capped = session.job.memory_cap.as_deref().map(MemoryCap::join).transpose()?.is_some();
     let mut store: S = session.open()?;
     if capped {
@@ -58,6 +59,6 @@ pub fn run<S: Store>(session: &mut Session) -> Result<()> {
 
     session.turn(ROWS[1].0)?;
     // With readahead, or the check would wait for one page at a time.
-    session.settings.memory = None;
+    session.settings.no_readahead = false;
     model.verify(&session.reopen(store)?)
 }
