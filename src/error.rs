@@ -124,6 +124,15 @@ pub enum ErrorKind {
     /// A [`Codec`](crate::Codec) could not encode or decode an item.
     #[error("codec: {0}")]
     Codec(Box<dyn std::error::Error + Send + Sync>),
+    /// A line of a dump is malformed, or holds what cannot be stored.
+    #[error("line {line}: {problem}")]
+    #[non_exhaustive]
+    BadDump {
+        /// The number of the line, from 1.
+        line: u64,
+        /// What is wrong with it.
+        problem: String,
+    },
     /// An option or argument makes no sense. Nothing was changed.
     #[error("{0}")]
     InvalidArgument(String),

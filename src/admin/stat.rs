@@ -53,6 +53,10 @@ pub struct Freelist {
 }
 
 impl Freelist {
+    pub(crate) fn new(stats: TreeStats, groups: Vec<FreeGroup>) -> Freelist {
+        Freelist { stats, groups }
+    }
+
     /// The size of the tree that lists them. A few are listed in the meta record instead.
     pub fn stats(&self) -> TreeStats {
         self.stats
@@ -78,6 +82,11 @@ pub struct FreeGroup {
 }
 
 impl FreeGroup {
+    /// Pages that every older snapshot is taken to hold.
+    pub(crate) fn new(retired_at: CommitId, runs: Vec<Range<u64>>) -> FreeGroup {
+        FreeGroup { floor: CommitId(0), retired_at, runs }
+    }
+
     /// The commit that stopped using the pages; 0 if they are already known to be reusable.
     pub fn retired_at(&self) -> u64 {
         self.retired_at.0

@@ -11,7 +11,7 @@ use crate::txn::{Access, Config, Durability, Store};
 /// Settings for [`Options::open`]. The defaults suit most programs.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Options(Config);
+pub struct Options(pub(super) Config);
 
 impl Options {
     /// The defaults.

@@ -33,6 +33,12 @@ impl PendingFile {
         Ok(PendingFile { file: DataFile::new(file, disk), target: target.to_owned(), temporary })
     }
 
+    /// Takes over a file that is written under the name `temporary`, in the directory of `target`.
+    pub fn adopt(temporary: &Path, target: &Path, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
+        let file = DataFile::new(File::open(temporary)?, disk);
+        Ok(PendingFile { file, target: target.to_owned(), temporary: Some(temporary.to_owned()) })
+    }
+
     /// Creates `dir` and its missing ancestors durably, and tells whether it was missing.
     pub fn create_dir(dir: &Path, disk: &dyn Disk) -> io::Result<bool> {
         let missing = dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();

@@ -52,6 +52,12 @@ impl<'w> Editor<'w> {
         Ok(())
     }
 
+    /// Changes the stored options. The pages that the table has must read the same under the new ones.
+    pub fn relabel(&mut self, layout: Layout) {
+        (self.table.status.layout, self.table.status.changed) = (layout, true);
+        self.table.tree.set_shape(layout.shape());
+    }
+
     #[inline]
     pub fn reborrow(&mut self) -> Editor<'_> {
         Editor { table: self.table, shared: self.shared, missing: self.missing }

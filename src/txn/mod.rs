@@ -17,7 +17,7 @@ mod table;
 mod timer;
 mod writer;
 
-pub use catalog::{MAX_NAME, Name, catalog_entry};
+pub use catalog::{MAX_NAME, Name, catalog_entry, check_name};
 pub use claims::Claims;
 pub use config::{Access, Config, Durability};
 pub use editor::{Editor, Put};
