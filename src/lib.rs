@@ -41,6 +41,7 @@
 mod admin;
 mod api;
 mod error;
+mod lmdb;
 mod lock;
 mod os;
 mod page;
@@ -50,11 +51,15 @@ mod txn;
 
 pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
 pub use api::codec::{self, Codec};
+pub use api::dump;
+#[cfg(feature = "unstable")]
+pub use api::parsers;
 pub use api::{
     CopyOptions, Cursor, CursorMut, Env, EnvInfo, Iter, Kind, Limits, Multi, Options, Order, Packed,
     PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef, TableInfo, TableMut, TableName,
     Txn, Unique, Update, Values, WriteTxn,
 };
+pub use api::{LmdbFile, LmdbReader, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};

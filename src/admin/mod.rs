@@ -1,4 +1,4 @@
-//! Work on a whole database: statistics, checking and copying.
+//! Work on a whole database: statistics, checking, copying, dumping, loading and importing.
 
 mod check;
 mod copy;
@@ -6,6 +6,7 @@ mod image;
 mod page_set;
 mod sequence;
 mod stat;
+pub mod transfer;
 
 pub use check::{CheckReport, Problem, check};
 pub use copy::{Progress, copy};

@@ -1,0 +1,26 @@
+//! Moving data in and out: dumps in LMDB's text format, loads of them, and imports of LMDB's files.
+
+mod dump;
+mod dump_lmdb;
+mod dump_store;
+mod gauge;
+mod import;
+mod load;
+mod report;
+mod sequence;
+mod table_flags;
+mod text;
+
+pub(crate) use dump::{DumpPlan, Selection};
+pub(crate) use dump_lmdb::dump_lmdb;
+#[cfg(feature = "unstable")]
+pub(crate) use dump_lmdb::dump_snapshot;
+pub(crate) use dump_store::dump_store;
+#[cfg(feature = "unstable")]
+pub(crate) use import::import_to_memory;
+pub(crate) use import::{import_to_path, import_to_stream};
+pub(crate) use load::{LoadPlan, Loader};
+pub use report::Report;
+pub use text::{Encoding, escape_name};
+#[cfg(feature = "unstable")]
+pub(crate) use text::{ItemLimits, Parser, Writer};

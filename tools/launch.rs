@@ -1,0 +1,128 @@
+//! What every tool does around its job: parse the command line, generate its manual, and choose an exit status.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Arg, ArgAction, Command, Parser, ValueEnum};
+use clap_complete::Shell;
+use mdbx_store::{Error, ErrorKind};
+
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_PIPE: u8 = 141;
+
+/// Why a tool stopped.
+pub enum Failure {
+    /// Whoever read the output has gone, and wants no message.
+    ClosedPipe,
+    Message(String),
+}
+
+impl Failure {
+    /// Blames `path`, unless the error names a path of its own.
+    pub fn at(path: &Path, error: impl Into<Error>) -> Failure {
+        let error = error.into();
+        match error.kind() {
+            ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+            _ if error.path().is_some() => Failure::Message(error.to_string()),
+            _ => Failure::Message(format!("{}: {error}", path.display())),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Message(error.to_string())
+    }
+}
+
+/// The tools use `?` on a bare I/O error only where they print.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::at(Path::new("standard output"), error)
+    }
+}
+
+/// Parses the command line and runs `job`. Bad usage and failure both exit with `failure_status`.
+pub fn launch<A: Parser>(failure_status: u8, job: fn(A) -> Result<ExitCode, Failure>) -> ExitCode {
+    match parse_and_run(failure_status, job) {
+        Ok(status) => status,
+        Err(Failure::ClosedPipe) => CLOSED_PIPE.into(),
+        Err(Failure::Message(message)) => {
+            say(message);
+            failure_status.into()
+        }
+    }
+}
+
+fn parse_and_run<A: Parser>(
+    usage_status: u8,
+    job: fn(A) -> Result<ExitCode, Failure>,
+) -> Result<ExitCode, Failure> {
+    let parsed = command::<A>().try_get_matches();
+    let args = match parsed {
+        Ok(matches) => match matches.get_one::<Generated>("generate") {
+            Some(&what) => return generate(what, command::<A>()),
+            None => A::from_arg_matches(&matches),
+        },
+        Err(error) => Err(error),
+    };
+    match args {
+        Ok(args) => job(args),
+        Err(usage) if usage.use_stderr() => {
+            let _ = usage.print();
+            Ok(usage_status.into())
+        }
+        Err(help) => Ok(help.print().map(|()| ExitCode::SUCCESS)?),
+    }
+}
+
+fn command<A: Parser>() -> Command {
+    let generate = Arg::new("generate")
+        .long("generate")
+        .value_name("WHAT")
+        .help("Print the man page, or completions for a shell")
+        .value_parser(clap::value_parser!(Generated))
+        .action(ArgAction::Set)
+        .exclusive(true);
+    A::command().version(env!("CARGO_PKG_VERSION")).args_override_self(true).arg(generate)
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+}
+
+fn generate(what: Generated, mut command: Command) -> Result<ExitCode, Failure> {
+    let mut text = Vec::new();
+    let name = env!("CARGO_BIN_NAME");
+    match what {
+        Generated::Man => clap_mangen::Man::new(command).render(&mut text)?,
+        Generated::Bash => clap_complete::generate(Shell::Bash, &mut command, name, &mut text),
+        Generated::Zsh => clap_complete::generate(Shell::Zsh, &mut command, name, &mut text),
+        Generated::Fish => clap_complete::generate(Shell::Fish, &mut command, name, &mut text),
+    }
+    let mut out = io::stdout();
+    out.write_all(&text)?;
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints one line on standard error, after the tool's name.
+pub fn say(message: impl Display) {
+    // There is nowhere left to report a failure of this.
+    let _ = writeln!(io::stderr(), "{}: {}", env!("CARGO_BIN_NAME"), OneLine(&message.to_string()));
+}
+
+/// Escapes the control characters that a path may bring into a message.
+struct OneLine<'a>(&'a str);
+
+impl Display for OneLine<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { c.fmt(f) })
+    }
+}

@@ -1,0 +1,82 @@
+//! `mdbx-copy`: a hot copy of a database, or an import of one of LMDB's.
+
+mod launch;
+mod progress;
+mod source;
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use launch::{Failure, launch, say};
+use mdbx_store::CopyOptions;
+use progress::Progress;
+use source::Source;
+
+/// Copy a database while it is in use, or import one of LMDB's
+///
+/// The copy appears only when it is complete and synced, and never replaces a database. If SRC is LMDB's, it is
+/// converted and packed, and is not changed.
+#[derive(Parser)]
+#[command(name = "mdbx-copy", after_help = EXAMPLES)]
+struct Args {
+    /// Repack every page full, and leave out the free ones
+    #[arg(short, long)]
+    compact: bool,
+    /// Make DST a data file, not a directory (SRC is recognised either way)
+    #[arg(short = 'n', long)]
+    single_file: bool,
+    /// The database to copy
+    #[arg(value_name = "SRC")]
+    source: PathBuf,
+    /// Where to put the copy, created if need be [default: standard output]
+    #[arg(value_name = "DST")]
+    destination: Option<PathBuf>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  mdbx-copy app.db backup.db           Back up a live database
+  mdbx-copy -c app.db small.db         Compact it
+  mdbx-copy -c app.db | zstd >app.zst  Stream the data file
+  mdbx-copy old-lmdb app.db            Import from LMDB";
+
+fn main() -> ExitCode {
+    launch(1, copy)
+}
+
+fn copy(args: Args) -> Result<ExitCode, Failure> {
+    let source = Source::open(&args.source, false)?;
+    let bar = Progress::new();
+    let options = CopyOptions::new()
+        .compact(args.compact)
+        .single_file(args.single_file)
+        .progress(move |progress| bar.show(progress.done(), progress.total()));
+    let destination = args.destination.as_deref().filter(|path| *path != Path::new("-"));
+    let report = match (&source, destination) {
+        (Source::Store(env), Some(path)) => env.read()?.copy_to(path, options).map(|()| None),
+        (Source::Store(env), None) => env.read()?.copy_to_writer(standard_output()?, options).map(|()| None),
+        (Source::Lmdb(file), Some(path)) => file.import_to(path, options).map(Some),
+        (Source::Lmdb(file), None) => file.import_to_writer(standard_output()?, options).map(Some),
+    };
+    let report =
+        report.map_err(|error| Failure::at(destination.unwrap_or("standard output".as_ref()), error))?;
+    report
+        .iter()
+        .flat_map(|report| report.warnings())
+        .for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Standard output without its line buffering.
+fn standard_output() -> Result<File, Failure> {
+    if io::stdout().is_terminal() {
+        return Err(Failure::Message(
+            "a database is not for a terminal; give DST, or redirect the output".into(),
+        ));
+    }
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}

@@ -1,0 +1,171 @@
+//! `mdbx-dump`: tables as text, in the format of `mdb_dump`.
+
+mod launch;
+mod progress;
+mod source;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use launch::{Failure, launch, say};
+use mdbx_store::TableName;
+use mdbx_store::dump::{DumpOptions, Encoding, escape_name};
+use progress::Progress;
+use source::Source;
+
+/// Write tables as text that mdbx-load and mdb_load read
+///
+/// PATH may be a database of this store or of LMDB. Without -a or -s, only the main table is dumped.
+#[derive(Parser)]
+#[command(name = "mdbx-dump", after_help = EXAMPLES)]
+struct Args {
+    /// Dump every named table, after the main table if it has entries of its own
+    #[arg(short, long, conflicts_with = "table")]
+    all: bool,
+    /// Dump this table
+    #[arg(short = 's', long, value_name = "NAME", allow_hyphen_values = true)]
+    table: Option<OsString>,
+    /// Only list the names of the tables
+    #[arg(short, long, conflicts_with_all = ["table", "rescue"])]
+    list: bool,
+    /// Write printable bytes as they are, not in hexadecimal
+    #[arg(short, long)]
+    print: bool,
+    /// Write to this file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Dump all that is readable of a damaged database, and list what is not (then exit with 1)
+    #[arg(short, long)]
+    rescue: bool,
+    /// Accepted as in LMDB; a single-file database is recognised without it
+    #[arg(short = 'n', long)]
+    single_file: bool,
+    /// The database
+    path: PathBuf,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  mdbx-dump -a app.db >app.dump          Dump everything
+  mdbx-dump -p -s users app.db | less    Look at one table
+  mdbx-dump -ar broken.db >saved.dump    Save what is left of a damaged file
+  mdbx-dump -a app.db | mdb_load lmdb    Go back to LMDB";
+
+fn main() -> ExitCode {
+    launch(1, run)
+}
+
+fn run(args: Args) -> Result<ExitCode, Failure> {
+    let source = Source::open(&args.path, args.rescue)?;
+    let mut out = Output::new(&args)?;
+    let (tables, is_whole) =
+        if args.list { (list(&source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };
+    if tables == 0 && is_whole {
+        return Err(Failure::Message(format!("{} does not contain multiple databases", args.path.display())));
+    }
+    out.sync().map_err(|error| Failure::at(out.name(), error))?;
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn list(source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
+    let names: Vec<TableName> = match source {
+        Source::Store(env) => env.read()?.table_names()?,
+        Source::Lmdb(file) => file.tables()?.into_iter().map(|(name, _)| name).collect(),
+    };
+    let (blame, mut out) = (out.name(), BufWriter::new(out));
+    let written = names
+        .iter()
+        .try_for_each(|name| out.write_all(&[&escape_name(name.as_bytes()), &b"\n"[..]].concat()));
+    written.and_then(|()| out.flush()).map_err(|error| Failure::at(blame, error))?;
+    Ok(names.len() as u64)
+}
+
+/// Gives the number of tables, and whether all of them could be read.
+fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool), Failure> {
+    let mut options = DumpOptions::new().rescue(args.rescue);
+    // A bar would garble a dump that goes to the same terminal.
+    if args.file.is_some() || !io::stdout().is_terminal() {
+        let bar = Progress::new();
+        options = options.progress(move |progress| bar.show(progress.done(), progress.total()));
+    }
+    options = options.encoding(if args.print { Encoding::Printable } else { Encoding::Hex });
+    options = match &args.table {
+        Some(name) => options.table(name.as_bytes()),
+        None if args.all => options.all_tables(),
+        None => options,
+    };
+    let report = match source {
+        Source::Store(env) => env.read()?.dump(&mut *out, options),
+        Source::Lmdb(file) => file.dump(&mut *out, options),
+    };
+    let report = report.map_err(|error| Failure::at(out.name(), error))?;
+    report.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    report.lost().iter().for_each(|lost| say(format_args!("not dumped: {lost}")));
+    if !report.lost().is_empty() {
+        say(format_args!(
+            "{}: the dump is incomplete; entries saved: {}",
+            args.path.display(),
+            report.entries()
+        ));
+    }
+    Ok((report.tables(), report.lost().is_empty()))
+}
+
+/// The file is opened at the first write, so that a mistyped table name does not cost an older dump.
+struct Output<'a> {
+    path: Option<&'a Path>,
+    file: Option<File>,
+}
+
+impl<'a> Output<'a> {
+    fn new(args: &'a Args) -> Result<Output<'a>, Failure> {
+        let path = args.file.as_deref().filter(|path| *path != Path::new("-"));
+        let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let mut lock = args.path.clone().into_os_string();
+        lock.push("-lock");
+        let own = [args.path.clone(), lock.into(), args.path.join("data.mdb"), args.path.join("lock.mdb")];
+        if let Some(path) =
+            path.filter(|path| path.is_file() && own.iter().any(|own| identity(own) == identity(path)))
+        {
+            return Err(Failure::Message(format!(
+                "{}: the output would overwrite the database",
+                path.display()
+            )));
+        }
+        Ok(Output { path, file: None })
+    }
+
+    fn name(&self) -> &'a Path {
+        self.path.unwrap_or("standard output".as_ref())
+    }
+
+    /// Some filesystems report that they are full only now.
+    fn sync(&self) -> io::Result<()> {
+        match &self.file {
+            Some(file) if self.path.is_some() && file.metadata()?.is_file() => file.sync_all(),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let file = match (&mut self.file, self.path) {
+            (Some(file), _) => file,
+            (none, Some(path)) => none.insert(File::create(path)?),
+            (none, None) => none.insert(io::stdout().as_fd().try_clone_to_owned()?.into()),
+        };
+        file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! Opens a database for reading, whether it is this store's or LMDB's.
+
+use std::path::Path;
+
+use mdbx_store::LmdbFile;
+use mdbx_store::{Env, ErrorKind, Options, Result};
+
+use crate::launch::say;
+
+pub enum Source {
+    Store(Env),
+    Lmdb(Box<LmdbFile>),
+}
+
+impl Source {
+    /// It never creates a database. A path that names a file is a single-file database.
+    pub fn open(path: &Path, rescue: bool) -> Result<Source> {
+        match LmdbFile::open(path) {
+            Ok(file) => return Ok(Source::Lmdb(file.into())),
+            Err(error) if matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let env = Options::new().read_only(true).rescue(rescue).open(path)?;
+        if let Some(recovery) = env.recovery() {
+            let (path, commit) = (path.display(), recovery.commit_id());
+            if let Some(lost) = recovery.rolled_back_from() {
+                say(format_args!(
+                    "{path}: commit {lost} did not reach the disk whole; reading commit {commit}"
+                ));
+            } else if recovery.damaged_slots() > 0 {
+                say(format_args!(
+                    "{path}: a meta slot is damaged; reading commit {commit}, the newest intact one"
+                ));
+            }
+        }
+        Ok(Source::Store(env))
+    }
+}

@@ -1,0 +1,162 @@
+//! Takes a [`Survey`] of either kind of database.
+
+use std::path::Path;
+
+use mdbx_store::{Env, Error, ErrorKind, ReadTxn, Result};
+use mdbx_store::{LmdbFile, LmdbTable};
+
+use super::survey::{Fill, Reader, Survey, Table, Tree};
+use crate::launch::Failure;
+use crate::source::Source;
+
+/// An LMDB file that is being written may have to be read again.
+const ATTEMPTS: usize = 10;
+
+pub enum Tables<'a> {
+    None,
+    Main,
+    Named(&'a [u8]),
+    All,
+}
+
+/// The parts of a survey that cost something.
+pub struct Query<'a> {
+    pub tables: Tables<'a>,
+    pub freelist: bool,
+    pub readers: bool,
+    pub clear_readers: bool,
+    pub measure: bool,
+}
+
+pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
+    let attempt = || match Source::open(path, false)? {
+        Source::Store(env) => of_store(&env, query),
+        Source::Lmdb(file) => of_lmdb(&file, query),
+    };
+    let is_busy = |result: &Result<Survey>| {
+        result.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy(_)))
+    };
+    let settled = std::iter::repeat_with(attempt).take(ATTEMPTS - 1).find(|result| !is_busy(result));
+    settled.unwrap_or_else(attempt).map_err(|error| match (error.kind(), &query.tables) {
+        (ErrorKind::TableNotFound, Tables::Named(name)) => Failure::Message(format!(
+            "{}: table {:?}: {}",
+            path.display(),
+            String::from_utf8_lossy(name),
+            error.kind()
+        )),
+        _ => Failure::at(path, error),
+    })
+}
+
+fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
+    // Before this process takes a slot of its own.
+    let (info, readers) = (env.info()?, readers_of(env)?);
+    let cleared =
+        if query.clear_readers { Some((env.clear_stale_readers()?, readers_of(env)?)) } else { None };
+    let (txn, page_size) = (env.read()?, info.page_size() as u64);
+    let table = |name| table_of(&txn, name, query.measure.then_some(page_size));
+    let tables = match query.tables {
+        Tables::None => Vec::new(),
+        Tables::Main => vec![table(None)?],
+        Tables::Named(name) => vec![table(Some(name))?],
+        Tables::All => {
+            let names = txn.table_names()?;
+            let names = [None].into_iter().chain(names.iter().map(|name| Some(name.as_bytes())));
+            names
+                .map(|name| table_of(&txn, name, query.measure.then_some(page_size)))
+                .collect::<Result<_>>()?
+        }
+    };
+    Ok(Survey {
+        lmdb: None,
+        map_address: None,
+        map_size: info.quota().unwrap_or(info.file_size()).max(info.pages() * page_size),
+        quota: info.quota(),
+        file_size: info.file_size(),
+        page_size,
+        pages: info.pages(),
+        commit_id: info.commit_id(),
+        reader_slots: info.reader_slots(),
+        reader_slots_used: info.reader_slots_used(),
+        readers,
+        cleared,
+        freelist: query.freelist.then(|| txn.freelist()).transpose()?,
+        tables,
+    })
+}
+
+fn readers_of(env: &Env) -> Result<Vec<Reader>> {
+    let readers = env.readers()?.into_iter().map(|reader| Reader {
+        pid: reader.pid(),
+        thread: reader.thread(),
+        commit_id: Some(reader.commit_id()),
+        is_alive: Some(reader.is_alive()),
+    });
+    Ok(readers.collect())
+}
+
+/// Measures the table if it is given the page size.
+fn table_of(txn: &ReadTxn, name: Option<&[u8]>, page_size: Option<u64>) -> Result<Table> {
+    let stats = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?.stats();
+    let measure = |page_size| {
+        Ok::<_, Error>(Fill { bytes: stats.pages() * page_size, used_bytes: txn.used_bytes(name)? })
+    };
+    Ok(Table {
+        name: name.map(<[u8]>::to_vec),
+        tree: stats.into(),
+        catalog: if name.is_none() { txn.catalog_stats().into() } else { Tree::default() },
+        fill: page_size.map(measure).transpose()?,
+    })
+}
+
+fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
+    let table = |name: Option<&[u8]>, table: &LmdbTable<'_>| {
+        let fill = query.measure.then(|| table.measure()).transpose()?;
+        Ok(Table {
+            name: name.map(<[u8]>::to_vec),
+            tree: table.stats().into(),
+            catalog: Tree::default(),
+            fill: fill.map(|(bytes, used_bytes)| Fill { bytes, used_bytes }),
+        })
+    };
+    let main = file.main_table()?;
+    let tables = match query.tables {
+        Tables::None => Vec::new(),
+        Tables::Main => vec![table(None, &main)?],
+        Tables::Named(wanted) => {
+            let found = file.tables()?.into_iter().find(|(name, _)| name.as_bytes() == wanted);
+            vec![table(Some(wanted), &found.ok_or(ErrorKind::TableNotFound)?.1)?]
+        }
+        Tables::All => {
+            let named = file.tables()?;
+            let named = named.iter().map(|(name, found)| table(Some(name.as_bytes()), found));
+            [table(None, &main)].into_iter().chain(named).collect::<Result<_>>()?
+        }
+    };
+    let slots = if query.readers { file.readers()? } else { Vec::new() };
+    let readers: Vec<_> = (slots.iter().flatten())
+        .map(|slot| Reader {
+            pid: slot.pid(),
+            thread: slot.thread(),
+            commit_id: slot.commit_id(),
+            is_alive: None,
+        })
+        .collect();
+    Ok(Survey {
+        lmdb: Some(file.variant()),
+        map_address: file.map_address(),
+        map_size: file.map_size(),
+        quota: None,
+        file_size: file.file_size(),
+        page_size: file.page_size() as u64,
+        pages: file.pages(),
+        commit_id: file.commit_id(),
+        reader_slots: file.reader_slots(),
+        reader_slots_used: slots.len(),
+        // LMDB's lock file is never written.
+        cleared: query.clear_readers.then(|| (0, readers.clone())),
+        readers,
+        freelist: query.freelist.then(|| file.freelist()).transpose()?,
+        tables,
+    })
+}

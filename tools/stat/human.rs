@@ -1,0 +1,57 @@
+//! A survey for people: where the space goes, and who holds it.
+
+use std::io::{Result, Write};
+
+use indicatif::{HumanBytes, HumanCount};
+use mdbx_store::dump::escape_name;
+
+use super::survey::{Reader, Survey, Table};
+
+pub fn write_human(out: &mut impl Write, survey: &Survey) -> Result<()> {
+    summary(out, survey)?;
+    writeln!(out, "\n{:>15} {:>12} {:>5}  Table", "Entries", "Size", "Fill")?;
+    survey.tables.iter().try_for_each(|row| table(out, row))?;
+    let readers = survey.cleared.as_ref().map_or(&survey.readers, |(_, left)| left);
+    if readers.is_empty() {
+        return writeln!(out, "\nNo readers.");
+    }
+    writeln!(out, "\n{:>15} {:>12} {:>12} {:>12}", "Reader's pid", "Commit", "Behind by", "Holds")?;
+    readers.iter().try_for_each(|row| reader(out, survey, row))
+}
+
+fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
+    let bytes = |pages: u64| HumanBytes(pages.saturating_mul(survey.page_size));
+    match &survey.lmdb {
+        Some(variant) => writeln!(out, "Format:     LMDB, {variant}")?,
+        None => writeln!(out, "Format:     mdbx-store, {}-byte pages", survey.page_size)?,
+    }
+    writeln!(out, "Commit:     {}", survey.commit_id)?;
+    writeln!(out, "File:       {}", HumanBytes(survey.file_size))?;
+    writeln!(out, "Used:       {}", bytes(survey.pages.saturating_sub(survey.free_pages())))?;
+    writeln!(out, "Free:       {}", bytes(survey.free_pages()))?;
+    if let Some(quota) = survey.quota {
+        writeln!(out, "Quota:      {}", HumanBytes(quota))?;
+    }
+    if let Some(size) = survey.compacted_size() {
+        let (size, saved) = (HumanBytes(size), HumanBytes(survey.file_size.saturating_sub(size)));
+        writeln!(out, "Compacted:  about {size}, so `mdbx-copy -c` would save about {saved}")?;
+    }
+    Ok(())
+}
+
+fn table(out: &mut impl Write, table: &Table) -> Result<()> {
+    let (bytes, used) = table.fill.map_or((0, 0), |fill| (fill.bytes, fill.used_bytes));
+    let fill = if bytes == 0 { "-".into() } else { format!("{:.0}%", 100.0 * used as f64 / bytes as f64) };
+    let (entries, size) = (HumanCount(table.tree.entries).to_string(), HumanBytes(bytes).to_string());
+    write!(out, "{entries:>15} {size:>12} {fill:>5}  ")?;
+    out.write_all(&escape_name(table.name.as_deref().unwrap_or(b"(main)")))?;
+    writeln!(out)
+}
+
+fn reader(out: &mut impl Write, survey: &Survey, reader: &Reader) -> Result<()> {
+    let Some(commit) = reader.commit_id else { return writeln!(out, "{:>15} {:>12}", reader.pid, "idle") };
+    let (behind, held) =
+        (survey.commit_id.saturating_sub(commit), HumanBytes(survey.held_by(reader)).to_string());
+    let state = if reader.is_alive == Some(false) { "  (its process is gone)" } else { "" };
+    writeln!(out, "{:>15} {commit:>12} {behind:>12} {held:>12}{state}", reader.pid)
+}

@@ -1,0 +1,114 @@
+//! The facts about a database, in the same terms for this store and for LMDB.
+
+use mdbx_store::{Freelist, TreeStats};
+
+pub struct Survey {
+    /// Names the variant of an LMDB file.
+    pub lmdb: Option<String>,
+    pub map_address: Option<u64>,
+    /// For this store, the quota or else the size of the file.
+    pub map_size: u64,
+    pub quota: Option<u64>,
+    pub file_size: u64,
+    pub page_size: u64,
+    pub pages: u64,
+    pub commit_id: u64,
+    pub reader_slots: usize,
+    pub reader_slots_used: usize,
+    pub readers: Vec<Reader>,
+    /// The number of stale readers that were cleared, and those that were left.
+    pub cleared: Option<(usize, Vec<Reader>)>,
+    pub freelist: Option<Freelist>,
+    pub tables: Vec<Table>,
+}
+
+#[derive(Clone)]
+pub struct Reader {
+    pub pid: u32,
+    pub thread: u64,
+    /// `None` for an idle slot of LMDB's.
+    pub commit_id: Option<u64>,
+    /// `None` where it is not known.
+    pub is_alive: Option<bool>,
+}
+
+pub struct Table {
+    /// `None` for the main table.
+    pub name: Option<Vec<u8>>,
+    pub tree: Tree,
+    /// For the main table: what LMDB would count in it besides its own entries.
+    pub catalog: Tree,
+    pub fill: Option<Fill>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tree {
+    pub depth: u32,
+    pub branch_pages: u64,
+    pub leaf_pages: u64,
+    pub overflow_pages: u64,
+    pub entries: u64,
+}
+
+/// A table's size, as measured by reading it.
+#[derive(Clone, Copy)]
+pub struct Fill {
+    pub bytes: u64,
+    /// Those that are not padding.
+    pub used_bytes: u64,
+}
+
+impl From<TreeStats> for Tree {
+    fn from(stats: TreeStats) -> Tree {
+        Tree {
+            depth: stats.depth(),
+            branch_pages: stats.branch_pages(),
+            leaf_pages: stats.leaf_pages(),
+            overflow_pages: stats.large_pages(),
+            entries: stats.entries(),
+        }
+    }
+}
+
+impl Table {
+    /// The table as LMDB would show it, which lists the named tables in the main one.
+    pub fn with_catalog(&self) -> Tree {
+        let (own, catalog) = (self.tree, self.catalog);
+        Tree {
+            depth: own.depth.max(catalog.depth),
+            branch_pages: own.branch_pages + catalog.branch_pages,
+            leaf_pages: own.leaf_pages + catalog.leaf_pages,
+            overflow_pages: own.overflow_pages,
+            entries: own.entries + catalog.entries,
+        }
+    }
+}
+
+impl Survey {
+    pub fn free_pages(&self) -> u64 {
+        self.freelist.as_ref().map_or(0, Freelist::pages)
+    }
+
+    /// The bytes of free pages that cannot be reused while this reader lasts.
+    pub fn held_by(&self, reader: &Reader) -> u64 {
+        let groups = self.freelist.iter().flat_map(Freelist::groups);
+        let held = groups.filter(|group| reader.commit_id.is_some_and(|id| group.is_held_by(id)));
+        held.map(|group| group.pages()).sum::<u64>().saturating_mul(self.page_size)
+    }
+
+    /// About the size of a compacting copy. It needs all tables, measured.
+    pub fn compacted_size(&self) -> Option<u64> {
+        /// The meta slots, which take whole pages.
+        const HEAD: u64 = 16 << 10;
+        let main = self.tables.first().filter(|table| table.name.is_none())?;
+        let catalog = (main.catalog.branch_pages + main.catalog.leaf_pages) * self.page_size;
+        let packed = |table: &Table| {
+            // A large value keeps the padding of its last page, which is half a page on average.
+            let (fill, large) = (table.fill?, table.tree.overflow_pages.saturating_mul(self.page_size));
+            let estimate = fill.used_bytes.max(large).next_multiple_of(self.page_size);
+            Some(estimate.min(fill.bytes))
+        };
+        let tables: u64 = self.tables.iter().map(packed).sum::<Option<u64>>()?;
+        Some(HEAD.max(self.page_size) + catalog + tables)
+    }
+}
