@@ -1,6 +1,8 @@
 //! The public types: environment, transactions, tables, cursors and codecs.
 
 mod batch;
+#[cfg(doctest)]
+mod borrowing;
 pub mod codec;
 mod context;
 mod copy;

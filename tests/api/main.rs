@@ -1,3 +1,16 @@
-//! The public API, one file to a topic.
+//! The public API, one file to a topic. What must not compile is in `src/api/borrowing.rs`.
 
+mod alignment;
+mod batch;
 mod codecs;
+mod cursors;
+mod fixture;
+mod growth;
+mod limits;
+mod misuse;
+mod nesting;
+mod options;
+mod orders;
+mod quota;
+mod tables;
+mod threads;
