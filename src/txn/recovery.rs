@@ -56,7 +56,8 @@ impl Store {
             && last.id <= head.id.0;
         let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
         let durable = if is_recent && slots.holds(last.slot, CommitId(last.id)) || was_interrupted {
-            last
+            // Pages that a slot vouches for are on disk, even if that slot is not.
+            Durable { id: last.id.max(floor.0), ..last }
         } else {
             let id_in =
                 |slot: &usize| slots.records[*slot].as_ref().map(|meta| meta.id).filter(|&id| id <= head.id);
@@ -158,6 +159,8 @@ impl Store {
             head.lineage = os::random_id() as u64;
         }
         self.sync_pages()?;
+        // A slot is about to vouch for these pages, so no later repair may risk tearing them.
+        board.set_durable(Durable { id: head.id.0, ..board.durable() });
         self.write_durable(&mut head, true)?;
         self.or_poison(
             VOLATILE.into_iter().try_for_each(|slot| slots::write(&self.file, slot, &[0; SLOT_SIZE])),
