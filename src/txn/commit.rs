@@ -76,7 +76,7 @@ impl Writer {
         board.mark(Flag::Committing, true);
         match self.durability {
             Durability::Synced => {
-                store.locks.with_sync_lock(|| store.write_durable(meta, false))?;
+                store.with_sync_lock(|| store.write_durable(meta, false))?;
                 store.publish(meta);
             }
             Durability::Deferred => {

@@ -60,10 +60,26 @@ impl Store {
         Ok(())
     }
 
-    /// Runs `work` on the pinned head, under the sync lock. A deferred writer goes on meanwhile.
-    fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
+    /// Runs `work` under the sync lock, after finishing the sync of a holder who died. That one's slot may be
+    /// on disk, so its commit must stay pinned.
+    pub(super) fn with_sync_lock(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.locks.with_sync_lock(|| {
             self.check_writable()?;
+            let (board, last) = (self.board(), self.board().durable());
+            if board.is(Flag::Syncing)
+                && let Some(meta) = &Slots::read(&self.file)?.records[1 - last.slot]
+                && meta.id.0 > last.id
+            {
+                self.confirm_durable(Durable { id: meta.id.0, slot: 1 - last.slot })?;
+            }
+            board.unpin_for_sync();
+            work()
+        })
+    }
+
+    /// Runs `work` on the pinned head, under the sync lock. A deferred writer goes on meanwhile.
+    fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
+        self.with_sync_lock(|| {
             let mut record = Vec::new();
             self.board().pin_for_sync(&mut record);
             let result = self.decode_published(&record).and_then(|mut head| work(&mut head));
@@ -144,12 +160,8 @@ impl Store {
         if !board.is(Flag::Committing) {
             return Ok(());
         }
-        self.locks.with_sync_lock(|| {
-            self.check_writable()?;
+        self.with_sync_lock(|| {
             let (slots, id) = (Slots::read(&self.file)?, CommitId(board.get(Word::Head)).next());
-            if let Some(slot) = DURABLE.into_iter().find(|&slot| slots.holds(slot, id)) {
-                self.confirm_durable(Durable { id: id.0, slot })?;
-            }
             slots.records.iter().flatten().find(|meta| meta.id == id).inspect(|meta| self.publish(meta));
             board.mark(Flag::Committing, false);
             Ok(())
