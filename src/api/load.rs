@@ -87,7 +87,7 @@ impl Options {
         let dir = location.data.parent().filter(|dir| !config.single_file && !dir.as_os_str().is_empty());
         let missing: Vec<_> =
             dir.iter().flat_map(|dir| dir.ancestors()).take_while(|dir| !dir.exists()).collect();
-        let made = dir.map(|dir| PendingFile::create_dir(dir, &*config.disk)).transpose();
+        let made = dir.map(fs::create_dir_all).transpose();
         let result = made.map_err(Error::from).and_then(|_| load_new(config, &location.data, loader));
         result.map_err(|error| {
             missing.iter().for_each(|dir| _ = fs::remove_dir(dir));

@@ -19,6 +19,6 @@ pub use disk::{Disk, SystemDisk};
 pub use file::DataFile;
 pub use fork::Generation;
 pub use map::{Mapping, SharedWords};
-pub use pending::PendingFile;
+pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
 pub use system::{available_memory, random_id, thread_tag};

@@ -1,13 +1,14 @@
-//! A new file that gets its name only when it is complete and durable.
+//! A new file that gets its name only when it is complete and synced.
 
 use std::ffi::CString;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::file::retry;
 use super::{DataFile, Disk, random_id};
 
 /// Dropped before [`publish`](PendingFile::publish), it leaves nothing behind.
@@ -39,27 +40,42 @@ impl PendingFile {
         Ok(PendingFile { file, target: target.to_owned(), temporary: Some(temporary.to_owned()) })
     }
 
-    /// Creates `dir` and its missing ancestors durably, and tells whether it was missing.
-    pub fn create_dir(dir: &Path, disk: &dyn Disk) -> io::Result<bool> {
-        let missing = dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
-        fs::create_dir_all(dir)?;
-        dir.ancestors().take(missing).try_for_each(|made| disk.sync_dir(parent(made)))?;
-        Ok(missing > 0)
-    }
-
     pub fn file(&self) -> &DataFile {
         &self.file
     }
 
-    /// Syncs the file and gives it its name. Fails with `AlreadyExists` rather than replace anything.
+    /// Makes the file and its name durable, or leaves nothing. Fails with `AlreadyExists` rather than replace
+    /// anything.
     pub fn publish(self) -> io::Result<()> {
+        self.sync_and_name()?;
+        sync_path(&self.target, self.file.disk()).inspect_err(|_| drop(fs::remove_file(&self.target)))
+    }
+
+    /// The part of publishing that is never taken back, for a file that others may be waiting to open.
+    pub fn sync_and_name(&self) -> io::Result<()> {
         self.file.sync()?;
         match &self.temporary {
-            Some(path) => rename_new(path, &self.target)?,
-            None => link(&descriptor_path(self.file.as_file()), &self.target)?,
+            Some(path) => rename_new(path, &self.target),
+            None => link(&descriptor_path(self.file.as_file()), &self.target),
         }
-        self.file.disk().sync_dir(parent(&self.target))
     }
+}
+
+/// Makes every name on the way to a file durable, from the root of its filesystem. Nobody can tell which of
+/// the directories are new, since whoever made them may have died.
+pub fn sync_path(file: &Path, disk: &dyn Disk) -> io::Result<()> {
+    let file = file.canonicalize()?;
+    let device = parent(&file).metadata()?.dev();
+    let is_on_device = |dir: &&Path| dir.metadata().is_ok_and(|dir| dir.dev() == device);
+    for dir in parent(&file).ancestors().take_while(is_on_device) {
+        match retry(|| disk.sync_dir(dir)) {
+            // A directory that may not be read, or a filesystem that has no such call.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::EINVAL)) => {
+            }
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 impl Drop for PendingFile {

@@ -32,8 +32,9 @@ impl Location {
         if self.data.symlink_metadata().is_ok() {
             return Err(io::Error::from_raw_os_error(libc::EEXIST).into());
         }
-        let made = self.dir.as_deref().map(|dir| PendingFile::create_dir(dir, &*disk)).transpose()?;
-        Ok((PendingFile::create(&self.data, mode, disk)?, self.dir.as_deref().filter(|_| made == Some(true))))
+        let missing = self.dir.as_deref().filter(|dir| !dir.exists());
+        missing.map(std::fs::create_dir_all).transpose()?;
+        Ok((PendingFile::create(&self.data, mode, disk)?, missing))
     }
 
     /// The data file's real path, and its lock file. Every way to spell the one leads to the same other.

@@ -110,6 +110,10 @@ impl Store {
         if !store.config.read_only && !store.board().is(Flag::Repaired) {
             store.repair()?;
         }
+        // Not left to the creator, who may have failed or died, or may be slower than this opener's first commit.
+        if !store.config.read_only && store.board().get(Word::Head) == 0 {
+            os::sync_path(&store.real_path, store.file.disk())?;
+        }
         store.locks.finish_opening()?;
         store.is_open = true;
         Ok(Arc::new(store))
@@ -246,7 +250,7 @@ fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<(
         let meta =
             Meta::empty(Identity { uuid: os::random_id(), page_size }, os::random_id() as u64, config.quota);
         pending.file().write(0, &meta.file_header())?;
-        Ok(pending.publish()?)
+        Ok(pending.sync_and_name()?)
     };
     attempt().or_else(|error| if error.os_code() == Some(libc::EEXIST) { Ok(()) } else { Err(error) })
 }
