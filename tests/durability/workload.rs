@@ -1,0 +1,282 @@
+//! Scripts, and running them on a machine. A run checks what the program sees while the power stays on: no
+//! returned commit is lost, each error is the system's, and writing resumes or is refused as promised.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result};
+use parking_lot::Mutex;
+
+use crate::content::{Change, Content};
+use crate::machine::{Call, Event, Machine, Process};
+
+/// What one of the two writing processes does. It opens the database first if need be.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Commit(Durability, Change),
+    Abort(Change),
+    Sync,
+    Close,
+    Die,
+    /// Takes a snapshot, and checks and releases the last one.
+    Read,
+    /// A third process opens the database read-only, or closes it.
+    Watch,
+    /// A sync, while the other process makes deferred commits inside this call.
+    SyncAgainstCommits(Call),
+    CloseAgainstCommits(Call),
+    /// A commit, while the other process syncs inside this call.
+    CommitAgainstSync(Durability, Call),
+    /// A deferred commit whose writer cannot see the pin on the last durable commit.
+    CommitWithoutDurablePin,
+}
+
+pub type Script = Vec<(usize, Step)>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub page_size: usize,
+    pub write_budget: usize,
+    pub sync_interval: Option<Duration>,
+}
+
+impl Default for Setup {
+    fn default() -> Setup {
+        Setup { page_size: 4096, write_budget: 1 << 28, sync_interval: None }
+    }
+}
+
+/// The commits of a run.
+struct History {
+    attempts: BTreeMap<u64, Arc<Content>>,
+    /// The newest commit that returned, or was seen.
+    returned: u64,
+    rng: Rng,
+}
+
+#[derive(Clone)]
+struct Opener {
+    env: Env,
+    process: Arc<Process>,
+    machine: Arc<Machine>,
+    history: Arc<Mutex<History>>,
+}
+
+impl Opener {
+    fn transact(&self, change: Change, durability: Option<Durability>, hide_pin: bool) -> Result<()> {
+        let mut txn =
+            if hide_pin { self.without_durable_pin(|| self.env.write()) } else { self.env.write() }?;
+        let (id, mut history) = (txn.id(), self.history.lock());
+        assert!(id > history.returned, "commit {} was lost with the power on", history.returned);
+        history.returned = id - 1;
+        history.attempts.split_off(&id);
+        let (mut content, mut rng) = (Content::clone(&history.attempts[&(id - 1)]), history.rng.fork());
+        drop(history);
+        content.apply(&mut txn, change, &mut rng)?;
+        let Some(durability) = durability else { return Ok(()) };
+        let content = Arc::new(content);
+        self.history.lock().attempts.insert(id, content.clone());
+        self.machine.record(Event::Attempt(id, content));
+        txn.set_durability(durability);
+        txn.commit()?;
+        self.history.lock().returned = id;
+        let durable = if durability == Durability::Synced { id } else { self.env.info()?.durable_id() };
+        self.machine.record(Event::Acknowledged(durable));
+        Ok(())
+    }
+
+    /// A writer reads the pins when it begins. For that moment the lock file calls the head durable.
+    fn without_durable_pin<T>(&self, begin: impl FnOnce() -> T) -> T {
+        const DURABLE: usize = 16 * 8;
+        let (info, lock_file) = (self.env.info().unwrap(), self.machine.lock_file());
+        let word = *lock_file[DURABLE..].first_chunk().unwrap();
+        assert_eq!(u64::from_ne_bytes(word) >> 1, info.durable_id(), "the lock file's layout has changed");
+        self.machine.patch_lock_file(DURABLE as u64, &(info.commit_id() << 1).to_ne_bytes());
+        let begun = begin();
+        self.machine.patch_lock_file(DURABLE as u64, &word);
+        begun
+    }
+
+    fn make_durable(&self, call: impl FnOnce(Env) -> Result<()>) -> Result<()> {
+        let head = self.env.info()?.commit_id();
+        call(self.env.clone()).map(|()| self.machine.record(Event::Acknowledged(head)))
+    }
+
+    fn read(&self) -> (ReadTxn, Arc<Content>) {
+        let (txn, history) = (self.env.read().unwrap(), self.history.lock());
+        assert!(txn.id() >= history.returned, "commit {} was lost with the power on", history.returned);
+        let content = history.attempts[&txn.id()].clone();
+        (txn, content)
+    }
+}
+
+fn assert_holds((txn, content): &(ReadTxn, Arc<Content>)) {
+    assert!(Content::read(txn).unwrap() == **content, "commit {} has the wrong content", txn.id());
+}
+
+pub struct Run {
+    machine: Arc<Machine>,
+    setup: Setup,
+    history: Arc<Mutex<History>>,
+    /// The two writers, and the watcher.
+    openers: [Option<Opener>; 3],
+    snapshots: [Option<(ReadTxn, Arc<Content>)>; 3],
+}
+
+impl Run {
+    /// The database is missing, or will open at this commit.
+    pub fn new(machine: &Arc<Machine>, setup: Setup, head: (u64, Arc<Content>), rng: Rng) -> Run {
+        let history = History { returned: head.0, attempts: [head].into(), rng };
+        let (openers, snapshots) = Default::default();
+        Run { machine: machine.clone(), setup, history: Arc::new(history.into()), openers, snapshots }
+    }
+
+    /// Ends with the death of whoever still has the database open.
+    pub fn play(mut self, script: &[(usize, Step)]) {
+        for &(who, step) in script {
+            let who = if let Step::Watch = step { 2 } else { who };
+            let process =
+                self.openers[who].as_ref().map_or_else(|| self.machine.spawn(), |o| o.process.clone());
+            let result = self.step(who, &process, step);
+            process.cancel_race();
+            self.judge(who, &process, step, result);
+            if self.history.lock().rng.u32(..4) == 0 {
+                self.machine.record(Event::LockFile(self.machine.lock_file()));
+            }
+        }
+        // A timer may be running, so all must be dead before the first is dropped.
+        self.openers.iter().flatten().for_each(|opener| opener.process.kill());
+        (0..3).for_each(|who| self.leave(who));
+    }
+
+    fn open(&mut self, who: usize, process: &Arc<Process>) -> Result<Opener> {
+        if let Some(opener) = &self.openers[who] {
+            return Ok(opener.clone());
+        }
+        let Setup { page_size, write_budget, sync_interval } = self.setup;
+        let options = process.options().page_size(page_size).write_budget(write_budget);
+        let env = options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir)?;
+        let (process, machine, history) = (process.clone(), self.machine.clone(), self.history.clone());
+        let opener = Opener { env, process, machine, history };
+        assert_holds(&opener.read());
+        Ok(self.openers[who].insert(opener).clone())
+    }
+
+    fn leave(&mut self, who: usize) {
+        self.snapshots[who].take().inspect(assert_holds);
+        if let Some(Opener { env, process, .. }) = self.openers[who].take() {
+            drop(env);
+            process.bury();
+        }
+    }
+
+    fn step(&mut self, who: usize, process: &Arc<Process>, step: Step) -> Result<()> {
+        if who == 2 && (self.openers[2].is_some() || !self.machine.dir.join("data.mdb").exists()) {
+            self.leave(2);
+            return Ok(());
+        }
+        let opener = self.open(who, process)?;
+        let rival = 1usize.checked_sub(who).and_then(|other| self.openers[other].clone());
+        match (step, rival) {
+            (Step::SyncAgainstCommits(call) | Step::CloseAgainstCommits(call), Some(rival)) => {
+                // Otherwise the rival would wait for the sync lock, to settle a dead writer's commit.
+                opener.transact(Change::Random(0), None, false)?;
+                let commit = move |_| rival.transact(Change::Random(8), Some(Durability::Deferred), false);
+                process.race(call, move || drop((0..3).try_for_each(commit)));
+            }
+            (Step::CommitAgainstSync(_, call), Some(rival)) => {
+                opener.transact(Change::Random(0), None, false)?;
+                process.race(call, move || drop(rival.make_durable(|env| env.sync())));
+            }
+            _ => {}
+        }
+        match step {
+            Step::Commit(durability, change) => opener.transact(change, Some(durability), false),
+            Step::CommitAgainstSync(durability, _) => {
+                opener.transact(Change::Random(8), Some(durability), false)
+            }
+            Step::CommitWithoutDurablePin => {
+                opener.transact(Change::Random(8), Some(Durability::Deferred), true)
+            }
+            Step::Abort(change) => opener.transact(change, None, false),
+            Step::Sync | Step::SyncAgainstCommits(_) => opener.make_durable(|env| env.sync()),
+            Step::Close | Step::CloseAgainstCommits(_) => opener.make_durable(Env::close),
+            Step::Die => {
+                process.kill();
+                Ok(())
+            }
+            Step::Read | Step::Watch => {
+                self.snapshots[who].replace(opener.read()).inspect(assert_holds);
+                Ok(())
+            }
+        }
+    }
+
+    fn judge(&mut self, who: usize, process: &Process, step: Step, result: Result<()>) {
+        let failures = self.machine.state().failures.clone();
+        let is_race = matches!(
+            step,
+            Step::SyncAgainstCommits(_) | Step::CloseAgainstCommits(_) | Step::CommitAgainstSync(..)
+        );
+        match result {
+            _ if process.is_dead() => {}
+            // The engine can do without a change of length, and a rival's failure is the rival's to hear of.
+            Ok(()) => assert!(
+                is_race || failures.iter().all(|failure| failure.0 == Call::SetLen),
+                "{step:?} hid {failures:?}"
+            ),
+            Err(error) => {
+                let is_poisoned = matches!(error.kind(), ErrorKind::EnvPoisoned) && is_race;
+                let is_explained =
+                    failures.iter().any(|failure| is_poisoned || error.os_code() == Some(failure.1));
+                assert!(is_explained, "{step:?} gave {error} after {failures:?}");
+                assert!(error.path().is_some(), "{error} names no file");
+                if let Some(opener) = &self.openers[who] {
+                    assert_holds(&opener.read());
+                }
+            }
+        }
+        if process.is_dead() || matches!(step, Step::Close | Step::CloseAgainstCommits(_)) {
+            self.leave(who);
+            process.bury();
+        }
+        let failures = std::mem::take(&mut self.machine.state().failures);
+        if failures.iter().any(|failure| matches!(failure.0, Call::Sync | Call::WriteSlot)) {
+            self.reopen_poisoned();
+        }
+    }
+
+    fn reopen_poisoned(&mut self) {
+        for Opener { env, .. } in self.openers[..2].iter().flatten() {
+            for refused in [env.write().map(drop), env.sync(), env.clone().close()] {
+                assert!(matches!(refused.unwrap_err().kind(), ErrorKind::EnvPoisoned));
+            }
+        }
+        (0..3).for_each(|who| self.leave(who));
+    }
+}
+
+/// Any step that needs no special setup.
+pub fn any_step(rng: &mut Rng) -> (usize, Step) {
+    let durability = if rng.u32(..3) == 0 { Durability::Synced } else { Durability::Deferred };
+    let in_sync = if rng.bool() { Call::Sync } else { Call::WriteSlot };
+    // A synced commit writes its slot under the sync lock.
+    let in_commit =
+        if durability == Durability::Deferred && rng.bool() { Call::WriteSlot } else { Call::WritePages };
+    let step = match rng.u32(..24) {
+        0..10 => Step::Commit(durability, Change::Random(rng.usize(..16))),
+        10 => Step::Commit(durability, Change::Frames),
+        11 => Step::Abort(Change::Random(20)),
+        12 | 13 => Step::Sync,
+        14 | 15 => Step::Close,
+        16 => Step::Die,
+        17 => Step::Read,
+        18 => Step::Watch,
+        19 | 20 => Step::SyncAgainstCommits(in_sync),
+        21 => Step::CloseAgainstCommits(in_sync),
+        _ => Step::CommitAgainstSync(durability, in_commit),
+    };
+    (rng.usize(..2), step)
+}
