@@ -54,6 +54,8 @@ pub use api::codec::{self, Codec};
 pub use api::dump;
 #[cfg(feature = "unstable")]
 pub use api::parsers;
+#[cfg(feature = "unstable")]
+pub use api::raw;
 pub use api::{
     CopyOptions, Cursor, CursorMut, Env, EnvInfo, Iter, Kind, Limits, Multi, Options, Order, Packed,
     PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef, TableInfo, TableMut, TableName,

@@ -34,6 +34,12 @@ impl Env {
         self.0.live().and_then(work).map_err(|error| error.at(self.data_path()))
     }
 
+    /// The store that was opened, even in a forked child.
+    #[cfg(feature = "unstable")]
+    pub(super) fn first_store(&self) -> &Store {
+        &self.0.store
+    }
+
     /// Takes a snapshot of the last commit. It never waits, and makes no system call.
     #[inline]
     pub fn read(&self) -> Result<ReadTxn> {

@@ -42,7 +42,7 @@ impl Limits {
 /// The state of an environment at one moment.
 #[derive(Clone, Debug)]
 pub struct EnvInfo {
-    head: Meta,
+    pub(super) head: Meta,
     durable_id: u64,
     file_size: u64,
     reader_slots: usize,

@@ -19,6 +19,8 @@ mod multi;
 mod options;
 #[cfg(feature = "unstable")]
 pub mod parsers;
+#[cfg(feature = "unstable")]
+pub mod raw;
 mod read_txn;
 mod session;
 mod split;

@@ -98,6 +98,13 @@ impl Options {
         Options(Config { disk, ..self.0 })
     }
 
+    /// With `false`, the data file is left for the caller to lock. The lock file is still used, but openers
+    /// that cannot write it, or that use another one, go unnoticed.
+    #[cfg(feature = "unstable")]
+    pub fn lock_data_file(self, lock_data_file: bool) -> Options {
+        Options(Config { lock_data_file, ..self.0 })
+    }
+
     /// Opens the database at `path`, recovering it first if it was not closed cleanly.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
         let config = Config { read_only: self.0.read_only || self.0.rescue, ..self.0.clone() };

@@ -40,6 +40,8 @@ pub struct Access {
     pub mode: u32,
     /// Used by the first opener.
     pub reader_slots: usize,
+    /// Without this the data file is locked only if the lock file cannot be.
+    pub lock_data_file: bool,
 }
 
 pub struct Locks {
@@ -83,7 +85,7 @@ impl Locks {
             }
             Err(error) => return Err(Error::from(error).at(lock_path)),
         };
-        if file.is_some() {
+        if file.is_some() && access.lock_data_file {
             data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
             if is_first && !claim_unless(&data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
                 return Err(busy(
@@ -91,7 +93,7 @@ impl Locks {
                 ));
             }
         }
-        if !access.read_only && !claim_unless(&data, MAY_WRITE, FROZEN)? {
+        if !access.read_only && access.lock_data_file && !claim_unless(&data, MAY_WRITE, FROZEN)? {
             return Err(busy("a reader that cannot write the lock file has the database open".into()));
         }
         let (writer, sync) = (Gate::new(WRITER), Gate::new(SYNC));

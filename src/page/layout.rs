@@ -7,8 +7,10 @@ use crate::error::{Error, Field, Result};
 /// The stored kind of an order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OrderKind {
+    /// From the first byte to the last.
     #[default]
     Bytes = 0,
+    /// From the last byte to the first.
     Reversed = 1,
     /// Little-endian, all of 4 or all of 8 bytes.
     Integer = 2,
@@ -25,8 +27,10 @@ impl OrderKind {
 pub struct OrderName(pub(super) [u8; OrderName::MAX]);
 
 impl OrderName {
+    /// The bytes of the longest name.
     pub const MAX: usize = 32;
 
+    /// Fails for a name that is empty, too long or holds a NUL.
     pub fn new(name: &str) -> Result<OrderName> {
         Error::check_size(Field::OrderName, name.len(), OrderName::MAX)?;
         if name.is_empty() || name.contains('\0') {
@@ -37,6 +41,7 @@ impl OrderName {
         Ok(OrderName(padded))
     }
 
+    /// Whether there is a custom order.
     #[inline]
     pub fn is_set(&self) -> bool {
         self.0[0] != 0
@@ -66,15 +71,21 @@ pub struct Layout {
     pub whole_separators: bool,
     /// Values start at a multiple of `1 << align_shift`.
     pub align_shift: u8,
+    /// The order of keys, unless a custom one is named.
     pub key_order: OrderKind,
+    /// The order of duplicates, unless a custom one is named.
     pub value_order: OrderKind,
+    /// The custom order of keys, if any.
     pub custom_key_order: OrderName,
+    /// The custom order of duplicates, if any.
     pub custom_value_order: OrderName,
 }
 
 impl Layout {
+    /// The largest alignment of values.
     pub const MAX_ALIGN: usize = 64;
 
+    /// What follows from it for the pages.
     #[inline]
     pub fn shape(&self) -> Shape {
         let whole =

@@ -45,6 +45,11 @@ impl<'t> Tree<'t> {
         Tree { orders, ..self }
     }
 
+    #[cfg(feature = "unstable")]
+    pub fn pages(&self) -> &'t Pages {
+        self.pages
+    }
+
     #[inline]
     pub fn len(&self) -> u64 {
         self.root.count()

@@ -9,12 +9,16 @@ use crate::lock::Flag;
 use crate::page::{CommitId, Meta};
 
 impl Writer {
+    pub fn has_changed_tables(&mut self) -> bool {
+        self.gather();
+        self.tables.iter().any(|table| table.status.changed)
+    }
+
     /// No nested transaction may be open, and the writer is fit only to be dropped afterwards. A transaction
     /// that changed nothing uses no id.
     pub fn commit(&mut self) -> Result<()> {
         self.shared.check()?;
-        self.gather();
-        if self.tables.iter().all(|table| !table.status.changed) && self.quota() == self.base.quota {
+        if !self.has_changed_tables() && self.quota() == self.base.quota {
             return Ok(());
         }
         let store = self.store();

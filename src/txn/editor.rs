@@ -84,6 +84,13 @@ impl<'w> Editor<'w> {
         &self.table.status.layout
     }
 
+    /// The pages that the table has must read the same in the new layout.
+    #[cfg(feature = "unstable")]
+    pub fn set_layout(&mut self, layout: Layout) {
+        (self.table.status.layout, self.table.status.changed) = (layout, true);
+        self.table.tree.set_shape(layout.shape());
+    }
+
     #[inline]
     pub fn missing_order(&self) -> &OrderName {
         &self.missing

@@ -83,6 +83,7 @@ impl Store {
             read_only: config.read_only,
             mode: config.file_mode,
             reader_slots: config.reader_slots,
+            lock_data_file: config.lock_data_file,
         };
         let mut store = Store {
             locks: Locks::open(&real_path, &lock_path, access)?,

@@ -184,6 +184,12 @@ impl Writer {
         self.durability = durability;
     }
 
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn ledger(&self) -> &crate::tree::Ledger {
+        &self.store().ledger
+    }
+
     pub fn quota(&self) -> Option<u64> {
         self.store().ledger.quota()
     }
@@ -226,7 +232,7 @@ impl Writer {
 
     /// Comes before every change. Flushes all tables if drafts take more than `1 / share` of the budget.
     #[inline]
-    pub(super) fn prepare(&mut self, share: u64) -> Result<()> {
+    pub fn prepare(&mut self, share: u64) -> Result<()> {
         self.shared.check()?;
         self.gather();
         let ledger = &self.shared.store().ledger;

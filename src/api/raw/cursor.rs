@@ -1,0 +1,148 @@
+//! A cursor, and its position apart from it.
+
+use super::Table;
+use crate::error::Result;
+use crate::tree::{self, Point};
+
+/// Where a cursor is. It holds while its table is changed only through it, and is not flushed.
+#[derive(Clone, Default)]
+pub struct Position(pub(super) tree::Position);
+
+impl Position {
+    /// Whether it is on an entry or in a gap.
+    #[inline]
+    pub fn is_placed(&self) -> bool {
+        self.0.is_placed()
+    }
+}
+
+/// It is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on an entry.
+///
+/// A move that takes `search` uses the key comparator if that is set, and passes each leaf of a key if not.
+#[derive(Clone)]
+pub struct Cursor<'t>(pub(super) tree::Cursor<'t>);
+
+impl<'t> Cursor<'t> {
+    /// Its table.
+    #[inline]
+    pub fn table(&self) -> Table<'t> {
+        Table(*self.0.tree())
+    }
+
+    /// Where it is.
+    #[inline]
+    pub fn position(&self) -> Position {
+        Position(self.0.position().clone())
+    }
+
+    /// Whether it is on an entry or in a gap.
+    #[inline]
+    pub fn is_placed(&self) -> bool {
+        self.0.position().is_placed()
+    }
+
+    /// The key, if it is on an entry.
+    #[inline]
+    pub fn key(&self) -> Option<&'t [u8]> {
+        self.0.key()
+    }
+
+    /// The value of the entry that it is on. A large one is verified only now.
+    #[inline]
+    pub fn value(&self) -> Result<&'t [u8]> {
+        self.0.value()
+    }
+
+    /// The number of entries before it.
+    pub fn rank(&self) -> Result<u64> {
+        self.0.rank()
+    }
+
+    /// Goes to the next entry, or to the first if it is unplaced.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        self.0.next()
+    }
+
+    /// Goes to the previous entry, or to the last if it is unplaced.
+    #[inline]
+    pub fn retreat(&mut self) -> Result<bool> {
+        self.0.prev()
+    }
+
+    /// Steps off an entry into the gap before it.
+    #[inline]
+    pub fn leave_backwards(&mut self) {
+        self.0.leave_backwards();
+    }
+
+    /// Steps off an entry into the gap after it.
+    #[inline]
+    pub fn leave_forwards(&mut self) {
+        self.0.leave_forwards();
+    }
+
+    /// Goes to the gap before the entry at `rank`, or after the last.
+    pub fn go_before_rank(&mut self, rank: u64) -> Result<()> {
+        self.0.seek_rank_gap(rank)
+    }
+
+    /// Goes to the gap before a key, or before one of its duplicates, whether or not that exists.
+    #[inline]
+    pub fn go_before(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.0.seek_gap(value.map_or(Point::before(key), |value| Point::before_value(key, value))).map(drop)
+    }
+
+    /// Goes to the gap after all values of a key.
+    #[inline]
+    pub fn go_after(&mut self, key: &[u8]) -> Result<()> {
+        self.0.seek_gap(Point::after(key)).map(drop)
+    }
+
+    /// Goes to the first entry of the next key.
+    #[inline]
+    pub fn next_key(&mut self, search: bool) -> Result<bool> {
+        self.0.next_key(search)
+    }
+
+    /// Goes to the last entry of the previous key.
+    #[inline]
+    pub fn prev_key(&mut self, search: bool) -> Result<bool> {
+        self.0.prev_key(search)
+    }
+
+    /// Goes to the next duplicate, or else to the gap after the last.
+    #[inline]
+    pub fn next_value(&mut self) -> Result<bool> {
+        self.0.next_value()
+    }
+
+    /// Goes to the previous duplicate, or else to the gap before the first.
+    #[inline]
+    pub fn prev_value(&mut self) -> Result<bool> {
+        self.0.prev_value()
+    }
+
+    /// Goes to the first duplicate of the current key.
+    pub fn first_value(&mut self, search: bool) -> Result<bool> {
+        self.0.first_value(search)
+    }
+
+    /// Goes to the last duplicate of the current key.
+    pub fn last_value(&mut self, search: bool) -> Result<bool> {
+        self.0.last_value(search)
+    }
+
+    /// On a duplicate, goes to the first of those that share its key and its leaf.
+    pub fn first_in_run(&mut self) {
+        self.0.set_place(0);
+    }
+
+    /// On a duplicate of fixed width, gives all that share its key and its leaf, and goes to the last of them.
+    pub fn take_run(&mut self) -> Result<&'t [u8]> {
+        let (run, _) = self.0.run();
+        let (_, values) = run.packed().ok_or_else(|| self.0.malformed())?;
+        self.0.set_place(run.len() - 1);
+        Ok(values)
+    }
+}

@@ -1,0 +1,76 @@
+//! Changes to one table, by key or at a position.
+
+use super::{Layout, Position, Put};
+use crate::error::Result;
+use crate::tree::{Point, Value};
+use crate::txn;
+
+/// A change ends every [`Position`] in the table but the one that it is given.
+pub struct Editor<'w>(pub(super) txn::Editor<'w>);
+
+impl Editor<'_> {
+    /// Stores an entry, and tells whether it is new.
+    #[inline]
+    pub fn put(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
+        self.0.store(key, value, mode)
+    }
+
+    /// Stores an entry, goes to it or to the equal one that was left, and tells whether it is new.
+    #[inline]
+    pub fn put_and_go(
+        &mut self,
+        position: &mut Position,
+        key: &[u8],
+        value: &[u8],
+        mode: Put,
+    ) -> Result<bool> {
+        self.0.put_and_go(&mut position.0, key, Value::Bytes(value), mode)
+    }
+
+    /// Like [`put_and_go`](Self::put_and_go) with `len` zeros, in a table without duplicates.
+    pub fn reserve_and_go(
+        &mut self,
+        position: &mut Position,
+        key: &[u8],
+        len: usize,
+        mode: Put,
+    ) -> Result<bool> {
+        self.0.put_and_go(&mut position.0, key, Value::Zeros(len), mode)
+    }
+
+    /// The value that was just stored through `position`, in a table without duplicates.
+    pub fn value_mut(&mut self, position: &Position) -> Result<&mut [u8]> {
+        self.0.value_mut(position.0.path())
+    }
+
+    /// Replaces the value at `position`, and tells whether there is one. A duplicate must keep its place.
+    pub fn replace_current(&mut self, position: &mut Position, value: &[u8]) -> Result<bool> {
+        self.0.replace_current(&mut position.0, Value::Bytes(value))
+    }
+
+    /// Removes the entry at `position`, which is left in the gap, and tells whether there was one.
+    #[inline]
+    pub fn remove_current(&mut self, position: &mut Position) -> Result<bool> {
+        self.0.remove_current(&mut position.0)
+    }
+
+    /// Removes one duplicate, or else a key with all its values, and tells whether it existed.
+    #[inline]
+    pub fn remove(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
+        match value {
+            Some(value) => self.0.remove(Point::before_value(key, value)),
+            None => self.0.remove_key(key),
+        }
+    }
+
+    /// Removes all entries.
+    pub fn clear(&mut self) -> Result<()> {
+        self.0.clear()
+    }
+
+    /// Changes the layout. An empty table can take any, and one of a single leaf can take whole separators.
+    /// One with whole separators can take the names of custom orders.
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.0.set_layout(layout);
+    }
+}

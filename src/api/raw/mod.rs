@@ -1,0 +1,22 @@
+//! The untyped layer under the C library. It is outside the compatibility promise.
+//!
+//! It offers what borrowing forbids in the typed API: nested transactions that are counted and not borrowed,
+//! snapshots that are released and renewed, and positions that outlive a borrow of their table. Breaking one
+//! of its rules can give wrong results or a panic, but no undefined behaviour.
+
+mod cursor;
+mod editor;
+mod file;
+mod reader;
+mod table;
+mod writer;
+
+pub use cursor::{Cursor, Position};
+pub use editor::Editor;
+pub use file::{data_file, format_empty_file};
+pub use reader::Reader;
+pub use table::{Binding, Comparators, Table, last_commit, layout};
+pub use writer::Writer;
+
+pub use crate::page::{Compare, Layout, OrderKind, OrderName};
+pub use crate::txn::Put;

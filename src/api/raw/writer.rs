@@ -1,0 +1,108 @@
+//! A write transaction together with those nested in it.
+
+use super::{Binding, Editor};
+use crate::api::txn::State;
+use crate::api::{Env, Txn};
+use crate::error::Result;
+use crate::lock::Wait;
+use crate::txn::{self, Durability};
+
+/// Every call acts on the innermost transaction. Dropping it aborts them all.
+#[derive(Debug)]
+pub struct Writer(Txn);
+
+impl Writer {
+    /// Waits for the writer lock.
+    pub fn new(env: &Env) -> Result<Writer> {
+        loop {
+            if let Some(writer) =
+                env.with_session(|session| txn::Writer::begin(&session.store, Wait::Forever))?
+            {
+                return Ok(Writer(Txn(State::Write(writer))));
+            }
+        }
+    }
+
+    #[inline]
+    fn inner(&self) -> &txn::Writer {
+        let State::Write(writer) = &self.0.0 else { unreachable!("a Writer is made from a writer") };
+        writer
+    }
+
+    #[inline]
+    fn inner_mut(&mut self) -> &mut txn::Writer {
+        let State::Write(writer) = &mut self.0.0 else { unreachable!("a Writer is made from a writer") };
+        writer
+    }
+
+    /// The reading side.
+    #[inline]
+    pub fn txn(&self) -> &Txn {
+        &self.0
+    }
+
+    /// Whether the next change may flush, which ends the [`Position`](super::Position)s in every table.
+    #[inline]
+    pub fn may_flush(&self) -> bool {
+        let ledger = self.inner().ledger();
+        ledger.draft_bytes() > ledger.budget()
+    }
+
+    /// Flushes now what the next change would, so that it does not.
+    pub fn flush(&mut self) -> Result<()> {
+        self.inner_mut().prepare(1)
+    }
+
+    /// Opens a table for changing, and creates it if need be. `None` is the main table, which takes the
+    /// binding's layout while it is empty.
+    #[inline]
+    pub fn edit(&mut self, name: Option<&[u8]>, binding: &Binding) -> Result<Editor<'_>> {
+        self.inner_mut().edit(name, &binding.0).map(Editor)
+    }
+
+    /// See [`WriteTxn::remove_table`](crate::WriteTxn::remove_table).
+    pub fn remove_table(&mut self, name: &[u8]) -> Result<bool> {
+        self.inner_mut().remove_table(name)
+    }
+
+    /// The quota, and the bytes that count against it.
+    pub fn quota_and_use(&self) -> (Option<u64>, u64) {
+        let ledger = self.inner().ledger();
+        (ledger.quota(), self.0.store().page_size().span(ledger.used_pages()))
+    }
+
+    /// See [`WriteTxn::set_quota`](crate::WriteTxn::set_quota).
+    pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
+        self.inner_mut().set_quota(quota)
+    }
+
+    /// Whether a commit has more to store than the quota.
+    pub fn has_changed_tables(&mut self) -> bool {
+        self.inner_mut().has_changed_tables()
+    }
+
+    /// Begins a nested transaction. It may flush.
+    pub fn begin_nested(&mut self) -> Result<()> {
+        self.inner_mut().begin_nested()
+    }
+
+    /// Commits the innermost nested transaction. If that fails, it is aborted.
+    pub fn commit_nested(&mut self) -> Result<()> {
+        self.inner_mut().commit_nested()
+    }
+
+    /// Aborts the innermost nested transaction.
+    pub fn abort_nested(&mut self) {
+        self.inner_mut().abort_nested();
+    }
+
+    /// Commits the outermost transaction, without those that are still open in it.
+    pub fn commit(mut self, durability: Durability) -> Result<()> {
+        let writer = self.inner_mut();
+        while writer.depth() > 0 {
+            writer.abort_nested();
+        }
+        writer.set_durability(durability);
+        writer.commit()
+    }
+}
