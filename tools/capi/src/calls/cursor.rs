@@ -1,0 +1,94 @@
+//! Opening and moving cursors.
+
+use std::ffi::{c_int, c_uint};
+use std::ptr;
+
+use super::arguments::{bytes, exclusive, give, shared};
+use crate::abi::*;
+use crate::code::{INVALID_ARGUMENT, guard, require};
+use crate::cursor::Cursor;
+use crate::txn::Txn;
+use crate::walker::Reply;
+
+/// Makes an unplaced cursor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_open(txn: *mut Txn, dbi: MDB_dbi, cursor: *mut *mut Cursor) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe {
+        require(!txn.is_null(), INVALID_ARGUMENT)?;
+        give(cursor, || Cursor::open(txn, dbi))
+    })
+}
+
+/// Frees a cursor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_close(cursor: *mut Cursor) {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe { require(!cursor.is_null(), INVALID_ARGUMENT).map(|()| Cursor::close(cursor)) });
+}
+
+/// Hands a read cursor to another read transaction, unplaced.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_renew(txn: *mut Txn, cursor: *mut Cursor) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe {
+        require(!txn.is_null(), INVALID_ARGUMENT)?;
+        exclusive(cursor)?.renew(txn)
+    })
+}
+
+/// The cursor's transaction.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_txn(cursor: *mut Cursor) -> *mut Txn {
+    // SAFETY: the caller keeps the crate's contract.
+    unsafe { shared(cursor).map_or(ptr::null_mut(), Cursor::txn) }
+}
+
+/// The cursor's table.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_dbi(cursor: *mut Cursor) -> MDB_dbi {
+    // SAFETY: the caller keeps the crate's contract.
+    unsafe { shared(cursor).map_or(0, |cursor| cursor.dbi) }
+}
+
+/// Moves a cursor, and gives the key and the data that are not null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_get(
+    cursor: *mut Cursor,
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    op: c_uint,
+) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe {
+        let needs_data = matches!(
+            op,
+            MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE
+        );
+        require(!data.is_null() || !needs_data, INVALID_ARGUMENT)?;
+        exclusive(cursor)?.walk(
+            #[inline(always)]
+            move |walker| {
+                let reply = walker.apply(op, || bytes(key), || bytes(data))?;
+                if !data.is_null() {
+                    data.write(MDB_val::of(if let Reply::Run(run) = reply {
+                        run
+                    } else {
+                        walker.at.value()?
+                    }));
+                }
+                if !key.is_null() && !matches!(reply, Reply::Value) {
+                    key.write(MDB_val::of(walker.at.key().unwrap_or_default()));
+                }
+                Ok(())
+            },
+        )
+    })
+}
+
+/// Gives the number of duplicates of the cursor's key.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mdb_cursor_count(cursor: *mut Cursor, count: *mut usize) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe { exclusive(cursor)?.walk(|walker| give(count, || Ok(walker.count()? as usize))) })
+}

@@ -1,0 +1,179 @@
+//! The object behind `MDB_env`.
+
+use std::ffi::{CStr, CString, OsStr, c_uint, c_void};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::Relaxed};
+
+use mdbx_store::{Access, Durability, Env, Options, raw};
+
+use crate::abi::*;
+use crate::code::{Code, INVALID_ARGUMENT, Result, require};
+use crate::handles::Handles;
+use crate::map_size::{self, MapSize};
+use crate::spares::Spares;
+use crate::txn::Txn;
+
+const CHANGEABLE: c_uint = MDB_NOSYNC | MDB_NOMETASYNC | MDB_MAPASYNC | MDB_NOMEMINIT;
+const FIXED: c_uint =
+    MDB_FIXEDMAP | MDB_NOSUBDIR | MDB_RDONLY | MDB_WRITEMAP | MDB_NOTLS | MDB_NOLOCK | MDB_NORDAHEAD;
+const DEFAULT_READERS: c_uint = 126;
+/// LMDB has no limit on readers without its locks.
+const READERS_WITHOUT_LOCKS: c_uint = 4096;
+
+/// `MDB_env`.
+pub struct Environment {
+    flags: AtomicU32,
+    max_readers: AtomicU32,
+    max_tables: AtomicU32,
+    pub(crate) map_size: MapSize,
+    pub(crate) context: AtomicPtr<c_void>,
+    pub(crate) is_writing: AtomicBool,
+    database: OnceLock<Database>,
+}
+
+/// The part that exists once the environment is open.
+pub struct Database {
+    /// First, so that no snapshot is left when the engine closes.
+    pub spares: Spares<Txn>,
+    pub engine: Env,
+    pub handles: Handles,
+    pub path: CString,
+    pub page_size: usize,
+}
+
+impl Environment {
+    pub(crate) fn new() -> Environment {
+        Environment {
+            flags: AtomicU32::new(0),
+            max_readers: AtomicU32::new(DEFAULT_READERS),
+            max_tables: AtomicU32::new(0),
+            map_size: MapSize::default(),
+            context: AtomicPtr::default(),
+            is_writing: AtomicBool::new(false),
+            database: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn database(&self) -> Result<&Database> {
+        self.database.get().ok_or(INVALID_ARGUMENT)
+    }
+
+    #[inline]
+    pub(crate) fn flags(&self) -> c_uint {
+        self.flags.load(Relaxed)
+    }
+
+    pub(crate) fn set_flags(&self, flags: c_uint, is_on: bool) -> Result {
+        require(flags & !CHANGEABLE == 0, INVALID_ARGUMENT)?;
+        let _ =
+            if is_on { self.flags.fetch_or(flags, Relaxed) } else { self.flags.fetch_and(!flags, Relaxed) };
+        Ok(())
+    }
+
+    /// `MDB_NOMETASYNC` asks for one sync a commit and risks only the last, so it is a synced commit here.
+    pub(crate) fn durability(&self) -> Durability {
+        let has = |flags| self.flags() & flags == flags;
+        if has(MDB_NOSYNC) || has(MDB_WRITEMAP | MDB_MAPASYNC) {
+            Durability::Deferred
+        } else {
+            Durability::Synced
+        }
+    }
+
+    pub(crate) fn max_readers(&self) -> c_uint {
+        self.max_readers.load(Relaxed)
+    }
+
+    pub(crate) fn set_max_readers(&self, readers: c_uint) -> Result {
+        require(self.database.get().is_none() && readers > 0, INVALID_ARGUMENT)?;
+        self.max_readers.store(readers, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn set_max_tables(&self, tables: c_uint) -> Result {
+        require(self.database.get().is_none(), INVALID_ARGUMENT)?;
+        self.max_tables.store(tables, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn set_map_size(&self, bytes: u64) -> Result {
+        require(!self.is_writing.load(Relaxed), INVALID_ARGUMENT)?;
+        match self.database.get() {
+            Some(database) => self.map_size.adopt(bytes, &database.engine.info()?),
+            None => self.map_size.request(bytes),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn open(&self, name: &CStr, mut flags: c_uint, mode: u32) -> Result {
+        require(self.database.get().is_none() && flags & !(CHANGEABLE | FIXED) == 0, INVALID_ARGUMENT)?;
+        require(flags & MDB_FIXEDMAP == 0, Code(libc::ENOTSUP))?;
+        if flags & MDB_RDONLY != 0 {
+            flags &= !MDB_WRITEMAP;
+        }
+        let has = |flag| flags & flag != 0;
+        let (path, quota) = (path_of(name), Some(self.map_size.get().unwrap_or(map_size::DEFAULT)));
+        let data = check_place(path, has(MDB_NOSUBDIR))?;
+        if !has(MDB_RDONLY) {
+            format_if_empty(&data, quota, !has(MDB_NOLOCK))?;
+        }
+        let engine = Options::new()
+            .read_only(has(MDB_RDONLY))
+            .single_file(has(MDB_NOSUBDIR))
+            .file_mode(mode)
+            .quota(quota)
+            .reader_slots(
+                self.max_readers().max(if has(MDB_NOLOCK) { READERS_WITHOUT_LOCKS } else { 0 }) as usize
+            )
+            // Such a caller may lock the data file itself, and would wait for ever.
+            .lock_data_file(!has(MDB_NOLOCK))
+            .sync_interval(None)
+            .access(if has(MDB_NORDAHEAD) { Access::Random } else { Access::Auto })
+            .open(path)?;
+        let info = engine.info()?;
+        self.map_size.adopt(self.map_size.get().unwrap_or(0), &info);
+        if !has(MDB_NOLOCK) {
+            self.max_readers.store(info.reader_slots() as c_uint, Relaxed);
+        }
+        self.flags.fetch_or(flags, Relaxed);
+        let handles = Handles::new(self.max_tables.load(Relaxed) as usize);
+        let database = Database {
+            spares: Spares::new(),
+            engine,
+            handles,
+            path: name.into(),
+            page_size: info.page_size(),
+        };
+        self.database.set(database).map_err(|_| INVALID_ARGUMENT)
+    }
+}
+
+pub fn path_of(name: &CStr) -> &Path {
+    Path::new(OsStr::from_bytes(name.to_bytes()))
+}
+
+/// Gives the path of the data file. Its directory must exist: the engine would make it, but LMDB does not.
+pub fn check_place(path: &Path, is_single_file: bool) -> Result<std::path::PathBuf> {
+    require(!path.as_os_str().is_empty(), Code(libc::ENOENT))?;
+    let data = if is_single_file { path.to_owned() } else { path.join("data.mdb") };
+    fs::metadata(data.with_file_name("."))?;
+    Ok(data)
+}
+
+/// Programs make an empty file to reserve a name or set an owner, and LMDB takes it for a new database.
+fn format_if_empty(data: &Path, quota: Option<u64>, may_lock: bool) -> io::Result<()> {
+    let is_empty = |metadata: fs::Metadata| metadata.is_file() && metadata.len() == 0;
+    if !fs::metadata(data).is_ok_and(is_empty) {
+        return Ok(());
+    }
+    let file = File::options().write(true).open(data)?;
+    if may_lock {
+        file.lock()?;
+    }
+    if is_empty(file.metadata()?) { raw::format_empty_file(&file, quota) } else { Ok(()) }
+}

@@ -1,0 +1,189 @@
+//! The numbers that stand for tables, shared by all transactions of an environment.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use mdbx_store::raw::{Comparators, Compare};
+use parking_lot::Mutex;
+
+use crate::abi::{MDB_DBS_FULL, MDB_dbi};
+use crate::code::{Code, INVALID_ARGUMENT, Result, require};
+
+pub const FREELIST: MDB_dbi = 0;
+pub const MAIN: MDB_dbi = 1;
+const FIRST_NAMED: usize = 2;
+
+#[derive(Clone, Default)]
+pub struct Handle {
+    pub name: Option<Arc<[u8]>>,
+    pub comparators: Comparators,
+}
+
+/// Which of a table's two orders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Keys,
+    Values,
+}
+
+/// A transaction's share in a handle that no commit has made lasting yet.
+pub struct Claim {
+    dbi: MDB_dbi,
+    serial: u64,
+}
+
+#[derive(Default)]
+struct Slot {
+    handle: Handle,
+    /// Tells it from earlier handles of the same number.
+    serial: u64,
+    /// The transactions that keep it open. `None` once one of them has committed.
+    claims: Option<usize>,
+}
+
+pub struct Handles {
+    slots: Mutex<Vec<Option<Slot>>>,
+    limit: usize,
+    /// Moves when a handle is closed or changed, so that transactions can keep copies without a lock.
+    version: AtomicU64,
+}
+
+impl Handles {
+    pub fn new(named: usize) -> Handles {
+        let slots = Mutex::new(vec![None, Some(Slot::default())]);
+        Handles { slots, limit: FIRST_NAMED + named, version: AtomicU64::new(0) }
+    }
+
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    fn note_change(&self) -> u64 {
+        self.version.fetch_add(1, Ordering::Release) + 1
+    }
+
+    pub fn get(&self, dbi: MDB_dbi) -> Result<Handle> {
+        let slots = self.slots.lock();
+        slots
+            .get(dbi as usize)
+            .and_then(Option::as_ref)
+            .map(|slot| slot.handle.clone())
+            .ok_or(INVALID_ARGUMENT)
+    }
+
+    /// Gives the name's handle, or a new one. A claim must be [settled](Self::settle).
+    pub fn open(&self, name: &[u8]) -> Result<(MDB_dbi, Option<Claim>)> {
+        let mut slots = self.slots.lock();
+        let has_name = |slot: &Slot| slot.handle.name.as_deref() == Some(name);
+        let known = slots.iter().position(|slot| slot.as_ref().is_some_and(has_name));
+        let unused =
+            || (FIRST_NAMED..slots.len()).find(|&index| slots[index].is_none()).unwrap_or(slots.len());
+        let index = known.unwrap_or_else(unused);
+        require(index < self.limit, Code(MDB_DBS_FULL))?;
+        if index == slots.len() {
+            slots.push(None);
+        }
+        let slot = slots[index].get_or_insert_with(|| Slot {
+            handle: Handle { name: Some(name.into()), ..Handle::default() },
+            serial: self.note_change(),
+            claims: Some(0),
+        });
+        let dbi = index as MDB_dbi;
+        slot.claims = slot.claims.map(|claims| claims + 1);
+        Ok((dbi, slot.claims.map(|_| Claim { dbi, serial: slot.serial })))
+    }
+
+    /// A commit makes the handle last. The last claim to end without one closes it.
+    pub fn settle(&self, claim: Claim, is_committed: bool) {
+        let place = &mut self.slots.lock()[claim.dbi as usize];
+        let Some(slot) = place.as_mut().filter(|slot| slot.serial == claim.serial) else { return };
+        slot.claims = slot.claims.filter(|_| !is_committed).map(|claims| claims - 1);
+        if slot.claims == Some(0) {
+            *place = None;
+            self.note_change();
+        }
+    }
+
+    pub fn close(&self, dbi: MDB_dbi) {
+        if dbi > MAIN && self.slots.lock().get_mut(dbi as usize).and_then(Option::take).is_some() {
+            self.note_change();
+        }
+    }
+
+    /// Tells whether that changed anything.
+    pub fn set_comparator(
+        &self,
+        dbi: MDB_dbi,
+        side: Side,
+        compare: Option<&'static Compare>,
+    ) -> Result<bool> {
+        let mut slots = self.slots.lock();
+        let slot = slots.get_mut(dbi as usize).and_then(Option::as_mut).ok_or(INVALID_ARGUMENT)?;
+        let Comparators { keys, values } = &mut slot.handle.comparators;
+        let old = std::mem::replace(if side == Side::Keys { keys } else { values }, compare);
+        let address = |compare: Option<&Compare>| compare.map(|compare| std::ptr::from_ref(compare).addr());
+        let is_changed = address(old) != address(compare);
+        if is_changed {
+            self.note_change();
+        }
+        Ok(is_changed)
+    }
+}
+
+/// What one transaction knows about each handle that it has used.
+pub struct Cache<T> {
+    known: Vec<Option<(Handle, Option<T>)>>,
+    version: u64,
+}
+
+impl<T> Cache<T> {
+    pub fn new() -> Cache<T> {
+        Cache { known: Vec::new(), version: 0 }
+    }
+
+    /// Locks only for a handle that is new to it, and calls `resolve` only if that has nothing to show.
+    #[inline]
+    pub fn get(
+        &mut self,
+        handles: &Handles,
+        dbi: MDB_dbi,
+        resolve: impl FnOnce(&Handle) -> Result<T>,
+    ) -> Result<(&Handle, &T)> {
+        let index = dbi as usize;
+        if self.version != handles.version() || !matches!(self.known.get(index), Some(Some((_, Some(_))))) {
+            self.fill(handles, dbi, resolve)?;
+        }
+        match self.known.get(index) {
+            Some(Some((handle, Some(resolved)))) => Ok((handle, resolved)),
+            _ => Err(INVALID_ARGUMENT),
+        }
+    }
+
+    #[inline(never)]
+    fn fill(
+        &mut self,
+        handles: &Handles,
+        dbi: MDB_dbi,
+        resolve: impl FnOnce(&Handle) -> Result<T>,
+    ) -> Result {
+        let (index, version) = (dbi as usize, handles.version());
+        if std::mem::replace(&mut self.version, version) != version {
+            self.known.clear();
+        }
+        if !matches!(self.known.get(index), Some(Some(_))) {
+            let handle = handles.get(dbi)?;
+            self.known.resize_with(self.known.len().max(index + 1), || None);
+            self.known[index] = Some((handle, None));
+        }
+        if let Some((handle, resolved)) = &mut self.known[index] {
+            *resolved = Some(resolve(handle)?);
+        }
+        Ok(())
+    }
+
+    /// Keeps the handles, and forgets what they were resolved to.
+    pub fn unresolve(&mut self) {
+        self.known.iter_mut().flatten().for_each(|(_, resolved)| *resolved = None);
+    }
+}

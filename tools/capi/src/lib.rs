@@ -1,0 +1,34 @@
+//! LMDB 0.9's C interface on mdbx-store. `include/lmdb.h` is its reference.
+//!
+//! The functions in `calls` check pointers and stop panics. `txn` and `cursor` are the objects behind the
+//! handles. What lies below them is safe Rust, but for the cached borrows in `read` and the calls to C in
+//! `comparator`.
+//!
+//! # Safety
+//!
+//! Every function has LMDB's contract: a pointer is null or points at a live object of its type, a
+//! transaction and its cursors are used by one thread at a time, and the environment outlives both.
+
+#![allow(clippy::missing_safety_doc, reason = "the contract is the same for all, and stated above")]
+
+pub mod abi;
+mod calls;
+mod code;
+mod comparator;
+mod cursor;
+mod env;
+mod handles;
+mod listing;
+mod map_size;
+mod merged;
+mod read;
+mod spares;
+mod table;
+mod txn;
+mod walker;
+mod write;
+
+pub use calls::*;
+pub use cursor::Cursor;
+pub use env::Environment;
+pub use txn::Txn;

@@ -1,0 +1,56 @@
+//! The map size, which is one opener's quota.
+//!
+//! The file keeps the largest that any writer has had, for openers that name none. Since it is stored only
+//! with a commit that changes a table, setting it uses no commit id.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use mdbx_store::EnvInfo;
+
+use crate::abi::MDB_MAP_RESIZED;
+use crate::code::{Code, Result, require};
+
+/// That of a new database whose creator names none.
+pub const DEFAULT: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct MapSize {
+    /// 0 if there is none.
+    bytes: AtomicU64,
+    own_commit: AtomicU64,
+}
+
+impl MapSize {
+    #[inline]
+    pub fn get(&self) -> Option<u64> {
+        Some(self.bytes.load(Relaxed)).filter(|&bytes| bytes > 0)
+    }
+
+    /// Before the database is open.
+    pub fn request(&self, bytes: u64) {
+        self.bytes.store(bytes, Relaxed);
+    }
+
+    /// 0 takes the stored size. One that is too small for the data is raised.
+    pub fn adopt(&self, bytes: u64, info: &EnvInfo) {
+        let used = info.pages().saturating_sub(info.free_pages()) * info.page_size() as u64;
+        self.request(if bytes > 0 { Some(bytes) } else { info.quota() }.map_or(0, |bytes| bytes.max(used)));
+    }
+
+    /// A database without a quota shows one that LMDB could load its dump into.
+    pub fn shown(&self, info: &EnvInfo) -> u64 {
+        self.get().unwrap_or_else(|| DEFAULT.max(2 * info.pages() * info.page_size() as u64))
+    }
+
+    pub fn note_own_commit(&self, id: u64) {
+        self.own_commit.store(id, Relaxed);
+    }
+
+    /// Fails if another opener has grown the data past this size. A commit's own upkeep may pass it too.
+    #[inline]
+    pub fn check(&self, commit: u64, (stored, used): (Option<u64>, u64)) -> Result {
+        let is_outgrown =
+            self.get().is_some_and(|own| used > own && stored.is_none_or(|stored| stored > own));
+        require(!is_outgrown || commit == self.own_commit.load(Relaxed), Code(MDB_MAP_RESIZED))
+    }
+}

@@ -1,0 +1,141 @@
+//! A cursor over a table's own entries and [listed](Listed) ones together.
+
+use mdbx_store::raw::{Cursor, Position, Table};
+
+use crate::code::Result;
+use crate::listing::Listed;
+
+/// A cursor on an entry or after the last, without its borrows.
+#[derive(Clone, Default)]
+pub struct Bookmark {
+    pub position: Position,
+    pub on_listed: Option<usize>,
+}
+
+/// Moves like the engine's cursor. A table with duplicates lists nothing, so moves among those use `own`.
+pub struct Merged<'t> {
+    /// In a gap while the cursor is on a listed entry.
+    pub own: Cursor<'t>,
+    listed: &'t [Listed],
+    /// The listed entries before the cursor.
+    passed: usize,
+    is_on_listed: bool,
+}
+
+impl<'t> Merged<'t> {
+    #[inline]
+    pub fn new(table: Table<'t>, listed: &'t [Listed]) -> Merged<'t> {
+        Merged { own: table.cursor(), listed, passed: 0, is_on_listed: false }
+    }
+
+    #[inline]
+    pub fn resume(table: Table<'t>, listed: &'t [Listed], bookmark: Bookmark) -> Result<Merged<'t>> {
+        let own = table.resume(bookmark.position)?;
+        let before = |key| listed.partition_point(|entry| table.compare_keys(&entry.key, key).is_le());
+        let passed = bookmark.on_listed.unwrap_or_else(|| own.key().map_or(listed.len(), before));
+        Ok(Merged { own, listed, passed, is_on_listed: bookmark.on_listed.is_some() })
+    }
+
+    #[inline]
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark { position: self.own.position(), on_listed: self.is_on_listed.then_some(self.passed) }
+    }
+
+    pub fn unplace(&mut self) {
+        *self = Merged::new(self.own.table(), self.listed);
+    }
+
+    pub fn len(&self) -> u64 {
+        self.own.table().len() + self.listed.len() as u64
+    }
+
+    pub fn has_listed(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    #[inline]
+    pub fn is_on_listed(&self) -> bool {
+        self.is_on_listed
+    }
+
+    #[inline]
+    pub fn key(&self) -> Option<&'t [u8]> {
+        if self.is_on_listed { Some(&self.listed[self.passed].key) } else { self.own.key() }
+    }
+
+    #[inline]
+    pub fn value(&self) -> Result<&'t [u8]> {
+        Ok(if self.is_on_listed { &self.listed[self.passed].value } else { self.own.value()? })
+    }
+
+    pub fn rank(&self) -> Result<u64> {
+        Ok(self.own.rank()? + self.passed as u64)
+    }
+
+    /// The cursor must be placed.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        let has_own = self.own.advance()?;
+        Ok(if self.listed.is_empty() { has_own } else { self.prefer_next_listed() || has_own })
+    }
+
+    #[inline(never)]
+    fn prefer_next_listed(&mut self) -> bool {
+        self.passed += usize::from(self.is_on_listed);
+        let (table, own) = (self.own.table(), self.own.key());
+        let comes_first = |entry: &Listed| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_le());
+        self.is_on_listed = self.listed.get(self.passed).is_some_and(comes_first);
+        if self.is_on_listed {
+            self.own.leave_backwards();
+        }
+        self.is_on_listed
+    }
+
+    /// The cursor must be placed.
+    #[inline]
+    pub fn retreat(&mut self) -> Result<bool> {
+        let has_own = self.own.retreat()?;
+        Ok(if self.listed.is_empty() { has_own } else { self.prefer_previous_listed() || has_own })
+    }
+
+    #[inline(never)]
+    fn prefer_previous_listed(&mut self) -> bool {
+        let (table, own) = (self.own.table(), self.own.key());
+        let comes_last = |entry: &Listed| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_gt());
+        self.is_on_listed = self.listed[..self.passed].last().is_some_and(comes_last);
+        if self.is_on_listed {
+            self.passed -= 1;
+            self.own.leave_forwards();
+        }
+        self.is_on_listed
+    }
+
+    /// Goes to the first entry that is not below a key, or one of its duplicates.
+    #[inline]
+    pub fn seek(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
+        let table = self.own.table();
+        self.passed = self.listed.partition_point(|entry| table.compare_keys(&entry.key, key).is_lt());
+        self.is_on_listed = false;
+        self.own.go_before(key, value)?;
+        self.advance()
+    }
+
+    /// Goes to the entry at `rank`, or after the last.
+    pub fn seek_rank(&mut self, rank: u64) -> Result<bool> {
+        let (mut passed, mut end) = (0, if rank == 0 { 0 } else { self.listed.len() });
+        while passed < end {
+            let middle = passed.midpoint(end);
+            self.own.go_before(&self.listed[middle].key, None)?;
+            if self.own.rank()? + (middle as u64) < rank { passed = middle + 1 } else { end = middle }
+        }
+        (self.passed, self.is_on_listed) = (passed, false);
+        self.own.go_before_rank(rank - passed as u64)?;
+        self.advance()
+    }
+
+    pub fn last(&mut self) -> Result<bool> {
+        (self.passed, self.is_on_listed) = (self.listed.len(), false);
+        self.own.go_before_rank(u64::MAX)?;
+        self.retreat()
+    }
+}

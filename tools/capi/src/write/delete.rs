@@ -1,0 +1,82 @@
+//! `mdb_del` and `mdb_cursor_del`.
+
+use super::cursors::{CursorId, Parked};
+use super::state::Writing;
+use crate::abi::MDB_dbi;
+use crate::code::{INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
+use crate::walker::{Mark, Walker};
+
+impl Writing<'_> {
+    /// Deletes one duplicate, or else the key. A table without duplicates ignores `value`.
+    pub fn delete(&mut self, dbi: MDB_dbi, key: &[u8], value: Option<&[u8]>) -> Result {
+        let traits = self.traits(dbi)?;
+        traits.check_search(key)?;
+        require(!self.tables.is_name(dbi, key)?, INCOMPATIBLE)?;
+        let value = value.filter(|_| traits.has_duplicates);
+        if !self.prepare(dbi, None)? {
+            return require(self.tables.edit(dbi)?.remove(key, value)?, NOT_FOUND);
+        }
+        self.with_cursor(dbi, |this, id| {
+            this.walk(id, |walker| match value {
+                Some(value) => walker.find_value(key, value, true),
+                None => walker.find(key),
+            })?;
+            this.delete_at(id, value.is_none())
+        })
+    }
+
+    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key.
+    pub fn delete_at(&mut self, id: CursorId, whole_key: bool) -> Result {
+        let dbi = self.cursors.get(id).dbi;
+        let has_others = self.prepare(dbi, Some(id))?;
+        let (cursor, key) = (self.cursors.get(id), &mut self.deleted_key);
+        let mut walker = cursor.walker(&mut self.tables)?;
+        let whole_key = whole_key && walker.traits.has_duplicates;
+        require(walker.at.own.is_placed(), INVALID_ARGUMENT)?;
+        require(!walker.at.is_on_listed(), INCOMPATIBLE)?;
+        key.clear();
+        key.extend(
+            walker.at.key().filter(|_| whole_key || walker.mark != Mark::PastValues).ok_or(NOT_FOUND)?,
+        );
+        let count = if whole_key { walker.end_of_key(true).and_then(|()| walker.count())? } else { 1 };
+        let needs_rank = whole_key || walker.at.has_listed();
+        let first = if needs_rank || has_others { walker.at.rank()? } else { 0 };
+        cursor.follow(&walker);
+
+        let mut editor = self.tables.edit(dbi)?;
+        let _ = if whole_key {
+            editor.remove(key, None)
+        } else {
+            editor.remove_current(&mut cursor.bookmark.position)
+        }?;
+        if needs_rank {
+            cursor.set_parked(Parked { rank: Some(first), mark: Mark::On });
+        }
+        let mut walker = cursor.walker(&mut self.tables)?;
+        if !needs_rank {
+            walker.at.advance()?;
+        }
+        let refuge = settle(&mut walker, key, first)?;
+        cursor.follow(&walker);
+        if has_others {
+            self.cursors.note_removal(dbi, Some(id), first, count, refuge);
+        }
+        Ok(())
+    }
+}
+
+/// Takes a cursor from the entry after the deleted ones, which has rank `first`, to where LMDB leaves it.
+fn settle(walker: &mut Walker<'_>, key: &[u8], first: u64) -> Result<Parked> {
+    if walker.at.len() == 0 {
+        walker.at.unplace();
+        walker.mark = Mark::On;
+        return Ok(Parked::default());
+    }
+    walker.mark = Mark::KeyGone;
+    if walker.traits.has_duplicates && walker.has_key(key) {
+        walker.mark = Mark::ValueGone;
+    } else if walker.traits.has_duplicates && walker.stay_with_key(key)? {
+        return Ok(Parked { rank: Some(first.saturating_sub(1)), mark: walker.mark });
+    }
+    Ok(Parked { rank: Some(first), mark: walker.mark })
+}

@@ -1,0 +1,121 @@
+//! Creating, emptying and deleting tables, and changing their layouts.
+
+use mdbx_store::raw::{self, Binding, Comparators, Layout, OrderName, Table};
+
+use super::cursors::Parked;
+use super::put::Data;
+use super::state::Writing;
+use crate::abi::MDB_dbi;
+use crate::code::Result;
+use crate::handles::MAIN;
+use crate::table;
+use crate::walker::Mark;
+
+/// The name under which a table records that only a C program knows its order. An import uses it too.
+const FOREIGN_ORDER: &str = "lmdb";
+
+/// The layout that a table should have once it is written to under these comparators.
+pub(super) fn settled(layout: Layout, comparators: Comparators) -> Layout {
+    let name = |stored: OrderName, is_custom: bool| match is_custom && !stored.is_set() {
+        true => OrderName::new(FOREIGN_ORDER).expect("the name is short and not empty"),
+        false => stored,
+    };
+    Layout {
+        custom_key_order: name(layout.custom_key_order, comparators.keys.is_some()),
+        custom_value_order: name(layout.custom_value_order, layout.multi && comparators.values.is_some()),
+        ..layout
+    }
+}
+
+impl Writing<'_> {
+    pub fn create_table(&mut self, name: &[u8], layout: Layout) -> Result {
+        let has_cursors = self.prepare(MAIN, None)?;
+        self.tables.writer.edit(Some(name), &Binding::new(layout, Comparators::default()))?;
+        self.tables.names = None;
+        if has_cursors {
+            let rank = self.rank_in_main(name)?;
+            self.cursors.note_insertion(MAIN, None, rank);
+        }
+        Ok(())
+    }
+
+    fn rank_in_main(&mut self, name: &[u8]) -> Result<u64> {
+        self.with_cursor(MAIN, |this, id| {
+            this.walk(id, |walker| walker.at.seek(name, None).and_then(|_| walker.at.rank()))
+        })
+    }
+
+    pub fn clear_table(&mut self, dbi: MDB_dbi) -> Result {
+        self.prepare(dbi, None)?;
+        self.tables.edit(dbi)?.clear()?;
+        self.cursors.note_removal(dbi, None, 0, 0, Parked::default());
+        Ok(())
+    }
+
+    /// Deletes a named table that has been cleared.
+    pub fn remove_table(&mut self, name: &[u8]) -> Result {
+        let has_cursors = self.prepare(MAIN, None)? && self.traits(MAIN)?.lists_tables;
+        let rank = has_cursors.then(|| self.rank_in_main(name)).transpose()?;
+        self.tables.writer.remove_table(name)?;
+        self.tables.names = None;
+        if let Some(first) = rank {
+            let (main, names, _) = self.tables.read_merged(MAIN)?;
+            let is_empty = main.is_empty() && names.is_empty();
+            let refuge = if is_empty { Parked::default() } else { Parked { rank, mark: Mark::KeyGone } };
+            self.cursors.note_removal(MAIN, None, first, 1, refuge);
+        }
+        Ok(())
+    }
+
+    /// The main table has no entries of its own.
+    pub fn set_main_layout(&mut self, layout: Layout) -> Result {
+        self.prepare(MAIN, None)?;
+        self.tables.edit(MAIN)?.set_layout(layout);
+        self.tables.forget();
+        Ok(())
+    }
+
+    /// Comes before a comparator is set.
+    pub fn reorder(&mut self) -> Result {
+        self.park_all()?;
+        self.tables.names = None;
+        Ok(())
+    }
+
+    /// Comes before a put, and records what it implies: whole separators, and the custom orders in use.
+    ///
+    /// An append that the built-in order agrees with records no order. `mdb_load -a` appends under a
+    /// comparator only to keep the order of its input, and nobody expects to need it afterwards.
+    #[inline(never)]
+    pub(super) fn settle_layout(
+        &mut self,
+        dbi: MDB_dbi,
+        key: &[u8],
+        data: Data<'_>,
+        is_append: bool,
+    ) -> Result {
+        let handle = self.tables.database.handles.get(dbi)?;
+        let info = table::info(self.txn(), &handle)?;
+        let (stored, mut used) = (raw::layout(&info), handle.comparators);
+        if is_append {
+            let (plain, _) = Table::open(self.txn(), handle.name.as_deref(), Comparators::default())?;
+            let mut last = plain.cursor();
+            last.retreat()?;
+            match (last.key().map(|last| plain.compare_keys(key, last)), data) {
+                (None | Some(std::cmp::Ordering::Greater), _) => used = Comparators::default(),
+                (Some(std::cmp::Ordering::Equal), Data::Bytes(value)) if stored.multi => {
+                    let is_in_order = plain.compare_values(value, last.value()?).is_gt();
+                    used = Comparators { keys: None, values: used.values.filter(|_| !is_in_order) };
+                }
+                _ => {}
+            }
+        }
+        let whole_separators = stored.whole_separators || info.stats().depth() <= 1;
+        let layout = Layout { whole_separators, ..settled(stored, used) };
+        if layout != stored {
+            self.tables.edit(dbi)?.set_layout(layout);
+            self.tables.bound.unresolve();
+        }
+        Ok(())
+    }
+}
