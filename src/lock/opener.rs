@@ -217,6 +217,9 @@ fn join(locks: &RangeLocks, file: &File, reader_slots: usize) -> Result<(Board, 
     let mut len = file.metadata()?.len() as usize;
     if is_first {
         let wanted = Board::words_for(reader_slots) * 8;
+        if wanted > len {
+            crate::os::check_file_size(wanted as u64)?;
+        }
         // Written out, because touching a hole in a map on a full disk raises a signal.
         file.write_all_at(&vec![0; wanted.saturating_sub(len)], len as u64)?;
         file.set_len(wanted as u64)?;

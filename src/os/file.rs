@@ -11,6 +11,8 @@ use super::Disk;
 pub struct DataFile {
     file: File,
     disk: Arc<dyn Disk>,
+    /// The process's limit when the file was opened. Only a write past it needs to ask again.
+    size_limit: u64,
 }
 
 impl DataFile {
@@ -19,7 +21,7 @@ impl DataFile {
     pub const MAX_WRITE: usize = 64 * 1024;
 
     pub fn new(file: File, disk: Arc<dyn Disk>) -> DataFile {
-        DataFile { file, disk }
+        DataFile { file, disk, size_limit: super::system::file_size_limit() }
     }
 
     pub fn as_file(&self) -> &File {
@@ -60,7 +62,6 @@ impl DataFile {
     pub fn append(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         const STRETCH: u64 = 4 << 20;
         let end = offset + bytes.len() as u64;
-        super::system::check_file_size(end)?;
         if offset / STRETCH != end / STRETCH {
             self.start_writeback(offset.saturating_sub(STRETCH), STRETCH.min(offset));
         }
@@ -88,6 +89,10 @@ impl DataFile {
 
     /// Writes `parts` one after another, in one call where the system allows.
     pub fn write_parts(&self, mut offset: u64, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
+        let end = parts.iter().fold(offset, |end, part| end + part.len() as u64);
+        if end > self.size_limit {
+            super::system::check_file_size(end)?;
+        }
         while !parts.is_empty() {
             let written = retry(|| self.disk.write(&self.file, offset, parts))?;
             if written == 0 {

@@ -21,4 +21,4 @@ pub use fork::Generation;
 pub use map::{Mapping, SharedWords};
 pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
-pub use system::{available_memory, random_id, thread_tag};
+pub use system::{available_memory, check_file_size, random_id, thread_tag};

@@ -42,12 +42,16 @@ pub(super) fn boot_id() -> u64 {
     twox_hash::XxHash3_64::oneshot(&id)
 }
 
-/// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
-pub(super) fn check_file_size(len: u64) -> io::Result<()> {
+pub(super) fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the call fills one `rlimit`, or leaves it as it is.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if len > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+    limit.rlim_cur
+}
+
+/// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
+pub fn check_file_size(len: u64) -> io::Result<()> {
+    if len > file_size_limit() { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
 }
 
 /// The bytes of memory that the page cache could use: the machine's, or less under a control group.
