@@ -1,14 +1,20 @@
 //! Power loss, I/O errors and damage. `MDBX_STORE_LONG=1` selects the long run; see `docs/durability.md`.
 
 // The harness.
+mod allocations;
 mod content;
 mod crash;
 mod machine;
 mod platter;
 mod scale;
+mod specimen;
 mod workload;
 
 // The tests.
+mod copies;
+mod damage;
 mod io_errors;
+mod no_room;
 mod power_loss;
+mod recovery;
 mod sabotage;
