@@ -1,8 +1,9 @@
 //! Takes a [`Survey`] of either kind of database.
 
+use std::io::{self, Write};
 use std::path::Path;
 
-use mdbx_store::{Env, Error, ErrorKind, ReadTxn, Result};
+use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
 use super::survey::{Fill, Reader, Survey, Table, Tree};
@@ -81,6 +82,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         readers,
         cleared,
         freelist: query.freelist.then(|| txn.freelist()).transpose()?,
+        compacted_size: compacted_size(query, page_size, |out, options| txn.copy_to_writer(out, options))?,
         tables,
     })
 }
@@ -157,6 +159,37 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
         cleared: query.clear_readers.then(|| (0, readers.clone())),
         readers,
         freelist: query.freelist.then(|| file.freelist()).transpose()?,
+        compacted_size: compacted_size(query, 4096, |out, options| {
+            file.import_to_writer(out, options).map(drop)
+        })?,
         tables,
     })
+}
+
+/// Makes the copy and throws it away, if the whole database is to be measured.
+fn compacted_size(
+    query: &Query<'_>,
+    page_size: u64,
+    copy: impl FnOnce(&mut ByteCount, CopyOptions<'_>) -> Result<()>,
+) -> Result<Option<u64>> {
+    if !query.measure || !matches!(query.tables, Tables::All) {
+        return Ok(None);
+    }
+    let mut count = ByteCount(0);
+    copy(&mut count, CopyOptions::new().compact(true))?;
+    // Only a stream ends in a page for its meta record.
+    Ok(Some(count.0 - page_size))
+}
+
+struct ByteCount(u64);
+
+impl Write for ByteCount {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -32,9 +32,9 @@ fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
     if let Some(quota) = survey.quota {
         writeln!(out, "Quota:      {}", HumanBytes(quota))?;
     }
-    if let Some(size) = survey.compacted_size() {
+    if let Some(size) = survey.compacted_size {
         let (size, saved) = (HumanBytes(size), HumanBytes(survey.file_size.saturating_sub(size)));
-        writeln!(out, "Compacted:  about {size}, so `mdbx-copy -c` would save about {saved}")?;
+        writeln!(out, "Compacted:  {size}, so `mdbx-copy -c` would save {saved}")?;
     }
     Ok(())
 }

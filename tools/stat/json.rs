@@ -24,7 +24,7 @@ pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
         "page_size": survey.page_size,
         "pages": survey.pages,
         "free_pages": survey.free_pages(),
-        "compacted_size": survey.compacted_size(),
+        "compacted_size": survey.compacted_size,
         "commit_id": survey.commit_id,
         "reader_slots": survey.reader_slots,
         "readers": readers.collect::<Value>(),

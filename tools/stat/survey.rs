@@ -20,6 +20,8 @@ pub struct Survey {
     pub cleared: Option<(usize, Vec<Reader>)>,
     pub freelist: Option<Freelist>,
     pub tables: Vec<Table>,
+    /// The size of a compacting copy, or of an import.
+    pub compacted_size: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -94,21 +96,5 @@ impl Survey {
         let groups = self.freelist.iter().flat_map(Freelist::groups);
         let held = groups.filter(|group| reader.commit_id.is_some_and(|id| group.is_held_by(id)));
         held.map(|group| group.pages()).sum::<u64>().saturating_mul(self.page_size)
-    }
-
-    /// About the size of a compacting copy. It needs all tables, measured.
-    pub fn compacted_size(&self) -> Option<u64> {
-        /// The meta slots, which take whole pages.
-        const HEAD: u64 = 16 << 10;
-        let main = self.tables.first().filter(|table| table.name.is_none())?;
-        let catalog = (main.catalog.branch_pages + main.catalog.leaf_pages) * self.page_size;
-        let packed = |table: &Table| {
-            // A large value keeps the padding of its last page, which is half a page on average.
-            let (fill, large) = (table.fill?, table.tree.overflow_pages.saturating_mul(self.page_size));
-            let estimate = fill.used_bytes.max(large).next_multiple_of(self.page_size);
-            Some(estimate.min(fill.bytes))
-        };
-        let tables: u64 = self.tables.iter().map(packed).sum::<Option<u64>>()?;
-        Some(HEAD.max(self.page_size) + catalog + tables)
     }
 }

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Compares the tools with LMDB's own in both directions: Debian's release, and 0.9.35 where micromamba can get it.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if [[ ! -x /usr/bin/mdb_dump ]]; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq lmdb-utils
+fi
+releases=(/usr/bin)
+
+newer=$PWD/target/lmdb-0.9.35
+if [[ -x $newer/bin/mdb_dump ]] || micromamba create -q -y -p "$newer" -c conda-forge lmdb=0.9.35; then
+    releases+=("$newer/bin")
+else
+    echo "LMDB 0.9.35 could not be installed, so only Debian's release is compared"
+fi
+
+# Real files of other projects, one LMDB directory each. They are not part of this repository.
+export LMDB_SAMPLES=${LMDB_SAMPLES:-$PWD/../shared/lmdb/samples}
+filter=()
+if [[ ! -d $LMDB_SAMPLES ]]; then
+    echo "no samples in $LMDB_SAMPLES, so that test is skipped"
+    filter=(--skip samples)
+fi
+
+for tools in "${releases[@]}"; do
+    "$tools/mdb_dump" -V
+    LMDB_TOOLS=$tools cargo test --workspace --test tools -- --ignored "${filter[@]}"
+done

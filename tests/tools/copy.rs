@@ -1,0 +1,103 @@
+//! `mdbx-copy`.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use mdbx_store::{Multi, TableDef};
+
+use crate::shell::Shell;
+
+#[test]
+fn every_way_to_copy_gives_the_same_content() {
+    let shell = Shell::with_db();
+    let expected = shell.content("lmdb");
+    for source in ["db", "lmdb"] {
+        for c in ["", "-c"] {
+            shell.ok(&format!("mdbx-copy {c} {source} a/b/dir; mdbx-copy {c} -n {source} file"));
+            shell
+                .ok(&format!("mkdir made; mdbx-copy {c} {source} made; mdbx-copy {c} {source} | cat >piped"));
+            for copy in ["a/b/dir", "file", "made", "piped"] {
+                assert_eq!(shell.content(copy), expected, "{source} {c} {copy}");
+                shell.ok(&format!("mdbx-chk -q {copy}"));
+            }
+            shell.ok("rm -r a file* made piped*");
+        }
+    }
+}
+
+#[test]
+fn it_never_replaces_anything() {
+    let shell = Shell::with_db();
+    shell.ok("echo precious >file; cp db/data.mdb before");
+    for script in ["db db", "lmdb db", "-c db lmdb", "-n db file", "db file"] {
+        shell.fails(&format!("mdbx-copy {script}"), "File exists");
+    }
+    assert_eq!(
+        shell.ok("cmp before db/data.mdb; cmp lmdb/data.mdb $FIXTURES/v1-64.mdb; cat file"),
+        "precious\n"
+    );
+}
+
+#[test]
+fn a_failed_copy_leaves_nothing_that_opens() {
+    let shell = Shell::with_db();
+    // Held open, so that the lock file is not made under the limit.
+    let env = shell.env("db");
+    for source in ["db", "-c db", "lmdb"] {
+        shell.fails(
+            &format!("trap '' XFSZ; ulimit -f 40; mdbx-copy {source} new"),
+            "new/data.mdb: File too large",
+        );
+        assert!(!shell.path("new").exists());
+        shell.ok(&format!("mdbx-copy {source} >whole; head -c -4096 whole >cut"));
+        shell.fails("mdbx-stat cut", "cut short");
+    }
+    drop(env);
+    let page = shell.damage("db/data.mdb", b"every byte");
+    for c in ["", "-c"] {
+        shell.fails(&format!("mdbx-copy {c} db new"), &format!("table \"plain\": page {page} is damaged"));
+        assert!(!shell.path("new").exists());
+    }
+}
+
+#[test]
+fn an_empty_database_keeps_its_flags() {
+    let shell = Shell::new();
+    shell.ok(
+        "printf 'dupsort=1\\nreversekey=1\\nHEADER=END\\nDATA=END\\n' | mdbx-load db; mdbx-copy -c db new",
+    );
+    assert!(shell.content("new").contains("duplicates=1\nreversekey=1\ndupsort=1\n"));
+}
+
+#[test]
+fn a_copy_under_a_live_writer_is_one_commit() {
+    const VALUES: TableDef<u8, u64, Multi> = TableDef::new("values");
+    let (shell, done) = (Shell::new(), AtomicBool::new(false));
+    let env = shell.env("db");
+    let commit = || {
+        let mut txn = env.write().unwrap();
+        let (id, mut table) = (txn.id(), txn.table_mut(VALUES).unwrap());
+        table.clear().unwrap();
+        (0..3000).for_each(|index| assert!(table.insert((index % 3) as u8, id << 32 | index).unwrap()));
+        txn.commit().unwrap();
+    };
+    commit();
+    let copied = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                commit();
+            }
+        });
+        let copied = shell
+            .run("for i in 0 1 2; do mdbx-copy db plain$i; mdbx-copy -c db packed$i; mdbx-chk -q db; done");
+        done.store(true, Relaxed);
+        copied
+    });
+    assert_eq!((copied.status, &*copied.err), (0, ""));
+    for name in ["plain0", "plain1", "plain2", "packed0", "packed1", "packed2"] {
+        let txn = shell.env(name).read().unwrap();
+        let ids: Vec<_> =
+            txn.table(VALUES).unwrap().iter().unwrap().map(|entry| entry.unwrap().1 >> 32).collect();
+        assert_eq!(ids, vec![ids[0]; 3000]);
+        assert!(txn.check().unwrap().is_clean());
+    }
+}

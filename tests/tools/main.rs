@@ -1,0 +1,14 @@
+//! The command-line tools, run as processes.
+//!
+//! The ignored tests need LMDB's own tools or sample files; `.ci/lmdb-tools.sh` runs them.
+
+mod against_lmdb;
+mod chk;
+mod command_line;
+mod copy;
+mod drop;
+mod dump;
+mod load;
+mod load_dialects;
+mod shell;
+mod stat;

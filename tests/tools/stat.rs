@@ -1,0 +1,122 @@
+//! `mdbx-stat`.
+
+use mdbx_store::codec::Bytes;
+use mdbx_store::{Env, TableDef};
+use serde_json::Value;
+
+use crate::shell::Shell;
+
+fn json(shell: &Shell, arguments: &str) -> Value {
+    serde_json::from_str(&shell.ok(&format!("mdbx-stat --json {arguments}"))).unwrap()
+}
+
+#[test]
+fn an_lmdb_file_prints_as_it_does_in_lmdb() {
+    Shell::new().ok("mdbx-stat -a -fff -rr -e lmdb | cmp - $FIXTURES/v1-64.stat");
+}
+
+#[test]
+fn this_store_prints_the_same_lines_and_counts() {
+    let shell = Shell::with_db();
+    let labels = |db: &str| shell.ok(&format!("mdbx-stat -efa -rr {db} | sed 's/: [0-9]*$//'"));
+    assert_eq!(labels("db"), labels("lmdb"));
+    let entries = |db: &str| shell.ok(&format!("mdbx-stat -a {db} | grep -e Status -e Entries"));
+    assert_eq!(entries("db"), entries("lmdb"));
+    assert_eq!(shell.ok("mdbx-stat -r db"), "Reader Table Status\n(no active readers)\n");
+    for db in ["db", "lmdb"] {
+        assert!(shell.ok(&format!("mdbx-stat -s dups {db}")).starts_with("Status of dups\n  Tree depth: "));
+        shell.fails(&format!("mdbx-stat -s nothing {db}"), "table \"nothing\": no such table");
+    }
+}
+
+#[test]
+fn the_freelists_records_add_up() {
+    let shell = Shell::new();
+    let env = shell.env("db");
+    (0..3).for_each(|_| Shell::fill(&env, "t", 500, 100));
+    let text = shell.ok("mdbx-stat -fff db");
+    let number = |line: &str, index| line.split_whitespace().nth(index).unwrap().parse::<u64>().unwrap();
+    let records: u64 =
+        text.lines().filter(|line| line.contains("Transaction")).map(|line| number(line, 2)).sum();
+    let total = number(text.lines().find(|line| line.contains("Free pages")).unwrap(), 2);
+    assert!(total > 10 && !text.contains("bad sequence"), "{text}");
+    assert_eq!((records, total), (total, env.info().unwrap().free_pages()));
+}
+
+#[test]
+fn it_shows_which_reader_holds_how_much() {
+    let shell = Shell::new();
+    let env = shell.env("db");
+    Shell::fill(&env, "t", 1000, 1000);
+    let old = env.read().unwrap();
+    (0..4).for_each(|_| Shell::fill(&env, "t", 1000, 1000));
+    let new = env.read().unwrap();
+
+    let survey = json(&shell, "db");
+    let held = |id: u64| {
+        let reader =
+            survey["readers"].as_array().unwrap().iter().find(|reader| reader["commit_id"] == id).unwrap();
+        assert_eq!((&reader["pid"], &reader["alive"]), (&std::process::id().into(), &true.into()));
+        reader["held_bytes"].as_u64().unwrap()
+    };
+    let visible = (old.table_info("t").unwrap().stats().pages() + old.catalog_stats().pages()) * 4096;
+    assert_eq!((held(old.id()), held(new.id())), (visible, 0));
+
+    let human = shell.ok("mdbx-stat -H db");
+    let row = [std::process::id().to_string(), "1".into(), "4".into()];
+    assert!(
+        human.lines().any(|line| line.split_whitespace().take(3).eq(&row) && line.ends_with("iB")),
+        "{human}"
+    );
+    let classic = shell.ok("mdbx-stat -r db");
+    assert!(
+        classic.contains(&format!("    pid     thread     txnid\n{:10} ", std::process::id())),
+        "{classic}"
+    );
+}
+
+fn delete_most(env: &Env) {
+    let mut txn = env.write().unwrap();
+    let mut table = txn.table_mut(TableDef::<u32, Bytes>::new("t")).unwrap();
+    (0..5000).filter(|key| key % 2 == 0).for_each(|key| assert!(table.delete(key).unwrap()));
+    txn.commit().unwrap();
+}
+
+#[test]
+fn it_shows_page_fill_and_what_compaction_saves() {
+    let shell = Shell::new();
+    let env = shell.env("db");
+    Shell::fill(&env, "t", 5000, 100);
+    Shell::fill(&env, "large", 20, 5000);
+    delete_most(&env);
+    shell.ok("mdbx-drop -d -s large db");
+
+    let fill = |survey: &Value| {
+        let table = &survey["tables"][1];
+        assert_eq!((&table["name"], &table["entries"]), (&"t".into(), &2500.into()));
+        table["used_bytes"].as_f64().unwrap() / table["bytes"].as_f64().unwrap()
+    };
+    let before = json(&shell, "-H db");
+    assert!(before["free_pages"].as_u64().unwrap() >= 40 && fill(&before) < 0.8, "{before}");
+    shell.ok("mdbx-copy -c db small; mdbx-copy lmdb imported");
+    let after = json(&shell, "-H small");
+    assert!(after["free_pages"] == 0 && fill(&after) > 0.95, "{after}");
+    assert_eq!(before["compacted_size"], after["file_size"]);
+    assert_eq!(json(&shell, "-H lmdb")["compacted_size"], json(&shell, "imported")["file_size"]);
+    assert!(shell.ok("mdbx-stat -H small").contains("would save 0 B"));
+    assert!(
+        shell
+            .ok("mdbx-stat -H lmdb")
+            .contains("LMDB, data version 1, 64-bit, little-endian, 4096-byte pages")
+    );
+}
+
+#[test]
+fn no_view_lets_a_name_reach_the_terminal_raw() {
+    let shell = Shell::new();
+    for script in ["mdbx-stat -a", "mdbx-stat -H", "mdbx-stat --json", "mdbx-dump -l", "mdbx-dump -a"] {
+        let outcome = shell.run(&format!("{script} $FIXTURES/oddities.mdb"));
+        assert!(outcome.status == 0 && outcome.out.contains("odd\\"), "{outcome:?}");
+        assert!(!outcome.out.contains('\x1b') && !outcome.out.contains("\nname"), "{outcome:?}");
+    }
+}
