@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use launch::{Failure, launch, say};
-use mdbx_store::CopyOptions;
+use mdbx_store::{CopyOptions, Options};
 use progress::Progress;
 use source::Source;
 
@@ -29,6 +29,9 @@ struct Args {
     /// Make DST a data file, not a directory (SRC is recognised either way)
     #[arg(short = 'n', long)]
     single_file: bool,
+    /// Replace SRC with its compacted copy; nobody may have it open
+    #[arg(long, conflicts_with = "destination")]
+    in_place: bool,
     /// The database to copy
     #[arg(value_name = "SRC")]
     source: PathBuf,
@@ -40,7 +43,8 @@ struct Args {
 const EXAMPLES: &str = "\
 Examples:
   mdbx-copy app.db backup.db           Back up a live database
-  mdbx-copy -c app.db small.db         Compact it
+  mdbx-copy -c app.db small.db         Make a compacted copy
+  mdbx-copy --in-place app.db          Give its free space back
   mdbx-copy -c app.db | zstd >app.zst  Stream the data file
   mdbx-copy old-lmdb app.db            Import from LMDB";
 
@@ -49,8 +53,12 @@ fn main() -> ExitCode {
 }
 
 fn copy(args: Args) -> Result<ExitCode, Failure> {
-    let source = Source::open(&args.source, false)?;
     let bar = Progress::new();
+    if args.in_place {
+        Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let source = Source::open(&args.source, false)?;
     let options = CopyOptions::new()
         .compact(args.compact)
         .single_file(args.single_file)

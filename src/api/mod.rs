@@ -4,6 +4,7 @@ mod batch;
 #[cfg(doctest)]
 mod borrowing;
 pub mod codec;
+mod compact;
 mod context;
 mod copy;
 mod cursor;

@@ -138,6 +138,16 @@ impl Locks {
         Err(busy(format!("the database is open {} times", u16::MAX)))
     }
 
+    /// Fails unless this is the only opener. Keeps new ones waiting for as long as it lives.
+    pub fn exclude_others(&self) -> Result<()> {
+        let file = self.file()?;
+        file.lock(OPENING, LockMode::Exclusive)?;
+        if file.is_held_elsewhere(PRESENT)? {
+            return Err(busy("the database is open elsewhere".into()));
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn board(&self) -> &Board {
         &self.board

@@ -2,6 +2,7 @@
 
 use std::fs::OpenOptions;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -51,7 +52,7 @@ struct FileView {
 impl Store {
     pub fn open(path: &Path, config: Config) -> Result<Arc<Store>> {
         let location = Location::new(path, config.single_file);
-        Store::open_at(location.clone(), config).map_err(|error| error.at(&location.data))
+        Store::open_at(location.clone(), config, 3).map_err(|error| error.at(&location.data))
     }
 
     /// Opens the same database again for a forked child.
@@ -59,7 +60,7 @@ impl Store {
         Store::open(&self.real_path, Config { create: false, ..self.config.clone() })
     }
 
-    fn open_at(location: Location, config: Config) -> Result<Arc<Store>> {
+    fn open_at(location: Location, config: Config, retries: u32) -> Result<Arc<Store>> {
         let page_size = PageSize::new(config.page_size)?;
         if !(1..=1 << 20).contains(&config.reader_slots) {
             return Err(Error::invalid(format!(
@@ -85,8 +86,16 @@ impl Store {
             reader_slots: config.reader_slots,
             lock_data_file: config.lock_data_file,
         };
+        let locks = Locks::open(&real_path, &lock_path, access)?;
+        // A compaction may have swapped the file while this opener waited for it.
+        if real_path.metadata()?.ino() != file.inode()? {
+            drop(locks);
+            let retries =
+                retries.checked_sub(1).ok_or(ErrorKind::Busy("the data file keeps being replaced".into()))?;
+            return Store::open_at(location, config, retries);
+        }
         let mut store = Store {
-            locks: Locks::open(&real_path, &lock_path, access)?,
+            locks,
             ledger: Arc::new(Ledger::new(identity.page_size, config.write_budget)),
             timer: Timer::default(),
             recovery: None,
@@ -147,6 +156,11 @@ impl Store {
 
     pub fn file(&self) -> &DataFile {
         &self.file
+    }
+
+    /// Makes this the only opener until it is dropped, so that it may replace the data file.
+    pub fn exclude_others(&self) -> Result<()> {
+        self.check_writable().and_then(|()| self.locks.exclude_others())
     }
 
     pub fn locks(&self) -> &Locks {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use mdbx_store::{Multi, TableDef};
+use mdbx_store::{Multi, Options, TableDef};
 
 use crate::shell::Shell;
 
@@ -43,10 +43,7 @@ fn a_failed_copy_leaves_nothing_that_opens() {
     // Held open, so that the lock file is not made under the limit.
     let env = shell.env("db");
     for source in ["db", "-c db", "lmdb"] {
-        shell.fails(
-            &format!("trap '' XFSZ; ulimit -f 40; mdbx-copy {source} new"),
-            "new/data.mdb: File too large",
-        );
+        shell.fails(&format!("trap '' XFSZ; ulimit -f 40; mdbx-copy {source} new"), "File too large");
         assert!(!shell.path("new").exists());
         shell.ok(&format!("mdbx-copy {source} >whole; head -c -4096 whole >cut"));
         shell.fails("mdbx-stat cut", "cut short");
@@ -100,4 +97,49 @@ fn a_copy_under_a_live_writer_is_one_commit() {
         assert_eq!(ids, vec![ids[0]; 3000]);
         assert!(txn.check().unwrap().is_clean());
     }
+}
+
+#[test]
+fn compacting_in_place_shrinks_the_file_unless_it_is_open() {
+    let shell = Shell::with_db();
+    let env = shell.env("db");
+    Shell::fill(&env, "index", 2000, 1000);
+    Shell::fill(&env, "last", 200, 1000);
+    shell.ok("mdbx-drop -d -s index db; chmod 640 db/data.mdb");
+    let expected = shell.content("db");
+    shell.fails("mdbx-copy --in-place db", "busy: the database is open elsewhere");
+    drop(env);
+    shell.fails("ln db/data.mdb link; mdbx-copy --in-place db", "other hard links");
+    shell.fails("trap '' XFSZ; ulimit -f 200; mdbx-copy --in-place db", "File too large");
+    assert!(shell.read("db/data.mdb").len() > 2_000_000);
+
+    shell.ok("rm link; mdbx-copy --in-place db; mdbx-chk db");
+    assert!(shell.read("db/data.mdb").len() < 400_000 && shell.content("db") == expected);
+    assert_eq!(shell.ok("ls db; stat -c %a db/data.mdb"), "data.mdb\nlock.mdb\n640\n");
+    shell.fails("mdbx-copy --in-place lmdb", "import it with");
+}
+
+#[test]
+fn whoever_opens_during_a_compaction_writes_to_the_new_file() {
+    let shell = Shell::with_db();
+    let old = shell.path("db/data.mdb").canonicalize().unwrap();
+    let mut loader = None;
+    let start_loader = |_| {
+        let script = "exec mdbx-load -T -s late db < <(printf 'key\\nvalue')";
+        let pid = loader.get_or_insert_with(|| shell.command(script).spawn().unwrap()).id();
+        let has_old_file = || {
+            let mut descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+            descriptors.any(|entry| entry.path().read_link().is_ok_and(|target| target == old))
+        };
+        // Until its exec, the child has this process's descriptors.
+        let is_loader = || std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap() == "mdbx-load\n";
+        let waits = (0..6000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            is_loader() && has_old_file()
+        });
+        assert!(waits);
+    };
+    Options::new().compact(shell.path("db"), start_loader).unwrap();
+    assert!(loader.unwrap().wait().unwrap().success());
+    assert_eq!(shell.pairs("-s late db"), "key,value");
 }

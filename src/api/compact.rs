@@ -1,0 +1,46 @@
+//! Compacting a database in place.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use super::{CopyOptions, Options};
+use crate::admin::Progress;
+use crate::error::{Error, Result};
+use crate::os;
+use crate::txn::Config;
+
+impl Options {
+    /// Replaces the database at `path` with a compacted copy, which gives its free space back to the filesystem.
+    ///
+    /// It fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) if the database is open, in this process or
+    /// another. Whoever opens it meanwhile waits, and gets the new file. The swap is atomic, so a crash leaves
+    /// one whole file or the other. The owner and permissions are kept, and commit ids start again at 1.
+    pub fn compact(&self, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<()> {
+        let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
+        let compact = || {
+            env.with_session(|session| session.store.exclude_others())?;
+            env.clone().close()?;
+            let data = env.data_path().canonicalize()?;
+            let staged = data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32));
+            let options =
+                CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
+            env.read()?.copy_to(&staged, options)?;
+            replace(&data, &staged).inspect_err(|_| _ = fs::remove_file(&staged))?;
+            // Before anyone can commit to the new file.
+            Ok(self.0.disk.sync_dir(data.parent().unwrap_or(&data))?)
+        };
+        compact().map_err(|error: Error| error.at(env.data_path()))
+    }
+}
+
+fn replace(old: &Path, new: &Path) -> Result<()> {
+    let (metadata, file) = (old.metadata()?, File::open(new)?);
+    if metadata.nlink() > 1 {
+        return Err(Error::invalid("the data file has other hard links, which would keep the old content"));
+    }
+    fchown(&file, Some(metadata.uid()), Some(metadata.gid()))?;
+    file.set_permissions(metadata.permissions())?;
+    file.sync_all()?;
+    Ok(fs::rename(new, old)?)
+}
