@@ -130,7 +130,13 @@ impl<'a> Output<'a> {
         let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
         let mut lock = args.path.clone().into_os_string();
         lock.push("-lock");
-        let own = [args.path.clone(), lock.into(), args.path.join("data.mdb"), args.path.join("lock.mdb"), args.path.with_file_name("lock.mdb")];
+        let own = [
+            args.path.clone(),
+            lock.into(),
+            args.path.join("data.mdb"),
+            args.path.join("lock.mdb"),
+            args.path.with_file_name("lock.mdb"),
+        ];
         if let Some(path) =
             path.filter(|path| path.is_file() && own.iter().any(|own| identity(own) == identity(path)))
         {

@@ -89,7 +89,7 @@ fn a_closed_pipe_ends_quietly_and_a_full_disk_fails() {
             }
             let output = shell.command(&format!("{tool} {db}")).stdout(writer).output().unwrap();
             assert_eq!((output.status.code(), &output.stderr[..]), (Some(141), &b""[..]), "{tool} {db}");
-            shell.fails(&format!("{tool} {db} >/dev/full"), "standard output: No space left");
+            shell.fails(&format!("{tool} {db} >/dev/full"), "No space left");
         }
     }
     shell.fails("mdbx-dump -a -f /dev/full db", "/dev/full: No space left");

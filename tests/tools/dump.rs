@@ -145,7 +145,9 @@ fn a_rescue_reads_a_file_that_was_cut_short() {
     let shell = Shell::new();
     Shell::fill(&shell.env("whole"), "late", 50, 20_000);
     // A compacted file has its main table first, and its catalog last.
-    shell.ok("printf 'early\\nbird' | mdbx-load -T whole; mdbx-copy -c whole db; truncate -s -200K db/data.mdb");
+    shell.ok(
+        "printf 'early\\nbird' | mdbx-load -T whole; mdbx-copy -c whole db; truncate -s -200K db/data.mdb",
+    );
     shell.fails("mdbx-dump -a db", "damaged");
     let rescue = shell.run("mdbx-dump -ar db >saved");
     assert!(rescue.status == 1 && rescue.err.contains("not dumped: page "), "{rescue:?}");

@@ -109,9 +109,7 @@ impl Importer<'_> {
         for table in &tables {
             let name = &table.name[..];
             let record = check_name(name).and_then(|()| self.table(Some(name), &table.tree, image));
-            // An error from the system is the destination's, and no fault of the table.
-            let label = |error: Error| if error.os_code().is_some() { error } else { error.in_table(Some(name)) };
-            named.push((name, record.map_err(label)?));
+            named.push((name, record.map_err(|error| error.in_table(Some(name)))?));
         }
         self.report.tables = named.len() as u64 + u64::from(main.tree.entries() > 0);
         image.finish_packing(main, &named, meta)
