@@ -129,8 +129,6 @@ impl Locks {
             if file.try_lock(ALIVE + u64::from(owner), LockMode::Exclusive)? {
                 self.board.clear_owner(owner);
                 self.owner = owner;
-                // Only now, so that the next opener starts afresh if this one dies half way.
-                file.lock(PRESENT, LockMode::Shared)?;
                 file.unlock(OPENING);
                 return Ok(());
             }
@@ -223,6 +221,8 @@ impl Drop for Locks {
 /// Maps the board, and tells whether nobody else has it open.
 fn join(locks: &RangeLocks, file: &File, reader_slots: usize) -> Result<(Board, bool)> {
     locks.lock(OPENING, LockMode::Exclusive)?;
+    // Before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
+    locks.lock(PRESENT, LockMode::Shared)?;
     let is_first = !locks.is_held_elsewhere(PRESENT)?;
     let mut len = file.metadata()?.len() as usize;
     if is_first {
