@@ -23,8 +23,11 @@ impl Writer {
         }
         let store = self.store();
         store.check_writable()?;
-        if let (Durability::Deferred, Some(interval)) = (self.durability, store.config.sync_interval) {
-            store.timer.start(store, interval)?;
+        if let (Durability::Deferred, Some(interval)) = (self.durability, store.config.sync_interval)
+            && !store.timer.start(store, interval)?
+        {
+            // The transaction has outlived its environment, so no timer will sync it.
+            self.durability = Durability::Synced;
         }
         self.write_pages()?;
         self.write_record()?;

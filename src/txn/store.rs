@@ -186,9 +186,10 @@ impl Store {
         self.generation.is_inherited()
     }
 
+    /// Does the timer's last sync now, since a transaction may keep the store from closing for long.
     pub fn stop_timer(&self) {
-        if !self.is_inherited() {
-            self.timer.stop();
+        if !self.is_inherited() && self.timer.stop() {
+            let _ = self.sync();
         }
     }
 

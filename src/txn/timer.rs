@@ -23,7 +23,8 @@ enum State {
 }
 
 impl Timer {
-    pub fn start(&self, store: &Arc<Store>, interval: Duration) -> io::Result<()> {
+    /// Gives `false` if it has been stopped for good.
+    pub fn start(&self, store: &Arc<Store>, interval: Duration) -> io::Result<bool> {
         let mut state = self.0.lock();
         if let State::Idle = *state {
             let (store, (sender, receiver)) = (Arc::downgrade(store), mpsc::channel());
@@ -37,17 +38,17 @@ impl Timer {
             *state =
                 State::Running(sender, thread::Builder::new().name("mdbx-store-sync".into()).spawn(run)?);
         }
-        Ok(())
+        Ok(matches!(*state, State::Running(..)))
     }
 
-    /// Waits for a sync that is under way.
-    pub fn stop(&self) {
+    /// Waits for a sync that is under way, and tells whether the timer was running.
+    pub fn stop(&self) -> bool {
         let state = std::mem::replace(&mut *self.0.lock(), State::Stopped);
-        if let State::Running(sender, thread) = state {
-            drop(sender);
-            if thread.thread().id() != thread::current().id() {
-                let _ = thread.join();
-            }
+        let State::Running(sender, thread) = state else { return false };
+        drop(sender);
+        if thread.thread().id() != thread::current().id() {
+            let _ = thread.join();
         }
+        true
     }
 }
