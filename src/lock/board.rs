@@ -71,6 +71,11 @@ const SLOT_WORDS: usize = 8;
 /// A pin holds its owner above the commit id, so that one exchange both claims the slot and pins. 0 is free.
 const OWNER_SHIFT: u32 = 48;
 
+#[inline]
+fn pin_word(owner: u16, id: u64) -> u64 {
+    u64::from(owner) << OWNER_SHIFT | id
+}
+
 pub struct Board<W>(pub W);
 
 impl<W: Deref<Target = [AtomicU64]>> Board<W> {
@@ -179,7 +184,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         known: Option<u64>,
         record: &mut Vec<u8>,
     ) -> Option<(usize, u64)> {
-        let pin_of = |id: u64| u64::from(owner) << OWNER_SHIFT | id;
+        let pin_of = |id: u64| pin_word(owner, id);
         let id = self.get(Word::Head);
         let claim = |&slot: &usize| {
             if slot as u64 >= self.get(Word::SlotsUsed) {
@@ -243,7 +248,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     /// Frees the slots of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
+    /// Others may be doing the same, and new readers may be claiming what they have freed.
     pub fn clear_owner(&self, owner: u16) -> usize {
-        self.readers().filter(|reader| reader.owner == owner).map(|reader| self.unpin(reader.slot)).count()
+        let free = |reader: &Reader| {
+            self.slot(reader.slot)[0].compare_exchange(pin_word(owner, reader.id), 0, SeqCst, Relaxed).is_ok()
+        };
+        self.readers().filter(|reader| reader.owner == owner).filter(free).count()
     }
 }

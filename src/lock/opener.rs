@@ -201,8 +201,9 @@ impl Locks {
         let _alone = self.reclaiming.lock();
         owners.into_iter().try_fold(0, |cleared, owner| {
             // Holding the owner's byte keeps a new opener from taking its number while its slots are cleared.
+            // Shared, or another who is clearing them would pass for the owner.
             let byte = ALIVE + u64::from(owner);
-            if !file.try_lock(byte, LockMode::Exclusive)? {
+            if !file.try_lock(byte, LockMode::Shared)? {
                 return Ok(cleared);
             }
             let slots = self.board.clear_owner(owner);
