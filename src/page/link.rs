@@ -134,5 +134,6 @@ impl fmt::Debug for Link {
 /// the replacement of one value that ends in its own CRC by another.
 #[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
-    twox_hash::XxHash3_64::oneshot(bytes) as u32
+    // A fuzzer cannot guess checksums, and has to reach the decoders behind them.
+    if cfg!(fuzzing) { 0 } else { twox_hash::XxHash3_64::oneshot(bytes) as u32 }
 }
