@@ -16,6 +16,9 @@ use crate::txn::{Recovery, Store, Writer};
 /// Opening one path several times, in one process or many, is fine. So is `fork`: the child rejoins as a new
 /// opener when it next uses the environment. The database is closed when the last clone and the last
 /// transaction are gone.
+///
+/// A child must not use the transactions that it inherits, which gives an error, nor what was borrowed from
+/// them, which no snapshot protects any more.
 #[derive(Clone)]
 pub struct Env(Arc<Session>);
 
