@@ -13,13 +13,15 @@ use std::sync::LazyLock;
 use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use mdbx_store::codec::Bytes;
+use mdbx_store::dump::DumpOptions;
 use mdbx_store::{
     CopyOptions, Durability, Env, ErrorKind, Kind, Multi, Options, Order, ReadTxn, Result, Table, TableDef,
     TableMut, Verify,
 };
 use mdbx_store_fuzz::{Patch, Scratch, apply};
 
-const SLOT: usize = 4096;
+/// Also the size of a meta slot.
+const PAGE: usize = 4096;
 /// Shared subtrees let a small file stand for more entries than anyone could read.
 const MAX_ENTRIES: usize = 2000;
 
@@ -74,16 +76,14 @@ fn build() -> Result<[Vec<u8>; 3]> {
         txn.table_mut(FIXED)?.put(&key(n / 200, 8), &key(n, 24))?;
     }
     txn.commit()?;
-    // Commits under readers push groups out of the meta slot and into the freelist tree.
-    let mut readers = Vec::new();
+    // Commits under a reader push groups out of the meta slot and into the freelist tree.
+    let reader = env.read()?;
     for n in 0..30 {
-        readers.push(env.read()?);
-        readers.truncate(1);
         let mut txn = env.write()?;
         txn.table_mut(MAIN)?.put(&key(n * 8, 8), &[n])?;
         txn.commit()?;
     }
-    drop(readers);
+    drop(reader);
     let mut streamed = Vec::new();
     env.read()?.copy_to_writer(&mut streamed, CopyOptions::new().compact(true))?;
     let mut open = std::fs::read(env.data_path())?;
@@ -171,8 +171,8 @@ fn is_damage(result: &Result<()>) -> bool {
 
 fn run(input: &Input) -> Result<()> {
     static STARTS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| build().unwrap());
-    let mut bytes = apply(&STARTS[usize::from(input.start) % STARTS.len()], &input.patches);
-    bytes.chunks_exact_mut(SLOT).for_each(reseal);
+    let mut bytes = apply(&STARTS[usize::from(input.start) % STARTS.len()], PAGE, &input.patches);
+    bytes.chunks_exact_mut(PAGE).for_each(reseal);
     let scratch = Scratch::create();
     let env = options()
         .rescue(input.rescue)
@@ -183,6 +183,9 @@ fn run(input: &Input) -> Result<()> {
     let txn = env.read()?;
     read(&txn);
     let is_clean = txn.check()?.is_clean();
+    if input.rescue {
+        black_box(txn.dump(io::sink(), DumpOptions::new().all_tables().rescue(true)).ok());
+    }
     let plain = txn.copy_to_writer(io::sink(), CopyOptions::new());
     let packed = txn.copy_to(scratch.path("copy"), CopyOptions::new().single_file(true).compact(true));
     drop(txn);

@@ -5,8 +5,6 @@
 
 use arbitrary::Arbitrary;
 
-const BLOCK: usize = 4096;
-
 #[derive(Arbitrary, Debug)]
 pub enum Patch {
     Set(Place, u8),
@@ -14,51 +12,48 @@ pub enum Patch {
     Write(Place, Vec<u8>),
     Fill(Place, u8, u8),
     Copy { from: Place, to: Place, len: u8 },
-    CopyBlock { from: u8, to: u8 },
-    Resize { blocks: u8, less: u8 },
+    CopyPage { from: u8, to: u8 },
+    Resize { pages: u8, less: u8 },
 }
 
 /// A page has most of its structure near its two ends.
 #[derive(Arbitrary, Debug)]
 pub enum Place {
-    Header { block: u8, offset: u8 },
-    Start { block: u8, offset: u16 },
-    End { block: u8, offset: u8 },
-    Anywhere { block: u8, offset: u16 },
+    Header { page: u8, offset: u8 },
+    Start { page: u8, offset: u16 },
+    End { page: u8, offset: u8 },
+    Anywhere { page: u8, offset: u16 },
 }
 
 impl Place {
-    fn in_file(&self, len: usize) -> usize {
-        let (block, offset) = match *self {
-            Place::Header { block, offset } => (block, usize::from(offset) % 48),
-            Place::Start { block, offset } => (block, usize::from(offset) % 512),
-            Place::End { block, offset } => (block, BLOCK - 1 - usize::from(offset)),
-            Place::Anywhere { block, offset } => (block, usize::from(offset) % BLOCK),
+    fn in_file(&self, len: usize, page_size: usize) -> usize {
+        let (page, offset) = match *self {
+            Place::Header { page, offset } => (page, usize::from(offset) % 48),
+            Place::Start { page, offset } => (page, usize::from(offset) % (page_size / 8)),
+            Place::End { page, offset } => (page, page_size - 1 - usize::from(offset)),
+            Place::Anywhere { page, offset } => (page, usize::from(offset) % page_size),
         };
-        (usize::from(block) % len.div_ceil(BLOCK) * BLOCK + offset) % len
+        (usize::from(page) % len.div_ceil(page_size) * page_size + offset) % len
     }
 }
 
 /// Applies the patches to a file that is not empty.
-pub fn apply(file: &[u8], patches: &[Patch]) -> Vec<u8> {
+pub fn apply(file: &[u8], page_size: usize, patches: &[Patch]) -> Vec<u8> {
     let mut file = file.to_vec();
     for patch in patches {
         let len = file.len();
         let read = |at: usize, most: usize| file[at..len.min(at + most)].to_vec();
-        let block = |block: u8| Place::Header { block, offset: 0 }.in_file(len);
+        let find = |place: &Place| place.in_file(len, page_size);
+        let page = |page: u8| find(&Place::Header { page, offset: 0 });
         let (at, bytes) = match patch {
-            Patch::Set(place, byte) => (place.in_file(len), vec![*byte]),
-            Patch::Add(place, step) => {
-                (place.in_file(len), vec![file[place.in_file(len)].wrapping_add_signed(*step)])
-            }
-            Patch::Write(place, bytes) => (place.in_file(len), bytes.clone()),
-            Patch::Fill(place, byte, count) => (place.in_file(len), vec![*byte; usize::from(*count)]),
-            Patch::Copy { from, to, len: count } => {
-                (to.in_file(len), read(from.in_file(len), usize::from(*count)))
-            }
-            Patch::CopyBlock { from, to } => (block(*to), read(block(*from), BLOCK)),
-            Patch::Resize { blocks, less } => {
-                file.resize((usize::from(*blocks) + 1) * BLOCK - usize::from(*less), 0);
+            Patch::Set(place, byte) => (find(place), vec![*byte]),
+            Patch::Add(place, step) => (find(place), vec![file[find(place)].wrapping_add_signed(*step)]),
+            Patch::Write(place, bytes) => (find(place), bytes.clone()),
+            Patch::Fill(place, byte, count) => (find(place), vec![*byte; usize::from(*count)]),
+            Patch::Copy { from, to, len: count } => (find(to), read(find(from), usize::from(*count))),
+            Patch::CopyPage { from, to } => (page(*to), read(page(*from), page_size)),
+            Patch::Resize { pages, less } => {
+                file.resize((usize::from(*pages) + 1) * page_size - usize::from(*less), 0);
                 continue;
             }
         };
