@@ -1,0 +1,96 @@
+//! A workload whose content follows from the commit id, so that any process can verify any snapshot.
+//!
+//! It rewrites rows of mixed sizes, and in each cycle grows the file by some megabytes and lets it shrink.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
+use fastrand::Rng;
+use mdbx_store::codec::Bytes;
+use mdbx_store::{Env, Result, TableDef, Txn, WriteTxn};
+use tempfile::TempDir;
+
+pub const ROWS: TableDef<u64, Bytes> = TableDef::new("rows");
+/// A random number for each commit, which tells it from another that took its id.
+pub const STAMPS: TableDef<u64, u64> = TableDef::new("stamps");
+const BALLAST: TableDef<u64, Bytes> = TableDef::new("ballast");
+
+/// Commit `id` writes the rows that equal it modulo this.
+const STRIDE: u64 = 16;
+const ROW_COUNT: u64 = 4 * STRIDE;
+pub const CYCLE: u64 = 96;
+/// The part of each cycle in which the ballast is there.
+pub const HEAVY: std::ops::Range<u64> = 40..46;
+const BALLAST_COUNT: u64 = 12;
+
+/// An empty directory that other users may enter, in memory if possible.
+pub fn scratch() -> TempDir {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(Permissions::from_mode(0o755));
+    builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap()
+}
+
+fn row(key: u64, id: u64) -> Vec<u8> {
+    let mut rng = Rng::with_seed(id * ROW_COUNT + key);
+    let words = if rng.u8(..8) == 0 { rng.usize(500..1500) } else { rng.usize(..100) };
+    rng.u64(..).to_le_bytes().repeat(words)
+}
+
+fn ballast(key: u64, id: u64) -> Vec<u8> {
+    (id / CYCLE * BALLAST_COUNT + key + 1).to_le_bytes().repeat(32 << 10)
+}
+
+/// Makes the changes that belong to the transaction's id, and gives its stamp.
+pub fn write(txn: &mut WriteTxn) -> Result<u64> {
+    let (id, stamp) = (txn.id(), fastrand::u64(..));
+    txn.table_mut(STAMPS)?.append(id, stamp)?;
+    for key in (id % STRIDE..ROW_COUNT).step_by(STRIDE as usize) {
+        txn.table_mut(ROWS)?.put(key, &row(key, id))?;
+    }
+    if id % CYCLE == HEAVY.start {
+        (0..BALLAST_COUNT).try_for_each(|key| txn.table_mut(BALLAST)?.put(key, &ballast(key, id)))?;
+    } else if id % CYCLE == HEAVY.end {
+        assert!(txn.remove_table("ballast")?);
+    }
+    Ok(stamp)
+}
+
+/// Makes this many commits, and gives the id of the last.
+pub fn advance(env: &Env, commits: u64) -> Result<u64> {
+    (0..commits).try_fold(0, |_, _| {
+        let mut txn = env.write()?;
+        let id = txn.id();
+        write(&mut txn).and_then(|_| txn.commit()).map(|()| id)
+    })
+}
+
+/// Compares all of a snapshot with what its id implies, and gives the id.
+pub fn verify(txn: &Txn) -> Result<u64> {
+    let id = txn.id();
+    if id == 0 {
+        assert!(txn.table_names()?.is_empty());
+        return Ok(0);
+    }
+    let stamps = txn.table(STAMPS)?;
+    assert_eq!((stamps.len(), stamps.last()?.map(|(last, _)| last)), (id, Some(id)));
+    let rows = txn.table(ROWS)?;
+    for key in 0..ROW_COUNT {
+        let written = (1..=id).rev().find(|written| written % STRIDE == key % STRIDE);
+        assert!(rows.get(key)? == written.map(|id| row(key, id)).as_deref(), "row {key} of commit {id}");
+    }
+    assert_eq!(txn.try_table(BALLAST)?.is_some(), HEAVY.contains(&(id % CYCLE)));
+    if let Some(table) = txn.try_table(BALLAST)? {
+        for key in 0..BALLAST_COUNT {
+            assert!(table.get(key)? == Some(&ballast(key, id)[..]), "ballast {key} of commit {id}");
+        }
+    }
+    Ok(id)
+}
+
+/// Verifies and checks the head, and gives its id.
+pub fn check(env: &Env) -> Result<u64> {
+    let txn = env.read()?;
+    let report = txn.check()?;
+    assert!(report.is_clean(), "{report:?}");
+    verify(&txn)
+}

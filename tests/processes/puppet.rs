@@ -1,0 +1,114 @@
+//! The child's side: it carries out one order a line, and answers each with a number or an error.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, IoSlice, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{env, process, thread};
+
+use mdbx_store::{Disk, Durability, Env, Options, ReadTxn, Result, SystemDisk, WriteTxn};
+
+use crate::{child, history, system, worker};
+
+/// Kills the process just before or after a chosen call. At zero it is not armed.
+#[derive(Debug, Default)]
+struct Fuse(AtomicU64);
+
+impl Fuse {
+    fn around<T>(&self, call: impl FnOnce() -> T) -> T {
+        let burn = || {
+            if self.0.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1) {
+                system::kill(process::id());
+            }
+        };
+        burn();
+        let result = call();
+        burn();
+        result
+    }
+}
+
+impl Disk for Fuse {
+    fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.around(|| SystemDisk.write(file, offset, parts))
+    }
+
+    fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
+        self.around(|| SystemDisk.set_len(file, len))
+    }
+
+    fn sync(&self, file: &File) -> io::Result<()> {
+        self.around(|| SystemDisk.sync(file))
+    }
+}
+
+#[derive(Default)]
+struct Puppet {
+    path: PathBuf,
+    fuse: Arc<Fuse>,
+    env: Option<Env>,
+    reader: Option<ReadTxn>,
+    writer: Option<WriteTxn<'static>>,
+}
+
+impl Puppet {
+    fn open(&mut self, options: Options) -> Result<()> {
+        self.env = Some(options.sync_interval(None).disk(self.fuse.clone()).open(&self.path)?);
+        Ok(())
+    }
+
+    fn env(&self) -> &Env {
+        self.env.as_ref().expect("the database is not open")
+    }
+
+    fn carry_out(&mut self, order: &str) -> Result<u64> {
+        let (verb, number) =
+            order.split_once(' ').map_or((order, 0), |(verb, rest)| (verb, rest.parse().unwrap()));
+        match verb {
+            "advance" => return history::advance(self.env(), number),
+            "check" => return history::check(self.env()),
+            "hold" => return Ok(self.reader.insert(self.env().read()?).id()),
+            "verify" => return history::verify(self.reader.as_ref().unwrap()),
+            "begin" => return history::write(self.writer.insert(self.env().write()?)),
+            "pid" => return Ok(process::id().into()),
+            "outer-pid" => return Ok(fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
+            "open" => self.open(Options::new())?,
+            "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
+            "open-read-only" => self.open(Options::new().read_only(true))?,
+            "release" => self.reader = None,
+            "commit" => self.writer.take().unwrap().commit()?,
+            "sync" => self.env().sync()?,
+            "close" => self.env.take().unwrap().close()?,
+            "drop-privileges" => system::drop_privileges(),
+            "die-at" => self.fuse.0.store(number, SeqCst),
+            "keep-writing" => worker::start(self.path.clone(), number, worker::Role::Writer),
+            "keep-reading" => worker::start(self.path.clone(), number, worker::Role::Reader),
+            "await-work" => worker::await_round(),
+            "fork-and-linger" => {
+                // The copy ends with the test, which holds the other end of the socket.
+                let linger = |()| drop(io::copy(&mut socket(), &mut io::sink()));
+                let (_, forked) = system::fork((), linger);
+                thread::spawn(|| forked.join());
+            }
+            _ => panic!("unknown order `{order}`"),
+        }
+        Ok(0)
+    }
+}
+
+fn socket() -> File {
+    io::stdin().as_fd().try_clone_to_owned().unwrap().into()
+}
+
+#[test]
+#[ignore = "not a test, but the program that the tests run as their child"]
+fn obey() {
+    let Some(path) = env::var_os(child::DATABASE) else { return };
+    let (mut puppet, mut answers) = (Puppet { path: path.into(), ..Puppet::default() }, socket());
+    for order in io::BufReader::new(socket()).lines().map_while(io::Result::ok) {
+        let answer = puppet.carry_out(&order).map_or_else(|error| error.to_string(), |n| n.to_string());
+        answers.write_all(format!("{answer}\n").as_bytes()).unwrap();
+    }
+}

@@ -1,0 +1,68 @@
+//! The system calls that the standard library lacks.
+
+#![allow(unsafe_code)]
+
+use std::panic::{self, AssertUnwindSafe};
+use std::{fs, io};
+
+fn checked(result: libc::c_int) -> libc::c_int {
+    assert_ne!(result, -1, "{}", io::Error::last_os_error());
+    result
+}
+
+pub fn kill(pid: u32) {
+    // SAFETY: the call takes no pointers.
+    checked(unsafe { libc::kill(pid as libc::pid_t, libc::SIGKILL) });
+}
+
+/// Makes file permissions apply, which they do not to root.
+pub fn drop_privileges() {
+    const NOBODY: u32 = 65534;
+    // SAFETY: the calls take no pointers.
+    unsafe {
+        if libc::geteuid() == 0 {
+            checked(libc::setgid(NOBODY));
+            checked(libc::setuid(NOBODY));
+        }
+    }
+}
+
+/// Lets the process map only this many more bytes, or any number.
+pub fn limit_address_space(more: Option<u64>) {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB")).unwrap();
+    let used = size.trim().parse::<u64>().unwrap() << 10;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls take a pointer to one `rlimit`.
+    unsafe {
+        checked(libc::getrlimit(libc::RLIMIT_AS, &mut limit));
+        limit.rlim_cur = more.map_or(limit.rlim_max, |more| used + more);
+        checked(libc::setrlimit(libc::RLIMIT_AS, &limit));
+    }
+}
+
+#[must_use]
+pub struct Forked(libc::pid_t);
+
+/// Runs `work` on the child's copy of `state`, and gives the parent's back.
+///
+/// No other test may be running in the process, since the child would inherit the mutexes that it holds.
+pub fn fork<T>(state: T, work: impl FnOnce(T)) -> (T, Forked) {
+    // SAFETY: the child never returns into the test harness, whose threads it lacks.
+    unsafe {
+        match checked(libc::fork()) {
+            0 => libc::_exit(panic::catch_unwind(AssertUnwindSafe(|| work(state))).is_err().into()),
+            pid => (state, Forked(pid)),
+        }
+    }
+}
+
+impl Forked {
+    /// Waits for the child, which must have succeeded.
+    pub fn join(self) {
+        let mut status = 0;
+        // SAFETY: the call fills one integer.
+        checked(unsafe { libc::waitpid(self.0, &mut status, 0) });
+        assert_eq!(status, 0, "the forked child failed");
+    }
+}
