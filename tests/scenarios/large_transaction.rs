@@ -1,0 +1,69 @@
+//! A transaction of any size stays within its memory budget.
+
+use mdbx_store::codec::Bytes;
+use mdbx_store::{Env, Options, Result, TableDef, WriteTxn};
+
+use crate::meter::Meter;
+use crate::{heap, scratch, sized};
+
+const DATA: TableDef<u64, Bytes> = TableDef::new("data");
+
+fn value(key: u64, version: u64, len: usize) -> Vec<u8> {
+    (key << 8 | version).to_le_bytes().repeat(len / 8)
+}
+
+/// Writes 1 GiB in the long run, and then overwrites some of what has left memory.
+fn write_within_budget(len: usize, is_nested: bool, key_of: fn(u64) -> u64) -> Result<()> {
+    let (total, budget) = sized((32 << 20, 4 << 20), (1 << 30, 64 << 20));
+    let count = (total / len) as u64;
+    let version = |index: u64| u64::from(index % 16 == 3);
+    let fill = |txn: &mut WriteTxn| {
+        let mut table = txn.table_mut(DATA)?;
+        (0..count).try_for_each(|index| table.put(key_of(index), &value(index, 0, len)))?;
+        let mut again = (0..count).filter(|&index| version(index) == 1);
+        again.try_for_each(|index| table.put(key_of(index), &value(index, 1, len)))
+    };
+    let write = |env: &Env| {
+        let mut txn = env.write()?;
+        if is_nested {
+            let mut nested = txn.nested()?;
+            fill(&mut nested).and_then(|()| nested.commit())?;
+        } else {
+            fill(&mut txn)?;
+        }
+        txn.commit()
+    };
+
+    let dir = scratch();
+    let (env, _) = Meter::open(Options::new().write_budget(budget), dir.path());
+    let peak = heap::measure(|| write(&env).unwrap()).peak;
+    let size = env.info()?.file_size();
+    println!("{total} bytes in values of {len}, budget {budget}: peak heap {peak}, file {size}");
+    // Beside the pages there are the value in hand and the lists that keep track of them.
+    assert!(peak < budget + budget / 4 + 2 * len, "{peak} bytes");
+    assert!(size < 2 * total as u64, "{size} bytes");
+
+    let txn = env.read()?;
+    let table = txn.table(DATA)?;
+    assert_eq!(table.len(), count);
+    for index in 0..count {
+        assert!(table.get(key_of(index))? == Some(&value(index, version(index), len)[..]), "value {index}");
+    }
+    assert!(txn.check()?.is_clean());
+    Ok(())
+}
+
+#[test]
+fn large_values_stay_within_the_budget() -> Result<()> {
+    write_within_budget(1 << 20, false, |index| index)
+}
+
+#[test]
+fn small_values_in_random_order_stay_within_the_budget() -> Result<()> {
+    write_within_budget(504, false, |index| index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+#[test]
+fn a_nested_transaction_stays_within_the_budget() -> Result<()> {
+    write_within_budget(4096, true, |index| index)
+}

@@ -1,0 +1,52 @@
+//! A disk that counts what it is asked to do.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use mdbx_store::{Disk, Env, Options, SystemDisk};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Calls {
+    pub writes: u64,
+    pub bytes: u64,
+    pub resizes: u64,
+    pub syncs: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Meter(Mutex<Calls>);
+
+impl Meter {
+    pub fn open(options: Options, path: &Path) -> (Env, Arc<Meter>) {
+        let meter = Arc::new(Meter::default());
+        (options.sync_interval(None).disk(meter.clone()).open(path).unwrap(), meter)
+    }
+
+    pub fn measure(&self, work: impl FnOnce()) -> Calls {
+        *self.0.lock().unwrap() = Calls::default();
+        work();
+        *self.0.lock().unwrap()
+    }
+}
+
+impl Disk for Meter {
+    fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        let (written, mut calls) = (SystemDisk.write(file, offset, parts)?, self.0.lock().unwrap());
+        calls.writes += 1;
+        calls.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
+        self.0.lock().unwrap().resizes += 1;
+        SystemDisk.set_len(file, len)
+    }
+
+    /// Only counted, since no test here loses power.
+    fn sync(&self, _: &File) -> io::Result<()> {
+        self.0.lock().unwrap().syncs += 1;
+        Ok(())
+    }
+}
