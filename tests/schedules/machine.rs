@@ -1,0 +1,88 @@
+//! A database cut down to what the protocols protect: a board, and one page for each commit.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use loom::sync::atomic::AtomicBool;
+use loom::sync::atomic::Ordering::Relaxed;
+use loom::thread::{self, JoinHandle};
+
+use crate::atomic::{AtomicU64, FAULT, Fault};
+use crate::board::{Board, Durable, Word};
+
+const COMMITS: usize = 5;
+
+pub struct Machine {
+    pub board: Board<Vec<AtomicU64>>,
+    /// Set when the writer finds no pin on the commit. Plain, so that only the board orders it.
+    is_reused: [AtomicBool; COMMITS],
+}
+
+/// Differs from commit to commit in both its length and its bytes.
+fn record_of(id: u64) -> Vec<u8> {
+    vec![id as u8 + 1; id as usize + 1]
+}
+
+impl Machine {
+    /// At commit 1, with commit 0 durable.
+    pub fn new(slots: usize) -> Arc<Machine> {
+        let words = Board::<Vec<AtomicU64>>::words_for(slots);
+        let board = Board(std::iter::repeat_with(AtomicU64::default).take(words).collect());
+        board.publish(1, &record_of(1));
+        Arc::new(Machine { board, is_reused: Default::default() })
+    }
+
+    pub fn spawn<T: 'static>(self: &Arc<Self>, work: impl FnOnce(&Machine) -> T + 'static) -> JoinHandle<T> {
+        let machine = self.clone();
+        thread::spawn(move || work(&machine))
+    }
+
+    pub fn publish(&self, id: u64) {
+        self.board.publish(id, &record_of(id));
+    }
+
+    /// What a writer does as it begins.
+    pub fn reuse_unpinned(&self) {
+        let mut pins = Vec::new();
+        self.board.pins(&mut pins);
+        for id in (0..self.board.get(Word::Head)).filter(|id| !pins.contains(id)) {
+            self.is_reused[id as usize].store(true, Relaxed);
+        }
+    }
+
+    pub fn assert_intact(&self, id: u64) {
+        assert!(!self.is_reused[id as usize].load(Relaxed), "a page in use was reused");
+    }
+
+    /// Gives the slot and the commit. A reader that has the record of `known` does not copy it again.
+    pub fn begin_read(&self, owner: u16, known: Option<u64>) -> Option<(usize, u64)> {
+        let mut record = known.map(record_of).unwrap_or_default();
+        let (slot, id) = self.board.pin_head(owner, 0, known, &mut record)?;
+        assert!(record == record_of(id), "the record is not that of the pinned commit");
+        Some((slot, id))
+    }
+
+    /// Pins the head as a sync does, and gives what is to become durable.
+    pub fn begin_sync(&self) -> Durable {
+        let mut record = Vec::new();
+        let id = self.board.pin_for_sync(&mut record);
+        assert!(record == record_of(id), "the record is not that of the pinned commit");
+        Durable { id, slot: 1 }
+    }
+}
+
+/// Runs `model` under every schedule with up to two preemptions, or four in the long run.
+pub fn explore(model: fn()) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound =
+        Some(if std::env::var("MDBX_STORE_LONG").as_deref() == Ok("1") { 4 } else { 2 });
+    builder.check(model);
+}
+
+/// Requires that some schedule of a broken protocol fails in the given way.
+pub fn assert_caught(fault: Option<Fault>, model: fn(), expected: &str) {
+    FAULT.set(fault);
+    let failure = panic::catch_unwind(AssertUnwindSafe(|| explore(model))).expect_err("no schedule failed");
+    FAULT.set(None);
+    assert_eq!(failure.downcast_ref::<&str>(), Some(&expected));
+}
