@@ -45,7 +45,7 @@ pub trait Disk: Debug + Send + Sync {
         File::open(dir)?.sync_all()
     }
 
-    /// A number that changes whenever the page cache may have been lost.
+    /// A number that changes whenever the page cache may have been lost, or 0 if there is no way to tell.
     fn boot_id(&self) -> u64 {
         super::system::boot_id()
     }

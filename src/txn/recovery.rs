@@ -52,6 +52,8 @@ impl Store {
         let last = board.durable();
         let is_recent = self.locks.is_initialised()
             && board.get(Word::Boot) == boot
+            // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
+            && (boot != 0 || board.is(Flag::Poisoned))
             && self.board_is_of_this_file()?
             && last.id <= head.id.0;
         let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));

@@ -84,9 +84,13 @@ pub struct Machine {
 impl Machine {
     pub fn boot(dir: &Path) -> Arc<Machine> {
         static BOOTS: AtomicU64 = AtomicU64::new(1);
+        Machine::with_boot_id(dir, BOOTS.fetch_add(1, Relaxed))
+    }
+
+    pub fn with_boot_id(dir: &Path, boot: u64) -> Arc<Machine> {
         let exists = dir.join("data.mdb").exists();
         let state = State { is_linked: exists, synced_dirs: [exists; 2], ..State::default() };
-        Arc::new(Machine { dir: dir.to_owned(), boot: BOOTS.fetch_add(1, Relaxed), state: state.into() })
+        Arc::new(Machine { dir: dir.to_owned(), boot, state: state.into() })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

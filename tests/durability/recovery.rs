@@ -18,6 +18,8 @@ pub const PAGE: usize = 4096;
 /// Where a meta slot has the link to the main table's root, and where a link has its checksum.
 const ROOT_LINK: Range<usize> = 104..124;
 const LINK_CHECKSUM: usize = 16;
+const KNOWN_BOOT: u64 = u64::MAX;
+const UNKNOWN_BOOT: u64 = 0;
 
 pub fn fill(env: &Env, keys: Range<u32>, byte: u8) -> Result<()> {
     let mut txn = env.write()?;
@@ -158,9 +160,25 @@ fn any_changed_byte_in_one_slot_of_a_closed_file_is_reported_and_mended() {
     }
 }
 
-/// Commit 2 fails in its sync or its slot write, and gives the machine.
-fn fail_a_commit(dir: &Path, failing: Call) -> std::sync::Arc<Machine> {
-    let machine = Machine::boot(dir);
+/// Without `/proc`, a lock file from before a power loss looks like one of this boot.
+#[test]
+fn without_a_boot_id_an_old_lock_file_gets_no_acknowledged_page_rewritten() {
+    let dir = scratch();
+    let machine = Machine::with_boot_id(dir.path(), UNKNOWN_BOOT);
+    let process = machine.spawn();
+    let env = process.options().open(dir.path()).unwrap();
+    let [old_lock_file, _] =
+        [1, 2].map(|byte| fill(&env, 0..40, byte).map(|()| machine.lock_file()).unwrap());
+    process.kill();
+    drop(env);
+    machine.patch_lock_file(0, &old_lock_file);
+    machine.set_faults(|call| (call == Call::WritePages).then_some(Fault::Fail(libc::EIO)));
+    assert_eq!(scan(&machine.spawn().options().open(dir.path()).unwrap()).unwrap(), [2; 40]);
+}
+
+/// Makes commit 2 fail in its sync or its slot write.
+fn fail_a_commit(dir: &Path, boot: u64, failing: Call) -> std::sync::Arc<Machine> {
+    let machine = Machine::with_boot_id(dir, boot);
     let [env, other] = [(); 2].map(|()| machine.spawn().options().open(dir).unwrap());
     fill(&env, 0..40, 1).unwrap();
     let mut fault = Some(Fault::Fail(libc::EIO));
@@ -185,9 +203,11 @@ fn disk_of(machine: &Machine, seed: u64) -> Vec<u8> {
 
 #[test]
 fn what_reopening_shows_after_a_failed_sync_is_on_disk() {
-    for (failing, byte) in [(Call::Sync, 2), (Call::WriteSlot, 1)] {
+    for (boot, failing, byte) in
+        [(KNOWN_BOOT, Call::Sync, 2), (UNKNOWN_BOOT, Call::Sync, 2), (KNOWN_BOOT, Call::WriteSlot, 1)]
+    {
         let dir = scratch();
-        let machine = fail_a_commit(dir.path(), failing);
+        let machine = fail_a_commit(dir.path(), boot, failing);
         let env = machine.spawn().options().open(dir.path()).unwrap();
         assert!(env.recovery().is_some());
         assert_eq!(scan(&env).unwrap(), [byte; 40]);
@@ -205,7 +225,7 @@ fn what_reopening_shows_after_a_failed_sync_is_on_disk() {
 fn reopening_works_after_the_cache_dropped_what_a_failed_sync_lost() {
     for seed in 0..8 {
         let dir = scratch();
-        let machine = fail_a_commit(dir.path(), Call::Sync);
+        let machine = fail_a_commit(dir.path(), KNOWN_BOOT, Call::Sync);
         overwrite(&dir.path().join("data.mdb"), &disk_of(&machine, seed));
         let env = machine.spawn().options().open(dir.path()).unwrap();
         assert_eq!(scan(&env).unwrap(), [env.read().unwrap().id() as u8; 40]);
