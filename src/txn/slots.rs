@@ -39,6 +39,10 @@ impl Slots {
                 false => Error::damaged(0, "neither durable meta slot is intact"),
             });
         };
+        if records[1].as_ref().is_some_and(|meta| meta.identity != identity) {
+            // A wrong guess would have recovery overwrite the right one.
+            return Err(Error::damaged(0, "the two durable meta slots belong to different databases"));
+        }
         records.iter_mut().for_each(|record| drop(record.take_if(|meta| meta.identity != identity)));
         let is_damaged =
             |&i: &usize| records[i].is_none() && (DURABLE.contains(&i) || !matches!(slots[i], Slot::Blank));

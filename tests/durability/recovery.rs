@@ -160,6 +160,19 @@ fn any_changed_byte_in_one_slot_of_a_closed_file_is_reported_and_mended() {
     }
 }
 
+#[test]
+fn a_slot_of_another_database_is_refused_and_nothing_is_overwritten() {
+    let dirs = [scratch(), scratch()];
+    let [(path, file), (_, other)] = dirs.each_ref().map(|dir| closed_file(dir.path(), 10));
+    for slot in [0..PAGE, PAGE..2 * PAGE] {
+        let mut mixed = file.clone();
+        mixed[slot.clone()].copy_from_slice(&other[slot]);
+        overwrite(&path, &mixed);
+        assert_eq!(page_named(&options(&path).open(&path).unwrap_err()), 0);
+        assert!(fs::read(&path).unwrap() == mixed);
+    }
+}
+
 /// Without `/proc`, a lock file from before a power loss looks like one of this boot.
 #[test]
 fn without_a_boot_id_an_old_lock_file_gets_no_acknowledged_page_rewritten() {
