@@ -19,7 +19,7 @@ pub enum Verify {
     Once,
     /// Every time that a search or a cursor enters it.
     Always,
-    /// Not on reads.
+    /// Not in read transactions. Write transactions verify as with `Once`.
     Never,
 }
 

@@ -54,7 +54,7 @@ impl<'w> Output<'w> {
     /// Finishes, and gives pages that include all that was written.
     pub fn into_pages(mut self) -> Result<Pages> {
         self.finish()?;
-        self.store.pages(self.space.end())
+        self.store.writer_pages(self.space.end())
     }
 
     pub fn finish(&mut self) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{self, Board, Flag, Locks, Word};
 use crate::os::{self, DataFile, Generation, Mapping};
 use crate::page::{Identity, Meta, PageNo, PageSize};
-use crate::tree::{Ledger, Pages};
+use crate::tree::{Ledger, Pages, Verify};
 
 /// A file below this size is never taken to be larger than memory.
 const ALWAYS_CACHED: u64 = 16 << 20;
@@ -210,6 +210,12 @@ impl Store {
         meta.ok_or_else(|| {
             ErrorKind::Busy("the lock file was overwritten while the database is open".into()).into()
         })
+    }
+
+    /// A writer always verifies, or damage could steer it: a delete might miss its key, or free another's pages.
+    pub(super) fn writer_pages(&self, end: PageNo) -> Result<Pages> {
+        let pages = self.pages(end)?;
+        Ok(if self.config.verify == Verify::Never { pages.verifying(Verify::Once) } else { pages })
     }
 
     /// The pages below `end`, or those that the file has if it is shorter.

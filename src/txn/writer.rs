@@ -142,7 +142,7 @@ impl Writer {
             store.locks.clear_dead_readers()?;
         }
         let base = store.head()?;
-        let (id, pages, mut pins) = (base.id.next(), store.pages(base.end)?, Vec::new());
+        let (id, pages, mut pins) = (base.id.next(), store.writer_pages(base.end)?, Vec::new());
         if id > CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }

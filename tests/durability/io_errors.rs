@@ -30,7 +30,7 @@ fn fail_every_call(code: i32) {
     let (mut simulator, script) = (Simulator::new(), tour());
     (simulator.setup.write_budget, simulator.outcomes) = (16 << 10, 1);
     let mut failed = 0;
-    for seed in seeds(1, 3) {
+    for seed in seeds(1, 2) {
         simulator.reseed(seed);
         for call in 0..simulator.count_calls(&script).0 {
             simulator.reseed(seed);

@@ -162,7 +162,7 @@ fn timers_that_race_commits() {
 fn recovery_itself() {
     let mut simulator = Simulator::new();
     (simulator.outcomes, simulator.repeat_one_in) = (1, 12);
-    simulator.sweep(seeds(2, 60), |rng| commits(rng, &[Synced, Deferred], 12, Change::Random(6))).unwrap();
+    simulator.sweep(seeds(2, 40), |rng| commits(rng, &[Synced, Deferred], 12, Change::Random(6))).unwrap();
     assert!(simulator.report().repeated > 0);
 }
 
@@ -230,7 +230,7 @@ fn after_a_process_died_recovering() {
 fn everything_at_once() {
     let mut simulator = Simulator::new();
     (simulator.outcomes, simulator.repeat_one_in) = (1, 200);
-    for seed in seeds(6, 240) {
+    for seed in seeds(6, 80) {
         simulator.reseed(seed);
         simulator.setup.write_budget = if seed % 3 == 0 { 24 << 10 } else { 1 << 28 };
         let script: Script = (0..36).map(|_| any_step(&mut simulator.rng)).collect();

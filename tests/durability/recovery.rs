@@ -143,6 +143,16 @@ fn a_branch_that_links_to_itself_is_an_error_everywhere() {
 }
 
 #[test]
+fn without_checksums_a_delete_is_not_misled_by_a_misplaced_leaf() {
+    let dir = scratch();
+    let (path, mut file) = closed_file(dir.path(), 40);
+    file.copy_within(5 * PAGE..6 * PAGE, 4 * PAGE);
+    overwrite(&path, &file);
+    let mut txn = options(&path).verify(Verify::Never).open(&path).unwrap().write().unwrap();
+    assert_eq!(page_named(&txn.table_mut(PLAIN[0]).unwrap().delete(0).unwrap_err()), 4);
+}
+
+#[test]
 fn any_changed_byte_in_one_slot_of_a_closed_file_is_reported_and_mended() {
     let dir = scratch();
     let (path, file) = closed_file(dir.path(), 10);

@@ -177,7 +177,7 @@ impl Exam<'_> {
         assert!(self.check_and_copy(&txn, expected) <= is_readable, "the checker missed it");
         let is_rolled_back = Some(&txn.id()) != self.specimen.commits.keys().last();
         drop(txn);
-        self.write(env, expected, rng, true);
+        self.write(env, expected, rng);
         match (is_rolled_back, is_readable) {
             (true, _) => &mut tally.rolled_back,
             (_, true) => &mut tally.harmless,
@@ -192,7 +192,7 @@ impl Exam<'_> {
         wander(&txn, rng);
         self.check_and_copy(&txn, expected);
         drop(txn);
-        self.write(env, expected, rng, false);
+        self.write(env, expected, rng);
     }
 
     fn rescue(&self) {
@@ -232,13 +232,13 @@ impl Exam<'_> {
         report.is_clean()
     }
 
-    fn write(&self, env: Env, before: &Content, rng: &mut Rng, has_checksums: bool) {
+    fn write(&self, env: Env, before: &Content, rng: &mut Rng) {
         let mut after = before.clone();
         let committed = env.write().and_then(|mut txn| {
             after.apply(&mut txn, Change::Random(6), rng)?;
             txn.commit()
         });
-        if has_checksums && let Err(error) = &committed {
+        if let Err(error) = &committed {
             self.assert_names_the_page(error);
         }
         let path = env.data_path().to_owned();
