@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::page::Run;
 use crate::tree::{Pair, Range};
 
-/// The entries of a table or of a range, from either end. `nth` and `skip` take logarithmic time.
+/// The entries of a table or of a range, from either end. Skipping entries takes logarithmic time.
 #[must_use]
 pub struct Iter<'t, K, V> {
     range: Range<'t>,
@@ -55,6 +55,10 @@ impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
         self.item(pair)
     }
 
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+
     fn size_hint(&self) -> (usize, Option<usize>) {
         // An error may end it early.
         (0, self.range.known_len().map(|len| len as usize))
@@ -65,6 +69,12 @@ impl<K: Codec, V: Codec> DoubleEndedIterator for Iter<'_, K, V> {
     #[inline(always)]
     fn next_back(&mut self) -> Option<Self::Item> {
         let pair = self.range.next_back();
+        self.item(pair)
+    }
+
+    fn nth_back(&mut self, n: usize) -> Option<Self::Item> {
+        let skipped = if n > 0 { self.range.skip_back(n as u64) } else { Ok(()) };
+        let pair = skipped.and_then(|()| self.range.next_back());
         self.item(pair)
     }
 }
@@ -99,6 +109,10 @@ impl<'t, V: Codec> Iterator for Values<'t, V> {
         Some(self.0.nth(n)?.map(|(_, value)| value))
     }
 
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+
     fn size_hint(&self) -> (usize, Option<usize>) {
         self.0.size_hint()
     }
@@ -108,6 +122,10 @@ impl<V: Codec> DoubleEndedIterator for Values<'_, V> {
     #[inline(always)]
     fn next_back(&mut self) -> Option<Self::Item> {
         Some(self.0.next_back()?.map(|(_, value)| value))
+    }
+
+    fn nth_back(&mut self, n: usize) -> Option<Self::Item> {
+        Some(self.0.nth_back(n)?.map(|(_, value)| value))
     }
 }
 

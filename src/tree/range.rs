@@ -114,6 +114,13 @@ impl<'t> Range<'t> {
         self.front.seek_rank_gap(rank + entries)
     }
 
+    /// Drops entries from the back without reading them.
+    pub fn skip_back(&mut self, entries: u64) -> Result<()> {
+        self.remaining = self.len()?.saturating_sub(entries);
+        let rank = self.rank()?;
+        self.back.seek_rank_gap(rank + self.remaining)
+    }
+
     /// The next duplicates from the front that lie together: their run, and their places in it.
     #[inline]
     pub fn next_run(&mut self) -> Result<Option<(Run<'t>, std::ops::Range<usize>)>> {

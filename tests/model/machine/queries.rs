@@ -85,8 +85,12 @@ fn ask_either<M>(table: Table<'_, Bytes, Bytes, M>, model: &Model, query: &Query
             let (mut found, mut expected) = (table.range(borrowed(&bounds))?, model.slice(ranks));
             (0..*front).for_each(|_| assert_eq!(found.next().is_some(), expected.next().is_some()));
             (0..*back).for_each(|_| assert_eq!(found.next_back().is_some(), expected.next_back().is_some()));
-            let wanted = expected.nth(skip).map(|(key, value)| (key.clone(), value.clone()));
-            assert_eq!(found.nth(skip).transpose()?.map(owned), wanted, "skipping {skip} of {bounds:?}");
+            let (entry, wanted) = match share % 2 {
+                0 => (found.nth(skip), expected.nth(skip)),
+                _ => (found.nth_back(skip), expected.nth_back(skip)),
+            };
+            let wanted = wanted.map(|(key, value)| (key.clone(), value.clone()));
+            assert_eq!(entry.transpose()?.map(owned), wanted, "skipping {skip} of {bounds:?}");
             compare(found, expected, u32::from(*share))?;
         }
         Query::Prefix(key, size, ends) => {
