@@ -13,7 +13,7 @@ use super::{cursors, queries};
 /// A series stops when it has written about this many pages.
 const SERIES_PAGES: usize = 100;
 
-/// Checks that a write failed for one of `refusals`, or succeeded if there are none.
+/// Checks that a write failed for one of `refusals`, or succeeded if there are none. The quota may refuse any.
 #[track_caller]
 pub fn accepted<T: Debug>(result: Result<T>, refusals: &[Refusal]) -> Result<Option<T>> {
     let Err(error) = result else {
@@ -24,6 +24,7 @@ pub fn accepted<T: Debug>(result: Result<T>, refusals: &[Refusal]) -> Result<Opt
         ErrorKind::TooLarge { .. } => Refusal::TooLarge,
         ErrorKind::WrongWidth { .. } => Refusal::WrongWidth,
         ErrorKind::OutOfOrder => Refusal::OutOfOrder,
+        ErrorKind::QuotaExceeded { .. } => return Ok(None),
         _ => return Err(error),
     };
     assert!(refusals.contains(&refusal), "expected {refusals:?}, got: {error}");

@@ -67,6 +67,12 @@ pub enum Step {
     Abort,
     /// Commits every level, releases all snapshots, closes the database and opens it again.
     Reopen,
+    /// Like `Reopen`, but goes on with a copy of the database.
+    Copy {
+        compact: bool,
+    },
+    /// Sets a quota of so many pages, or lifts it. Any write that it refuses must change nothing.
+    Quota(Option<u8>),
     /// Takes a snapshot of the last commit and keeps it.
     Hold,
     /// Reads a table of a kept snapshot.
@@ -122,7 +128,8 @@ pub enum Query {
     /// A prefix of at most so many bytes of the key.
     Prefix(Pick, Size, u32),
     Values(Pick, Span, u32),
-    /// Skips a share of the range, after taking so many entries from the front and the back.
+    /// Skips a share of the range, after taking so many entries from the front and the back. An odd share
+    /// is skipped from the back.
     Skip(Span, u8, u8, u16),
     Nth(u16),
     Rank(Pick),

@@ -1,12 +1,12 @@
 //! Transactions, snapshots and whole tables.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{panic, slice, thread};
 
-use mdbx_store::{Durability, Env, ErrorKind, Options, ReadTxn, Result, Txn, Verify, WriteTxn};
+use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, ReadTxn, Result, Txn, Verify, WriteTxn};
 
-use super::handles::{Def, NAMES};
+use super::handles::{Def, NAMES, Writer};
 use super::model::Model;
 use super::program::{Edit, Program, Query, Step, TABLES};
 use super::{edits, queries};
@@ -37,6 +37,8 @@ pub fn run(program: &Program, dir: &Path) -> Result<Reach> {
     let env = options.open(dir)?;
     let mut machine = Machine {
         program,
+        dir,
+        path: dir.to_owned(),
         steps: program.steps.iter(),
         page_size,
         max_key: env.limits().max_key(),
@@ -47,9 +49,9 @@ pub fn run(program: &Program, dir: &Path) -> Result<Reach> {
     machine.committed[0] = Some(machine.empty(0));
     machine.run_until_closed(env)?;
     while machine.steps.len() > 0 {
-        machine.run_until_closed(options.open(dir)?)?;
+        machine.run_until_closed(options.open(&machine.path)?)?;
     }
-    machine.verify(&options.read_only(true).open(dir)?.read()?, &machine.committed.clone())?;
+    machine.verify(&options.read_only(true).open(&machine.path)?.read()?, &machine.committed.clone())?;
     Ok(machine.reach)
 }
 
@@ -59,12 +61,17 @@ enum Ending {
         synced: bool,
     },
     Abort,
-    /// Commits every level.
-    Close,
+    /// Commits every level, and then perhaps moves to a copy, which is compacted or not.
+    Close {
+        copy: Option<bool>,
+    },
 }
 
 struct Machine<'p> {
     program: &'p Program,
+    dir: &'p Path,
+    /// The database in use: `dir`, or a copy inside it.
+    path: PathBuf,
     steps: slice::Iter<'p, Step>,
     page_size: usize,
     max_key: usize,
@@ -84,7 +91,11 @@ impl Machine<'_> {
             let ending = self.transact(&env, env.write()?, &mut tables, 0)?;
             self.committed = tables;
             self.verify(&env.read()?, &self.committed.clone())?;
-            if ending == Ending::Close {
+            if let Ending::Close { copy: Some(compact) } = ending {
+                self.path = self.dir.join(format!("copy-{}", self.steps.len()));
+                env.read()?.copy_to(&self.path, CopyOptions::new().compact(compact))?;
+            }
+            if matches!(ending, Ending::Close { .. }) {
                 break;
             }
         }
@@ -101,18 +112,23 @@ impl Machine<'_> {
             match self.steps.next().unwrap_or(&Step::Reopen) {
                 Step::Commit { synced } => break Ending::Commit { synced: *synced },
                 Step::Abort => break Ending::Abort,
-                Step::Reopen => break Ending::Close,
+                Step::Reopen => break Ending::Close { copy: None },
+                Step::Copy { compact } => break Ending::Close { copy: Some(*compact) },
+                Step::Quota(pages) => {
+                    txn.set_quota(pages.map(|pages| u64::from(pages) * self.page_size as u64))?
+                }
                 Step::Nest if depth == MAX_NESTING => {}
                 Step::Nest => {
-                    if self.transact(env, txn.nested()?, &mut tables, depth + 1)? == Ending::Close {
-                        break Ending::Close;
+                    let ending = self.transact(env, txn.nested()?, &mut tables, depth + 1)?;
+                    if matches!(ending, Ending::Close { .. }) {
+                        break ending;
                     }
                     compare(&txn, &tables)?;
                 }
                 Step::Edit(table, edits) => {
                     let table = index(*table);
-                    let model = Arc::make_mut(tables[table].get_or_insert_with(|| self.empty(table)));
-                    edits::apply_all(Def::new(table, model.shape).write(&mut txn)?, model, edits)?;
+                    let opened = self.open(table, &mut tables[table], |def| def.write(&mut txn))?;
+                    opened.map_or(Ok(()), |(writer, model)| edits::apply_all(writer, model, edits))?;
                 }
                 Step::Query(table, query) => self.query(&txn, &tables, index(*table), query)?,
                 Step::Split(edits) => self.split(&mut txn, &mut tables, edits)?,
@@ -146,6 +162,21 @@ impl Machine<'_> {
         Ok(ending)
     }
 
+    /// Opens or creates a table for writing. `None` if the quota leaves no room to create it.
+    fn open<'t, 'm>(
+        &self,
+        table: usize,
+        model: &'m mut Option<Arc<Model>>,
+        open: impl FnOnce(Def) -> Result<Writer<'t>>,
+    ) -> Result<Option<(Writer<'t>, &'m mut Model)>> {
+        match open(Def::new(table, model.as_ref().map_or(self.program.shapes[table], |model| model.shape))) {
+            Err(error) if model.is_none() && matches!(error.kind(), ErrorKind::QuotaExceeded { .. }) => {
+                Ok(None)
+            }
+            result => Ok(Some((result?, Arc::make_mut(model.get_or_insert_with(|| self.empty(table)))))),
+        }
+    }
+
     fn query(&self, txn: &Txn, tables: &Tables, table: usize, query: &Query) -> Result<()> {
         let Some(model) = &tables[table] else {
             let missing = Def::new(table, self.program.shapes[table]).read(txn).err();
@@ -161,9 +192,12 @@ impl Machine<'_> {
             let mut threads = Vec::new();
             for (table, (model, edits)) in tables.iter_mut().zip(edits).enumerate() {
                 if !edits.is_empty() {
-                    let model = Arc::make_mut(model.get_or_insert_with(|| self.empty(table)));
-                    let writer = Def::new(table, model.shape).claim_write(&mut split)?;
-                    threads.push(scope.spawn(move || edits::apply_all(writer, model, edits)));
+                    let opened = self.open(table, model, |def| def.claim_write(&mut split))?;
+                    threads.extend(
+                        opened.map(|(writer, model)| {
+                            scope.spawn(move || edits::apply_all(writer, model, edits))
+                        }),
+                    );
                 } else if let Some(model) = model {
                     let reader = Def::new(table, model.shape).claim_read(&mut split)?;
                     threads.push(scope.spawn(move || queries::compare_all(reader, model)));
