@@ -73,6 +73,18 @@ impl ReadTxn {
     /// Copies this snapshot to a new database at `path`, verifying all that it reads. Writers go on meanwhile.
     ///
     /// The copy appears only when it is complete and synced. An existing database is never replaced.
+    ///
+    /// ```
+    /// # use mdbx_store::{CopyOptions, Env, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// # env.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada"))?;
+    /// let backup = dir.path().join("backup");
+    /// env.read()?.copy_to(&backup, CopyOptions::new().compact(true))?;
+    /// assert_eq!(Env::open(backup)?.read()?.table(USERS)?.get(7)?, Some("Ada"));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn copy_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<()> {
         self.copy(options.destination(path.as_ref(), self.store().config().disk.clone()), options)
     }

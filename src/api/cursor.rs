@@ -18,6 +18,21 @@ use crate::txn::Wanted;
 ///
 /// A new cursor is *unplaced*: `next` is `first` and `prev` is `last`. A failed seek, or running off either
 /// end, leaves it in a *gap* between entries: `current` is `None`, and `next` and `prev` give the neighbours.
+///
+/// ```
+/// # use mdbx_store::{TableDef, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// # let mut txn = env.write()?;
+/// # txn.table_mut(USERS)?.put(1, "Ada")?;
+/// # txn.table_mut(USERS)?.put(7, "Grace")?;
+/// let mut cursor = txn.table(USERS)?.cursor()?;
+/// assert_eq!(cursor.seek(2)?, Some((7, "Grace")));
+/// assert_eq!(cursor.seek_exact(2)?, None);
+/// assert_eq!(cursor.prev()?, Some((1, "Ada")));
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub struct Cursor<'t, K, V, M = Unique> {
     mover: Mover<'t, Position>,
     types: Types<K, V, M>,

@@ -16,6 +16,23 @@ use crate::txn::{Editor, Put};
 /// A [`Cursor`](crate::Cursor) that can change its table. What a move gives is lent until the next call.
 ///
 /// A delete leaves it in the gap where the entry was, so a loop in either direction meets every other entry once.
+///
+/// ```
+/// # use mdbx_store::{TableDef, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # let mut txn = env.write()?;
+/// let mut lives = txn.table_mut(TableDef::<Str, u8>::new("lives"))?;
+/// lives.put("cat", 9)?;
+/// lives.put("fly", 1)?;
+///
+/// let mut cursor = lives.cursor_mut()?;
+/// while let Some((_, left)) = cursor.next()? {
+///     if left > 1 { cursor.replace(left - 1)? } else { cursor.delete()? };
+/// }
+/// assert_eq!(lives.get_many(["cat", "fly"])?, [Some(8), None]);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub struct CursorMut<'t, K, V, M = Unique> {
     editor: Editor<'t>,
     position: Position,

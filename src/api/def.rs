@@ -51,6 +51,23 @@ impl Order {
     /// By `compare`, which must be a total order and must never change. The name, of 1 to 32 bytes, is stored.
     ///
     /// Opened without this order, the table can be scanned, copied and dumped, but not searched or changed.
+    ///
+    /// Keys that compare equal are one key, which keeps the bytes that it was first stored with.
+    ///
+    /// ```
+    /// # use mdbx_store::{Order, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// const CASELESS: Order = Order::custom("ascii-caseless", &|a, b| {
+    ///     a.iter().map(u8::to_ascii_lowercase).cmp(b.iter().map(u8::to_ascii_lowercase))
+    /// });
+    /// const HEADERS: TableDef<Str, Str> = TableDef::new("headers").key_order(CASELESS);
+    ///
+    /// let mut txn = env.write()?;
+    /// txn.table_mut(HEADERS)?.put("Host", "example.org")?;
+    /// assert_eq!(txn.table(HEADERS)?.get("HOST")?, Some("example.org"));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub const fn custom(
         name: &'static str,
         compare: &'static (dyn Fn(&[u8], &[u8]) -> Ordering + Send + Sync),
@@ -83,6 +100,24 @@ pub(super) type Types<K, V, M> = PhantomData<fn() -> (K, V, M)>;
 ///
 /// It is not a handle: each transaction looks the name up, so it never goes stale. The options take effect
 /// when the table is created. An existing table must have those that are given; those left out are as stored.
+///
+/// ```
+/// # use mdbx_store::{Multi, Order, TableDef, codec::{Bytes, Str}};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// const PAGES: TableDef<Str, Bytes> = TableDef::new("pages").key_order(Order::REVERSED).align(8);
+/// const LINKS: TableDef<Str, u64, Multi> = TableDef::new("links").fixed_width();
+///
+/// let name = format!("log-{}", 7);
+/// let log = TableDef::<u64, Str>::new(&name);
+///
+/// let mut txn = env.write()?;
+/// txn.table_mut(PAGES)?.put("example.org", b"<html>")?;
+/// txn.table_mut(LINKS)?.put("example.org", 1)?;
+/// txn.table_mut(log)?.put(1, "fetched")?;
+/// assert_eq!(txn.table_names()?, ["links", "log-7", "pages"]);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 #[must_use]
 pub struct TableDef<'n, K, V, M = Unique> {
     pub(super) name: Name<'n>,

@@ -19,6 +19,20 @@ use crate::txn::{Recovery, Store, Writer};
 ///
 /// A child must not use the transactions that it inherits, which gives an error, nor what was borrowed from
 /// them, which no snapshot protects any more.
+///
+/// ```
+/// # use mdbx_store::{Env, TableDef, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// const USERS: TableDef<u64, Str> = TableDef::new("users");
+///
+/// let env = Env::open(dir.path().join("app.db"))?;
+/// let writer = env.clone();
+/// let thread = std::thread::spawn(move || writer.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada")));
+/// thread.join().unwrap()?;
+/// assert_eq!(env.read()?.table(USERS)?.get(7)?, Some("Ada"));
+/// env.close()?;
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Env(Arc<Session>);
 
@@ -80,6 +94,24 @@ impl Env {
     ///
     /// `work` runs in a nested transaction, so its error or panic undoes only its own changes. `Ok` means that
     /// they are committed. It must not call `write` or `batch` itself.
+    ///
+    /// ```
+    /// # use mdbx_store::{Error, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// env.batch(|txn| txn.table_mut(USERS)?.put(1, "Ada"))?;
+    ///
+    /// // The error may be of any type that an `Error` converts to. Name it if nothing else does.
+    /// let id = env.batch(|txn| {
+    ///     let mut users = txn.table_mut(USERS)?;
+    ///     let id = users.len() + 1;
+    ///     users.put(id, "Grace")?;
+    ///     Ok::<_, Error>(id)
+    /// })?;
+    /// assert_eq!(id, 2);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn batch<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,

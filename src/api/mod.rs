@@ -45,3 +45,7 @@ pub use table::Table;
 pub use table_mut::{TableMut, Update};
 pub use txn::Txn;
 pub use write_txn::WriteTxn;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/api.md")]
+mod guide {}

@@ -10,6 +10,20 @@ use crate::tree::{Hit, Path, Point};
 
 impl<'t, K: Codec, V: Codec> Table<'t, K, V, Multi> {
     /// The duplicates of `key` that lie in `range`, from either end.
+    ///
+    /// ```
+    /// # use mdbx_store::{Multi, Result, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// const TAGS: TableDef<Str, u64, Multi> = TableDef::new("tags");
+    /// env.batch(|txn| [9, 2, 7].into_iter().try_for_each(|id| txn.table_mut(TAGS)?.put("admin", id)))?;
+    ///
+    /// let txn = env.read()?;
+    /// let tags = txn.table(TAGS)?;
+    /// assert_eq!(tags.values("admin", ..)?.collect::<Result<Vec<_>>>()?, [2, 7, 9]);
+    /// assert_eq!(tags.values("admin", ..9)?.next_back().transpose()?, Some(7));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     #[inline]
     pub fn values<'v>(&self, key: K::In<'_>, range: impl RangeBounds<V::In<'v>>) -> Result<Values<'t, V>> {
         let context = self.view.context;
@@ -21,6 +35,22 @@ impl<'t, K: Codec, V: Codec> Table<'t, K, V, Multi> {
     }
 
     /// The same duplicates as [`values`](Self::values), as slices that each hold many of one width.
+    ///
+    /// ```
+    /// # use mdbx_store::{Multi, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// const POSTINGS: TableDef<Str, u32, Multi> = TableDef::new("postings").fixed_width();
+    /// env.batch(|txn| (0..5000).try_for_each(|id| txn.table_mut(POSTINGS)?.put("the", id)))?;
+    ///
+    /// let (txn, mut sum) = (env.read()?, 0);
+    /// for packed in txn.table(POSTINGS)?.packed_values("the", ..)? {
+    ///     let (ids, _) = packed?.as_bytes().as_chunks();
+    ///     sum += ids.iter().map(|id| u32::from_be_bytes(*id)).sum::<u32>();
+    /// }
+    /// assert_eq!(sum, 12_497_500);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn packed_values<'v>(
         &self,
         key: K::In<'_>,

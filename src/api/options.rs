@@ -9,6 +9,18 @@ use crate::tree::Verify;
 use crate::txn::{Access, Config, Durability, Store};
 
 /// Settings for [`Options::open`]. The defaults suit most programs.
+///
+/// ```
+/// # use mdbx_store::{Durability, Options};
+/// # let dir = tempfile::tempdir()?;
+/// let env = Options::new()
+///     .single_file(true)
+///     .durability(Durability::Deferred)
+///     .quota(Some(1 << 30))
+///     .open(dir.path().join("cache.db"))?;
+/// assert_eq!(env.info()?.quota(), Some(1 << 30));
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options(pub(super) Config);

@@ -13,6 +13,20 @@ use crate::txn::Snapshot;
 ///
 /// Clones share it, and may go to other threads. While it lives, the pages that it can see are not reused,
 /// so holding it costs at most one more copy of the data.
+///
+/// ```
+/// # use mdbx_store::{TableDef, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// env.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada"))?;
+/// let before = env.read()?;
+/// env.batch(|txn| txn.table_mut(USERS)?.delete(7))?;
+///
+/// assert_eq!(before.table(USERS)?.get(7)?, Some("Ada"));
+/// assert_eq!(env.read()?.table(USERS)?.get(7)?, None);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct ReadTxn(pub(super) Arc<Txn>);
 

@@ -50,6 +50,21 @@ impl<'t> View<'t> {
 /// A table of a transaction, for reading. What it gives borrows from the transaction, and not from it.
 ///
 /// An *entry* is a key and a value. In a [`Multi`](crate::Multi) table each duplicate is an entry of its own.
+///
+/// ```
+/// # use mdbx_store::{Result, TableDef};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// const SQUARES: TableDef<i32, i32> = TableDef::new("squares");
+/// env.batch(|txn| (-9..=9).try_for_each(|n| txn.table_mut(SQUARES)?.put(n, n * n)))?;
+///
+/// let txn = env.read()?;
+/// let squares = txn.table(SQUARES)?;
+/// assert_eq!(squares.get(-3)?, Some(9));
+/// assert_eq!(squares.range(-1..2)?.rev().collect::<Result<Vec<_>>>()?, [(1, 1), (0, 0), (-1, 1)]);
+/// assert_eq!((squares.count(5..)?, squares.rank(0)?, squares.nth(10)?), (5, 9, Some((1, 1))));
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub struct Table<'t, K, V, M = Unique> {
     pub(super) view: View<'t>,
     types: Types<K, V, M>,
@@ -104,6 +119,17 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
 
     /// What [`get`](Self::get) gives for each key, in the same order. The searches are interleaved, so that
     /// their cache misses and disk reads overlap. On a large table that is several times faster.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// # let mut txn = env.write()?;
+    /// # txn.table_mut(USERS)?.put(7, "Ada")?;
+    /// assert_eq!(txn.table(USERS)?.get_many([8, 7])?, [None, Some("Ada")]);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn get_many<'k>(&self, keys: impl IntoIterator<Item = K::In<'k>>) -> Result<Vec<Option<V::Out<'t>>>> {
         self.view.search(|| {
             let mut keys = keys.into_iter();
@@ -173,6 +199,21 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
     }
 
     /// The entries whose encoded keys start with `prefix`, from either end. The table must be in byte order.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::{Prefix, Str}};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # let mut txn = env.write()?;
+    /// type Visit = (Str, u64);
+    /// let mut visits = txn.table_mut(TableDef::<Visit, ()>::new("visits"))?;
+    /// visits.put(("ada", 1), ())?;
+    /// visits.put(("adam", 2), ())?;
+    ///
+    /// assert_eq!(visits.prefix("ada")?.count(), 2);
+    /// assert_eq!(visits.prefix(Prefix::<Visit>::new().part("ada")?)?.count(), 1);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Result<Iter<'t, K, V>> {
         self.view.search(|| {
             require_byte_order(self.view.tree.orders().keys)?;

@@ -14,6 +14,22 @@ use crate::tree::{Hit, Path, Point, Value};
 use crate::txn::{Editor, Put};
 
 /// A table of a write transaction. What it gives borrows from it, and so cannot outlive the next change.
+///
+/// ```
+/// # use mdbx_store::{TableDef, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// let mut txn = env.write()?;
+/// let mut users = txn.table_mut(USERS)?;
+/// users.put(1, "Ada")?;
+/// users.append(2, "Grace")?;
+/// assert!(!users.insert(2, "Edsger")?);
+/// assert_eq!(users.delete_range(..2)?, 1);
+/// assert_eq!(users.first()?, Some((2, "Grace")));
+/// txn.commit()?;
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub struct TableMut<'t, K, V, M = Unique> {
     editor: Editor<'t>,
     types: Types<K, V, M>,
@@ -165,6 +181,17 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
     /// Sets the value of `key` to `len` bytes, which start as zeros and which `fill` writes in place.
     ///
     /// If `fill` panics, the transaction is poisoned.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Bytes};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # let mut txn = env.write()?;
+    /// let mut frames = txn.table_mut(TableDef::<u64, Bytes>::new("frames"))?;
+    /// frames.put_with(1, 4, |room| room[..2].copy_from_slice(b"hi"))?;
+    /// assert_eq!(frames.get(1)?, Some(&b"hi\0\0"[..]));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn put_with(&mut self, key: K::In<'_>, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         self.edit(|editor| encoded::<K, _>(&key, |key| editor.put_with(key, len, fill)))
     }
@@ -173,6 +200,19 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
     ///
     /// `change` gets the old value, if any, and says through the [`Update`] what is to become of it. If it says
     /// nothing, fails or panics, nothing changes.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # let mut txn = env.write()?;
+    /// let mut counts = txn.table_mut(TableDef::<Str, u64>::new("counts"))?;
+    /// for word in ["to", "be", "or", "not", "to", "be"] {
+    ///     counts.update(word, |old, update| update.set(old.unwrap_or(0) + 1))?;
+    /// }
+    /// assert_eq!(counts.get("be")?, Some(2));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn update<T>(
         &mut self,
         key: K::In<'_>,

@@ -13,6 +13,25 @@ use crate::txn::{Found, Name, Snapshot, Store, Writer};
 /// dereference to it, so a function that only reads takes `&Txn`.
 ///
 /// It is `Sync`: several threads may read one transaction at once, uncommitted changes included.
+///
+/// ```
+/// # use mdbx_store::{Result, TableDef, Txn, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// fn name(txn: &Txn, id: u64) -> Result<Option<&str>> {
+///     txn.table(USERS)?.get(id)
+/// }
+///
+/// let mut txn = env.write()?;
+/// txn.table_mut(USERS)?.put(7, "Ada")?;
+/// assert_eq!(name(&txn, 7)?, Some("Ada"));
+/// txn.commit()?;
+///
+/// let txn = env.read()?;
+/// assert_eq!(name(&txn, 7)?, Some("Ada"));
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 pub struct Txn(pub(super) State);
 
 #[expect(clippy::large_enum_variant, reason = "it is always on the heap already")]

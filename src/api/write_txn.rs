@@ -12,6 +12,22 @@ use crate::txn::{Claims, Durability, Writer};
 ///
 /// It may move between threads. The lifetime is `'static` for one that an [`Env`](crate::Env) began, and
 /// borrows the parent for a [`nested`](Self::nested) one; a function takes either as `&mut WriteTxn`.
+///
+/// ```
+/// # use mdbx_store::{Result, TableDef, WriteTxn, codec::Str};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// fn register(txn: &mut WriteTxn, id: u64, name: &str) -> Result<bool> {
+///     txn.table_mut(USERS)?.insert(id, name)
+/// }
+///
+/// let mut txn = env.write()?;
+/// assert!(register(&mut txn, 7, "Ada")?);
+/// assert!(!register(&mut txn, 7, "Grace")?);
+/// txn.commit()?;
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
 #[must_use = "a write transaction that is dropped is aborted"]
 pub struct WriteTxn<'p>(Holder<'p>);
 
@@ -82,12 +98,49 @@ impl WriteTxn<'_> {
     }
 
     /// Lends several tables at once, to this thread or to others.
+    ///
+    /// ```
+    /// # use mdbx_store::{Multi, TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// const BY_NAME: TableDef<Str, u64, Multi> = TableDef::new("by name");
+    ///
+    /// let mut txn = env.write()?;
+    /// txn.table_mut(USERS)?.put(7, "Ada")?;
+    ///
+    /// let mut split = txn.split();
+    /// let (users, mut by_name) = (split.table(USERS)?, split.table_mut(BY_NAME)?);
+    /// for user in users.iter()? {
+    ///     let (id, name) = user?;
+    ///     by_name.put(name, id)?;
+    /// }
+    /// assert_eq!(txn.table(BY_NAME)?.get("Ada")?, Some(7));
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn split(&mut self) -> Split<'_> {
         Split(Claims::new(self.writer()))
     }
 
     /// Begins a transaction inside this one. Its commit hands its changes to this one, and its abort undoes
     /// only them.
+    ///
+    /// One that is leaked is aborted when this one next writes or commits. Until then, reads show its changes.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// let mut txn = env.write()?;
+    /// txn.table_mut(USERS)?.put(7, "Ada")?;
+    ///
+    /// let mut attempt = txn.nested()?;
+    /// attempt.table_mut(USERS)?.clear()?;
+    /// attempt.abort();
+    /// assert_eq!(txn.table(USERS)?.len(), 1);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
     pub fn nested(&mut self) -> Result<WriteTxn<'_>> {
         self.writer().begin_nested().map_err(|error| self.context(None).label(error))?;
         let (txn, depth) = self.parts();

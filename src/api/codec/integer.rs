@@ -46,7 +46,7 @@ ordered!(u8 u16 u32 u64 u128 i8 i16 i32 i64 i128);
 
 /// A `u32` or `u64` as it lies in memory on every supported platform: little-endian.
 ///
-/// It is for tables in [`Order::Integer`](crate::Order::Integer), which is what LMDB's `INTEGERKEY` and
+/// It is for tables in [`Order::INTEGER`](crate::Order::INTEGER), which is what LMDB's `INTEGERKEY` and
 /// `INTEGERDUP` become. In any other order its bytes do not sort like the numbers; use plain `u32` or `u64`.
 #[derive(Clone, Copy, Debug)]
 pub struct Native<T>(PhantomData<T>);
