@@ -64,7 +64,8 @@ fn random_access_reads_little_for_gets_and_ahead_for_scans_and_copies() -> Resul
     let without = cold(dir.path(), Access::Random, gets)?;
     assert!(without.bytes < with_readahead.bytes / 4, "{without:?} against {with_readahead:?}");
 
-    let jobs: [(&str, fn(&ReadTxn) -> Result<()>); 5] = [
+    type Job = fn(&ReadTxn) -> Result<()>;
+    let jobs: [(&str, Job); 5] = [
         ("scan", |txn| txn.table(DATA)?.iter()?.try_for_each(|entry| entry.map(drop))),
         ("reverse scan", |txn| txn.table(DATA)?.iter()?.rev().try_for_each(|entry| entry.map(drop))),
         ("copy", |txn| txn.copy_to_writer(io::sink(), CopyOptions::new())),
