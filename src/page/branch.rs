@@ -83,13 +83,13 @@ pub struct Branch<'p> {
 }
 
 impl<'p> Branch<'p> {
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p [u8], level: usize, shape: Shape) -> Option<Branch<'p>> {
         Some(Branch { cells: Slotted::new(page, level)?, shape })
     }
 
     /// Starts loading the heads and the prefix of a typical branch.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(page: &[u8]) {
         prefetch(page.get(..576).unwrap_or_default());
         prefetch(&page[page.len().saturating_sub(1)..]);
@@ -105,7 +105,7 @@ impl<'p> Branch<'p> {
         self.cells.used()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn link(&self, index: usize) -> Option<Link> {
         self.cells.slots().get(index).map(link_of)
     }
@@ -153,7 +153,7 @@ impl<'p> Branch<'p> {
         Some(Separator { prefix: self.cells.cell(0)?, rest, value })
     }
 
-    #[inline]
+    #[inline(always)]
     fn stored(&self, index: usize) -> Option<(&'p [u8], Option<&'p [u8]>)> {
         let cell = self.cells.cell(index)?;
         if !self.shape.multi {
@@ -165,7 +165,7 @@ impl<'p> Branch<'p> {
     }
 
     /// The bytes that every separator starts with.
-    #[inline]
+    #[inline(always)]
     fn prefix(&self) -> Option<&'p [u8]> {
         if !self.shape.whole_keys || self.len() == 1 {
             return self.cells.cell(0);
@@ -175,7 +175,7 @@ impl<'p> Branch<'p> {
 
     /// The child in which a point lies. `reaches` tells whether the point is at or above a separator that
     /// has the same key and this value.
-    #[inline]
+    #[inline(always)]
     pub fn search(&self, key: &[u8], order: Comparator, reaches: impl Fn(&[u8]) -> bool) -> Option<usize> {
         let (mut candidates, mut rest) = (1..self.len(), key);
         if !order.is_custom() {
@@ -239,9 +239,10 @@ impl<'p> Branch<'p> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn link_of(slot: &[u8; SLOT]) -> Link {
-    Link::from_bytes(std::array::from_fn(|i| slot[2 + i]))
+    let [_, _, link @ ..] = slot;
+    Link::from_bytes(link)
 }
 
 /// Adds up the bytes of a branch from its separators, given in any order.
@@ -282,7 +283,7 @@ pub struct BranchMut<'p> {
 }
 
 impl<'p> BranchMut<'p> {
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p mut [u8], shape: Shape) -> BranchMut<'p> {
         BranchMut { cells: SlottedMut::new(page), shape }
     }
@@ -301,7 +302,7 @@ impl<'p> BranchMut<'p> {
                 let head = head(child.key(), prefix_len, shape.reversed);
                 child.write_cell(cells.fill(index, head, child.cell_len(shape, omitted)), shape, omitted);
             }
-            cells.slot_mut(index)[2..].copy_from_slice(child.link.as_bytes());
+            cells.slot_mut(index)[2..].copy_from_slice(&child.link.to_bytes());
         }
     }
 
@@ -310,10 +311,12 @@ impl<'p> BranchMut<'p> {
         Branch { cells: self.cells.view(), shape: self.shape }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
         if let Some(bytes) = self.cells.slot_mut(index).last_chunk_mut() {
-            Link::update(bytes, change);
+            let mut link = Link::from_bytes(bytes);
+            change(&mut link);
+            link.write(bytes);
         }
     }
 

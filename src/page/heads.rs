@@ -8,7 +8,7 @@ use std::ops::Range;
 const WINDOW: usize = 16;
 
 /// The four bytes of `key` that follow the first `skip` in comparing order, padded with zeros.
-#[inline]
+#[inline(always)]
 pub fn head(key: &[u8], skip: usize, reversed: bool) -> u32 {
     let len = key.len().saturating_sub(skip);
     if reversed {
@@ -25,7 +25,7 @@ pub fn head(key: &[u8], skip: usize, reversed: bool) -> u32 {
 /// The positions among the first `count` heads that equal `head`; where it belongs, if there are none.
 ///
 /// `heads` runs on to the end of the page, so that a window may overshoot `count`.
-#[inline]
+#[inline(always)]
 pub fn equal_range(heads: &[[u8; 4]], count: usize, head: u32) -> Range<usize> {
     let is_tie = |i: usize| i < count && heads.get(i) == Some(&head.to_le_bytes());
     let start = count_below(heads, count, head);
@@ -34,12 +34,17 @@ pub fn equal_range(heads: &[[u8; 4]], count: usize, head: u32) -> Range<usize> {
     } else if !is_tie(start + 1) {
         start + 1
     } else {
-        head.checked_add(1).map_or(count, |next| count_below(heads, count, next)).max(start)
+        count_through(heads, count, head).max(start)
     };
     start..end
 }
 
-#[inline]
+#[inline(never)]
+fn count_through(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
+    head.checked_add(1).map_or(count, |next| count_below(heads, count, next))
+}
+
+#[inline(always)]
 fn count_below(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
     let (mut base, mut len) = (0, count);
     while len > WINDOW {
@@ -54,7 +59,7 @@ fn count_below(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
 
 /// SSE2 is part of every x86-64 processor, so this inlines into the search with no dispatch.
 #[cfg(target_arch = "x86_64")]
-#[inline]
+#[inline(always)]
 fn leading_below(window: &[[u8; 4]; WINDOW], head: u32) -> usize {
     use std::arch::x86_64::*;
     // SAFETY: SSE2 is always present, and the four unaligned loads cover exactly the 64 bytes of `window`.
@@ -80,7 +85,7 @@ fn portable_leading_below(window: &[[u8; 4]; WINDOW], head: u32) -> usize {
 }
 
 /// Starts loading `items` into the cache. It never faults.
-#[inline]
+#[inline(always)]
 pub fn prefetch<T>(items: &[T]) {
     for line in items.chunks(64usize.div_ceil(size_of::<T>())) {
         // SAFETY: a prefetch has no effect on memory, and SSE is always present.

@@ -46,13 +46,13 @@ impl<'p> Leaf<'p> {
         Leaf { cells: Slotted::<SLOT>::EMPTY, shape: Shape::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p [u8], shape: Shape) -> Option<Leaf<'p>> {
         Some(Leaf { cells: Slotted::new(page, 0)?, shape })
     }
 
     /// Starts loading the heads and slots of a typical leaf.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(page: &[u8]) {
         prefetch(page.get(..320).unwrap_or_default());
     }
@@ -68,7 +68,7 @@ impl<'p> Leaf<'p> {
         self.cells.used()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<Cell<'p>> {
         let field = key_field(self.cells.slots().get(index)?);
         let (key, mut payload) = self.cells.cell(index)?.split_at_checked(field & !MARK)?;
@@ -79,7 +79,7 @@ impl<'p> Leaf<'p> {
         Some(Cell { key, payload, marked: field & MARK != 0 })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, index: usize) -> Option<&'p [u8]> {
         self.cells.cell(index)?.get(..key_field(self.cells.slots().get(index)?) & !MARK)
     }
@@ -100,7 +100,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// The cells that could hold `key`, judging by their heads alone.
-    #[inline]
+    #[inline(always)]
     pub fn candidates(&self, key: &[u8], order: Comparator) -> Range<usize> {
         if order.is_custom() {
             return 0..self.len();
@@ -117,7 +117,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// Searches among [`candidates`](Self::candidates). The position is exact only if `key` is found.
-    #[inline]
+    #[inline(always)]
     pub fn find_among(
         &self,
         candidates: Range<usize>,
@@ -137,7 +137,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// The first cell whose key is not below `key`, and whether it is equal.
-    #[inline]
+    #[inline(always)]
     pub fn search(&self, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
         let (index, found) = self.find_among(self.candidates(key, order), key, order)?;
         let prefix_len = self.cells.prefix_len();

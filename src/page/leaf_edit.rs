@@ -201,7 +201,7 @@ impl<'p> LeafMut<'p> {
     }
 
     pub fn set_large(&mut self, index: usize, link: Link) {
-        let replaced = self.replace(index, link.as_bytes(), true);
+        let replaced = self.replace(index, &link.to_bytes(), true);
         debug_assert!(replaced);
     }
 

@@ -31,29 +31,28 @@ impl CommitId {
 
 const PAGE_BITS: u32 = 40;
 const BIRTH_BITS: u32 = 48;
-const COUNT_SHIFT: u32 = PAGE_BITS + BIRTH_BITS;
-const COUNT_MASK: u64 = (1 << 39) - 1;
+/// Where the count lies in a link's second word.
+const COUNT_SHIFT: u32 = PAGE_BITS + BIRTH_BITS - 64;
+const COUNT_MASK: u64 = ((1 << 39) - 1) << COUNT_SHIFT;
 
 /// A reference to a page or a large value.
 ///
 /// Birth 0 marks a link to a draft, whose index stands in place of the page number. Such a link never
 /// reaches the file.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Link([u8; 20]);
+pub struct Link {
+    low: u64,
+    high: u64,
+    checksum: u32,
+}
 
 impl Link {
     pub const LEN: usize = 20;
 
     #[inline]
     pub fn stored(page: PageNo, birth: CommitId, count: u64, has_large: bool, checksum: u32) -> Link {
-        let bits = u128::from(page.0)
-            | u128::from(birth.0) << PAGE_BITS
-            | u128::from(count & COUNT_MASK) << COUNT_SHIFT
-            | u128::from(has_large) << 127;
-        let mut bytes = [0; Link::LEN];
-        bytes[..16].copy_from_slice(&bits.to_le_bytes());
-        bytes[16..].copy_from_slice(&checksum.to_le_bytes());
-        Link(bytes)
+        let high = birth.0 >> (64 - PAGE_BITS) | count << COUNT_SHIFT & COUNT_MASK | u64::from(has_large) << 63;
+        Link { low: page.0 | birth.0 << PAGE_BITS, high, checksum }
     }
 
     /// Until it is flushed, a draft is taken to have large values below it.
@@ -62,29 +61,34 @@ impl Link {
         Link::stored(PageNo(index as u64), CommitId(0), count, true, 0)
     }
 
-    #[inline]
-    pub fn from_bytes(bytes: [u8; Link::LEN]) -> Link {
-        Link(bytes)
+    #[inline(always)]
+    pub fn from_bytes(bytes: &[u8; Link::LEN]) -> Link {
+        let (words, sum) = (bytes.as_chunks().0, bytes.as_chunks().0[4]);
+        Link { low: u64::from_le_bytes(words[0]), high: u64::from_le_bytes(words[1]), checksum: u32::from_le_bytes(sum) }
     }
 
-    #[inline]
-    pub fn as_bytes(&self) -> &[u8; Link::LEN] {
-        &self.0
+    #[inline(always)]
+    pub fn to_bytes(self) -> [u8; Link::LEN] {
+        let mut bytes = [0; Link::LEN];
+        self.write(&mut bytes);
+        bytes
     }
 
-    #[inline]
-    fn word(&self, at: usize) -> u64 {
-        u64::from_le_bytes(std::array::from_fn(|i| self.0[at + i]))
+    #[inline(always)]
+    pub(super) fn write(self, bytes: &mut [u8; Link::LEN]) {
+        bytes[..8].copy_from_slice(&self.low.to_le_bytes());
+        bytes[8..16].copy_from_slice(&self.high.to_le_bytes());
+        bytes[16..].copy_from_slice(&self.checksum.to_le_bytes());
     }
 
     #[inline]
     pub fn page(&self) -> PageNo {
-        PageNo(self.word(0) & (PageNo::LIMIT.0 - 1))
+        PageNo(self.low & (PageNo::LIMIT.0 - 1))
     }
 
     #[inline]
     pub fn birth(&self) -> CommitId {
-        CommitId(self.word(5) & CommitId::MAX.0)
+        CommitId((self.low >> PAGE_BITS | self.high << (64 - PAGE_BITS)) & CommitId::MAX.0)
     }
 
     #[inline]
@@ -95,32 +99,22 @@ impl Link {
     /// The entries below a page, or the bytes of a large value.
     #[inline]
     pub fn count(&self) -> u64 {
-        self.word(8) >> 24 & COUNT_MASK
+        (self.high & COUNT_MASK) >> COUNT_SHIFT
     }
 
     #[inline]
     pub fn has_large(&self) -> bool {
-        self.0[15] & 0x80 != 0
+        self.high >> 63 != 0
     }
 
     #[inline]
     pub fn checksum(&self) -> u32 {
-        (self.word(12) >> 32) as u32
+        self.checksum
     }
 
     #[inline]
     pub fn add_count(&mut self, change: i64) {
-        let count = self.count().wrapping_add_signed(change) & COUNT_MASK;
-        let word = self.word(8) & !(COUNT_MASK << 24) | count << 24;
-        self.0[8..16].copy_from_slice(&word.to_le_bytes());
-    }
-
-    /// Views stored bytes as a link to change it in place.
-    #[inline]
-    pub(super) fn update(bytes: &mut [u8; Link::LEN], change: impl FnOnce(&mut Link)) {
-        let mut link = Link(*bytes);
-        change(&mut link);
-        *bytes = link.0;
+        self.high = self.high & !COUNT_MASK | self.high.wrapping_add_signed(change << COUNT_SHIFT) & COUNT_MASK;
     }
 }
 

@@ -15,7 +15,7 @@ pub enum Comparator {
 }
 
 impl Comparator {
-    #[inline]
+    #[inline(always)]
     pub fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
         match self {
             Comparator::Bytes => compare_bytes(a, b),
@@ -31,7 +31,7 @@ impl Comparator {
 }
 
 /// Inline words beat a call to `memcmp` at the lengths that keys have.
-#[inline]
+#[inline(always)]
 pub fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
     let at = common_prefix(a, b);
     match (a.get(at), b.get(at)) {
@@ -48,13 +48,13 @@ fn compare_reversed(a: &[u8], b: &[u8]) -> Ordering {
 }
 
 /// The number of leading bytes that are equal.
-#[inline]
+#[inline(always)]
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let len = a.len().min(b.len());
     let (a, b) = (&a[..len], &b[..len]);
     let differ = |x: &[u8; 8], y: &[u8; 8]| u64::from_le_bytes(*x) ^ u64::from_le_bytes(*y);
     let (Some(a_end), Some(b_end)) = (a.last_chunk(), b.last_chunk()) else {
-        return a.iter().zip(b).take_while(|(x, y)| x == y).count();
+        return short_common_prefix(a, b);
     };
     for (word, (x, y)) in a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate() {
         let bits = differ(x, y);
@@ -65,8 +65,20 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     len - 8 + differ(a_end, b_end).trailing_zeros() as usize / 8
 }
 
+/// For two strings of one length below 8.
+#[inline(always)]
+fn short_common_prefix(a: &[u8], b: &[u8]) -> usize {
+    // Overlapping loads put each byte in its place without a loop.
+    let word = |bytes: &[u8]| match (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
+        (Some(low), Some(high), len) => u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4)),
+        (_, _, 0) => 0,
+        (_, _, len) => [0, len / 2, len - 1].into_iter().fold(0, |word, i| word | u64::from(bytes[i]) << (8 * i)),
+    };
+    ((word(a) ^ word(b)).trailing_zeros() as usize / 8).min(a.len())
+}
+
 /// The number of bytes that are equal from the end at which comparing starts.
-#[inline]
+#[inline(always)]
 pub fn shared_len(a: &[u8], b: &[u8], reversed: bool) -> usize {
     if reversed {
         return a.iter().rev().zip(b.iter().rev()).take_while(|(x, y)| x == y).count();
@@ -79,4 +91,20 @@ pub fn shared_len(a: &[u8], b: &[u8], reversed: bool) -> usize {
 pub fn leading(key: &[u8], len: usize, reversed: bool) -> &[u8] {
     let len = len.min(key.len());
     if reversed { &key[key.len() - len..] } else { &key[..len] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comparing_by_words_agrees_with_comparing_by_bytes() {
+        for (a_len, b_len, at) in (0..27 * 27 * 27).map(|n| (n % 27, n / 27 % 27, n / 27 / 27)) {
+            let a: Vec<u8> = (0..a_len).map(|i| i as u8 * 9).collect();
+            let b: Vec<u8> = (0..b_len).map(|i| (i as u8 * 9) ^ if i == at { 0x80 } else { 0 }).collect();
+            assert_eq!(common_prefix(&a, &b), a_len.min(b_len).min(at));
+            assert_eq!(compare_bytes(&a, &b), a.cmp(&b));
+            assert_eq!(compare_reversed(&a, &b), a.iter().rev().cmp(b.iter().rev()));
+        }
+    }
 }

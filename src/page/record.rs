@@ -30,7 +30,7 @@ impl TreeRecord {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.root.as_bytes());
+        out.extend_from_slice(&self.root.to_bytes());
         out.extend_from_slice(&u32::from(self.depth).to_le_bytes());
         for pages in [self.branch_pages, self.leaf_pages, self.large_pages] {
             out.extend_from_slice(&pages.to_le_bytes());
@@ -39,7 +39,7 @@ impl TreeRecord {
 
     #[inline]
     pub(super) fn take(bytes: &mut &[u8]) -> Option<TreeRecord> {
-        let root = Link::from_bytes(take(bytes)?);
+        let root = Link::from_bytes(&take(bytes)?);
         let depth = u32::from_le_bytes(take(bytes)?);
         let mut pages = || take_u64(bytes).filter(|&pages| pages < PageNo::LIMIT.0);
         let record = TreeRecord {

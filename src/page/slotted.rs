@@ -23,7 +23,7 @@ impl<'p, const S: usize> Slotted<'p, S> {
     pub const EMPTY: Slotted<'static, S> = Slotted { page: &[], slots: &[] };
 
     /// Fails unless the page is of this level and has at least one cell.
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
         let count = u16_at(page, COUNT_AT)?;
         let slots = page.get(HEADER + HEAD * count..)?.as_chunks().0.get(..count)?;
@@ -40,18 +40,18 @@ impl<'p, const S: usize> Slotted<'p, S> {
         self.slots
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefix_len(&self) -> usize {
         u16_at(self.page, PREFIX_LEN_AT).unwrap_or(0)
     }
 
     /// The bytes that the first `count` cells take.
-    #[inline]
+    #[inline(always)]
     fn cells_len(&self, count: usize) -> usize {
         self.slots.get(count.wrapping_sub(1)).map_or(0, end_of)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
         let (len, end) = (self.page.len(), end_of(self.slots.get(index)?));
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
@@ -68,7 +68,7 @@ impl<'p, const S: usize> Slotted<'p, S> {
     }
 
     /// The cells from `first` on whose head is `head`.
-    #[inline]
+    #[inline(always)]
     pub fn ties(&self, first: usize, head: u32) -> Range<usize> {
         let heads = self.page.get(HEADER + HEAD * first..).unwrap_or_default().as_chunks().0;
         let found = heads::equal_range(heads, self.slots.len().saturating_sub(first), head);
@@ -93,7 +93,7 @@ pub struct SlottedMut<'p, const S: usize> {
 }
 
 impl<'p, const S: usize> SlottedMut<'p, S> {
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p mut [u8]) -> Self {
         let count = u16_at(page, COUNT_AT).unwrap_or(0);
         SlottedMut { page, count }
@@ -108,7 +108,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         SlottedMut { page, count }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
         let end = self.cells_len(index) + len;
         self.set_head(index, head);
@@ -116,7 +116,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         self.cell_mut(index)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> Slotted<'_, S> {
         Slotted { page: self.page, slots: &self.page[self.slot_at(0)..].as_chunks().0[..self.count] }
     }
@@ -126,7 +126,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         &mut self.page[..HEADER]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn room(&self) -> usize {
         self.page.len() - self.slot_at(self.count) - self.cells_len(self.count)
     }
@@ -145,25 +145,25 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         HEADER + HEAD * self.count + S * index
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slot_mut(&mut self, index: usize) -> &mut [u8] {
         let at = self.slot_at(index);
         &mut self.page[at..at + S]
     }
 
-    #[inline]
+    #[inline(always)]
     fn cells_len(&self, count: usize) -> usize {
         if count == 0 { 0 } else { u16_at(self.page, self.slot_at(count - 1)).unwrap_or(0) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell_mut(&mut self, index: usize) -> &mut [u8] {
         let (len, start, end) = (self.page.len(), self.cells_len(index + 1), self.cells_len(index));
         &mut self.page[len - start..len - end]
     }
 
     /// Adds a cell of `len` bytes for the caller to fill, with a slot that is zero after its first field.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
         let before = self.cells_len(index);
         self.move_cells(index, self.page.len() - before, len as isize);
@@ -226,7 +226,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
 }
 
 /// The first index in `range` that `is_before` rejects. `None` from it ends the search.
-#[inline]
+#[inline(always)]
 pub fn partition(range: Range<usize>, mut is_before: impl FnMut(usize) -> Option<bool>) -> Option<usize> {
     let Range { mut start, mut end } = range;
     while start < end {

@@ -61,7 +61,7 @@ impl Builder {
         let link =
             Link::stored(sink.write_run(value)?, self.birth, value.len() as u64, true, checksum(value));
         self.record.large_pages += self.size.pages_for(link.count());
-        self.hold(Entry { key, value: link.as_bytes(), large: true }, sink)
+        self.hold(Entry { key, value: &link.to_bytes(), large: true }, sink)
     }
 
     #[inline]

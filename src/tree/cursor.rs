@@ -140,13 +140,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.position().is_on_entry().then_some(self.key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pair(&self) -> Result<Option<Pair<'t>>> {
         if self.position().is_on_entry() { Ok(Some((self.key, self.value()?))) } else { Ok(None) }
     }
 
     /// The value of the entry that the cursor is on. A large one is verified only now.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> Result<&'t [u8]> {
         if self.tree.shape.multi {
             self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
@@ -260,7 +260,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(self.seek_gap(point)? == Hit::Entry && self.next()?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter_cell(&mut self, index: usize) -> Result<()> {
         let cell = self.leaf.cell(index).ok_or_else(|| self.malformed())?;
         (self.key, self.payload, self.is_large) = (cell.key, cell.payload, cell.marked);
@@ -271,7 +271,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<bool> {
         if self.position().is_on_entry() {
             if self.tree.shape.multi {
@@ -311,7 +311,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(false)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prev(&mut self) -> Result<bool> {
         if self.position().is_on_entry() {
             if self.tree.shape.multi {

@@ -71,7 +71,7 @@ impl TreeMut {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> Tree<'_> {
         Tree {
             drafts: self.drafts.as_slice(),
@@ -226,7 +226,7 @@ impl TreeMut {
     }
 
     /// Changes the link that leads to the path's page at `level`. The pages above are claimed.
-    #[inline]
+    #[inline(always)]
     fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
         if level + 1 == self.record.depth.into() {
             change(&mut self.record.root);
@@ -236,19 +236,19 @@ impl TreeMut {
     }
 
     /// Adds to the counts in the links that lead to the path's pages from `lowest` up.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_count(&mut self, path: &Path, lowest: usize, change: i64) {
         for level in lowest..self.record.depth.into() {
             self.update_link(path, level, |link| link.add_count(change));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn branch_mut(&mut self, path: &Path, level: usize) -> BranchMut<'_> {
         BranchMut::new(self.drafts.get_mut(path.steps[level].page().0 as usize), self.shape)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leaf_mut(&mut self, path: &Path) -> LeafMut<'_> {
         LeafMut::new(self.drafts.get_mut(path.steps[0].page().0 as usize), self.shape)
     }

@@ -65,7 +65,7 @@ impl TreeMut {
                 Link::draft(self.drafts.add(buffer), value.len() as u64)
             }
         };
-        let result = self.put_entry(path, hit, Entry { key, value: link.as_bytes(), large: true }, growth);
+        let result = self.put_entry(path, hit, Entry { key, value: &link.to_bytes(), large: true }, growth);
         self.gain(&link, Target::Large);
         result.or_else(|error| self.lose(&link, Target::Large).and(Err(error)))
     }

@@ -79,12 +79,12 @@ impl Pages {
     }
 
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
         self.bytes(page, 1, self.size.bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, page: PageNo, pages: u64, len: usize) -> Option<&[u8]> {
         if page.0 < self.first || page.0 - self.first + pages > self.count {
             return None;
@@ -93,7 +93,7 @@ impl Pages {
     }
 
     /// The page that a link leads to. `prefetch` sees it first, so that loading it overlaps loading its tag.
-    #[inline]
+    #[inline(always)]
     pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let bytes = self.peek(link.page()).ok_or_else(|| outside(link))?;
         prefetch(bytes);
@@ -158,13 +158,13 @@ impl Pages {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn tag(&self, link: &Link) -> &AtomicU32 {
         static UNMAPPED: AtomicU32 = AtomicU32::new(0);
         self.map.tags().get(link.page().0 as usize).unwrap_or(&UNMAPPED)
     }
 
-    #[inline]
+    #[inline(always)]
     fn verify(&self, link: &Link, bytes: &[u8]) -> Result<()> {
         match self.verify {
             Verify::Once if self.tag(link).load(Ordering::Relaxed) & !SOUND == tag_of(link) => Ok(()),

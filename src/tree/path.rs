@@ -118,7 +118,7 @@ impl Path {
 }
 
 impl<'t> Tree<'t> {
-    #[inline]
+    #[inline(always)]
     fn page_at(&self, step: Step) -> Result<&'t [u8]> {
         match step.draft_index() {
             None => self.pages.peek(step.page()).ok_or_else(|| step.malformed()),
@@ -126,13 +126,13 @@ impl<'t> Tree<'t> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn branch_at(&self, path: &Path, level: usize) -> Result<Branch<'t>> {
         let step = path.steps[level];
         Branch::new(self.page_at(step)?, level, self.shape).ok_or_else(|| step.malformed())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leaf_at(&self, path: &Path) -> Result<Leaf<'t>> {
         let step = path.steps[0];
         Leaf::new(self.page_at(step)?, self.shape).ok_or_else(|| step.malformed())
@@ -205,7 +205,7 @@ impl<'t> Tree<'t> {
     }
 
     /// Sets `path` after the last entry of a tree that is not empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn seek_end(&self, path: &mut Path) -> Result<Leaf<'t>> {
         let leaf = self.descend(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;
         path.steps[0].set_index(leaf.len());

@@ -76,7 +76,7 @@ impl<'t> Range<'t> {
     }
 
     /// Uses up one entry at the given end, if one is left.
-    #[inline]
+    #[inline(always)]
     fn take_one(&mut self, end: Counted) -> Result<bool> {
         if self.counted != end && self.counted != Counted::Both {
             self.count_for(end)?;
@@ -96,12 +96,12 @@ impl<'t> Range<'t> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Pair<'t>>> {
         if self.take_one(Counted::Front)? && self.front.next()? { self.front.pair() } else { Ok(None) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_back(&mut self) -> Result<Option<Pair<'t>>> {
         if self.take_one(Counted::Back)? && self.back.prev()? { self.back.pair() } else { Ok(None) }
     }

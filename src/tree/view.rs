@@ -70,7 +70,7 @@ impl<'t> Tree<'t> {
         self.depth.into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn draft(&self, index: usize) -> Result<&'t [u8]> {
         self.drafts
             .get(index)
@@ -78,7 +78,7 @@ impl<'t> Tree<'t> {
             .ok_or_else(|| Error::damaged(index as u64, "a link to it has no birth"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
         match link.draft_index() {
             None => self.pages.page(link, prefetch),
@@ -86,7 +86,7 @@ impl<'t> Tree<'t> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn branch(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
         // Higher levels are few pages, and stay in the cache.
         let page = self.load(link, |page| {
@@ -97,7 +97,7 @@ impl<'t> Tree<'t> {
         Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leaf(&self, link: &Link) -> Result<Leaf<'t>> {
         Leaf::new(self.load(link, Leaf::prefetch)?, self.shape).ok_or_else(|| malformed(link.page()))
     }
@@ -112,7 +112,7 @@ impl<'t> Tree<'t> {
     }
 
     /// The value of a cell in a table without duplicates. `leaf` is the link that led to the cell.
-    #[inline]
+    #[inline(always)]
     pub fn value_of(&self, cell: Cell<'t>, leaf: &Link) -> Result<&'t [u8]> {
         if !cell.marked {
             return Ok(cell.payload);
