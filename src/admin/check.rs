@@ -120,7 +120,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     let mut tables = vec![(Owner::Main, meta.main)];
     checker.tree(Owner::Catalog, &plain(meta.catalog), &mut |link, leaf| {
         (0..leaf.len()).try_for_each(|index| {
-            catalog_entry(leaf.cell(index), link)
+            catalog_entry(leaf.cell(index), link.page())
                 .map(|(name, record)| tables.push((Owner::Table(name.into()), record)))
         })
     })?;

@@ -149,7 +149,7 @@ pub fn freelist(snapshot: &Snapshot) -> Result<Freelist> {
 /// The named tables of a snapshot, in the order of their names.
 pub fn tables<'t>(catalog: Tree<'t>) -> Result<Vec<(&'t [u8], TableRecord)>> {
     let mut tables = Vec::new();
-    walk_leaves(catalog, |link, cell| catalog_entry(cell, link).map(|table| tables.push(table)))?;
+    walk_leaves(catalog, |link, cell| catalog_entry(cell, link.page()).map(|table| tables.push(table)))?;
     Ok(tables)
 }
 

@@ -76,7 +76,7 @@ impl<'t, K, V, M> Table<'t, K, V, M> {
         Table { view, types: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(found: Found<'t>, wanted: &Wanted, path: &'t Path) -> Result<Self> {
         let layout = match wanted.check(&found.record.layout) {
             Ok(()) => &found.record.layout,

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
@@ -39,17 +41,6 @@ impl Mapping {
         self.bytes.len()
     }
 
-    /// Borrows bytes of the file. The caller stays within pages that a pin holds (invariants 1 and 2).
-    #[inline]
-    pub fn get(&self, offset: usize, len: usize) -> Option<&[u8]> {
-        if offset.checked_add(len)? > self.bytes.len() {
-            return None;
-        }
-        // SAFETY: the range is inside the map. Pinned pages are neither rewritten (invariant 1) nor cut off
-        // (invariant 2), given that only this library changes the file.
-        Some(unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().add(offset), len) })
-    }
-
     /// One word for each page of the map, zero at first.
     #[inline]
     pub fn tags(&self) -> &[AtomicU32] {
@@ -69,6 +60,60 @@ impl Mapping {
         if offset.saturating_add(len) <= self.bytes.len() {
             let _ = self.bytes.advise_range(Advice::WillNeed, offset, len);
         }
+    }
+}
+
+/// The pages of a [`Mapping`] that one snapshot may read, laid out so that finding one takes a single check.
+#[derive(Clone)]
+pub struct Window {
+    map: Arc<Mapping>,
+    /// These point into `map`.
+    bytes: NonNull<u8>,
+    tags: NonNull<AtomicU32>,
+    first: usize,
+    count: usize,
+    page_size: usize,
+}
+
+// SAFETY: the pointers lead into the mapping, which the window keeps alive, to bytes that are only read and to atomics.
+unsafe impl Send for Window {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Window {}
+
+impl Window {
+    /// The caller holds a pin on these pages, and the file has them. Those that the map lacks are left out.
+    pub fn new(map: Arc<Mapping>, pages: Range<usize>, page_size: usize) -> Window {
+        let count = pages.end.min(map.len() / page_size).min(map.tags().len()).saturating_sub(pages.start);
+        let bytes = NonNull::new(map.bytes.as_mut_ptr()).unwrap_or(NonNull::dangling());
+        Window { bytes, tags: NonNull::from(map.tags()).cast(), first: pages.start, count, page_size, map }
+    }
+
+    pub fn mapping(&self) -> &Mapping {
+        &self.map
+    }
+
+    pub fn end(&self) -> usize {
+        self.first + self.count
+    }
+
+    /// The bytes of one or more adjacent pages, and the tag of the first.
+    #[inline(always)]
+    pub fn get(&self, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
+        let index = page.wrapping_sub(self.first);
+        if index >= self.count || pages > self.count - index {
+            return None;
+        }
+        // SAFETY: `new` made sure that both maps reach these pages. Pinned pages are neither rewritten
+        // (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
+        Some(unsafe {
+            (
+                std::slice::from_raw_parts(
+                    self.bytes.add(page * self.page_size).as_ptr(),
+                    pages * self.page_size,
+                ),
+                self.tags.add(page).as_ref(),
+            )
+        })
     }
 }
 

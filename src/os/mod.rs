@@ -18,7 +18,7 @@ pub use buffer::Buffer;
 pub use disk::{Disk, SystemDisk};
 pub use file::DataFile;
 pub use fork::Generation;
-pub use map::{Mapping, SharedWords};
+pub use map::{Mapping, SharedWords, Window};
 pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
 pub use system::{available_memory, check_file_size, random_id, thread_tag};

@@ -91,8 +91,8 @@ impl<'p> Branch<'p> {
     /// Starts loading the heads and the prefix of a typical branch.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
-        prefetch(page.get(..576).unwrap_or_default());
-        prefetch(&page[page.len().saturating_sub(1)..]);
+        page.first_chunk::<576>().inspect(|start| prefetch(*start));
+        page.last_chunk::<1>().inspect(|end| prefetch(*end));
     }
 
     /// The number of children.
@@ -188,19 +188,23 @@ impl<'p> Branch<'p> {
                 rest = &key[prefix.len()..];
             }
         }
-        let above = partition(candidates, |index| {
-            let (stored, value) = self.stored(index)?;
-            let ordering = match self.shape.whole_keys {
-                true => order.compare(rest, stored),
-                // The heads are equal, and they cover so short a separator. This saves loading it.
-                false if stored.len() <= HEAD => rest.len().cmp(&stored.len()),
-                false => compare_bytes(rest, stored),
-            };
-            Some(match ordering {
-                Ordering::Equal => value.is_none_or(&reaches),
-                other => other.is_gt(),
-            })
-        })?;
+        let above = partition(
+            candidates,
+            #[inline(always)]
+            |index| {
+                let (stored, value) = self.stored(index)?;
+                let ordering = match self.shape.whole_keys {
+                    true => order.compare(rest, stored),
+                    // The heads are equal, and they cover so short a separator. This saves loading it.
+                    false if stored.len() <= HEAD => rest.len().cmp(&stored.len()),
+                    false => compare_bytes(rest, stored),
+                };
+                Some(match ordering {
+                    Ordering::Equal => value.is_none_or(&reaches),
+                    other => other.is_gt(),
+                })
+            },
+        )?;
         Some(above - 1)
     }
 

@@ -27,7 +27,8 @@ pub fn head(key: &[u8], skip: usize, reversed: bool) -> u32 {
 /// `heads` runs on to the end of the page, so that a window may overshoot `count`.
 #[inline(always)]
 pub fn equal_range(heads: &[[u8; 4]], count: usize, head: u32) -> Range<usize> {
-    let is_tie = |i: usize| i < count && heads.get(i) == Some(&head.to_le_bytes());
+    let Some(heads) = heads.get(..count + WINDOW) else { return 0..0 };
+    let is_tie = |i: usize| heads[..count].get(i) == Some(&head.to_le_bytes());
     let start = count_below(heads, count, head);
     let end = if !is_tie(start) {
         start
@@ -48,13 +49,13 @@ fn count_through(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
 fn count_below(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
     let (mut base, mut len) = (0, count);
     while len > WINDOW {
-        let half = len / 2;
-        let below = heads.get(base + half).is_some_and(|bytes| u32::from_le_bytes(*bytes) < head);
-        base = std::hint::select_unpredictable(below, base + half, base);
-        len -= half;
+        // Three probes at once, none of which waits for another.
+        let quarter = len / 4;
+        let below = |probe: usize| usize::from(u32::from_le_bytes(heads[base + probe * quarter]) < head);
+        base += quarter * (below(3) + below(2) + below(1));
+        len -= 3 * quarter;
     }
-    let window = heads.get(base..).and_then(<[_]>::first_chunk);
-    base + window.map_or(0, |window| leading_below(window, head)).min(len)
+    base + heads[base..].first_chunk().map_or(0, |window| leading_below(window, head)).min(len)
 }
 
 /// SSE2 is part of every x86-64 processor, so this inlines into the search with no dispatch.
@@ -84,19 +85,29 @@ fn portable_leading_below(window: &[[u8; 4]; WINDOW], head: u32) -> usize {
     (0..WINDOW).fold(0, |mask, i| mask | bit(i)).trailing_ones() as usize
 }
 
+/// Starts loading the first 4 KiB of a page.
+#[inline]
+pub fn prefetch_page(page: &[u8]) {
+    if let Some(start) = page.first_chunk::<4096>() {
+        start.as_chunks::<512>().0.iter().for_each(|part| prefetch(part));
+    }
+}
+
 /// Starts loading `items` into the cache. It never faults.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {
-    for line in items.chunks(64usize.div_ceil(size_of::<T>())) {
+    let start = items.as_ptr().cast::<u8>();
+    for line in 0..size_of_val(items).div_ceil(64) {
+        let line = start.wrapping_add(line * 64);
         // SAFETY: a prefetch has no effect on memory, and SSE is always present.
         #[cfg(target_arch = "x86_64")]
         unsafe {
-            std::arch::x86_64::_mm_prefetch(line.as_ptr().cast(), std::arch::x86_64::_MM_HINT_T0)
+            std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0)
         };
         // SAFETY: a prefetch has no effect on memory.
         #[cfg(target_arch = "aarch64")]
         unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags))
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
         };
     }
 }

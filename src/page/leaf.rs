@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::heads::head;
 use super::order::{leading, shared_len};
 use super::slotted::Slotted;
-use super::{Comparator, Link, PageSize, Run, Shape, prefetch};
+use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch};
 
 /// A slot is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const SLOT: usize = 4;
@@ -54,7 +54,7 @@ impl<'p> Leaf<'p> {
     /// Starts loading the heads and slots of a typical leaf.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
-        prefetch(page.get(..320).unwrap_or_default());
+        page.first_chunk::<320>().inspect(|start| prefetch(*start));
     }
 
     /// The number of cells.
@@ -116,14 +116,31 @@ impl<'p> Leaf<'p> {
         }
     }
 
+    /// Starts loading the first few of these cells.
+    #[inline]
+    pub fn prefetch_cells(&self, cells: Range<usize>) {
+        let bytes = self.cells.cells(cells).unwrap_or_default();
+        prefetch(&bytes[bytes.len().saturating_sub(1280)..]);
+    }
+
+    /// The cell of `key` among its [`candidates`](Self::candidates), if it is there.
+    #[inline(always)]
+    pub fn find(&self, candidates: Range<usize>, key: &[u8], order: Comparator) -> Option<Option<Cell<'p>>> {
+        if candidates.len() == 1 && !order.is_custom() {
+            let cell = self.cell(candidates.start)?;
+            return Some(
+                (cell.key.len() == key.len() && common_prefix(cell.key, key) == key.len()).then_some(cell),
+            );
+        }
+        match self.find_among(candidates, key, order)? {
+            (index, true) => self.cell(index).map(Some),
+            (_, false) => Some(None),
+        }
+    }
+
     /// Searches among [`candidates`](Self::candidates). The position is exact only if `key` is found.
     #[inline(always)]
-    pub fn find_among(
-        &self,
-        candidates: Range<usize>,
-        key: &[u8],
-        order: Comparator,
-    ) -> Option<(usize, bool)> {
+    fn find_among(&self, candidates: Range<usize>, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
         let Range { mut start, mut end } = candidates;
         while start < end {
             let middle = start + (end - start) / 2;

@@ -135,7 +135,7 @@ impl<'p> LeafMut<'p> {
     }
 
     /// Adds a cell that holds one entry.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, index: usize, entry: Entry<'_>) -> bool {
         let (shape, Entry { key, value, large }) = (self.shape, entry);
         let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
@@ -156,7 +156,7 @@ impl<'p> LeafMut<'p> {
     }
 
     /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.
-    #[inline]
+    #[inline(always)]
     fn admit_to_prefix(&mut self, index: usize, key: &[u8]) -> usize {
         let (leaf, reversed) = (self.view(), self.shape.reversed);
         let (count, old) = (leaf.len(), leaf.cells.prefix_len());
@@ -282,7 +282,7 @@ impl Entry<'_> {
 }
 
 /// Writes a cell's key and padding, and gives the room for its payload.
-#[inline]
+#[inline(always)]
 fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -> &'c mut [u8] {
     let (front, back) = cell.split_at_mut(shape.round_up(key.len()));
     front[..key.len()].copy_from_slice(key);
@@ -292,7 +292,7 @@ fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -
     pad(back, payload_len)
 }
 
-#[inline]
+#[inline(always)]
 fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
     let (payload, padding) = room.split_at_mut(payload_len);
     let len = padding.len();
@@ -303,7 +303,7 @@ fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
     payload
 }
 
-#[inline]
+#[inline(always)]
 fn set_key_field(cells: &mut SlottedMut<'_, SLOT>, index: usize, key_len: usize, marked: bool) {
     set_u16(cells.slot_mut(index), 2, key_len | if marked { MARK } else { 0 });
 }

@@ -51,7 +51,8 @@ impl Link {
 
     #[inline]
     pub fn stored(page: PageNo, birth: CommitId, count: u64, has_large: bool, checksum: u32) -> Link {
-        let high = birth.0 >> (64 - PAGE_BITS) | count << COUNT_SHIFT & COUNT_MASK | u64::from(has_large) << 63;
+        let high =
+            birth.0 >> (64 - PAGE_BITS) | count << COUNT_SHIFT & COUNT_MASK | u64::from(has_large) << 63;
         Link { low: page.0 | birth.0 << PAGE_BITS, high, checksum }
     }
 
@@ -64,7 +65,11 @@ impl Link {
     #[inline(always)]
     pub fn from_bytes(bytes: &[u8; Link::LEN]) -> Link {
         let (words, sum) = (bytes.as_chunks().0, bytes.as_chunks().0[4]);
-        Link { low: u64::from_le_bytes(words[0]), high: u64::from_le_bytes(words[1]), checksum: u32::from_le_bytes(sum) }
+        Link {
+            low: u64::from_le_bytes(words[0]),
+            high: u64::from_le_bytes(words[1]),
+            checksum: u32::from_le_bytes(sum),
+        }
     }
 
     #[inline(always)]
@@ -93,7 +98,8 @@ impl Link {
 
     #[inline]
     pub fn draft_index(&self) -> Option<usize> {
-        (self.birth().0 == 0).then_some(self.page().0 as usize)
+        // The low bits of the birth nearly always settle it.
+        (self.low < PageNo::LIMIT.0 && self.birth().0 == 0).then_some(self.low as usize)
     }
 
     /// The entries below a page, or the bytes of a large value.
@@ -107,6 +113,12 @@ impl Link {
         self.high >> 63 != 0
     }
 
+    /// Bits that tell this link from others to the same page, and are cheap to get.
+    #[inline]
+    pub fn fingerprint(&self) -> u32 {
+        self.checksum ^ (self.low >> 32) as u32
+    }
+
     #[inline]
     pub fn checksum(&self) -> u32 {
         self.checksum
@@ -114,7 +126,8 @@ impl Link {
 
     #[inline]
     pub fn add_count(&mut self, change: i64) {
-        self.high = self.high & !COUNT_MASK | self.high.wrapping_add_signed(change << COUNT_SHIFT) & COUNT_MASK;
+        self.high =
+            self.high & !COUNT_MASK | self.high.wrapping_add_signed(change << COUNT_SHIFT) & COUNT_MASK;
     }
 }
 

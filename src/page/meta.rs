@@ -209,6 +209,7 @@ fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
 
 fn encode_slot(out: &mut Vec<u8>, identity: Identity, required: u32, body: impl FnOnce(&mut Vec<u8>)) {
     out.clear();
+    out.reserve(512);
     out.extend_from_slice(&MAGIC);
     for word in [0, 0, VERSION, required, 0, identity.page_size.bytes() as u32] {
         out.extend_from_slice(&word.to_le_bytes());

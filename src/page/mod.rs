@@ -19,7 +19,7 @@ mod slotted;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};
-pub use heads::prefetch;
+pub use heads::{prefetch, prefetch_page};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};

@@ -56,11 +56,13 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let (Some(a_end), Some(b_end)) = (a.last_chunk(), b.last_chunk()) else {
         return short_common_prefix(a, b);
     };
-    for (word, (x, y)) in a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate() {
+    let mut at = 0;
+    while let (true, Some(x), Some(y)) = (at + 8 < len, a[at..].first_chunk(), b[at..].first_chunk()) {
         let bits = differ(x, y);
         if bits != 0 {
-            return word * 8 + bits.trailing_zeros() as usize / 8;
+            return at + bits.trailing_zeros() as usize / 8;
         }
+        at += 8;
     }
     len - 8 + differ(a_end, b_end).trailing_zeros() as usize / 8
 }
@@ -70,9 +72,13 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 fn short_common_prefix(a: &[u8], b: &[u8]) -> usize {
     // Overlapping loads put each byte in its place without a loop.
     let word = |bytes: &[u8]| match (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
-        (Some(low), Some(high), len) => u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4)),
+        (Some(low), Some(high), len) => {
+            u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4))
+        }
         (_, _, 0) => 0,
-        (_, _, len) => [0, len / 2, len - 1].into_iter().fold(0, |word, i| word | u64::from(bytes[i]) << (8 * i)),
+        (_, _, len) => {
+            [0, len / 2, len - 1].into_iter().fold(0, |word, i| word | u64::from(bytes[i]) << (8 * i))
+        }
     };
     ((word(a) ^ word(b)).trailing_zeros() as usize / 8).min(a.len())
 }

@@ -26,7 +26,7 @@ impl<'p, const S: usize> Slotted<'p, S> {
     #[inline(always)]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
         let count = u16_at(page, COUNT_AT)?;
-        let slots = page.get(HEADER + HEAD * count..)?.as_chunks().0.get(..count)?;
+        let slots = page.get(HEADER + HEAD * count..)?.get(..S * count)?.as_chunks().0;
         (usize::from(page[0]) == level && count > 0).then_some(Slotted { page, slots })
     }
 
@@ -55,6 +55,13 @@ impl<'p, const S: usize> Slotted<'p, S> {
     pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
         let (len, end) = (self.page.len(), end_of(self.slots.get(index)?));
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
+    }
+
+    /// The bytes of these cells, the last one first.
+    #[inline]
+    pub fn cells(&self, cells: Range<usize>) -> Option<&'p [u8]> {
+        let from_end = |count| self.page.len().wrapping_sub(self.cells_len(count));
+        self.page.get(from_end(cells.end)..from_end(cells.start))
     }
 
     #[inline]
@@ -166,7 +173,9 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
     #[inline(always)]
     pub fn insert(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
         let before = self.cells_len(index);
-        self.move_cells(index, self.page.len() - before, len as isize);
+        if index < self.count {
+            self.move_cells(index, self.page.len() - before, len as isize);
+        }
         let (split, end) = (self.slot_at(index), self.slot_at(self.count));
         if split < end {
             self.page.copy_within(split..end, split + HEAD + S);

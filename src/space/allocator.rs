@@ -1,5 +1,6 @@
 //! Hands out pages during one write transaction, and settles the freelist at its commit.
 
+use std::cmp::Reverse;
 use std::collections::{HashSet, VecDeque};
 
 use super::extent::coalesce;
@@ -11,8 +12,10 @@ use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TreeRecord};
 use crate::tree::{Retired, TreeMut};
 
-/// Up to this many pages are placed with care; more just take the lowest free ones.
-const SMALL_FLUSH: u64 = 32;
+/// A refill takes this many pages more than are needed, which saves the next few commits from changing the tree.
+const REFILL_EXTRA: u64 = 32;
+/// While fewer pages than this are at hand, the file may grow to keep a commit's branches together.
+const SPARE: u64 = 16;
 /// The pool is cut back when it has more extents, so that searching it stays cheap.
 const MAX_POOL: usize = 2048;
 /// A free tail is given back once it has this many bytes.
@@ -47,8 +50,8 @@ impl Space {
         for group in groups.extract_if(.., |group| Group::is_free(group.floor, group.retired_at, &pins)) {
             reserve.extend(group.extents);
         }
-        let (mut pool, size) = (Pool::default(), head.identity.page_size);
-        pool.add(reserve);
+        Group::join_alike(&mut groups, &pins);
+        let (pool, size) = (Pool::new(reserve), head.identity.page_size);
         Ok(Space {
             id: head.id.next(),
             pins,
@@ -133,30 +136,29 @@ impl Space {
         }
     }
 
-    /// Sets aside this many single pages, as close together as the free pages allow.
-    pub fn plan(&mut self, pages: u64) -> Result<()> {
+    /// Sets aside this many single pages, as close together as the free pages allow. The first `lasting` of
+    /// them are likely to outlive the rest.
+    pub fn plan(&mut self, pages: u64, lasting: u64) -> Result<()> {
         let Some(mut missing) = pages.checked_sub(self.planned).filter(|&missing| missing > 0) else {
             return Ok(());
         };
         let was_broken = std::mem::replace(&mut self.broken, true);
         if self.pool.pages() < missing {
-            // Taking more than is needed saves the next few commits from changing the tree.
-            self.refill(missing + SMALL_FLUSH)?;
+            self.refill(missing + REFILL_EXTRA)?;
         }
         if let Some(run) = self.pool.take_run(missing) {
             self.plan.push_back(run);
             missing = 0;
-        } else if missing <= SMALL_FLUSH {
-            // The longest run goes last, to the branches. They are replaced soonest, which frees it again whole.
-            let first = self.plan.len();
-            while missing > 0
-                && let Some(run) = self.pool.take_longest(missing)
-            {
-                self.plan.insert(first, run);
-                missing -= run.len;
-            }
         } else {
+            // The lasting pages fill holes. The others get a run, which the next commits soon free again whole.
+            let fleeting = missing.saturating_sub(lasting);
+            let mut run = self.pool.take_tightest(fleeting);
+            if run.is_none() && fleeting > 1 && self.pool.pages() < SPARE.min(self.end.0 / 32) {
+                run = Some(self.extend(fleeting)?);
+            }
+            missing -= run.map_or(0, |run| run.len);
             missing -= self.pool.take_lowest(missing, &mut self.plan);
+            self.plan.extend(run);
         }
         if missing > 0 {
             let run = self.extend(missing)?;
@@ -188,7 +190,7 @@ impl Space {
 
     fn next_planned(&mut self) -> Result<Extent> {
         if self.planned == 0 {
-            self.plan(1)?;
+            self.plan(1, 1)?;
         }
         self.planned -= 1;
         let page = self.plan[0].take_front(1);
@@ -255,7 +257,11 @@ impl Space {
             self.free_pages += pages;
             match self.groups.iter_mut().rfind(|group| (group.floor, group.retired_at) == (floor, self.id)) {
                 Some(group) => group.extents.push(extent),
-                None => self.groups.push(Group { floor, retired_at: self.id, extents: vec![extent] }),
+                None => {
+                    let mut extents = Vec::with_capacity(8);
+                    extents.push(extent);
+                    self.groups.push(Group { floor, retired_at: self.id, extents });
+                }
             }
         }
         self.groups
@@ -287,7 +293,11 @@ impl Space {
             if Group::fit_inline(&self.groups) {
                 return Ok(Some(freelist.tree));
             }
-            self.groups.drain(..).try_for_each(|group| freelist.add_group(&group))?;
+            // The small groups stay, as they are the likeliest to be free by the next commit.
+            self.groups.sort_unstable_by_key(|group| (group.extents.len(), Reverse(group.retired_at)));
+            while !Group::fit_inline(&self.groups) {
+                self.groups.pop().iter().try_for_each(|group| freelist.add_group(group))?;
+            }
         }
     }
 

@@ -50,7 +50,7 @@ pub fn encode(extents: &[Extent], out: &mut Vec<u8>) {
 /// Reads a list whose pages must lie in `pages`.
 pub fn decode(bytes: &mut &[u8], pages: &std::ops::Range<PageNo>) -> Option<Vec<Extent>> {
     let count = take_varint(bytes)?;
-    let mut extents = Vec::with_capacity((count as usize).min(bytes.len()));
+    let mut extents = Vec::with_capacity((count as usize).min(bytes.len()) + 8);
     let mut end = PageNo(0);
     for _ in 0..count {
         let extent = Extent { start: end.plus(take_varint(bytes)?), len: take_varint(bytes)? };

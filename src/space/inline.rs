@@ -6,7 +6,7 @@ use crate::page::{CommitId, Meta, SLOT_SIZE, put_varint, take_varint};
 
 pub const MAX_RESERVE: usize = 96;
 const MAX_GROUPS: usize = 24;
-const MAX_GROUP_EXTENTS: usize = 128;
+const MAX_GROUP_EXTENTS: usize = 64;
 
 // An extent takes at most 12 bytes, and the start of a group 16.
 const _: () =
@@ -24,6 +24,21 @@ impl Group {
     /// `pins` are ascending.
     pub fn is_free(floor: CommitId, retired_at: CommitId, pins: &[u64]) -> bool {
         pins.get(pins.partition_point(|&pin| pin <= floor.0)).is_none_or(|&pin| pin >= retired_at.0)
+    }
+
+    /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
+    pub(super) fn join_alike(groups: &mut Vec<Group>, pins: &[u64]) {
+        let pins_below = |group: &Group| pins.partition_point(|&pin| pin < group.retired_at.0);
+        groups.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        groups.dedup_by(|later, kept| {
+            let is_alike = later.floor == kept.floor && pins_below(later) == pins_below(kept);
+            if is_alike {
+                kept.retired_at = later.retired_at;
+                kept.extents.append(&mut later.extents);
+                extent::coalesce(&mut kept.extents);
+            }
+            is_alike
+        });
     }
 
     pub(super) fn fit_inline(groups: &[Group]) -> bool {

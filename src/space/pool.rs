@@ -3,13 +3,23 @@
 use super::extent::{Extent, coalesce};
 use crate::page::PageNo;
 
-#[derive(Default)]
 pub struct Pool {
     extents: Vec<Extent>,
     pages: u64,
 }
 
 impl Pool {
+    pub fn new(extents: Vec<Extent>) -> Pool {
+        let mut pool = Pool { extents, pages: 0 };
+        pool.tidy();
+        pool
+    }
+
+    fn tidy(&mut self) {
+        coalesce(&mut self.extents);
+        self.pages = self.extents.iter().map(|extent| extent.len).sum();
+    }
+
     pub fn extents(&self) -> &[Extent] {
         &self.extents
     }
@@ -22,8 +32,7 @@ impl Pool {
         let before = self.extents.len();
         self.extents.extend(extents.into_iter().filter(|extent| extent.len > 0));
         if self.extents.len() > before {
-            coalesce(&mut self.extents);
-            self.pages = self.extents.iter().map(|extent| extent.len).sum();
+            self.tidy();
         }
     }
 
@@ -42,10 +51,12 @@ impl Pool {
         Some(self.take_from(index, len))
     }
 
-    /// The longest run there is, up to this length.
-    pub fn take_longest(&mut self, len: u64) -> Option<Extent> {
-        let (index, extent) = self.extents.iter().enumerate().rev().max_by_key(|(_, extent)| extent.len)?;
-        Some(self.take_from(index, len.min(extent.len)))
+    /// The shortest extent that has a run of this length gives it, the highest if several do.
+    pub fn take_tightest(&mut self, len: u64) -> Option<Extent> {
+        let fitting =
+            self.extents.iter().enumerate().rev().filter(|(_, extent)| len > 0 && extent.len >= len);
+        let (index, _) = fitting.min_by_key(|(_, extent)| extent.len)?;
+        Some(self.take_from(index, len))
     }
 
     /// Moves the lowest pages to `out`, up to this many, and gives their number.

@@ -3,10 +3,11 @@
 //! A cursor is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on one.
 
 use std::borrow::BorrowMut;
+use std::ops::Range;
 
 use super::{Hit, Path, Point, Tree, Within};
 use crate::error::{Error, Result};
-use crate::page::{Leaf, Link, Run, prefetch};
+use crate::page::{Leaf, Link, Run, prefetch_page};
 
 /// Under random access, a scan asks for this many leaves at a time.
 const READ_AHEAD: usize = 32;
@@ -151,16 +152,55 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if self.tree.shape.multi {
             self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
         } else if self.is_large {
-            self.tree.large(&Link::from_bytes(self.payload.try_into().map_err(|_| self.malformed())?))
+            self.large(self.payload)
         } else {
             Ok(self.payload)
         }
     }
 
-    /// The run that the cursor is on, and its place in it.
+    /// The run that the cursor is on.
     #[inline]
-    pub fn run(&self) -> (Run<'t>, usize) {
-        (self.run, self.position().path.place)
+    pub fn run(&self) -> Run<'t> {
+        self.run
+    }
+
+    /// Passes over up to `limit` entries that lie together with the one that the cursor is on: cells of its
+    /// leaf, or else values of its run. Gives the positions of them all, for [`nearby`](Self::nearby).
+    #[inline]
+    pub fn take_stretch(&mut self, forwards: bool, limit: u64) -> Range<usize> {
+        let multi = self.tree.shape.multi;
+        let (at, len) = if multi {
+            (self.position().path.place, self.run.len())
+        } else {
+            (self.index(), self.leaf.len())
+        };
+        let more = limit.min(if forwards { len - 1 - at } else { at } as u64) as usize;
+        let (stretch, last) =
+            if forwards { (at..at + more + 1, at + more) } else { (at - more..at + 1, at - more) };
+        if multi {
+            self.set_place(last);
+        } else {
+            if forwards && self.position().hops.unsigned_abs() <= 2 {
+                self.leaf.prefetch_cells(stretch.clone());
+            }
+            self.at().path.steps[0].set_index(last);
+        }
+        stretch
+    }
+
+    /// An entry of the stretch that was last taken.
+    #[inline(always)]
+    pub fn nearby(&self, at: usize) -> Result<Pair<'t>> {
+        if self.tree.shape.multi {
+            return Ok((self.key, self.run.get(at).ok_or_else(|| self.malformed())?));
+        }
+        let cell = self.leaf.cell(at).ok_or_else(|| self.malformed())?;
+        Ok((cell.key, if cell.marked { self.large(cell.payload)? } else { cell.payload }))
+    }
+
+    #[cold]
+    fn large(&self, link: &[u8]) -> Result<&'t [u8]> {
+        self.tree.large(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))
     }
 
     /// Moves within the run that the cursor is on.
@@ -358,8 +398,9 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             position.state = State::Unplaced;
             position.path.steps[level].set_index(index);
             let edge = |len: usize| if forwards { 0 } else { len };
-            self.leaf =
-                tree.descend(&mut position.path, link, level - 1, |branch| Some(edge(branch.len() - 1)))?;
+            self.leaf = tree.descend::<false>(&mut position.path, link, level - 1, |branch| {
+                Some(edge(branch.len() - 1))
+            })?;
             position.path.steps[0].set_index(edge(self.leaf.len()));
             position.state = State::Before;
             if position.hops.unsigned_abs() > 1 {
@@ -375,11 +416,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         let (path, pages) = (&self.position().path, self.tree.pages);
         let (parent, index) = (self.tree.branch_at(path, 1)?, path.index(1));
         let ahead = |by: usize| parent.link(index.wrapping_add_signed(step * by as isize));
-        if let Some(page) =
-            ahead(1).filter(|link| link.draft_index().is_none()).and_then(|link| pages.peek(link.page()))
-        {
-            prefetch(&page[..page.len().min(4096)]);
-        }
+        ahead(1).inspect(|link| pages.prefetch(link, prefetch_page));
         let passed = if step > 0 { index } else { parent.len() - 1 - index };
         if pages.is_random() && (passed % READ_AHEAD == 0 || self.position().hops.unsigned_abs() == 2) {
             pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));

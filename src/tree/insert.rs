@@ -6,7 +6,7 @@ use super::edit::Target;
 use super::reshape::Change;
 use super::{Hit, Path, Point, TreeMut};
 use crate::error::Result;
-use crate::page::{Arrival, Entry, LeafMut, Link, Trend};
+use crate::page::{Arrival, Branch, BranchMut, Comparator, Entry, Leaf, LeafMut, Link, Shape, Trend};
 
 /// Where a value comes from.
 #[derive(Clone, Copy)]
@@ -35,6 +35,52 @@ impl TreeMut {
         let mut path = Path::default();
         let hit = self.view().seek(&mut path, Point::before(key))?;
         self.put_at(&mut path, hit, key, Value::Bytes(value))
+    }
+
+    /// Adds an entry to the last leaf of a plain tree, if it is above all others and that takes no search, copy
+    /// or split. Tells whether it did.
+    #[inline]
+    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> bool {
+        const DEEPEST: usize = 8;
+        let (tree, shape) = (self.view(), Shape { whole_keys: self.shape.whole_keys, ..Shape::default() });
+        let (size, depth) = (self.pages.size(), tree.depth());
+        if !tree.is_plain()
+            || depth > DEEPEST
+            || key.len() > size.max_key()
+            || size.is_large(key.len(), value.len())
+        {
+            return false;
+        }
+        let (mut spine, mut link) = ([(0, 0); DEEPEST], tree.root);
+        for level in (0..depth).rev() {
+            let Some(draft) = link.draft_index().filter(|&draft| self.drafts.is_own(draft)) else {
+                return false;
+            };
+            let page = &tree.drafts[draft].bytes;
+            let last = if level == 0 {
+                let leaf = Leaf::new(page, shape);
+                leaf.filter(|leaf| {
+                    leaf.key(leaf.len() - 1).is_some_and(|last| Comparator::Bytes.compare(key, last).is_gt())
+                })
+                .map(|leaf| leaf.len())
+            } else {
+                Branch::new(page, level, shape).and_then(|branch| {
+                    link = branch.link(branch.len() - 1)?;
+                    Some(branch.len() - 1)
+                })
+            };
+            let Some(last) = last else { return false };
+            spine[level] = (draft, last);
+        }
+        let entry = Entry { key, value, large: false };
+        if depth == 0 || !LeafMut::new(self.drafts.get_mut(spine[0].0), shape).insert(spine[0].1, entry) {
+            return false;
+        }
+        for &(draft, last) in &spine[1..depth] {
+            BranchMut::new(self.drafts.get_mut(draft), shape).update_link(last, |link| link.add_count(1));
+        }
+        self.record.root.add_count(1);
+        true
     }
 
     /// Adds an entry where a search for it ended, or replaces the one that it hit.

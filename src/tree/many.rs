@@ -11,7 +11,15 @@ pub const BATCH: usize = 32;
 
 impl<'t> Tree<'t> {
     /// Calls `found` with what [`get`](Tree::get) gives for each key, in order.
-    pub fn get_batch(
+    pub fn get_batch(&self, keys: &[&[u8]], found: impl FnMut(Option<&'t [u8]>) -> Result<()>) -> Result<()> {
+        self.specialised(
+            #[inline(always)]
+            |tree| tree.interleave(keys, found),
+        )
+    }
+
+    #[inline(always)]
+    fn interleave(
         &self,
         keys: &[&[u8]],
         mut found: impl FnMut(Option<&'t [u8]>) -> Result<()>,
@@ -41,21 +49,18 @@ impl<'t> Tree<'t> {
         for (((key, link), (leaf, candidates)), cell) in
             keys.iter().zip(&*links).zip(narrowed).zip(&mut cells)
         {
-            let (index, is_there) =
-                leaf.find_among(candidates, key, order).ok_or_else(|| malformed(link.page()))?;
-            *cell = is_there.then(|| leaf.cell(index).ok_or_else(|| malformed(link.page()))).transpose()?;
+            *cell = leaf.find(candidates, key, order).ok_or_else(|| malformed(link.page()))?;
             if let Some(large) = cell.filter(|cell| cell.marked).and_then(|cell| cell.large()) {
                 self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()));
             }
         }
-        links
-            .iter()
-            .zip(cells)
-            .try_for_each(|(link, cell)| found(cell.map(|cell| self.value_of(cell, link)).transpose()?))
+        links.iter().zip(cells).try_for_each(|(link, cell)| {
+            found(cell.map(|cell| self.value_of(cell, link.page())).transpose()?)
+        })
     }
 
     /// Replaces each link to a branch by the link to the child that holds its key.
-    #[inline]
+    #[inline(always)]
     fn step_down(&self, keys: &[&[u8]], links: &mut [Link], level: usize) -> Result<()> {
         let mut chosen = [None; BATCH];
         for ((key, link), chosen) in keys.iter().zip(&*links).zip(&mut chosen) {
@@ -67,13 +72,10 @@ impl<'t> Tree<'t> {
             *link = chosen
                 .and_then(|(branch, index)| branch.link(index))
                 .ok_or_else(|| malformed(link.page()))?;
-            if let (0..=2, None, Some(page)) = (level, link.draft_index(), self.pages.peek(link.page())) {
-                if level == 1 {
-                    Leaf::prefetch(page)
-                } else {
-                    Branch::prefetch(page)
-                }
-                self.pages.prefetch_tag(link);
+            match level {
+                1 => self.pages.prefetch(link, Leaf::prefetch),
+                2 => self.pages.prefetch(link, Branch::prefetch),
+                _ => {}
             }
         }
         if level == 1 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{Generation, Mapping};
+use crate::os::{Generation, Mapping, Window};
 use crate::page::{Link, PageNo, PageSize, checksum};
 
 /// When a page is checked against its checksum.
@@ -29,11 +29,8 @@ const SOUND: u32 = 1;
 /// The pages of one snapshot, or of a write transaction.
 #[derive(Clone)]
 pub struct Pages {
-    map: Arc<Mapping>,
+    window: Window,
     size: PageSize,
-    first: u64,
-    /// The pages from `first` on that are inside both the snapshot and the file.
-    count: u64,
     verify: Verify,
     /// The system does no readahead, so whoever knows what comes next asks for it.
     random: bool,
@@ -43,16 +40,8 @@ pub struct Pages {
 impl Pages {
     /// The file and the map must both reach `end`.
     pub fn new(map: Arc<Mapping>, size: PageSize, end: PageNo, verify: Verify, random: bool) -> Pages {
-        let first = size.first_page().0;
-        Pages {
-            map,
-            size,
-            first,
-            count: end.0.saturating_sub(first),
-            verify,
-            random,
-            generation: Generation::current(),
-        }
+        let window = Window::new(map, size.first_page().0 as usize..end.0 as usize, size.bytes());
+        Pages { window, size, verify, random, generation: Generation::current() }
     }
 
     pub fn verifying(&self, verify: Verify) -> Pages {
@@ -65,7 +54,7 @@ impl Pages {
     }
 
     pub fn end(&self) -> PageNo {
-        PageNo(self.first + self.count)
+        PageNo(self.window.end() as u64)
     }
 
     #[inline]
@@ -81,45 +70,39 @@ impl Pages {
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
     #[inline(always)]
     pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
-        self.bytes(page, 1, self.size.bytes())
+        self.window.get(page.0 as usize, 1).map(|(bytes, _)| bytes)
     }
 
     #[inline(always)]
-    fn bytes(&self, page: PageNo, pages: u64, len: usize) -> Option<&[u8]> {
-        if page.0 < self.first || page.0 - self.first + pages > self.count {
-            return None;
-        }
-        self.map.get(self.size.offset(page) as usize, len)
+    fn locate(&self, link: &Link, pages: u64) -> Result<(&[u8], &AtomicU32)> {
+        self.window.get(link.page().0 as usize, pages as usize).ok_or_else(|| outside(link.page()))
     }
 
-    /// The page that a link leads to. `prefetch` sees it first, so that loading it overlaps loading its tag.
+    /// The page that a link leads to.
     #[inline(always)]
-    pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
-        let bytes = self.peek(link.page()).ok_or_else(|| outside(link))?;
-        prefetch(bytes);
-        self.verify(link, bytes)?;
-        Ok(bytes)
+    pub fn page(&self, link: &Link) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate(link, 1)?;
+        self.verify(link, bytes, tag).map(|()| bytes)
     }
 
     pub fn large(&self, link: &Link) -> Result<&[u8]> {
         let pages = self.size.pages_for(link.count());
-        let bytes =
-            self.bytes(link.page(), pages.max(1), link.count() as usize).ok_or_else(|| outside(link))?;
+        let (bytes, tag) = self.locate(link, pages)?;
         if pages > 1 {
             self.read_ahead(link.page(), pages);
         }
-        self.verify(link, bytes)?;
-        Ok(bytes)
+        let bytes = &bytes[..link.count() as usize];
+        self.verify(link, bytes, tag).map(|()| bytes)
     }
 
     /// A page whose content is about to be carried into a draft.
     #[inline]
     pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
-        let bytes = self.peek(link.page()).ok_or_else(|| outside(link))?;
-        let seen = self.tag(link).load(Ordering::Relaxed);
+        let (bytes, tag) = self.locate(link, 1)?;
+        let seen = tag.load(Ordering::Relaxed);
         if seen != tag_of(link) | SOUND || self.verify == Verify::Always {
             if seen != tag_of(link) {
-                self.compare_checksum(link, bytes)?;
+                compare_checksum(*link, bytes, tag)?;
             }
             if !is_sound(bytes) {
                 return Err(malformed(link.page()));
@@ -129,22 +112,28 @@ impl Pages {
         Ok(bytes)
     }
 
-    /// Marks what this process wrote itself.
+    /// Marks what this process wrote itself, which may lie past the end.
     #[inline]
     pub fn trust(&self, link: &Link) {
-        self.tag(link).store(tag_of(link) | SOUND, Ordering::Relaxed);
+        if let Some(tag) = self.window.mapping().tags().get(link.page().0 as usize) {
+            tag.store(tag_of(link) | SOUND, Ordering::Relaxed);
+        }
     }
 
-    #[inline]
-    pub fn prefetch_tag(&self, link: &Link) {
-        crate::page::prefetch(std::slice::from_ref(self.tag(link)));
+    /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
+    #[inline(always)]
+    pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
+        if let (None, Some((bytes, tag))) = (link.draft_index(), self.window.get(link.page().0 as usize, 1)) {
+            prefetch(bytes);
+            crate::page::prefetch(std::slice::from_ref(tag));
+        }
     }
 
     /// Asks for pages that will be needed soon, if the system will not do so by itself.
     #[inline]
     pub fn read_ahead(&self, page: PageNo, pages: u64) {
         if self.random {
-            self.map.read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
+            self.window.mapping().read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
         }
     }
 
@@ -159,43 +148,36 @@ impl Pages {
     }
 
     #[inline(always)]
-    fn tag(&self, link: &Link) -> &AtomicU32 {
-        static UNMAPPED: AtomicU32 = AtomicU32::new(0);
-        self.map.tags().get(link.page().0 as usize).unwrap_or(&UNMAPPED)
-    }
-
-    #[inline(always)]
-    fn verify(&self, link: &Link, bytes: &[u8]) -> Result<()> {
+    fn verify(&self, link: &Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
         match self.verify {
-            Verify::Once if self.tag(link).load(Ordering::Relaxed) & !SOUND == tag_of(link) => Ok(()),
+            Verify::Once if tag.load(Ordering::Relaxed) & !SOUND == tag_of(link) => Ok(()),
             Verify::Never => Ok(()),
-            _ => self.compare_checksum(link, bytes),
+            _ => compare_checksum(*link, bytes, tag),
         }
     }
+}
 
-    #[inline(never)]
-    fn compare_checksum(&self, link: &Link, bytes: &[u8]) -> Result<()> {
-        let tag = self.tag(link);
-        if checksum(bytes) != link.checksum() {
-            tag.store(0, Ordering::Relaxed);
-            return Err(Error::damaged(link.page().0, "its checksum does not match"));
-        }
-        if tag.load(Ordering::Relaxed) & !SOUND != tag_of(link) {
-            tag.store(tag_of(link), Ordering::Relaxed);
-        }
-        Ok(())
+#[cold]
+fn compare_checksum(link: Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
+    if checksum(bytes) != link.checksum() {
+        tag.store(0, Ordering::Relaxed);
+        return Err(Error::damaged(link.page().0, "its checksum does not match"));
     }
+    if tag.load(Ordering::Relaxed) & !SOUND != tag_of(&link) {
+        tag.store(tag_of(&link), Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 /// Pages are reused, so a tag says which link the page was verified through. It is never zero.
 #[inline]
 fn tag_of(link: &Link) -> u32 {
-    (link.checksum() ^ (link.birth().0 as u32) << 2 | 2) & !SOUND
+    (link.fingerprint() | 2) & !SOUND
 }
 
 #[cold]
-fn outside(link: &Link) -> Error {
-    Error::damaged(link.page().0, "it lies outside the file's data pages")
+fn outside(page: PageNo) -> Error {
+    Error::damaged(page.0, "it lies outside the file's data pages")
 }
 
 #[cold]

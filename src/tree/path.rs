@@ -150,8 +150,9 @@ impl<'t> Tree<'t> {
     }
 
     /// Follows `link`, which leads to a page at `level`, down to a leaf by the children that `choose` picks.
+    /// `SEARCH` says that it looks at their keys.
     #[inline(always)]
-    pub(super) fn descend(
+    pub(super) fn descend<const SEARCH: bool>(
         &self,
         path: &mut Path,
         mut link: Link,
@@ -165,14 +166,24 @@ impl<'t> Tree<'t> {
             let (index, child) = chosen.ok_or_else(|| malformed(link.page()))?;
             path.steps[level] = Step::new(&link, index);
             link = child;
+            if SEARCH {
+                self.prefetch_for_search(&link, level - 1);
+            }
         }
         (path.steps[0], path.place) = (Step::new(&link, 0), 0);
         self.leaf(&link)
     }
 
     /// Sets `path` before the first entry that is above `point`, or at the end of the leaf before that one.
-    #[inline]
     pub fn seek(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
+        self.specialised(
+            #[inline(always)]
+            |tree| tree.search(path, point),
+        )
+    }
+
+    #[inline(always)]
+    fn search(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
         if self.depth == 0 {
             return self.pages.check_process().map(|()| Hit::Nothing);
         }
@@ -182,8 +193,13 @@ impl<'t> Tree<'t> {
             Within::Before(value) | Within::After(value) => orders.values.compare(value, separator).is_ge(),
             Within::AfterAll => true,
         };
-        let leaf = self
-            .descend(path, self.root, self.depth() - 1, |branch| branch.search(key, orders.keys, reaches))?;
+        let leaf = self.descend::<true>(
+            path,
+            self.root,
+            self.depth() - 1,
+            #[inline(always)]
+            |branch| branch.search(key, orders.keys, reaches),
+        )?;
         let found = leaf.search(key, orders.keys).and_then(|(index, found)| {
             Some(match within {
                 _ if !found => (index, 0, Hit::Nothing),
@@ -207,7 +223,8 @@ impl<'t> Tree<'t> {
     /// Sets `path` after the last entry of a tree that is not empty.
     #[inline(always)]
     pub(super) fn seek_end(&self, path: &mut Path) -> Result<Leaf<'t>> {
-        let leaf = self.descend(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;
+        let leaf =
+            self.descend::<false>(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;
         path.steps[0].set_index(leaf.len());
         Ok(leaf)
     }
@@ -241,7 +258,7 @@ impl<'t> Tree<'t> {
             return self.seek_end(path).map(drop);
         }
         let mut total = self.len();
-        let leaf = self.descend(path, self.root, self.depth() - 1, |branch| {
+        let leaf = self.descend::<false>(path, self.root, self.depth() - 1, |branch| {
             let index;
             (index, rank, total) = branch.locate(rank, total)?;
             Some(index)
@@ -268,7 +285,7 @@ impl<'t> Tree<'t> {
     /// The value of the entry at `path`, in a table without duplicates.
     pub fn value_at(&self, path: &Path) -> Result<&'t [u8]> {
         let cell = self.leaf_at(path)?.cell(path.index(0)).ok_or_else(|| path.steps[0].malformed())?;
-        self.value_of(cell, &self.link_at(path, 0)?)
+        self.value_of(cell, path.steps[0].page())
     }
 
     /// Whether `path` is in the last cell of the tree, or after it.

@@ -13,11 +13,17 @@ enum Counted {
     Both,
 }
 
+type Stretch = std::ops::Range<usize>;
+
 /// An unplaced cursor stands for an open end.
 #[derive(Clone)]
 pub struct Range<'t> {
     front: Cursor<'t>,
     back: Cursor<'t>,
+    /// Entries that each cursor has passed over and not yet given out.
+    ahead: Stretch,
+    behind: Stretch,
+    /// The entries between the cursors.
     remaining: u64,
     counted: Counted,
 }
@@ -25,7 +31,14 @@ pub struct Range<'t> {
 impl<'t> Range<'t> {
     #[inline]
     pub fn all(tree: Tree<'t>) -> Range<'t> {
-        Range { front: Cursor::new(tree), back: Cursor::new(tree), remaining: 0, counted: Counted::Neither }
+        Range {
+            front: Cursor::new(tree),
+            back: Cursor::new(tree),
+            ahead: 0..0,
+            behind: 0..0,
+            remaining: 0,
+            counted: Counted::Neither,
+        }
     }
 
     /// Narrows a range that has not been read from.
@@ -36,7 +49,7 @@ impl<'t> Range<'t> {
         Ok(())
     }
 
-    /// The rank of the next entry from the front.
+    /// The number of entries before the front cursor.
     pub fn rank(&mut self) -> Result<u64> {
         self.front.leave_forwards();
         self.front.rank()
@@ -55,13 +68,18 @@ impl<'t> Range<'t> {
             };
             self.counted = Counted::Both;
         }
-        Ok(self.remaining)
+        Ok(self.remaining + self.in_hand())
+    }
+
+    #[inline]
+    fn in_hand(&self) -> u64 {
+        (self.ahead.len() + self.behind.len()) as u64
     }
 
     /// The entries left, if that is known without reading anything.
     #[inline]
     pub fn known_len(&self) -> Option<u64> {
-        (self.counted == Counted::Both).then_some(self.remaining)
+        (self.counted == Counted::Both).then(|| self.remaining + self.in_hand())
     }
 
     /// The error for the leaf at the front.
@@ -72,65 +90,95 @@ impl<'t> Range<'t> {
     /// Makes the range empty.
     #[inline]
     pub fn end(&mut self) {
-        (self.remaining, self.counted) = (0, Counted::Both);
+        (self.ahead, self.behind, self.remaining, self.counted) = (0..0, 0..0, 0, Counted::Both);
     }
 
-    /// Uses up one entry at the given end, if one is left.
-    #[inline(always)]
-    fn take_one(&mut self, end: Counted) -> Result<bool> {
-        if self.counted != end && self.counted != Counted::Both {
-            self.count_for(end)?;
-        }
-        let any = self.remaining > 0;
-        self.remaining -= u64::from(any);
-        Ok(any)
-    }
-
+    /// Takes the next stretch at one end, unless the cursors have met.
     #[inline(never)]
-    fn count_for(&mut self, end: Counted) -> Result<()> {
-        let other = if end == Counted::Front { &self.back } else { &self.front };
-        if other.position().is_placed() {
-            return self.len().map(drop);
+    fn advance(&mut self, end: Counted) -> Result<bool> {
+        let forwards = end == Counted::Front;
+        if self.counted != end && self.counted != Counted::Both {
+            if (if forwards { &self.back } else { &self.front }).position().is_placed() {
+                self.len()?;
+            } else {
+                (self.remaining, self.counted) = (u64::MAX, end);
+            }
         }
-        (self.remaining, self.counted) = (u64::MAX, end);
-        Ok(())
+        let (cursor, stretch) =
+            if forwards { (&mut self.front, &mut self.ahead) } else { (&mut self.back, &mut self.behind) };
+        if self.remaining == 0 || !(if forwards { cursor.next()? } else { cursor.prev()? }) {
+            return Ok(false);
+        }
+        *stretch = cursor.take_stretch(forwards, self.remaining - 1);
+        self.remaining -= stretch.len() as u64;
+        Ok(true)
     }
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Pair<'t>>> {
-        if self.take_one(Counted::Front)? && self.front.next()? { self.front.pair() } else { Ok(None) }
+        if self.ahead.is_empty() && !self.advance(Counted::Front)? {
+            return self.leftover(true);
+        }
+        self.ahead.start += 1;
+        self.front.nearby(self.ahead.start - 1).map(Some)
     }
 
     #[inline(always)]
     pub fn next_back(&mut self) -> Result<Option<Pair<'t>>> {
-        if self.take_one(Counted::Back)? && self.back.prev()? { self.back.pair() } else { Ok(None) }
+        if self.behind.is_empty() && !self.advance(Counted::Back)? {
+            return self.leftover(false);
+        }
+        self.behind.end -= 1;
+        self.back.nearby(self.behind.end).map(Some)
+    }
+
+    /// The cursors have met, so what is left is in the other end's stretch.
+    #[cold]
+    fn leftover(&mut self, forwards: bool) -> Result<Option<Pair<'t>>> {
+        let (cursor, at) =
+            if forwards { (&self.back, self.behind.next()) } else { (&self.front, self.ahead.next_back()) };
+        at.map(|at| cursor.nearby(at)).transpose()
     }
 
     /// Drops entries from the front without reading them.
     pub fn skip(&mut self, entries: u64) -> Result<()> {
-        let entries = entries.min(self.len()?);
-        let rank = self.rank()?;
-        self.remaining -= entries;
-        self.front.seek_rank_gap(rank + entries)
+        self.drop_entries(true, entries)
     }
 
     /// Drops entries from the back without reading them.
     pub fn skip_back(&mut self, entries: u64) -> Result<()> {
-        self.remaining = self.len()?.saturating_sub(entries);
-        let rank = self.rank()?;
-        self.back.seek_rank_gap(rank + self.remaining)
+        self.drop_entries(false, entries)
     }
 
-    /// The next duplicates from the front that lie together: their run, and their places in it.
-    #[inline]
-    pub fn next_run(&mut self) -> Result<Option<(Run<'t>, std::ops::Range<usize>)>> {
-        if !(self.take_one(Counted::Front)? && self.front.next()?) {
-            return Ok(None);
+    fn drop_entries(&mut self, forwards: bool, entries: u64) -> Result<()> {
+        let drop_from = |stretch: &mut Stretch, entries: u64| {
+            let dropped = entries.min(stretch.len() as u64) as usize;
+            *stretch = if forwards {
+                stretch.start + dropped..stretch.end
+            } else {
+                stretch.start..stretch.end - dropped
+            };
+            entries - dropped as u64
+        };
+        let entries = drop_from(if forwards { &mut self.ahead } else { &mut self.behind }, entries);
+        if entries == 0 {
+            return Ok(());
         }
-        let (run, first) = self.front.run();
-        let more = self.remaining.min((run.len() - 1 - first) as u64) as usize;
-        self.remaining -= more as u64;
-        self.front.set_place(first + more);
-        Ok(Some((run, first..first + more + 1)))
+        self.len()?;
+        let (rank, between) = (self.rank()?, entries.min(self.remaining));
+        self.remaining -= between;
+        drop_from(if forwards { &mut self.behind } else { &mut self.ahead }, entries - between);
+        if forwards {
+            self.front.seek_rank_gap(rank + between)
+        } else {
+            self.back.seek_rank_gap(rank + self.remaining)
+        }
+    }
+
+    /// The next duplicates that lie together: their run, and their places in it. Only for a range that is
+    /// read in no other way.
+    #[inline]
+    pub fn next_run(&mut self) -> Result<Option<(Run<'t>, Stretch)>> {
+        Ok(self.advance(Counted::Front)?.then(|| (self.front.run(), std::mem::take(&mut self.ahead))))
     }
 }

@@ -99,7 +99,7 @@ impl TreeMut {
 
     #[inline]
     pub(super) fn is_sparse(&self, used: usize) -> bool {
-        used < self.pages.size().bytes() / 3
+        used < self.pages.size().bytes() * 2 / 5
     }
 
     /// Repacks two siblings, which `between` separates.

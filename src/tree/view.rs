@@ -4,7 +4,10 @@ use super::drafts::Draft;
 use super::pages::malformed;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
-use crate::page::{Branch, Cell, Comparator, Leaf, Link, Shape, TreeRecord};
+use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TreeRecord, prefetch_page};
+
+/// A tree with more entries is taken to be larger than the processor's caches.
+const CACHED_ENTRIES: u64 = 400_000;
 
 /// The orders of a tree's keys and of its duplicates.
 #[derive(Clone, Copy)]
@@ -79,27 +82,40 @@ impl<'t> Tree<'t> {
     }
 
     #[inline(always)]
-    fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
+    fn load(&self, link: &Link) -> Result<&'t [u8]> {
         match link.draft_index() {
-            None => self.pages.page(link, prefetch),
-            Some(index) => self.draft(index).inspect(|page| prefetch(page)),
+            None => self.pages.page(link),
+            Some(index) => self.draft(index),
         }
     }
 
     #[inline(always)]
     pub(super) fn branch(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
-        // Higher levels are few pages, and stay in the cache.
-        let page = self.load(link, |page| {
-            if level == 1 {
-                Branch::prefetch(page)
-            }
-        })?;
-        Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))
+        Branch::new(self.load(link)?, level, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
     #[inline(always)]
     pub(super) fn leaf(&self, link: &Link) -> Result<Leaf<'t>> {
-        Leaf::new(self.load(link, Leaf::prefetch)?, self.shape).ok_or_else(|| malformed(link.page()))
+        Leaf::new(self.load(link)?, self.shape).ok_or_else(|| malformed(link.page()))
+    }
+
+    /// Starts loading what a search will read of the page at `level`. Higher levels stay in the cache.
+    ///
+    /// In a tree that does not fit the cache, loading a whole page at once is quicker than waiting for its
+    /// heads and then again for the one link or cell that they point to.
+    #[inline(always)]
+    pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
+        if level <= 1 {
+            self.pages.prefetch(
+                link,
+                #[inline(always)]
+                |page| match level {
+                    _ if self.len() > CACHED_ENTRIES => prefetch_page(page),
+                    0 => Leaf::prefetch(page),
+                    _ => Branch::prefetch(page),
+                },
+            );
+        }
     }
 
     pub(super) fn large(&self, link: &Link) -> Result<&'t [u8]> {
@@ -111,22 +127,27 @@ impl<'t> Tree<'t> {
         }
     }
 
-    /// The value of a cell in a table without duplicates. `leaf` is the link that led to the cell.
+    /// The value of a cell in a table without duplicates. `leaf` is the cell's page.
     #[inline(always)]
-    pub fn value_of(&self, cell: Cell<'t>, leaf: &Link) -> Result<&'t [u8]> {
+    pub fn value_of(&self, cell: Cell<'t>, leaf: PageNo) -> Result<&'t [u8]> {
         if !cell.marked {
             return Ok(cell.payload);
         }
-        self.large(&cell.large().ok_or_else(|| malformed(leaf.page()))?)
+        self.large(&cell.large().ok_or_else(|| malformed(leaf))?)
     }
 
     /// The value of `key`, or its first duplicate.
-    #[inline]
     pub fn get(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
         if self.shape.multi {
             return Ok(self.first_duplicate(key)?.map(|(_, value)| value));
         }
-        self.find(key)?.map(|(cell, leaf)| self.value_of(cell, &leaf)).transpose()
+        self.specialised(
+            #[inline(always)]
+            |tree| match tree.descend_to_cell(key)? {
+                Some((cell, leaf)) => self.value_of(cell, leaf).map(Some),
+                None => Ok(None),
+            },
+        )
     }
 
     /// Like `get`, but it reads no large value.
@@ -144,20 +165,39 @@ impl<'t> Tree<'t> {
         if cursor.seek_exact(Point::before(key))? { cursor.pair() } else { Ok(None) }
     }
 
-    /// The cell of `key` in a table without duplicates, and the link to its leaf.
-    #[inline]
-    pub fn find(&self, key: &[u8]) -> Result<Option<(Cell<'t>, Link)>> {
-        match self.orders.keys {
-            // Naming the common case lets the compiler drop the other orders from its copy of the descent.
-            Comparator::Bytes if !self.shape.whole_keys && self.shape.align_mask == 0 => {
-                Tree { shape: Shape::default(), ..*self }.descend_to_cell(key, Comparator::Bytes)
-            }
-            order => self.descend_to_cell(key, order),
+    /// The cell of `key` in a table without duplicates, and its leaf.
+    pub fn find(&self, key: &[u8]) -> Result<Option<(Cell<'t>, PageNo)>> {
+        self.specialised(
+            #[inline(always)]
+            |tree| tree.descend_to_cell(key),
+        )
+    }
+
+    /// Runs `work` in one of two copies. The compiler knows the commonest kind of tree in one, and drops the
+    /// code for all others from it.
+    #[inline(always)]
+    pub(super) fn specialised<T>(&self, work: impl FnOnce(&Tree<'t>) -> T) -> T {
+        if self.is_plain() {
+            work(&Tree {
+                shape: Shape { whole_keys: self.shape.whole_keys, ..Shape::default() },
+                orders: Orders::BYTES,
+                ..*self
+            })
+        } else {
+            work(self)
         }
     }
 
+    /// Whether keys are unique and in byte order, and values are not aligned.
     #[inline(always)]
-    fn descend_to_cell(&self, key: &[u8], order: Comparator) -> Result<Option<(Cell<'t>, Link)>> {
+    pub(super) fn is_plain(&self) -> bool {
+        let Shape { multi, reversed, align_mask, .. } = self.shape;
+        matches!(self.orders.keys, Comparator::Bytes) && !multi && !reversed && align_mask == 0
+    }
+
+    #[inline(always)]
+    fn descend_to_cell(&self, key: &[u8]) -> Result<Option<(Cell<'t>, PageNo)>> {
+        let order = self.orders.keys;
         self.pages.check_process()?;
         if self.depth == 0 {
             return Ok(None);
@@ -167,13 +207,10 @@ impl<'t> Tree<'t> {
             let branch = self.branch(&link, level)?;
             let child = branch.search(key, order, |_| false).and_then(|index| branch.link(index));
             link = child.ok_or_else(|| malformed(link.page()))?;
+            self.prefetch_for_search(&link, level - 1);
         }
         let leaf = self.leaf(&link)?;
-        let cell =
-            leaf.find_among(leaf.candidates(key, order), key, order).and_then(|(index, found)| match found {
-                true => leaf.cell(index).map(Some),
-                false => Some(None),
-            });
-        Ok(cell.ok_or_else(|| malformed(link.page()))?.map(|cell| (cell, link)))
+        let cell = leaf.find(leaf.candidates(key, order), key, order);
+        Ok(cell.ok_or_else(|| malformed(link.page()))?.map(|cell| (cell, link.page())))
     }
 }

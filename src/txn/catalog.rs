@@ -2,7 +2,7 @@
 
 use super::Found;
 use crate::error::{Error, Field, Result};
-use crate::page::{Cell, Link, TableRecord};
+use crate::page::{Cell, PageNo, TableRecord};
 use crate::tree::{Pages, Tree};
 
 /// The longest name. With its record it fits a leaf at any page size.
@@ -15,18 +15,18 @@ pub fn check_name(name: &[u8]) -> Result<()> {
     Error::check_size(Field::TableName, name.len(), MAX_NAME)
 }
 
-/// Reads a cell of the catalog's leaf behind `link`.
+/// Reads a cell of one of the catalog's leaves.
 #[inline]
-pub fn catalog_entry<'t>(cell: Option<Cell<'t>>, link: &Link) -> Result<(&'t [u8], TableRecord)> {
+pub fn catalog_entry<'t>(cell: Option<Cell<'t>>, leaf: PageNo) -> Result<(&'t [u8], TableRecord)> {
     let entry = cell.and_then(|cell| Some((cell.key, TableRecord::from_bytes(cell.payload)?)));
-    entry.ok_or_else(|| Error::damaged(link.page().0, "it holds a malformed table record"))
+    entry.ok_or_else(|| Error::damaged(leaf.0, "it holds a malformed table record"))
 }
 
 /// Looks up a table whose record in the catalog is current.
 #[inline]
 pub fn find<'t>(catalog: Tree<'t>, pages: &'t Pages, name: &[u8]) -> Result<Option<Found<'t>>> {
     check_name(name)?;
-    let Some((cell, link)) = catalog.find(name)? else { return Ok(None) };
-    let (name, record) = catalog_entry(Some(cell), &link)?;
+    let Some((cell, leaf)) = catalog.find(name)? else { return Ok(None) };
+    let (name, record) = catalog_entry(Some(cell), leaf)?;
     Ok(Some(Found::stored(pages, Some(name), record)))
 }

@@ -48,9 +48,9 @@ impl Writer {
             tables.iter().any(|table| table.status.changed && is_named(&table.status.listing));
         let catalog_pages =
             catalog.single_page_drafts().max(u64::from(changes_catalog) * u64::from(catalog.record().depth));
-        output
-            .space
-            .plan(tables.iter().map(|table| table.tree.single_page_drafts()).sum::<u64>() + catalog_pages)?;
+        let pages = tables.iter().map(|table| table.tree.single_page_drafts()).sum::<u64>();
+        let branches = tables.iter().map(|table| table.tree.branch_levels()).sum();
+        output.space.plan(pages + catalog_pages, pages.saturating_sub(branches))?;
 
         meta.quota = store.ledger.quota();
         store.ledger.set_quota(None);

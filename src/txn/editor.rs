@@ -123,7 +123,7 @@ impl<'w> Editor<'w> {
     }
 
     /// Comes before the search for a change, since a flush ends every path.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&mut self) -> Result<()> {
         self.shared.check()?;
         Wanted::require(&self.missing)?;
@@ -194,6 +194,10 @@ impl<'w> Editor<'w> {
     /// Stores an entry, and tells whether it is new.
     pub fn store(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
         self.prepare()?;
+        if self.table.ascending && self.table.tree.try_push(key, value) {
+            self.table.status.changed = true;
+            return Ok(true);
+        }
         self.put(&mut Path::default(), key, Value::Bytes(value), mode)
     }
 

@@ -111,7 +111,7 @@ impl<'w> Output<'w> {
 
 impl Sink for Output<'_> {
     fn expect(&mut self, pages: u64) -> Result<()> {
-        self.space.plan(pages)
+        self.space.plan(pages, pages)
     }
 
     fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {

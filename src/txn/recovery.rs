@@ -134,7 +134,7 @@ impl Store {
         Tree::plain(&pages, &meta.catalog).walk(after, &mut |node| {
             if let Node::Leaf(link, leaf) = &node {
                 (0..leaf.len()).try_for_each(|i| {
-                    catalog_entry(leaf.cell(i), link).map(|(_, table)| tables.push(table))
+                    catalog_entry(leaf.cell(i), link.page()).map(|(_, table)| tables.push(table))
                 })?;
             }
             visit_node(&pages, node, visit)

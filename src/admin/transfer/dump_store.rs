@@ -24,7 +24,9 @@ pub(crate) fn dump_store(
 
     let mut named = Vec::new();
     for_each_cell(Tree::plain(pages, &meta.catalog), &mut dumper, |dumper, cell, leaf| {
-        catalog_entry(Some(cell), leaf).map(|table| named.push(table)).or_else(|error| dumper.damage(error))
+        catalog_entry(Some(cell), leaf.page())
+            .map(|table| named.push(table))
+            .or_else(|error| dumper.damage(error))
     })?;
     let map_size = map_size_for_lmdb(meta, named.iter().map(|(_, record)| record));
     let section = |name: Option<&[u8]>, record: TableRecord| Section {
@@ -65,7 +67,7 @@ fn for_each_cell<'t>(
 
 fn dump_cell<'t>(dumper: &mut Dumper<'_>, tree: &Tree<'t>, cell: Cell<'t>, leaf: &Link) -> Result<()> {
     if !tree.shape().multi {
-        return match tree.value_of(cell, leaf) {
+        return match tree.value_of(cell, leaf.page()) {
             Ok(value) => dumper.pair(cell.key, value),
             Err(error) => dumper.lose(error, Some(1)),
         };
