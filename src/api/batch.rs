@@ -62,8 +62,8 @@ impl Batcher {
             outcome.get_or_init(|| committed);
         }
         drop(open);
-        let value =
-            result.unwrap_or_else(|payload| panic::resume_unwind(payload)).map_err(|error: E| error)?;
+        let result: Result<T, E> = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        let value = result?;
         outcome.wait().clone()?;
         Ok(value)
     }

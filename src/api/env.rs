@@ -9,7 +9,7 @@ use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
 use crate::lock::Wait;
-use crate::txn::{Recovery, Store, Writer};
+use crate::txn::{Durability, Recovery, Store, Writer};
 
 /// An open database. Clones are cheap and share everything.
 ///
@@ -92,8 +92,8 @@ impl Env {
     /// Runs `work` once, on this thread, and commits it together with the work of the other threads that are
     /// calling `batch`. They share the cost of one sync. No timer is involved: a lone caller commits at once.
     ///
-    /// `work` runs in a nested transaction, so its error or panic undoes only its own changes. `Ok` means that
-    /// they are committed. It must not call `write` or `batch` itself.
+    /// An error or a panic in `work` undoes only its own changes. `Ok` means that they are committed. It must not
+    /// call `write` or `batch` itself. If the environment's commits are deferred, each caller commits alone.
     ///
     /// ```
     /// # use mdbx_store::{Error, TableDef, codec::Str};
@@ -116,7 +116,14 @@ impl Env {
         &self,
         work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.0.live()?.batcher.run(|| self.write(), work)
+        if self.0.store.config().durability == Durability::Synced {
+            return self.0.live()?.batcher.run(|| self.write(), work);
+        }
+        // With no sync to share, waiting for others would cost more than committing alone.
+        let mut txn = self.write()?;
+        let value = work(&mut txn)?;
+        txn.commit()?;
+        Ok(value)
     }
 
     /// Makes every commit so far durable. A writer of deferred commits is not held up.

@@ -28,6 +28,8 @@ pub enum Word {
     Sealed = 20,
     /// Set when recovery rejected a commit, until the slots are rewritten.
     RolledBack = 21,
+    /// The opener who holds the writer lock, or 0.
+    Writer = 22,
     /// No slot from this one on has been claimed.
     SlotsUsed = 32,
     NextOwner = 33,
@@ -43,6 +45,8 @@ pub enum Flag {
     Committing = 26,
     /// A durable slot has been written and not yet synced.
     Syncing = 27,
+    /// Two openers have wanted to write at once, so writers queue in the kernel.
+    Contended = 28,
 }
 
 /// The newest commit known to be on disk, and which of the two durable slots holds it.
@@ -120,6 +124,17 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
 
     pub fn set_durable(&self, durable: Durable) {
         self.set(Word::Durable, durable.id << 1 | durable.slot as u64);
+    }
+
+    /// Takes the writer lock, or gives its holder.
+    pub fn lock_writer(&self, owner: u16) -> Result<(), u16> {
+        let swapped = self.0[Word::Writer as usize].compare_exchange(0, owner.into(), SeqCst, SeqCst);
+        swapped.map(drop).map_err(|holder| holder as u16)
+    }
+
+    /// Releases the writer lock if this owner holds it.
+    pub fn unlock_writer(&self, owner: u16) {
+        let _ = self.0[Word::Writer as usize].compare_exchange(owner.into(), 0, SeqCst, Relaxed);
     }
 
     fn record(&self, id: u64) -> &[AtomicU64] {

@@ -1,4 +1,4 @@
-//! Exclusion among all threads of all processes that belongs to no thread.
+//! Waiting for locks that belong to no thread.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -14,19 +14,41 @@ pub enum Wait {
     Until(Instant),
 }
 
-/// A byte of the lock file. The kernel sees one owner for each opener, so its threads queue here first.
+impl Wait {
+    /// Repeats `attempt`, with growing pauses, until it succeeds or time is up.
+    pub(super) fn poll(self, mut attempt: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
+        let mut pause = Duration::from_micros(50);
+        while !attempt()? {
+            let left = match self {
+                Wait::Forever => Some(pause),
+                Wait::Until(deadline) => deadline.checked_duration_since(Instant::now()),
+            };
+            let Some(left) = left else { return Ok(false) };
+            std::thread::sleep(pause.min(left));
+            pause = (pause * 2).min(Duration::from_millis(2));
+        }
+        Ok(true)
+    }
+
+    /// Locks a byte exclusively. The kernel has no wait with a timeout.
+    pub(super) fn lock(self, file: &RangeLocks, byte: u64) -> io::Result<bool> {
+        match self {
+            Wait::Forever => file.lock(byte, LockMode::Exclusive).map(|()| true),
+            Wait::Until(_) => self.poll(|| file.try_lock(byte, LockMode::Exclusive)),
+        }
+    }
+}
+
+/// Other processes see one owner for each opener, so its threads queue here first.
+#[derive(Default)]
 pub struct Gate {
-    byte: u64,
     held: Mutex<bool>,
     released: Condvar,
 }
 
 impl Gate {
-    pub fn new(byte: u64) -> Gate {
-        Gate { byte, held: Mutex::new(false), released: Condvar::new() }
-    }
-
-    pub fn enter(&self, file: &RangeLocks, wait: Wait) -> io::Result<bool> {
+    /// Waits for this opener's other threads, and stays in if `exclude_others` succeeds too.
+    pub fn enter(&self, wait: Wait, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
         let mut held = self.held.lock();
         while *held {
             match wait {
@@ -41,33 +63,14 @@ impl Gate {
         }
         *held = true;
         drop(held);
-        let entered = self.lock_byte(file, wait);
+        let entered = exclude_others();
         if !matches!(entered, Ok(true)) {
-            self.open();
+            self.leave();
         }
         entered
     }
 
-    fn lock_byte(&self, file: &RangeLocks, wait: Wait) -> io::Result<bool> {
-        let Wait::Until(deadline) = wait else {
-            return file.lock(self.byte, LockMode::Exclusive).map(|()| true);
-        };
-        // The kernel has no wait with a timeout.
-        let mut pause = Duration::from_micros(50);
-        while !file.try_lock(self.byte, LockMode::Exclusive)? {
-            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
-            std::thread::sleep(pause.min(left));
-            pause = (pause * 2).min(Duration::from_millis(2));
-        }
-        Ok(true)
-    }
-
-    pub fn leave(&self, file: &RangeLocks) {
-        file.unlock(self.byte);
-        self.open();
-    }
-
-    fn open(&self) {
+    pub fn leave(&self) {
         *self.held.lock() = false;
         self.released.notify_one();
     }

@@ -4,13 +4,13 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::gate::Gate;
-use super::{Reader, Wait, Word};
+use super::{Flag, Reader, Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{LockMode, RangeLocks, SharedWords};
 
@@ -22,7 +22,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
 /// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
 const PRESENT: u64 = 0;
 const OPENING: u64 = 1;
-const WRITER: u64 = 2;
+const WRITER_QUEUE: u64 = 2;
 const SYNC: u64 = 3;
 /// Plus an owner's number. Far past the process IDs at which LMDB locks.
 const ALIVE: u64 = 1 << 32;
@@ -53,6 +53,8 @@ pub struct Locks {
     is_first: bool,
     owner: u16,
     writer: Gate,
+    /// This opener's writer holds the byte that others queue for.
+    is_queued: AtomicBool,
     sync: Gate,
     reclaiming: Mutex<()>,
 }
@@ -96,8 +98,18 @@ impl Locks {
         if !access.read_only && access.lock_data_file && !claim_unless(&data, MAY_WRITE, FROZEN)? {
             return Err(busy("a reader that cannot write the lock file has the database open".into()));
         }
-        let (writer, sync) = (Gate::new(WRITER), Gate::new(SYNC));
-        Ok(Locks { board, data, file, is_first, owner: 1, writer, sync, reclaiming: Mutex::new(()) })
+        let (writer, is_queued, sync) = Default::default();
+        Ok(Locks {
+            board,
+            data,
+            file,
+            is_first,
+            owner: 1,
+            writer,
+            is_queued,
+            sync,
+            reclaiming: Mutex::new(()),
+        })
     }
 
     pub fn is_first(&self) -> bool {
@@ -118,6 +130,8 @@ impl Locks {
         self.board.set(Word::Slots, self.board.slots() as u64);
         self.board.set(Word::SlotsUsed, 0);
         self.board.set(Word::SyncPin, 0);
+        self.board.set(Word::Writer, 0);
+        self.board.mark(Flag::Contended, false);
         self.board.set(Word::Magic, MAGIC);
     }
 
@@ -128,6 +142,7 @@ impl Locks {
             let owner = (self.board.add(Word::NextOwner, 1) % u64::from(u16::MAX)) as u16 + 1;
             if file.try_lock(ALIVE + u64::from(owner), LockMode::Exclusive)? {
                 self.board.clear_owner(owner);
+                self.board.unlock_writer(owner);
                 self.owner = owner;
                 file.unlock(OPENING);
                 return Ok(());
@@ -160,12 +175,38 @@ impl Locks {
         self.file.as_ref().ok_or_else(|| ErrorKind::ReadOnly.into())
     }
 
+    /// The lock is a word of the board, so an opener who writes alone makes no system call for it.
     pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
-        Ok(self.writer.enter(self.file()?, wait)?)
+        let file = self.file()?;
+        Ok(self.writer.enter(wait, || {
+            if !self.board.is(Flag::Contended) && self.board.lock_writer(self.owner).is_ok() {
+                return Ok(true);
+            }
+            self.board.mark(Flag::Contended, true);
+            if !wait.lock(file, WRITER_QUEUE)? {
+                return Ok(false);
+            }
+            // Whoever holds the word now has died, or took it before there was a queue.
+            let locked = wait.poll(|| match self.board.lock_writer(self.owner) {
+                Ok(()) => Ok(true),
+                Err(holder) => Ok(self.if_dead(file, holder, || self.board.unlock_writer(holder))?.is_some()
+                    && self.board.lock_writer(self.owner).is_ok()),
+            });
+            match locked {
+                Ok(true) => self.is_queued.store(true, Relaxed),
+                _ => file.unlock(WRITER_QUEUE),
+            }
+            locked
+        })?)
     }
 
     pub fn unlock_writer(&self) {
-        self.file.iter().for_each(|file| self.writer.leave(file));
+        self.board.unlock_writer(self.owner);
+        if let (true, Some(file)) = (self.is_queued.load(Relaxed), &self.file) {
+            self.is_queued.store(false, Relaxed);
+            file.unlock(WRITER_QUEUE);
+        }
+        self.writer.leave();
     }
 
     /// Runs `work` under the sync lock.
@@ -173,11 +214,12 @@ impl Locks {
         struct Held<'l>(&'l Gate, &'l RangeLocks);
         impl Drop for Held<'_> {
             fn drop(&mut self) {
-                self.0.leave(self.1);
+                self.1.unlock(SYNC);
+                self.0.leave();
             }
         }
         let file = self.file()?;
-        self.sync.enter(file, Wait::Forever)?;
+        self.sync.enter(Wait::Forever, || Wait::Forever.lock(file, SYNC))?;
         let _held = Held(&self.sync, file);
         work()
     }
@@ -198,18 +240,21 @@ impl Locks {
         let Some(file) = self.file.as_ref().filter(|_| !owners.is_empty()) else { return Ok(0) };
         owners.sort_unstable();
         owners.dedup();
-        let _alone = self.reclaiming.lock();
-        owners.into_iter().try_fold(0, |cleared, owner| {
-            // Holding the owner's byte keeps a new opener from taking its number while its slots are cleared.
-            // Shared, or another who is clearing them would pass for the owner.
-            let byte = ALIVE + u64::from(owner);
-            if !file.try_lock(byte, LockMode::Shared)? {
-                return Ok(cleared);
-            }
-            let slots = self.board.clear_owner(owner);
-            file.unlock(byte);
-            Ok(cleared + slots)
-        })
+        let clear = |owner| Ok(self.if_dead(file, owner, || self.board.clear_owner(owner))?.unwrap_or(0));
+        owners.into_iter().map(clear).sum()
+    }
+
+    /// Runs `clear` if another opener has died.
+    fn if_dead<T>(&self, file: &RangeLocks, owner: u16, clear: impl FnOnce() -> T) -> io::Result<Option<T>> {
+        // Holding the owner's byte keeps a new opener from taking its number meanwhile. Shared, or another who
+        // is clearing would pass for the owner.
+        let (_alone, byte) = (self.reclaiming.lock(), ALIVE + u64::from(owner));
+        if owner == self.owner || !file.try_lock(byte, LockMode::Shared)? {
+            return Ok(None);
+        }
+        let cleared = clear();
+        file.unlock(byte);
+        Ok(Some(cleared))
     }
 }
 
