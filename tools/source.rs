@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mdbx_store::LmdbFile;
-use mdbx_store::{Env, ErrorKind, Options, Result};
+use mdbx_store::{Env, Error, ErrorKind, Options, Result};
 
 use crate::launch::say;
 
@@ -15,12 +15,17 @@ pub enum Source {
 impl Source {
     /// It never creates a database. A path that names a file is a single-file database.
     pub fn open(path: &Path, rescue: bool) -> Result<Source> {
-        match LmdbFile::open(path) {
-            Ok(file) => return Ok(Source::Lmdb(file.into())),
-            Err(error) if matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_)) => {}
+        let is_unknown = |error: &Error| matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_));
+        let env = match Options::new().read_only(true).rescue(rescue).open(path) {
+            Ok(env) => env,
+            // The reader of LMDB's files also knows one whose first page is lost, and libmdbx's file name.
+            Err(error) if is_unknown(&error) || matches!(error.kind(), ErrorKind::LmdbDatabase) => {
+                let file =
+                    LmdbFile::open(path).map_err(|other| if is_unknown(&other) { error } else { other })?;
+                return Ok(Source::Lmdb(file.into()));
+            }
             Err(error) => return Err(error),
-        }
-        let env = Options::new().read_only(true).rescue(rescue).open(path)?;
+        };
         if let Some(recovery) = env.recovery() {
             let (path, commit) = (path.display(), recovery.commit_id());
             if let Some(lost) = recovery.rolled_back_from() {
