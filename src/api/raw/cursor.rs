@@ -140,7 +140,7 @@ impl<'t> Cursor<'t> {
 
     /// On a duplicate of fixed width, gives all that share its key and its leaf, and goes to the last of them.
     pub fn take_run(&mut self) -> Result<&'t [u8]> {
-        let (run, _) = self.0.run();
+        let run = self.0.run();
         let (_, values) = run.packed().ok_or_else(|| self.0.malformed())?;
         self.0.set_place(run.len() - 1);
         Ok(values)
