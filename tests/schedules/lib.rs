@@ -11,3 +11,4 @@ mod machine;
 
 mod pins;
 mod slots;
+mod writer;
