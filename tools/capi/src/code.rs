@@ -19,6 +19,7 @@ pub const READ_ONLY: Code = Code(libc::EACCES);
 pub const KEY_EXISTS: Code = Code(MDB_KEYEXIST);
 pub const NOT_FOUND: Code = Code(MDB_NOTFOUND);
 pub const INCOMPATIBLE: Code = Code(MDB_INCOMPATIBLE);
+pub const DAMAGED: Code = Code(MDB_CORRUPTED);
 pub const BAD_TXN: Code = Code(MDB_BAD_TXN);
 pub const BAD_SIZE: Code = Code(MDB_BAD_VALSIZE);
 

@@ -26,10 +26,15 @@ pub enum Side {
     Values,
 }
 
+/// A transaction, together with those nested in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Owner(u64);
+
 /// A transaction's share in a handle that no commit has made lasting yet.
 pub struct Claim {
     dbi: MDB_dbi,
     serial: u64,
+    owner: Owner,
 }
 
 #[derive(Default)]
@@ -37,8 +42,8 @@ struct Slot {
     handle: Handle,
     /// Tells it from earlier handles of the same number.
     serial: u64,
-    /// The transactions that keep it open. `None` once one of them has committed.
-    claims: Option<usize>,
+    /// The transactions that keep it open, and alone can use it. `None` once one of them has committed.
+    claims: Option<Vec<Owner>>,
 }
 
 pub struct Handles {
@@ -63,17 +68,15 @@ impl Handles {
         self.version.fetch_add(1, Ordering::Release) + 1
     }
 
-    pub fn get(&self, dbi: MDB_dbi) -> Result<Handle> {
+    pub fn get(&self, dbi: MDB_dbi, owner: Owner) -> Result<Handle> {
         let slots = self.slots.lock();
-        slots
-            .get(dbi as usize)
-            .and_then(Option::as_ref)
-            .map(|slot| slot.handle.clone())
-            .ok_or(INVALID_ARGUMENT)
+        let slot = slots.get(dbi as usize).and_then(Option::as_ref).ok_or(INVALID_ARGUMENT)?;
+        require(slot.claims.as_ref().is_none_or(|claims| claims.contains(&owner)), INVALID_ARGUMENT)?;
+        Ok(slot.handle.clone())
     }
 
     /// Gives the name's handle, or a new one. A claim must be [settled](Self::settle).
-    pub fn open(&self, name: &[u8]) -> Result<(MDB_dbi, Option<Claim>)> {
+    pub fn open(&self, name: &[u8], owner: Owner) -> Result<(MDB_dbi, Option<Claim>)> {
         let mut slots = self.slots.lock();
         let has_name = |slot: &Slot| slot.handle.name.as_deref() == Some(name);
         let known = slots.iter().position(|slot| slot.as_ref().is_some_and(has_name));
@@ -87,20 +90,27 @@ impl Handles {
         let slot = slots[index].get_or_insert_with(|| Slot {
             handle: Handle { name: Some(name.into()), ..Handle::default() },
             serial: self.note_change(),
-            claims: Some(0),
+            claims: Some(Vec::new()),
         });
         let dbi = index as MDB_dbi;
-        slot.claims = slot.claims.map(|claims| claims + 1);
-        Ok((dbi, slot.claims.map(|_| Claim { dbi, serial: slot.serial })))
+        let Some(claims) = slot.claims.as_mut().filter(|claims| !claims.contains(&owner)) else {
+            return Ok((dbi, None));
+        };
+        claims.push(owner);
+        Ok((dbi, Some(Claim { dbi, serial: slot.serial, owner })))
     }
 
     /// A commit makes the handle last. The last claim to end without one closes it.
     pub fn settle(&self, claim: Claim, is_committed: bool) {
         let place = &mut self.slots.lock()[claim.dbi as usize];
         let Some(slot) = place.as_mut().filter(|slot| slot.serial == claim.serial) else { return };
-        slot.claims = slot.claims.filter(|_| !is_committed).map(|claims| claims - 1);
-        if slot.claims == Some(0) {
-            *place = None;
+        if is_committed {
+            slot.claims = None;
+        } else if let Some(claims) = &mut slot.claims {
+            claims.retain(|&owner| owner != claim.owner);
+            if claims.is_empty() {
+                *place = None;
+            }
             self.note_change();
         }
     }
@@ -133,13 +143,15 @@ impl Handles {
 
 /// What one transaction knows about each handle that it has used.
 pub struct Cache<T> {
+    pub owner: Owner,
     known: Vec<Option<(Handle, Option<T>)>>,
     version: u64,
 }
 
 impl<T> Cache<T> {
     pub fn new() -> Cache<T> {
-        Cache { known: Vec::new(), version: 0 }
+        static OWNERS: AtomicU64 = AtomicU64::new(0);
+        Cache { owner: Owner(OWNERS.fetch_add(1, Ordering::Relaxed)), known: Vec::new(), version: 0 }
     }
 
     /// Locks only for a handle that is new to it, and calls `resolve` only if that has nothing to show.
@@ -172,7 +184,7 @@ impl<T> Cache<T> {
             self.known.clear();
         }
         if !matches!(self.known.get(index), Some(Some(_))) {
-            let handle = handles.get(dbi)?;
+            let handle = handles.get(dbi, self.owner)?;
             self.known.resize_with(self.known.len().max(index + 1), || None);
             self.known[index] = Some((handle, None));
         }

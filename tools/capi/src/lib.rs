@@ -22,6 +22,7 @@ mod listing;
 mod map_size;
 mod merged;
 mod read;
+mod schema;
 mod spares;
 mod table;
 mod txn;

@@ -11,7 +11,7 @@ use mdbx_store::raw::{Binding, Comparators, Reader, Table};
 use crate::abi::{MDB_INTEGERKEY, MDB_dbi};
 use crate::code::{BAD_TXN, NOT_FOUND, Result};
 use crate::env::{Database, Environment};
-use crate::handles::{Cache, FREELIST, Handle, MAIN};
+use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
 use crate::merged::{Bookmark, Merged};
 use crate::table::{self, Traits};
@@ -53,6 +53,10 @@ impl Reading {
     fn reader(&self) -> &'static Reader {
         // SAFETY: the box lives as long as `self`, and is changed only after the stamp has moved.
         unsafe { self.reader.as_ref() }
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.tables.owner
     }
 
     #[inline]

@@ -1,17 +1,13 @@
 //! The object behind `MDB_txn`.
 
-use std::ffi::c_uint;
 use std::ptr::{self, NonNull};
 
-use mdbx_store::raw::{self, Binding, Compare, Table};
-
 use crate::abi::*;
-use crate::code::{BAD_SIZE, BAD_TXN, INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, READ_ONLY, Result, require};
+use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::cursor::Cursor;
 use crate::env::{Database, Environment};
-use crate::handles::{Claim, FREELIST, MAIN, Side};
+use crate::handles::{Claim, Handle, Owner};
 use crate::read::Reading;
-use crate::table::{self, MAX_KEY, STORED_FLAGS};
 use crate::write::Writing;
 
 /// `MDB_txn`.
@@ -19,7 +15,8 @@ pub struct Txn {
     /// These really last until the environment is closed, which ends the use of its transactions.
     pub(crate) env: &'static Environment,
     pub(crate) database: &'static Database,
-    claims: Vec<Claim>,
+    pub(crate) owner: Owner,
+    pub(crate) claims: Vec<Claim>,
     pub(crate) kind: Kind,
 }
 
@@ -56,8 +53,12 @@ impl Level {
 }
 
 impl Txn {
-    fn new(env: &'static Environment, kind: Kind) -> Result<Box<Txn>> {
-        Ok(Box::new(Txn { env, database: env.database()?, claims: Vec::new(), kind }))
+    fn new(env: &'static Environment, mut kind: Kind) -> Result<Box<Txn>> {
+        let owner = match &mut kind {
+            Kind::Read(reading) => reading.owner(),
+            Kind::Write(level) => level.shared().owner(),
+        };
+        Ok(Box::new(Txn { env, database: env.database()?, owner, claims: Vec::new(), kind }))
     }
 
     #[inline]
@@ -157,6 +158,10 @@ impl Txn {
         }
     }
 
+    pub(crate) fn handle(&self, dbi: MDB_dbi) -> Result<Handle> {
+        self.database.handles.get(dbi, self.owner)
+    }
+
     /// The engine's transaction, for a call on a handle. A reset transaction has no handles.
     pub(crate) fn engine(&mut self) -> Result<&mdbx_store::Txn> {
         match &mut self.kind {
@@ -180,110 +185,6 @@ impl Txn {
             Kind::Read(reading) => reading.get(self.database, dbi, key).map(MDB_val::of),
             Kind::Write(level) => level.innermost()?.get(dbi, key),
         }
-    }
-
-    pub(crate) fn open_table(&mut self, name: Option<&[u8]>, flags: c_uint) -> Result<MDB_dbi> {
-        require(flags & !(STORED_FLAGS | MDB_CREATE) == 0, INVALID_ARGUMENT)?;
-        self.engine().or(Err(BAD_TXN))?;
-        let Some(name) = name else { return self.add_main_flags(flags & STORED_FLAGS).map(|()| MAIN) };
-        let (dbi, claim) = self.database.handles.open(name)?;
-        let result = self.find_or_create(name, flags);
-        match (claim, result) {
-            (Some(claim), Ok(())) => self.claims.push(claim),
-            (Some(claim), Err(_)) => self.database.handles.settle(claim, false),
-            (None, _) => {}
-        }
-        result.map(|()| dbi)
-    }
-
-    fn find_or_create(&mut self, name: &[u8], flags: c_uint) -> Result {
-        let (main, creates) = (self.database.handles.get(MAIN)?, flags & MDB_CREATE != 0);
-        let txn = self.engine()?;
-        if table::exists(txn, name)? {
-            return Ok(());
-        }
-        let (main, _, traits) = table::resolve(txn, &main)?;
-        require(traits.lists_tables, if creates { INCOMPATIBLE } else { NOT_FOUND })?;
-        require(!name.is_empty(), BAD_SIZE)?;
-        require(main.get(name)?.is_none(), INCOMPATIBLE)?;
-        require(creates, NOT_FOUND)?;
-        let writing = self.writing()?;
-        require(name.len() <= MAX_KEY, BAD_SIZE)?;
-        writing.change(|writing| writing.create_table(name, table::layout_of(flags)))
-    }
-
-    /// LMDB adds them whatever the main table holds, which makes its entries unreadable.
-    fn add_main_flags(&mut self, flags: c_uint) -> Result {
-        let txn = self.engine()?;
-        let info = txn.main_table_info()?;
-        let stored = table::flags_of(&raw::layout(&info));
-        let layout = table::layout_of(stored | flags);
-        if flags == 0 || table::flags_of(&layout) == stored {
-            return Ok(());
-        }
-        let has_room = table::can_list_tables(&layout) || Table::catalog(txn)?.is_empty();
-        require(info.stats().entries() == 0 && has_room, INCOMPATIBLE)?;
-        match &mut self.kind {
-            Kind::Read(_) => Ok(()),
-            Kind::Write(level) => level.innermost()?.change(|writing| writing.set_main_layout(layout)),
-        }
-    }
-
-    pub(crate) fn drop_table(&mut self, dbi: MDB_dbi, delete: bool) -> Result {
-        let handles = &self.database.handles;
-        let name = handles.get(dbi)?.name.filter(|_| delete);
-        self.writing()?.change(|writing| {
-            writing.clear_table(dbi)?;
-            name.map_or(Ok(()), |name| writing.remove_table(&name).map(|()| handles.close(dbi)))
-        })
-    }
-
-    pub(crate) fn set_comparator(
-        &mut self,
-        dbi: MDB_dbi,
-        side: Side,
-        compare: Option<&'static Compare>,
-    ) -> Result {
-        let (database, handle) = (self.database, self.database.handles.get(dbi)?);
-        require(
-            compare.is_none() || table::takes_comparator(&table::info(self.engine()?, &handle)?, side),
-            INCOMPATIBLE,
-        )?;
-        if let Kind::Write(level) = &mut self.kind {
-            level.innermost()?.reorder()?;
-        }
-        match (database.handles.set_comparator(dbi, side, compare)?, &mut self.kind) {
-            (true, Kind::Read(reading)) => reading.reorder(database),
-            _ => Ok(()),
-        }
-    }
-
-    /// A table's layout and comparators. LMDB tells these even while the transaction has a child.
-    pub(crate) fn binding(&mut self, dbi: MDB_dbi) -> Result<Binding> {
-        let handle = self.database.handles.get(dbi)?;
-        let txn = match &mut self.kind {
-            Kind::Read(reading) => reading.txn().or(Err(INVALID_ARGUMENT))?,
-            Kind::Write(level) => level.shared().txn(),
-        };
-        Ok(Binding::new(raw::layout(&table::info(txn, &handle)?), handle.comparators))
-    }
-
-    pub(crate) fn stat(&mut self, dbi: MDB_dbi) -> Result<MDB_stat> {
-        let database = self.database;
-        self.engine()?;
-        if dbi == FREELIST {
-            let entries =
-                if let Kind::Read(reading) = &mut self.kind { reading.free_pages()?.len() } else { 0 };
-            return Ok(table::stat(database.page_size, Default::default(), entries as u64));
-        }
-        let (handle, txn) = (database.handles.get(dbi)?, self.engine()?);
-        let info = table::info(txn, &handle)?;
-        let lists_tables = dbi == MAIN && table::can_list_tables(&raw::layout(&info));
-        Ok(table::stat(
-            database.page_size,
-            info.stats(),
-            if lists_tables { Table::catalog(txn)?.len() } else { 0 },
-        ))
     }
 }
 

@@ -6,7 +6,7 @@
 use std::ffi::c_uint;
 
 use crate::abi::*;
-use crate::code::{INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
+use crate::code::{DAMAGED, INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::merged::Merged;
 use crate::table::Traits;
 
@@ -21,6 +21,8 @@ pub enum Mark {
     ValueGone,
     /// It is after all duplicates of this entry's key.
     PastValues,
+    /// A move met damage. Steps fail too, since they would start again from one end, or skip entries.
+    Lost,
 }
 
 /// What an operation gives back.
@@ -48,7 +50,7 @@ impl<'t> Walker<'t> {
         value: impl FnOnce() -> Result<&'a [u8]>,
     ) -> Result<Reply<'t>> {
         let is_on_entry = self.mark == Mark::On && self.at.own.key().is_some();
-        match op {
+        let result = match op {
             MDB_NEXT if is_on_entry => self.next_entry().map(|()| Reply::Entry),
             MDB_PREV if is_on_entry => self.previous_entry().map(|()| Reply::Entry),
             MDB_NEXT_DUP if is_on_entry && self.traits.has_duplicates => {
@@ -63,7 +65,12 @@ impl<'t> Walker<'t> {
                 self.find_value(key()?, value, op == MDB_GET_BOTH).map(|()| Reply::Value)
             }
             _ => self.step(op),
+        };
+        if matches!(result, Err(DAMAGED)) {
+            self.at.unplace();
+            self.mark = Mark::Lost;
         }
+        result
     }
 
     #[inline(never)]
@@ -72,6 +79,7 @@ impl<'t> Walker<'t> {
         let result = match op {
             MDB_FIRST => self.first(),
             MDB_LAST => self.last(),
+            _ if mark == Mark::Lost => Err(DAMAGED),
             MDB_NEXT | MDB_NEXT_DUP | MDB_NEXT_NODUP => self.forwards(op, mark),
             MDB_PREV | MDB_PREV_DUP | MDB_PREV_NODUP => self.backwards(op, mark),
             MDB_GET_CURRENT | MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE if !is_placed => {

@@ -83,14 +83,14 @@ pub unsafe extern "C" fn mdb_set_dupsort(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mdb_set_relfunc(txn: *mut Txn, dbi: MDB_dbi, _function: *const c_void) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { shared(txn)?.database.handles.get(dbi).map(drop) })
+    guard(|| unsafe { shared(txn)?.handle(dbi).map(drop) })
 }
 
 /// The pointer is never used, as in LMDB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mdb_set_relctx(txn: *mut Txn, dbi: MDB_dbi, _context: *mut c_void) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { shared(txn)?.database.handles.get(dbi).map(drop) })
+    guard(|| unsafe { shared(txn)?.handle(dbi).map(drop) })
 }
 
 /// Compares two keys as a table does. It has no way to fail, so bad arguments give 0.

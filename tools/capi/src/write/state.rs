@@ -8,7 +8,7 @@ use super::cursors::Cursors;
 use crate::abi::*;
 use crate::code::{BAD_TXN, Code, NOT_FOUND, Result, require};
 use crate::env::{Database, Environment};
-use crate::handles::{Cache, Handle, MAIN};
+use crate::handles::{Cache, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
 use crate::table::{self, Traits};
 
@@ -127,6 +127,10 @@ impl<'e> Writing<'e> {
             scratch: Vec::new(),
             deleted_key: Vec::new(),
         })
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.tables.bound.owner
     }
 
     pub fn txn(&self) -> &mdbx_store::Txn {

@@ -94,7 +94,7 @@ impl Writing<'_> {
         data: Data<'_>,
         is_append: bool,
     ) -> Result {
-        let handle = self.tables.database.handles.get(dbi)?;
+        let handle = self.tables.database.handles.get(dbi, self.owner())?;
         let info = table::info(self.txn(), &handle)?;
         let (stored, mut used) = (raw::layout(&info), handle.comparators);
         if is_append {

@@ -1,0 +1,113 @@
+use crate::client::*;
+
+#[test]
+fn cursors_keep_their_places_when_a_large_transaction_flushes() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    let bulk = txn.open(Some(c"bulk"), MDB_CREATE).unwrap();
+    (0..3000u32).for_each(|number| txn.put(MAIN, &number.to_be_bytes(), &[1; 50], 0).unwrap());
+    let (bystander, writer) = (txn.cursor(MAIN), txn.cursor(bulk));
+    bystander.seek(MDB_SET, &1500u32.to_be_bytes()).unwrap();
+    let value = vec![9; 1 << 20];
+    for number in 0..270u32 {
+        writer.put(&number.to_be_bytes(), &value, 0).unwrap();
+        assert_eq!(writer.step(MDB_GET_CURRENT).unwrap().0, number.to_be_bytes());
+    }
+    assert!(dir.path().join("data.mdb").metadata().unwrap().len() > 200 << 20, "nothing was flushed");
+    assert_eq!(bystander.step(MDB_NEXT).unwrap(), (&1501u32.to_be_bytes()[..], &[1; 50][..]));
+}
+
+#[test]
+fn a_returned_pointer_can_be_passed_to_a_put_that_moves_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    txn.put(MAIN, b"z", b"the value that is passed on", 0).unwrap();
+    for number in 0..500u32 {
+        let lent = MDB_val::of(txn.get(MAIN, b"z").unwrap());
+        txn.put_vals(MAIN, MDB_val::of(&number.to_be_bytes()), lent, 0).unwrap();
+        assert_eq!(txn.get(MAIN, &number.to_be_bytes()), Ok(&b"the value that is passed on"[..]));
+    }
+}
+
+#[test]
+fn a_cursor_sees_duplicates_that_others_add_and_delete() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    let dbi = txn.open(None, MDB_DUPSORT).unwrap();
+    [b"a", b"b"].into_iter().for_each(|key| txn.put(dbi, key, b"2", 0).unwrap());
+    let (first, last) = (txn.cursor(dbi), txn.cursor(dbi));
+    first.step(MDB_FIRST).unwrap();
+    last.step(MDB_LAST).unwrap();
+    [b"1", b"3"].into_iter().for_each(|value| txn.put(dbi, b"b", value, 0).unwrap());
+    first.delete().unwrap();
+    assert_eq!(last.count(), Ok(3));
+    assert_eq!(last.step(MDB_NEXT), Ok((&b"b"[..], &b"3"[..])));
+    assert_eq!(first.step(MDB_NEXT), Ok((&b"b"[..], &b"1"[..])));
+}
+
+#[test]
+fn a_replacement_that_would_break_the_order_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    let dbi = txn.open(None, MDB_DUPSORT | MDB_DUPFIXED).unwrap();
+    [b"1", b"5"].into_iter().for_each(|value| txn.put(dbi, b"key", value, 0).unwrap());
+    let cursor = txn.cursor(dbi);
+    assert_eq!(cursor.put(b"key", b"2", MDB_CURRENT), Err(libc::EINVAL));
+    cursor.step(MDB_FIRST).unwrap();
+    assert_eq!(cursor.put(b"key", b"7", MDB_CURRENT), Err(libc::EINVAL));
+    assert_eq!(cursor.put(b"other", b"2", MDB_CURRENT), Err(libc::EINVAL));
+    assert_eq!(cursor.put(b"key", b"22", 0), Err(MDB_BAD_VALSIZE));
+    cursor.put(b"key", b"2", MDB_CURRENT).unwrap();
+    assert_eq!(cursor.step(MDB_GET_MULTIPLE).unwrap().1, b"25");
+}
+
+#[test]
+fn a_cursor_of_a_renewed_transaction_starts_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    env.fill(5..10).unwrap();
+    let txn = env.read();
+    let cursor = txn.cursor(MAIN);
+    cursor.step(MDB_LAST).unwrap();
+    env.fill(0..5).unwrap();
+    txn.renew().unwrap();
+    assert_eq!(cursor.step(MDB_NEXT).unwrap().0, [0; 4]);
+}
+
+#[test]
+fn names_are_keys_of_the_main_table_in_its_own_order_and_cannot_be_harmed() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    txn.open(None, MDB_REVERSEKEY).unwrap();
+    for name in [c"a3", c"b1"] {
+        txn.open(Some(name), MDB_CREATE).unwrap();
+    }
+    txn.put(MAIN, b"c2", b"", 0).unwrap();
+    assert_eq!(txn.keys(MAIN), ["b1", "c2", "a3"]);
+    assert_eq!(txn.put(MAIN, b"a3", b"", 0), Err(MDB_INCOMPATIBLE));
+    assert_eq!(txn.delete(MAIN, b"a3"), Err(MDB_INCOMPATIBLE));
+    assert_eq!(txn.open(None, MDB_DUPSORT), Err(MDB_INCOMPATIBLE));
+    txn.drop_table(MAIN, false).unwrap();
+    txn.commit().unwrap();
+    assert_eq!(env.read().keys(MAIN), ["b1", "a3"]);
+}
+
+#[test]
+fn handle_zero_lists_the_free_pages() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    (0..3).for_each(|_| env.fill(0..2000).unwrap());
+    let txn = env.read();
+    let (cursor, mut listed) = (txn.cursor(0), 0);
+    while let Ok((_, pages)) = cursor.step(MDB_NEXT) {
+        assert_eq!(u64::from_ne_bytes(*pages.first_chunk().unwrap()), pages.len() as u64 / 8 - 1);
+        listed += pages.len() as u64 / 8 - 1;
+    }
+    assert!(listed > 0);
+    assert_eq!(listed, mdbx_store::Env::open(dir.path()).unwrap().info().unwrap().free_pages());
+}

@@ -1,0 +1,8 @@
+//! What comparing with LMDB cannot show: differences by design, damage, cost, and the engine's own view.
+
+mod client;
+mod cost;
+mod cursors;
+mod files;
+mod limits;
+mod orders;
