@@ -101,14 +101,21 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[inline]
     pub fn resume(tree: Tree<'t>, position: P) -> Result<Cursor<'t, P>> {
         let mut cursor = Cursor::blank(tree, position);
-        if cursor.position().is_placed() && tree.depth > 0 {
+        cursor.rebind(tree).map(|()| cursor)
+    }
+
+    /// Goes on in the version of the tree that a change through its position made.
+    #[inline]
+    pub fn rebind(&mut self, tree: Tree<'t>) -> Result<()> {
+        (self.tree, self.leaf) = (tree, Leaf::empty());
+        if self.position().is_placed() && tree.depth > 0 {
             tree.pages.check_process()?;
-            cursor.leaf = tree.leaf_at(&cursor.position().path)?;
-            if cursor.position().is_on_entry() {
-                cursor.enter_cell(cursor.index())?;
+            self.leaf = tree.leaf_at(&self.position().path)?;
+            if self.position().is_on_entry() {
+                self.enter_cell(self.index())?;
             }
         }
-        Ok(cursor)
+        Ok(())
     }
 
     #[inline]
@@ -121,8 +128,9 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.position.borrow()
     }
 
+    /// Whoever changes the tree through it must then [`rebind`](Self::rebind).
     #[inline]
-    fn at(&mut self) -> &mut Position {
+    pub fn at(&mut self) -> &mut Position {
         self.position.borrow_mut()
     }
 

@@ -39,6 +39,13 @@ impl<'w> Editor<'w> {
         Ok(Editor { table, shared, missing })
     }
 
+    /// Under the orders that the table was last edited with.
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub(super) fn resume(table: &'w mut OpenTable, shared: &'w Shared) -> Editor<'w> {
+        Editor { table, shared, missing: OrderName::default() }
+    }
+
     /// Checks a table against what is wanted. The main table is never created, so it adapts while it is empty.
     #[inline]
     pub(super) fn admit(table: &mut OpenTable, wanted: &Wanted) -> Result<()> {
@@ -82,13 +89,6 @@ impl<'w> Editor<'w> {
     #[inline]
     pub fn layout(&self) -> &Layout {
         &self.table.status.layout
-    }
-
-    /// The pages that the table has must read the same in the new layout.
-    #[cfg(feature = "unstable")]
-    pub fn set_layout(&mut self, layout: Layout) {
-        (self.table.status.layout, self.table.status.changed) = (layout, true);
-        self.table.tree.set_shape(layout.shape());
     }
 
     #[inline]

@@ -262,6 +262,25 @@ impl Writer {
         editor.map_err(|error| error.in_table(name).at(self.shared.store().path()))
     }
 
+    /// Like `edit`, but gives a number that finds the table again until a nested transaction aborts.
+    #[cfg(feature = "unstable")]
+    pub fn number(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<usize> {
+        self.edit(name, wanted)?;
+        self.open(name, None)
+    }
+
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn edit_numbered(&mut self, number: usize) -> Editor<'_> {
+        Editor::resume(&mut self.tables[number], &self.shared)
+    }
+
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn read_numbered(&self, number: usize) -> Result<Tree<'_>> {
+        self.shared.check().map(|()| self.tables[number].tree.view())
+    }
+
     fn open_existing(&mut self, name: &[u8]) -> Result<Option<usize>> {
         match self.open(Some(name), None) {
             Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => Ok(None),

@@ -1,20 +1,8 @@
-//! A cursor, and its position apart from it.
+//! A cursor that can be carried from one version of its table to the next.
 
 use super::Table;
 use crate::error::Result;
 use crate::tree::{self, Point};
-
-/// Where a cursor is. It holds while its table is changed only through it, and is not flushed.
-#[derive(Clone, Default)]
-pub struct Position(pub(super) tree::Position);
-
-impl Position {
-    /// Whether it is on an entry or in a gap.
-    #[inline]
-    pub fn is_placed(&self) -> bool {
-        self.0.is_placed()
-    }
-}
 
 /// It is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on an entry.
 ///
@@ -29,10 +17,10 @@ impl<'t> Cursor<'t> {
         Table(*self.0.tree())
     }
 
-    /// Where it is.
+    /// Goes on in `table`. Its place holds if the table was changed only through it, and not flushed.
     #[inline]
-    pub fn position(&self) -> Position {
-        Position(self.0.position().clone())
+    pub fn rebind(&mut self, table: Table<'t>) -> Result<()> {
+        self.0.rebind(table.0)
     }
 
     /// Whether it is on an entry or in a gap.

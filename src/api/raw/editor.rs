@@ -1,11 +1,12 @@
-//! Changes to one table, by key or at a position.
+//! Changes to one table, by key or at a cursor.
 
-use super::{Layout, Position, Put};
+use super::{Cursor, Layout, Put};
 use crate::error::Result;
 use crate::tree::{Point, Value};
 use crate::txn;
 
-/// A change ends every [`Position`] in the table but the one that it is given.
+/// A change ends the place of every cursor of the table but the one that it is given. That one must be
+/// [rebound](Cursor::rebind) before it moves again.
 pub struct Editor<'w>(pub(super) txn::Editor<'w>);
 
 impl Editor<'_> {
@@ -19,39 +20,39 @@ impl Editor<'_> {
     #[inline]
     pub fn put_and_go(
         &mut self,
-        position: &mut Position,
+        cursor: &mut Cursor<'_>,
         key: &[u8],
         value: &[u8],
         mode: Put,
     ) -> Result<bool> {
-        self.0.put_and_go(&mut position.0, key, Value::Bytes(value), mode)
+        self.0.put_and_go(cursor.0.at(), key, Value::Bytes(value), mode)
     }
 
     /// Like [`put_and_go`](Self::put_and_go) with `len` zeros, in a table without duplicates.
     pub fn reserve_and_go(
         &mut self,
-        position: &mut Position,
+        cursor: &mut Cursor<'_>,
         key: &[u8],
         len: usize,
         mode: Put,
     ) -> Result<bool> {
-        self.0.put_and_go(&mut position.0, key, Value::Zeros(len), mode)
+        self.0.put_and_go(cursor.0.at(), key, Value::Zeros(len), mode)
     }
 
-    /// The value that was just stored through `position`, in a table without duplicates.
-    pub fn value_mut(&mut self, position: &Position) -> Result<&mut [u8]> {
-        self.0.value_mut(position.0.path())
+    /// The value that was just stored through `cursor`, in a table without duplicates.
+    pub fn value_mut(&mut self, cursor: &Cursor<'_>) -> Result<&mut [u8]> {
+        self.0.value_mut(cursor.0.position().path())
     }
 
-    /// Replaces the value at `position`, and tells whether there is one. A duplicate must keep its place.
-    pub fn replace_current(&mut self, position: &mut Position, value: &[u8]) -> Result<bool> {
-        self.0.replace_current(&mut position.0, Value::Bytes(value))
+    /// Replaces the value at `cursor`, and tells whether there is one. A duplicate must keep its place.
+    pub fn replace_current(&mut self, cursor: &mut Cursor<'_>, value: &[u8]) -> Result<bool> {
+        self.0.replace_current(cursor.0.at(), Value::Bytes(value))
     }
 
-    /// Removes the entry at `position`, which is left in the gap, and tells whether there was one.
+    /// Removes the entry at `cursor`, which is left in the gap, and tells whether there was one.
     #[inline]
-    pub fn remove_current(&mut self, position: &mut Position) -> Result<bool> {
-        self.0.remove_current(&mut position.0)
+    pub fn remove_current(&mut self, cursor: &mut Cursor<'_>) -> Result<bool> {
+        self.0.remove_current(cursor.0.at())
     }
 
     /// Removes one duplicate, or else a key with all its values, and tells whether it existed.
@@ -71,6 +72,6 @@ impl Editor<'_> {
     /// Changes the layout. An empty table can take any, and one of a single leaf can take whole separators.
     /// One with whole separators can take the names of custom orders.
     pub fn set_layout(&mut self, layout: Layout) {
-        self.0.set_layout(layout);
+        self.0.relabel(layout);
     }
 }

@@ -1,7 +1,7 @@
 //! The untyped layer under the C library. It is outside the compatibility promise.
 //!
 //! It offers what borrowing forbids in the typed API: nested transactions that are counted and not borrowed,
-//! snapshots that are released and renewed, and positions that outlive a borrow of their table. Breaking one
+//! snapshots that are released and renewed, and cursors that outlive a version of their table. Breaking one
 //! of its rules can give wrong results or a panic, but no undefined behaviour.
 
 mod cursor;
@@ -11,12 +11,12 @@ mod reader;
 mod table;
 mod writer;
 
-pub use cursor::{Cursor, Position};
+pub use cursor::Cursor;
 pub use editor::Editor;
 pub use file::{data_file, format_empty_file};
 pub use reader::Reader;
 pub use table::{Binding, Comparators, Table, last_commit, layout};
-pub use writer::Writer;
+pub use writer::{TableId, Writer};
 
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
 pub use crate::txn::Put;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Compare, Cursor, Layout, Position};
+use super::{Compare, Cursor, Layout};
 use crate::api::txn::State;
 use crate::api::{EnvInfo, TableInfo, Txn};
 use crate::error::Result;
@@ -121,11 +121,5 @@ impl<'t> Table<'t> {
     #[inline]
     pub fn cursor(&self) -> Cursor<'t> {
         Cursor(tree::Cursor::new(self.0))
-    }
-
-    /// A cursor at a position that still holds.
-    #[inline]
-    pub fn resume(&self, position: Position) -> Result<Cursor<'t>> {
-        tree::Cursor::resume(self.0, position.0).map(Cursor)
     }
 }

@@ -1,11 +1,15 @@
 //! A write transaction together with those nested in it.
 
-use super::{Binding, Editor};
+use super::{Binding, Editor, Table};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
 use crate::error::Result;
 use crate::lock::Wait;
 use crate::txn::{self, Durability};
+
+/// A table that is open for changing. It holds until the table is removed or a nested transaction aborts.
+#[derive(Clone, Copy, Debug)]
+pub struct TableId(usize);
 
 /// Every call acts on the innermost transaction. Dropping it aborts them all.
 #[derive(Debug)]
@@ -41,7 +45,7 @@ impl Writer {
         &self.0
     }
 
-    /// Whether the next change may flush, which ends the [`Position`](super::Position)s in every table.
+    /// Whether the next change may flush, which ends the places of the cursors of every table.
     #[inline]
     pub fn may_flush(&self) -> bool {
         let ledger = self.inner().ledger();
@@ -53,11 +57,23 @@ impl Writer {
         self.inner_mut().prepare(1)
     }
 
-    /// Opens a table for changing, and creates it if need be. `None` is the main table, which takes the
-    /// binding's layout while it is empty.
+    /// Opens a table for changing under a binding's orders, and creates it if need be. `None` is the main table.
+    ///
+    /// It may flush. A change in a custom order without its comparator is not refused, and breaks that order.
+    pub fn open(&mut self, name: Option<&[u8]>, binding: &Binding) -> Result<TableId> {
+        self.inner_mut().number(name, &binding.0).map(TableId)
+    }
+
+    /// An open table, to change.
     #[inline]
-    pub fn edit(&mut self, name: Option<&[u8]>, binding: &Binding) -> Result<Editor<'_>> {
-        self.inner_mut().edit(name, &binding.0).map(Editor)
+    pub fn edit(&mut self, table: TableId) -> Editor<'_> {
+        Editor(self.inner_mut().edit_numbered(table.0))
+    }
+
+    /// An open table, to read.
+    #[inline]
+    pub fn read(&self, table: TableId) -> Result<Table<'_>> {
+        self.inner().read_numbered(table.0).map(Table)
     }
 
     /// See [`WriteTxn::remove_table`](crate::WriteTxn::remove_table).

@@ -3,7 +3,6 @@
 use crate::abi::MDB_dbi;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::handles::FREELIST;
-use crate::merged::Bookmark;
 use crate::read::Stamp;
 use crate::txn::{Kind, Txn};
 use crate::walker::Walker;
@@ -33,14 +32,12 @@ impl Cursor {
         match kind {
             Kind::Read(reading) => {
                 reading.txn().or(Err(INVALID_ARGUMENT))?;
-                let state = State::Read(reading.stamp, reading.walker(database, dbi, Bookmark::default())?);
+                let state = State::Read(reading.stamp, reading.walker(database, dbi)?);
                 Ok(Box::into_raw(Box::new(Cursor { txn, dbi, state })))
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
-                let writing = level.innermost()?;
-                writing.traits(dbi)?;
-                let state = State::Write(writing.open_cursor(dbi));
+                let state = State::Write(level.innermost()?.open_cursor(dbi)?);
                 let cursor = Box::into_raw(Box::new(Cursor { txn, dbi, state }));
                 level.cursors.push(cursor);
                 Ok(cursor)
@@ -56,7 +53,7 @@ impl Cursor {
             return Err(INVALID_ARGUMENT);
         };
         require(matches!(self.state, State::Read(..)) && reading.txn().is_ok(), INVALID_ARGUMENT)?;
-        self.state = State::Read(reading.stamp, reading.walker(database, self.dbi, Bookmark::default())?);
+        self.state = State::Read(reading.stamp, reading.walker(database, self.dbi)?);
         self.txn = txn;
         Ok(())
     }
@@ -113,12 +110,14 @@ impl Cursor {
         let Txn { database, kind, .. } = unsafe { &mut *self.txn };
         match (&mut self.state, kind) {
             (State::Read(stamp, walker), Kind::Read(reading)) => {
-                let from = if stamp.resets == reading.stamp.resets {
-                    walker.at.bookmark()
+                if stamp.resets == reading.stamp.resets {
+                    let (table, traits, listed) = reading.merged(database, self.dbi)?;
+                    walker.traits = traits;
+                    walker.at.rebind(table, listed)?;
                 } else {
-                    Bookmark::default()
-                };
-                (*stamp, *walker) = (reading.stamp, reading.walker(database, self.dbi, from)?);
+                    *walker = reading.walker(database, self.dbi)?;
+                }
+                *stamp = reading.stamp;
                 work(walker)
             }
             (State::Write(id), Kind::Write(level)) => {

@@ -155,18 +155,18 @@ impl<T> Cache<T> {
     }
 
     /// Locks only for a handle that is new to it, and calls `resolve` only if that has nothing to show.
-    #[inline]
+    #[inline(always)]
     pub fn get(
         &mut self,
         handles: &Handles,
         dbi: MDB_dbi,
         resolve: impl FnOnce(&Handle) -> Result<T>,
-    ) -> Result<(&Handle, &T)> {
+    ) -> Result<(&Handle, &mut T)> {
         let index = dbi as usize;
         if self.version != handles.version() || !matches!(self.known.get(index), Some(Some((_, Some(_))))) {
             self.fill(handles, dbi, resolve)?;
         }
-        match self.known.get(index) {
+        match self.known.get_mut(index) {
             Some(Some((handle, Some(resolved)))) => Ok((handle, resolved)),
             _ => Err(INVALID_ARGUMENT),
         }

@@ -1,7 +1,7 @@
 //! LMDB 0.9's C interface on mdbx-store. `include/lmdb.h` is its reference.
 //!
 //! The functions in `calls` check pointers and stop panics. `txn` and `cursor` are the objects behind the
-//! handles. What lies below them is safe Rust, but for the cached borrows in `read` and the calls to C in
+//! handles. What lies below them is safe Rust, but for the cached borrows in `read` and `write::open_tables`, and the calls to C in
 //! `comparator`.
 //!
 //! # Safety

@@ -1,16 +1,9 @@
 //! A cursor over a table's own entries and [listed](Listed) ones together.
 
-use mdbx_store::raw::{Cursor, Position, Table};
+use mdbx_store::raw::{Cursor, Table};
 
 use crate::code::Result;
 use crate::listing::Listed;
-
-/// A cursor on an entry or after the last, without its borrows.
-#[derive(Clone, Default)]
-pub struct Bookmark {
-    pub position: Position,
-    pub on_listed: Option<usize>,
-}
 
 /// Moves like the engine's cursor. A table with duplicates lists nothing, so moves among those use `own`.
 pub struct Merged<'t> {
@@ -28,17 +21,22 @@ impl<'t> Merged<'t> {
         Merged { own: table.cursor(), listed, passed: 0, is_on_listed: false }
     }
 
+    /// Goes on in another version of the table, from an entry or after the last. See [`Cursor::rebind`].
     #[inline]
-    pub fn resume(table: Table<'t>, listed: &'t [Listed], bookmark: Bookmark) -> Result<Merged<'t>> {
-        let own = table.resume(bookmark.position)?;
-        let before = |key| listed.partition_point(|entry| table.compare_keys(&entry.key, key).is_le());
-        let passed = bookmark.on_listed.unwrap_or_else(|| own.key().map_or(listed.len(), before));
-        Ok(Merged { own, listed, passed, is_on_listed: bookmark.on_listed.is_some() })
+    pub fn rebind(&mut self, table: Table<'t>, listed: &'t [Listed]) -> Result {
+        self.listed = listed;
+        self.own.rebind(table)?;
+        if !self.is_on_listed {
+            let before = |key| listed.partition_point(|entry| table.compare_keys(&entry.key, key).is_le());
+            self.passed = self.own.key().map_or(listed.len(), before);
+        }
+        Ok(())
     }
 
+    /// A put has taken `own` to an entry.
     #[inline]
-    pub fn bookmark(&self) -> Bookmark {
-        Bookmark { position: self.own.position(), on_listed: self.is_on_listed.then_some(self.passed) }
+    pub fn follow_own(&mut self) {
+        self.is_on_listed = false;
     }
 
     pub fn unplace(&mut self) {

@@ -13,9 +13,8 @@ use crate::code::{BAD_TXN, NOT_FOUND, Result};
 use crate::env::{Database, Environment};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
-use crate::merged::{Bookmark, Merged};
 use crate::table::{self, Traits};
-use crate::walker::{Mark, Walker};
+use crate::walker::Walker;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
@@ -103,7 +102,7 @@ impl Reading {
     pub fn table(&mut self, database: &Database, dbi: MDB_dbi) -> Result<&(Table<'static>, Traits)> {
         let txn = self.txn()?;
         let resolve = |handle: &Handle| table::resolve(txn, handle).map(|(table, _, traits)| (table, traits));
-        self.tables.get(&database.handles, dbi, resolve).map(|(_, table)| table)
+        self.tables.get(&database.handles, dbi, resolve).map(|(_, table)| &*table)
     }
 
     #[inline]
@@ -139,15 +138,23 @@ impl Reading {
         Ok(())
     }
 
-    pub fn walker(&mut self, database: &Database, dbi: MDB_dbi, from: Bookmark) -> Result<Walker<'static>> {
-        let (table, traits, listed) = if dbi == FREELIST {
+    pub fn walker(&mut self, database: &Database, dbi: MDB_dbi) -> Result<Walker<'static>> {
+        self.merged(database, dbi).map(|(table, traits, listed)| Walker::new(table, listed, traits))
+    }
+
+    /// A table, and the entries that show among its own.
+    pub fn merged(
+        &mut self,
+        database: &Database,
+        dbi: MDB_dbi,
+    ) -> Result<(Table<'static>, Traits, &'static [Listed])> {
+        Ok(if dbi == FREELIST {
             let by_commit = Binding::new(table::layout_of(MDB_INTEGERKEY), Comparators::default());
             (Table::catalog(self.txn()?)?.emptied(&by_commit), Traits::default(), self.free_pages()?)
         } else {
             let (table, traits) = *self.table(database, dbi)?;
             (table, traits, if traits.lists_tables { self.names(database)? } else { &[] })
-        };
-        Ok(Walker { at: Merged::resume(table, listed, from)?, mark: Mark::On, traits })
+        })
     }
 }
 

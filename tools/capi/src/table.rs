@@ -92,6 +92,11 @@ impl Traits {
         require(!key.is_empty(), BAD_SIZE)?;
         require(!self.lacks_key_order, INCOMPATIBLE)
     }
+
+    #[inline]
+    pub fn check_change(self) -> Result {
+        require(!self.lacks_key_order && !self.lacks_value_order, INCOMPATIBLE)
+    }
 }
 
 /// Finds the table of a handle.

@@ -5,8 +5,11 @@
 
 use std::ffi::c_uint;
 
+use mdbx_store::raw::Table;
+
 use crate::abi::*;
 use crate::code::{DAMAGED, INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
+use crate::listing::Listed;
 use crate::merged::Merged;
 use crate::table::Traits;
 
@@ -41,6 +44,10 @@ pub struct Walker<'t> {
 }
 
 impl<'t> Walker<'t> {
+    pub fn new(table: Table<'t>, listed: &'t [Listed], traits: Traits) -> Walker<'t> {
+        Walker { at: Merged::new(table, listed), mark: Mark::On, traits }
+    }
+
     /// `key` and `value` are asked for only by the operations that read them.
     #[inline(always)]
     pub fn apply<'a>(

@@ -1,13 +1,15 @@
 //! Keeping every cursor in its place while tables change.
 //!
-//! A position holds only through changes that are made with it. So before a change the table's other cursors
+//! A cursor's place holds only through changes that are made with it. So before a change the table's other cursors
 //! are parked: each becomes the number of entries before it, which the change then adjusts. A lone cursor is
 //! never parked, unless the transaction flushes or nests.
 
-use super::state::{Tables, Writing};
+use mdbx_store::raw::Cursor;
+
+use super::open_tables::OpenTables;
+use super::state::Writing;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
-use crate::merged::{Bookmark, Merged};
 use crate::walker::{Mark, Walker};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,46 +22,67 @@ pub(super) struct Parked {
     pub mark: Mark,
 }
 
-#[derive(Default)]
 pub(super) struct Tracked {
     pub dbi: MDB_dbi,
-    /// Unplaced while the cursor is parked.
-    pub bookmark: Bookmark,
-    pub parked: Parked,
+    /// Its borrows hold only at `stamp`, and its place only while the cursor is not parked.
+    walker: Walker<'static>,
+    stamp: u64,
+    parked: Option<Parked>,
     /// Where it was when each nested transaction began that it is older than.
     saved: Vec<Parked>,
 }
 
 impl Tracked {
+    #[inline]
     fn is_placed(&self) -> bool {
-        self.parked.rank.is_some() || self.bookmark.position.is_placed()
+        self.parked.map_or_else(|| self.walker.at.own.is_placed(), |parked| parked.rank.is_some())
     }
 
     pub fn set_parked(&mut self, parked: Parked) {
-        (self.bookmark, self.parked) = (Bookmark::default(), parked);
+        self.parked = Some(parked);
     }
 
+    /// The cursor in its table as that is now. What it gives lasts until the next change.
     #[inline]
-    pub fn walker<'t>(&self, tables: &'t mut Tables<'_>) -> Result<Walker<'t>> {
-        let (table, listed, traits) = tables.read_merged(self.dbi)?;
-        let mut at = Merged::resume(table, listed, self.bookmark.clone())?;
-        if let Some(rank) = self.parked.rank {
-            at.seek_rank(rank)?;
+    pub fn walker(&mut self, tables: &mut OpenTables<'_>) -> Result<&mut Walker<'static>> {
+        if self.stamp != tables.stamp() || self.parked.is_some() {
+            self.refresh(tables)?;
         }
-        Ok(Walker { at, mark: self.parked.mark, traits })
+        Ok(&mut self.walker)
     }
 
+    fn refresh(&mut self, tables: &mut OpenTables<'_>) -> Result {
+        let (table, listed, traits) = tables.lend(self.dbi)?;
+        match self.parked {
+            None => self.walker.at.rebind(table, listed)?,
+            Some(Parked { rank, mark }) => {
+                self.walker = Walker { mark, ..Walker::new(table, listed, traits) };
+                rank.map(|rank| self.walker.at.seek_rank(rank)).transpose()?;
+            }
+        }
+        (self.stamp, self.parked, self.walker.traits) = (tables.stamp(), None, traits);
+        Ok(())
+    }
+
+    /// The engine's cursor, for a change to be made through. One that reads its place needs it unparked.
     #[inline]
-    pub fn follow(&mut self, walker: &Walker<'_>) {
-        (self.bookmark, self.parked) = (walker.at.bookmark(), Parked { rank: None, mark: walker.mark });
+    pub fn for_change(&mut self) -> &mut Cursor<'static> {
+        &mut self.walker.at.own
     }
 
-    fn park(&mut self, tables: &mut Tables<'_>) -> Result {
-        if self.bookmark.position.is_placed() {
+    /// A put has taken it to an entry.
+    #[inline]
+    pub fn follow_put(&mut self) {
+        self.walker.at.follow_own();
+        (self.parked, self.walker.mark) = (None, Mark::On);
+    }
+
+    fn park(&mut self, tables: &mut OpenTables<'_>) -> Result {
+        if self.parked.is_none() {
             // A cursor whose handle was closed has no place to keep.
-            let is_open = tables.bound(self.dbi).is_ok();
-            let rank = is_open.then(|| self.walker(tables)?.at.rank()).transpose()?;
-            self.set_parked(Parked { rank, ..self.parked });
+            let has_place = self.is_placed() && tables.bound(self.dbi).is_ok();
+            let rank = has_place.then(|| self.walker(tables)?.at.rank()).transpose()?;
+            self.parked = Some(Parked { rank, mark: self.walker.mark });
         }
         Ok(())
     }
@@ -85,7 +108,7 @@ impl Cursors {
 
     /// All cursors are parked.
     pub fn save(&mut self) {
-        self.0.iter_mut().flatten().for_each(|cursor| cursor.saved.push(cursor.parked));
+        self.0.iter_mut().flatten().for_each(|cursor| cursor.saved.push(cursor.parked.unwrap_or_default()));
     }
 
     pub fn restore(&mut self, is_committed: bool) {
@@ -98,7 +121,7 @@ impl Cursors {
 
     /// The other cursors stay with their entries, or after the last.
     pub fn note_insertion(&mut self, dbi: MDB_dbi, except: Option<CursorId>, at: u64) {
-        for rank in self.others(dbi, except).filter_map(|cursor| cursor.parked.rank.as_mut()) {
+        for rank in self.others(dbi, except).filter_map(|cursor| cursor.parked.as_mut()?.rank.as_mut()) {
             *rank += u64::from(*rank >= at);
         }
     }
@@ -112,7 +135,7 @@ impl Cursors {
         count: u64,
         refuge: Parked,
     ) {
-        for Parked { rank, mark } in self.others(dbi, except).map(|cursor| &mut cursor.parked) {
+        for Parked { rank, mark } in self.others(dbi, except).filter_map(|cursor| cursor.parked.as_mut()) {
             match *rank {
                 _ if refuge.rank.is_none() => (*rank, *mark) = (None, Mark::On),
                 Some(after) if after >= first + count => *rank = Some(after - count),
@@ -128,14 +151,16 @@ impl Cursors {
 }
 
 impl Writing<'_> {
-    pub fn open_cursor(&mut self, dbi: MDB_dbi) -> CursorId {
+    pub fn open_cursor(&mut self, dbi: MDB_dbi) -> Result<CursorId> {
+        let (table, listed, traits) = self.tables.lend(dbi)?;
+        let (walker, stamp) = (Walker::new(table, listed, traits), self.tables.stamp());
         let cursors = &mut self.cursors.0;
         let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
         if index == cursors.len() {
             cursors.push(None);
         }
-        cursors[index] = Some(Tracked { dbi, ..Tracked::default() });
-        CursorId(index)
+        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new() });
+        Ok(CursorId(index))
     }
 
     pub fn close_cursor(&mut self, id: CursorId) {
@@ -148,7 +173,7 @@ impl Writing<'_> {
         dbi: MDB_dbi,
         work: impl FnOnce(&mut Self, CursorId) -> Result<T>,
     ) -> Result<T> {
-        let id = self.open_cursor(dbi);
+        let id = self.open_cursor(dbi)?;
         let result = work(self, id);
         self.close_cursor(id);
         result
@@ -157,11 +182,7 @@ impl Writing<'_> {
     /// Moves a cursor. It stays where `work` leaves it, even after an error.
     #[inline]
     pub fn walk<T>(&mut self, id: CursorId, work: impl FnOnce(&mut Walker<'_>) -> Result<T>) -> Result<T> {
-        let cursor = self.cursors.get(id);
-        let mut walker = cursor.walker(&mut self.tables)?;
-        let result = work(&mut walker);
-        cursor.follow(&walker);
-        result
+        work(self.cursors.get(id).walker(&mut self.tables)?)
     }
 
     pub(super) fn park_all(&mut self) -> Result {
@@ -171,9 +192,9 @@ impl Writing<'_> {
     /// Comes before every change to a table. Tells whether it has other cursors to keep in place.
     #[inline]
     pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        if self.tables.writer.may_flush() {
+        if self.tables.writer().may_flush() {
             self.park_all()?;
-            self.tables.writer.flush()?;
+            self.tables.writer_mut().flush()?;
         }
         self.cursors
             .others(dbi, except)

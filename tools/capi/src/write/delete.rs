@@ -10,7 +10,7 @@ impl Writing<'_> {
     /// Deletes one duplicate, or else the key. A table without duplicates ignores `value`.
     pub fn delete(&mut self, dbi: MDB_dbi, key: &[u8], value: Option<&[u8]>) -> Result {
         let traits = self.traits(dbi)?;
-        traits.check_search(key)?;
+        traits.check_search(key).and(traits.check_change())?;
         require(!self.tables.is_name(dbi, key)?, INCOMPATIBLE)?;
         let value = value.filter(|_| traits.has_duplicates);
         if !self.prepare(dbi, None)? {
@@ -30,34 +30,31 @@ impl Writing<'_> {
         let dbi = self.cursors.get(id).dbi;
         let has_others = self.prepare(dbi, Some(id))?;
         let (cursor, key) = (self.cursors.get(id), &mut self.deleted_key);
-        let mut walker = cursor.walker(&mut self.tables)?;
+        let walker = cursor.walker(&mut self.tables)?;
+        walker.traits.check_change()?;
         let whole_key = whole_key && walker.traits.has_duplicates;
         require(walker.at.own.is_placed(), INVALID_ARGUMENT)?;
         require(!walker.at.is_on_listed(), INCOMPATIBLE)?;
-        key.clear();
-        key.extend(
-            walker.at.key().filter(|_| whole_key || walker.mark != Mark::PastValues).ok_or(NOT_FOUND)?,
-        );
+        let current =
+            walker.at.key().filter(|_| whole_key || walker.mark != Mark::PastValues).ok_or(NOT_FOUND)?;
+        if walker.traits.has_duplicates {
+            current.clone_into(key);
+        }
         let count = if whole_key { walker.end_of_key(true).and_then(|()| walker.count())? } else { 1 };
         let needs_rank = whole_key || walker.at.has_listed();
         let first = if needs_rank || has_others { walker.at.rank()? } else { 0 };
-        cursor.follow(&walker);
 
         let mut editor = self.tables.edit(dbi)?;
-        let _ = if whole_key {
-            editor.remove(key, None)
-        } else {
-            editor.remove_current(&mut cursor.bookmark.position)
-        }?;
+        let _ =
+            if whole_key { editor.remove(key, None) } else { editor.remove_current(cursor.for_change()) }?;
         if needs_rank {
             cursor.set_parked(Parked { rank: Some(first), mark: Mark::On });
         }
-        let mut walker = cursor.walker(&mut self.tables)?;
+        let walker = cursor.walker(&mut self.tables)?;
         if !needs_rank {
             walker.at.advance()?;
         }
-        let refuge = settle(&mut walker, key, first)?;
-        cursor.follow(&walker);
+        let refuge = settle(walker, key, first)?;
         if has_others {
             self.cursors.note_removal(dbi, Some(id), first, count, refuge);
         }

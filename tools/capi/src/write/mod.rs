@@ -2,6 +2,7 @@
 
 mod cursors;
 mod delete;
+mod open_tables;
 mod put;
 mod state;
 mod tables;

@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 
 use mdbx_store::raw::Put;
 
-use super::cursors::{CursorId, Parked};
+use super::cursors::CursorId;
 use super::state::Writing;
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
@@ -34,7 +34,7 @@ fn check(traits: Traits, key: &[u8], data: Data<'_>) -> Result {
         Data::Bytes(value) => require(value.len() <= u32::MAX as usize, BAD_SIZE),
         Data::Reserve(len) => require(len <= u32::MAX as usize, BAD_SIZE),
     }?;
-    require(!traits.lacks_key_order && !traits.lacks_value_order, INCOMPATIBLE)
+    traits.check_change()
 }
 
 impl Writing<'_> {
@@ -70,7 +70,7 @@ impl Writing<'_> {
         }
         let is_append = has(MDB_APPEND) && !has(MDB_CURRENT);
         if is_unsettled {
-            self.settle_layout(dbi, key, data, is_append || traits.has_duplicates && has(MDB_APPENDDUP))?;
+            self.settle_layout(dbi, key, data, if is_append { MDB_APPEND } else { flags & MDB_APPENDDUP })?;
         }
         let mode = match () {
             () if is_append => Put::Append,
@@ -79,29 +79,29 @@ impl Writing<'_> {
             () => Put::Overwrite,
         };
         let (cursor, mut editor) = (self.cursors.get(id), self.tables.edit(dbi)?);
-        let position = &mut cursor.bookmark.position;
+        let at = cursor.for_change();
         let result = match data {
             // A duplicate that would change its place is the caller's mistake, and no clash of keys.
             Data::Bytes(value) if has(MDB_CURRENT) && !has(MDB_APPENDDUP) => {
-                match editor.replace_current(position, value) {
+                match editor.replace_current(at, value) {
                     Err(error) if Code::from(error.clone()) == KEY_EXISTS => return Err(INVALID_ARGUMENT),
                     result => result.map(|_| false),
                 }
             }
-            Data::Bytes(value) => editor.put_and_go(position, key, value, mode),
-            Data::Reserve(len) => editor.reserve_and_go(position, key, len, mode),
+            Data::Bytes(value) => editor.put_and_go(at, key, value, mode),
+            Data::Reserve(len) => editor.reserve_and_go(at, key, len, mode),
         };
         let is_new = match result.map_err(Code::from) {
             Err(KEY_EXISTS) => return self.walk(id, |walker| walker.last()).and(Err(KEY_EXISTS)),
             result => result?,
         };
-        (cursor.bookmark.on_listed, cursor.parked) = (None, Parked::default());
+        cursor.follow_put();
         let stored = match data {
             _ if !is_new && mode == Put::Insert && traits.has_duplicates => return Err(KEY_EXISTS),
             _ if !is_new && mode == Put::Insert => Stored::Kept(self.walk(id, |walker| value_of(walker))?),
             Data::Bytes(_) => Stored::Done,
             Data::Reserve(len) => {
-                let room = editor.value_mut(&cursor.bookmark.position)?;
+                let room = editor.value_mut(cursor.for_change())?;
                 Stored::Reserved(MDB_val { mv_size: len, mv_data: room.as_mut_ptr().cast() })
             }
         };

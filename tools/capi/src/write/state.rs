@@ -2,95 +2,22 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use mdbx_store::raw::{Binding, Editor, Table, Writer};
+use mdbx_store::raw::Writer;
 
 use super::cursors::Cursors;
+use super::open_tables::OpenTables;
 use crate::abi::*;
 use crate::code::{BAD_TXN, Code, NOT_FOUND, Result, require};
-use crate::env::{Database, Environment};
-use crate::handles::{Cache, Handle, MAIN, Owner};
-use crate::listing::{self, Listed};
-use crate::table::{self, Traits};
-
-/// A handle as this transaction has resolved it.
-pub(super) struct Bound {
-    pub binding: Binding,
-    pub traits: Traits,
-    /// The table's layout does not yet say all that writing through this handle implies.
-    pub is_unsettled: bool,
-}
-
-/// The tables, apart from the cursors so that both can be borrowed at once.
-pub(super) struct Tables<'e> {
-    pub database: &'e Database,
-    pub writer: Writer,
-    pub bound: Cache<Bound>,
-    pub names: Option<Vec<Listed>>,
-}
-
-impl Tables<'_> {
-    #[inline]
-    fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &Bound, &mut Writer)> {
-        let (handle, bound) = self.bound.get(&self.database.handles, dbi, |handle| {
-            let (table, layout, traits) = table::resolve(self.writer.txn(), handle)?;
-            // The main table is not created here, so it gets its whole separators with its first entry.
-            let is_unsettled = super::tables::settled(layout, handle.comparators) != layout
-                || handle.name.is_none() && table.is_empty() && !layout.whole_separators;
-            Ok(Bound { binding: Binding::new(layout, handle.comparators), traits, is_unsettled })
-        })?;
-        Ok((handle, bound, &mut self.writer))
-    }
-
-    #[inline]
-    pub fn bound(&mut self, dbi: MDB_dbi) -> Result<&Bound> {
-        self.parts(dbi).map(|(_, bound, _)| bound)
-    }
-
-    #[inline]
-    pub fn edit(&mut self, dbi: MDB_dbi) -> Result<Editor<'_>> {
-        let (handle, bound, writer) = self.parts(dbi)?;
-        Ok(writer.edit(handle.name.as_deref(), &bound.binding)?)
-    }
-
-    #[inline]
-    pub fn read(&mut self, dbi: MDB_dbi) -> Result<Table<'_>> {
-        let (handle, _, writer) = self.parts(dbi)?;
-        Ok(Table::open(writer.txn(), handle.name.as_deref(), handle.comparators)?.0)
-    }
-
-    /// A table, and the entries that show among its own.
-    #[inline]
-    pub fn read_merged(&mut self, dbi: MDB_dbi) -> Result<(Table<'_>, &[Listed], Traits)> {
-        self.parts(dbi)?;
-        let (handle, bound) = self.bound.get(&self.database.handles, dbi, |_| Err(Code(MDB_BAD_DBI)))?;
-        let (table, _) = Table::open(self.writer.txn(), handle.name.as_deref(), handle.comparators)?;
-        if bound.traits.lists_tables && self.names.is_none() {
-            self.names = Some(listing::tables(self.writer.txn(), table)?);
-        }
-        Ok((
-            table,
-            self.names.as_deref().filter(|_| bound.traits.lists_tables).unwrap_or_default(),
-            bound.traits,
-        ))
-    }
-
-    /// Whether `key` shows in this table as the name of another.
-    #[inline]
-    pub fn is_name(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<bool> {
-        Ok(dbi == MAIN && table::exists(self.writer.txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
-    }
-
-    pub fn forget(&mut self) {
-        self.bound.unresolve();
-        self.names = None;
-    }
-}
+use crate::env::Environment;
+use crate::handles::{MAIN, Owner};
+use crate::listing;
+use crate::table::Traits;
 
 /// Every call acts on the innermost transaction.
 pub struct Writing<'e> {
     /// First, so that it is lowered before the next writer can raise it.
     flag: WritingFlag<'e>,
-    pub(super) tables: Tables<'e>,
+    pub(super) tables: OpenTables<'e>,
     pub(super) cursors: Cursors,
     stored_quota: Option<u64>,
     has_failed: bool,
@@ -119,7 +46,7 @@ impl<'e> Writing<'e> {
         env.is_writing.store(true, Relaxed);
         Ok(Writing {
             flag: WritingFlag(env),
-            tables: Tables { database, writer, bound: Cache::new(), names: None },
+            tables: OpenTables::new(database, writer),
             cursors: Cursors::default(),
             stored_quota,
             has_failed: false,
@@ -130,11 +57,11 @@ impl<'e> Writing<'e> {
     }
 
     pub fn owner(&self) -> Owner {
-        self.tables.bound.owner
+        self.tables.owner()
     }
 
     pub fn txn(&self) -> &mdbx_store::Txn {
-        self.tables.writer.txn()
+        self.tables.writer().txn()
     }
 
     #[inline]
@@ -161,17 +88,18 @@ impl<'e> Writing<'e> {
     pub fn get(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<MDB_val> {
         self.traits(dbi)?.check_search(key)?;
         self.has_lent = true;
-        if let Some(value) = self.tables.read(dbi)?.get(key)? {
+        let (table, _) = self.tables.read(dbi)?;
+        if let Some(value) = table.get(key)? {
             return Ok(MDB_val::of(value));
         }
         require(self.tables.is_name(dbi, key)?, NOT_FOUND)?;
-        listing::value_of(self.tables.read_merged(MAIN)?.1, key).map(MDB_val::of)
+        listing::value_of(self.tables.lend(MAIN)?.1, key).map(MDB_val::of)
     }
 
     pub fn begin_nested(&mut self) -> Result {
         self.check()?;
         self.park_all()?;
-        self.tables.writer.begin_nested()?;
+        self.tables.writer_mut().begin_nested()?;
         self.cursors.save();
         Ok(())
     }
@@ -179,9 +107,9 @@ impl<'e> Writing<'e> {
     /// Aborts it if that fails. A failed child takes its parent with it.
     pub fn commit_nested(&mut self) -> Result {
         let result = match self.check() {
-            Ok(()) => self.tables.writer.commit_nested().map_err(Code::from),
+            Ok(()) => self.tables.writer_mut().commit_nested().map_err(Code::from),
             Err(code) => {
-                self.tables.writer.abort_nested();
+                self.tables.writer_mut().abort_nested();
                 Err(code)
             }
         };
@@ -191,7 +119,7 @@ impl<'e> Writing<'e> {
     }
 
     pub fn abort_nested(&mut self) {
-        self.tables.writer.abort_nested();
+        self.tables.writer_mut().abort_nested();
         self.end_nested(false);
         self.has_failed = false;
     }
@@ -205,8 +133,8 @@ impl<'e> Writing<'e> {
 
     pub fn commit(self) -> Result {
         self.check()?;
-        let Writing { flag, tables: Tables { mut writer, .. }, mut stored_quota, .. } = self;
-        let env = flag.0;
+        let Writing { flag, tables, mut stored_quota, .. } = self;
+        let (env, mut writer) = (flag.0, tables.into_writer());
         drop(flag);
         if writer.has_changed_tables() {
             stored_quota = stored_quota.map(|stored| stored.max(env.map_size.get().unwrap_or(0)));

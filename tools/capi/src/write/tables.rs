@@ -1,11 +1,13 @@
 //! Creating, emptying and deleting tables, and changing their layouts.
 
+use std::ffi::c_uint;
+
 use mdbx_store::raw::{self, Binding, Comparators, Layout, OrderName, Table};
 
 use super::cursors::Parked;
 use super::put::Data;
 use super::state::Writing;
-use crate::abi::MDB_dbi;
+use crate::abi::{MDB_APPEND, MDB_dbi};
 use crate::code::Result;
 use crate::handles::MAIN;
 use crate::table;
@@ -30,8 +32,8 @@ pub(super) fn settled(layout: Layout, comparators: Comparators) -> Layout {
 impl Writing<'_> {
     pub fn create_table(&mut self, name: &[u8], layout: Layout) -> Result {
         let has_cursors = self.prepare(MAIN, None)?;
-        self.tables.writer.edit(Some(name), &Binding::new(layout, Comparators::default()))?;
-        self.tables.names = None;
+        self.tables.writer_mut().open(Some(name), &Binding::new(layout, Comparators::default()))?;
+        self.tables.forget_names();
         if has_cursors {
             let rank = self.rank_in_main(name)?;
             self.cursors.note_insertion(MAIN, None, rank);
@@ -56,10 +58,10 @@ impl Writing<'_> {
     pub fn remove_table(&mut self, name: &[u8]) -> Result {
         let has_cursors = self.prepare(MAIN, None)? && self.traits(MAIN)?.lists_tables;
         let rank = has_cursors.then(|| self.rank_in_main(name)).transpose()?;
-        self.tables.writer.remove_table(name)?;
-        self.tables.names = None;
+        self.tables.writer_mut().remove_table(name)?;
+        self.tables.forget_names();
         if let Some(first) = rank {
-            let (main, names, _) = self.tables.read_merged(MAIN)?;
+            let (main, names, _) = self.tables.lend(MAIN)?;
             let is_empty = main.is_empty() && names.is_empty();
             let refuge = if is_empty { Parked::default() } else { Parked { rank, mark: Mark::KeyGone } };
             self.cursors.note_removal(MAIN, None, first, 1, refuge);
@@ -78,7 +80,7 @@ impl Writing<'_> {
     /// Comes before a comparator is set.
     pub fn reorder(&mut self) -> Result {
         self.park_all()?;
-        self.tables.names = None;
+        self.tables.forget_names();
         Ok(())
     }
 
@@ -92,18 +94,24 @@ impl Writing<'_> {
         dbi: MDB_dbi,
         key: &[u8],
         data: Data<'_>,
-        is_append: bool,
+        append_flag: c_uint,
     ) -> Result {
         let handle = self.tables.database.handles.get(dbi, self.owner())?;
         let info = table::info(self.txn(), &handle)?;
         let (stored, mut used) = (raw::layout(&info), handle.comparators);
-        if is_append {
+        if append_flag != 0 {
             let (plain, _) = Table::open(self.txn(), handle.name.as_deref(), Comparators::default())?;
             let mut last = plain.cursor();
             last.retreat()?;
-            match (last.key().map(|last| plain.compare_keys(key, last)), data) {
-                (None | Some(std::cmp::Ordering::Greater), _) => used = Comparators::default(),
-                (Some(std::cmp::Ordering::Equal), Data::Bytes(value)) if stored.multi => {
+            match (last.key(), data) {
+                (None, _) => used = Comparators::default(),
+                (Some(last), _) if append_flag == MDB_APPEND => {
+                    used = Comparators {
+                        keys: used.keys.filter(|_| plain.compare_keys(key, last).is_le()),
+                        values: None,
+                    };
+                }
+                (Some(last_key), Data::Bytes(value)) if stored.multi && last_key == key => {
                     let is_in_order = plain.compare_values(value, last.value()?).is_gt();
                     used = Comparators { keys: None, values: used.values.filter(|_| !is_in_order) };
                 }
@@ -114,7 +122,7 @@ impl Writing<'_> {
         let layout = Layout { whole_separators, ..settled(stored, used) };
         if layout != stored {
             self.tables.edit(dbi)?.set_layout(layout);
-            self.tables.bound.unresolve();
+            self.tables.forget();
         }
         Ok(())
     }
