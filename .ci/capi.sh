@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The C library against what others wrote: LMDB itself, py-lmdb's test suite and Postfix.
-# SEEDS and STEPS lengthen the comparison with LMDB.
+# SEEDS and STEPS lengthen the comparison with LMDB. A much longer one meets stale cursors of LMDB's too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 capi=$PWD/tools/capi
@@ -68,7 +68,8 @@ passes_py_lmdb() {
     CFLAGS=-O0 ../venv/bin/pip install -q --disable-pip-version-check --no-build-isolation -e .
     ../venv/bin/python -c 'import lmdb; print(open("/proc/self/maps").read())' | grep -F "$ours/lib/" > /dev/null
     TMPDIR=$scratch ../venv/bin/pytest tests --ignore tests/cve_test.py -m '' -q --tb=short -rf > log || true
-    if ! diff <(grep -v '^#' "$capi/tests/py-lmdb-differences.txt") <(awk '/^FAILED/ { print $2 }' log | sort) ||
+    # One test forks a child that runs the rest of the suite too, so failures are listed twice.
+    if ! diff <(grep -v '^#' "$capi/tests/py-lmdb-differences.txt") <(awk '/^FAILED/ { print $2 }' log | sort -u) ||
         ! tail -1 log | grep -E '^3 failed, 425 passed, 73 skipped in'; then
         cat log >&2
         return 1
