@@ -47,6 +47,8 @@ pub enum Flag {
     Syncing = 27,
     /// Two openers have wanted to write at once, so writers queue in the kernel.
     Contended = 28,
+    /// The names that lead to the data file are on disk.
+    PathSynced = 29,
 }
 
 /// The newest commit known to be on disk, and which of the two durable slots holds it.

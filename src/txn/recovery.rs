@@ -76,6 +76,7 @@ impl Store {
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
         board.set_durable(durable);
         board.mark(Flag::Syncing, was_interrupted);
+        board.mark(Flag::PathSynced, is_recent && board.is(Flag::PathSynced));
         board.mark(Flag::Poisoned, false);
         board.mark(Flag::Committing, false);
         self.file_marks()?

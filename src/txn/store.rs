@@ -120,9 +120,10 @@ impl Store {
         if !store.config.read_only && !store.board().is(Flag::Repaired) {
             store.repair()?;
         }
-        // Not left to the creator, who may have failed or died, or may be slower than this opener's first commit.
-        if !store.config.read_only && store.board().get(Word::Head) == 0 {
+        // Not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
+        if !store.config.read_only && !store.board().is(Flag::PathSynced) {
             os::sync_path(&store.real_path, store.file.disk())?;
+            store.board().mark(Flag::PathSynced, true);
         }
         store.locks.finish_opening()?;
         store.is_open = true;

@@ -9,7 +9,7 @@ use mdbx_store::{CopyOptions, Env, Order, ReadTxn, StoredOrder};
 
 use crate::content::{Change, Content, TAGS};
 use crate::crash::overwrite;
-use crate::machine::{Event, Fault, Machine};
+use crate::machine::{Call, Event, Fault, Machine};
 use crate::platter::Platter;
 use crate::recovery::{PAGE, closed_file, fill, forge_slots, scan};
 use crate::scale::scratch;
@@ -127,7 +127,7 @@ fn a_copy_that_fails_at_any_call_leaves_nothing() {
     let (source, target) = (closed_file(dir.path(), 400).0, dir.path().join("copy"));
     for compact in [false, true] {
         let machine = Machine::boot(&target);
-        let txn = machine.spawn().options().open(&source).unwrap().read().unwrap();
+        let txn = machine.spawn().options().read_only(true).open(&source).unwrap().read().unwrap();
         let succeeds = |&call: &usize| {
             machine.fault_at(call, Fault::Fail(libc::ENOSPC));
             let Err(error) = txn.copy_to(&target, CopyOptions::new().compact(compact)) else { return true };
@@ -151,7 +151,7 @@ fn a_copy_is_on_disk_before_it_has_a_name_and_its_name_before_it_returns() {
     let (source, target) = (closed_file(dir.path(), 1).0, dir.path().canonicalize().unwrap().join("copy"));
     fill(&open(&source), 0..400, 2).unwrap();
     let machine = Machine::boot(&target);
-    let txn = machine.spawn().options().open(&source).unwrap().read().unwrap();
+    let txn = machine.spawn().options().read_only(true).open(&source).unwrap().read().unwrap();
     txn.copy_to(&target, CopyOptions::new()).unwrap();
 
     let (log, mut platter) = (std::mem::take(&mut machine.state().log), Platter::new(Vec::new()));
@@ -159,4 +159,21 @@ fn a_copy_is_on_disk_before_it_has_a_name_and_its_name_before_it_returns() {
     log[..linked].iter().enumerate().for_each(|(position, event)| platter.follow(position, event, rng));
     assert!(platter.synced() == fs::read(target.join("data.mdb")).unwrap());
     assert!(matches!(log.last(), Some(Event::NameSynced)));
+}
+
+#[test]
+fn the_first_writer_syncs_the_name_of_a_copy_whose_maker_died() {
+    let dir = scratch();
+    let (source, target) = (closed_file(dir.path(), 9).0, dir.path().canonicalize().unwrap().join("copy"));
+    let machine = Machine::boot(&target);
+    let txn = machine.spawn().options().read_only(true).open(&source).unwrap().read().unwrap();
+    machine.set_faults(|call| (call == Call::SyncDir).then_some(Fault::Omit));
+    txn.copy_to(&target, CopyOptions::new()).unwrap();
+
+    machine.set_faults(|_| None);
+    drop(machine.spawn().options().open(&target).unwrap());
+    assert!(machine.state().log.iter().any(|event| matches!(event, Event::NameSynced)));
+    // Once is enough.
+    machine.set_faults(|call| (call == Call::SyncDir).then_some(Fault::Fail(libc::EIO)));
+    fill(&machine.spawn().options().open(&target).unwrap(), 0..1, 2).unwrap();
 }
