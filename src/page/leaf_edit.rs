@@ -11,6 +11,8 @@ use super::{Leaf, Link, Run, Shape};
 
 const STREAK_AT: usize = 1;
 const LAST_INSERT_AT: usize = 6;
+/// In place of a streak: ascending inserts have filled the leaf and moved on.
+const LEFT_BEHIND: i8 = i8::MIN;
 
 /// One key and one value, as a leaf stores them.
 #[derive(Clone, Copy)]
@@ -22,6 +24,11 @@ pub struct Entry<'e> {
 }
 
 impl<'p> Leaf<'p> {
+    /// Whether the leaf is unlikely to change again soon; see [`LeafMut::leave_behind`].
+    pub fn is_left_behind(&self) -> bool {
+        self.cells.page().get(STREAK_AT) == Some(&(LEFT_BEHIND as u8))
+    }
+
     /// Appends every entry, each duplicate on its own.
     pub fn unpack(&self, out: &mut Vec<Entry<'p>>) -> Option<()> {
         for index in 0..self.len() {
@@ -250,7 +257,7 @@ impl<'p> LeafMut<'p> {
         let (streak, last) = (header[STREAK_AT] as i8, u16_at(header, LAST_INSERT_AT).unwrap_or(0));
         let streak = match (arrival, index.wrapping_sub(last)) {
             (Arrival::NewCell, 1) | (Arrival::RunEnd, 0) => streak.max(0).saturating_add(1),
-            (Arrival::NewCell | Arrival::RunStart, 0) => streak.min(0).saturating_sub(1),
+            (Arrival::NewCell | Arrival::RunStart, 0) => streak.clamp(LEFT_BEHIND + 2, 0) - 1,
             _ => 0,
         };
         header[STREAK_AT] = streak as u8;
@@ -260,6 +267,11 @@ impl<'p> LeafMut<'p> {
             ..=-2 => Trend::Descending,
             _ => Trend::Scattered,
         }
+    }
+
+    /// Records that ascending inserts have filled the leaf and moved on.
+    pub fn leave_behind(&mut self) {
+        self.cells.header_mut()[STREAK_AT] = LEFT_BEHIND as u8;
     }
 
     /// Carries the trend over to the page that a split gave the latest entry, at cell `index`.

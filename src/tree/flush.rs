@@ -43,14 +43,20 @@ impl TreeMut {
     /// Stores the running transaction's drafts, except those that link to a draft of an enclosing one.
     ///
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,
-    /// which the next commits replace again, together.
+    /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
+    /// go before the others.
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let pending = self.pending();
+        let mut pending = self.pending();
         let size = self.pages.size();
         let is_single =
             |draft: &&Pending| draft.target != Target::Large || draft.link.count() <= size.span(1);
         sink.expect(pending.iter().filter(is_single).count() as u64)?;
-        for level in pending.chunk_by(|a, b| a.target == b.target).rev() {
+        for level in pending.chunk_by_mut(|a, b| a.target == b.target).rev() {
+            if level.len() > 2 && level[0].target == Target::Page(0) {
+                level.sort_by_key(|leaf| {
+                    !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_left_behind())
+                });
+            }
             level.iter().try_for_each(|draft| self.store(draft, sink))?;
         }
         Ok(())

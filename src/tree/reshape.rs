@@ -43,6 +43,7 @@ impl TreeMut {
             let left = Entry { key: last.key, value: value.unwrap_or_default(), large: false };
             let piece = self.pack_leaf(Some(&left), &[entry], Some((0, trend)))?;
             let children = vec![Child::new(Separator::default(), link), self.add_piece(piece, 0)];
+            self.leaf_mut(path).leave_behind();
             self.add_count(path, 1, 1);
             return self.replace_children(path, 1, slot..slot + 1, children, trend);
         }

@@ -6,8 +6,8 @@ use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
 use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TreeRecord, prefetch_page};
 
-/// A tree with more entries is taken to be larger than the processor's caches.
-const CACHED_ENTRIES: u64 = 400_000;
+/// A tree with more entries is taken to be larger than a core's own cache.
+const CACHED_ENTRIES: u64 = 10_000;
 
 /// The orders of a tree's keys and of its duplicates.
 #[derive(Clone, Copy)]
@@ -105,12 +105,15 @@ impl<'t> Tree<'t> {
     /// heads and then again for the one link or cell that they point to.
     #[inline(always)]
     pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
-        if level <= 1 {
+        if let Some(draft) = link.draft_index().and_then(|index| self.drafts.get(index)) {
+            if level == 0 { Leaf::prefetch(&draft.bytes) } else { Branch::prefetch(&draft.bytes) }
+        } else if level <= 1 {
             self.pages.prefetch(
                 link,
                 #[inline(always)]
                 |page| match level {
-                    _ if self.len() > CACHED_ENTRIES => prefetch_page(page),
+                    0 if self.len() > CACHED_ENTRIES => prefetch_page(page),
+                    1 if self.len() > CACHED_ENTRIES * 100 => prefetch_page(page),
                     0 => Leaf::prefetch(page),
                     _ => Branch::prefetch(page),
                 },

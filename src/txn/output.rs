@@ -20,6 +20,9 @@ pub struct Output<'w> {
     held: Vec<Buffer>,
     run: Extent,
     written: u64,
+    writes: u64,
+    /// Pages from here on are new to the file.
+    old_end: PageNo,
 }
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
@@ -30,7 +33,8 @@ pub fn growth_step(len: u64) -> u64 {
 
 impl<'w> Output<'w> {
     pub fn new(store: &'w Store, space: &'w mut Space) -> Output<'w> {
-        Output { store, space, held: Vec::new(), run: Extent::default(), written: 0 }
+        let old_end = space.end();
+        Output { store, space, held: Vec::new(), run: Extent::default(), written: 0, writes: 0, old_end }
     }
 
     /// Frees the pages of a tree that this transaction wrote and has replaced since.
@@ -77,6 +81,13 @@ impl<'w> Output<'w> {
         Ok(())
     }
 
+    /// Where a flush goes to scattered pages, the new ones will be rewritten one by one too. That is quicker in
+    /// the small cache units that short writes create.
+    fn longest_write(&self, page: PageNo) -> u64 {
+        let is_scattered = self.writes > 16 && self.written < self.store.page_size().span(3 * self.writes);
+        DataFile::MAX_WRITE as u64 / if is_scattered && page >= self.old_end { 4 } else { 1 }
+    }
+
     fn write_held(&mut self) -> Result<()> {
         if self.held.is_empty() {
             return Ok(());
@@ -88,6 +99,7 @@ impl<'w> Output<'w> {
             .file
             .write_parts(self.store.page_size().offset(self.run.start), &mut parts[..self.held.len()])?;
         self.written += self.store.page_size().span(self.run.len);
+        self.writes += 1;
         self.store.ledger.recycle(self.held.drain(..));
         Ok(())
     }
@@ -123,7 +135,7 @@ impl Sink for Output<'_> {
         let size = self.store.page_size();
         let pages = size.pages_for(draft.len() as u64);
         let page = self.space.allocate(pages)?;
-        if page != self.run.end() || size.span(self.run.len + pages) > DataFile::MAX_WRITE as u64 {
+        if page != self.run.end() || size.span(self.run.len + pages) > self.longest_write(page) {
             self.write_held()?;
         }
         if self.held.is_empty() {
