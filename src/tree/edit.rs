@@ -116,6 +116,12 @@ impl TreeMut {
         self.record = record;
     }
 
+    /// How many of the pages that it replaced were written by the last few commits. Their successors are likely
+    /// to be as short-lived.
+    pub fn short_lived_pages(&self) -> u64 {
+        self.retired.iter().filter(|retired| retired.birth.0 + 8 >= self.birth.0).count() as u64
+    }
+
     /// Gives all pages retired so far. No nested transaction may be open.
     pub fn drain_retired(&mut self) -> impl Iterator<Item = Retired> {
         self.retired.drain(..).chain(self.unflushed.drain(..))

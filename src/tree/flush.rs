@@ -35,11 +35,6 @@ impl TreeMut {
         self.drafts.as_slice().iter().filter(|draft| draft.bytes.len() == size).count() as u64
     }
 
-    /// The most branches that a change to one leaf rewrites.
-    pub fn branch_levels(&self) -> u64 {
-        if self.drafts.bytes() > 0 { u64::from(self.record.depth).saturating_sub(1) } else { 0 }
-    }
-
     /// Stores the running transaction's drafts, except those that link to a draft of an enclosing one.
     ///
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,

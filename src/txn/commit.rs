@@ -49,8 +49,8 @@ impl Writer {
         let catalog_pages =
             catalog.single_page_drafts().max(u64::from(changes_catalog) * u64::from(catalog.record().depth));
         let pages = tables.iter().map(|table| table.tree.single_page_drafts()).sum::<u64>();
-        let branches = tables.iter().map(|table| table.tree.branch_levels()).sum();
-        output.space.plan(pages + catalog_pages, pages.saturating_sub(branches))?;
+        let short_lived = tables.iter().map(|table| table.tree.short_lived_pages()).sum();
+        output.space.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
 
         meta.quota = store.ledger.quota();
         store.ledger.set_quota(None);
