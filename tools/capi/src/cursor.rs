@@ -95,17 +95,22 @@ impl Cursor {
     /// # Safety
     /// Its transaction is live.
     #[inline(always)]
-    pub(crate) unsafe fn walk(&mut self, work: impl FnOnce(&mut Walker<'_>) -> Result) -> Result {
+    pub(crate) unsafe fn walker(&mut self) -> Result<&mut Walker<'static>> {
         // SAFETY: as the caller promised.
-        match (&mut self.state, unsafe { &(*self.txn).kind }) {
-            (State::Read(stamp, walker), Kind::Read(reading)) if *stamp == reading.stamp => work(walker),
+        let is_current = match (&self.state, unsafe { &(*self.txn).kind }) {
+            (State::Read(stamp, _), Kind::Read(reading)) => *stamp == reading.stamp,
+            _ => false,
+        };
+        if !is_current {
             // SAFETY: as the caller promised.
-            _ => unsafe { self.walk_afresh(work) },
+            return unsafe { self.find_walker() };
         }
+        let State::Read(_, walker) = &mut self.state else { return Err(INVALID_ARGUMENT) };
+        Ok(walker)
     }
 
     #[inline(never)]
-    unsafe fn walk_afresh(&mut self, work: impl FnOnce(&mut Walker<'_>) -> Result) -> Result {
+    unsafe fn find_walker(&mut self) -> Result<&mut Walker<'static>> {
         // SAFETY: the caller promised that the transaction is live.
         let Txn { database, kind, .. } = unsafe { &mut *self.txn };
         match (&mut self.state, kind) {
@@ -118,14 +123,9 @@ impl Cursor {
                     *walker = reading.walker(database, self.dbi)?;
                 }
                 *stamp = reading.stamp;
-                work(walker)
+                Ok(walker)
             }
-            (State::Write(id), Kind::Write(level)) => {
-                let writing = level.shared();
-                writing.check()?;
-                writing.has_lent = true;
-                writing.walk(*id, work)
-            }
+            (State::Write(id), Kind::Write(level)) => level.shared().lend_walker(*id),
             _ => Err(INVALID_ARGUMENT),
         }
     }

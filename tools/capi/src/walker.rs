@@ -170,17 +170,17 @@ impl<'t> Walker<'t> {
         Ok(has_values)
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_entry(&mut self) -> Result {
         if self.at.advance()? { Ok(()) } else { self.step_back() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn previous_entry(&mut self) -> Result {
         if self.at.retreat()? { Ok(()) } else { self.step_on() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_value(&mut self) -> Result {
         if self.at.own.next_value()? { Ok(()) } else { self.step_back() }
     }

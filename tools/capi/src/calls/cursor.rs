@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::arguments::{bytes, exclusive, give, shared};
 use crate::abi::*;
-use crate::code::{INVALID_ARGUMENT, guard, require};
+use crate::code::{INVALID_ARGUMENT, Result, guard, require};
 use crate::cursor::Cursor;
 use crate::txn::Txn;
 use crate::walker::Reply;
@@ -60,35 +60,51 @@ pub unsafe extern "C" fn mdb_cursor_get(
     op: c_uint,
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe {
-        let needs_data = matches!(
-            op,
-            MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE
-        );
-        require(!data.is_null() || !needs_data, INVALID_ARGUMENT)?;
-        exclusive(cursor)?.walk(
-            #[inline(always)]
-            move |walker| {
-                let reply = walker.apply(op, || bytes(key), || bytes(data))?;
-                if !data.is_null() {
-                    data.write(MDB_val::of(if let Reply::Run(run) = reply {
-                        run
-                    } else {
-                        walker.at.value()?
-                    }));
-                }
-                if !key.is_null() && !matches!(reply, Reply::Value) {
-                    key.write(MDB_val::of(walker.at.key().unwrap_or_default()));
-                }
-                Ok(())
-            },
-        )
-    })
+    unsafe {
+        match op {
+            MDB_NEXT => step::<MDB_NEXT>(cursor, key, data),
+            MDB_PREV => step::<MDB_PREV>(cursor, key, data),
+            MDB_NEXT_DUP => step::<MDB_NEXT_DUP>(cursor, key, data),
+            _ => get_any(cursor, key, data, op),
+        }
+    }
+}
+
+/// A scan's step is so short that choosing among the operations would be much of it, so each gets its own code.
+#[inline(never)]
+unsafe fn step<const OP: c_uint>(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe { get(cursor, key, data, OP) })
+}
+
+#[inline(never)]
+unsafe fn get_any(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_uint) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe { get(cursor, key, data, op) })
+}
+
+#[inline(always)]
+unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_uint) -> Result {
+    let needs_data =
+        matches!(op, MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE);
+    require(!data.is_null() || !needs_data, INVALID_ARGUMENT)?;
+    // SAFETY: the caller keeps the crate's contract.
+    unsafe {
+        let walker = exclusive(cursor)?.walker()?;
+        let reply = walker.apply(op, || bytes(key), || bytes(data))?;
+        if !data.is_null() {
+            data.write(MDB_val::of(if let Reply::Run(run) = reply { run } else { walker.at.value()? }));
+        }
+        if !key.is_null() && !matches!(reply, Reply::Value) {
+            key.write(MDB_val::of(walker.at.key().unwrap_or_default()));
+        }
+    }
+    Ok(())
 }
 
 /// Gives the number of duplicates of the cursor's key.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mdb_cursor_count(cursor: *mut Cursor, count: *mut usize) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { exclusive(cursor)?.walk(|walker| give(count, || Ok(walker.count()? as usize))) })
+    guard(|| unsafe { give(count, || Ok(exclusive(cursor)?.walker()?.count()? as usize)) })
 }

@@ -181,8 +181,20 @@ impl Writing<'_> {
 
     /// Moves a cursor. It stays where `work` leaves it, even after an error.
     #[inline]
-    pub fn walk<T>(&mut self, id: CursorId, work: impl FnOnce(&mut Walker<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn walk<T>(
+        &mut self,
+        id: CursorId,
+        work: impl FnOnce(&mut Walker<'_>) -> Result<T>,
+    ) -> Result<T> {
         work(self.cursors.get(id).walker(&mut self.tables)?)
+    }
+
+    /// A cursor for the caller's own moves. What it gives lasts until the next change.
+    #[inline]
+    pub fn lend_walker(&mut self, id: CursorId) -> Result<&mut Walker<'static>> {
+        self.check()?;
+        self.has_lent = true;
+        self.cursors.get(id).walker(&mut self.tables)
     }
 
     pub(super) fn park_all(&mut self) -> Result {
