@@ -258,6 +258,7 @@ impl<'w> Editor<'w> {
     }
 
     /// The value that was just put through a path that follows.
+    #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
         self.table.tree.value_mut(path)
     }
