@@ -115,6 +115,13 @@ impl<'p> Branch<'p> {
         self.cells.slots().iter().map(link_of)
     }
 
+    /// The children that are drafts. Few are, so it looks first at four bytes of each birth alone.
+    #[inline]
+    pub fn draft_links(self) -> impl Iterator<Item = (usize, Link)> {
+        let likely = self.cells.slots().iter().enumerate().filter(|(_, slot)| slot[7..11] == [0; 4]);
+        likely.map(|(index, slot)| (index, link_of(slot))).filter(|(_, link)| link.draft_index().is_some())
+    }
+
     #[inline]
     pub fn prefetch_link(&self, index: usize) {
         if let Some(slot) = self.cells.slots().get(index) {

@@ -106,7 +106,7 @@ pub struct LeafMut<'p> {
 }
 
 impl<'p> LeafMut<'p> {
-    #[inline]
+    #[inline(always)]
     pub fn new(page: &'p mut [u8], shape: Shape) -> LeafMut<'p> {
         LeafMut { cells: SlottedMut::new(page), shape }
     }
@@ -136,7 +136,7 @@ impl<'p> LeafMut<'p> {
         LeafMut { cells, shape }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> Leaf<'_> {
         Leaf { cells: self.cells.view(), shape: self.shape }
     }
@@ -170,7 +170,7 @@ impl<'p> LeafMut<'p> {
         if index != 0 && index != count {
             return old;
         }
-        let shared = leaf.key(0).map_or(0, |first| shared_len(key, first, reversed));
+        let shared = shared_len(key, leaf.key(0).unwrap_or_default(), reversed);
         if shared >= old {
             return old;
         }

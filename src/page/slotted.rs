@@ -142,12 +142,12 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         set_u16(self.page, PREFIX_LEN_AT, len);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_head(&mut self, index: usize, head: u32) {
         self.page[HEADER + HEAD * index..][..HEAD].copy_from_slice(&head.to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot_at(&self, index: usize) -> usize {
         HEADER + HEAD * self.count + S * index
     }

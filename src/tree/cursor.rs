@@ -52,6 +52,13 @@ impl Position {
         Ok(result)
     }
 
+    /// Goes onto the entry at `path`.
+    #[inline]
+    pub fn go_to(&mut self, path: &Path) {
+        self.path.clone_from(path);
+        (self.state, self.hops) = (State::On, 0);
+    }
+
     /// Whether two placed positions in one tree are in the same leaf.
     pub fn is_in_leaf_of(&self, other: &Position) -> bool {
         let leaf =

@@ -34,6 +34,8 @@ pub struct TreeMut {
     pub(super) orders: Orders,
     /// The commit being built.
     pub(super) birth: CommitId,
+    /// The path to the last leaf, kept from one [`try_push`](Self::try_push) to the next. Any other change drops it.
+    pub(super) tail: Option<Path>,
     /// Pages of earlier commits.
     retired: Vec<Retired>,
     /// Pages that this transaction flushed early and has replaced since.
@@ -65,6 +67,7 @@ impl TreeMut {
             shape,
             orders: Orders::BYTES,
             birth,
+            tail: None,
             retired,
             unflushed,
             savepoints,
@@ -134,6 +137,7 @@ impl TreeMut {
     }
 
     pub fn begin_nested(&mut self) {
+        self.tail = None;
         let (retired, unflushed) = (self.retired.len(), self.unflushed.len());
         self.savepoints.push(Savepoint { record: self.record, shape: self.shape, retired, unflushed });
         self.drafts.begin_nested();
@@ -146,7 +150,7 @@ impl TreeMut {
 
     pub fn abort_nested(&mut self) {
         let Some(savepoint) = self.savepoints.pop() else { return };
-        (self.record, self.shape) = (savepoint.record, savepoint.shape);
+        (self.record, self.shape, self.tail) = (savepoint.record, savepoint.shape, None);
         self.retired.truncate(savepoint.retired);
         self.unflushed.truncate(savepoint.unflushed);
         self.drafts.abort_nested();
@@ -209,6 +213,7 @@ impl TreeMut {
     /// Makes the pages on `path`, from the root down to `lowest`, drafts of the running transaction.
     #[inline]
     pub(super) fn claim(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
+        self.tail = None;
         let is_own =
             |tree: &TreeMut, step: Step| step.draft_index().is_some_and(|index| tree.drafts.is_own(index));
         for level in (lowest..self.record.depth.into()).rev() {

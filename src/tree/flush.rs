@@ -41,6 +41,7 @@ impl TreeMut {
     /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
     /// go before the others.
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
+        self.tail = None;
         let mut pending = self.pending();
         let size = self.pages.size();
         let is_single =
@@ -67,7 +68,7 @@ impl TreeMut {
         }
         let mut next = 0;
         while let Some(&Pending { link, target, .. }) = pending.get(next) {
-            self.for_each_link(&link, target, |slot, child, target| {
+            let mut note = |slot, child: Link, target| {
                 if is_own(&child) {
                     pending.push(Pending {
                         link: child,
@@ -75,7 +76,16 @@ impl TreeMut {
                         parent: Some((link.page().0 as usize, slot)),
                     });
                 }
-            });
+            };
+            match (target, self.view().draft(link.page().0 as usize)) {
+                (Target::Page(level @ 1..), Ok(page)) => {
+                    let drafts = Branch::new(page, level, self.shape)
+                        .into_iter()
+                        .flat_map(|branch| branch.draft_links());
+                    drafts.for_each(|(slot, child)| note(slot, child, Target::Page(level - 1)));
+                }
+                _ => self.for_each_link(&link, target, note),
+            }
             next += 1;
         }
         pending

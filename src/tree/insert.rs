@@ -6,7 +6,7 @@ use super::edit::Target;
 use super::reshape::Change;
 use super::{Hit, Path, Point, TreeMut};
 use crate::error::Result;
-use crate::page::{Arrival, Branch, BranchMut, Comparator, Entry, Leaf, LeafMut, Link, Shape, Trend};
+use crate::page::{Arrival, BranchMut, Comparator, Entry, LeafMut, Link, Shape, Trend};
 
 /// Where a value comes from.
 #[derive(Clone, Copy)]
@@ -38,49 +38,45 @@ impl TreeMut {
     }
 
     /// Adds an entry to the last leaf of a plain tree, if it is above all others and that takes no search, copy
-    /// or split. Tells whether it did.
+    /// or split. Gives the path to it if it did.
     #[inline]
-    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> bool {
-        const DEEPEST: usize = 8;
-        let (tree, shape) = (self.view(), Shape { whole_keys: self.shape.whole_keys, ..Shape::default() });
-        let (size, depth) = (self.pages.size(), tree.depth());
-        if !tree.is_plain()
-            || depth > DEEPEST
-            || key.len() > size.max_key()
-            || size.is_large(key.len(), value.len())
+    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
+        let size = self.pages.size();
+        if !self.view().is_plain() || key.len() > size.max_key() || size.is_large(key.len(), value.len()) {
+            return None;
+        }
+        if self.tail.is_none() {
+            self.find_tail();
+        }
+        let (tail, shape) = (self.tail.as_mut()?, Shape::default());
+        let mut leaf = LeafMut::new(self.drafts.get_mut(tail.steps[0].page().0 as usize), shape);
+        let len = leaf.view().len();
+        if Comparator::Bytes.compare(key, leaf.view().key(len.wrapping_sub(1))?).is_le()
+            || !leaf.insert(len, Entry { key, value, large: false })
         {
-            return false;
+            return None;
         }
-        let (mut spine, mut link) = ([(0, 0); DEEPEST], tree.root);
-        for level in (0..depth).rev() {
-            let Some(draft) = link.draft_index().filter(|&draft| self.drafts.is_own(draft)) else {
-                return false;
-            };
-            let page = &tree.drafts[draft].bytes;
-            let last = if level == 0 {
-                let leaf = Leaf::new(page, shape);
-                leaf.filter(|leaf| {
-                    leaf.key(leaf.len() - 1).is_some_and(|last| Comparator::Bytes.compare(key, last).is_gt())
-                })
-                .map(|leaf| leaf.len())
-            } else {
-                Branch::new(page, level, shape).and_then(|branch| {
-                    link = branch.link(branch.len() - 1)?;
-                    Some(branch.len() - 1)
-                })
-            };
-            let Some(last) = last else { return false };
-            spine[level] = (draft, last);
-        }
-        let entry = Entry { key, value, large: false };
-        if depth == 0 || !LeafMut::new(self.drafts.get_mut(spine[0].0), shape).insert(spine[0].1, entry) {
-            return false;
-        }
-        for &(draft, last) in &spine[1..depth] {
-            BranchMut::new(self.drafts.get_mut(draft), shape).update_link(last, |link| link.add_count(1));
+        tail.steps[0].set_index(len);
+        for step in &tail.steps[1..self.record.depth.into()] {
+            let mut branch = BranchMut::new(self.drafts.get_mut(step.page().0 as usize), shape);
+            branch.update_link(step.index(), |link| link.add_count(1));
         }
         self.record.root.add_count(1);
-        true
+        Some(tail)
+    }
+
+    /// Notes the path to the last leaf, if it leads only through drafts of the running transaction.
+    #[inline(never)]
+    fn find_tail(&mut self) {
+        let is_own = |index: Option<usize>| index.is_some_and(|index| self.drafts.is_own(index));
+        if self.record.depth > 0 && is_own(self.record.root.draft_index()) {
+            let mut path = Path::default();
+            if self.view().seek_end(&mut path).is_ok()
+                && path.steps[..self.record.depth.into()].iter().all(|step| is_own(step.draft_index()))
+            {
+                self.tail = Some(path);
+            }
+        }
     }
 
     /// Adds an entry where a search for it ended, or replaces the one that it hit.

@@ -40,6 +40,7 @@ impl TreeMut {
     }
 
     pub fn clear(&mut self) -> Result<()> {
+        self.tail = None;
         let TreeRecord { root, depth, .. } = self.record;
         if depth > 0 {
             self.drop_subtree(&root, usize::from(depth) - 1)?;

@@ -194,11 +194,16 @@ impl<'w> Editor<'w> {
     /// Stores an entry, and tells whether it is new.
     pub fn store(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
         self.prepare()?;
-        if self.table.ascending && self.table.tree.try_push(key, value) {
-            self.table.status.changed = true;
-            return Ok(true);
-        }
-        self.put(&mut Path::default(), key, Value::Bytes(value), mode)
+        Ok(self.try_push(key, value).is_some()
+            || self.put(&mut Path::default(), key, Value::Bytes(value), mode)?)
+    }
+
+    /// The quick way for an entry that is above all others. The caller has called `prepare`.
+    #[inline]
+    pub(super) fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
+        let path = self.table.ascending.then(|| self.table.tree.try_push(key, value))??;
+        self.table.status.changed = true;
+        Some(path)
     }
 
     /// Searches for an entry and stores it. Tells whether it is new. The caller has called `prepare`.
@@ -258,6 +263,7 @@ impl<'w> Editor<'w> {
     }
 
     /// The value that was just put through a path that follows.
+    #[cfg(feature = "unstable")]
     #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
         self.table.tree.value_mut(path)

@@ -14,6 +14,12 @@ impl Editor<'_> {
         mode: Put,
     ) -> Result<bool> {
         self.prepare_at(position)?;
+        if let Value::Bytes(value) = value
+            && let Some(path) = self.try_push(key, value)
+        {
+            position.go_to(path);
+            return Ok(true);
+        }
         let mut reached = Position::default();
         let is_new = reached.change(true, |path| self.put(path, key, value, mode))?;
         *position = reached;
