@@ -278,7 +278,14 @@ impl Space {
         self.drop_plan();
         if self.free_pages > self.end.0 / 4 && self.free_pages > self.min_tail {
             // So much is free that the file may shrink, even if nothing asks for pages.
-            self.release(8)?;
+            // Long extents bring that about quickly. Short ones only make work, so they get one chunk a commit.
+            for _ in 0..8 {
+                let before = self.pool.pages();
+                self.release(1)?;
+                if self.pool.pages() < before + self.min_tail.max(4 * self.pool.extents().len() as u64) {
+                    break;
+                }
+            }
         }
         self.lower_end()?;
         let drafts = self.freelist.as_ref().map_or(0, |freelist| freelist.tree.single_page_drafts());
