@@ -47,12 +47,7 @@ impl Batcher {
             Some(group) => group,
             None => Group { txn: begin()?, members: 0, outcome: Outcome(Arc::default()) },
         };
-        let result = panic::catch_unwind(AssertUnwindSafe(|| {
-            let mut nested = group.txn.nested()?;
-            let value = work(&mut nested)?;
-            nested.commit()?;
-            Ok(value)
-        }));
+        let result = panic::catch_unwind(AssertUnwindSafe(|| run_nested(&mut group.txn, work)));
         group.members += 1;
         let outcome = group.outcome.0.clone();
         if self.queued.load(SeqCst) > 0 && group.members < MAX_MEMBERS {
@@ -62,9 +57,19 @@ impl Batcher {
             outcome.get_or_init(|| committed);
         }
         drop(open);
-        let result: Result<T, E> = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
-        let value = result?;
+        let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
         outcome.wait().clone()?;
         Ok(value)
     }
+}
+
+/// Runs a caller's work so that its failure undoes nothing else, and so that it cannot make off with `txn`.
+pub fn run_nested<T, E: From<Error>>(
+    txn: &mut WriteTxn<'_>,
+    work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    let mut nested = txn.nested()?;
+    let value = work(&mut nested)?;
+    nested.commit()?;
+    Ok(value)
 }

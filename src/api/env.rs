@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::batch::run_nested;
 use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
@@ -121,7 +122,7 @@ impl Env {
         }
         // With no sync to share, waiting for others would cost more than committing alone.
         let mut txn = self.write()?;
-        let value = work(&mut txn)?;
+        let value = run_nested(&mut txn, work)?;
         txn.commit()?;
         Ok(value)
     }

@@ -1,10 +1,7 @@
 //! Which variant of LMDB's format a file is in, and the sizes that follow from it.
 
 use crate::error::{Error, ErrorKind, Result};
-
-const MAGIC: u32 = 0xBEEF_C0DE;
-/// libmdbx keeps these seven bytes after a version byte, at the start of its first meta page.
-const LIBMDBX_MAGIC: [u8; 7] = [0x11, 0x4c, 0xef, 0xbd, 0x9d, 0x65, 0x59];
+use crate::page::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 
 /// A data version and a word size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,9 +14,9 @@ pub(crate) struct Layout {
 impl Layout {
     /// Recognises a meta page. `None` if it has no magic that is known here.
     pub fn detect(page: &[u8]) -> Result<Option<Layout>> {
-        for at in [12, 16, 24] {
+        for at in LMDB_MAGIC_OFFSETS {
             let (Some(magic), Some(version)) = (u32_at(page, at), u32_at(page, at + 4)) else { break };
-            if magic == MAGIC {
+            if magic == LMDB_MAGIC {
                 return match Layout::with_header(at, version) {
                     Some(layout) => Ok(Some(layout)),
                     None => Err(unsupported(format!(
@@ -27,12 +24,11 @@ impl Layout {
                     ))),
                 };
             }
-            if magic.swap_bytes() == MAGIC {
+            if magic.swap_bytes() == LMDB_MAGIC {
                 return Err(big_endian(page, at, version.swap_bytes()));
             }
         }
-        let mut windows = page[..page.len().min(32)].windows(LIBMDBX_MAGIC.len());
-        if windows.any(|bytes| bytes == LIBMDBX_MAGIC || bytes.iter().rev().eq(&LIBMDBX_MAGIC)) {
+        if is_libmdbx(page) {
             return Err(libmdbx());
         }
         Ok(None)

@@ -5,6 +5,7 @@
 
 mod branch;
 mod bytes;
+mod foreign;
 mod heads;
 mod layout;
 mod leaf;
@@ -19,6 +20,7 @@ mod slotted;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};
+pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 pub use heads::{prefetch, prefetch_page};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};

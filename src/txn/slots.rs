@@ -2,7 +2,9 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
-use crate::page::{CommitId, Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
+use crate::page::{
+    CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Meta, SLOT_SIZE, SLOTS_LEN, Slot, is_libmdbx,
+};
 
 pub const DURABLE: [usize; 2] = [0, 1];
 pub const VOLATILE: [usize; 2] = [2, 3];
@@ -64,14 +66,14 @@ fn last_page(file: &DataFile, identity: Identity) -> Result<Option<Meta>> {
 }
 
 fn identify_foreign(start: &[u8]) -> Error {
-    const LMDB: u32 = 0xBEEF_C0DE;
-    const LIBMDBX: [u8; 7] = [0x11, 0x4c, 0xef, 0xbd, 0x9d, 0x65, 0x59];
     let has_lmdb_magic = |at: usize| {
-        [LMDB.to_le_bytes(), LMDB.to_be_bytes()].iter().any(|magic| start[at..].starts_with(magic))
+        [LMDB_MAGIC.to_le_bytes(), LMDB_MAGIC.to_be_bytes()]
+            .iter()
+            .any(|magic| start[at..].starts_with(magic))
     };
-    if [12, 16, 24].into_iter().any(has_lmdb_magic) {
+    if LMDB_MAGIC_OFFSETS.into_iter().any(has_lmdb_magic) {
         ErrorKind::LmdbDatabase.into()
-    } else if start[21..].starts_with(&LIBMDBX) {
+    } else if is_libmdbx(start) {
         ErrorKind::Unsupported(
             "this is a libmdbx database; move its data with mdbx_dump and mdbx-load".into(),
         )
