@@ -107,7 +107,7 @@ impl<'t> Tree<'t> {
     pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
         if let Some(draft) = link.draft_index().and_then(|index| self.drafts.get(index)) {
             if level == 0 { Leaf::prefetch(&draft.bytes) } else { Branch::prefetch(&draft.bytes) }
-        } else if level <= 1 {
+        } else if level <= 1 || level == 2 && self.len() > CACHED_ENTRIES * 100 {
             self.pages.prefetch(
                 link,
                 #[inline(always)]
