@@ -7,7 +7,7 @@ use super::page_set::PageSet;
 use super::sequence::Sequence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Branch, CommitId, Layout, Leaf, Link, PageNo, TableRecord, TreeRecord};
-use crate::tree::{Node, Orders, Pages, Tree, Verify};
+use crate::tree::{Node, Pages, Tree, Verify};
 use crate::txn::{Snapshot, catalog_entry};
 
 /// What [`ReadTxn::check`](crate::ReadTxn::check) found.
@@ -178,7 +178,7 @@ impl<'s> Checker<'s> {
         let (mut sequence, mut entries) = (Sequence::new(&record.layout), 0);
         let mut counted =
             TreeRecord { root: record.tree.root, depth: record.tree.depth, ..TreeRecord::default() };
-        let tree = Tree::stored(self.pages, &record.tree, record.layout.shape(), Orders::BYTES);
+        let tree = Tree::table(self.pages, record);
         let walked = tree.walk(CommitId(0), &mut |node| match node {
             Node::Branch(link, branch) => {
                 counted.branch_pages += 1;

@@ -5,7 +5,7 @@ use super::page_set::PageSet;
 use super::{Destination, tables};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
-use crate::tree::{Node, Orders, Pages, Range, RunSink, Tree, Verify};
+use crate::tree::{Node, Pages, Range, RunSink, Tree, Verify};
 use crate::txn::Snapshot;
 
 /// Progress is reported about once for this many bytes.
@@ -68,10 +68,6 @@ pub fn copy(
     Ok(())
 }
 
-fn tree_of<'t>(pages: &'t Pages, record: &TableRecord) -> Tree<'t> {
-    Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES)
-}
-
 fn repack(
     source: &Meta,
     pages: &Pages,
@@ -83,7 +79,7 @@ fn repack(
     let mut pack = |record: &TableRecord| {
         let bytes_per_entry = pages.size().span(record.tree.pages()) / record.tree.entries().max(1);
         image.pack_table(record.layout, |push| {
-            let mut entries = Range::all(tree_of(pages, record));
+            let mut entries = Range::all(Tree::table(pages, record));
             while let Some((key, value)) = entries.next()? {
                 push(key, value)?;
                 done = done.saturating_add(bytes_per_entry);
@@ -124,11 +120,11 @@ fn mirror(
         })
     };
     let catalog = Tree::plain(pages, &source.catalog);
-    [catalog, Tree::plain(pages, &source.freelist), tree_of(pages, &source.main)]
+    [catalog, Tree::plain(pages, &source.freelist), Tree::table(pages, &source.main)]
         .into_iter()
         .try_for_each(&mut mark)?;
     for (name, record) in tables(catalog)? {
-        mark(tree_of(pages, &record)).map_err(|error| error.in_table(Some(name)))?;
+        mark(Tree::table(pages, &record)).map_err(|error| error.in_table(Some(name)))?;
     }
     let zeros = vec![0; size.bytes()];
     for page in (size.first_page().0..source.end.0).map(PageNo) {

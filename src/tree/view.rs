@@ -4,7 +4,9 @@ use super::drafts::Draft;
 use super::pages::malformed;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
-use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TreeRecord, prefetch_page};
+use crate::page::{
+    Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, prefetch_page,
+};
 
 /// A tree with more entries is taken to be larger than a core's own cache.
 const CACHED_ENTRIES: u64 = 10_000;
@@ -35,6 +37,12 @@ impl<'t> Tree<'t> {
     #[inline]
     pub fn stored(pages: &'t Pages, record: &TreeRecord, shape: Shape, orders: Orders) -> Tree<'t> {
         Tree { pages, drafts: &[], root: record.root, depth: record.depth, shape, orders }
+    }
+
+    /// A stored table, fit to scan and to walk. A search needs [`with_orders`](Self::with_orders) first.
+    #[inline]
+    pub fn table(pages: &'t Pages, record: &TableRecord) -> Tree<'t> {
+        Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES)
     }
 
     /// One of the engine's own trees: unique keys in byte order.

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Flag, Word};
 use crate::os;
 use crate::page::{CommitId, Link, Meta, SLOT_SIZE, TableRecord};
-use crate::tree::{Node, Orders, Pages, Tree, Verify};
+use crate::tree::{Node, Pages, Tree, Verify};
 
 /// What opening found after the database was not closed cleanly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +141,7 @@ impl Store {
             visit_node(&pages, node, visit)
         })?;
         tables.iter().try_for_each(|table| {
-            let tree = Tree::stored(&pages, &table.tree, table.layout.shape(), Orders::BYTES);
+            let tree = Tree::table(&pages, table);
             tree.walk(after, &mut |node| visit_node(&pages, node, visit))
         })
     }

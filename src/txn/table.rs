@@ -17,7 +17,7 @@ pub struct Found<'t> {
 impl<'t> Found<'t> {
     #[inline(always)]
     pub fn stored(pages: &'t Pages, name: Name<'t>, record: TableRecord) -> Found<'t> {
-        Found { name, record, tree: Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES) }
+        Found { name, record, tree: Tree::table(pages, &record) }
     }
 }
 

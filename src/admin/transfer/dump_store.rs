@@ -9,7 +9,7 @@ use super::text::Header;
 use crate::admin::Progress;
 use crate::error::{Error, Result};
 use crate::page::{Cell, CommitId, Link, Meta, TableRecord};
-use crate::tree::{Node, Orders, Tree, Verify};
+use crate::tree::{Node, Tree, Verify};
 use crate::txn::{Snapshot, catalog_entry};
 
 pub(crate) fn dump_store(
@@ -39,7 +39,7 @@ pub(crate) fn dump_store(
         },
         entries: record.tree.entries(),
         pages: record.tree.pages(),
-        tree: Tree::stored(pages, &record.tree, record.layout.shape(), Orders::BYTES),
+        tree: Tree::table(pages, &record),
     };
     let named = named.into_iter().map(|(name, record)| section(Some(name), record)).collect();
 
