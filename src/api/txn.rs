@@ -58,6 +58,12 @@ impl Txn {
     }
 
     #[inline]
+    pub(super) fn into_writer(self) -> Writer {
+        let State::Write(writer) = self.0 else { unreachable!("only a writer commits") };
+        writer
+    }
+
+    #[inline]
     pub(super) fn context<'t>(&'t self, name: Name<'t>) -> Context<'t> {
         Context { path: self.store().path(), name }
     }

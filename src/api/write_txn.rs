@@ -166,9 +166,12 @@ impl WriteTxn<'_> {
     /// Makes the changes visible to new readers, and durable as chosen. If it fails, none of them are, unless
     /// a sync failed: then the database shows all or none when it is reopened.
     pub fn commit(mut self) -> Result<()> {
-        let is_nested = matches!(self.0, Holder::Nested(_));
-        let result = if is_nested { self.writer().commit_nested() } else { self.writer().commit() };
-        result.map_err(|error| self.context(None).label(error))
+        let writer = self.writer();
+        if writer.depth() > 0 {
+            return writer.commit_nested().map_err(|error| self.context(None).label(error));
+        }
+        let Holder::Outermost(txn) = self.0 else { unreachable!("a nested transaction has a depth") };
+        txn.into_writer().commit()
     }
 
     /// Undoes the changes, as dropping does.

@@ -115,11 +115,10 @@ impl<'p> Branch<'p> {
         self.cells.slots().iter().map(link_of)
     }
 
-    /// The children that are drafts. Few are, so it looks first at four bytes of each birth alone.
+    /// Those of these children that there are, with their links.
     #[inline]
-    pub fn draft_links(self) -> impl Iterator<Item = (usize, Link)> {
-        let likely = self.cells.slots().iter().enumerate().filter(|(_, slot)| slot[7..11] == [0; 4]);
-        likely.map(|(index, slot)| (index, link_of(slot))).filter(|(_, link)| link.draft_index().is_some())
+    pub fn links_in(self, children: Range<usize>) -> impl Iterator<Item = (usize, Link)> {
+        self.cells.slots_in(children).map(|(index, slot)| (index, link_of(slot)))
     }
 
     #[inline]

@@ -94,8 +94,13 @@ impl<'p> Leaf<'p> {
 
     /// The cells that hold large values, with their links.
     pub fn large_values(self) -> impl Iterator<Item = (usize, Option<Link>)> {
-        let slots = if self.shape.multi { &[] } else { self.cells.slots() };
-        let marked = slots.iter().enumerate().filter(|(_, slot)| key_field(slot) & MARK != 0);
+        self.large_values_in(0..self.len())
+    }
+
+    #[inline]
+    pub fn large_values_in(self, cells: Range<usize>) -> impl Iterator<Item = (usize, Option<Link>)> {
+        let slots = self.cells.slots_in(if self.shape.multi { 0..0 } else { cells });
+        let marked = slots.filter(|(_, slot)| key_field(slot) & MARK != 0);
         marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.large())))
     }
 

@@ -40,6 +40,12 @@ impl<'p, const S: usize> Slotted<'p, S> {
         self.slots
     }
 
+    /// Those of these slots that there are, with their positions.
+    #[inline]
+    pub fn slots_in(self, range: Range<usize>) -> impl Iterator<Item = (usize, &'p [u8; S])> {
+        (range.start..).zip(self.slots.get(range.start..range.end.min(self.slots.len())).unwrap_or_default())
+    }
+
     #[inline(always)]
     pub fn prefix_len(&self) -> usize {
         u16_at(self.page, PREFIX_LEN_AT).unwrap_or(0)

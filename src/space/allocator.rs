@@ -1,4 +1,4 @@
-//! Hands out pages during one write transaction, and settles the freelist at its commit.
+//! Hands out pages during a write transaction, and settles the freelist at its commit.
 
 use std::cmp::Reverse;
 use std::collections::{HashSet, VecDeque};
@@ -9,8 +9,8 @@ use super::inline::MAX_RESERVE;
 use super::pool::Pool;
 use super::{Extent, Group, Inline};
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Meta, PageNo, TreeRecord};
-use crate::tree::{Retired, TreeMut};
+use crate::page::{CommitId, Meta, PageNo};
+use crate::tree::{Pages, Retired, TreeMut};
 
 /// A refill takes this many pages more than are needed, which saves the next few commits from changing the tree.
 const REFILL_EXTRA: u64 = 32;
@@ -44,22 +44,17 @@ pub struct Space {
 }
 
 impl Space {
-    /// `tree` is the freelist tree of `head`.
-    pub fn open(head: &Meta, tree: TreeMut, pins: Vec<u64>) -> Result<Space> {
-        let Inline { mut reserve, mut groups } = Inline::of(head)?;
-        for group in groups.extract_if(.., |group| Group::is_free(group.floor, group.retired_at, &pins)) {
-            reserve.extend(group.extents);
-        }
-        Group::join_alike(&mut groups, &pins);
-        let (pool, size) = (Pool::new(reserve), head.identity.page_size);
+    /// `tree` is the freelist tree of `head`. Nothing is allocated before [`begin`](Self::begin).
+    pub fn open(head: &Meta, tree: TreeMut) -> Result<Space> {
+        let (Inline { reserve, groups }, size) = (Inline::of(head)?, head.identity.page_size);
         Ok(Space {
             id: head.id.next(),
-            pins,
+            pins: Vec::new(),
             end: head.end,
             min_tail: size.pages_for(MIN_TAIL),
             lowered: false,
             free_pages: head.free_pages,
-            pool,
+            pool: Pool::new(reserve),
             groups,
             freelist: Some(Freelist::new(tree, size.first_page()..head.end)),
             plan: VecDeque::new(),
@@ -67,6 +62,15 @@ impl Space {
             nested: Vec::new(),
             broken: false,
         })
+    }
+
+    /// Starts a transaction, with the pins that `read_pins` gives.
+    pub fn begin(&mut self, pages: &Pages, read_pins: impl FnOnce(&mut Vec<u64>)) {
+        read_pins(&mut self.pins);
+        let is_free = |group: &mut Group| Group::is_free(group.floor, group.retired_at, &self.pins);
+        self.pool.add(self.groups.extract_if(.., is_free).flat_map(|group| group.extents));
+        Group::join_alike(&mut self.groups, &self.pins);
+        self.freelist.iter_mut().for_each(|freelist| freelist.tree.set_pages(pages.clone()));
     }
 
     pub fn end(&self) -> PageNo {
@@ -333,13 +337,19 @@ impl Space {
         Ok(())
     }
 
-    /// Completes the commit's record, once the freelist tree has been flushed.
-    pub fn finish(&self, freelist: TreeRecord, meta: &mut Meta) {
-        debug_assert!(self.plan.is_empty());
-        (meta.end, meta.free_pages, meta.freelist) = (self.end, self.free_pages, freelist);
-        if self.lowered {
+    /// Completes the commit's record, once the freelist tree has been flushed. The space is then as if it had
+    /// been opened from that record.
+    pub fn finish(&mut self, mut freelist: TreeMut, meta: &mut Meta) {
+        debug_assert!(self.plan.is_empty() && self.nested.is_empty());
+        (meta.end, meta.free_pages, meta.freelist) = (self.end, self.free_pages, *freelist.record());
+        if std::mem::take(&mut self.lowered) {
             meta.lowered_at = self.id;
         }
         Inline::encode(self.pool.extents(), &self.groups, &mut meta.free_inline);
+        freelist.go_on();
+        self.freelist = Some(Freelist::new(freelist, meta.identity.page_size.first_page()..self.end));
+        self.id = self.id.next();
+        self.plan.shrink_to(MAX_RESERVE);
+        self.pool.shrink_to(MAX_POOL);
     }
 }

@@ -6,7 +6,7 @@ use super::Group;
 use super::extent::{self, Extent};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, PageNo};
-use crate::tree::{Cursor, Point, TreeMut};
+use crate::tree::{Cursor, Pair, Point, TreeMut};
 
 /// The most extents in one record of a group. They fit a leaf at any page size.
 const CHUNK: usize = 128;
@@ -32,6 +32,12 @@ fn key<const N: usize>(tag: u8, numbers: [u64; N]) -> Vec<u8> {
     key
 }
 
+fn numbers<const N: usize>(key: &[u8]) -> Option<[u64; N]> {
+    let (fields, []) = key.get(1..)?.as_chunks::<6>() else { return None };
+    let number = |bytes: [u8; 6]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    Some(<[_; N]>::try_from(fields).ok()?.map(number))
+}
+
 fn by_end(extent: Extent) -> Vec<u8> {
     key(BY_END, [extent.end().0, extent.len])
 }
@@ -43,20 +49,18 @@ fn by_length(extent: Extent) -> Vec<u8> {
 impl Record {
     /// The record's pages must lie in `pages`.
     pub fn decode(key: &[u8], mut value: &[u8], pages: &Range<PageNo>) -> Option<Record> {
-        let (tag, numbers) = key.split_first()?;
-        let number = |bytes: &[u8; 6]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
         let inside = |start, len| {
             Some(Extent { start: PageNo(start), len }).filter(|extent| extent::lies_in(*extent, pages))
         };
-        match (*tag, numbers.as_chunks()) {
-            (GROUP, ([floor, retired_at, _], [])) => {
-                let (floor, retired_at) = (CommitId(number(floor)), CommitId(number(retired_at)));
+        match *key.first()? {
+            GROUP => {
+                let [floor, retired_at, _] = numbers(key)?.map(CommitId);
                 Some(Record::Group(Group { floor, retired_at, extents: extent::decode(&mut value, pages)? }))
             }
-            (BY_END, ([end, len], [])) => {
-                inside(number(end).checked_sub(number(len))?, number(len)).map(Record::ByEnd)
+            BY_END => {
+                numbers(key).and_then(|[end, len]| inside(end.checked_sub(len)?, len)).map(Record::ByEnd)
             }
-            (BY_LENGTH, ([len, start], [])) => inside(number(start), number(len)).map(Record::ByLength),
+            BY_LENGTH => numbers(key).and_then(|[len, start]| inside(start, len)).map(Record::ByLength),
             _ => None,
         }
     }
@@ -79,8 +83,8 @@ impl Freelist {
         Error::damaged(self.tree.record().root.page().0, "the freelist below it is malformed")
     }
 
-    /// The entry at or after `from`, or with `backwards` the one before it.
-    fn neighbour(&self, from: &[u8], backwards: bool) -> Result<Option<(Vec<u8>, Record)>> {
+    /// The entry at or after `from`, or with `backwards` the one before it, if it has this tag.
+    fn neighbour(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Pair<'_>>> {
         let mut cursor = Cursor::new(self.tree.view());
         cursor.seek_gap(Point::before(from))?;
         if backwards {
@@ -88,9 +92,19 @@ impl Freelist {
         } else {
             cursor.next()?
         };
-        let Some((key, value)) = cursor.pair()? else { return Ok(None) };
-        let record = Record::decode(key, value, &self.pages).filter(|_| (key < from) == backwards);
-        Ok(Some((key.to_vec(), record.ok_or_else(|| self.damaged())?)))
+        match cursor.pair()? {
+            Some((key, _)) if (key < from) != backwards => Err(self.damaged()),
+            entry => Ok(entry.filter(|(key, _)| key.first() == Some(&tag))),
+        }
+    }
+
+    /// The extent of the [`neighbour`](Self::neighbour) in one of the two indexes.
+    fn extent_near(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
+        let Some((key, value)) = self.neighbour(tag, from, backwards)? else { return Ok(None) };
+        match Record::decode(key, value, &self.pages) {
+            Some(Record::ByEnd(extent) | Record::ByLength(extent)) => Ok(Some(extent)),
+            _ => Err(self.damaged()),
+        }
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
@@ -109,14 +123,14 @@ impl Freelist {
     /// Takes out one chunk that no pin can see. The free groups of a floor are the first ones under it.
     pub fn take_free_chunk(&mut self, pins: &[u64]) -> Result<Option<Vec<Extent>>> {
         while let Some(floor) = self.lowest_floor.filter(|_| self.tree.record().depth > 0) {
-            let Some((key, Record::Group(group))) = self.neighbour(&key(GROUP, [floor]), false)? else {
-                break;
-            };
-            if Group::is_free(group.floor, group.retired_at, pins) {
-                self.remove(&key)?;
-                return Ok(Some(group.extents));
+            let Some((key, mut value)) = self.neighbour(GROUP, &key(GROUP, [floor]), false)? else { break };
+            let [floor, retired_at, _] = numbers(key).ok_or_else(|| self.damaged())?;
+            if Group::is_free(CommitId(floor), CommitId(retired_at), pins) {
+                let extents = extent::decode(&mut value, &self.pages).ok_or_else(|| self.damaged())?;
+                let key = key.to_vec();
+                return self.remove(&key).map(|()| Some(extents));
             }
-            self.lowest_floor = Some(group.floor.0 + 1).filter(|&floor| floor <= CommitId::MAX.0);
+            self.lowest_floor = Some(floor + 1).filter(|&floor| floor <= CommitId::MAX.0);
         }
         self.lowest_floor = None;
         Ok(None)
@@ -124,7 +138,7 @@ impl Freelist {
 
     /// Lists a free extent, joined with those that it touches.
     pub fn add_free(&mut self, mut extent: Extent) -> Result<()> {
-        while let Some((_, Record::ByEnd(next))) = self.neighbour(&key(BY_END, [extent.start.0]), false)? {
+        while let Some(next) = self.extent_near(BY_END, &key(BY_END, [extent.start.0]), false)? {
             if next.start > extent.end() {
                 break;
             }
@@ -151,14 +165,11 @@ impl Freelist {
     }
 
     fn take_by_length(&mut self, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
-        let Some((_, Record::ByLength(extent))) = self.neighbour(from, backwards)? else { return Ok(None) };
+        let Some(extent) = self.extent_near(BY_LENGTH, from, backwards)? else { return Ok(None) };
         self.remove_free(extent).map(|()| Some(extent))
     }
 
     pub fn free_ending_at(&self, end: PageNo) -> Result<Option<Extent>> {
-        match self.neighbour(&key(BY_END, [end.0]), false)? {
-            Some((_, Record::ByEnd(extent))) if extent.end() == end => Ok(Some(extent)),
-            _ => Ok(None),
-        }
+        Ok(self.extent_near(BY_END, &key(BY_END, [end.0]), false)?.filter(|extent| extent.end() == end))
     }
 }

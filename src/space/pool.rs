@@ -20,6 +20,10 @@ impl Pool {
         self.pages = self.extents.iter().map(|extent| extent.len).sum();
     }
 
+    pub fn shrink_to(&mut self, extents: usize) {
+        self.extents.shrink_to(extents);
+    }
+
     pub fn extents(&self) -> &[Extent] {
         &self.extents
     }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::Ledger;
 use crate::os::Buffer;
 
+/// The items that a list keeps room for between transactions.
+pub const KEPT_ROOM: usize = 256;
+
 pub struct Draft {
     /// Empty while the index is unused.
     pub bytes: Buffer,
@@ -42,6 +45,20 @@ impl Drafts {
     #[inline]
     pub fn as_slice(&self) -> &[Draft] {
         &self.all
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.all.len() - self.unused.len()
+    }
+
+    /// Empties an arena whose drafts have all been flushed, and keeps room for a small transaction.
+    pub fn reset(&mut self) {
+        debug_assert_eq!((self.len(), self.levels.len()), (0, 0));
+        self.all.clear();
+        self.unused.clear();
+        self.all.shrink_to(KEPT_ROOM);
+        self.unused.shrink_to(KEPT_ROOM);
     }
 
     #[inline]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::drafts::Drafts;
+use super::drafts::{Drafts, KEPT_ROOM};
 use super::path::Step;
 use super::{Ledger, Orders, Pages, Path, Tree};
 use crate::error::{Error, Result};
-use crate::page::{Branch, BranchMut, CommitId, Leaf, LeafMut, Link, PageNo, Shape, TreeRecord};
+use crate::page::{Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, TreeRecord};
 
 /// Stored pages that the tree no longer links to.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,8 @@ pub struct TreeMut {
     pub(super) birth: CommitId,
     /// The path to the last leaf, kept from one [`try_push`](Self::try_push) to the next. Any other change drops it.
     pub(super) tail: Option<Path>,
+    /// By level, the position in the page that was copied last. It is only a hint.
+    pub(super) last_copied: [u16; MAX_DEPTH],
     /// Pages of earlier commits.
     retired: Vec<Retired>,
     /// Pages that this transaction flushed early and has replaced since.
@@ -68,10 +70,19 @@ impl TreeMut {
             orders: Orders::BYTES,
             birth,
             tail: None,
+            last_copied: [0; MAX_DEPTH],
             retired,
             unflushed,
             savepoints,
         }
+    }
+
+    /// Makes a tree that has been committed ready for the commit after that one.
+    pub fn go_on(&mut self) {
+        (self.birth, self.orders) = (self.birth.next(), Orders::BYTES);
+        self.drafts.reset();
+        self.retired.shrink_to(KEPT_ROOM);
+        self.unflushed.shrink_to(KEPT_ROOM);
     }
 
     #[inline(always)]
@@ -232,6 +243,7 @@ impl TreeMut {
         let new = Link::draft(self.drafts.add(copy), old.count());
         self.retire(&old, 1);
         path.steps[level] = Step::new(&new, path.index(level));
+        self.last_copied[level] = path.index(level) as u16;
         self.update_link(path, level, |link| *link = new);
         Ok(())
     }

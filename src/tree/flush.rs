@@ -1,10 +1,14 @@
 //! Turning drafts into stored pages.
 
+use std::ops::Range;
+
 use super::TreeMut;
 use super::edit::Target;
 use crate::error::Result;
 use crate::os::Buffer;
 use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum};
+
+const ALL_SLOTS: Range<usize> = 0..usize::MAX;
 
 /// Takes bytes and finds adjacent pages for them.
 pub trait RunSink {
@@ -60,15 +64,29 @@ impl TreeMut {
 
     /// The drafts to store, breadth first.
     fn pending(&self) -> Vec<Pending> {
+        // The few drafts of a small transaction are usually all beside the path that it copied last.
+        if self.drafts.len() <= 2 * usize::from(self.record.depth) {
+            let beside = |slot: usize| slot.saturating_sub(1)..slot + 2;
+            let pending = self.pending_among(|level| beside(self.last_copied[level].into()));
+            if pending.len() == self.drafts.len() {
+                return pending;
+            }
+        }
+        self.pending_among(|_| ALL_SLOTS)
+    }
+
+    /// The drafts that are reached through these slots of the pages at each level.
+    fn pending_among(&self, slots: impl Fn(usize) -> Range<usize>) -> Vec<Pending> {
         let is_own = |link: &Link| link.draft_index().is_some_and(|index| self.drafts.is_own(index));
-        let mut pending = Vec::with_capacity(self.drafts.as_slice().len());
+        let mut pending = Vec::with_capacity(self.drafts.len());
         if self.record.depth > 0 && is_own(&self.record.root) {
             let target = Target::Page(usize::from(self.record.depth) - 1);
             pending.push(Pending { link: self.record.root, target, parent: None });
         }
         let mut next = 0;
-        while let Some(&Pending { link, target, .. }) = pending.get(next) {
-            let mut note = |slot, child: Link, target| {
+        while let Some(&Pending { link, target: Target::Page(level), .. }) = pending.get(next) {
+            let target = level.checked_sub(1).map_or(Target::Large, Target::Page);
+            self.any_link(&link, level, slots(level), |slot, child| {
                 if is_own(&child) {
                     pending.push(Pending {
                         link: child,
@@ -76,52 +94,42 @@ impl TreeMut {
                         parent: Some((link.page().0 as usize, slot)),
                     });
                 }
-            };
-            match (target, self.view().draft(link.page().0 as usize)) {
-                (Target::Page(level @ 1..), Ok(page)) => {
-                    let drafts = Branch::new(page, level, self.shape)
-                        .into_iter()
-                        .flat_map(|branch| branch.draft_links());
-                    drafts.for_each(|(slot, child)| note(slot, child, Target::Page(level - 1)));
-                }
-                _ => self.for_each_link(&link, target, note),
-            }
+                false
+            });
             next += 1;
         }
         pending
     }
 
-    /// Visits the links that a draft holds.
+    /// Whether `test` holds for a link in these slots of a draft at `level`.
     #[inline]
-    fn for_each_link(&self, draft: &Link, target: Target, mut visit: impl FnMut(usize, Link, Target)) {
+    fn any_link(
+        &self,
+        draft: &Link,
+        level: usize,
+        slots: Range<usize>,
+        mut test: impl FnMut(usize, Link) -> bool,
+    ) -> bool {
         let page = &self.drafts.as_slice()[draft.page().0 as usize].bytes;
-        match target {
-            Target::Page(0) if self.record.large_pages > 0 => {
-                let larges = Leaf::new(page, self.shape).into_iter().flat_map(Leaf::large_values);
-                larges.for_each(|(slot, link)| visit(slot, link.unwrap_or_default(), Target::Large));
-            }
-            Target::Page(level @ 1..) => {
-                let Some(branch) = Branch::new(page, level, self.shape) else { return };
-                branch
-                    .links()
-                    .enumerate()
-                    .for_each(|(slot, link)| visit(slot, link, Target::Page(level - 1)));
-            }
-            _ => {}
+        if level > 0 {
+            let Some(branch) = Branch::new(page, level, self.shape) else { return false };
+            return branch.links_in(slots).any(|(slot, link)| test(slot, link));
         }
+        let Some(leaf) = Leaf::new(page, self.shape).filter(|_| self.record.large_pages > 0) else {
+            return false;
+        };
+        leaf.large_values_in(slots).any(|(slot, link)| test(slot, link.unwrap_or_default()))
     }
 
     fn store(&mut self, draft: &Pending, sink: &mut impl Sink) -> Result<()> {
         let Pending { link, target, parent } = *draft;
-        let (mut has_large, mut has_draft) = (target == Target::Large, false);
-        if self.record.large_pages > 0 || self.drafts.is_nested() {
-            self.for_each_link(&link, target, |_, child, _| {
-                has_large |= child.has_large();
-                has_draft |= child.draft_index().is_some();
-            });
-        }
-        if has_draft {
-            return Ok(());
+        let mut has_large = true;
+        if let Target::Page(level) = target {
+            let any = |test: fn(Link) -> bool| self.any_link(&link, level, ALL_SLOTS, |_, child| test(child));
+            if self.drafts.is_nested() && any(|child| child.draft_index().is_some()) {
+                return Ok(());
+            }
+            has_large = self.record.large_pages > 0 && any(|child| child.has_large());
         }
         let bytes = self.drafts.take(link.page().0 as usize);
         let sum = checksum(if target == Target::Large { &bytes[..link.count() as usize] } else { &bytes });

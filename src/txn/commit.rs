@@ -14,12 +14,19 @@ impl Writer {
         self.tables.iter().any(|table| table.status.changed)
     }
 
-    /// No nested transaction may be open, and the writer is fit only to be dropped afterwards. A transaction
-    /// that changed nothing uses no id.
-    pub fn commit(&mut self) -> Result<()> {
+    /// No nested transaction may be open. A transaction that changed nothing uses no id.
+    pub fn commit(mut self) -> Result<()> {
+        if self.become_head().map_err(|error| error.at(self.store().path()))? {
+            self.hand_on();
+        }
+        Ok(())
+    }
+
+    /// Gives `false` if there was nothing to write.
+    fn become_head(&mut self) -> Result<bool> {
         self.shared.check()?;
         if !self.has_changed_tables() && self.quota() == self.base.quota {
-            return Ok(());
+            return Ok(false);
         }
         let store = self.store();
         store.check_writable()?;
@@ -34,7 +41,7 @@ impl Writer {
         // The commit stands whether or not the file can be shortened.
         let (oldest_pin, store) = (self.shared.space.get_mut().oldest_pin(), self.shared.store());
         let _ = store.trim(&self.base, oldest_pin, 2 * growth_step(store.page_size().offset(self.base.end)));
-        Ok(())
+        Ok(true)
     }
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
@@ -66,12 +73,12 @@ impl Writer {
         catalog.flush(&mut output)?;
         (meta.id, meta.main, meta.catalog) = (shared.id, tables[0].record(), *catalog.record());
 
-        let trees = tables.iter_mut().map(|table| &mut table.tree).chain([catalog]);
+        let trees = tables.iter_mut().map(|table| &mut table.tree).chain([&mut **catalog]);
         output.space.retire(trees.flat_map(|tree| tree.drain_retired()));
         if let Some(mut freelist) = output.space.settle()? {
             freelist.flush(&mut output)?;
             output.finish()?;
-            output.space.finish(*freelist.record(), meta);
+            output.space.finish(freelist, meta);
         }
         Ok(())
     }

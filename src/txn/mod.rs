@@ -14,7 +14,9 @@ mod snapshot;
 mod store;
 mod sync;
 mod table;
+mod tables;
 mod timer;
+mod workspace;
 mod writer;
 
 pub use catalog::{MAX_NAME, Name, catalog_entry, check_name};

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::slots::Slots;
 use super::timer::Timer;
+use super::workspace::Workspace;
 use super::{Access, Config, Location, Recovery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{self, Board, Flag, Locks, Word};
@@ -33,6 +34,8 @@ pub struct Store {
     pub(super) recovery: Option<Recovery>,
     /// Counts this opener's write transactions.
     pub(super) writes: AtomicU64,
+    /// Left by its last commit.
+    pub(super) kept: Mutex<Option<Workspace>>,
     pub(super) pid: u32,
     generation: Generation,
     view: Mutex<FileView>,
@@ -100,6 +103,7 @@ impl Store {
             timer: Timer::default(),
             recovery: None,
             writes: AtomicU64::new(0),
+            kept: Mutex::default(),
             pid: std::process::id(),
             generation: Generation::current(),
             view: Mutex::default(),

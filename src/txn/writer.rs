@@ -1,6 +1,5 @@
 //! The state of a write transaction and of those nested in it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -10,10 +9,12 @@ use super::catalog::{self, check_name};
 use super::claims::Chain;
 use super::output::Output;
 use super::table::{Listing, OpenTable, Status};
+use super::tables::Tables;
+use super::workspace::Workspace;
 use super::{Durability, Editor, Found, Name, Store, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::lock::Wait;
-use crate::page::{CommitId, Layout, Meta, Shape, TableRecord, TreeRecord};
+use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::space::Space;
 use crate::tree::{Pages, Tree, TreeMut};
 
@@ -39,7 +40,7 @@ pub struct Shared {
     pub(super) id: CommitId,
     /// Those of the commit that the transaction began at.
     pub(super) pages: Pages,
-    pub(super) space: Mutex<Space>,
+    pub(super) space: Mutex<Box<Space>>,
     poisoned: AtomicBool,
     /// Last, so that all drafts are gone when the next writer starts.
     pub(super) turn: Turn,
@@ -78,7 +79,7 @@ impl Shared {
         self.change(|| Output::new(self.store(), &mut self.space.lock()).flush_early(tree))
     }
 
-    pub(super) fn open_tree(&self, record: &TableRecord) -> TreeMut {
+    fn open_tree(&self, record: &TableRecord) -> TreeMut {
         TreeMut::new(
             self.pages.clone(),
             self.store().ledger.clone(),
@@ -116,14 +117,12 @@ struct Savepoint {
 }
 
 pub struct Writer {
-    pub(super) base: Meta,
+    pub(super) base: Box<Meta>,
     pub(super) durability: Durability,
-    /// The main table comes first.
-    pub(super) tables: Vec<OpenTable>,
-    index: BTreeMap<Arc<[u8]>, usize>,
+    pub(super) tables: Tables,
     /// Tables that a split opened. They join `tables` at the next change.
     pub(super) chain: Chain,
-    pub(super) catalog: TreeMut,
+    pub(super) catalog: Box<TreeMut>,
     savepoints: Vec<Savepoint>,
     pub(super) shared: Shared,
 }
@@ -141,35 +140,23 @@ impl Writer {
         if store.writes.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
             store.locks.clear_dead_readers()?;
         }
-        let base = store.head()?;
-        let (id, pages, mut pins) = (base.id.next(), store.writer_pages(base.end)?, Vec::new());
-        if id > CommitId::MAX {
-            return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
-        }
-        if pages.end() < base.end {
-            return Err(Error::damaged(pages.end().0, "the file is cut short there"));
-        }
-        store.board().pins(&mut pins);
-        store.ledger.open(base.used_pages(), base.quota);
-        let plain = |record: TreeRecord| {
-            TreeMut::new(pages.clone(), store.ledger.clone(), record, Shape::default(), id)
-        };
-        let (catalog, space) = (plain(base.catalog), Space::open(&base, plain(base.freelist), pins)?);
-        let shared = Shared { id, pages, space: Mutex::new(space), poisoned: AtomicBool::new(false), turn };
-        let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
-        let mut tables = Vec::with_capacity(2);
-        tables.push(OpenTable::new(main, shared.open_tree(&base.main)));
-        let (index, chain, savepoints) = Default::default();
+        let (Workspace { base, tables, catalog, space }, pages) = store.take_workspace()?;
+        let (id, space, poisoned) = (base.id.next(), Mutex::new(space), AtomicBool::new(false));
         Ok(Some(Writer {
             base,
             durability: store.config.durability,
             tables,
-            index,
-            chain,
+            chain: Chain::default(),
             catalog,
-            savepoints,
-            shared,
+            savepoints: Vec::new(),
+            shared: Shared { id, pages, space, poisoned, turn },
         }))
+    }
+
+    /// Ends a transaction that has become the head.
+    pub(super) fn hand_on(self) {
+        let Writer { base, tables, catalog, shared: Shared { space, turn, .. }, .. } = self;
+        turn.0.keep_workspace(Workspace { base, tables, catalog, space: space.into_inner() });
     }
 
     pub fn id(&self) -> CommitId {
@@ -207,7 +194,7 @@ impl Writer {
     pub fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
         self.shared.check()?;
         let Some(name) = name else { return Ok(self.tables[0].found()) };
-        let listed = self.index.get(name).map(|&index| &self.tables[index]);
+        let listed = self.tables.number_of(name).map(|index| &self.tables[index]);
         match listed.or_else(|| self.chain.iter().find(|table| table.name() == Some(name))) {
             Some(table) => Ok(table.found()),
             None => catalog::find(self.catalog.view(), &self.shared.pages, name)?
@@ -215,18 +202,10 @@ impl Writer {
         }
     }
 
-    fn list(&mut self, table: OpenTable) -> usize {
-        if let Listing::Named(name) = &table.status.listing {
-            self.index.insert(name.clone(), self.tables.len());
-        }
-        self.tables.push(table);
-        self.tables.len() - 1
-    }
-
     #[inline]
     pub(super) fn gather(&mut self) {
         while let Some(table) = self.chain.pop() {
-            self.list(table);
+            self.tables.add(table);
         }
     }
 
@@ -237,7 +216,7 @@ impl Writer {
         self.gather();
         let ledger = &self.shared.store().ledger;
         if ledger.draft_bytes() > ledger.budget() / share {
-            for table in &mut self.tables {
+            for table in self.tables.iter_mut() {
                 Editor::flush(table, &self.shared)?;
             }
         }
@@ -248,9 +227,11 @@ impl Writer {
     fn open(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {
         self.prepare(1)?;
         let Some(name) = name else { return Ok(0) };
-        match self.index.get(name) {
-            Some(&index) => Ok(index),
-            None => self.shared.open_table(&mut self.catalog, name, create).map(|table| self.list(table)),
+        match self.tables.number_of(name) {
+            Some(index) => Ok(index),
+            None => {
+                self.shared.open_table(&mut self.catalog, name, create).map(|table| self.tables.add(table))
+            }
         }
     }
 
@@ -292,8 +273,7 @@ impl Writer {
         let Some(index) = self.open_existing(name)? else { return Ok(false) };
         let table = &mut self.tables[index];
         self.shared.change(|| table.tree.clear().and_then(|()| self.catalog.remove(name)))?;
-        (table.status.listing, table.status.changed) = (Listing::Removed, true);
-        self.index.remove(name);
+        self.tables.relist(index, Listing::Removed);
         Ok(true)
     }
 
@@ -303,12 +283,9 @@ impl Writer {
         if self.catalog.view().contains(to)? {
             return Err(Error::from(ErrorKind::TableExists).in_table(Some(to)));
         }
-        let (table, name) = (&mut self.tables[index], Arc::<[u8]>::from(to));
-        let placeholder = TableRecord::empty(table.status.layout).to_bytes();
+        let placeholder = TableRecord::empty(self.tables[index].status.layout).to_bytes();
         self.shared.change(|| self.catalog.put(to, &placeholder).and_then(|()| self.catalog.remove(from)))?;
-        (table.status.listing, table.status.changed) = (Listing::Named(name.clone()), true);
-        self.index.remove(from);
-        self.index.insert(name, index);
+        self.tables.relist(index, Listing::Named(to.into()));
         Ok(())
     }
 
@@ -348,8 +325,7 @@ impl Writer {
     pub fn abort_nested(&mut self) {
         let Some(savepoint) = self.savepoints.pop().filter(|_| !self.store().is_inherited()) else { return };
         self.gather();
-        self.tables.truncate(savepoint.tables);
-        self.tables.iter_mut().for_each(OpenTable::abort_nested);
+        self.tables.abort_nested(savepoint.tables);
         self.catalog.abort_nested();
         let space = self.shared.space.get_mut();
         space.abort_nested();
@@ -357,11 +333,5 @@ impl Writer {
         *self.shared.poisoned.get_mut() = space.is_broken();
         self.shared.store().ledger.set_used_pages(savepoint.used_pages);
         self.shared.store().ledger.set_quota(savepoint.quota);
-        self.index.clear();
-        for (index, table) in self.tables.iter().enumerate() {
-            if let Listing::Named(name) = &table.status.listing {
-                self.index.insert(name.clone(), index);
-            }
-        }
     }
 }

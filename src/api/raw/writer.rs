@@ -113,8 +113,8 @@ impl Writer {
     }
 
     /// Commits the outermost transaction, without those that are still open in it.
-    pub fn commit(mut self, durability: Durability) -> Result<()> {
-        let writer = self.inner_mut();
+    pub fn commit(self, durability: Durability) -> Result<()> {
+        let mut writer = self.0.into_writer();
         while writer.depth() > 0 {
             writer.abort_nested();
         }

@@ -1,0 +1,64 @@
+//! What a write transaction starts from: the head's record, its trees and its free pages.
+//!
+//! A commit leaves its own for the next transaction of the same opener. Unless another opener has committed
+//! since, that one then has nothing to decode, look up or allocate.
+
+use super::Store;
+use super::table::{Listing, OpenTable, Status};
+use super::tables::Tables;
+use crate::error::{Error, Result};
+use crate::lock::Word;
+use crate::page::{CommitId, Meta, Shape, TreeRecord};
+use crate::space::Space;
+use crate::tree::{Pages, TreeMut};
+
+/// The large parts are boxed, since it changes hands twice in each transaction.
+pub struct Workspace {
+    pub base: Box<Meta>,
+    pub tables: Tables,
+    pub catalog: Box<TreeMut>,
+    pub space: Box<Space>,
+}
+
+impl Store {
+    /// Gives the head's workspace and pages. The caller holds the writer lock.
+    pub(super) fn take_workspace(&self) -> Result<(Workspace, Pages)> {
+        let kept = self.kept.lock().take().filter(|kept| kept.base.id.0 == self.board().get(Word::Head));
+        let mut workspace = kept.map_or_else(|| self.open_workspace(), Ok)?;
+        let Workspace { base, tables, catalog, space } = &mut workspace;
+        if base.id >= CommitId::MAX {
+            return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
+        }
+        let pages = self.writer_pages(base.end)?;
+        if pages.end() < base.end {
+            return Err(Error::damaged(pages.end().0, "the file is cut short there"));
+        }
+        let trees = tables.iter_mut().map(|table| &mut table.tree).chain([&mut **catalog]);
+        trees.for_each(|tree| tree.set_pages(pages.clone()));
+        space.begin(&pages, |pins| self.board().pins(pins));
+        self.ledger.open(base.used_pages(), base.quota);
+        Ok((workspace, pages))
+    }
+
+    fn open_workspace(&self) -> Result<Workspace> {
+        let base = self.head()?;
+        let pages = self.writer_pages(base.end)?;
+        let tree = |record: TreeRecord, shape| {
+            TreeMut::new(pages.clone(), self.ledger.clone(), record, shape, base.id.next())
+        };
+        let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
+        Ok(Workspace {
+            tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))),
+            catalog: tree(base.catalog, Shape::default()).into(),
+            space: Space::open(&base, tree(base.freelist, Shape::default()))?.into(),
+            base: base.into(),
+        })
+    }
+
+    /// Takes the workspace of the commit that has just become the head.
+    pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
+        workspace.tables.go_on();
+        workspace.catalog.go_on();
+        *self.kept.lock() = Some(workspace);
+    }
+}
