@@ -104,6 +104,20 @@ impl Options {
         Options(Config { write_budget, ..self.0 })
     }
 
+    /// Lets deferred commits rewrite free pages through a writable map, with no system call. Small commits
+    /// become about twice as fast. It is off by default, and has an effect only on Linux.
+    ///
+    /// Values are still borrowed from a read-only map, and other openers need not agree. The price:
+    ///
+    /// - A wild pointer in this process can damage the file.
+    /// - A full disk can end the process with `SIGBUS` if the file has holes, or on a filesystem that copies on
+    ///   write, such as Btrfs or ZFS.
+    /// - The system also writes the unchanged neighbours of a changed page. So a sync writes more, and the disk
+    ///   must not garble a sector that it was rewriting with the same bytes when the power failed.
+    pub fn write_map(self, write_map: bool) -> Options {
+        Options(Config { write_map, ..self.0 })
+    }
+
     /// Sends writes and syncs through another disk.
     #[cfg(feature = "unstable")]
     pub fn disk(self, disk: std::sync::Arc<dyn crate::os::Disk>) -> Options {

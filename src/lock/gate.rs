@@ -42,27 +42,36 @@ impl Wait {
 /// Other processes see one owner for each opener, so its threads queue here first.
 #[derive(Default)]
 pub struct Gate {
-    held: Mutex<bool>,
+    state: Mutex<State>,
     released: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    is_held: bool,
+    /// A waiter has been woken and has not run yet. Waking another would cost a system call for nothing.
+    is_waking: bool,
 }
 
 impl Gate {
     /// Waits for this opener's other threads, and stays in if `exclude_others` succeeds too.
     pub fn enter(&self, wait: Wait, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
-        let mut held = self.held.lock();
-        while *held {
-            match wait {
-                Wait::Forever => self.released.wait(&mut held),
-                Wait::Until(deadline)
-                    if self.released.wait_until(&mut held, deadline).timed_out() && *held =>
-                {
-                    return Ok(false);
+        let mut state = self.state.lock();
+        while state.is_held {
+            let is_late = match wait {
+                Wait::Forever => {
+                    self.released.wait(&mut state);
+                    false
                 }
-                Wait::Until(_) => {}
+                Wait::Until(deadline) => self.released.wait_until(&mut state, deadline).timed_out(),
+            };
+            state.is_waking = false;
+            if is_late && state.is_held {
+                return Ok(false);
             }
         }
-        *held = true;
-        drop(held);
+        state.is_held = true;
+        drop(state);
         let entered = exclude_others();
         if !matches!(entered, Ok(true)) {
             self.leave();
@@ -71,7 +80,8 @@ impl Gate {
     }
 
     pub fn leave(&self) {
-        *self.held.lock() = false;
-        self.released.notify_one();
+        let mut state = self.state.lock();
+        state.is_held = false;
+        state.is_waking = state.is_waking || self.released.notify_one();
     }
 }

@@ -1,11 +1,11 @@
-//! Memory maps: the data file to read, and words that processes share.
+//! Memory maps: the data file, and words that processes share.
 
 use std::fs::File;
 use std::io;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, compiler_fence};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
@@ -16,6 +16,8 @@ const MIN_RESERVE: usize = 16 << 30;
 pub struct Mapping {
     bytes: MmapRaw,
     tags: MmapRaw,
+    /// The same bytes at another address, which no borrowed slice leads to.
+    writable: Option<MmapRaw>,
 }
 
 impl Mapping {
@@ -34,7 +36,28 @@ impl Mapping {
         let bytes = MmapOptions::new().len(len).map_raw_read_only(file)?;
         let tags =
             MmapOptions::new().len(len / page_size * size_of::<AtomicU32>()).no_reserve_swap().map_anon()?;
-        Ok(Mapping { bytes, tags: tags.into() })
+        Ok(Mapping { bytes, tags: tags.into(), writable: None })
+    }
+
+    /// Adds a writable map, if the system grants one and is known to sync it together with the file.
+    pub fn add_writable(&mut self, file: &File) {
+        if cfg!(target_os = "linux") {
+            self.writable = MmapOptions::new().len(self.len()).map_raw(file).ok();
+            self.writable.as_ref().map(|map| map.advise(Advice::Random));
+        }
+    }
+
+    /// Writes bytes that the file has and no pin can see. Gives `false` if there is no writable map.
+    #[inline]
+    pub fn overwrite(&self, offset: usize, bytes: &[u8]) -> bool {
+        let Some(map) = self.writable.as_ref().filter(|map| offset + bytes.len() <= map.len()) else {
+            return false;
+        };
+        // SAFETY: the range is inside the map, and nothing borrows a page that no pin can see (invariant 1).
+        unsafe { map.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        // A process that is killed must have made its writes in order.
+        compiler_fence(Ordering::SeqCst);
+        true
     }
 
     pub fn len(&self) -> usize {
@@ -53,6 +76,14 @@ impl Mapping {
     /// Turns off the readahead that a page fault causes. Like all advice, it may be ignored.
     pub fn expect_random_reads(&self) {
         let _ = self.bytes.advise(Advice::Random);
+    }
+
+    /// Takes the page faults of a range now, all in one call.
+    pub fn populate(&self, offset: usize, len: usize) {
+        #[cfg(target_os = "linux")]
+        let _ = self.bytes.advise_range(Advice::PopulateRead, offset, len);
+        #[cfg(not(target_os = "linux"))]
+        let _ = (offset, len);
     }
 
     /// Starts reading a range from disk without waiting for it.

@@ -10,7 +10,7 @@ use super::bytes::{set_u16, u16_at};
 use super::heads::head;
 use super::order::{compare_bytes, leading, shared_len};
 use super::slotted::{HEAD, HEADER, Slotted, SlottedMut, partition};
-use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch};
+use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch, prefetch_thinly};
 
 /// A slot is the cell's end, then the link.
 const SLOT: usize = 2 + Link::LEN;
@@ -93,6 +93,13 @@ impl<'p> Branch<'p> {
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<576>().inspect(|start| prefetch(*start));
         page.last_chunk::<1>().inspect(|end| prefetch(*end));
+    }
+
+    /// Starts loading the link that the heads will point to as well.
+    #[inline(always)]
+    pub fn prefetch_deeply(page: &[u8]) {
+        Branch::prefetch(page);
+        prefetch_thinly(page, 576);
     }
 
     /// The number of children.

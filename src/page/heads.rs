@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+const LINE: usize = 64;
 /// Heads that one round of vector compares covers: a cache line.
 const WINDOW: usize = 16;
 
@@ -93,23 +94,43 @@ pub fn prefetch_page(page: &[u8]) {
     }
 }
 
-/// Starts loading `items` into the cache. It never faults.
+/// Starts loading every other cache line of a page from `from` up to 4 KiB. Processors fetch lines in pairs
+/// when memory has time for it, and asking for all of them is slower when it has none.
+#[inline(always)]
+pub fn prefetch_thinly(page: &[u8], from: usize) {
+    (from..4096).step_by(2 * LINE).for_each(|offset| prefetch_line(page.as_ptr().wrapping_add(offset)));
+}
+
+/// Starts loading two lines that lie `distance` bytes from the start of `bytes`.
+#[inline(always)]
+pub fn prefetch_beside(bytes: &[u8], distance: isize) {
+    let start = bytes.as_ptr().wrapping_offset(distance);
+    prefetch_line(start);
+    prefetch_line(start.wrapping_add(LINE));
+}
+
+/// Starts loading `items` into the cache.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {
     let start = items.as_ptr().cast::<u8>();
-    for line in 0..size_of_val(items).div_ceil(64) {
-        let line = start.wrapping_add(line * 64);
-        // SAFETY: a prefetch has no effect on memory, and SSE is always present.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0)
-        };
-        // SAFETY: a prefetch has no effect on memory.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-        };
-    }
+    (0..size_of_val(items).div_ceil(LINE)).for_each(|line| prefetch_line(start.wrapping_add(line * LINE)));
+}
+
+/// It never faults, whatever the address.
+#[inline(always)]
+fn prefetch_line(line: *const u8) {
+    // SAFETY: a prefetch has no effect on memory, and SSE is always present.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0)
+    };
+    // SAFETY: a prefetch has no effect on memory.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+    };
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = line;
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::heads::head;
 use super::order::{leading, shared_len};
 use super::slotted::Slotted;
-use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch};
+use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch, prefetch_thinly};
 
 /// A slot is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const SLOT: usize = 4;
@@ -55,6 +55,19 @@ impl<'p> Leaf<'p> {
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<320>().inspect(|start| prefetch(*start));
+    }
+
+    /// Starts loading the cell that the heads will point to as well.
+    #[inline(always)]
+    pub fn prefetch_deeply(page: &[u8]) {
+        Leaf::prefetch(page);
+        prefetch_thinly(page, 320);
+    }
+
+    /// The bytes from the start of this leaf to the start of another page.
+    #[inline]
+    pub fn distance_to(&self, page: &[u8]) -> isize {
+        page.as_ptr().addr().wrapping_sub(self.cells.page().as_ptr().addr()) as isize
     }
 
     /// The number of cells.

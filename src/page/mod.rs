@@ -21,7 +21,7 @@ mod slotted;
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
-pub use heads::{prefetch, prefetch_page};
+pub use heads::{prefetch, prefetch_beside, prefetch_page, prefetch_thinly};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};

@@ -7,10 +7,13 @@ use std::ops::Range;
 
 use super::{Hit, Path, Point, Tree, Within};
 use crate::error::{Error, Result};
-use crate::page::{Leaf, Link, Run, prefetch_page};
+use crate::page::{Leaf, Link, Run, prefetch_beside, prefetch_page};
 
 /// Under random access, a scan asks for this many leaves at a time.
 const READ_AHEAD: usize = 32;
+/// Otherwise, a scan that has passed `LONG_SCAN` leaves maps this many at a time.
+const MAP_AHEAD: usize = 256;
+const LONG_SCAN: u64 = 32;
 
 pub type Pair<'t> = (&'t [u8], &'t [u8]);
 
@@ -30,6 +33,8 @@ pub struct Position {
     state: State,
     /// Leaves passed since the last seek, forwards less backwards. It ends a walk through damaged links.
     hops: i64,
+    /// In a scan, the bytes from this leaf to the next in memory. It is only a hint.
+    to_next_leaf: isize,
 }
 
 impl Position {
@@ -210,6 +215,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             return Ok((self.key, self.run.get(at).ok_or_else(|| self.malformed())?));
         }
         let cell = self.leaf.cell(at).ok_or_else(|| self.malformed())?;
+        self.fetch_beside(cell.key);
         Ok((cell.key, if cell.marked { self.large(cell.payload)? } else { cell.payload }))
     }
 
@@ -234,7 +240,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[inline]
     fn place<T>(&mut self, seek: impl FnOnce(&Tree<'t>, &mut Path) -> Result<T>) -> Result<T> {
         let position: &mut Position = self.position.borrow_mut();
-        (position.state, position.hops, self.leaf) = (State::Unplaced, 0, Leaf::empty());
+        (position.state, position.hops, position.to_next_leaf) = (State::Unplaced, 0, 0);
+        self.leaf = Leaf::empty();
         let result = seek(&self.tree, &mut position.path)?;
         if self.tree.depth > 0 {
             self.leaf = self.tree.leaf_at(&position.path)?;
@@ -318,6 +325,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[inline(always)]
     fn enter_cell(&mut self, index: usize) -> Result<()> {
         let cell = self.leaf.cell(index).ok_or_else(|| self.malformed())?;
+        self.fetch_beside(cell.key);
         (self.key, self.payload, self.is_large) = (cell.key, cell.payload, cell.marked);
         if self.tree.shape.multi {
             self.run = cell.run().ok_or_else(|| self.malformed())?;
@@ -417,7 +425,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
                 Some(edge(branch.len() - 1))
             })?;
             position.path.steps[0].set_index(edge(self.leaf.len()));
-            position.state = State::Before;
+            (position.state, position.to_next_leaf) = (State::Before, 0);
             if position.hops.unsigned_abs() > 1 {
                 self.look_ahead(step)?;
             }
@@ -427,16 +435,35 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     /// This is a scan, so start fetching the leaves that come next.
-    fn look_ahead(&self, step: isize) -> Result<()> {
-        let (path, pages) = (&self.position().path, self.tree.pages);
+    fn look_ahead(&mut self, step: isize) -> Result<()> {
+        let (path, pages, hops) =
+            (&self.position().path, self.tree.pages, self.position().hops.unsigned_abs());
         let (parent, index) = (self.tree.branch_at(path, 1)?, path.index(1));
         let ahead = |by: usize| parent.link(index.wrapping_add_signed(step * by as isize));
-        ahead(1).inspect(|link| pages.prefetch(link, prefetch_page));
+        let Some(next) = ahead(1).filter(|link| link.draft_index().is_none()) else { return Ok(()) };
         let passed = if step > 0 { index } else { parent.len() - 1 - index };
-        if pages.is_random() && (passed % READ_AHEAD == 0 || self.position().hops.unsigned_abs() == 2) {
-            pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
+        let is_new = !pages.has_met(next.page());
+        if pages.is_random() {
+            if passed % READ_AHEAD == 0 || hops == 2 {
+                pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
+            }
+        } else if hops >= LONG_SCAN && passed % MAP_AHEAD == 0 && is_new {
+            pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));
+        }
+        // A leaf that is new to this opener will be hashed whole, and a run may be taken whole.
+        if is_new || self.tree.shape.multi {
+            pages.prefetch(&next, prefetch_page);
+        } else {
+            pages.prefetch(&next, Leaf::prefetch);
+            self.at().to_next_leaf = pages.peek(next.page()).map_or(0, |page| self.leaf.distance_to(page));
         }
         Ok(())
+    }
+
+    /// Each entry of a scan fetches the same place in the next leaf. Fetching it all at once would stall.
+    #[inline(always)]
+    fn fetch_beside(&self, key: &[u8]) {
+        prefetch_beside(key, self.position().to_next_leaf);
     }
 
     /// Goes to the next duplicate of the current key, or else to the gap after the last.

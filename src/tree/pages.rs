@@ -115,9 +115,28 @@ impl Pages {
     /// Marks what this process wrote itself, which may lie past the end.
     #[inline]
     pub fn trust(&self, link: &Link) {
-        if let Some(tag) = self.window.mapping().tags().get(link.page().0 as usize) {
+        if let Some(tag) = self.mapping().tags().get(link.page().0 as usize) {
             tag.store(tag_of(link) | SOUND, Ordering::Relaxed);
         }
+    }
+
+    pub fn mapping(&self) -> &Mapping {
+        self.window.mapping()
+    }
+
+    /// Whether this opener has verified or written the page, through whatever link.
+    #[inline]
+    pub fn has_met(&self, page: PageNo) -> bool {
+        self.window.get(page.0 as usize, 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
+    }
+
+    /// Writes free pages through the writable map, if there is one and this opener has met them before. For
+    /// others the system might first have to read them from the disk, or to find room on it.
+    #[inline]
+    pub fn overwrite(&self, page: PageNo, bytes: &[u8]) -> bool {
+        self.has_met(page)
+            && page.plus(self.size.pages_for(bytes.len() as u64)) <= self.end()
+            && self.mapping().overwrite(self.size.offset(page) as usize, bytes)
     }
 
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
@@ -133,7 +152,7 @@ impl Pages {
     #[inline]
     pub fn read_ahead(&self, page: PageNo, pages: u64) {
         if self.random {
-            self.window.mapping().read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
+            self.mapping().read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
         }
     }
 
@@ -144,6 +163,16 @@ impl Pages {
                 links.filter(|link| link.draft_index().is_none()).map(|link| link.page()).collect();
             pages.sort_unstable();
             pages.chunk_by(|a, b| a.plus(1) == *b).for_each(|run| self.read_ahead(run[0], run.len() as u64));
+        }
+    }
+
+    /// Maps these pages with one call in place of many faults, if they lie close together.
+    pub fn map_ahead(&self, links: impl Iterator<Item = Link>) {
+        let pages = links.filter(|link| link.draft_index().is_none()).map(|link| link.page().0);
+        let (low, high, count) = pages
+            .fold((u64::MAX, 0, 0), |(low, high, count), page| (low.min(page), high.max(page), count + 1));
+        if count >= 16 && high - low < 2 * count && high < self.end().0 {
+            self.mapping().populate(self.size.span(low) as usize, self.size.span(high + 1 - low) as usize);
         }
     }
 

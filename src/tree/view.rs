@@ -4,9 +4,7 @@ use super::drafts::Draft;
 use super::pages::malformed;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
-use crate::page::{
-    Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, prefetch_page,
-};
+use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord};
 
 /// A tree with more entries is taken to be larger than a core's own cache.
 const CACHED_ENTRIES: u64 = 10_000;
@@ -109,7 +107,7 @@ impl<'t> Tree<'t> {
 
     /// Starts loading what a search will read of the page at `level`. Higher levels stay in the cache.
     ///
-    /// In a tree that does not fit the cache, loading a whole page at once is quicker than waiting for its
+    /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
     /// heads and then again for the one link or cell that they point to.
     #[inline(always)]
     pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
@@ -120,8 +118,8 @@ impl<'t> Tree<'t> {
                 link,
                 #[inline(always)]
                 |page| match level {
-                    0 if self.len() > CACHED_ENTRIES => prefetch_page(page),
-                    1 if self.len() > CACHED_ENTRIES * 100 => prefetch_page(page),
+                    0 if self.len() > CACHED_ENTRIES => Leaf::prefetch_deeply(page),
+                    1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
                     0 => Leaf::prefetch(page),
                     _ => Branch::prefetch(page),
                 },

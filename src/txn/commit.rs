@@ -46,9 +46,12 @@ impl Writer {
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     fn write_pages(&mut self) -> Result<()> {
-        let Writer { base: meta, tables, catalog, shared, .. } = self;
+        let Writer { base: meta, tables, catalog, shared, durability, .. } = self;
         let store = &*shared.turn.0;
         let mut output = Output::new(store, shared.space.get_mut());
+        // A sync would write whole cache units for each page that is stored through the map.
+        output.mapped =
+            (store.config.write_map && *durability == Durability::Deferred).then_some(&shared.pages);
         // One plan for the whole commit keeps its pages together.
         let is_named = |listing: &Listing| matches!(listing, Listing::Named(_));
         let changes_catalog =
@@ -97,7 +100,10 @@ impl Writer {
                 meta.synced_through = CommitId(board.durable().id);
                 let mut record = Vec::with_capacity(Meta::FIXED_LEN + meta.free_inline.len());
                 meta.encode(&mut record);
-                store.or_poison(slots::write(&store.file, VOLATILE[(meta.id.0 & 1) as usize], &record))?;
+                let slot = VOLATILE[(meta.id.0 & 1) as usize];
+                if !slots::overwrite(self.shared.pages.mapping(), slot, &record) {
+                    store.or_poison(slots::write(&store.file, slot, &record))?;
+                }
                 board.publish(meta.id.0, &record);
             }
         }

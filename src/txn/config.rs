@@ -48,6 +48,7 @@ pub struct Config {
     pub verify: Verify,
     pub access: Access,
     pub write_budget: usize,
+    pub write_map: bool,
     pub disk: Arc<dyn Disk>,
 }
 
@@ -68,6 +69,7 @@ impl Default for Config {
             verify: Verify::default(),
             access: Access::default(),
             write_budget: 256 << 20,
+            write_map: false,
             disk: Arc::new(SystemDisk),
         }
     }

@@ -23,6 +23,8 @@ pub struct Output<'w> {
     writes: u64,
     /// Pages from here on are new to the file.
     old_end: PageNo,
+    /// The pages that may be written through the map.
+    pub mapped: Option<&'w Pages>,
 }
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
@@ -34,7 +36,16 @@ pub fn growth_step(len: u64) -> u64 {
 impl<'w> Output<'w> {
     pub fn new(store: &'w Store, space: &'w mut Space) -> Output<'w> {
         let old_end = space.end();
-        Output { store, space, held: Vec::new(), run: Extent::default(), written: 0, writes: 0, old_end }
+        Output {
+            store,
+            space,
+            held: Vec::new(),
+            run: Extent::default(),
+            written: 0,
+            writes: 0,
+            old_end,
+            mapped: None,
+        }
     }
 
     /// Frees the pages of a tree that this transaction wrote and has replaced since.
@@ -135,6 +146,11 @@ impl Sink for Output<'_> {
         let size = self.store.page_size();
         let pages = size.pages_for(draft.len() as u64);
         let page = self.space.allocate(pages)?;
+        if self.mapped.is_some_and(|mapped| mapped.overwrite(page, &draft)) {
+            self.written += size.span(pages);
+            self.store.ledger.recycle([draft]);
+            return Ok(page);
+        }
         if page != self.run.end() || size.span(self.run.len + pages) > self.longest_write(page) {
             self.write_held()?;
         }

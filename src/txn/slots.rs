@@ -1,7 +1,7 @@
 //! The four meta slots of a data file: 0 and 1 are durable, 2 and 3 volatile.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::DataFile;
+use crate::os::{DataFile, Mapping};
 use crate::page::{
     CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Meta, SLOT_SIZE, SLOTS_LEN, Slot, is_libmdbx,
 };
@@ -85,4 +85,11 @@ fn identify_foreign(start: &[u8]) -> Error {
 
 pub fn write(file: &DataFile, slot: usize, bytes: &[u8]) -> std::io::Result<()> {
     file.write((slot * SLOT_SIZE) as u64, bytes)
+}
+
+/// Writes a slot through the writable map, if there is one. A process that is killed meanwhile leaves it blank
+/// and not torn, since the magic goes first and comes back last.
+pub fn overwrite(map: &Mapping, slot: usize, bytes: &[u8]) -> bool {
+    let (start, (magic, rest)) = (slot * SLOT_SIZE, bytes.split_at(8));
+    map.overwrite(start, &[0; 8]) && map.overwrite(start + magic.len(), rest) && map.overwrite(start, magic)
 }

@@ -234,11 +234,12 @@ impl Store {
         let map = match &view.map {
             Some(map) if map.len() as u64 >= len => map.clone(),
             _ => {
-                let map = Arc::new(Mapping::new(
-                    self.file.as_file(),
-                    len.max(size.span(1)) as usize,
-                    size.bytes(),
-                )?);
+                let file = self.file.as_file();
+                let mut map = Mapping::new(file, len.max(size.span(1)) as usize, size.bytes())?;
+                if self.config.write_map && !self.config.read_only {
+                    map.add_writable(file);
+                }
+                let map = Arc::new(map);
                 (view.map, view.random) = (Some(map.clone()), false);
                 map
             }

@@ -30,11 +30,12 @@ pub fn program(sizes: Sizes, page_shift: u8, kind: BoxedStrategy<Kind>) -> impl 
         },
     );
     let budget = option::of(prop_oneof![0..4u8, 0..40u8]);
-    (budget, any::<bool>(), uniform(shape), vec(step(sizes), 0..70)).prop_map(
-        move |(budget_pages, always_verify, shapes, steps)| Program {
+    (budget, any::<[bool; 2]>(), uniform(shape), vec(step(sizes), 0..70)).prop_map(
+        move |(budget_pages, [always_verify, write_map], shapes, steps)| Program {
             page_shift,
             budget_pages,
             always_verify,
+            write_map,
             shapes,
             steps,
         },

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options};
+use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, TableDef};
 
 use crate::child::Child;
 use crate::history::{self, scratch};
@@ -132,4 +132,25 @@ fn deferred_commits_are_synced_though_a_reader_outlives_the_environment() {
     history::write(&mut writer).unwrap();
     writer.commit().unwrap();
     assert_eq!(observer.info().unwrap().durable_id(), 3);
+}
+
+#[test]
+fn a_writer_sees_what_another_opener_did_to_the_tables_of_its_last_commit() -> mdbx_store::Result<()> {
+    const COUNTS: TableDef<u64, u64> = TableDef::new("counts");
+    let dir = scratch();
+    let (first, second) = (Env::open(dir.path())?, Env::open(dir.path())?);
+    let add = |env: &Env| {
+        env.batch(|txn| {
+            let mut counts = txn.table_mut(COUNTS)?;
+            let len = counts.len();
+            counts.put(len, len).map(|()| len + 1)
+        })
+    };
+    let lens = [&first, &first, &second, &first, &second, &second, &first].map(|env| add(env).unwrap());
+    assert_eq!(lens, [1, 2, 3, 4, 5, 6, 7]);
+    second.batch(|txn| txn.rename_table("counts", "old"))?;
+    assert_eq!(add(&first)?, 1);
+    assert_eq!(first.read()?.table_info("old")?.stats().entries(), 7);
+    assert!(first.read()?.check()?.is_clean());
+    Ok(())
 }

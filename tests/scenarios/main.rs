@@ -11,6 +11,7 @@ mod commit_cost;
 mod file_size;
 mod large_transaction;
 mod readahead;
+mod write_map;
 
 /// Picks the quick or the long size of a test.
 fn sized<T>(quick: T, long: T) -> T {

@@ -10,6 +10,7 @@ pub struct Program {
     /// The write budget in pages; `None` for the default.
     pub budget_pages: Option<u8>,
     pub always_verify: bool,
+    pub write_map: bool,
     /// The shape that each name gets when a table is created under it. The first is the main table.
     pub shapes: [Shape; TABLES],
     pub steps: Vec<Step>,

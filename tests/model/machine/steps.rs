@@ -30,7 +30,8 @@ pub struct Reach {
 pub fn run(program: &Program, dir: &Path) -> Result<Reach> {
     let page_size = 4096 << (program.page_shift % 5);
     let verify = if program.always_verify { Verify::Always } else { Verify::Once };
-    let mut options = Options::new().page_size(page_size).verify(verify).sync_interval(None);
+    let mut options =
+        Options::new().page_size(page_size).verify(verify).write_map(program.write_map).sync_interval(None);
     if let Some(pages) = program.budget_pages {
         options = options.write_budget(usize::from(pages) * page_size);
     }

@@ -126,6 +126,7 @@ impl Environment {
             .read_only(has(MDB_RDONLY))
             .single_file(has(MDB_NOSUBDIR))
             .file_mode(mode)
+            .write_map(has(MDB_WRITEMAP))
             .quota(quota)
             .reader_slots(
                 self.max_readers().max(if has(MDB_NOLOCK) { READERS_WITHOUT_LOCKS } else { 0 }) as usize

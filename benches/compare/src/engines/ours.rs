@@ -48,7 +48,7 @@ impl Store for Ours {
 
     fn open(dir: &Path, settings: &Settings) -> Result<Ours> {
         let durability = if settings.synced { Durability::Synced } else { Durability::Deferred };
-        let mut options = Options::new().durability(durability);
+        let mut options = Options::new().durability(durability).write_map(settings.write_map);
         if !settings.timer {
             options = options.sync_interval(None);
         }

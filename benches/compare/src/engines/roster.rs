@@ -14,6 +14,7 @@ use super::store::Store;
 pub enum Engine {
     Ours,
     OursTimer,
+    OursWritemap,
     OursCapi,
     Lmdb,
     Mdbx,
@@ -42,7 +43,7 @@ pub trait WithStore {
 impl Engine {
     pub fn role(self) -> Role {
         match self {
-            Engine::Ours | Engine::OursTimer | Engine::OursCapi => Role::Subject,
+            Engine::Ours | Engine::OursTimer | Engine::OursWritemap | Engine::OursCapi => Role::Subject,
             Engine::Lmdb | Engine::Mdbx => Role::Reference,
             _ => Role::Further,
         }
@@ -72,7 +73,7 @@ impl Engine {
 
     pub fn dispatch(self, work: impl WithStore) -> Result<()> {
         match self {
-            Engine::Ours | Engine::OursTimer => work.run::<super::ours::Ours>(),
+            Engine::Ours | Engine::OursTimer | Engine::OursWritemap => work.run::<super::ours::Ours>(),
             Engine::OursCapi | Engine::Lmdb | Engine::LmdbWritemap => work.run::<CTree<super::lmdb::Lmdb>>(),
             #[cfg(feature = "mdbx")]
             Engine::Mdbx | Engine::MdbxWritemap => work.run::<CTree<super::mdbx::Mdbx>>(),
@@ -92,6 +93,7 @@ impl Engine {
         match self {
             Engine::Ours => "mdbx-store",
             Engine::OursTimer => "mdbx-store, default timer",
+            Engine::OursWritemap => "mdbx-store, write map",
             Engine::OursCapi => "mdbx-store through lmdb.h",
             Engine::Lmdb => "LMDB",
             Engine::Mdbx => "libmdbx",

@@ -83,6 +83,12 @@ impl Plan {
         let applies = match engine {
             // A row must last some seconds for the timer to fire at all.
             Engine::OursTimer => row.dataset == Dataset::Shuffled(KeyShape::Decimal),
+            // The map changes only unsynced writes, and is shown where they rewrite pages.
+            Engine::OursWritemap => {
+                let rows =
+                    ["fillrandom", "overwrite/*/unsynced", "mixed/10", "series/write", "series/delete"];
+                rows.iter().any(|pattern| row.matches(pattern))
+            }
             Engine::OursCapi => !row.rust_only,
             _ => true,
         };

@@ -39,7 +39,10 @@ impl Session {
             _ => job.plan.lmdb_library.as_ref(),
         };
         let settings = Settings {
-            write_map: matches!(job.engine, Engine::LmdbWritemap | Engine::MdbxWritemap),
+            write_map: matches!(
+                job.engine,
+                Engine::OursWritemap | Engine::LmdbWritemap | Engine::MdbxWritemap
+            ),
             timer: job.engine == Engine::OursTimer,
             library: library.map(std::path::absolute).transpose()?,
             ..Settings::default()

@@ -134,7 +134,8 @@ pub fn markdown(results: &Results) -> String {
         text += &format!("- `{}` on {}\n", run.command, run.machine);
     }
     let libraries = results.versions.iter().filter(|(engine, _)| {
-        !matches!(engine, Engine::OursTimer | Engine::OursCapi | Engine::LmdbWritemap | Engine::MdbxWritemap)
+        use Engine::*;
+        !matches!(engine, OursTimer | OursWritemap | OursCapi | LmdbWritemap | MdbxWritemap)
     });
     let versions = Vec::from_iter(libraries.map(|(engine, version)| format!("{} {version}", engine.title())));
     text += &format!("- {}\n\n", versions.join(", "));

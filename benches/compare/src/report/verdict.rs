@@ -47,8 +47,9 @@ impl Verdict {
         let at = |rank: usize| Some(best(cells, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
         let latency = at(0).zip(at(1)).zip(at(2)).map(|((p50, p99), p999)| [p50, p99, p999]);
 
-        // The timer's syncs have no counterpart in the references.
-        let target = if engine == Engine::OursTimer { Target::default() } else { row.target };
+        // The references have no timer, and no writable map.
+        let is_unmatched = matches!(engine, Engine::OursTimer | Engine::OursWritemap);
+        let target = if is_unmatched { Target::default() } else { row.target };
         let checks = [
             ("speed", target.speed.map(|least| speed.map(|speed| speed >= least))),
             ("size", target.size.map(|most| size.map(|size| size <= most))),
@@ -68,6 +69,7 @@ impl Verdict {
     pub fn label(&self) -> String {
         match self.engine {
             Engine::OursTimer => format!("{}, default timer", self.row),
+            Engine::OursWritemap => format!("{}, write map", self.row),
             Engine::OursCapi => format!("{}, through lmdb.h", self.row),
             _ => self.row.to_owned(),
         }
