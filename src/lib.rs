@@ -61,7 +61,7 @@ pub use api::{
     PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef, TableInfo, TableMut, TableName,
     Txn, Unique, Update, Values, WriteTxn,
 };
-pub use api::{LmdbFile, LmdbReader, LmdbTable};
+pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};

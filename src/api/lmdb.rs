@@ -148,12 +148,32 @@ impl LmdbTable<'_> {
         stats_of(&self.tree)
     }
 
-    /// Reads all of it, and gives the bytes of its pages and those of them that are not padding.
-    pub fn measure(&self) -> Result<(u64, u64)> {
+    /// Reads all of it, to find how much room it takes.
+    pub fn measure(&self) -> Result<LmdbSize> {
         let snapshot = &self.file.0;
         let tally =
             self.file.read(|| snapshot.walker().walk(&self.tree, &mut |_: &[u8], _: &[u8]| Ok(())))?;
-        Ok((tally.pages.saturating_mul(snapshot.meta.page_size as u64), tally.used_bytes))
+        let bytes = tally.pages.saturating_mul(snapshot.meta.page_size as u64);
+        Ok(LmdbSize { bytes, used_bytes: tally.used_bytes })
+    }
+}
+
+/// The room that an [`LmdbTable`] takes.
+#[derive(Clone, Copy, Debug)]
+pub struct LmdbSize {
+    bytes: u64,
+    used_bytes: u64,
+}
+
+impl LmdbSize {
+    /// The bytes of all its pages, those of trees of duplicates included.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Those of them that are not padding.
+    pub fn used_bytes(&self) -> u64 {
+        self.used_bytes
     }
 }
 

@@ -37,7 +37,7 @@ pub use def::{Kind, Multi, Order, TableDef, Unique};
 pub use env::Env;
 pub use info::{EnvInfo, Limits, ReaderInfo, StoredOrder, TableInfo, TableName};
 pub use iter::{Iter, Packed, PackedValues, Values};
-pub use lmdb::{LmdbFile, LmdbReader, LmdbTable};
+pub use lmdb::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use options::Options;
 pub use read_txn::ReadTxn;
 pub use split::Split;

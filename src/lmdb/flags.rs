@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::page::Comparator;
+
 /// The persistent flags of one LMDB table, with LMDB's bit values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TableFlags(u16);
@@ -62,8 +64,8 @@ pub(crate) enum Collation {
 impl Collation {
     pub fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
         match self {
-            Collation::Bytes => a.cmp(b),
-            Collation::Reversed | Collation::Integer => a.iter().rev().cmp(b.iter().rev()),
+            Collation::Bytes => Comparator::Bytes.compare(a, b),
+            Collation::Reversed | Collation::Integer => Comparator::Reversed.compare(a, b),
         }
     }
 }

@@ -4,7 +4,6 @@
 
 use std::ops::Range;
 
-const LINE: usize = 64;
 /// Heads that one round of vector compares covers: a cache line.
 const WINDOW: usize = 16;
 
@@ -29,11 +28,10 @@ pub fn head(key: &[u8], skip: usize, reversed: bool) -> u32 {
 #[inline(always)]
 pub fn equal_range(heads: &[[u8; 4]], count: usize, head: u32) -> Range<usize> {
     let Some(heads) = heads.get(..count + WINDOW) else { return 0..0 };
-    let is_tie = |i: usize| heads[..count].get(i) == Some(&head.to_le_bytes());
     let start = count_below(heads, count, head);
-    let end = if !is_tie(start) {
+    let end = if start >= count || u32::from_le_bytes(heads[start]) != head {
         start
-    } else if !is_tie(start + 1) {
+    } else if start + 1 == count || u32::from_le_bytes(heads[start + 1]) != head {
         start + 1
     } else {
         count_through(heads, count, head).max(start)
@@ -56,7 +54,8 @@ fn count_below(heads: &[[u8; 4]], count: usize, head: u32) -> usize {
         base += quarter * (below(3) + below(2) + below(1));
         len -= 3 * quarter;
     }
-    base + heads[base..].first_chunk().map_or(0, |window| leading_below(window, head)).min(len)
+    let Some(window) = heads[base..].first_chunk() else { return base };
+    base + leading_below(window, head).min(len)
 }
 
 /// SSE2 is part of every x86-64 processor, so this inlines into the search with no dispatch.
@@ -84,53 +83,6 @@ use portable_leading_below as leading_below;
 fn portable_leading_below(window: &[[u8; 4]; WINDOW], head: u32) -> usize {
     let bit = |i: usize| u32::from(u32::from_le_bytes(window[i]) < head) << i;
     (0..WINDOW).fold(0, |mask, i| mask | bit(i)).trailing_ones() as usize
-}
-
-/// Starts loading the first 4 KiB of a page.
-#[inline]
-pub fn prefetch_page(page: &[u8]) {
-    if let Some(start) = page.first_chunk::<4096>() {
-        start.as_chunks::<512>().0.iter().for_each(|part| prefetch(part));
-    }
-}
-
-/// Starts loading every other cache line of a page from `from` up to 4 KiB. Processors fetch lines in pairs
-/// when memory has time for it, and asking for all of them is slower when it has none.
-#[inline(always)]
-pub fn prefetch_thinly(page: &[u8], from: usize) {
-    (from..4096).step_by(2 * LINE).for_each(|offset| prefetch_line(page.as_ptr().wrapping_add(offset)));
-}
-
-/// Starts loading two lines that lie `distance` bytes from the start of `bytes`.
-#[inline(always)]
-pub fn prefetch_beside(bytes: &[u8], distance: isize) {
-    let start = bytes.as_ptr().wrapping_offset(distance);
-    prefetch_line(start);
-    prefetch_line(start.wrapping_add(LINE));
-}
-
-/// Starts loading `items` into the cache.
-#[inline(always)]
-pub fn prefetch<T>(items: &[T]) {
-    let start = items.as_ptr().cast::<u8>();
-    (0..size_of_val(items).div_ceil(LINE)).for_each(|line| prefetch_line(start.wrapping_add(line * LINE)));
-}
-
-/// It never faults, whatever the address.
-#[inline(always)]
-fn prefetch_line(line: *const u8) {
-    // SAFETY: a prefetch has no effect on memory, and SSE is always present.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0)
-    };
-    // SAFETY: a prefetch has no effect on memory.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-    };
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let _ = line;
 }
 
 #[cfg(test)]

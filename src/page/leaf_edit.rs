@@ -68,7 +68,7 @@ impl LeafSizer {
     #[inline]
     pub fn add(&mut self, key_len: usize, value_len: usize, same_key: bool) -> usize {
         if same_key && self.count > 0 {
-            self.varied |= value_len != self.width || value_len == 0;
+            self.varied |= Run::varies(self.width, value_len);
         } else {
             *self =
                 LeafSizer { closed: self.closed + self.open, width: value_len, ..LeafSizer::new(self.shape) };
@@ -120,7 +120,7 @@ impl<'p> LeafMut<'p> {
         let mut cells = SlottedMut::format(page, 0, count, prefix_len);
         for (index, group) in groups().enumerate() {
             let Entry { key, value, large } = group[0];
-            let varied = group[1..].iter().any(|entry| entry.value.len() != value.len() || value.is_empty());
+            let varied = group[1..].iter().any(|entry| Run::varies(value.len(), entry.value.len()));
             let total = group.iter().map(|entry| entry.value.len()).sum();
             let len = if shape.multi { Run::encoded_len(group.len(), total, varied) } else { total };
             let cell =
@@ -240,7 +240,7 @@ impl<'p> LeafMut<'p> {
         }
         let old = |range: Range<usize>| range.filter_map(|place| run.get(place));
         let values: Vec<_> = old(0..places.start).chain(value).chain(old(places.end..run.len())).collect();
-        let varied = values[1..].iter().any(|other| other.len() != values[0].len() || other.is_empty());
+        let varied = values[1..].iter().any(|other| Run::varies(values[0].len(), other.len()));
         let mut payload =
             vec![0; Run::encoded_len(count, values.iter().map(|value| value.len()).sum(), varied)];
         if payload.len() > self.cells.view().page().len() {

@@ -32,6 +32,12 @@ impl<'p> Run<'p> {
         (width > 0 || count == 1).then_some(Run { values: body, ends: &[], count, width })
     }
 
+    /// Whether a value of this length keeps a run that starts with one of `width` from being packed.
+    #[inline]
+    pub(super) fn varies(width: usize, len: usize) -> bool {
+        len != width || len == 0
+    }
+
     /// The bytes of a run of `count` values that are `total` bytes together.
     #[inline]
     pub(super) fn encoded_len(count: usize, total: usize, varied: bool) -> usize {

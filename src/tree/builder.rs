@@ -9,6 +9,10 @@ use crate::page::{
     TreeRecord, checksum,
 };
 
+/// The lowest branches of a tree that is made in order are stored this many together. A search then finds their
+/// page-table entries in the processor's cache, which it would not if they lay singly among their leaves.
+pub(super) const CLUSTER: usize = 16;
+
 /// An entry of the leaf being filled, as ranges of the builder's bytes.
 struct Held {
     key: Range<usize>,
@@ -34,13 +38,15 @@ pub struct Builder {
     /// The separator before the leaf being filled.
     before: Child,
     levels: Vec<Level>,
+    /// The children of lowest branches that are full, and wait for the rest of their cluster.
+    cluster: Vec<Vec<Child>>,
 }
 
 impl Builder {
     pub fn new(shape: Shape, size: PageSize, birth: CommitId) -> Builder {
-        let (record, bytes, held, before, levels) = Default::default();
+        let (record, bytes, held, before, levels, cluster) = Default::default();
         let (page, sizer) = (vec![0; size.bytes()], LeafSizer::new(shape));
-        Builder { shape, size, birth, record, page, bytes, held, sizer, before, levels }
+        Builder { shape, size, birth, record, page, bytes, held, sizer, before, levels, cluster }
     }
 
     /// The key and value last pushed. A large value shows as its link.
@@ -118,7 +124,15 @@ impl Builder {
         open.sizer.add(&child);
         let carried = open.children.pop().into_iter().chain([child]).collect();
         let full = std::mem::replace(&mut open.children, carried);
-        self.write_branch(level + 1, full, sink)
+        if level > 0 {
+            return self.write_branch(level + 1, full, sink);
+        }
+        self.cluster.push(full);
+        if self.cluster.len() == CLUSTER { self.write_cluster(sink) } else { Ok(()) }
+    }
+
+    fn write_cluster(&mut self, sink: &mut impl RunSink) -> Result<()> {
+        std::mem::take(&mut self.cluster).into_iter().try_for_each(|full| self.write_branch(1, full, sink))
     }
 
     fn write_branch(
@@ -145,6 +159,7 @@ impl Builder {
             return Ok(self.record);
         }
         self.write_leaf(Child::default(), sink)?;
+        self.write_cluster(sink)?;
         let mut level = 0;
         loop {
             let children = std::mem::take(&mut self.levels[level].children);

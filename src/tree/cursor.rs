@@ -1,11 +1,12 @@
 //! The one cursor, under every iterator.
 //!
-//! A cursor is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on one.
+//! Each move tells whether it ended on an entry.
 
 use std::borrow::BorrowMut;
 use std::ops::Range;
 
-use super::{Hit, Path, Point, Tree, Within};
+use super::position::State;
+use super::{Hit, Path, Point, Position, Tree, Within};
 use crate::error::{Error, Result};
 use crate::page::{Leaf, Link, Run, prefetch_beside, prefetch_page};
 
@@ -16,65 +17,6 @@ const MAP_AHEAD: usize = 256;
 const LONG_SCAN: u64 = 32;
 
 pub type Pair<'t> = (&'t [u8], &'t [u8]);
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum State {
-    #[default]
-    Unplaced,
-    /// In the gap before the path's entry.
-    Before,
-    On,
-}
-
-/// Where a cursor is, without its borrow of the tree.
-#[derive(Clone, Default)]
-pub struct Position {
-    path: Path,
-    state: State,
-    /// Leaves passed since the last seek, forwards less backwards. It ends a walk through damaged links.
-    hops: i64,
-    /// In a scan, the bytes from this leaf to the next in memory. It is only a hint.
-    to_next_leaf: isize,
-}
-
-impl Position {
-    #[inline]
-    pub fn is_placed(&self) -> bool {
-        self.state != State::Unplaced
-    }
-
-    #[inline]
-    pub fn is_on_entry(&self) -> bool {
-        self.state == State::On
-    }
-
-    /// The path, for a change that will leave the cursor on the entry there, or else in the gap.
-    #[inline]
-    pub fn change<T>(&mut self, on_entry: bool, change: impl FnOnce(&mut Path) -> Result<T>) -> Result<T> {
-        self.path.follows = true;
-        let result = change(&mut self.path)?;
-        (self.state, self.hops) = (if on_entry { State::On } else { State::Before }, 0);
-        Ok(result)
-    }
-
-    /// Goes onto the entry at `path`.
-    #[inline]
-    pub fn go_to(&mut self, path: &Path) {
-        self.path.clone_from(path);
-        (self.state, self.hops) = (State::On, 0);
-    }
-
-    /// Whether two placed positions in one tree are in the same leaf.
-    pub fn is_in_leaf_of(&self, other: &Position) -> bool {
-        let leaf =
-            |position: &Position| (position.path.steps[0].page(), position.path.steps[0].draft_index());
-        leaf(self) == leaf(other)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
 
 #[derive(Clone)]
 pub struct Cursor<'t, P = Position> {
@@ -464,70 +406,5 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[inline(always)]
     fn fetch_beside(&self, key: &[u8]) {
         prefetch_beside(key, self.position().to_next_leaf);
-    }
-
-    /// Goes to the next duplicate of the current key, or else to the gap after the last.
-    pub fn next_value(&mut self) -> Result<bool> {
-        let Some(key) = self.key() else { return Ok(false) };
-        let found = self.next()? && self.has_key(key);
-        if !found {
-            self.leave_backwards();
-        }
-        Ok(found)
-    }
-
-    /// Goes to the previous duplicate of the current key, or else to the gap before the first.
-    pub fn prev_value(&mut self) -> Result<bool> {
-        let Some(key) = self.key() else { return Ok(false) };
-        let found = self.prev()? && self.has_key(key);
-        if !found {
-            self.leave_forwards();
-        }
-        Ok(found)
-    }
-
-    /// All cells of one key hold the same bytes (invariant 12), so this needs no comparator.
-    #[inline]
-    fn has_key(&self, key: &[u8]) -> bool {
-        self.tree.shape.multi && (std::ptr::eq(key, self.key) || key == self.key)
-    }
-
-    /// Goes to the first entry of the next key. Without `search`, it passes each leaf of a long run.
-    pub fn next_key(&mut self, search: bool) -> Result<bool> {
-        let Some(key) = self.key().filter(|_| self.tree.shape.multi) else { return self.next() };
-        loop {
-            self.set_place(self.run.len() - 1);
-            if !self.next()? || !self.has_key(key) {
-                return Ok(self.position().is_on_entry());
-            }
-            if search {
-                return self.seek(Point::after(key));
-            }
-        }
-    }
-
-    /// Goes to the last entry of the previous key.
-    pub fn prev_key(&mut self, search: bool) -> Result<bool> {
-        let Some(key) = self.key().filter(|_| self.tree.shape.multi) else { return self.prev() };
-        loop {
-            self.set_place(0);
-            if !self.prev()? || !self.has_key(key) {
-                return Ok(self.position().is_on_entry());
-            }
-            if search {
-                self.seek_gap(Point::before(key))?;
-                return self.prev();
-            }
-        }
-    }
-
-    /// Goes to the first duplicate of the current key.
-    pub fn first_value(&mut self, search: bool) -> Result<bool> {
-        Ok(self.position().is_on_entry() && self.prev_key(search).and_then(|_| self.next())?)
-    }
-
-    /// Goes to the last duplicate of the current key.
-    pub fn last_value(&mut self, search: bool) -> Result<bool> {
-        Ok(self.position().is_on_entry() && self.next_key(search).and_then(|_| self.prev())?)
     }
 }

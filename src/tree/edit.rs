@@ -235,7 +235,8 @@ impl TreeMut {
         Ok(())
     }
 
-    fn copy_page(&mut self, path: &mut Path, level: usize) -> Result<()> {
+    /// The pages above are claimed.
+    pub(super) fn copy_page(&mut self, path: &mut Path, level: usize) -> Result<()> {
         let old = self.view().link_at(path, level)?;
         let page = self.page_to_edit(&old, level)?;
         let mut copy = self.ledger().buffer(1)?;

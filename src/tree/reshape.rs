@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::builder::CLUSTER;
 use super::edit::Target;
 use super::pages::malformed;
 use super::{Hit, Path, TreeMut, cut};
@@ -234,11 +235,30 @@ impl TreeMut {
             .ok_or_else(|| path.steps[level].malformed())?;
         let at = old.start + placed;
         children.splice(at..at, new.drain(placed..));
-        let wanted =
-            if trend == Trend::Ascending && old.end == len { children.len() } else { children.len() / 2 };
+        let is_finished = trend == Trend::Ascending && old.end == len;
+        if is_finished && level == 1 {
+            self.gather_finished(path)?;
+        }
+        let wanted = if is_finished { children.len() } else { children.len() / 2 };
         let (link, pieces) =
             (self.view().link_at(path, level)?, self.pack_branches(&children, level, wanted)?);
         self.swap_pages(path, level, self.slot_of(path, level), &[link], pieces, trend)
+    }
+
+    /// Ascending inserts have filled the path's lowest branch. If it completes a cluster, copies the others
+    /// of that cluster, so that the flush stores them together.
+    fn gather_finished(&mut self, path: &Path) -> Result<()> {
+        let slot = self.slot_of(path, 1);
+        if (slot + 1).is_multiple_of(CLUSTER) {
+            let mut path = path.clone();
+            for sibling in slot + 1 - CLUSTER..slot {
+                path.steps[2].set_index(sibling);
+                if self.view().link_at(&path, 1)?.draft_index().is_none() {
+                    self.copy_page(&mut path, 1)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn replace_root(&mut self, mut new: Vec<Child>) -> Result<()> {

@@ -1,10 +1,10 @@
-//! Changes to one table: checking arguments, keeping to the budget, and poisoning on a failure half way.
+//! Changes to one table: keeping to the budget, and poisoning on a failure half way.
 
 use super::output::Output;
 use super::table::{Listing, OpenTable};
 use super::writer::Shared;
 use super::{Name, Wanted};
-use crate::error::{Error, ErrorKind, Field, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
 use crate::page::{Layout, Link, OrderKind, OrderName, PageSize, checksum};
 use crate::tree::{Builder, Cursor, Hit, Path, Point, Position, RunSink, Tree, Value};
@@ -103,7 +103,12 @@ impl<'w> Editor<'w> {
 
     #[inline]
     pub fn tree(&self) -> Result<Tree<'_>> {
-        self.shared.check().map(|()| self.table.tree.view())
+        self.shared.check().map(|()| self.view())
+    }
+
+    #[inline]
+    pub(super) fn view(&self) -> Tree<'_> {
+        self.table.tree.view()
     }
 
     pub(super) fn flush(table: &mut OpenTable, shared: &Shared) -> Result<()> {
@@ -143,52 +148,8 @@ impl<'w> Editor<'w> {
     }
 
     #[inline]
-    fn size(&self) -> PageSize {
+    pub(super) fn size(&self) -> PageSize {
         self.shared.pages.size()
-    }
-
-    #[inline]
-    fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
-        let (layout, max_key) = (self.layout(), self.size().max_key());
-        Error::check_size(Field::Key, key.len(), max_key)?;
-        if !layout.multi {
-            return Error::check_size(Field::Value, value_len, PageSize::MAX_VALUE);
-        }
-        Error::check_size(Field::Duplicate, key.len() + value_len, max_key)?;
-        if value_len & ((1 << layout.align_shift) - 1) != 0 {
-            return Err(wrong_width(
-                Field::Value,
-                value_len,
-                format!("a multiple of {}", 1 << layout.align_shift),
-            ));
-        }
-        Ok(())
-    }
-
-    /// Checks what depends on the entries that are there. Gives the stored bytes of an equal key if they differ.
-    #[inline(never)]
-    fn check_widths(&self, path: &Path, hit: Hit, key: &[u8], value_len: usize) -> Result<Option<Vec<u8>>> {
-        let (layout, tree) = (self.layout(), self.table.tree.view());
-        let near = tree.entry_near(path)?;
-        if layout.key_order == OrderKind::Integer {
-            check_integer(Field::Key, key.len(), near.map(|(key, _)| key.len()))?;
-        }
-        if !layout.multi {
-            return Ok(None);
-        }
-        let same_key = match hit {
-            Hit::Nothing if path.is_inside(&tree)? => None,
-            Hit::Nothing => tree.first_duplicate(key)?,
-            Hit::Key | Hit::Entry => near,
-        };
-        let width = same_key.map(|(_, value)| value.len());
-        if layout.value_order == OrderKind::Integer {
-            check_integer(Field::Value, value_len, width)?;
-        } else if let Some(width) = width.filter(|&width| layout.fixed_width && width != value_len) {
-            return Err(wrong_width(Field::Value, value_len, width.to_string()));
-        }
-        let stored = same_key.map(|(stored, _)| stored).filter(|&stored| stored != key);
-        stored.map(|stored| self.check_sizes(stored, value_len).map(|()| stored.to_vec())).transpose()
     }
 
     /// Stores an entry, and tells whether it is new.
@@ -263,7 +224,6 @@ impl<'w> Editor<'w> {
     }
 
     /// The value that was just put through a path that follows.
-    #[cfg(feature = "unstable")]
     #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
         self.table.tree.value_mut(path)
@@ -359,17 +319,4 @@ fn write_value(table: &mut OpenTable, shared: &Shared, bytes: &[u8]) -> Result<L
     pages.trust(&link);
     table.tree.set_pages(pages);
     Ok(link)
-}
-
-fn check_integer(field: Field, len: usize, others: Option<usize>) -> Result<()> {
-    match others {
-        Some(width) if width != len => Err(wrong_width(field, len, width.to_string())),
-        None if len != 4 && len != 8 => Err(wrong_width(field, len, "4 or 8".into())),
-        _ => Ok(()),
-    }
-}
-
-#[cold]
-fn wrong_width(field: Field, size: usize, expected: String) -> Error {
-    ErrorKind::WrongWidth { field, size: size as u64, expected }.into()
 }

@@ -9,6 +9,7 @@ mod location;
 mod output;
 mod positioned;
 mod recovery;
+mod rules;
 mod slots;
 mod snapshot;
 mod store;

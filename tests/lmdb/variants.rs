@@ -39,7 +39,7 @@ fn trees_and_free_list_account_for_every_page() {
     for (name, _, _, page_size) in VARIANTS {
         let file = LmdbFile::open(fixture::path(name)).unwrap();
         let tables = file.tables().unwrap().into_iter().map(|(_, table)| table).chain(file.main_table());
-        let in_tables: u64 = tables.map(|table| table.measure().unwrap().0 / page_size as u64).sum();
+        let in_tables: u64 = tables.map(|table| table.measure().unwrap().bytes() / page_size as u64).sum();
         let free = file.freelist().unwrap();
         assert_eq!(2 + in_tables + free.stats().pages() + free.pages(), file.pages(), "{name}");
     }

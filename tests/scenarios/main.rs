@@ -10,6 +10,7 @@ mod meter;
 mod commit_cost;
 mod file_size;
 mod large_transaction;
+mod placement;
 mod readahead;
 mod write_map;
 

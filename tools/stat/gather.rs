@@ -118,7 +118,7 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
             name: name.map(<[u8]>::to_vec),
             tree: table.stats().into(),
             catalog: Tree::default(),
-            fill: fill.map(|(bytes, used_bytes)| Fill { bytes, used_bytes }),
+            fill: fill.map(|size| Fill { bytes: size.bytes(), used_bytes: size.used_bytes() }),
         })
     };
     let main = file.main_table()?;

@@ -1,0 +1,63 @@
+//! Where a cursor is: unplaced, on an entry, or in a gap between entries.
+
+use super::Path;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum State {
+    #[default]
+    Unplaced,
+    /// In the gap before the path's entry.
+    Before,
+    On,
+}
+
+/// Where a cursor is, without its borrow of the tree.
+#[derive(Clone, Default)]
+pub struct Position {
+    pub(super) path: Path,
+    pub(super) state: State,
+    /// Leaves passed since the last seek, forwards less backwards. It ends a walk through damaged links.
+    pub(super) hops: i64,
+    /// In a scan, the bytes from this leaf to the next in memory. It is only a hint.
+    pub(super) to_next_leaf: isize,
+}
+
+impl Position {
+    #[inline]
+    pub fn is_placed(&self) -> bool {
+        self.state != State::Unplaced
+    }
+
+    #[inline]
+    pub fn is_on_entry(&self) -> bool {
+        self.state == State::On
+    }
+
+    /// The path, for a change that will leave the cursor on the entry there, or else in the gap.
+    #[inline]
+    pub fn change<T>(&mut self, on_entry: bool, change: impl FnOnce(&mut Path) -> Result<T>) -> Result<T> {
+        self.path.follows = true;
+        let result = change(&mut self.path)?;
+        (self.state, self.hops) = (if on_entry { State::On } else { State::Before }, 0);
+        Ok(result)
+    }
+
+    /// Goes onto the entry at `path`.
+    #[inline]
+    pub fn go_to(&mut self, path: &Path) {
+        self.path.clone_from(path);
+        (self.state, self.hops) = (State::On, 0);
+    }
+
+    /// Whether two placed positions in one tree are in the same leaf.
+    pub fn is_in_leaf_of(&self, other: &Position) -> bool {
+        let leaf =
+            |position: &Position| (position.path.steps[0].page(), position.path.steps[0].draft_index());
+        leaf(self) == leaf(other)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}

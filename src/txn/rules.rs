@@ -1,0 +1,71 @@
+//! The sizes and widths that a table demands of its entries.
+
+use super::Editor;
+use crate::error::{Error, ErrorKind, Field, Result};
+use crate::page::{OrderKind, PageSize};
+use crate::tree::{Hit, Path};
+
+impl Editor<'_> {
+    #[inline]
+    pub(super) fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
+        let (layout, max_key) = (self.layout(), self.size().max_key());
+        Error::check_size(Field::Key, key.len(), max_key)?;
+        if !layout.multi {
+            return Error::check_size(Field::Value, value_len, PageSize::MAX_VALUE);
+        }
+        Error::check_size(Field::Duplicate, key.len() + value_len, max_key)?;
+        if value_len & ((1 << layout.align_shift) - 1) != 0 {
+            return Err(wrong_width(
+                Field::Value,
+                value_len,
+                format!("a multiple of {}", 1 << layout.align_shift),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Checks what depends on the entries that are there. Gives the stored bytes of an equal key if they differ.
+    #[inline(never)]
+    pub(super) fn check_widths(
+        &self,
+        path: &Path,
+        hit: Hit,
+        key: &[u8],
+        value_len: usize,
+    ) -> Result<Option<Vec<u8>>> {
+        let (layout, tree) = (self.layout(), self.view());
+        let near = tree.entry_near(path)?;
+        if layout.key_order == OrderKind::Integer {
+            check_integer(Field::Key, key.len(), near.map(|(key, _)| key.len()))?;
+        }
+        if !layout.multi {
+            return Ok(None);
+        }
+        let same_key = match hit {
+            Hit::Nothing if path.is_inside(&tree)? => None,
+            Hit::Nothing => tree.first_duplicate(key)?,
+            Hit::Key | Hit::Entry => near,
+        };
+        let width = same_key.map(|(_, value)| value.len());
+        if layout.value_order == OrderKind::Integer {
+            check_integer(Field::Value, value_len, width)?;
+        } else if let Some(width) = width.filter(|&width| layout.fixed_width && width != value_len) {
+            return Err(wrong_width(Field::Value, value_len, width.to_string()));
+        }
+        let stored = same_key.map(|(stored, _)| stored).filter(|&stored| stored != key);
+        stored.map(|stored| self.check_sizes(stored, value_len).map(|()| stored.to_vec())).transpose()
+    }
+}
+
+fn check_integer(field: Field, len: usize, others: Option<usize>) -> Result<()> {
+    match others {
+        Some(width) if width != len => Err(wrong_width(field, len, width.to_string())),
+        None if len != 4 && len != 8 => Err(wrong_width(field, len, "4 or 8".into())),
+        _ => Ok(()),
+    }
+}
+
+#[cold]
+fn wrong_width(field: Field, size: usize, expected: String) -> Error {
+    ErrorKind::WrongWidth { field, size: size as u64, expected }.into()
+}
