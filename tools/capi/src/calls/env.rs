@@ -29,6 +29,8 @@ pub unsafe extern "C" fn mdb_env_open(
     flags: c_uint,
     mode: libc::mode_t,
 ) -> c_int {
+    #[allow(clippy::useless_conversion, reason = "it has 16 bits on macOS")]
+    let mode = u32::from(mode);
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env)?.open(text(path).ok_or(INVALID_ARGUMENT)?, flags, mode) })
 }
