@@ -49,3 +49,7 @@ pub use write_txn::WriteTxn;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/api.md")]
 mod guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/migrating.md")]
+mod migrating {}

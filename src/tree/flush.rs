@@ -45,6 +45,9 @@ impl TreeMut {
     /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
     /// go before the others.
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
+        if self.drafts.len() == 0 {
+            return Ok(());
+        }
         self.tail = None;
         let mut pending = self.pending();
         let size = self.pages.size();

@@ -38,7 +38,12 @@ fn commit_row(session: &Session, store: &impl Store, model: &Model, shape: Commi
     let row = shape.id();
     let (threads, commit) =
         shape.threads.map_or((1, Commit::Own), |threads| (threads as u64, Commit::Shared));
-    let length = session.duration(if shape.synced || shape.threads.is_none() { 0.12 } else { 0.06 });
+    // Rows that have a target get the longest samples, since the time of a sync varies much.
+    let length = session.duration(match (shape.threads, shape.synced) {
+        (None, _) | (Some(32), true) => 0.4,
+        (_, true) => 0.12,
+        (_, false) => 0.06,
+    });
     let measurement = session.repeated(&row, |sample, meter| {
         crowd::sample(meter, threads, length, |member| {
             let mut writer = model.writer(member.number, threads, seed(&row, sample, member.number));
