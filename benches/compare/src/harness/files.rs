@@ -1,7 +1,7 @@
 //! A store's files, seen from outside the engine.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,16 @@ pub fn size(dir: &Path) -> Result<u64> {
 /// Writes a closed store's files to the disk, so that no later measurement pays for it.
 pub fn sync(dir: &Path) -> Result<()> {
     data_files(dir)?.into_iter().try_for_each(|path| Ok(File::open(path)?.sync_all()?))
+}
+
+/// Reads a store's files, in case the system dropped them from the page cache while other engines worked.
+pub fn warm(dir: &Path) -> Result<()> {
+    for mut file in data_files(dir)?.into_iter().filter_map(|path| File::open(path).ok()) {
+        // The tail of a WRITEMAP file is a hole.
+        let len = file.metadata()?.blocks() * 512;
+        io::copy(&mut (&mut file).take(len), &mut io::sink())?;
+    }
+    Ok(())
 }
 
 /// Drops a closed and synced store's files from the page cache.

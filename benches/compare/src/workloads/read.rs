@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::engines::{Direction, Store};
-use crate::harness::{Limit, Meter, Session, Stopwatch};
+use crate::harness::{Limit, Meter, Session, Stopwatch, files};
 use crate::records::{Dice, Records, Tally};
 use crate::report::Measurement;
 
@@ -14,7 +14,9 @@ const RANGE_LEN: u64 = 10;
 pub fn gets<S: Store>(session: &Session, mut store: S, records: Records, name: &str) -> Result<S> {
     let (each, many) = (format!("readrandom/{name}"), format!("readmany/{name}"));
     if session.wants(&each) || (session.wants(&many) && !S::GETS_MANY) {
+        session.turn(&each)?;
         store = session.reopen(store)?;
+        files::warm(&session.store_dir())?;
         let measurement = random_gets(session, &store, records, &each, false)?;
         if !S::GETS_MANY {
             session.report(&many, measurement.clone())?;
@@ -24,6 +26,7 @@ pub fn gets<S: Store>(session: &Session, mut store: S, records: Records, name: &
     if session.wants(&many) && S::GETS_MANY {
         session.turn(&many)?;
         store = session.reopen(store)?;
+        files::warm(&session.store_dir())?;
         session.report(&many, random_gets(session, &store, records, &many, true)?)?;
     }
     Ok(store)
