@@ -14,6 +14,8 @@ use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch, prefetch
 
 /// A slot is the cell's end, then the link.
 const SLOT: usize = 2 + Link::LEN;
+/// The bytes that the header and heads of a typical branch take.
+const FRONT: usize = 576;
 /// In a table with duplicates a cell starts with its key's length, whose top bit says that a value follows.
 const HAS_VALUE: usize = 0x8000;
 
@@ -91,7 +93,7 @@ impl<'p> Branch<'p> {
     /// Starts loading the heads and the prefix of a typical branch.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
-        page.first_chunk::<576>().inspect(|start| prefetch(*start));
+        page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
         page.last_chunk::<1>().inspect(|end| prefetch(*end));
     }
 
@@ -99,7 +101,7 @@ impl<'p> Branch<'p> {
     #[inline(always)]
     pub fn prefetch_deeply(page: &[u8]) {
         Branch::prefetch(page);
-        prefetch_thinly(page, 576);
+        prefetch_thinly(page, FRONT);
     }
 
     /// The number of children.

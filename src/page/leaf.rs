@@ -9,6 +9,8 @@ use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch, pre
 
 /// A slot is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const SLOT: usize = 4;
+/// The bytes that the header, heads and slots of a typical leaf take.
+const FRONT: usize = 320;
 /// Marks a large value, or in a table with duplicates a run of varied lengths.
 pub(super) const MARK: usize = 0x8000;
 
@@ -54,14 +56,14 @@ impl<'p> Leaf<'p> {
     /// Starts loading the heads and slots of a typical leaf.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
-        page.first_chunk::<320>().inspect(|start| prefetch(*start));
+        page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
     }
 
     /// Starts loading the cell that the heads will point to as well.
     #[inline(always)]
     pub fn prefetch_deeply(page: &[u8]) {
         Leaf::prefetch(page);
-        prefetch_thinly(page, 320);
+        prefetch_thinly(page, FRONT);
     }
 
     /// The bytes from the start of this leaf to the start of another page.

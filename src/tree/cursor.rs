@@ -382,14 +382,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             (&self.position().path, self.tree.pages, self.position().hops.unsigned_abs());
         let (parent, index) = (self.tree.branch_at(path, 1)?, path.index(1));
         let ahead = |by: usize| parent.link(index.wrapping_add_signed(step * by as isize));
-        let Some(next) = ahead(1).filter(|link| link.draft_index().is_none()) else { return Ok(()) };
         let passed = if step > 0 { index } else { parent.len() - 1 - index };
+        if pages.is_random() && (passed % READ_AHEAD == 0 || hops == 2) {
+            pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
+        }
+        let Some(next) = ahead(1).filter(|link| link.draft_index().is_none()) else { return Ok(()) };
         let is_new = !pages.has_met(next.page());
-        if pages.is_random() {
-            if passed % READ_AHEAD == 0 || hops == 2 {
-                pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
-            }
-        } else if hops >= LONG_SCAN && passed % MAP_AHEAD == 0 && is_new {
+        if is_new && !pages.is_random() && hops >= LONG_SCAN && passed % MAP_AHEAD == 0 {
             pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));
         }
         // A leaf that is new to this opener will be hashed whole, and a run may be taken whole.

@@ -144,7 +144,7 @@ impl<'w> Editor<'w> {
         let (rank, is_on_entry) =
             (Cursor::resume(self.tree()?, &mut *position)?.rank()?, position.is_on_entry());
         self.prepare()?;
-        position.change(is_on_entry, |path| self.table.tree.view().seek_rank(path, rank))
+        position.change(is_on_entry, |path| self.view().seek_rank(path, rank))
     }
 
     #[inline]
@@ -183,7 +183,7 @@ impl<'w> Editor<'w> {
             None => tree.seek(path, Point::before_value(key, bytes))?,
         };
         self.table.ascending = at_end.is_some() || hit != Hit::Entry && tree.is_in_last_cell(path);
-        let is_same = self.layout().multi && !self.table.tree.view().orders().values.is_custom();
+        let is_same = self.layout().multi && !self.view().orders().values.is_custom();
         if hit != Hit::Entry || mode == Put::Overwrite && !is_same {
             self.put_at(path, hit, key, value)?;
         }
@@ -194,7 +194,7 @@ impl<'w> Editor<'w> {
     #[inline]
     pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], mut value: Value<'_>) -> Result<()> {
         self.check_sizes(key, value.len())?;
-        let (layout, is_custom) = (self.layout(), self.table.tree.view().orders().keys.is_custom());
+        let (layout, is_custom) = (self.layout(), self.view().orders().keys.is_custom());
         let has_rules = layout.key_order == OrderKind::Integer
             || layout.value_order == OrderKind::Integer
             || layout.fixed_width;
@@ -202,7 +202,7 @@ impl<'w> Editor<'w> {
             if has_rules || is_custom { self.check_widths(path, hit, key, value.len())? } else { None };
         if is_custom && hit == Hit::Entry && !layout.multi {
             // The key keeps its bytes, and they decide whether the value is large.
-            stored_key = self.table.tree.view().entry_near(path)?.map(|(key, _)| key.to_vec());
+            stored_key = self.view().entry_near(path)?.map(|(key, _)| key.to_vec());
         }
         let (key, size) = (stored_key.as_deref().unwrap_or(key), self.size());
         let (table, shared) = (&mut *self.table, self.shared);
@@ -250,7 +250,7 @@ impl<'w> Editor<'w> {
     pub fn remove(&mut self, point: Point<'_>) -> Result<bool> {
         self.prepare()?;
         let mut path = Path::default();
-        let found = self.table.tree.view().seek(&mut path, point)? == Hit::Entry;
+        let found = self.view().seek(&mut path, point)? == Hit::Entry;
         if found {
             self.remove_at(&mut path)?;
         }
@@ -268,7 +268,7 @@ impl<'w> Editor<'w> {
     /// Removes the entries between two points, and gives their number.
     pub fn remove_range(&mut self, from: Option<Point<'_>>, to: Option<Point<'_>>) -> Result<u64> {
         self.prepare()?;
-        let mut range = crate::tree::Range::all(self.table.tree.view());
+        let mut range = crate::tree::Range::all(self.view());
         range.narrow(from, to)?;
         let (count, rank) = (range.len()?, range.rank()?);
         if count > 0 {

@@ -103,7 +103,7 @@ impl CommitShape {
         self.threads.map_or(rest.clone(), |threads| format!("batch/{threads}/{rest}"))
     }
 
-    fn row(self) -> Row {
+    pub fn row(self) -> Row {
         let row = Row::new(self.id(), Dataset::Commits { value_len: self.value_len }, "write");
         match self.threads {
             None => row.speed(1.5).size((self.value_len == 4096).then_some(0.55)),

@@ -39,10 +39,10 @@ fn commit_row(session: &Session, store: &impl Store, model: &Model, shape: Commi
     let (threads, commit) =
         shape.threads.map_or((1, Commit::Own), |threads| (threads as u64, Commit::Shared));
     // Rows that have a target get the longest samples, since the time of a sync varies much.
-    let length = session.duration(match (shape.threads, shape.synced) {
-        (None, _) | (Some(32), true) => 0.4,
-        (_, true) => 0.12,
-        (_, false) => 0.06,
+    let length = session.duration(match (shape.row().target.speed, shape.synced) {
+        (Some(_), _) => 0.4,
+        (None, true) => 0.12,
+        (None, false) => 0.06,
     });
     let measurement = session.repeated(&row, |sample, meter| {
         crowd::sample(meter, threads, length, |member| {
