@@ -105,7 +105,7 @@ impl Options {
     }
 
     /// Lets deferred commits rewrite free pages through a writable map, with no system call. Small commits
-    /// become about twice as fast. It is off by default, and has an effect only on Linux.
+    /// become much quicker. It is off by default, and has an effect only on Linux.
     ///
     /// Values are still borrowed from a read-only map, and other openers need not agree. The price:
     ///

@@ -1,7 +1,7 @@
 //! What a write transaction starts from: the head's record, its trees and its free pages.
 //!
 //! A commit leaves its own for the next transaction of the same opener. Unless another opener has committed
-//! since, that one then has nothing to decode, look up or allocate.
+//! since, that one then need not decode the head or look those tables up again.
 
 use super::Store;
 use super::table::{Listing, OpenTable, Status};
