@@ -14,11 +14,15 @@ pub enum Dataset {
     RandomKeys,
     Small,
     Shuffled(KeyShape),
-    Commits { value_len: usize },
+    Commits {
+        value_len: usize,
+    },
     Mixed,
     BeyondMemory,
     Series,
     PlainSeries,
+    /// One of [`CHURN_SHAPES`], by its place.
+    Churn(usize),
 }
 
 /// What is asked of mdbx-store, against the better of LMDB and libmdbx.
@@ -112,6 +116,77 @@ impl CommitShape {
     }
 }
 
+/// One row of `churn`.
+#[derive(Clone, Copy)]
+pub struct ChurnShape {
+    name: &'static str,
+    pub values: u64,
+    /// The least and the greatest length of a value.
+    pub lengths: [usize; 2],
+    /// Values that each commit writes.
+    pub changes: u64,
+    /// Small rows of a second table that each commit overwrites too.
+    pub rows: u64,
+    /// Each value is added at the end and the oldest is deleted. Otherwise a random one is overwritten.
+    pub is_queue: bool,
+    pub commits: u64,
+    /// Commits are unsynced, with a sync after so many. `None` syncs each.
+    pub sync_every: Option<u64>,
+    /// Snapshots that are held. A new one replaces the oldest.
+    pub readers: usize,
+    pub new_reader_every: u64,
+}
+
+impl ChurnShape {
+    const fn new(name: &'static str, values: u64, lengths: [usize; 2], changes: u64, commits: u64) -> Self {
+        ChurnShape {
+            name,
+            values,
+            lengths,
+            changes,
+            rows: 0,
+            is_queue: false,
+            commits,
+            sync_every: None,
+            readers: 0,
+            new_reader_every: 50,
+        }
+    }
+
+    pub fn id(self) -> String {
+        format!("churn/{}", self.name)
+    }
+
+    pub fn scaled(self, scale: f64, least_commits: u64) -> ChurnShape {
+        let scaled = |count: u64| (count as f64 * scale).ceil() as u64;
+        ChurnShape {
+            values: scaled(self.values),
+            changes: self.changes.min(scaled(self.values)),
+            rows: scaled(self.rows),
+            commits: scaled(self.commits).max(least_commits),
+            sync_every: self.sync_every.map(scaled),
+            ..self
+        }
+    }
+}
+
+pub const CHURN_SHAPES: [ChurnShape; 6] = [
+    ChurnShape { readers: 8, ..ChurnShape::new("documents-read", 5000, [1000, 32_000], 5, 40_000) },
+    ChurnShape { rows: 3000, ..ChurnShape::new("blobs-and-rows", 20, [1 << 20; 2], 20, 150) },
+    ChurnShape {
+        readers: 50,
+        new_reader_every: 1,
+        ..ChurnShape::new("snapshots", 1000, [100; 2], 2, 60_000)
+    },
+    ChurnShape {
+        is_queue: true,
+        sync_every: Some(10_000),
+        ..ChurnShape::new("queue", 100_000, [100; 2], 1, 600_000)
+    },
+    ChurnShape::new("documents", 5000, [1000, 32_000], 5, 40_000),
+    ChurnShape::new("all-sizes", 2000, [100, 1_000_000], 3, 5000),
+];
+
 pub const MIXED_WRITE_PERCENTS: [u64; 3] = [0, 1, 10];
 
 pub fn rows() -> &'static [Row] {
@@ -161,6 +236,9 @@ fn build() -> Vec<Row> {
         Row::new("series/write-again", Series, "point").speed(1.5),
         Row::new("series-plain/write", PlainSeries, "point").speed(1.5).size(0.8),
     ]);
+    let churn =
+        |(place, shape): (usize, &ChurnShape)| Row::new(shape.id(), Churn(place), "commit").size(1.15);
+    rows.extend(CHURN_SHAPES.iter().enumerate().map(churn));
     rows
 }
 

@@ -60,7 +60,7 @@ pub trait CCursor {
     fn put(&mut self, place: Place, key: &[u8], value: &[u8]) -> Result<()>;
 }
 
-pub struct CTree<A>(A);
+pub struct CTree<A>(pub(super) A);
 
 struct Renewing<T>(T);
 

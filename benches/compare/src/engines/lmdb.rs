@@ -1,6 +1,7 @@
 //! lmdb.h, called through a table of function pointers: to the LMDB that is built in, or to any
 //! shared library with its interface. Both pay the same indirect call.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -12,7 +13,8 @@ use anyhow::{Context, Result, anyhow};
 use libloading::Library;
 use lmdb_master_sys::{self as sys, MDB_cursor, MDB_dbi, MDB_env, MDB_txn, MDB_val};
 
-use super::c_tree::{CApi, CCursor, CTxn, MAP_SIZE, Move, Place};
+use super::c_tree::{CApi, CCursor, CTree, CTxn, MAP_SIZE, Move, Place};
+use super::churn_store::{Change, ChurnStore, Table};
 use super::store::Settings;
 
 macro_rules! functions {
@@ -43,6 +45,7 @@ functions! {
     mdb_env_set_maxdbs(*mut MDB_env, MDB_dbi) -> c_int;
     mdb_env_open(*mut MDB_env, *const c_char, c_uint, sys::mdb_mode_t) -> c_int;
     mdb_env_copy2(*mut MDB_env, *const c_char, c_uint) -> c_int;
+    mdb_env_sync(*mut MDB_env, c_int) -> c_int;
     mdb_env_close(*mut MDB_env);
     mdb_txn_begin(*mut MDB_env, *mut MDB_txn, c_uint, *mut *mut MDB_txn) -> c_int;
     mdb_txn_commit(*mut MDB_txn) -> c_int;
@@ -52,6 +55,7 @@ functions! {
     mdb_dbi_open(*mut MDB_txn, *const c_char, c_uint, *mut MDB_dbi) -> c_int;
     mdb_get(*mut MDB_txn, MDB_dbi, *mut MDB_val, *mut MDB_val) -> c_int;
     mdb_put(*mut MDB_txn, MDB_dbi, *mut MDB_val, *mut MDB_val, c_uint) -> c_int;
+    mdb_del(*mut MDB_txn, MDB_dbi, *mut MDB_val, *mut MDB_val) -> c_int;
     mdb_cursor_open(*mut MDB_txn, MDB_dbi, *mut *mut MDB_cursor) -> c_int;
     mdb_cursor_close(*mut MDB_cursor);
     mdb_cursor_get(*mut MDB_cursor, *mut MDB_val, *mut MDB_val, sys::MDB_cursor_op) -> c_int;
@@ -72,6 +76,8 @@ pub struct Lmdb {
     functions: Functions,
     env: *mut MDB_env,
     table: MDB_dbi,
+    /// The tables of `churn`.
+    churned: [MDB_dbi; 2],
 }
 
 // SAFETY: threads may share an environment. Transactions and cursors stay on their own thread.
@@ -132,26 +138,32 @@ impl CApi for Lmdb {
             Some(path) => Functions::load(path).with_context(|| path.display().to_string())?,
             None => Functions::BUILT_IN,
         };
-        let mut this = Lmdb { functions, env: null_mut(), table: 0 };
+        let mut this = Lmdb { functions, env: null_mut(), table: 0, churned: [0; 2] };
         let created = call!(this, mdb_env_create(&mut this.env));
         this.check(created)?;
         this.check(call!(this, mdb_env_set_mapsize(this.env, MAP_SIZE)))?;
-        this.check(call!(this, mdb_env_set_maxdbs(this.env, 1)))?;
+        this.check(call!(this, mdb_env_set_maxdbs(this.env, 1 + MDB_dbi::from(settings.churn))))?;
         let when = |wanted: bool, flag: c_uint| if wanted { flag } else { 0 };
         let flags = sys::MDB_NOMEMINIT
             | when(!settings.synced, sys::MDB_NOSYNC)
             | when(settings.write_map, sys::MDB_WRITEMAP)
+            | when(settings.churn, sys::MDB_NOTLS)
             | when(settings.no_readahead, sys::MDB_NORDAHEAD);
         let path = CString::new(dir.as_os_str().as_bytes())?;
         this.check(call!(this, mdb_env_open(this.env, path.as_ptr(), flags, 0o644)))?;
 
         let name = if settings.series { c"series".as_ptr() } else { null() };
         let flags = when(settings.series, sys::MDB_CREATE | sys::MDB_DUPSORT);
-        let mut table = 0;
+        let (mut table, mut churned) = (0, [0; 2]);
         let txn = this.write()?;
         this.check(call!(this, mdb_dbi_open(txn.raw, name, flags, &mut table)))?;
+        if settings.churn {
+            for (name, table) in [c"a", c"b"].into_iter().zip(&mut churned) {
+                this.check(call!(this, mdb_dbi_open(txn.raw, name.as_ptr(), sys::MDB_CREATE, table)))?;
+            }
+        }
         txn.commit()?;
-        this.table = table;
+        (this.table, this.churned) = (table, churned);
         Ok(this)
     }
 
@@ -185,9 +197,9 @@ impl Drop for Lmdb {
 
 impl Txn<'_> {
     #[inline]
-    fn open_cursor(&self) -> Result<Cursor<'_>> {
+    fn open_cursor(&self, table: MDB_dbi) -> Result<Cursor<'_>> {
         let mut raw = null_mut();
-        self.env.check(call!(self.env, mdb_cursor_open(self.raw, self.env.table, &mut raw)))?;
+        self.env.check(call!(self.env, mdb_cursor_open(self.raw, table, &mut raw)))?;
         Ok(Cursor { env: self.env, raw })
     }
 }
@@ -208,11 +220,11 @@ impl CTxn for Txn<'_> {
 
     #[inline]
     fn cursor(&mut self) -> Result<impl CCursor> {
-        self.open_cursor()
+        self.open_cursor(self.env.table)
     }
 
     fn delete_values(&mut self, key: &[u8], values: Range<&[u8]>) -> Result<()> {
-        let mut cursor = self.open_cursor()?;
+        let mut cursor = self.open_cursor(self.env.table)?;
         let mut step = Move::ToValueOrAfter;
         while cursor.go(step, key, values.start)?.is_some_and(|(_, value)| value < values.end) {
             self.env.check(call!(self.env, mdb_cursor_del(cursor.raw, 0)))?;
@@ -281,5 +293,40 @@ impl CCursor for Cursor<'_> {
 impl Drop for Cursor<'_> {
     fn drop(&mut self) {
         call!(self.env, mdb_cursor_close(self.raw));
+    }
+}
+
+impl ChurnStore for CTree<Lmdb> {
+    fn apply(&self, changes: &[Change], filler: &[u8]) -> Result<()> {
+        let (env, txn) = (&self.0, self.0.write()?);
+        for &Change { table, key, len } in changes {
+            let (table, key) = (env.churned[table as usize], key.to_be_bytes());
+            env.check(match len {
+                Some(len) => {
+                    call!(env, mdb_put(txn.raw, table, &mut lend(&key), &mut lend(&filler[..len]), 0))
+                }
+                None => call!(env, mdb_del(txn.raw, table, &mut lend(&key), null_mut())),
+            })?;
+        }
+        txn.commit()
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.0.check(call!(self.0, mdb_env_sync(self.0.env, 1)))
+    }
+
+    fn snapshot(&self) -> Result<impl Sized> {
+        self.0.read()
+    }
+
+    fn lengths(&self) -> Result<BTreeMap<(Table, u64), usize>> {
+        let (txn, mut lengths) = (self.0.read()?, BTreeMap::new());
+        for table in Table::ALL {
+            let mut cursor = txn.open_cursor(self.0.churned[table as usize])?;
+            while let Some((key, value)) = cursor.go(Move::Next, &[], &[])? {
+                lengths.insert((table, u64::from_be_bytes(key.try_into()?)), value.len());
+            }
+        }
+        Ok(lengths)
     }
 }

@@ -1,6 +1,7 @@
 //! One adapter for each engine. The workloads are generic over [`Store`], so no call is dynamic.
 
 mod c_tree;
+mod churn_store;
 #[cfg(feature = "leveldb")]
 mod leveldb;
 mod lmdb;
@@ -16,5 +17,6 @@ mod rocksdb;
 mod roster;
 mod store;
 
-pub use roster::{Engine, Role, WithStore};
+pub use churn_store::{Change, ChurnStore, Table};
+pub use roster::{Engine, Role, WithChurnStore, WithStore};
 pub use store::{Arrival, Commit, Direction, Getter, Settings, Store};

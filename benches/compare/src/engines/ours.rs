@@ -1,5 +1,6 @@
 //! mdbx-store through its public Rust interface, with checksums at their default.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -7,11 +8,13 @@ use anyhow::{Result, ensure};
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Access, CopyOptions, Durability, Env, Multi, Options, TableDef, WriteTxn};
 
+use super::churn_store::{Change, ChurnStore, Table};
 use super::store::{Arrival, Commit, Direction, Getter, Settings, Store, locked_version};
 use crate::records::Packed;
 
 const RECORDS: TableDef<'static, Bytes, Bytes> = TableDef::main();
 const SERIES: TableDef<'static, Bytes, Bytes, Multi> = TableDef::new("series");
+const CHURNED: [TableDef<'static, u64, Bytes>; 2] = [TableDef::new("a"), TableDef::new("b")];
 
 /// Keys in one `get_many`.
 const GROUP: usize = 64;
@@ -176,5 +179,39 @@ impl Store for Ours {
     fn compact(&mut self, copy: &Path) -> Result<()> {
         self.0.read()?.copy_to(copy, CopyOptions::new().compact(true))?;
         Ok(())
+    }
+}
+
+impl ChurnStore for Ours {
+    fn apply(&self, changes: &[Change], filler: &[u8]) -> Result<()> {
+        self.write(Commit::Own, |txn| {
+            changes.iter().try_for_each(|&Change { table, key, len }| {
+                let mut table = txn.table_mut(CHURNED[table as usize])?;
+                match len {
+                    Some(len) => table.put(key, &filler[..len]),
+                    None => table.delete(key).map(drop),
+                }
+            })
+        })
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(self.0.sync()?)
+    }
+
+    fn snapshot(&self) -> Result<impl Sized> {
+        Ok(self.0.read()?)
+    }
+
+    fn lengths(&self) -> Result<BTreeMap<(Table, u64), usize>> {
+        // A table that was never written is created, and dropped again with the transaction.
+        let (mut txn, mut lengths) = (self.0.write()?, BTreeMap::new());
+        for table in Table::ALL {
+            for entry in txn.table_mut(CHURNED[table as usize])?.iter()? {
+                let (key, value) = entry?;
+                lengths.insert((table, key), value.len());
+            }
+        }
+        Ok(lengths)
     }
 }

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::c_tree::CTree;
+use super::churn_store::ChurnStore;
 use super::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -38,6 +39,11 @@ pub enum Role {
 /// Work that is compiled once for each adapter.
 pub trait WithStore {
     fn run<S: Store>(self) -> Result<()>;
+}
+
+/// Work that is compiled once for each adapter that takes part in `churn`.
+pub trait WithChurnStore {
+    fn run<S: Store + ChurnStore>(self) -> Result<()>;
 }
 
 impl Engine {
@@ -85,6 +91,18 @@ impl Engine {
             Engine::Leveldb => work.run::<super::lsm::Lsm<super::leveldb::LevelDb>>(),
             #[allow(unreachable_patterns, reason = "reached only when a feature is off")]
             _ => anyhow::bail!("{self} is not in this build"),
+        }
+    }
+
+    pub fn churns(self) -> bool {
+        matches!(self, Engine::Ours | Engine::Lmdb)
+    }
+
+    pub fn dispatch_churn(self, work: impl WithChurnStore) -> Result<()> {
+        match self {
+            Engine::Ours => work.run::<super::ours::Ours>(),
+            Engine::Lmdb => work.run::<CTree<super::lmdb::Lmdb>>(),
+            _ => anyhow::bail!("{self} takes no part in churn"),
         }
     }
 

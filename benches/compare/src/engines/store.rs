@@ -13,6 +13,8 @@ pub struct Settings {
     pub synced: bool,
     /// The store holds series of points and not plain records.
     pub series: bool,
+    /// The store has the two tables of `churn`, and one thread holds several snapshots.
+    pub churn: bool,
     /// The data does not fit in these many bytes of memory.
     pub memory: Option<u64>,
     /// A page fault reads only its own page.

@@ -81,6 +81,7 @@ impl Plan {
 
     pub fn wants(&self, engine: Engine, row: &Row) -> bool {
         let applies = match engine {
+            _ if matches!(row.dataset, Dataset::Churn(_)) => engine.churns(),
             // A row must last some seconds for the timer to fire at all.
             Engine::OursTimer => row.dataset == Dataset::Shuffled(KeyShape::Decimal),
             // The map changes only unsynced writes, and is shown where they rewrite pages.

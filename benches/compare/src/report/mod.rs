@@ -9,4 +9,4 @@ mod verdict;
 pub use chart::chart;
 pub use results::{Measurement, Results, Run, Written};
 pub use tables::{details, markdown, summary};
-pub use units::time;
+pub use units::{bytes, time};

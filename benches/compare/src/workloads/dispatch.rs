@@ -2,16 +2,26 @@
 
 use anyhow::{Context, Result};
 
-use super::{beyond_memory, commit, fill, read, read_while_writing, series};
-use crate::catalog::Dataset;
-use crate::engines::{Store, WithStore};
+use super::{beyond_memory, churn, commit, fill, read, read_while_writing, series};
+use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset};
+use crate::engines::{ChurnStore, Store, WithChurnStore, WithStore};
 use crate::harness::{Job, Session};
 use crate::records::{KeyShape, Records};
 
 pub fn work(job: &str) -> Result<()> {
     let job: Job = serde_json::from_str(job)?;
     let engine = job.engine;
-    engine.dispatch(Session::new(job)?).context(engine)
+    match job.dataset {
+        Dataset::Churn(place) => engine.dispatch_churn((Session::new(job)?, CHURN_SHAPES[place])),
+        _ => engine.dispatch(Session::new(job)?),
+    }
+    .context(engine)
+}
+
+impl WithChurnStore for (Session, ChurnShape) {
+    fn run<S: Store + ChurnStore>(mut self) -> Result<()> {
+        churn::run::<S>(&mut self.0, self.1)
+    }
 }
 
 impl WithStore for Session {
@@ -38,6 +48,7 @@ impl WithStore for Session {
             Dataset::BeyondMemory => beyond_memory::run::<S>(&mut self),
             Dataset::Series => series::duplicates::<S>(&mut self),
             Dataset::PlainSeries => series::plain::<S>(&self),
+            Dataset::Churn(_) => unreachable!("churn has adapters of its own"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The workloads, written once for all engines. `docs/performance.md` describes them.
 
 mod beyond_memory;
+mod churn;
 mod commit;
 mod crowd;
 mod dispatch;
