@@ -46,6 +46,7 @@ mod lock;
 mod os;
 mod page;
 mod space;
+mod store;
 mod tree;
 mod txn;
 
@@ -65,5 +66,5 @@ pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};
+pub use store::{Access, Durability, Recovery};
 pub use tree::Verify;
-pub use txn::{Access, Durability, Recovery};

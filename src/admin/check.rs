@@ -7,8 +7,9 @@ use super::page_set::PageSet;
 use super::sequence::Sequence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Branch, CommitId, Layout, Leaf, Link, PageNo, TableRecord, TreeRecord};
+use crate::store::{Role, catalog_entry, trees};
 use crate::tree::{Node, Pages, Tree, Verify};
-use crate::txn::{Snapshot, catalog_entry};
+use crate::txn::Snapshot;
 
 /// What [`ReadTxn::check`](crate::ReadTxn::check) found.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +70,17 @@ enum Owner {
     Table(Box<[u8]>),
 }
 
+impl From<Role<'_>> for Owner {
+    fn from(role: Role<'_>) -> Owner {
+        match role {
+            Role::Catalog => Owner::Catalog,
+            Role::Main => Owner::Main,
+            Role::Table(name) => Owner::Table(name.into()),
+            Role::Freelist => Owner::Freelist,
+        }
+    }
+}
+
 impl Problem {
     /// The name of the table concerned, if it is a named one.
     pub fn table(&self) -> Option<&[u8]> {
@@ -116,19 +128,17 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
         checker
             .note(pages.end(), format!("the file is cut short there; it should have {} pages", meta.end.0));
     }
-    let plain = |tree: TreeRecord| TableRecord { tree, layout: Layout::default() };
-    let mut tables = vec![(Owner::Main, meta.main)];
-    checker.tree(Owner::Catalog, &plain(meta.catalog), &mut |link, leaf| {
-        (0..leaf.len()).try_for_each(|index| {
-            catalog_entry(leaf.cell(index), link.page())
-                .map(|(name, record)| tables.push((Owner::Table(name.into()), record)))
-        })
-    })?;
-    checker.report.tables = tables.len() as u64 - 1;
-    for (owner, record) in tables {
-        checker.report.entries += checker.tree(owner, &record, &mut |_, _| Ok(()))?;
+    // Walking the catalog names the damage that hides tables.
+    for (role, record) in trees(meta, pages, CommitId(0)).into_iter().flatten() {
+        let entries = checker.tree(role.into(), &record, &mut |link, leaf| match role {
+            Role::Catalog => {
+                (0..leaf.len()).try_for_each(|index| catalog_entry(leaf.cell(index), link.page()).map(drop))
+            }
+            _ => Ok(()),
+        })?;
+        checker.report.tables += u64::from(matches!(role, Role::Table(_)));
+        checker.report.entries += if matches!(role, Role::Main | Role::Table(_)) { entries } else { 0 };
     }
-    checker.tree(Owner::Freelist, &plain(meta.freelist), &mut |_, _| Ok(()))?;
     checker.free_pages(snapshot)?;
     checker.leaks();
     Ok(checker.report)
@@ -268,9 +278,9 @@ impl<'s> Checker<'s> {
             }
             Err(error) => return self.note_damage(error),
         };
-        for run in list.groups().iter().flat_map(|group| group.runs()) {
-            self.report.free_pages = self.report.free_pages.saturating_add(run.end - run.start);
-            if let Some(page) = self.seen.add(PageNo(run.start), run.end - run.start) {
+        for extent in list.groups().iter().flat_map(|group| group.runs()) {
+            self.report.free_pages = self.report.free_pages.saturating_add(extent.end - extent.start);
+            if let Some(page) = self.seen.add(PageNo(extent.start), extent.end - extent.start) {
                 self.note(page, "it is listed as free, but is in use or listed twice");
             }
         }

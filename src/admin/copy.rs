@@ -1,10 +1,11 @@
 //! Copying a snapshot, page for page or repacked. Both verify all that they copy.
 
+use super::Destination;
 use super::image::Image;
 use super::page_set::PageSet;
-use super::{Destination, tables};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
+use crate::store::{Role, trees};
 use crate::tree::{Node, Pages, Range, RunSink, Tree, Verify};
 use crate::txn::Snapshot;
 
@@ -88,10 +89,15 @@ fn repack(
             Ok(())
         })
     };
-    let main = pack(&source.main)?;
-    let mut named = tables(Tree::plain(pages, &source.catalog))?;
-    for (name, record) in &mut named {
-        *record = pack(record).map_err(|error| error.in_table(Some(name)))?;
+    let (mut main, mut named) = (TableRecord::default(), Vec::new());
+    for tree in trees(source, pages, CommitId(0)) {
+        match tree? {
+            (Role::Main, record) => main = pack(&record)?,
+            (Role::Table(name), record) => {
+                named.push((name, pack(&record).map_err(|error| error.in_table(Some(name)))?));
+            }
+            (Role::Catalog | Role::Freelist, _) => {}
+        }
     }
     image.finish_packing(main, &named, meta)
 }
@@ -119,12 +125,12 @@ fn mirror(
             twice.map_or(Ok(()), |page| Err(Error::damaged(page.0, "it is linked more than once")))
         })
     };
-    let catalog = Tree::plain(pages, &source.catalog);
-    [catalog, Tree::plain(pages, &source.freelist), Tree::table(pages, &source.main)]
-        .into_iter()
-        .try_for_each(&mut mark)?;
-    for (name, record) in tables(catalog)? {
-        mark(Tree::table(pages, &record)).map_err(|error| error.in_table(Some(name)))?;
+    for tree in trees(source, pages, CommitId(0)) {
+        let (role, record) = tree?;
+        mark(Tree::table(pages, &record)).map_err(|error| match role {
+            Role::Table(name) => error.in_table(Some(name)),
+            _ => error,
+        })?;
     }
     let zeros = vec![0; size.bytes()];
     for page in (size.first_page().0..source.end.0).map(PageNo) {

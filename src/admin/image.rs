@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::os::{self, DataFile, Disk};
 use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
+use crate::store::Location;
 use crate::tree::{Builder, RunSink};
-use crate::txn::Location;
 
 /// Where a new data file goes.
 pub enum Destination<'d> {

@@ -11,4 +11,4 @@ pub mod transfer;
 pub use check::{CheckReport, Problem, check};
 pub use copy::{Progress, copy};
 pub use image::Destination;
-pub use stat::{FreeGroup, Freelist, TreeStats, freelist, tables, used_bytes};
+pub use stat::{FreeGroup, Freelist, TreeStats, freelist, used_bytes};

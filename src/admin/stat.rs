@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::page::{Cell, CommitId, Link, TableRecord, TreeRecord};
+use crate::page::{Cell, CommitId, Link, TreeRecord};
 use crate::space::{Extent, Group, Inline, Record};
 use crate::tree::{Node, Tree};
-use crate::txn::{Snapshot, catalog_entry};
+use crate::txn::Snapshot;
 
 /// The size of one tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,13 +78,13 @@ impl Freelist {
 pub struct FreeGroup {
     floor: CommitId,
     retired_at: CommitId,
-    runs: Vec<Range<u64>>,
+    extents: Vec<Range<u64>>,
 }
 
 impl FreeGroup {
     /// Pages that every older snapshot is taken to hold.
-    pub(crate) fn new(retired_at: CommitId, runs: Vec<Range<u64>>) -> FreeGroup {
-        FreeGroup { floor: CommitId(0), retired_at, runs }
+    pub(crate) fn new(retired_at: CommitId, extents: Vec<Range<u64>>) -> FreeGroup {
+        FreeGroup { floor: CommitId(0), retired_at, extents }
     }
 
     /// The commit that stopped using the pages; 0 if they are already known to be reusable.
@@ -99,12 +99,12 @@ impl FreeGroup {
 
     /// The runs of adjacent page numbers, ascending.
     pub fn runs(&self) -> &[Range<u64>] {
-        &self.runs
+        &self.extents
     }
 
     /// The number of pages.
     pub fn pages(&self) -> u64 {
-        self.runs.iter().map(|run| run.end - run.start).sum()
+        self.extents.iter().map(|extent| extent.end - extent.start).sum()
     }
 }
 
@@ -138,19 +138,13 @@ pub fn freelist(snapshot: &Snapshot) -> Result<Freelist> {
         ));
     }
     add(none, none, &by_end);
-    let groups =
-        by_commit.into_iter().filter(|(_, runs)| !runs.is_empty()).map(|((retired_at, floor), mut runs)| {
-            runs.sort_unstable_by_key(|run| run.start);
-            FreeGroup { floor, retired_at, runs }
-        });
+    let groups = by_commit.into_iter().filter(|(_, extents)| !extents.is_empty()).map(
+        |((retired_at, floor), mut extents)| {
+            extents.sort_unstable_by_key(|extent| extent.start);
+            FreeGroup { floor, retired_at, extents }
+        },
+    );
     Ok(Freelist { stats: TreeStats(meta.freelist), groups: groups.collect() })
-}
-
-/// The named tables of a snapshot, in the order of their names.
-pub fn tables<'t>(catalog: Tree<'t>) -> Result<Vec<(&'t [u8], TableRecord)>> {
-    let mut tables = Vec::new();
-    walk_leaves(catalog, |link, cell| catalog_entry(cell, link.page()).map(|table| tables.push(table)))?;
-    Ok(tables)
 }
 
 fn walk_leaves<'t>(

@@ -1,14 +1,13 @@
 //! Compacting a database in place.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use super::{CopyOptions, Options};
 use crate::admin::Progress;
 use crate::error::{Error, Result};
 use crate::os;
-use crate::txn::Config;
+use crate::store::Config;
 
 impl Options {
     /// Replaces the database at `path` with a compacted copy, which gives its free space back to the filesystem.
@@ -36,11 +35,10 @@ impl Options {
 
 fn replace(old: &Path, new: &Path) -> Result<()> {
     let (metadata, file) = (old.metadata()?, File::open(new)?);
-    if metadata.nlink() > 1 {
+    if os::has_other_names(&metadata) {
         return Err(Error::invalid("the data file has other hard links, which would keep the old content"));
     }
-    fchown(&file, Some(metadata.uid()), Some(metadata.gid()))?;
-    file.set_permissions(metadata.permissions())?;
+    os::copy_access(&metadata, &file)?;
     file.sync_all()?;
     Ok(fs::rename(new, old)?)
 }

@@ -9,7 +9,7 @@ use super::ReadTxn;
 use crate::admin::{self, Destination, Progress};
 use crate::error::Result;
 use crate::os::Disk;
-use crate::txn::Location;
+use crate::store::Location;
 
 /// Settings for [`ReadTxn::copy_to`] and [`ReadTxn::copy_to_writer`].
 #[derive(Default)]

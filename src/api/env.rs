@@ -9,8 +9,8 @@ use super::batch::run_nested;
 use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
-use crate::lock::Wait;
-use crate::txn::{Durability, Recovery, Store, Writer};
+use crate::store::{Durability, Recovery, Store, Wait};
+use crate::txn::Writer;
 
 /// An open database. Clones are cheap and share everything.
 ///
@@ -65,7 +65,7 @@ impl Env {
     }
 
     fn begin(&self, wait: Wait) -> Result<Option<WriteTxn<'static>>> {
-        self.with_session(|session| Ok(Writer::begin(&session.store, wait)?.map(WriteTxn::new)))
+        self.with_session(|session| Ok(Writer::begin(&session.desk, wait)?.map(WriteTxn::new)))
     }
 
     /// Waits until no other write transaction is open in any process, and begins one.
@@ -161,7 +161,7 @@ impl Env {
     /// Frees the reader slots of processes that have died, and gives their number. Writers do this by
     /// themselves, as does a reader that finds no slot.
     pub fn clear_stale_readers(&self) -> Result<usize> {
-        self.with_session(|session| session.store.locks().clear_dead_readers())
+        self.with_session(|session| session.store.clear_dead_readers())
     }
 
     /// What opening found, if this was the first opener after an unclean stop.

@@ -4,9 +4,9 @@ use std::fmt;
 
 use crate::admin::TreeStats;
 use crate::error::Result;
-use crate::lock::{Reader, Word};
 use crate::page::{Meta, OrderKind, OrderName, PageSize, TableRecord};
-use crate::txn::{MAX_NAME, MAX_NESTING, Store};
+use crate::store::{Reader, Store};
+use crate::txn::{MAX_NAME, MAX_NESTING};
 
 /// The sizes that a database takes. They depend on its page size alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,14 +51,13 @@ pub struct EnvInfo {
 
 impl EnvInfo {
     pub(super) fn of(store: &Store) -> Result<EnvInfo> {
-        let board = store.board();
-        let (durable_id, head) = (board.durable().id, store.head()?);
+        let (durable_id, head) = (store.durable_id().0, store.head()?);
         Ok(EnvInfo {
             durable_id: durable_id.min(head.id.0),
             head,
             file_size: store.file().len()?,
-            reader_slots: board.slots(),
-            reader_slots_used: board.get(Word::SlotsUsed) as usize,
+            reader_slots: store.seats(),
+            reader_slots_used: store.seats_used(),
         })
     }
 
@@ -117,11 +116,7 @@ pub struct ReaderInfo {
 
 impl ReaderInfo {
     pub(super) fn all(store: &Store) -> Result<Vec<ReaderInfo>> {
-        store
-            .board()
-            .readers()
-            .map(|reader| Ok(ReaderInfo { reader, is_alive: store.locks().is_alive(&reader)? }))
-            .collect()
+        Ok(store.readers()?.into_iter().map(|(reader, is_alive)| ReaderInfo { reader, is_alive }).collect())
     }
 
     /// The commit that it reads.

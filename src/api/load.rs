@@ -9,7 +9,7 @@ use crate::admin::transfer::{LoadPlan, Loader, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, PendingFile};
 use crate::page::PageSize;
-use crate::txn::{Config, Location};
+use crate::store::{Config, Location};
 
 /// Settings for [`WriteTxn::load`] and [`Options::load`].
 #[derive(Clone, Debug, Default)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Env;
 use crate::error::Result;
+use crate::store::{Access, Config, Durability, Store};
 use crate::tree::Verify;
-use crate::txn::{Access, Config, Durability, Store};
 
 /// Settings for [`Options::open`]. The defaults suit most programs.
 ///

@@ -9,7 +9,8 @@ use super::batch::Batcher;
 use super::txn::State;
 use super::{ReadTxn, Txn};
 use crate::error::Result;
-use crate::txn::{Snapshot, Store};
+use crate::store::Store;
+use crate::txn::{Desk, Snapshot};
 
 const SHELVES: usize = 64;
 /// A thread that holds a few transactions at once finds a shelf for each.
@@ -22,6 +23,7 @@ struct Shelf(Mutex<Option<Arc<Txn>>>);
 
 pub struct Session {
     pub store: Arc<Store>,
+    pub desk: Arc<Desk>,
     pub batcher: Batcher,
     shelves: [Shelf; SHELVES],
     /// Takes over in a forked child.
@@ -31,7 +33,13 @@ pub struct Session {
 impl Session {
     pub fn new(store: Arc<Store>) -> Session {
         let shelves = std::array::from_fn(|_| Shelf::default());
-        Session { store, batcher: Batcher::default(), shelves, successor: OnceLock::new() }
+        Session {
+            desk: Desk::new(store.clone()),
+            store,
+            batcher: Batcher::default(),
+            shelves,
+            successor: OnceLock::new(),
+        }
     }
 
     /// The session of the running process.

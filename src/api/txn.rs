@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::context::Context;
 use super::{Kind, Table, TableDef, TableInfo, TableName};
 use crate::error::{ErrorKind, Result};
+use crate::store::Store;
 use crate::tree::Range;
-use crate::txn::{Found, Name, Snapshot, Store, Writer};
+use crate::txn::{Found, Name, Snapshot, Writer};
 
 /// The reading side of a transaction. [`ReadTxn`](crate::ReadTxn) and [`WriteTxn`](crate::WriteTxn) both
 /// dereference to it, so a function that only reads takes `&Txn`.

@@ -6,7 +6,8 @@ use std::ops::Deref;
 use super::txn::State;
 use super::{Kind, Split, TableDef, TableMut, Txn};
 use crate::error::Result;
-use crate::txn::{Claims, Durability, Writer};
+use crate::store::Durability;
+use crate::txn::{Claims, Writer};
 
 /// The one transaction that may change the database. Dropping it aborts it.
 ///

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::layout::{u16_at, u32_at};
 use crate::error::{Error, Result};
-use crate::os::RangeLocks;
+use crate::os::{self, RangeLocks};
 
 const DEFAULT_SLOTS: u64 = 126;
 const SLOT: usize = 64;
 /// The size of `pthread_mutex_t`, which LMDB keeps in its lock file.
-const MUTEX: usize = size_of::<libc::pthread_mutex_t>();
+const MUTEX: usize = os::MUTEX_SIZE;
 /// The header and the writer's mutex come before the slots, each padded to a cache line.
 const FIRST_SLOT: usize = (MUTEX + 20).next_multiple_of(SLOT) + MUTEX.next_multiple_of(SLOT);
 

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+
+use crate::os;
 
 const MAX_WINDOW: usize = 256 << 10;
 
@@ -39,7 +40,7 @@ impl Storage {
 
     fn read_some(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         match self {
-            Storage::File(file) => file.read_at(buffer, offset),
+            Storage::File(file) => os::read_at(file, offset, buffer),
             #[cfg(feature = "unstable")]
             Storage::Memory(bytes) => {
                 io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)

@@ -11,7 +11,7 @@ use super::atomic::{AtomicU64, fence};
 #[derive(Clone, Copy)]
 pub enum Word {
     Magic = 0,
-    Slots = 1,
+    Seats = 1,
     UuidLow = 2,
     UuidHigh = 3,
     Inode = 4,
@@ -30,8 +30,8 @@ pub enum Word {
     RolledBack = 21,
     /// The opener who holds the writer lock, or 0.
     Writer = 22,
-    /// No slot from this one on has been claimed.
-    SlotsUsed = 32,
+    /// No seat from this one on has been taken.
+    SeatsUsed = 32,
     NextOwner = 33,
 }
 
@@ -58,10 +58,10 @@ pub struct Durable {
     pub slot: usize,
 }
 
-/// A claimed reader slot.
+/// A seat that is taken.
 #[derive(Clone, Copy, Debug)]
 pub struct Reader {
-    pub slot: usize,
+    pub seat: usize,
     pub owner: u16,
     pub id: u64,
     pub pid: u32,
@@ -71,10 +71,10 @@ pub struct Reader {
 /// Two copies of the meta record, chosen by the id's lowest bit: a length, then the bytes.
 const RECORDS: usize = 64;
 const RECORD_WORDS: usize = 520;
-/// A slot is a cache line: the pin, then a PID and a thread for display.
-const SLOTS: usize = RECORDS + 2 * RECORD_WORDS;
-const SLOT_WORDS: usize = 8;
-/// A pin holds its owner above the commit id, so that one exchange both claims the slot and pins. 0 is free.
+/// A seat is a cache line: the pin, then a PID and a thread for display.
+const SEATS: usize = RECORDS + 2 * RECORD_WORDS;
+const SEAT_WORDS: usize = 8;
+/// A pin holds its owner above the commit id, so that one exchange both takes the seat and pins. 0 is free.
 const OWNER_SHIFT: u32 = 48;
 
 #[inline]
@@ -85,12 +85,12 @@ fn pin_word(owner: u16, id: u64) -> u64 {
 pub struct Board<W>(pub W);
 
 impl<W: Deref<Target = [AtomicU64]>> Board<W> {
-    pub const fn words_for(slots: usize) -> usize {
-        SLOTS + slots * SLOT_WORDS
+    pub const fn words_for(seats: usize) -> usize {
+        SEATS + seats * SEAT_WORDS
     }
 
-    pub fn slots(&self) -> usize {
-        (self.0.len() - SLOTS) / SLOT_WORDS
+    pub fn seats(&self) -> usize {
+        (self.0.len() - SEATS) / SEAT_WORDS
     }
 
     #[inline]
@@ -188,11 +188,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     #[inline]
-    fn slot(&self, slot: usize) -> &[AtomicU64] {
-        &self.0[SLOTS + slot * SLOT_WORDS..][..SLOT_WORDS]
+    fn seat(&self, seat: usize) -> &[AtomicU64] {
+        &self.0[SEATS + seat * SEAT_WORDS..][..SEAT_WORDS]
     }
 
-    /// Pins the head in a free slot, `hint` if possible, and gives the slot and the id.
+    /// Pins the head in a free seat, `hint` if possible, and gives the seat and the id.
     #[inline]
     pub fn pin_head(
         &self,
@@ -203,26 +203,26 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     ) -> Option<(usize, u64)> {
         let pin_of = |id: u64| pin_word(owner, id);
         let id = self.get(Word::Head);
-        let claim = |&slot: &usize| {
-            if slot as u64 >= self.get(Word::SlotsUsed) {
-                self.0[Word::SlotsUsed as usize].fetch_max(slot as u64 + 1, SeqCst);
+        let take = |&seat: &usize| {
+            if seat as u64 >= self.get(Word::SeatsUsed) {
+                self.0[Word::SeatsUsed as usize].fetch_max(seat as u64 + 1, SeqCst);
             }
-            let pin = &self.slot(slot)[0];
+            let pin = &self.seat(seat)[0];
             pin.load(Relaxed) == 0 && pin.compare_exchange(0, pin_of(id), SeqCst, Relaxed).is_ok()
         };
-        let slot = Some(hint).filter(claim).or_else(|| (0..self.slots()).find(claim))?;
-        Some((slot, self.confirm(id, known, record, |id| self.slot(slot)[0].store(pin_of(id), SeqCst))))
+        let seat = Some(hint).filter(take).or_else(|| (0..self.seats()).find(take))?;
+        Some((seat, self.confirm(id, known, record, |id| self.seat(seat)[0].store(pin_of(id), SeqCst))))
     }
 
     #[inline]
-    pub fn label(&self, slot: usize, pid: u32, thread: u64) {
-        self.slot(slot)[1].store(pid.into(), Relaxed);
-        self.slot(slot)[2].store(thread, Relaxed);
+    pub fn label(&self, seat: usize, pid: u32, thread: u64) {
+        self.seat(seat)[1].store(pid.into(), Relaxed);
+        self.seat(seat)[2].store(thread, Relaxed);
     }
 
     #[inline]
-    pub fn unpin(&self, slot: usize) {
-        self.slot(slot)[0].store(0, Release);
+    pub fn unpin(&self, seat: usize) {
+        self.seat(seat)[0].store(0, Release);
     }
 
     /// Pins the head for the holder of the sync lock, who sets the durable id before it unpins.
@@ -238,12 +238,12 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     pub fn readers(&self) -> impl Iterator<Item = Reader> {
-        (0..(self.get(Word::SlotsUsed) as usize).min(self.slots())).filter_map(|slot| {
-            let words = self.slot(slot);
+        (0..(self.get(Word::SeatsUsed) as usize).min(self.seats())).filter_map(|seat| {
+            let words = self.seat(seat);
             let pin = Some(words[0].load(SeqCst)).filter(|&pin| pin != 0)?;
             let (owner, id) = ((pin >> OWNER_SHIFT) as u16, pin & ((1 << OWNER_SHIFT) - 1));
             Some(Reader {
-                slot,
+                seat,
                 owner,
                 id,
                 pid: words[1].load(Relaxed) as u32,
@@ -264,11 +264,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         out.dedup();
     }
 
-    /// Frees the slots of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
-    /// Others may be doing the same, and new readers may be claiming what they have freed.
+    /// Frees the seats of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
+    /// Others may be doing the same, and new readers may be taking what they have freed.
     pub fn clear_owner(&self, owner: u16) -> usize {
         let free = |reader: &Reader| {
-            self.slot(reader.slot)[0].compare_exchange(pin_word(owner, reader.id), 0, SeqCst, Relaxed).is_ok()
+            self.seat(reader.seat)[0].compare_exchange(pin_word(owner, reader.id), 0, SeqCst, Relaxed).is_ok()
         };
         self.readers().filter(|reader| reader.owner == owner).filter(free).count()
     }

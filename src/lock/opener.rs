@@ -2,7 +2,6 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,7 +11,7 @@ use parking_lot::Mutex;
 use super::gate::Gate;
 use super::{Flag, Reader, Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{LockMode, RangeLocks, SharedWords};
+use crate::os::{self, LockMode, RangeLocks, SharedWords};
 
 pub type Board = super::board::Board<SharedWords>;
 
@@ -39,7 +38,7 @@ pub struct Access {
     /// For a lock file that must be created.
     pub mode: u32,
     /// Used by the first opener.
-    pub reader_slots: usize,
+    pub seats: usize,
     /// Without this the data file is locked only if the lock file cannot be.
     pub lock_data_file: bool,
 }
@@ -65,37 +64,33 @@ impl Locks {
     /// A first opener finds the board as the last ones left it, and must [`reset`](Self::reset) it.
     pub fn open(data_path: &Path, lock_path: &Path, access: Access) -> Result<Locks> {
         let data = RangeLocks::open(data_path, OpenOptions::new().read(true))?;
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).mode(access.mode);
+        let options = os::open_or_create(access.mode);
         let (file, (board, is_first)) = match RangeLocks::open(lock_path, &options) {
             Ok(file) => {
-                let joined = join(&file, &options.open(lock_path)?, access.reader_slots)
+                let joined = join(&file, &options.open(lock_path)?, access.seats)
                     .map_err(|error| error.at(lock_path))?;
                 (Some(file), joined)
             }
             Err(error) if access.read_only && is_write_refused(&error) => {
-                if !claim_unless(&data, FROZEN, MAY_WRITE)? {
+                if !hold_unless(&data, FROZEN, MAY_WRITE)? {
                     let cause = format!(
                         "a writer has the database open, and the lock file cannot be written ({error})"
                     );
                     return Err(busy(cause).at(lock_path));
                 }
-                (
-                    None,
-                    (super::board::Board(SharedWords::private(Board::words_for(access.reader_slots))?), true),
-                )
+                (None, (super::board::Board(SharedWords::private(Board::words_for(access.seats))?), true))
             }
             Err(error) => return Err(Error::from(error).at(lock_path)),
         };
         if file.is_some() && access.lock_data_file {
             data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
-            if is_first && !claim_unless(&data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
+            if is_first && !hold_unless(&data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
                 return Err(busy(
                     "the database is open through another lock file, or one that was deleted".into(),
                 ));
             }
         }
-        if !access.read_only && access.lock_data_file && !claim_unless(&data, MAY_WRITE, FROZEN)? {
+        if !access.read_only && access.lock_data_file && !hold_unless(&data, MAY_WRITE, FROZEN)? {
             return Err(busy("a reader that cannot write the lock file has the database open".into()));
         }
         let (writer, is_queued, sync) = Default::default();
@@ -121,14 +116,14 @@ impl Locks {
         self.board.get(Word::Magic) == MAGIC
     }
 
-    /// Frees every reader slot of earlier openers.
+    /// Frees every seat of earlier openers.
     pub fn reset(&self) {
         self.board.0[Board::words_for(0)..]
             .iter()
             .filter(|word| word.load(Relaxed) != 0)
             .for_each(|word| word.store(0, Relaxed));
-        self.board.set(Word::Slots, self.board.slots() as u64);
-        self.board.set(Word::SlotsUsed, 0);
+        self.board.set(Word::Seats, self.board.seats() as u64);
+        self.board.set(Word::SeatsUsed, 0);
         self.board.set(Word::SyncPin, 0);
         self.board.set(Word::Writer, 0);
         self.board.mark(Flag::Contended, false);
@@ -233,7 +228,7 @@ impl Locks {
         }
     }
 
-    /// Frees the slots of openers that have died, and gives their count.
+    /// Frees the seats of openers that have died, and gives their count.
     pub fn clear_dead_readers(&self) -> Result<usize> {
         let mut owners: Vec<_> =
             self.board.readers().map(|reader| reader.owner).filter(|&owner| owner != self.owner).collect();
@@ -265,19 +260,19 @@ impl Drop for Locks {
 }
 
 /// Maps the board, and tells whether nobody else has it open.
-fn join(locks: &RangeLocks, file: &File, reader_slots: usize) -> Result<(Board, bool)> {
+fn join(locks: &RangeLocks, file: &File, seats: usize) -> Result<(Board, bool)> {
     locks.lock(OPENING, LockMode::Exclusive)?;
     // Before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
     locks.lock(PRESENT, LockMode::Shared)?;
     let is_first = !locks.is_held_elsewhere(PRESENT)?;
     let mut len = file.metadata()?.len() as usize;
     if is_first {
-        let wanted = Board::words_for(reader_slots) * 8;
+        let wanted = Board::words_for(seats) * 8;
         if wanted > len {
-            crate::os::check_file_size(wanted as u64)?;
+            os::check_file_size(wanted as u64)?;
         }
         // Written out, because touching a hole in a map on a full disk raises a signal.
-        file.write_all_at(&vec![0; wanted.saturating_sub(len)], len as u64)?;
+        os::write_all_at(file, len as u64, &vec![0; wanted.saturating_sub(len)])?;
         file.set_len(wanted as u64)?;
         len = wanted;
     }
@@ -286,14 +281,14 @@ fn join(locks: &RangeLocks, file: &File, reader_slots: usize) -> Result<(Board, 
         return Err(foreign());
     }
     let board = super::board::Board(SharedWords::of_file(file, len / 8)?);
-    if !is_first && (board.get(Word::Magic) != MAGIC || board.get(Word::Slots) != board.slots() as u64) {
+    if !is_first && (board.get(Word::Magic) != MAGIC || board.get(Word::Seats) != board.seats() as u64) {
         return Err(foreign());
     }
     Ok((board, is_first))
 }
 
 /// Locks `own`, and tells whether `rival` is free. A process that has just been killed gets time to let go.
-fn claim_unless(data: &RangeLocks, own: u64, rival: u64) -> io::Result<bool> {
+fn hold_unless(data: &RangeLocks, own: u64, rival: u64) -> io::Result<bool> {
     data.lock(own, LockMode::Shared)?;
     for pause in [1, 4, 15, 60, 240] {
         if !data.is_held_elsewhere(rival)? {

@@ -113,6 +113,16 @@ impl DataFile {
     }
 }
 
+/// Reads at `offset`, perhaps only a leading part, and gives the number of bytes read.
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+/// Writes to a file that no [`Disk`] stands behind.
+pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
 /// Repeats a call that a signal interrupted.
 pub(super) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {

@@ -6,6 +6,9 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
+/// The bytes of a `pthread_mutex_t`.
+pub const MUTEX_SIZE: usize = size_of::<libc::pthread_mutex_t>();
+
 /// 128 bits that no other call on any machine will give.
 pub fn random_id() -> u128 {
     // The keys come from the system's generator. The PID and the time set forked children apart.

@@ -82,10 +82,6 @@ impl Space {
         self.broken
     }
 
-    pub fn oldest_pin(&self) -> CommitId {
-        CommitId(self.pins.first().copied().unwrap_or(0))
-    }
-
     fn extend(&mut self, len: u64) -> Result<Extent> {
         let extent = Extent { start: self.end, len };
         if extent.end() > PageNo::LIMIT {

@@ -2,7 +2,7 @@
 
 use super::Found;
 use crate::error::{Error, Field, Result};
-use crate::page::{Cell, PageNo, TableRecord};
+use crate::store::catalog_entry;
 use crate::tree::{Pages, Tree};
 
 /// The longest name. With its record it fits a leaf at any page size.
@@ -13,13 +13,6 @@ pub type Name<'n> = Option<&'n [u8]>;
 
 pub fn check_name(name: &[u8]) -> Result<()> {
     Error::check_size(Field::TableName, name.len(), MAX_NAME)
-}
-
-/// Reads a cell of one of the catalog's leaves.
-#[inline]
-pub fn catalog_entry<'t>(cell: Option<Cell<'t>>, leaf: PageNo) -> Result<(&'t [u8], TableRecord)> {
-    let entry = cell.and_then(|cell| Some((cell.key, TableRecord::from_bytes(cell.payload)?)));
-    entry.ok_or_else(|| Error::damaged(leaf.0, "it holds a malformed table record"))
 }
 
 /// Looks up a table whose record in the catalog is current.

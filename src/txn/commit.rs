@@ -1,12 +1,10 @@
-//! Commit: flush every tree, then write a meta record and publish it.
+//! Commit: flush every tree, then have the store make the result the head.
 
-use super::output::{Output, growth_step};
-use super::slots::{self, VOLATILE};
+use super::Writer;
+use super::output::Output;
 use super::table::Listing;
-use super::{Durability, Writer};
 use crate::error::Result;
-use crate::lock::Flag;
-use crate::page::{CommitId, Meta};
+use crate::store::Durability;
 
 impl Writer {
     pub fn has_changed_tables(&mut self) -> bool {
@@ -16,10 +14,13 @@ impl Writer {
 
     /// No nested transaction may be open. A transaction that changed nothing uses no id.
     pub fn commit(mut self) -> Result<()> {
-        if self.become_head().map_err(|error| error.at(self.store().path()))? {
+        let has_changed = self.become_head().map_err(|error| error.at(self.store().path()))?;
+        if has_changed {
             self.hand_on();
+            return Ok(());
         }
-        Ok(())
+        let (store, durability) = (self.store().clone(), self.durability);
+        self.into_turn().commit_nothing(durability).map_err(|error| error.at(store.path()))
     }
 
     /// Gives `false` if there was nothing to write.
@@ -28,30 +29,20 @@ impl Writer {
         if !self.has_changed_tables() && self.quota() == self.base.quota {
             return Ok(false);
         }
-        let store = self.store();
-        store.check_writable()?;
-        if let (Durability::Deferred, Some(interval)) = (self.durability, store.config.sync_interval)
-            && !store.timer.start(store, interval)?
-        {
-            // The transaction has outlived its environment, so no timer will sync it.
-            self.durability = Durability::Synced;
-        }
+        self.durability = self.shared.turn.begin_commit(self.durability)?;
         self.write_pages()?;
-        self.write_record()?;
-        // The commit stands whether or not the file can be shortened.
-        let (oldest_pin, store) = (self.shared.space.get_mut().oldest_pin(), self.shared.store());
-        let _ = store.trim(&self.base, oldest_pin, 2 * growth_step(store.page_size().offset(self.base.end)));
+        self.shared.turn.commit(&mut self.base, self.durability, self.shared.pages.mapping())?;
         Ok(true)
     }
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     fn write_pages(&mut self) -> Result<()> {
         let Writer { base: meta, tables, catalog, shared, durability, .. } = self;
-        let store = &*shared.turn.0;
-        let mut output = Output::new(store, shared.space.get_mut());
+        let turn = &shared.turn;
+        let mut output = Output::new(turn, shared.space.get_mut());
         // A sync would write whole cache units for each page that is stored through the map.
         output.mapped =
-            (store.config.write_map && *durability == Durability::Deferred).then_some(&shared.pages);
+            (turn.config().write_map && *durability == Durability::Deferred).then_some(&shared.pages);
         // One plan for the whole commit keeps its pages together.
         let is_named = |listing: &Listing| matches!(listing, Listing::Named(_));
         let changes_catalog =
@@ -62,8 +53,8 @@ impl Writer {
         let short_lived = tables.iter().map(|table| table.tree.short_lived_pages()).sum();
         output.space.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
 
-        meta.quota = store.ledger.quota();
-        store.ledger.set_quota(None);
+        meta.quota = turn.ledger().quota();
+        turn.ledger().set_quota(None);
         for table in tables.iter_mut() {
             table.tree.flush(&mut output)?;
             // A change that was refused may still have copied pages.
@@ -83,31 +74,6 @@ impl Writer {
             output.finish()?;
             output.space.finish(freelist, meta);
         }
-        Ok(())
-    }
-
-    fn write_record(&mut self) -> Result<()> {
-        let (store, meta) = (self.shared.store(), &mut self.base);
-        let board = store.board();
-        // From here until it is cleared, the next writer must look at the slots (invariant 6).
-        board.mark(Flag::Committing, true);
-        match self.durability {
-            Durability::Synced => {
-                store.with_sync_lock(|| store.write_durable(meta, false))?;
-                store.publish(meta);
-            }
-            Durability::Deferred => {
-                meta.synced_through = CommitId(board.durable().id);
-                let mut record = Vec::with_capacity(Meta::FIXED_LEN + meta.free_inline.len());
-                meta.encode(&mut record);
-                let slot = VOLATILE[(meta.id.0 & 1) as usize];
-                if !slots::overwrite(self.shared.pages.mapping(), slot, &record) {
-                    store.or_poison(slots::write(&store.file, slot, &record))?;
-                }
-                board.publish(meta.id.0, &record);
-            }
-        }
-        board.mark(Flag::Committing, false);
         Ok(())
     }
 }

@@ -300,7 +300,7 @@ impl<'w> Editor<'w> {
         let mut builder = Builder::new(table.status.layout.shape(), size, shared.id);
         shared.change(|| {
             let mut space = shared.space.lock();
-            let mut output = Output::new(shared.store(), &mut space);
+            let mut output = Output::new(&shared.turn, &mut space);
             feed(&mut |key, value| builder.push(key, value, &mut output))?;
             table.tree.adopt(builder.finish(&mut output)?);
             table.tree.set_pages(output.into_pages()?);
@@ -312,7 +312,7 @@ impl<'w> Editor<'w> {
 fn write_value(table: &mut OpenTable, shared: &Shared, bytes: &[u8]) -> Result<Link> {
     let sum = checksum(bytes);
     let mut space = shared.space.lock();
-    let mut output = Output::new(shared.store(), &mut space);
+    let mut output = Output::new(&shared.turn, &mut space);
     output.reuse_replaced(&mut table.tree);
     let link = Link::stored(output.write_run(bytes)?, shared.id, bytes.len() as u64, true, sum);
     let pages = output.into_pages()?;

@@ -2,23 +2,22 @@
 
 use std::io::IoSlice;
 
-use super::Store;
 use crate::error::Result;
-use crate::lock::Word;
 use crate::os::{Buffer, DataFile};
 use crate::page::PageNo;
 use crate::space::{Extent, Space};
+use crate::store::Turn;
 use crate::tree::{Pages, RunSink, Sink, TreeMut};
 
 const MAX_PARTS: usize = DataFile::MAX_WRITE / 4096;
 
 /// What it was given is in the file only after [`finish`](Output::finish).
 pub struct Output<'w> {
-    store: &'w Store,
+    turn: &'w Turn,
     pub space: &'w mut Space,
-    /// Drafts for the adjacent pages of `run`.
+    /// Drafts for the adjacent pages of `extent`.
     held: Vec<Buffer>,
-    run: Extent,
+    extent: Extent,
     written: u64,
     writes: u64,
     /// Pages from here on are new to the file.
@@ -27,20 +26,14 @@ pub struct Output<'w> {
     pub mapped: Option<&'w Pages>,
 }
 
-/// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
-/// call, and slows the next sync.
-pub fn growth_step(len: u64) -> u64 {
-    (len / 64).clamp(256 << 10, 64 << 20).next_multiple_of(64 << 10)
-}
-
 impl<'w> Output<'w> {
-    pub fn new(store: &'w Store, space: &'w mut Space) -> Output<'w> {
+    pub fn new(turn: &'w Turn, space: &'w mut Space) -> Output<'w> {
         let old_end = space.end();
         Output {
-            store,
+            turn,
             space,
             held: Vec::new(),
-            run: Extent::default(),
+            extent: Extent::default(),
             written: 0,
             writes: 0,
             old_end,
@@ -69,33 +62,20 @@ impl<'w> Output<'w> {
     /// Finishes, and gives pages that include all that was written.
     pub fn into_pages(mut self) -> Result<Pages> {
         self.finish()?;
-        self.store.writer_pages(self.space.end())
+        self.turn.writer_pages(self.space.end())
     }
 
     pub fn finish(&mut self) -> Result<()> {
         self.space.drop_plan();
         self.write_held()?;
-        self.store.board().add(Word::Unsynced, std::mem::take(&mut self.written));
-        self.grow()
-    }
-
-    /// Makes the file reach the allocator's end.
-    fn grow(&self) -> Result<()> {
-        let (board, file) = (self.store.board(), &self.store.file);
-        let needed = self.store.page_size().offset(self.space.end());
-        if needed > board.get(Word::FileLen) {
-            let roomy = needed + growth_step(needed);
-            let len =
-                file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed))?;
-            board.set(Word::FileLen, len);
-        }
-        Ok(())
+        self.turn.note_written(std::mem::take(&mut self.written));
+        self.turn.grow(self.space.end())
     }
 
     /// Where a flush goes to scattered pages, the new ones will be rewritten one by one too. That is quicker in
     /// the small cache units that short writes create.
     fn longest_write(&self, page: PageNo) -> u64 {
-        let is_scattered = self.writes > 16 && self.written < self.store.page_size().span(3 * self.writes);
+        let is_scattered = self.writes > 16 && self.written < self.turn.page_size().span(3 * self.writes);
         DataFile::MAX_WRITE as u64 / if is_scattered && page >= self.old_end { 4 } else { 1 }
     }
 
@@ -103,29 +83,29 @@ impl<'w> Output<'w> {
         if self.held.is_empty() {
             return Ok(());
         }
-        self.grow()?;
+        self.turn.grow(self.space.end())?;
         let mut parts = [IoSlice::new(&[]); MAX_PARTS];
         parts.iter_mut().zip(&self.held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
-        self.store
-            .file
-            .write_parts(self.store.page_size().offset(self.run.start), &mut parts[..self.held.len()])?;
-        self.written += self.store.page_size().span(self.run.len);
+        self.turn
+            .file()
+            .write_parts(self.turn.page_size().offset(self.extent.start), &mut parts[..self.held.len()])?;
+        self.written += self.turn.page_size().span(self.extent.len);
         self.writes += 1;
-        self.store.ledger.recycle(self.held.drain(..));
+        self.turn.ledger().recycle(self.held.drain(..));
         Ok(())
     }
 
     fn write_directly(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        let size = self.store.page_size();
+        let size = self.turn.page_size();
         let pages = size.pages_for(bytes.len() as u64);
         let page = self.space.allocate(pages)?;
-        self.grow()?;
+        self.turn.grow(self.space.end())?;
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
-        self.store.file.write(size.offset(page), whole)?;
+        self.turn.file().write(size.offset(page), whole)?;
         if !rest.is_empty() {
             let mut last = vec![0; size.bytes()];
             last[..rest.len()].copy_from_slice(rest);
-            self.store.file.write(size.offset(page) + whole.len() as u64, &last)?;
+            self.turn.file().write(size.offset(page) + whole.len() as u64, &last)?;
         }
         self.written += size.span(pages);
         Ok(page)
@@ -140,24 +120,24 @@ impl Sink for Output<'_> {
     fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
         if draft.len() > DataFile::MAX_WRITE {
             let page = self.write_directly(&draft);
-            self.store.ledger.recycle([draft]);
+            self.turn.ledger().recycle([draft]);
             return page;
         }
-        let size = self.store.page_size();
+        let size = self.turn.page_size();
         let pages = size.pages_for(draft.len() as u64);
         let page = self.space.allocate(pages)?;
         if self.mapped.is_some_and(|mapped| mapped.overwrite(page, &draft)) {
             self.written += size.span(pages);
-            self.store.ledger.recycle([draft]);
+            self.turn.ledger().recycle([draft]);
             return Ok(page);
         }
-        if page != self.run.end() || size.span(self.run.len + pages) > self.longest_write(page) {
+        if page != self.extent.end() || size.span(self.extent.len + pages) > self.longest_write(page) {
             self.write_held()?;
         }
         if self.held.is_empty() {
-            self.run = Extent { start: page, len: 0 };
+            self.extent = Extent { start: page, len: 0 };
         }
-        self.run.len += pages;
+        self.extent.len += pages;
         self.held.push(draft);
         Ok(page)
     }
@@ -165,10 +145,10 @@ impl Sink for Output<'_> {
 
 impl RunSink for Output<'_> {
     fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        if bytes.len() != self.store.page_size().bytes() {
+        if bytes.len() != self.turn.page_size().bytes() {
             return self.write_directly(bytes);
         }
-        let mut draft = self.store.ledger.buffer(1)?;
+        let mut draft = self.turn.ledger().buffer(1)?;
         draft.copy_from_slice(bytes);
         self.write_draft(draft)
     }
@@ -177,7 +157,7 @@ impl RunSink for Output<'_> {
 impl Drop for Output<'_> {
     fn drop(&mut self) {
         if !self.held.is_empty() {
-            self.store.ledger.recycle(self.held.drain(..));
+            self.turn.ledger().recycle(self.held.drain(..));
         }
     }
 }

@@ -3,13 +3,16 @@
 //! A commit leaves its own for the next transaction of the same opener. Unless another opener has committed
 //! since, that one then need not decode the head or look those tables up again.
 
-use super::Store;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
-use crate::lock::Word;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::Space;
+use crate::store::{Store, Turn};
 use crate::tree::{Pages, TreeMut};
 
 /// The large parts are boxed, since it changes hands twice in each transaction.
@@ -20,31 +23,41 @@ pub struct Workspace {
     pub space: Box<Space>,
 }
 
-impl Store {
-    /// Gives the head's workspace and pages. The caller holds the writer lock.
-    pub(super) fn take_workspace(&self) -> Result<(Workspace, Pages)> {
-        let kept = self.kept.lock().take().filter(|kept| kept.base.id.0 == self.board().get(Word::Head));
-        let mut workspace = kept.map_or_else(|| self.open_workspace(), Ok)?;
+/// Where the write transactions of one opener begin, and where each commit leaves its workspace.
+pub struct Desk {
+    kept: Mutex<Option<Workspace>>,
+    pub(super) store: Arc<Store>,
+}
+
+impl Desk {
+    pub fn new(store: Arc<Store>) -> Arc<Desk> {
+        Arc::new(Desk { kept: Mutex::default(), store })
+    }
+
+    /// Gives the head's workspace and pages.
+    pub(super) fn take_workspace(&self, turn: &mut Turn) -> Result<(Workspace, Pages)> {
+        let kept = self.kept.lock().take().filter(|kept| kept.base.id == turn.head_id());
+        let mut workspace = kept.map_or_else(|| Desk::open_workspace(turn), Ok)?;
         let Workspace { base, tables, catalog, space } = &mut workspace;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }
-        let pages = self.writer_pages(base.end)?;
+        let pages = turn.writer_pages(base.end)?;
         if pages.end() < base.end {
             return Err(Error::damaged(pages.end().0, "the file is cut short there"));
         }
         let trees = tables.iter_mut().map(|table| &mut table.tree).chain([&mut **catalog]);
         trees.for_each(|tree| tree.set_pages(pages.clone()));
-        space.begin(&pages, |pins| self.board().pins(pins));
-        self.ledger.open(base.used_pages(), base.quota);
+        space.begin(&pages, |pins| turn.read_pins(pins));
+        turn.ledger().open(base.used_pages(), base.quota);
         Ok((workspace, pages))
     }
 
-    fn open_workspace(&self) -> Result<Workspace> {
-        let base = self.head()?;
-        let pages = self.writer_pages(base.end)?;
+    fn open_workspace(turn: &Turn) -> Result<Workspace> {
+        let base = turn.head()?;
+        let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
-            TreeMut::new(pages.clone(), self.ledger.clone(), record, shape, base.id.next())
+            TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
         Ok(Workspace {

@@ -11,29 +11,15 @@ use super::output::Output;
 use super::table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use super::workspace::Workspace;
-use super::{Durability, Editor, Found, Name, Store, Wanted};
+use super::{Desk, Editor, Found, Name, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
-use crate::lock::Wait;
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::space::Space;
+use crate::store::{Durability, Store, Turn, Wait};
 use crate::tree::{Pages, Tree, TreeMut};
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
-/// Dead readers are looked for once in this many write transactions, since that takes system calls.
-const RECLAIM_EVERY: u64 = 16;
-
-/// Holds the writer lock.
-pub(super) struct Turn(pub Arc<Store>);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        if !self.0.is_inherited() {
-            self.0.ledger.trim();
-            self.0.locks.unlock_writer();
-        }
-    }
-}
 
 /// What the tables of a transaction share, perhaps across threads.
 pub struct Shared {
@@ -49,7 +35,7 @@ pub struct Shared {
 impl Shared {
     #[inline]
     pub(super) fn store(&self) -> &Store {
-        &self.turn.0
+        &self.turn
     }
 
     #[inline]
@@ -76,13 +62,13 @@ impl Shared {
     }
 
     pub(super) fn flush(&self, tree: &mut TreeMut) -> Result<()> {
-        self.change(|| Output::new(self.store(), &mut self.space.lock()).flush_early(tree))
+        self.change(|| Output::new(&self.turn, &mut self.space.lock()).flush_early(tree))
     }
 
     fn open_tree(&self, record: &TableRecord) -> TreeMut {
         TreeMut::new(
             self.pages.clone(),
-            self.store().ledger.clone(),
+            self.store().ledger().clone(),
             record.tree,
             record.layout.shape(),
             self.id,
@@ -124,39 +110,38 @@ pub struct Writer {
     pub(super) chain: Chain,
     pub(super) catalog: Box<TreeMut>,
     savepoints: Vec<Savepoint>,
+    desk: Arc<Desk>,
     pub(super) shared: Shared,
 }
 
 impl Writer {
     /// Gives `None` if the wait for the writer lock ran out.
-    pub fn begin(store: &Arc<Store>, wait: Wait) -> Result<Option<Writer>> {
-        store.check_writable()?;
-        if !store.locks.lock_writer(wait)? {
-            return Ok(None);
-        }
-        let turn = Turn(store.clone());
-        store.check_writable()?;
-        store.settle_abandoned_commit()?;
-        if store.writes.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
-            store.locks.clear_dead_readers()?;
-        }
-        let (Workspace { base, tables, catalog, space }, pages) = store.take_workspace()?;
+    pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
+        let Some(mut turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
+        let (Workspace { base, tables, catalog, space }, pages) = desk.take_workspace(&mut turn)?;
         let (id, space, poisoned) = (base.id.next(), Mutex::new(space), AtomicBool::new(false));
         Ok(Some(Writer {
             base,
-            durability: store.config.durability,
+            durability: turn.config().durability,
             tables,
             chain: Chain::default(),
             catalog,
             savepoints: Vec::new(),
+            desk: desk.clone(),
             shared: Shared { id, pages, space, poisoned, turn },
         }))
     }
 
     /// Ends a transaction that has become the head.
     pub(super) fn hand_on(self) {
-        let Writer { base, tables, catalog, shared: Shared { space, turn, .. }, .. } = self;
-        turn.0.keep_workspace(Workspace { base, tables, catalog, space: space.into_inner() });
+        let Writer { base, tables, catalog, desk, shared: Shared { space, turn, .. }, .. } = self;
+        desk.keep_workspace(Workspace { base, tables, catalog, space: space.into_inner() });
+        drop(turn);
+    }
+
+    /// Ends a transaction, and keeps only its turn.
+    pub(super) fn into_turn(self) -> Turn {
+        self.shared.turn
     }
 
     pub fn id(&self) -> CommitId {
@@ -164,7 +149,7 @@ impl Writer {
     }
 
     pub fn store(&self) -> &Arc<Store> {
-        &self.shared.turn.0
+        self.shared.turn.store()
     }
 
     pub fn set_durability(&mut self, durability: Durability) {
@@ -174,15 +159,15 @@ impl Writer {
     #[cfg(feature = "unstable")]
     #[inline]
     pub fn ledger(&self) -> &crate::tree::Ledger {
-        &self.store().ledger
+        self.store().ledger()
     }
 
     pub fn quota(&self) -> Option<u64> {
-        self.store().ledger.quota()
+        self.store().ledger().quota()
     }
 
     pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
-        self.shared.check().map(|()| self.store().ledger.set_quota(quota))
+        self.shared.check().map(|()| self.store().ledger().set_quota(quota))
     }
 
     /// Its keys are current. Its values may not be.
@@ -214,7 +199,7 @@ impl Writer {
     pub fn prepare(&mut self, share: u64) -> Result<()> {
         self.shared.check()?;
         self.gather();
-        let ledger = &self.shared.store().ledger;
+        let ledger = self.shared.store().ledger();
         if ledger.draft_bytes() > ledger.budget() / share {
             for table in self.tables.iter_mut() {
                 Editor::flush(table, &self.shared)?;
@@ -299,7 +284,7 @@ impl Writer {
         Error::check_size(Field::Nesting, self.depth() + 1, MAX_NESTING)?;
         // The child cannot flush its parent's drafts, so it is left at least half of the budget.
         self.prepare(2)?;
-        let ledger = &self.shared.store().ledger;
+        let ledger = self.shared.store().ledger();
         self.savepoints.push(Savepoint {
             tables: self.tables.len(),
             used_pages: ledger.used_pages(),
@@ -331,7 +316,7 @@ impl Writer {
         space.abort_nested();
         // The freelist tree is not rolled back, so a failure inside it is the parent's too.
         *self.shared.poisoned.get_mut() = space.is_broken();
-        self.shared.store().ledger.set_used_pages(savepoint.used_pages);
-        self.shared.store().ledger.set_quota(savepoint.quota);
+        self.shared.store().ledger().set_used_pages(savepoint.used_pages);
+        self.shared.store().ledger().set_quota(savepoint.quota);
     }
 }

@@ -18,3 +18,4 @@ mod no_room;
 mod power_loss;
 mod recovery;
 mod sabotage;
+mod unchanged;

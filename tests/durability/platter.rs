@@ -72,14 +72,14 @@ impl Platter {
                     // As on Linux, the cache keeps the sectors and no later sync writes them. Lengths are
                     // journalled apart.
                     let lengths = covered.extract_if(.., |(_, change)| matches!(change, Unsynced::Length(_)));
-                    settle(&mut self.synced, &lengths.collect::<Vec<_>>(), pattern, rng);
+                    persist(&mut self.synced, &lengths.collect::<Vec<_>>(), pattern, rng);
                     pattern = if rng.bool() {
                         Pattern::All(Fate::Lost)
                     } else {
                         Pattern::random(rng, covered.len())
                     };
                 }
-                settle(&mut self.synced, &covered, pattern, rng);
+                persist(&mut self.synced, &covered, pattern, rng);
             }
             _ => {}
         }
@@ -106,7 +106,7 @@ impl Platter {
     /// The file if the power fails now.
     pub fn after_power_loss(&self, rng: &mut Rng) -> Vec<u8> {
         let mut file = self.synced.clone();
-        settle(&mut file, &self.unsynced, Pattern::random(rng, self.unsynced.len()), rng);
+        persist(&mut file, &self.unsynced, Pattern::random(rng, self.unsynced.len()), rng);
         file
     }
 
@@ -122,7 +122,7 @@ fn resize(file: &mut Vec<u8>, len: usize) {
     file.extend_from_slice(&vec![0; len - file.len()]);
 }
 
-fn settle(file: &mut Vec<u8>, changes: &[(usize, Unsynced)], pattern: Pattern, rng: &mut Rng) {
+fn persist(file: &mut Vec<u8>, changes: &[(usize, Unsynced)], pattern: Pattern, rng: &mut Rng) {
     let (mut len, salt) = (file.len(), rng.u64(..));
     let unless = |is_wrong: bool, rng: &mut Rng| match is_wrong {
         false => Fate::Kept,

@@ -196,7 +196,7 @@ fn after_a_process_died_creating_the_database() {
     kill_at_every_call(&[], Step::Read, &[(1, SYNCED)]);
 }
 
-/// The next writer must settle the slot before it allocates a page.
+/// The next writer must publish the slot before it allocates a page.
 #[test]
 fn after_a_writer_died_and_another_carried_on() {
     for doomed in [SYNCED, DEFERRED] {

@@ -181,7 +181,7 @@ impl Run {
         let rival = 1usize.checked_sub(who).and_then(|other| self.openers[other].clone());
         match (step, rival) {
             (Step::SyncAgainstCommits(call) | Step::CloseAgainstCommits(call), Some(rival)) => {
-                // Otherwise the rival would wait for the sync lock, to settle a dead writer's commit.
+                // Otherwise the rival would wait for the sync lock, to finish a dead writer's commit.
                 opener.transact(Change::Random(0), None, false)?;
                 let commit = move |_| rival.transact(Change::Random(8), Some(Durability::Deferred), false);
                 process.race(call, move || drop((0..3).try_for_each(commit)));

@@ -10,5 +10,5 @@ mod board;
 mod machine;
 
 mod pins;
-mod slots;
+mod seats;
 mod writer;

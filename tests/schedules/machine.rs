@@ -25,8 +25,8 @@ fn record_of(id: u64) -> Vec<u8> {
 
 impl Machine {
     /// At commit 1, with commit 0 durable.
-    pub fn new(slots: usize) -> Arc<Machine> {
-        let words = Board::<Vec<AtomicU64>>::words_for(slots);
+    pub fn new(seats: usize) -> Arc<Machine> {
+        let words = Board::<Vec<AtomicU64>>::words_for(seats);
         let board = Board(std::iter::repeat_with(AtomicU64::default).take(words).collect());
         board.publish(1, &record_of(1));
         Arc::new(Machine { board, is_reused: Default::default() })
@@ -54,12 +54,12 @@ impl Machine {
         assert!(!self.is_reused[id as usize].load(Relaxed), "a page in use was reused");
     }
 
-    /// Gives the slot and the commit. A reader that has the record of `known` does not copy it again.
+    /// Gives the seat and the commit. A reader that has the record of `known` does not copy it again.
     pub fn begin_read(&self, owner: u16, known: Option<u64>) -> Option<(usize, u64)> {
         let mut record = known.map(record_of).unwrap_or_default();
-        let (slot, id) = self.board.pin_head(owner, 0, known, &mut record)?;
+        let (seat, id) = self.board.pin_head(owner, 0, known, &mut record)?;
         assert!(record == record_of(id), "the record is not that of the pinned commit");
-        Some((slot, id))
+        Some((seat, id))
     }
 
     /// Pins the head as a sync does, and gives what is to become durable.

@@ -56,9 +56,9 @@ fn a_reader_is_done_with_its_pages_before_they_are_reused() {
     explore(|| {
         let machine = Machine::new(1);
         let reader = machine.spawn(|machine| {
-            let (slot, id) = machine.begin_read(1, None).unwrap();
+            let (seat, id) = machine.begin_read(1, None).unwrap();
             machine.assert_intact(id);
-            machine.board.unpin(slot);
+            machine.board.unpin(seat);
         });
         machine.publish(2);
         machine.reuse_unpinned();

@@ -9,8 +9,9 @@ use super::text::Header;
 use crate::admin::Progress;
 use crate::error::{Error, Result};
 use crate::page::{Cell, CommitId, Link, Meta, TableRecord};
+use crate::store::catalog_entry;
 use crate::tree::{Node, Tree, Verify};
-use crate::txn::{Snapshot, catalog_entry};
+use crate::txn::Snapshot;
 
 pub(crate) fn dump_store(
     snapshot: &Snapshot,
@@ -33,7 +34,7 @@ pub(crate) fn dump_store(
         header: Header {
             table: name.map(<[u8]>::to_vec),
             map_size,
-            max_readers: snapshot.store().board().slots() as u64,
+            max_readers: snapshot.store().seats() as u64,
             page_size: Some(pages.size().span(1)),
             ..header_of_layout(&record.layout)
         },

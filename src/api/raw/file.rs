@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use crate::api::Env;
 use crate::os;
@@ -16,6 +15,6 @@ pub fn data_file(env: &Env) -> &File {
 /// Makes an empty file an empty database. Unlike the usual creation, this is not atomic.
 pub fn format_empty_file(file: &File, quota: Option<u64>) -> io::Result<()> {
     let identity = Identity { uuid: os::random_id(), page_size: PageSize::DEFAULT };
-    file.write_all_at(&Meta::empty(identity, os::random_id() as u64, quota).file_header(), 0)?;
+    os::write_all_at(file, 0, &Meta::empty(identity, os::random_id() as u64, quota).file_header())?;
     file.sync_data()
 }

@@ -4,8 +4,8 @@ use super::{Binding, Editor, Table};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
 use crate::error::Result;
-use crate::lock::Wait;
-use crate::txn::{self, Durability};
+use crate::store::{Durability, Wait};
+use crate::txn::{self};
 
 /// A table that is open for changing. It holds until the table is removed or a nested transaction aborts.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ impl Writer {
     pub fn new(env: &Env) -> Result<Writer> {
         loop {
             if let Some(writer) =
-                env.with_session(|session| txn::Writer::begin(&session.store, Wait::Forever))?
+                env.with_session(|session| txn::Writer::begin(&session.desk, Wait::Forever))?
             {
                 return Ok(Writer(Txn(State::Write(writer))));
             }

@@ -97,3 +97,16 @@ fn the_flags_choose_when_a_commit_is_durable() {
         assert_eq!(engine.info().unwrap().durable_id(), 1);
     }
 }
+
+#[test]
+fn a_synced_commit_of_nothing_makes_earlier_commits_durable() {
+    let dir = tempfile::tempdir().unwrap();
+    let unsynced = Env::open_with(dir.path(), MDB_NOSYNC, 1 << 30).unwrap();
+    unsynced.fill(0..1).unwrap();
+    let synced = Env::open_with(dir.path(), 0, 1 << 30).unwrap();
+    let watcher = mdbx_store::Env::open(dir.path()).unwrap();
+    let ids = || watcher.info().map(|info| (info.commit_id(), info.durable_id())).unwrap();
+    assert_eq!(ids(), (1, 0));
+    synced.write().commit().unwrap();
+    assert_eq!(ids(), (1, 1));
+}

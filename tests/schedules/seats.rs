@@ -1,26 +1,26 @@
-//! Claiming and reclaiming: a slot has one owner, and only a dead owner loses it.
+//! Taking and reclaiming: a seat has one owner, and only a dead owner loses it.
 
 use crate::atomic::Fault;
 use crate::machine::{Machine, assert_caught, explore};
 
-const LOST: &str = "a live reader does not own its slot";
+const LOST: &str = "a live reader does not own its seat";
 const DEAD: u16 = 9;
 
-fn assert_owns(machine: &Machine, owner: u16, claim: Option<(usize, u64)>) {
+fn assert_owns(machine: &Machine, owner: u16, taken: Option<(usize, u64)>) {
     let listed = machine.board.readers().find(|reader| reader.owner == owner);
-    assert!(listed.map(|reader| (reader.slot, reader.id)) == claim, "a live reader does not own its slot");
+    assert!(listed.map(|reader| (reader.seat, reader.id)) == taken, "a live reader does not own its seat");
 }
 
-fn two_readers_claim(slots: usize) {
-    let machine = Machine::new(slots);
+fn two_readers_sit(seats: usize) {
+    let machine = Machine::new(seats);
     let other = machine.spawn(|machine| machine.begin_read(1, Some(1)));
-    let claims = [machine.begin_read(2, Some(1)), other.join().unwrap()];
-    assert_owns(&machine, 2, claims[0]);
-    assert_owns(&machine, 1, claims[1]);
-    assert_eq!(claims.iter().flatten().count(), slots);
+    let taken = [machine.begin_read(2, Some(1)), other.join().unwrap()];
+    assert_owns(&machine, 2, taken[0]);
+    assert_owns(&machine, 1, taken[1]);
+    assert_eq!(taken.iter().flatten().count(), seats);
 }
 
-/// One of the two then takes the slot, which the other may still believe to be the dead owner's.
+/// One of the two then takes the seat, which the other may still believe to be the dead owner's.
 fn two_processes_reclaim() {
     let machine = Machine::new(1);
     machine.begin_read(DEAD, Some(1)).unwrap();
@@ -34,22 +34,22 @@ fn two_processes_reclaim() {
 }
 
 #[test]
-fn readers_that_race_get_a_slot_each() {
-    explore(|| two_readers_claim(2));
+fn readers_that_race_get_a_seat_each() {
+    explore(|| two_readers_sit(2));
 }
 
 #[test]
-fn only_one_reader_gets_the_last_slot() {
-    explore(|| two_readers_claim(1));
+fn only_one_reader_gets_the_last_seat() {
+    explore(|| two_readers_sit(1));
 }
 
 #[test]
-fn reclaiming_twice_never_frees_a_live_slot() {
+fn reclaiming_twice_never_frees_a_live_seat() {
     explore(two_processes_reclaim);
 }
 
 #[test]
-fn the_writer_sees_a_reader_in_a_slot_that_was_never_used() {
+fn the_writer_sees_a_reader_in_a_seat_that_was_never_used() {
     explore(|| {
         let machine = Machine::new(2);
         machine.begin_read(DEAD, Some(1)).unwrap();
@@ -62,7 +62,7 @@ fn the_writer_sees_a_reader_in_a_slot_that_was_never_used() {
 }
 
 #[test]
-fn the_checker_catches_a_claim_or_a_reclaim_that_does_not_compare() {
-    assert_caught(Some(Fault::BlindExchange), || two_readers_claim(2), LOST);
+fn the_checker_catches_a_taking_or_a_reclaim_that_does_not_compare() {
+    assert_caught(Some(Fault::BlindExchange), || two_readers_sit(2), LOST);
     assert_caught(Some(Fault::BlindExchange), two_processes_reclaim, LOST);
 }

@@ -4,11 +4,11 @@
 //! repairs the slots.
 
 use super::slots::{self, DURABLE, Slots, VOLATILE};
-use super::{Store, catalog_entry};
+use super::{Store, trees};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Flag, Word};
 use crate::os;
-use crate::page::{CommitId, Link, Meta, SLOT_SIZE, TableRecord};
+use crate::page::{CommitId, Link, Meta, SLOT_SIZE};
 use crate::tree::{Node, Pages, Tree, Verify};
 
 /// What opening found after the database was not closed cleanly.
@@ -43,9 +43,9 @@ impl Store {
         let mut candidates: Vec<&Meta> = slots.records.iter().flatten().collect();
         candidates.sort_by_key(|meta| std::cmp::Reverse((meta.id, meta.synced_through)));
         let newest = candidates[0].id;
-        let floor = candidates.iter().map(|meta| meta.synced_through).max().unwrap_or_default();
+        let synced = candidates.iter().map(|meta| meta.synced_through).max().unwrap_or_default();
         let head = self
-            .newest_complete(candidates.iter().copied().filter(|meta| meta.id >= floor))?
+            .newest_complete(candidates.iter().copied().filter(|meta| meta.id >= synced))?
             .unwrap_or(candidates[0]);
 
         // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
@@ -59,7 +59,7 @@ impl Store {
         let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
         let durable = if is_recent && slots.holds(last.slot, CommitId(last.id)) || was_interrupted {
             // Pages that a slot vouches for are on disk, even if that slot is not.
-            Durable { id: last.id.max(floor.0), ..last }
+            Durable { id: last.id.max(synced.0), ..last }
         } else {
             let id_in =
                 |slot: &usize| slots.records[*slot].as_ref().map(|meta| meta.id).filter(|&id| id <= head.id);
@@ -131,18 +131,8 @@ impl Store {
         if after >= meta.id {
             return Ok(());
         }
-        let mut tables = vec![meta.main, TableRecord { tree: meta.freelist, ..TableRecord::default() }];
-        Tree::plain(&pages, &meta.catalog).walk(after, &mut |node| {
-            if let Node::Leaf(link, leaf) = &node {
-                (0..leaf.len()).try_for_each(|i| {
-                    catalog_entry(leaf.cell(i), link.page()).map(|(_, table)| tables.push(table))
-                })?;
-            }
-            visit_node(&pages, node, visit)
-        })?;
-        tables.iter().try_for_each(|table| {
-            let tree = Tree::table(&pages, table);
-            tree.walk(after, &mut |node| visit_node(&pages, node, visit))
+        trees(meta, &pages, after).into_iter().try_for_each(|tree| {
+            Tree::table(&pages, &tree?.1).walk(after, &mut |node| visit_node(&pages, node, visit))
         })
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::os::{Disk, PendingFile};
+use crate::os::{self, Disk, PendingFile};
 
 const DATA: &str = "data.mdb";
 const LOCK: &str = "lock.mdb";
@@ -30,7 +30,7 @@ impl Location {
     /// Starts the data file. Gives the directory too, if it had to be made.
     pub fn start(&self, mode: u32, disk: std::sync::Arc<dyn Disk>) -> Result<(PendingFile, Option<&Path>)> {
         if self.data.symlink_metadata().is_ok() {
-            return Err(io::Error::from_raw_os_error(libc::EEXIST).into());
+            return Err(os::already_exists().into());
         }
         let missing = self.dir.as_deref().filter(|dir| !dir.exists());
         missing.map(std::fs::create_dir_all).transpose()?;

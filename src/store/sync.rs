@@ -16,7 +16,7 @@ use crate::page::{CommitId, Meta};
 const MAX_UNSYNCED: u64 = 32 << 20;
 
 impl Store {
-    pub(super) fn check_writable(&self) -> Result<()> {
+    pub fn check_writable(&self) -> Result<()> {
         match () {
             () if self.is_inherited() => Err(ErrorKind::Forked.into()),
             () if self.config.read_only => Err(ErrorKind::ReadOnly.into()),
@@ -111,7 +111,7 @@ impl Store {
             return self.when_no_writer(|| self.trim_fully());
         }
         if board.is(Flag::Committing) {
-            self.when_no_writer(|| self.settle_abandoned_commit())?;
+            self.when_no_writer(|| self.finish_abandoned_commit())?;
         }
         self.with_pinned_head(|head| {
             match board.durable().id.cmp(&head.id.0) {
@@ -136,32 +136,14 @@ impl Store {
         result
     }
 
-    fn trim_fully(&self) -> Result<()> {
-        self.settle_abandoned_commit()?;
-        let mut pins = Vec::new();
-        self.board().pins(&mut pins);
-        self.trim(&self.head()?, CommitId(pins[0]), 0)
-    }
-
-    /// Cuts the file back to the head's end if it is over `slack` bytes longer. The caller is the writer.
-    pub(super) fn trim(&self, head: &Meta, oldest_pin: CommitId, slack: u64) -> Result<()> {
-        // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
-        let len = self.page_size().offset(head.end);
-        if oldest_pin >= head.lowered_at && self.board().get(Word::FileLen) > len + slack {
-            self.board().set(Word::FileLen, len);
-            self.file.set_len(len)?;
-        }
-        Ok(())
-    }
-
     /// Completes the commit of a writer that died after writing its slot. Its pages were written before that.
-    pub(super) fn settle_abandoned_commit(&self) -> Result<()> {
+    pub(super) fn finish_abandoned_commit(&self) -> Result<()> {
         let board = self.board();
         if !board.is(Flag::Committing) {
             return Ok(());
         }
         self.with_sync_lock(|| {
-            let (slots, id) = (Slots::read(&self.file)?, CommitId(board.get(Word::Head)).next());
+            let (slots, id) = (Slots::read(&self.file)?, self.head_id().next());
             slots.records.iter().flatten().find(|meta| meta.id == id).inspect(|meta| self.publish(meta));
             board.mark(Flag::Committing, false);
             Ok(())

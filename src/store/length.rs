@@ -1,0 +1,50 @@
+//! Growing and trimming the data file.
+
+use super::{Store, Turn};
+use crate::error::Result;
+use crate::lock::Word;
+use crate::page::{CommitId, Meta, PageNo};
+
+/// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
+/// call, and slows the next sync.
+fn growth_step(len: u64) -> u64 {
+    (len / 64).clamp(256 << 10, 64 << 20).next_multiple_of(64 << 10)
+}
+
+impl Turn {
+    /// Makes the file reach `end`.
+    pub fn grow(&self, end: PageNo) -> Result<()> {
+        let (board, file, needed) = (self.board(), &self.file, self.page_size().offset(end));
+        if needed > board.get(Word::FileLen) {
+            let roomy = needed + growth_step(needed);
+            let len =
+                file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed))?;
+            board.set(Word::FileLen, len);
+        }
+        Ok(())
+    }
+
+    /// Cuts off what the file has beyond the room that it would soon grow again.
+    pub(super) fn trim_spare(&self, head: &Meta) -> Result<()> {
+        self.trim(head, self.oldest_pin, 2 * growth_step(self.page_size().offset(head.end)))
+    }
+}
+
+impl Store {
+    /// The caller holds the writer lock.
+    pub(super) fn trim_fully(&self) -> Result<()> {
+        self.finish_abandoned_commit()?;
+        self.trim(&self.head()?, self.pins(&mut Vec::new()), 0)
+    }
+
+    /// Cuts the file back to the head's end if it is over `slack` bytes longer.
+    fn trim(&self, head: &Meta, oldest_pin: CommitId, slack: u64) -> Result<()> {
+        // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
+        let len = self.page_size().offset(head.end);
+        if oldest_pin >= head.lowered_at && self.board().get(Word::FileLen) > len + slack {
+            self.board().set(Word::FileLen, len);
+            self.file.set_len(len)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! The reader table: pinning the head, and who has pinned what.
+
+use super::{Reader, Store};
+use crate::error::{ErrorKind, Result};
+use crate::lock::Word;
+use crate::os;
+use crate::page::{CommitId, Meta};
+use crate::tree::Pages;
+
+/// A reader's place in the lock file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seat(usize);
+
+impl Store {
+    /// Pins the head, in the seat `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
+    #[inline]
+    pub fn pin(&self, hint: Seat, known: Option<CommitId>, record: &mut Vec<u8>) -> Result<(Seat, CommitId)> {
+        let (board, known) = (self.board(), known.map(|id| id.0));
+        loop {
+            if let Some((seat, id)) = board.pin_head(self.locks.owner(), hint.0, known, record) {
+                board.label(seat, self.pid, os::thread_tag());
+                return Ok((Seat(seat), CommitId(id)));
+            }
+            if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
+                return Err(ErrorKind::ReadersFull { slots: board.seats() }.into());
+            }
+        }
+    }
+
+    /// Decodes the record that came with a pin, and gives its pages. Releases the pin if that fails.
+    pub fn load_pinned(&self, seat: Seat, record: &[u8]) -> Result<(Meta, Pages)> {
+        let loaded =
+            self.decode_published(record).and_then(|meta| self.pages(meta.end).map(|pages| (meta, pages)));
+        loaded.inspect_err(|_| self.unpin(seat))
+    }
+
+    /// Does nothing in a forked child, where the pin is the parent's.
+    #[inline]
+    pub fn unpin(&self, seat: Seat) {
+        if !self.is_inherited() {
+            self.board().unpin(seat.0);
+        }
+    }
+
+    /// Lists every pin, ascending, and gives the oldest. The caller holds the writer lock (invariant 3).
+    pub(super) fn pins(&self, pins: &mut Vec<u64>) -> CommitId {
+        self.board().pins(pins);
+        CommitId(pins[0])
+    }
+
+    pub fn seats(&self) -> usize {
+        self.board().seats()
+    }
+
+    /// The most seats that have been taken at once.
+    pub fn seats_used(&self) -> usize {
+        self.board().get(Word::SeatsUsed) as usize
+    }
+
+    /// Each reader, and whether its process is running.
+    pub fn readers(&self) -> Result<Vec<(Reader, bool)>> {
+        self.board().readers().map(|reader| Ok((reader, self.locks.is_alive(&reader)?))).collect()
+    }
+
+    /// Frees the seats of openers that have died, and gives their count.
+    pub fn clear_dead_readers(&self) -> Result<usize> {
+        self.locks.clear_dead_readers()
+    }
+}
