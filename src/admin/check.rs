@@ -229,9 +229,9 @@ impl<'s> Checker<'s> {
             return self.note(link.page(), "its content is malformed");
         }
         self.require(
-            layout.custom_key_order.is_set() || branch.heads_match(),
+            layout.custom_key_order.is_set() || branch.leads_match(),
             link,
-            "its key heads are wrong",
+            "its key leads are wrong",
         );
         self.require(
             branch.entries_in(0..branch.len()) == Some(link.count()),
@@ -256,9 +256,9 @@ impl<'s> Checker<'s> {
             return 0;
         }
         self.require(
-            sequence.layout.custom_key_order.is_set() || leaf.heads_match(),
+            sequence.layout.custom_key_order.is_set() || leaf.leads_match(),
             link,
-            "its key heads are wrong",
+            "its key leads are wrong",
         );
         self.require(entries.len() as u64 == link.count(), link, "its link has a wrong count");
         self.links_below(link, leaf.large_values().filter_map(|(_, large)| large));

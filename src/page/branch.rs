@@ -7,14 +7,14 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::heads::head;
+use super::cells::{Cells, CellsMut, HEADER, LEAD, partition};
+use super::leads::lead;
 use super::order::{compare_bytes, leading, shared_len};
-use super::slotted::{HEAD, HEADER, Slotted, SlottedMut, partition};
 use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch, prefetch_thinly};
 
-/// A slot is the cell's end, then the link.
-const SLOT: usize = 2 + Link::LEN;
-/// The bytes that the header and heads of a typical branch take.
+/// A locator is the cell's end, then the link.
+const LOCATOR: usize = 2 + Link::LEN;
+/// The bytes that the header and leads of a typical branch take.
 const FRONT: usize = 576;
 /// In a table with duplicates a cell starts with its key's length, whose top bit says that a value follows.
 const HAS_VALUE: usize = 0x8000;
@@ -80,24 +80,24 @@ impl Child {
 
 #[derive(Clone, Copy)]
 pub struct Branch<'p> {
-    cells: Slotted<'p, SLOT>,
+    cells: Cells<'p, LOCATOR>,
     shape: Shape,
 }
 
 impl<'p> Branch<'p> {
     #[inline(always)]
     pub fn new(page: &'p [u8], level: usize, shape: Shape) -> Option<Branch<'p>> {
-        Some(Branch { cells: Slotted::new(page, level)?, shape })
+        Some(Branch { cells: Cells::new(page, level)?, shape })
     }
 
-    /// Starts loading the heads and the prefix of a typical branch.
+    /// Starts loading the leads and the prefix of a typical branch.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
         page.last_chunk::<1>().inspect(|end| prefetch(*end));
     }
 
-    /// Starts loading the link that the heads will point to as well.
+    /// Starts loading the link that the leads will point to as well.
     #[inline(always)]
     pub fn prefetch_deeply(page: &[u8]) {
         Branch::prefetch(page);
@@ -107,7 +107,7 @@ impl<'p> Branch<'p> {
     /// The number of children.
     #[inline]
     pub fn len(&self) -> usize {
-        self.cells.slots().len()
+        self.cells.locators().len()
     }
 
     pub fn used(&self) -> usize {
@@ -116,32 +116,32 @@ impl<'p> Branch<'p> {
 
     #[inline(always)]
     pub fn link(&self, index: usize) -> Option<Link> {
-        self.cells.slots().get(index).map(link_of)
+        self.cells.locators().get(index).map(link_of)
     }
 
     #[inline]
     pub fn links(&self) -> impl DoubleEndedIterator<Item = Link> + ExactSizeIterator + use<'p> {
-        self.cells.slots().iter().map(link_of)
+        self.cells.locators().iter().map(link_of)
     }
 
     /// Those of these children that there are, with their links.
     #[inline]
     pub fn links_in(self, children: Range<usize>) -> impl Iterator<Item = (usize, Link)> {
-        self.cells.slots_in(children).map(|(index, slot)| (index, link_of(slot)))
+        self.cells.locators_in(children).map(|(index, locator)| (index, link_of(locator)))
     }
 
     #[inline]
     pub fn prefetch_link(&self, index: usize) {
-        if let Some(slot) = self.cells.slots().get(index) {
-            prefetch(&slot[..1]);
-            prefetch(&slot[SLOT - 1..]);
+        if let Some(locator) = self.cells.locators().get(index) {
+            prefetch(&locator[..1]);
+            prefetch(&locator[LOCATOR - 1..]);
         }
     }
 
     /// The entries below these children.
     #[inline]
     pub fn entries_in(&self, children: Range<usize>) -> Option<u64> {
-        Some(self.cells.slots().get(children)?.iter().map(|slot| link_of(slot).count()).sum())
+        Some(self.cells.locators().get(children)?.iter().map(|locator| link_of(locator).count()).sum())
     }
 
     /// The child that holds the entry at `rank` of this branch's `total`, the rank within it, and its count.
@@ -198,7 +198,7 @@ impl<'p> Branch<'p> {
             if shared_len(key, prefix, reversed) < prefix.len() {
                 return Some(if order.compare(key, prefix).is_lt() { 0 } else { self.len() - 1 });
             }
-            candidates = self.cells.ties(1, head(key, prefix.len(), reversed));
+            candidates = self.cells.ties(1, lead(key, prefix.len(), reversed));
             if !self.shape.whole_keys {
                 rest = &key[prefix.len()..];
             }
@@ -210,8 +210,8 @@ impl<'p> Branch<'p> {
                 let (stored, value) = self.stored(index)?;
                 let ordering = match self.shape.whole_keys {
                     true => order.compare(rest, stored),
-                    // The heads are equal, and they cover so short a separator. This saves loading it.
-                    false if stored.len() <= HEAD => rest.len().cmp(&stored.len()),
+                    // The leads are equal, and they cover so short a separator. This saves loading it.
+                    false if stored.len() <= LEAD => rest.len().cmp(&stored.len()),
                     false => compare_bytes(rest, stored),
                 };
                 Some(match ordering {
@@ -245,22 +245,22 @@ impl<'p> Branch<'p> {
             && (1..self.len()).all(|index| self.stored(index).is_some_and(fits))
     }
 
-    /// Whether every separator has the page's prefix and the head that is stored for it.
-    pub fn heads_match(&self) -> bool {
+    /// Whether every separator has the page's prefix and the lead that is stored for it.
+    pub fn leads_match(&self) -> bool {
         let (whole, reversed) = (self.shape.whole_keys, self.shape.reversed);
         let skip = if whole { self.cells.prefix_len() } else { 0 };
         (1..self.len()).all(|index| {
             self.stored(index).is_some_and(|(key, _)| {
                 (!whole || key.len() >= skip && self.prefix() == Some(leading(key, skip, reversed)))
-                    && self.cells.head(index) == Some(head(key, skip, reversed))
+                    && self.cells.lead(index) == Some(lead(key, skip, reversed))
             })
         })
     }
 }
 
 #[inline(always)]
-fn link_of(slot: &[u8; SLOT]) -> Link {
-    let [_, _, link @ ..] = slot;
+fn link_of(locator: &[u8; LOCATOR]) -> Link {
+    let [_, _, link @ ..] = locator;
     Link::from_bytes(link)
 }
 
@@ -291,20 +291,20 @@ impl BranchSizer {
         });
         self.separators += 1;
         self.cells += child.cell_len(self.shape, 0);
-        HEADER + (HEAD + SLOT) * (self.separators + 1) + self.cells
+        HEADER + (LEAD + LOCATOR) * (self.separators + 1) + self.cells
             - self.prefix.len() * (self.separators - 1)
     }
 }
 
 pub struct BranchMut<'p> {
-    cells: SlottedMut<'p, SLOT>,
+    cells: CellsMut<'p, LOCATOR>,
     shape: Shape,
 }
 
 impl<'p> BranchMut<'p> {
     #[inline(always)]
     pub fn new(page: &'p mut [u8], shape: Shape) -> BranchMut<'p> {
-        BranchMut { cells: SlottedMut::new(page), shape }
+        BranchMut { cells: CellsMut::new(page), shape }
     }
 
     /// Writes a whole branch. The children must fit, as a [`BranchSizer`] tells.
@@ -313,15 +313,15 @@ impl<'p> BranchMut<'p> {
         let shared = children[1..].iter().map(|child| shared_len(sample, child.key(), shape.reversed));
         let prefix_len = shared.min().unwrap_or(0);
         let omitted = if shape.whole_keys { 0 } else { prefix_len };
-        let mut cells = SlottedMut::<SLOT>::format(page, level, children.len(), prefix_len);
+        let mut cells = CellsMut::<LOCATOR>::format(page, level, children.len(), prefix_len);
         for (index, child) in children.iter().enumerate() {
             if index == 0 {
                 cells.fill(0, 0, omitted).copy_from_slice(&sample[..omitted]);
             } else {
-                let head = head(child.key(), prefix_len, shape.reversed);
-                child.write_cell(cells.fill(index, head, child.cell_len(shape, omitted)), shape, omitted);
+                let lead = lead(child.key(), prefix_len, shape.reversed);
+                child.write_cell(cells.fill(index, lead, child.cell_len(shape, omitted)), shape, omitted);
             }
-            cells.slot_mut(index)[2..].copy_from_slice(&child.link.to_bytes());
+            cells.locator_mut(index)[2..].copy_from_slice(&child.link.to_bytes());
         }
     }
 
@@ -332,7 +332,7 @@ impl<'p> BranchMut<'p> {
 
     #[inline(always)]
     pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
-        if let Some(bytes) = self.cells.slot_mut(index).last_chunk_mut() {
+        if let Some(bytes) = self.cells.locator_mut(index).last_chunk_mut() {
             let mut link = Link::from_bytes(bytes);
             change(&mut link);
             link.write(bytes);
@@ -345,12 +345,12 @@ impl<'p> BranchMut<'p> {
         let prefix_len = branch.cells.prefix_len();
         let omitted = if shape.whole_keys { 0 } else { prefix_len };
         if branch.prefix().is_none_or(|prefix| shared_len(child.key(), prefix, shape.reversed) < prefix_len)
-            || self.cells.room() < HEAD + SLOT + child.cell_len(shape, omitted)
+            || self.cells.room() < LEAD + LOCATOR + child.cell_len(shape, omitted)
         {
             return false;
         }
-        let head = head(child.key(), prefix_len, shape.reversed);
-        child.write_cell(self.cells.insert(index, head, child.cell_len(shape, omitted)), shape, omitted);
+        let lead = lead(child.key(), prefix_len, shape.reversed);
+        child.write_cell(self.cells.insert(index, lead, child.cell_len(shape, omitted)), shape, omitted);
         self.update_link(index, |link| *link = child.link);
         true
     }

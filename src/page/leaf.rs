@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::heads::head;
+use super::cells::Cells;
+use super::leads::lead;
 use super::order::{leading, shared_len};
-use super::slotted::Slotted;
 use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch, prefetch_thinly};
 
-/// A slot is the cell's end, then the key's length with [`MARK`] as its top bit.
-pub(super) const SLOT: usize = 4;
-/// The bytes that the header, heads and slots of a typical leaf take.
+/// A locator is the cell's end, then the key's length with [`MARK`] as its top bit.
+pub(super) const LOCATOR: usize = 4;
+/// The bytes that the header, leads and locators of a typical leaf take.
 const FRONT: usize = 320;
 /// Marks a large value, or in a table with duplicates a run of varied lengths.
 pub(super) const MARK: usize = 0x8000;
@@ -38,28 +38,28 @@ impl<'p> Cell<'p> {
 
 #[derive(Clone, Copy)]
 pub struct Leaf<'p> {
-    pub(super) cells: Slotted<'p, SLOT>,
+    pub(super) cells: Cells<'p, LOCATOR>,
     pub(super) shape: Shape,
 }
 
 impl<'p> Leaf<'p> {
     /// Stands in where a cursor is on no leaf.
     pub fn empty() -> Leaf<'static> {
-        Leaf { cells: Slotted::<SLOT>::EMPTY, shape: Shape::default() }
+        Leaf { cells: Cells::<LOCATOR>::EMPTY, shape: Shape::default() }
     }
 
     #[inline(always)]
     pub fn new(page: &'p [u8], shape: Shape) -> Option<Leaf<'p>> {
-        Some(Leaf { cells: Slotted::new(page, 0)?, shape })
+        Some(Leaf { cells: Cells::new(page, 0)?, shape })
     }
 
-    /// Starts loading the heads and slots of a typical leaf.
+    /// Starts loading the leads and locators of a typical leaf.
     #[inline(always)]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
     }
 
-    /// Starts loading the cell that the heads will point to as well.
+    /// Starts loading the cell that the leads will point to as well.
     #[inline(always)]
     pub fn prefetch_deeply(page: &[u8]) {
         Leaf::prefetch(page);
@@ -75,7 +75,7 @@ impl<'p> Leaf<'p> {
     /// The number of cells.
     #[inline]
     pub fn len(&self) -> usize {
-        self.cells.slots().len()
+        self.cells.locators().len()
     }
 
     #[inline]
@@ -85,7 +85,7 @@ impl<'p> Leaf<'p> {
 
     #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<Cell<'p>> {
-        let field = key_field(self.cells.slots().get(index)?);
+        let field = key_field(self.cells.locators().get(index)?);
         let (key, mut payload) = self.cells.cell(index)?.split_at_checked(field & !MARK)?;
         if self.shape.align_mask != 0 {
             let end = payload.len().checked_sub(usize::from(*payload.last()?))?;
@@ -96,7 +96,7 @@ impl<'p> Leaf<'p> {
 
     #[inline(always)]
     pub fn key(&self, index: usize) -> Option<&'p [u8]> {
-        self.cells.cell(index)?.get(..key_field(self.cells.slots().get(index)?) & !MARK)
+        self.cells.cell(index)?.get(..key_field(self.cells.locators().get(index)?) & !MARK)
     }
 
     /// The entries in these cells, counting each duplicate.
@@ -114,18 +114,18 @@ impl<'p> Leaf<'p> {
 
     #[inline]
     pub fn large_values_in(self, cells: Range<usize>) -> impl Iterator<Item = (usize, Option<Link>)> {
-        let slots = self.cells.slots_in(if self.shape.multi { 0..0 } else { cells });
-        let marked = slots.filter(|(_, slot)| key_field(slot) & MARK != 0);
+        let locators = self.cells.locators_in(if self.shape.multi { 0..0 } else { cells });
+        let marked = locators.filter(|(_, locator)| key_field(locator) & MARK != 0);
         marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.large())))
     }
 
-    /// The cells that could hold `key`, judging by their heads alone.
+    /// The cells that could hold `key`, judging by their leads alone.
     #[inline(always)]
     pub fn candidates(&self, key: &[u8], order: Comparator) -> Range<usize> {
         if order.is_custom() {
             return 0..self.len();
         }
-        self.cells.ties(0, head(key, self.cells.prefix_len(), self.shape.reversed))
+        self.cells.ties(0, lead(key, self.cells.prefix_len(), self.shape.reversed))
     }
 
     #[inline]
@@ -181,7 +181,7 @@ impl<'p> Leaf<'p> {
         if found || prefix_len == 0 || order.is_custom() {
             return Some((index, found));
         }
-        // Heads say nothing about a key that lacks the page's prefix. It lies before or after every cell.
+        // Leads say nothing about a key that lacks the page's prefix. It lies before or after every cell.
         let near = self.key(index.min(self.len() - 1))?;
         if shared_len(key, near, self.shape.reversed) >= prefix_len {
             return Some((index, false));
@@ -219,20 +219,20 @@ impl<'p> Leaf<'p> {
             && (0..self.len()).all(|i| self.cell(i).is_some_and(|cell| sound(cell) && exact(i, cell)))
     }
 
-    /// Whether every key has the page's prefix and the head that is stored for it.
-    pub fn heads_match(&self) -> bool {
+    /// Whether every key has the page's prefix and the lead that is stored for it.
+    pub fn leads_match(&self) -> bool {
         let (len, reversed) = (self.cells.prefix_len(), self.shape.reversed);
         let prefix = self.key(0).map(|key| leading(key, len, reversed)).filter(|prefix| prefix.len() == len);
         (0..self.len()).all(|i| {
             self.key(i).is_some_and(|key| {
                 prefix == Some(leading(key, len, reversed))
-                    && self.cells.head(i) == Some(head(key, len, reversed))
+                    && self.cells.lead(i) == Some(lead(key, len, reversed))
             })
         })
     }
 }
 
 #[inline]
-fn key_field(slot: &[u8; SLOT]) -> usize {
-    u16::from_le_bytes([slot[2], slot[3]]).into()
+fn key_field(locator: &[u8; LOCATOR]) -> usize {
+    u16::from_le_bytes([locator[2], locator[3]]).into()
 }

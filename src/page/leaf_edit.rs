@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::heads::head;
-use super::leaf::{MARK, SLOT};
+use super::cells::{CellsMut, HEADER, LEAD};
+use super::leads::lead;
+use super::leaf::{LOCATOR, MARK};
 use super::order::shared_len;
-use super::slotted::{HEAD, HEADER, SlottedMut};
+use super::run_edit::Splice;
 use super::{Leaf, Link, Run, Shape};
 
 const STREAK_AT: usize = 1;
@@ -77,7 +78,7 @@ impl LeafSizer {
         self.total += value_len;
         let payload =
             if self.shape.multi { Run::encoded_len(self.count, self.total, self.varied) } else { value_len };
-        self.open = HEAD + SLOT + self.shape.cell_len(key_len, payload);
+        self.open = LEAD + LOCATOR + self.shape.cell_len(key_len, payload);
         self.closed + self.open
     }
 }
@@ -101,14 +102,14 @@ pub enum Trend {
 
 /// Each change either succeeds, or finds no room and leaves the entries as they were.
 pub struct LeafMut<'p> {
-    cells: SlottedMut<'p, SLOT>,
+    cells: CellsMut<'p, LOCATOR>,
     shape: Shape,
 }
 
 impl<'p> LeafMut<'p> {
     #[inline(always)]
     pub fn new(page: &'p mut [u8], shape: Shape) -> LeafMut<'p> {
-        LeafMut { cells: SlottedMut::new(page), shape }
+        LeafMut { cells: CellsMut::new(page), shape }
     }
 
     /// Writes a whole leaf. The entries must fit, as a [`LeafSizer`] tells.
@@ -117,14 +118,14 @@ impl<'p> LeafMut<'p> {
         let ends = entries.first().zip(entries.last());
         let prefix_len = ends.map_or(0, |(first, last)| shared_len(first.key, last.key, shape.reversed));
         let count = if shape.multi { groups().count() } else { entries.len() };
-        let mut cells = SlottedMut::format(page, 0, count, prefix_len);
+        let mut cells = CellsMut::format(page, 0, count, prefix_len);
         for (index, group) in groups().enumerate() {
             let Entry { key, value, large } = group[0];
             let varied = group[1..].iter().any(|entry| Run::varies(value.len(), entry.value.len()));
             let total = group.iter().map(|entry| entry.value.len()).sum();
             let len = if shape.multi { Run::encoded_len(group.len(), total, varied) } else { total };
             let cell =
-                cells.fill(index, head(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
+                cells.fill(index, lead(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
             let payload = frame(cell, shape, key, len);
             if shape.multi {
                 Run::encode(payload, group.iter().map(|entry| entry.value), varied);
@@ -147,11 +148,11 @@ impl<'p> LeafMut<'p> {
         let (shape, Entry { key, value, large }) = (self.shape, entry);
         let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
         let len = shape.cell_len(key.len(), payload_len);
-        if self.cells.room() < HEAD + SLOT + len {
+        if self.cells.room() < LEAD + LOCATOR + len {
             return false;
         }
         let prefix_len = self.admit_to_prefix(index, key);
-        let cell = self.cells.insert(index, head(key, prefix_len, shape.reversed), len);
+        let cell = self.cells.insert(index, lead(key, prefix_len, shape.reversed), len);
         let payload = frame(cell, shape, key, payload_len);
         if shape.multi {
             Run::encode(payload, std::iter::once(value), false);
@@ -176,8 +177,8 @@ impl<'p> LeafMut<'p> {
         }
         self.cells.set_prefix_len(shared);
         for i in 0..count {
-            let head = head(self.view().key(i).unwrap_or_default(), shared, reversed);
-            self.cells.set_head(i, head);
+            let lead = lead(self.view().key(i).unwrap_or_default(), shared, reversed);
+            self.cells.set_lead(i, lead);
         }
         shared
     }
@@ -221,13 +222,13 @@ impl<'p> LeafMut<'p> {
     pub fn splice_run(&mut self, index: usize, places: Range<usize>, value: Option<&[u8]>) -> bool {
         let Some(cell) = self.view().cell(index) else { return false };
         let Some(run) = cell.run() else { return false };
-        let count = run.len() - places.len() + usize::from(value.is_some());
         let stays_packed = |width| width > 0 && value.is_none_or(|value| value.len() == width);
         // Duplicates of an aligned table are whole multiples of the alignment, so its padding stays as it is.
         if run
             .packed()
             .is_some_and(|(width, _)| stays_packed(width) && width & usize::from(self.shape.align_mask) == 0)
         {
+            let count = run.len() - places.len() + usize::from(value.is_some());
             let (start, value) = (self.shape.round_up(cell.key.len()), value.unwrap_or_default());
             let old = start + run.offset(places.start)..start + run.offset(places.end);
             let count_at = start + cell.payload.len() - 2 - old.len() + value.len();
@@ -238,16 +239,25 @@ impl<'p> LeafMut<'p> {
             set_u16(self.cells.cell_mut(index), count_at, count);
             return true;
         }
-        let old = |range: Range<usize>| range.filter_map(|place| run.get(place));
-        let values: Vec<_> = old(0..places.start).chain(value).chain(old(places.end..run.len())).collect();
-        let varied = values[1..].iter().any(|other| Run::varies(values[0].len(), other.len()));
-        let mut payload =
-            vec![0; Run::encoded_len(count, values.iter().map(|value| value.len()).sum(), varied)];
-        if payload.len() > self.cells.view().page().len() {
+        self.reshape_run(index, cell.key.len(), &Splice::plan(run, places, value))
+    }
+
+    /// The general case of [`splice_run`](Self::splice_run): the cell grows before the change, or shrinks after it.
+    #[inline(never)]
+    fn reshape_run(&mut self, index: usize, key_len: usize, splice: &Splice<'_>) -> bool {
+        let (old, new) =
+            (self.cells.cell_mut(index).len(), self.shape.cell_len(key_len, splice.encoded_len()));
+        if new > old + self.cells.room() {
             return false;
         }
-        Run::encode(&mut payload, values.into_iter(), varied);
-        self.replace(index, &payload, varied)
+        self.cells.splice(index, old..old, new.saturating_sub(old));
+        let start = self.shape.round_up(key_len);
+        let room = &mut self.cells.cell_mut(index)[start..];
+        splice.apply(room);
+        pad(&mut room[..new - start], splice.encoded_len());
+        self.cells.splice(index, new..old.max(new), 0);
+        set_key_field(&mut self.cells, index, key_len, splice.is_varied());
+        true
     }
 
     /// Records that an entry is arriving at cell `index`, and tells how the latest ones did.
@@ -316,6 +326,6 @@ fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
 }
 
 #[inline(always)]
-fn set_key_field(cells: &mut SlottedMut<'_, SLOT>, index: usize, key_len: usize, marked: bool) {
-    set_u16(cells.slot_mut(index), 2, key_len | if marked { MARK } else { 0 });
+fn set_key_field(cells: &mut CellsMut<'_, LOCATOR>, index: usize, key_len: usize, marked: bool) {
+    set_u16(cells.locator_mut(index), 2, key_len | if marked { MARK } else { 0 });
 }

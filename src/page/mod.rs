@@ -5,9 +5,10 @@
 
 mod branch;
 mod bytes;
+mod cells;
 mod foreign;
-mod heads;
 mod layout;
+mod leads;
 mod leaf;
 mod leaf_edit;
 mod link;
@@ -16,8 +17,8 @@ mod order;
 mod prefetch;
 mod record;
 mod run;
+mod run_edit;
 mod size;
-mod slotted;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};

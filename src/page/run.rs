@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Comparator;
 use super::bytes::{set_u16, u16_at};
-use super::slotted::partition;
+use super::cells::partition;
 
 #[derive(Clone, Copy, Default)]
 pub struct Run<'p> {

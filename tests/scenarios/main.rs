@@ -12,6 +12,7 @@ mod file_size;
 mod large_transaction;
 mod placement;
 mod readahead;
+mod varied_duplicates;
 mod write_map;
 
 /// Picks the quick or the long size of a test.

@@ -1,33 +1,33 @@
-//! What leaves and branches share: a header, heads and slots at the front, and cells at the back.
+//! What leaves and branches share: a header, leads and locators at the front, and cells at the back.
 //!
-//! Cells lie in order from the end of the page towards the front, with no holes. A slot of `S` bytes starts
+//! Cells lie in order from the end of the page towards the front, with no holes. A locator of `S` bytes starts
 //! with the total length of the cells up to and including its own. Free bytes are zero.
 
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::heads;
+use super::leads;
 
 pub const HEADER: usize = 8;
-pub const HEAD: usize = 4;
+pub const LEAD: usize = 4;
 const COUNT_AT: usize = 2;
 const PREFIX_LEN_AT: usize = 4;
 
 #[derive(Clone, Copy)]
-pub struct Slotted<'p, const S: usize> {
+pub struct Cells<'p, const S: usize> {
     page: &'p [u8],
-    slots: &'p [[u8; S]],
+    locators: &'p [[u8; S]],
 }
 
-impl<'p, const S: usize> Slotted<'p, S> {
-    pub const EMPTY: Slotted<'static, S> = Slotted { page: &[], slots: &[] };
+impl<'p, const S: usize> Cells<'p, S> {
+    pub const EMPTY: Cells<'static, S> = Cells { page: &[], locators: &[] };
 
     /// Fails unless the page is of this level and has at least one cell.
     #[inline(always)]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
         let count = u16_at(page, COUNT_AT)?;
-        let slots = page.get(HEADER + HEAD * count..)?.get(..S * count)?.as_chunks().0;
-        (usize::from(page[0]) == level && count > 0).then_some(Slotted { page, slots })
+        let locators = page.get(HEADER + LEAD * count..)?.get(..S * count)?.as_chunks().0;
+        (usize::from(page[0]) == level && count > 0).then_some(Cells { page, locators })
     }
 
     #[inline]
@@ -36,14 +36,15 @@ impl<'p, const S: usize> Slotted<'p, S> {
     }
 
     #[inline]
-    pub fn slots(&self) -> &'p [[u8; S]] {
-        self.slots
+    pub fn locators(&self) -> &'p [[u8; S]] {
+        self.locators
     }
 
-    /// Those of these slots that there are, with their positions.
+    /// Those of these locators that there are, with their positions.
     #[inline]
-    pub fn slots_in(self, range: Range<usize>) -> impl Iterator<Item = (usize, &'p [u8; S])> {
-        (range.start..).zip(self.slots.get(range.start..range.end.min(self.slots.len())).unwrap_or_default())
+    pub fn locators_in(self, range: Range<usize>) -> impl Iterator<Item = (usize, &'p [u8; S])> {
+        (range.start..)
+            .zip(self.locators.get(range.start..range.end.min(self.locators.len())).unwrap_or_default())
     }
 
     #[inline(always)]
@@ -54,12 +55,12 @@ impl<'p, const S: usize> Slotted<'p, S> {
     /// The bytes that the first `count` cells take.
     #[inline(always)]
     fn cells_len(&self, count: usize) -> usize {
-        self.slots.get(count.wrapping_sub(1)).map_or(0, end_of)
+        self.locators.get(count.wrapping_sub(1)).map_or(0, end_of)
     }
 
     #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
-        let (len, end) = (self.page.len(), end_of(self.slots.get(index)?));
+        let (len, end) = (self.page.len(), end_of(self.locators.get(index)?));
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
     }
 
@@ -72,44 +73,44 @@ impl<'p, const S: usize> Slotted<'p, S> {
 
     #[inline]
     pub fn used(&self) -> usize {
-        HEADER + (HEAD + S) * self.slots.len() + self.cells_len(self.slots.len())
+        HEADER + (LEAD + S) * self.locators.len() + self.cells_len(self.locators.len())
     }
 
     #[inline]
-    pub fn head(&self, index: usize) -> Option<u32> {
-        Some(u32::from_le_bytes(*self.page.get(HEADER + HEAD * index..)?.first_chunk()?))
+    pub fn lead(&self, index: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.page.get(HEADER + LEAD * index..)?.first_chunk()?))
     }
 
-    /// The cells from `first` on whose head is `head`.
+    /// The cells from `first` on whose lead is `lead`.
     #[inline(always)]
-    pub fn ties(&self, first: usize, head: u32) -> Range<usize> {
-        let heads = self.page.get(HEADER + HEAD * first..).unwrap_or_default().as_chunks().0;
-        let found = heads::equal_range(heads, self.slots.len().saturating_sub(first), head);
+    pub fn ties(&self, first: usize, lead: u32) -> Range<usize> {
+        let leads = self.page.get(HEADER + LEAD * first..).unwrap_or_default().as_chunks().0;
+        let found = leads::equal_range(leads, self.locators.len().saturating_sub(first), lead);
         first + found.start..first + found.end
     }
 
-    /// Whether the cells follow one another and stay clear of the slots.
+    /// Whether the cells follow one another and stay clear of the locators.
     pub fn is_sound(&self) -> bool {
-        self.used() <= self.page.len() && self.slots.is_sorted_by_key(end_of)
+        self.used() <= self.page.len() && self.locators.is_sorted_by_key(end_of)
     }
 }
 
 #[inline]
-fn end_of<const S: usize>(slot: &[u8; S]) -> usize {
-    u16::from_le_bytes([slot[0], slot[1]]).into()
+fn end_of<const S: usize>(locator: &[u8; S]) -> usize {
+    u16::from_le_bytes([locator[0], locator[1]]).into()
 }
 
 /// Edits a sound page. The caller checks that there is room.
-pub struct SlottedMut<'p, const S: usize> {
+pub struct CellsMut<'p, const S: usize> {
     page: &'p mut [u8],
     count: usize,
 }
 
-impl<'p, const S: usize> SlottedMut<'p, S> {
+impl<'p, const S: usize> CellsMut<'p, S> {
     #[inline(always)]
     pub fn new(page: &'p mut [u8]) -> Self {
         let count = u16_at(page, COUNT_AT).unwrap_or(0);
-        SlottedMut { page, count }
+        CellsMut { page, count }
     }
 
     /// Starts a page of `count` cells, each of which [`fill`](Self::fill) must then give in order.
@@ -118,20 +119,20 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         page[0] = level as u8;
         set_u16(page, COUNT_AT, count);
         set_u16(page, PREFIX_LEN_AT, prefix_len);
-        SlottedMut { page, count }
+        CellsMut { page, count }
     }
 
     #[inline(always)]
-    pub fn fill(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
+    pub fn fill(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
         let end = self.cells_len(index) + len;
-        self.set_head(index, head);
-        set_u16(self.slot_mut(index), 0, end);
+        self.set_lead(index, lead);
+        set_u16(self.locator_mut(index), 0, end);
         self.cell_mut(index)
     }
 
     #[inline(always)]
-    pub fn view(&self) -> Slotted<'_, S> {
-        Slotted { page: self.page, slots: &self.page[self.slot_at(0)..].as_chunks().0[..self.count] }
+    pub fn view(&self) -> Cells<'_, S> {
+        Cells { page: self.page, locators: &self.page[self.locator_at(0)..].as_chunks().0[..self.count] }
     }
 
     #[inline]
@@ -141,7 +142,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
 
     #[inline(always)]
     pub fn room(&self) -> usize {
-        self.page.len() - self.slot_at(self.count) - self.cells_len(self.count)
+        self.page.len() - self.locator_at(self.count) - self.cells_len(self.count)
     }
 
     pub fn set_prefix_len(&mut self, len: usize) {
@@ -149,24 +150,24 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
     }
 
     #[inline(always)]
-    pub fn set_head(&mut self, index: usize, head: u32) {
-        self.page[HEADER + HEAD * index..][..HEAD].copy_from_slice(&head.to_le_bytes());
+    pub fn set_lead(&mut self, index: usize, lead: u32) {
+        self.page[HEADER + LEAD * index..][..LEAD].copy_from_slice(&lead.to_le_bytes());
     }
 
     #[inline(always)]
-    fn slot_at(&self, index: usize) -> usize {
-        HEADER + HEAD * self.count + S * index
+    fn locator_at(&self, index: usize) -> usize {
+        HEADER + LEAD * self.count + S * index
     }
 
     #[inline(always)]
-    pub fn slot_mut(&mut self, index: usize) -> &mut [u8] {
-        let at = self.slot_at(index);
+    pub fn locator_mut(&mut self, index: usize) -> &mut [u8] {
+        let at = self.locator_at(index);
         &mut self.page[at..at + S]
     }
 
     #[inline(always)]
     fn cells_len(&self, count: usize) -> usize {
-        if count == 0 { 0 } else { u16_at(self.page, self.slot_at(count - 1)).unwrap_or(0) }
+        if count == 0 { 0 } else { u16_at(self.page, self.locator_at(count - 1)).unwrap_or(0) }
     }
 
     #[inline(always)]
@@ -175,31 +176,32 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         &mut self.page[len - start..len - end]
     }
 
-    /// Adds a cell of `len` bytes for the caller to fill, with a slot that is zero after its first field.
+    /// Adds a cell of `len` bytes for the caller to fill, with a locator that is zero after its first field.
     #[inline(always)]
-    pub fn insert(&mut self, index: usize, head: u32, len: usize) -> &mut [u8] {
+    pub fn insert(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
         let before = self.cells_len(index);
         if index < self.count {
             self.move_cells(index, self.page.len() - before, len as isize);
         }
-        let (split, end) = (self.slot_at(index), self.slot_at(self.count));
+        let (split, end) = (self.locator_at(index), self.locator_at(self.count));
         if split < end {
-            self.page.copy_within(split..end, split + HEAD + S);
+            self.page.copy_within(split..end, split + LEAD + S);
         }
-        let head_at = HEADER + HEAD * index;
-        self.page.copy_within(head_at..split, head_at + HEAD);
+        let lead_at = HEADER + LEAD * index;
+        self.page.copy_within(lead_at..split, lead_at + LEAD);
         self.set_count(self.count + 1);
-        self.slot_mut(index).fill(0);
-        self.fill(index, head, len)
+        self.locator_mut(index).fill(0);
+        self.fill(index, lead, len)
     }
 
     pub fn remove(&mut self, cells: Range<usize>) {
         let (before, through) = (self.cells_len(cells.start), self.cells_len(cells.end));
         self.move_cells(cells.end, self.page.len() - through, before as isize - through as isize);
-        let (gap, rest, end) = (self.slot_at(cells.start), self.slot_at(cells.end), self.slot_at(self.count));
-        self.page.copy_within(HEADER + HEAD * cells.end..gap, HEADER + HEAD * cells.start);
+        let (gap, rest, end) =
+            (self.locator_at(cells.start), self.locator_at(cells.end), self.locator_at(self.count));
+        self.page.copy_within(HEADER + LEAD * cells.end..gap, HEADER + LEAD * cells.start);
         self.set_count(self.count - cells.len());
-        let (to, new_end) = (self.slot_at(cells.start), self.slot_at(self.count));
+        let (to, new_end) = (self.locator_at(cells.start), self.locator_at(self.count));
         self.page.copy_within(rest..end, to);
         self.page[new_end..end].fill(0);
     }
@@ -212,7 +214,7 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         &mut self.page[start + old.end - len..start + old.end]
     }
 
-    /// Moves all cell bytes below the offset `upto` towards the front by `by`, and adjusts the slots from `first` on.
+    /// Moves all cell bytes below the offset `upto` towards the front by `by`, and adjusts the locators from `first` on.
     #[inline]
     fn move_cells(&mut self, first: usize, upto: usize, by: isize) {
         if by == 0 {
@@ -226,10 +228,10 @@ impl<'p, const S: usize> SlottedMut<'p, S> {
         if from < to {
             self.page[from..to].fill(0);
         }
-        let slots = self.slot_at(first)..self.slot_at(self.count);
-        for slot in self.page[slots].as_chunks_mut::<S>().0 {
-            let end = (end_of(slot) as u16).wrapping_add(by as u16);
-            slot[..2].copy_from_slice(&end.to_le_bytes());
+        let locators = self.locator_at(first)..self.locator_at(self.count);
+        for locator in self.page[locators].as_chunks_mut::<S>().0 {
+            let end = (end_of(locator) as u16).wrapping_add(by as u16);
+            locator[..2].copy_from_slice(&end.to_le_bytes());
         }
     }
 
