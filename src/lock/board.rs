@@ -30,6 +30,10 @@ pub enum Word {
     RolledBack = 21,
     /// The opener who holds the writer lock, or 0.
     Writer = 22,
+    /// The commit in the other durable slot, which recovery may fall back to.
+    Fallback = 23,
+    /// The pages that the durable commit uses.
+    DurablePages = 31,
     /// No seat from this one on has been taken.
     SeatsUsed = 32,
     NextOwner = 33,
@@ -49,6 +53,8 @@ pub enum Flag {
     Contended = 28,
     /// The names that lead to the data file are on disk.
     PathSynced = 29,
+    /// No commit is whole, and a rescue has made the newest the head all the same.
+    Rescued = 30,
 }
 
 /// The newest commit known to be on disk, and which of the two durable slots holds it.
@@ -126,6 +132,13 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
 
     pub fn set_durable(&self, durable: Durable) {
         self.set(Word::Durable, durable.id << 1 | durable.slot as u64);
+    }
+
+    /// Names the other durable slot, which has been synced with this commit. The last one's stays pinned.
+    pub fn advance_durable(&self, id: u64) {
+        let last = self.durable();
+        self.set(Word::Fallback, last.id);
+        self.set_durable(Durable { id, slot: 1 - last.slot });
     }
 
     /// Takes the writer lock, or gives its holder.
@@ -256,9 +269,10 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     pub fn pins(&self, out: &mut Vec<u64>) {
         out.clear();
         out.extend(self.readers().map(|reader| reader.id));
-        // In this order, a pin on its way from the syncer to the durable id is seen in one of the two.
+        // In this order, a pin on its way from each of these words to the next is seen in one of them.
         out.extend(self.get(Word::SyncPin).checked_sub(1));
         out.push(self.durable().id);
+        out.push(self.get(Word::Fallback));
         out.push(self.get(Word::Head));
         out.sort_unstable();
         out.dedup();

@@ -3,7 +3,7 @@
 use super::{Store, Turn};
 use crate::error::Result;
 use crate::lock::Word;
-use crate::page::{CommitId, Meta, PageNo};
+use crate::page::{Meta, PageNo};
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
 /// call, and slows the next sync.
@@ -26,7 +26,7 @@ impl Turn {
 
     /// Cuts off what the file has beyond the room that it would soon grow again.
     pub(super) fn trim_spare(&self, head: &Meta) -> Result<()> {
-        self.trim(head, self.oldest_pin, 2 * growth_step(self.page_size().offset(head.end)))
+        self.trim(head, 2 * growth_step(self.page_size().offset(head.end)))
     }
 }
 
@@ -34,14 +34,14 @@ impl Store {
     /// The caller holds the writer lock.
     pub(super) fn trim_fully(&self) -> Result<()> {
         self.finish_abandoned_commit()?;
-        self.trim(&self.head()?, self.pins(&mut Vec::new()), 0)
+        self.trim(&self.head()?, 0)
     }
 
     /// Cuts the file back to the head's end if it is over `slack` bytes longer.
-    fn trim(&self, head: &Meta, oldest_pin: CommitId, slack: u64) -> Result<()> {
+    fn trim(&self, head: &Meta, slack: u64) -> Result<()> {
         // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
         let len = self.page_size().offset(head.end);
-        if oldest_pin >= head.lowered_at && self.board().get(Word::FileLen) > len + slack {
+        if self.board().get(Word::FileLen) > len + slack && self.pins(&mut Vec::new()) >= head.lowered_at {
             self.board().set(Word::FileLen, len);
             self.file.set_len(len)?;
         }

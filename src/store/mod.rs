@@ -12,7 +12,8 @@
 //! |---|---|---|---|---|
 //! | `Head` | the newest published commit | `Turn::commit` | writer lock | stays |
 //! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, and clears it |
-//! | `Durable` | the commit on disk, and its slot; a pin | `confirm_durable` | sync lock | stays |
+//! | `Durable`, `DurablePages` | the commit on disk, its slot and its size; a pin | `confirm_durable` | sync lock | stays |
+//! | `Fallback` | the commit in the other durable slot; a pin | `confirm_durable` | sync lock | stays |
 //! | `Syncing` | the other durable slot is written and not synced | `write_durable` | sync lock | the lock's next holder syncs, and clears it |
 //! | `SyncPin` | the commit that is being synced; a pin | `with_pinned_head` | sync lock | the lock's next holder clears it |
 //! | `Sealed` | both durable slots hold this commit | `close`, `repair` | sync lock | stays until a durable slot is written |
@@ -21,6 +22,7 @@
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
 //! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
+//! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
 //! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
 
 mod config;

@@ -85,6 +85,7 @@ impl Store {
                 ErrorKind::Busy("the data file was replaced while the database is open".into()).into()
             );
         }
+        store.refuse_rescued_head()?;
         if !store.config.read_only && !store.board().is(Flag::Repaired) {
             store.repair()?;
         }

@@ -40,21 +40,22 @@ impl Store {
     /// Fills in the board. Gives `None` if the database was closed cleanly.
     pub(super) fn choose_head(&self) -> Result<Option<Recovery>> {
         let (board, slots, boot) = (self.board(), Slots::read(&self.file)?, self.file.disk().boot_id());
-        let mut candidates: Vec<&Meta> = slots.records.iter().flatten().collect();
-        candidates.sort_by_key(|meta| std::cmp::Reverse((meta.id, meta.synced_through)));
-        let newest = candidates[0].id;
-        let synced = candidates.iter().map(|meta| meta.synced_through).max().unwrap_or_default();
-        let head = self
-            .newest_complete(candidates.iter().copied().filter(|meta| meta.id >= synced))?
-            .unwrap_or(candidates[0]);
+        let records = || slots.records.iter().flatten();
+        let newest = records().map(|meta| meta.id).max().unwrap_or_default();
+        let synced = records().map(|meta| meta.synced_through).max().unwrap_or_default();
+        let is_of_this_file = self.locks.is_initialised() && self.board_is_of_this_file()?;
+        let has_restarted = is_of_this_file && board.get(Word::Boot) != boot;
+        let (head, is_rescued) = match self.newest_whole(&slots, has_restarted) {
+            Err(error) if self.config.rescue && is_damage(&error) => (slots.candidates()[0], true),
+            whole => (whole?, false),
+        };
 
         // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
         let last = board.durable();
-        let is_recent = self.locks.is_initialised()
-            && board.get(Word::Boot) == boot
+        let is_recent = is_of_this_file
+            && !has_restarted
             // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
             && (boot != 0 || board.is(Flag::Poisoned))
-            && self.board_is_of_this_file()?
             && last.id <= head.id.0;
         let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
         let durable = if is_recent && slots.holds(last.slot, CommitId(last.id)) || was_interrupted {
@@ -74,7 +75,10 @@ impl Store {
             && durable.id == newest.0;
 
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
+        board.mark(Flag::Rescued, is_rescued);
         board.set_durable(durable);
+        board.set(Word::Fallback, durable.id);
+        board.set(Word::DurablePages, head.used_pages());
         board.mark(Flag::Syncing, was_interrupted);
         board.mark(Flag::PathSynced, is_recent && board.is(Flag::PathSynced));
         board.mark(Flag::Poisoned, false);
@@ -98,19 +102,36 @@ impl Store {
         self.board().publish(meta.id.0, &record);
     }
 
-    /// Gives `None` only to a rescue.
-    fn newest_complete<'m>(&self, candidates: impl Iterator<Item = &'m Meta>) -> Result<Option<&'m Meta>> {
-        let mut damage = None;
-        for meta in candidates {
-            match self.visit_born_after(meta, meta.synced_through, &mut |_, _| Ok(())) {
-                Ok(()) => return Ok(Some(meta)),
-                Err(error) if matches!(error.kind(), ErrorKind::Damaged { .. }) => {
-                    damage = damage.or(Some(error))
-                }
-                Err(error) => return Err(error),
+    /// Fails with the damage of the newest commit if none is whole.
+    fn newest_whole<'s>(&self, slots: &'s Slots, has_restarted: bool) -> Result<&'s Meta> {
+        let verify = |meta: &Meta| {
+            // A power loss explains a durable slot that is passed over, and the pins have kept the older pages.
+            // Otherwise the file is damaged, and nothing that its slots say of those pages is taken on trust.
+            let is_suspect = !has_restarted && slots.may_have_durable_after(meta.id);
+            let after = if is_suspect { CommitId(0) } else { meta.synced_through };
+            self.visit_born_after(meta, after, &mut |_, _| Ok(()))
+        };
+        let candidates = slots.candidates();
+        let damage = match verify(candidates[0]) {
+            Err(error) if is_damage(&error) => error,
+            result => return result.map(|()| candidates[0]),
+        };
+        for &meta in &candidates[1..] {
+            match verify(meta) {
+                Err(error) if is_damage(&error) => {}
+                result => return result.map(|()| meta),
             }
         }
-        damage.filter(|_| !self.config.rescue).map_or(Ok(None), Err)
+        Err(damage)
+    }
+
+    /// Refuses to join a rescue, with the error that this opener would have met alone.
+    pub(super) fn refuse_rescued_head(&self) -> Result<()> {
+        if self.config.rescue || !self.board().is(Flag::Rescued) {
+            return Ok(());
+        }
+        self.newest_whole(&Slots::read(&self.file)?, false)?;
+        Err(ErrorKind::Busy("a rescue has the database open".into()).into())
     }
 
     /// Verifies and visits the pages and large values of `meta` that were born after a commit.
@@ -165,6 +186,10 @@ impl Store {
         board.mark(Flag::Repaired, true);
         Ok(())
     }
+}
+
+fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Damaged { .. })
 }
 
 fn visit_node(

@@ -51,6 +51,22 @@ impl Slots {
         Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed })
     }
 
+    /// The commits that recovery may choose, newest first. There is at least one. Older ones had lost their pins.
+    pub fn candidates(&self) -> Vec<&Meta> {
+        let records = self.records.iter().flatten();
+        let synced = records.clone().map(|meta| meta.synced_through).max();
+        let oldest_durable = self.records[..2].iter().flatten().map(|meta| meta.id).min();
+        let mut candidates: Vec<_> =
+            records.filter(|meta| Some(meta.id) >= synced.max(oldest_durable)).collect();
+        candidates.sort_by_key(|meta| std::cmp::Reverse((meta.id, meta.synced_through)));
+        candidates
+    }
+
+    /// Whether a durable slot holds a later commit, or is damaged and may have.
+    pub fn may_have_durable_after(&self, id: CommitId) -> bool {
+        self.records[..2].iter().any(|record| record.as_ref().is_none_or(|meta| meta.id > id))
+    }
+
     pub fn holds(&self, slot: usize, id: CommitId) -> bool {
         self.records[slot].as_ref().is_some_and(|meta| meta.id == id)
     }

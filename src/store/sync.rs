@@ -9,11 +9,13 @@ use std::time::Instant;
 use super::Store;
 use super::slots::{self, DURABLE, Slots};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{Durable, Flag, Wait, Word};
+use crate::lock::{Flag, Wait, Word};
 use crate::page::{CommitId, Meta};
 
 /// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
 const MAX_UNSYNCED: u64 = 32 << 20;
+/// The bytes that the fallback alone may hold, or a sixteenth of those in use if that is more.
+const FALLBACK_ALLOWANCE: u64 = 1 << 20;
 
 impl Store {
     pub fn check_writable(&self) -> Result<()> {
@@ -35,6 +37,20 @@ impl Store {
         self.or_poison(self.file.sync())
     }
 
+    /// The caller holds the sync lock, and keeps the commit pinned.
+    pub(super) fn make_durable(&self, meta: &mut Meta) -> Result<()> {
+        let (board, size) = (self.board(), self.page_size());
+        let used = size.span(meta.used_pages());
+        let retired =
+            (size.span(board.get(Word::DurablePages)) + board.get(Word::Unsynced)).saturating_sub(used);
+        self.write_durable(meta, false)?;
+        if retired > FALLBACK_ALLOWANCE.max(used / 16) {
+            // With the commit in both slots, the one before needs no pin.
+            self.write_durable(meta, true)?;
+        }
+        Ok(())
+    }
+
     /// Writes `meta` to the other durable slot and syncs. The caller holds the sync lock or is alone, and
     /// keeps the commit pinned.
     pub(super) fn write_durable(&self, meta: &mut Meta, mut pages_are_synced: bool) -> Result<()> {
@@ -50,12 +66,13 @@ impl Store {
         board.mark(Flag::Syncing, true);
         board.set(Word::Sealed, 0);
         self.or_poison(slots::write(&self.file, 1 - last.slot, &record))?;
-        self.confirm_durable(Durable { id: meta.id.0, slot: 1 - last.slot })
+        self.confirm_durable(meta)
     }
 
-    fn confirm_durable(&self, durable: Durable) -> Result<()> {
+    fn confirm_durable(&self, meta: &Meta) -> Result<()> {
         self.sync_pages()?;
-        self.board().set_durable(durable);
+        self.board().advance_durable(meta.id.0);
+        self.board().set(Word::DurablePages, meta.used_pages());
         self.board().mark(Flag::Syncing, false);
         Ok(())
     }
@@ -70,7 +87,7 @@ impl Store {
                 && let Some(meta) = &Slots::read(&self.file)?.records[1 - last.slot]
                 && meta.id.0 > last.id
             {
-                self.confirm_durable(Durable { id: meta.id.0, slot: 1 - last.slot })?;
+                self.confirm_durable(meta)?;
             }
             board.unpin_for_sync();
             work()
@@ -95,9 +112,7 @@ impl Store {
         if !is_behind(self.board().get(Word::Head)) {
             return Ok(());
         }
-        self.with_pinned_head(
-            |head| if is_behind(head.id.0) { self.write_durable(head, false) } else { Ok(()) },
-        )
+        self.with_pinned_head(|head| if is_behind(head.id.0) { self.make_durable(head) } else { Ok(()) })
     }
 
     /// Leaves the head in both durable slots, as synced through itself, and the file no longer than its pages.

@@ -17,8 +17,6 @@ const RECLAIM_EVERY: u64 = 16;
 /// Holds the writer lock.
 pub struct Turn {
     store: Arc<Store>,
-    /// As of [`read_pins`](Self::read_pins), and 0 until then.
-    pub(super) oldest_pin: CommitId,
 }
 
 impl Turn {
@@ -28,7 +26,7 @@ impl Turn {
         if !store.locks.lock_writer(wait)? {
             return Ok(None);
         }
-        let turn = Turn { store: store.clone(), oldest_pin: CommitId(0) };
+        let turn = Turn { store: store.clone() };
         store.check_writable()?;
         store.finish_abandoned_commit()?;
         if store.turns.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
@@ -43,8 +41,8 @@ impl Turn {
     }
 
     /// Gives every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
-    pub fn read_pins(&mut self, pins: &mut Vec<u64>) {
-        self.oldest_pin = self.store.pins(pins);
+    pub fn read_pins(&self, pins: &mut Vec<u64>) {
+        self.pins(pins);
     }
 
     /// Counts bytes of pages that were written, for the next sync.
@@ -73,7 +71,7 @@ impl Turn {
         board.mark(Flag::Committing, true);
         match durability {
             Durability::Synced => {
-                self.with_sync_lock(|| self.write_durable(meta, false))?;
+                self.with_sync_lock(|| self.make_durable(meta))?;
                 self.publish(meta);
             }
             Durability::Deferred => {

@@ -13,6 +13,7 @@ mod workload;
 // The tests.
 mod copies;
 mod damage;
+mod fallback;
 mod io_errors;
 mod no_room;
 mod power_loss;

@@ -8,7 +8,7 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
 use crate::atomic::{AtomicU64, FAULT, Fault};
-use crate::board::{Board, Durable, Word};
+use crate::board::{Board, Word};
 
 const COMMITS: usize = 5;
 
@@ -62,12 +62,12 @@ impl Machine {
         Some((seat, id))
     }
 
-    /// Pins the head as a sync does, and gives what is to become durable.
-    pub fn begin_sync(&self) -> Durable {
+    /// Pins the head as a sync does.
+    pub fn begin_sync(&self) -> u64 {
         let mut record = Vec::new();
         let id = self.board.pin_for_sync(&mut record);
         assert!(record == record_of(id), "the record is not that of the pinned commit");
-        Durable { id, slot: 1 }
+        id
     }
 }
 

@@ -31,13 +31,14 @@ fn sync_beside_a_commit(unpins_early: bool) {
         if unpins_early {
             machine.board.unpin_for_sync();
         }
-        machine.board.set_durable(durable);
+        machine.board.advance_durable(durable);
         machine.board.unpin_for_sync();
     });
     machine.publish(2);
     machine.reuse_unpinned();
     syncer.join().unwrap();
     machine.assert_intact(machine.board.durable().id);
+    machine.assert_intact(0);
 }
 
 #[test]
@@ -68,7 +69,7 @@ fn a_reader_is_done_with_its_pages_before_they_are_reused() {
 }
 
 #[test]
-fn a_pin_on_its_way_from_the_syncer_to_the_durable_id_is_never_missed() {
+fn a_pin_on_its_way_from_the_syncer_to_the_durable_id_or_on_to_the_fallback_is_never_missed() {
     explore(|| sync_beside_a_commit(false));
 }
 
