@@ -6,7 +6,7 @@ use super::page_set::PageSet;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
 use crate::store::{Role, trees};
-use crate::tree::{Node, Pages, Range, RunSink, Tree, Verify};
+use crate::tree::{ExtentSink, Node, Pages, Range, Tree, Verify};
 use crate::txn::Snapshot;
 
 /// Progress is reported about once for this many bytes.
@@ -137,7 +137,7 @@ fn mirror(
         if page.0 % 32 == 0 {
             pages.read_ahead(page, 64.min(source.end.0 - page.0));
         }
-        image.write_run(used.contains(page).then(|| pages.peek(page)).flatten().unwrap_or(&zeros))?;
+        image.write_extent(used.contains(page).then(|| pages.peek(page)).flatten().unwrap_or(&zeros))?;
         meter.reach(size.offset(page));
     }
     *meta = Meta { lineage: meta.lineage, ..source.clone() };

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::os::{self, DataFile, Disk};
 use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
-use crate::tree::{Builder, RunSink};
+use crate::tree::{Builder, ExtentSink};
 
 /// Where a new data file goes.
 pub enum Destination<'d> {
@@ -76,7 +76,7 @@ impl Image<'_> {
         (meta.identity, meta.end, meta.synced_through) = (identity, image.end(), meta.id);
         if let Out::Stream(_) = image.out {
             meta.encode(&mut header);
-            image.write_run(&header)?;
+            image.write_extent(&header)?;
         }
         image.drain()?;
         match image.out {
@@ -139,8 +139,8 @@ impl Image<'_> {
     }
 }
 
-impl RunSink for Image<'_> {
-    fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo> {
+impl ExtentSink for Image<'_> {
+    fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
         let page = self.end();
         self.append(bytes)?;
         // The buffer is a whole number of pages, so the padding fits.

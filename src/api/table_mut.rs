@@ -76,7 +76,7 @@ impl<'t, K, V, M> TableMut<'t, K, V, M> {
 impl<K: Codec, V: Codec, M> TableMut<'_, K, V, M> {
     #[inline]
     fn store(&mut self, key: K::In<'_>, value: V::In<'_>, mode: Put) -> Result<bool> {
-        self.edit(|editor| encoded_pair::<K, V, _>(&key, &value, |key, value| editor.store(key, value, mode)))
+        self.edit(|editor| encoded_pair::<K, V, _>(&key, &value, |key, value| editor.put(key, value, mode)))
     }
 
     /// Sets the value of `key`. In a [`Multi`](crate::Multi) table it adds a duplicate, unless that is there.

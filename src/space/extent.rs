@@ -1,5 +1,6 @@
-//! Runs of adjacent pages, and sorted lists of them.
+//! Extents of adjacent pages, and sorted lists of them.
 
+use crate::error::{Error, Result};
 use crate::page::{PageNo, put_varint, take_varint};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,6 +10,9 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// Shorter extents are scraps, which single pages may use up freely. Longer ones are kept while scraps last.
+    pub(super) const LONG: u64 = 16;
+
     #[inline]
     pub fn end(self) -> PageNo {
         self.start.plus(self.len)
@@ -23,17 +27,24 @@ impl Extent {
     }
 }
 
-/// Sorts a list and joins the extents that touch.
-pub fn coalesce(extents: &mut Vec<Extent>) {
+/// The error for a page that would be handed out twice. Only a damaged file or a fault of ours leads to it.
+#[cold]
+pub fn freed_twice(page: PageNo) -> Error {
+    Error::damaged(page.0, "it is freed twice, or is both free and in use")
+}
+
+/// Sorts a list and joins the extents that touch. Fails if two overlap.
+pub fn coalesce(extents: &mut Vec<Extent>) -> Result<()> {
     // A stable sort merges the sorted stretches that these lists are made of.
     extents.sort_by_key(|extent| extent.start);
+    let mut shared = None;
     extents.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end();
-        if touches {
-            kept.len = kept.end().max(next.end()).0 - kept.start.0;
-        }
+        shared = shared.or((next.start < kept.end()).then_some(next.start));
+        let touches = next.start == kept.end();
+        kept.len += if touches { next.len } else { 0 };
         touches
     });
+    shared.map_or(Ok(()), |page| Err(freed_twice(page)))
 }
 
 /// Appends a sorted list: its length, then the gap before and the length of each extent.

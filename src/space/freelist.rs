@@ -1,15 +1,18 @@
-//! The freelist tree: groups that wait for pins to move, and free extents by address and by length.
+//! The freelist tree: groups that wait for pins to go, and the index of usable extents by address and by length.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Deref, Range};
 
 use super::Group;
-use super::extent::{self, Extent};
+use super::extent::{self, Extent, freed_twice};
+use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, PageNo};
-use crate::tree::{Cursor, Pair, Point, TreeMut};
+use crate::tree::{Cursor, Point, TreeMut};
 
 /// The most extents in one record of a group. They fit a leaf at any page size.
 const CHUNK: usize = 128;
+/// Stepping over this many records costs about as much as a search.
+const STEPS: usize = 6;
 
 const GROUP: u8 = b'G';
 const BY_END: u8 = b'E';
@@ -19,30 +22,41 @@ const BY_LENGTH: u8 = b'L';
 pub enum Record {
     /// A chunk of a group.
     Group(Group),
-    /// A free extent. Each has one entry of either kind.
+    /// A usable extent. Each has one entry of either kind.
     ByEnd(Extent),
     ByLength(Extent),
 }
 
-/// A tag, then numbers of six bytes, big-endian.
-fn key<const N: usize>(tag: u8, numbers: [u64; N]) -> Vec<u8> {
-    let mut key = Vec::with_capacity(1 + 6 * N);
-    key.push(tag);
-    numbers.iter().for_each(|number| key.extend_from_slice(&number.to_be_bytes()[2..]));
+/// A tag, then up to three numbers of six bytes, big-endian.
+struct Key([u8; 19], usize);
+
+impl Deref for Key {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[..self.1]
+    }
+}
+
+fn key<const N: usize>(tag: u8, numbers: [u64; N]) -> Key {
+    let mut key = Key([tag; 19], 1 + 6 * N);
+    for (field, number) in key.0[1..].as_chunks_mut::<6>().0.iter_mut().zip(numbers) {
+        field.copy_from_slice(&number.to_be_bytes()[2..]);
+    }
     key
 }
 
 fn numbers<const N: usize>(key: &[u8]) -> Option<[u64; N]> {
     let (fields, []) = key.get(1..)?.as_chunks::<6>() else { return None };
-    let number = |bytes: [u8; 6]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    let number = |[a, b, c, d, e, f]: [u8; 6]| u64::from_be_bytes([0, 0, a, b, c, d, e, f]);
     Some(<[_; N]>::try_from(fields).ok()?.map(number))
 }
 
-fn by_end(extent: Extent) -> Vec<u8> {
+fn by_end(extent: Extent) -> Key {
     key(BY_END, [extent.end().0, extent.len])
 }
 
-fn by_length(extent: Extent) -> Vec<u8> {
+fn by_length(extent: Extent) -> Key {
     key(BY_LENGTH, [extent.len, extent.start.0])
 }
 
@@ -70,41 +84,17 @@ pub struct Freelist {
     pub tree: TreeMut,
     /// Every page that may be listed.
     pub pages: Range<PageNo>,
-    /// The groups under lower floors are held by pins.
-    lowest_floor: Option<u64>,
+    /// The index is known to be empty, which spares its searches.
+    has_no_index: bool,
 }
 
 impl Freelist {
     pub fn new(tree: TreeMut, pages: Range<PageNo>) -> Freelist {
-        Freelist { tree, pages, lowest_floor: Some(0) }
+        Freelist { has_no_index: tree.record().depth == 0, tree, pages }
     }
 
     fn damaged(&self) -> Error {
         Error::damaged(self.tree.record().root.page().0, "the freelist below it is malformed")
-    }
-
-    /// The entry at or after `from`, or with `backwards` the one before it, if it has this tag.
-    fn neighbour(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Pair<'_>>> {
-        let mut cursor = Cursor::new(self.tree.view());
-        cursor.seek_gap(Point::before(from))?;
-        if backwards {
-            cursor.prev()?
-        } else {
-            cursor.next()?
-        };
-        match cursor.pair()? {
-            Some((key, _)) if (key < from) != backwards => Err(self.damaged()),
-            entry => Ok(entry.filter(|(key, _)| key.first() == Some(&tag))),
-        }
-    }
-
-    /// The extent of the [`neighbour`](Self::neighbour) in one of the two indexes.
-    fn extent_near(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
-        let Some((key, value)) = self.neighbour(tag, from, backwards)? else { return Ok(None) };
-        match Record::decode(key, value, &self.pages) {
-            Some(Record::ByEnd(extent) | Record::ByLength(extent)) => Ok(Some(extent)),
-            _ => Err(self.damaged()),
-        }
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
@@ -112,64 +102,132 @@ impl Freelist {
     }
 
     pub fn add_group(&mut self, group: &Group) -> Result<()> {
-        let mut value = Vec::new();
         group.extents.chunks(CHUNK).try_for_each(|chunk| {
-            value.clear();
-            extent::encode(chunk, &mut value);
-            self.tree.put(&key(GROUP, [group.floor.0, group.retired_at.0, chunk[0].start.0]), &value)
+            self.put_chunk(&key(GROUP, [group.floor.0, group.retired_at.0, chunk[0].start.0]), chunk)
         })
     }
 
-    /// Takes out one chunk that no pin can see. The free groups of a floor are the first ones under it.
-    pub fn take_free_chunk(&mut self, pins: &[u64]) -> Result<Option<Vec<Extent>>> {
-        while let Some(floor) = self.lowest_floor.filter(|_| self.tree.record().depth > 0) {
-            let Some((key, mut value)) = self.neighbour(GROUP, &key(GROUP, [floor]), false)? else { break };
-            let [floor, retired_at, _] = numbers(key).ok_or_else(|| self.damaged())?;
-            if Group::is_free(CommitId(floor), CommitId(retired_at), pins) {
-                let extents = extent::decode(&mut value, &self.pages).ok_or_else(|| self.damaged())?;
-                let key = key.to_vec();
-                return self.remove(&key).map(|()| Some(extents));
+    fn put_chunk(&mut self, key: &[u8], chunk: &[Extent]) -> Result<()> {
+        let mut value = Vec::with_capacity(1 + 4 * chunk.len());
+        extent::encode(chunk, &mut value);
+        self.tree.put(key, &value)
+    }
+
+    /// Takes extents out of the groups that no pin holds, until `take` has had enough or there are no more.
+    pub fn release(
+        &mut self,
+        watch: &mut Watch,
+        mut take: impl FnMut(Extent) -> ControlFlow<()>,
+    ) -> Result<()> {
+        while let Some((key, mut chunk)) = self.next_due_chunk(watch)? {
+            // From the back, since the key names the first.
+            let has_enough = std::iter::from_fn(|| chunk.pop()).try_for_each(&mut take).is_break();
+            if chunk.is_empty() { self.remove(&key) } else { self.put_chunk(&key, &chunk) }?;
+            if has_enough {
+                break;
             }
-            self.lowest_floor = Some(floor + 1).filter(|&floor| floor <= CommitId::MAX.0);
         }
-        self.lowest_floor = None;
+        Ok(())
+    }
+
+    /// The free groups of a floor are the first ones under it, so a held one ends the search of its floor.
+    fn next_due_chunk(&self, watch: &mut Watch) -> Result<Option<(Key, Vec<Extent>)>> {
+        let (mut cursor, mut steps) = (Cursor::new(self.tree.view()), STEPS);
+        while let Some(floors) = watch.unsearched() {
+            let must_search = steps >= STEPS;
+            if must_search {
+                cursor.seek_gap(Point::before(&key(GROUP, [floors.start])))?;
+            }
+            cursor.next()?;
+            let Some((found, mut value)) = cursor.pair()?.filter(|(key, _)| key.first() == Some(&GROUP))
+            else {
+                watch.searched_below(None);
+                break;
+            };
+            let fields @ [floor, retired_at, _] = numbers(found).ok_or_else(|| self.damaged())?;
+            if floor < floors.start {
+                if must_search {
+                    return Err(self.damaged());
+                }
+                steps += 1;
+            } else if Group::is_free(CommitId(floor), CommitId(retired_at), watch.pins()) {
+                watch.searched_below(Some(CommitId(floor)));
+                let chunk = extent::decode(&mut value, &self.pages).ok_or_else(|| self.damaged())?;
+                return Ok(Some((key(GROUP, fields), chunk)));
+            } else {
+                watch.searched_below(Some(CommitId(floor).next()));
+                steps = 0;
+            }
+        }
         Ok(None)
     }
 
-    /// Lists a free extent, joined with those that it touches.
-    pub fn add_free(&mut self, mut extent: Extent) -> Result<()> {
-        while let Some(next) = self.extent_near(BY_END, &key(BY_END, [extent.start.0]), false)? {
-            if next.start > extent.end() {
-                break;
-            }
-            self.remove_free(next)?;
-            let start = next.start.min(extent.start);
-            extent = Extent { start, len: next.end().max(extent.end()).0 - start.0 };
+    /// The extent at or after `from` in one half of the index, or with `backwards` the one before it.
+    fn extent_near(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
+        if self.has_no_index {
+            return Ok(None);
         }
+        let mut cursor = Cursor::new(self.tree.view());
+        cursor.seek_gap(Point::before(from))?;
+        if backwards { cursor.prev() } else { cursor.next() }?;
+        match cursor.pair()? {
+            Some((key, _)) if (key < from) != backwards => Err(self.damaged()),
+            Some((key, value)) if key.first() == Some(&tag) => {
+                match Record::decode(key, value, &self.pages) {
+                    Some(Record::ByEnd(extent) | Record::ByLength(extent)) => Ok(Some(extent)),
+                    _ => Err(self.damaged()),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The first extent of the index that ends at or after a page.
+    fn reaching(&self, page: PageNo) -> Result<Option<Extent>> {
+        self.extent_near(BY_END, &key(BY_END, [page.0]), false)
+    }
+
+    /// Adds an extent to the index, joined with those that it touches.
+    pub fn add_usable(&mut self, mut extent: Extent) -> Result<()> {
+        while let Some(next) = self.reaching(extent.start)?.filter(|next| next.start <= extent.end()) {
+            if next.end() != extent.start && next.start != extent.end() {
+                return Err(freed_twice(next.start.max(extent.start)));
+            }
+            self.remove_usable(next)?;
+            extent = Extent { start: next.start.min(extent.start), len: next.len + extent.len };
+        }
+        self.has_no_index = false;
         self.tree.put(&by_end(extent), &[])?;
         self.tree.put(&by_length(extent), &[])
     }
 
-    pub fn remove_free(&mut self, extent: Extent) -> Result<()> {
+    pub fn remove_usable(&mut self, extent: Extent) -> Result<()> {
         self.remove(&by_end(extent))?;
         self.remove(&by_length(extent))
     }
 
-    /// Takes out the shortest free extent of at least `len` pages.
-    pub fn take_fitting(&mut self, len: u64) -> Result<Option<Extent>> {
-        self.take_by_length(&key(BY_LENGTH, [len]), false)
+    /// The shortest extent of at least `len` pages that starts below `limit`, the lowest if there are several.
+    pub fn tightest(&mut self, mut len: u64, limit: PageNo) -> Result<Option<Extent>> {
+        loop {
+            match self.extent_near(BY_LENGTH, &key(BY_LENGTH, [len]), false)? {
+                Some(extent) if extent.start >= limit => len = extent.len + 1,
+                found => {
+                    self.has_no_index |= found.is_none() && len == 1;
+                    return Ok(found);
+                }
+            }
+        }
     }
 
-    pub fn take_longest(&mut self) -> Result<Option<Extent>> {
-        self.take_by_length(&[BY_LENGTH + 1], true)
+    pub fn longest(&self) -> Result<Option<Extent>> {
+        self.extent_near(BY_LENGTH, &[BY_LENGTH + 1], true)
     }
 
-    fn take_by_length(&mut self, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
-        let Some(extent) = self.extent_near(BY_LENGTH, from, backwards)? else { return Ok(None) };
-        self.remove_free(extent).map(|()| Some(extent))
+    pub fn ending_at(&self, end: PageNo) -> Result<Option<Extent>> {
+        Ok(self.reaching(end)?.filter(|extent| extent.end() == end))
     }
 
-    pub fn free_ending_at(&self, end: PageNo) -> Result<Option<Extent>> {
-        Ok(self.extent_near(BY_END, &key(BY_END, [end.0]), false)?.filter(|extent| extent.end() == end))
+    pub fn starting_at(&self, start: PageNo) -> Result<Option<Extent>> {
+        Ok(self.reaching(start.plus(1))?.filter(|extent| extent.start == start))
     }
 }

@@ -1,104 +1,168 @@
-//! The free extents that a transaction has in memory: sorted, coalesced, and few enough to search in a row.
+//! The usable extents that a transaction has in memory: sorted, coalesced, and few enough to search in a row.
 
-use super::extent::{Extent, coalesce};
+use super::extent::{Extent, coalesce, freed_twice};
+use crate::error::Result;
 use crate::page::PageNo;
 
+/// Up to this many extents are added one by one, and more by sorting.
+const FEW: usize = 8;
+
+#[derive(Default)]
 pub struct Pool {
     extents: Vec<Extent>,
-    pages: u64,
+    /// No extent is longer. It spares the search for a length that there is not.
+    longest: u64,
+    /// Covers every edge that may touch an extent of the index.
+    unjoined: Vec<Extent>,
 }
 
 impl Pool {
-    pub fn new(extents: Vec<Extent>) -> Pool {
-        let mut pool = Pool { extents, pages: 0 };
-        pool.tidy();
-        pool
-    }
-
-    fn tidy(&mut self) {
-        coalesce(&mut self.extents);
-        self.pages = self.extents.iter().map(|extent| extent.len).sum();
-    }
-
-    pub fn shrink_to(&mut self, extents: usize) {
-        self.extents.shrink_to(extents);
-    }
-
     pub fn extents(&self) -> &[Extent] {
         &self.extents
     }
 
-    pub fn pages(&self) -> u64 {
-        self.pages
+    /// The extents that start below a page.
+    fn below(&self, limit: PageNo) -> &[Extent] {
+        &self.extents[..self.extents.partition_point(|extent| extent.start < limit)]
     }
 
-    pub fn add(&mut self, extents: impl IntoIterator<Item = Extent>) {
-        let before = self.extents.len();
-        self.extents.extend(extents.into_iter().filter(|extent| extent.len > 0));
-        if self.extents.len() > before {
-            self.tidy();
+    /// The pages in the extents of at most `len` pages that start below `limit`.
+    pub fn pages_in_up_to(&self, len: u64, limit: PageNo) -> u64 {
+        self.below(limit).iter().map(|extent| extent.len).filter(|&own| own <= len).sum()
+    }
+
+    /// Gives the number of pages that were added.
+    pub fn add(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
+        if self.unjoined.len() > 2 * self.extents.len() + 64 {
+            self.unjoined.clone_from(&self.extents);
+        }
+        let first = self.unjoined.len();
+        self.unjoined.extend(extents);
+        let new = first..self.unjoined.len();
+        let pages = self.unjoined[new.clone()].iter().map(|extent| extent.len).sum();
+        if new.len() <= FEW {
+            new.into_iter().try_for_each(|index| self.insert(self.unjoined[index]))?;
+        } else {
+            self.extents.extend_from_slice(&self.unjoined[new]);
+            coalesce(&mut self.extents)?;
+            self.longest = u64::MAX;
+        }
+        Ok(pages)
+    }
+
+    fn insert(&mut self, mut extent: Extent) -> Result<()> {
+        debug_assert!(extent.len > 0);
+        let index = self.place_of(extent)?;
+        let joins_next = self.extents.get(index).is_some_and(|next| next.start == extent.end());
+        extent.len += if joins_next { self.extents[index].len } else { 0 };
+        match self.extents[..index].last_mut().filter(|before| before.end() == extent.start) {
+            Some(before) => {
+                before.len += extent.len;
+                extent = *before;
+                if joins_next {
+                    self.extents.remove(index);
+                }
+            }
+            None if joins_next => self.extents[index] = extent,
+            None => self.extents.insert(index, extent),
+        }
+        self.longest = self.longest.max(extent.len);
+        Ok(())
+    }
+
+    /// Where an extent belongs. Fails if the pool has any of its pages.
+    pub fn place_of(&self, extent: Extent) -> Result<usize> {
+        let index = self.extents.partition_point(|own| own.end() <= extent.start);
+        match self.extents.get(index).filter(|next| next.start < extent.end()) {
+            Some(next) => Err(freed_twice(next.start.max(extent.start))),
+            None => Ok(index),
         }
     }
 
-    fn take_from(&mut self, index: usize, len: u64) -> Extent {
+    /// Takes the first pages of the extent that starts at a page.
+    pub fn take_front(&mut self, start: PageNo, len: u64) -> Extent {
+        let index = self.below(start).len();
+        debug_assert!(self.extents[index].start == start && self.extents[index].len >= len);
         let taken = self.extents[index].take_front(len);
         if self.extents[index].len == 0 {
             self.extents.remove(index);
         }
-        self.pages -= len;
         taken
     }
 
-    /// The lowest run of this length. Preferring low pages lets the tail of the file become free.
-    pub fn take_run(&mut self, len: u64) -> Option<Extent> {
-        let index = self.extents.iter().position(|extent| extent.len >= len)?;
-        Some(self.take_from(index, len))
-    }
-
-    /// The shortest extent that has a run of this length gives it, the highest if several do.
-    pub fn take_tightest(&mut self, len: u64) -> Option<Extent> {
-        let fitting =
-            self.extents.iter().enumerate().rev().filter(|(_, extent)| len > 0 && extent.len >= len);
-        let (index, _) = fitting.min_by_key(|(_, extent)| extent.len)?;
-        Some(self.take_from(index, len))
-    }
-
-    /// Moves the lowest pages to `out`, up to this many, and gives their number.
-    pub fn take_lowest(&mut self, pages: u64, out: &mut impl Extend<Extent>) -> u64 {
-        let mut left = pages;
-        let whole = self
-            .extents
-            .iter()
-            .take_while(|extent| left.checked_sub(extent.len).map(|rest| left = rest).is_some())
-            .count();
-        out.extend(self.extents.drain(..whole));
-        self.pages -= pages - left;
-        if left > 0 && !self.extents.is_empty() {
-            out.extend([self.take_from(0, std::mem::take(&mut left))]);
+    /// The shortest extent of at least `len` pages that starts below `limit`, the lowest if there are several.
+    pub fn tightest(&mut self, len: u64, limit: PageNo) -> Option<Extent> {
+        if len > self.longest {
+            return None;
         }
-        pages - left
+        let mut best = None::<Extent>;
+        for extent in self.below(limit).iter().filter(|extent| extent.len >= len) {
+            best = best.filter(|best| best.len <= extent.len).or(Some(*extent));
+            if extent.len == len {
+                break;
+            }
+        }
+        if best.is_none() && limit == PageNo::LIMIT {
+            self.longest = len - 1;
+        }
+        best
+    }
+
+    pub fn longest(&self) -> Option<Extent> {
+        self.extents.iter().copied().max_by_key(|extent| extent.len)
+    }
+
+    /// Gives up to this many pages to `take`, from the shortest extents that start below `limit`.
+    pub fn take_shortest(&mut self, mut pages: u64, limit: PageNo, mut take: impl FnMut(Extent)) {
+        while pages > 0
+            && let Some(shortest) = self.below(limit).iter().map(|extent| extent.len).min()
+        {
+            self.extents.retain_mut(|extent| {
+                if extent.len == shortest && pages > 0 && extent.start < limit {
+                    let taken = extent.take_front(pages.min(shortest));
+                    pages -= taken.len;
+                    take(taken);
+                }
+                extent.len > 0
+            });
+        }
+    }
+
+    pub fn starting_at(&self, start: PageNo) -> Option<Extent> {
+        self.extents.get(self.below(start).len()).copied().filter(|extent| extent.start == start)
     }
 
     pub fn ending_at(&self, end: PageNo) -> Option<Extent> {
-        self.extents.binary_search_by_key(&end, |extent| extent.end()).ok().map(|index| self.extents[index])
+        self.below(end).last().copied().filter(|extent| extent.end() == end)
+    }
+
+    /// Gives an extent that was added since the pool's edges were last compared with the index.
+    pub fn next_unjoined(&mut self) -> Option<Extent> {
+        self.unjoined.pop()
     }
 
     /// Forgets the extents from this page on.
     pub fn cut_at(&mut self, page: PageNo) {
-        let kept = self.extents.partition_point(|extent| extent.start < page);
-        self.pages -= self.extents.drain(kept..).map(|extent| extent.len).sum::<u64>();
+        self.extents.truncate(self.below(page).len());
     }
 
-    /// Takes out all but the `keep` longest extents, and gives them in order.
+    /// Takes out all but `keep` extents, and gives them in order. The shortest stay, which single pages take
+    /// next, and a few of the longest, which pages that go together need.
     pub fn shed(&mut self, keep: usize) -> Vec<Extent> {
-        if self.extents.len() <= keep {
-            return Vec::new();
-        }
-        self.extents.select_nth_unstable_by_key(keep, |extent| (std::cmp::Reverse(extent.len), extent.start));
-        let mut shed = self.extents.split_off(keep);
+        debug_assert!(self.extents.len() > keep);
+        self.extents.sort_by_key(|extent| extent.len);
+        let mut shed = Vec::from_iter(self.extents.drain(keep - keep / 4..self.extents.len() - keep / 4));
         self.extents.sort_unstable();
         shed.sort_unstable();
-        self.pages -= shed.iter().map(|extent| extent.len).sum::<u64>();
         shed
+    }
+
+    /// Gives back the memory of a large transaction.
+    pub fn shrink_to(&mut self, extents: usize) {
+        if self.unjoined.len() > extents {
+            self.unjoined.clone_from(&self.extents);
+        }
+        self.extents.shrink_to(extents);
+        self.unjoined.shrink_to(extents);
     }
 }

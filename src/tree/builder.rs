@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::RunSink;
+use super::ExtentSink;
 use crate::error::{Error, Field, Result};
 use crate::page::{
     BranchMut, BranchSizer, Child, CommitId, Entry, LeafMut, LeafSizer, Link, PageSize, Separator, Shape,
@@ -54,8 +54,13 @@ impl Builder {
         self.held.last().map(|held| (&self.bytes[held.key.clone()], &self.bytes[held.value.clone()]))
     }
 
+    /// The pages that have been stored.
+    pub fn pages(&self) -> u64 {
+        self.record.pages()
+    }
+
     /// Adds the next entry. All duplicates of a key must have the same key bytes.
-    pub fn push(&mut self, key: &[u8], value: &[u8], sink: &mut impl RunSink) -> Result<()> {
+    pub fn push(&mut self, key: &[u8], value: &[u8], sink: &mut impl ExtentSink) -> Result<()> {
         Error::check_size(Field::Key, key.len(), self.size.max_key())?;
         if self.shape.multi {
             Error::check_size(Field::Duplicate, key.len() + value.len(), self.size.max_key())?;
@@ -65,13 +70,13 @@ impl Builder {
         }
         Error::check_size(Field::Value, value.len(), PageSize::MAX_VALUE)?;
         let link =
-            Link::stored(sink.write_run(value)?, self.birth, value.len() as u64, true, checksum(value));
+            Link::stored(sink.write_extent(value)?, self.birth, value.len() as u64, true, checksum(value));
         self.record.large_pages += self.size.pages_for(link.count());
         self.hold(Entry { key, value: &link.to_bytes(), large: true }, sink)
     }
 
     #[inline]
-    fn hold(&mut self, entry: Entry<'_>, sink: &mut impl RunSink) -> Result<()> {
+    fn hold(&mut self, entry: Entry<'_>, sink: &mut impl ExtentSink) -> Result<()> {
         let Entry { key, value, large } = entry;
         let same_key = self.shape.multi && self.last().is_some_and(|(last, _)| last == key);
         if self.sizer.add(key.len(), value.len(), same_key) > self.size.bytes() {
@@ -88,7 +93,7 @@ impl Builder {
         Ok(())
     }
 
-    fn write_leaf(&mut self, next: Child, sink: &mut impl RunSink) -> Result<()> {
+    fn write_leaf(&mut self, next: Child, sink: &mut impl ExtentSink) -> Result<()> {
         let has_large = self.held.iter().any(|held| held.large);
         let entry = |held: Held| Entry {
             key: &self.bytes[held.key],
@@ -105,12 +110,12 @@ impl Builder {
         self.add_child(0, child, sink)
     }
 
-    fn write_page(&self, count: u64, has_large: bool, sink: &mut impl RunSink) -> Result<Link> {
-        Ok(Link::stored(sink.write_run(&self.page)?, self.birth, count, has_large, checksum(&self.page)))
+    fn write_page(&self, count: u64, has_large: bool, sink: &mut impl ExtentSink) -> Result<Link> {
+        Ok(Link::stored(sink.write_extent(&self.page)?, self.birth, count, has_large, checksum(&self.page)))
     }
 
     /// Adds a link to a page at `level`.
-    fn add_child(&mut self, level: usize, child: Child, sink: &mut impl RunSink) -> Result<()> {
+    fn add_child(&mut self, level: usize, child: Child, sink: &mut impl ExtentSink) -> Result<()> {
         let Some(open) = self.levels.get_mut(level) else {
             self.levels.push(Level { children: vec![child], sizer: BranchSizer::new(self.shape) });
             return Ok(());
@@ -131,7 +136,7 @@ impl Builder {
         if self.cluster.len() == CLUSTER { self.write_cluster(sink) } else { Ok(()) }
     }
 
-    fn write_cluster(&mut self, sink: &mut impl RunSink) -> Result<()> {
+    fn write_cluster(&mut self, sink: &mut impl ExtentSink) -> Result<()> {
         std::mem::take(&mut self.cluster).into_iter().try_for_each(|full| self.write_branch(1, full, sink))
     }
 
@@ -139,7 +144,7 @@ impl Builder {
         &mut self,
         level: usize,
         mut children: Vec<Child>,
-        sink: &mut impl RunSink,
+        sink: &mut impl ExtentSink,
     ) -> Result<()> {
         BranchMut::write(&mut self.page, level, self.shape, &children);
         let links = || children.iter().map(|child| child.link);
@@ -154,7 +159,7 @@ impl Builder {
         self.add_child(level, first, sink)
     }
 
-    pub fn finish(mut self, sink: &mut impl RunSink) -> Result<TreeRecord> {
+    pub fn finish(mut self, sink: &mut impl ExtentSink) -> Result<TreeRecord> {
         if self.held.is_empty() {
             return Ok(self.record);
         }

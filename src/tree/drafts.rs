@@ -68,7 +68,7 @@ impl Drafts {
 
     #[inline]
     pub fn get_mut(&mut self, index: usize) -> &mut [u8] {
-        debug_assert!(self.is_own(index));
+        debug_assert!(self.is_own(index) && !self.all[index].bytes.is_empty(), "draft {index} is lost");
         &mut self.all[index].bytes
     }
 
@@ -103,14 +103,10 @@ impl Drafts {
     /// Removes a draft of the running transaction's own.
     #[inline]
     pub fn take(&mut self, index: usize) -> Buffer {
-        let bytes = self
-            .all
-            .get_mut(index)
-            .map_or(Buffer::EMPTY, |draft| std::mem::replace(&mut draft.bytes, Buffer::EMPTY));
-        if !bytes.is_empty() {
-            self.bytes -= bytes.len() as u64;
-            self.unused.push(index);
-        }
+        debug_assert!(self.is_own(index) && !self.all[index].bytes.is_empty(), "draft {index} is lost");
+        let bytes = std::mem::replace(&mut self.all[index].bytes, Buffer::EMPTY);
+        self.bytes -= bytes.len() as u64;
+        self.unused.push(index);
         bytes
     }
 
@@ -130,16 +126,25 @@ impl Drafts {
     }
 
     pub fn commit_nested(&mut self) {
-        let Some(mut level) = self.levels.pop() else { return };
+        let mut level = self.levels.pop().expect("a nested transaction is open");
         level.superseded.into_iter().for_each(|index| self.release(index));
         if let Some(parent) = self.levels.last_mut() {
+            if parent.made.len() < level.made.len() {
+                std::mem::swap(&mut parent.made, &mut level.made);
+            }
             parent.made.append(&mut level.made);
         }
     }
 
     pub fn abort_nested(&mut self) {
-        let made = self.levels.last_mut().map(|level| std::mem::take(&mut level.made));
-        made.into_iter().flatten().for_each(|index| self.release(index));
+        let level = self.levels.last_mut().expect("a nested transaction is open");
+        // Some were flushed or given up already, and an index that was reused is listed again.
+        for index in std::mem::take(&mut level.made) {
+            if !self.all[index].bytes.is_empty() {
+                let bytes = self.take(index);
+                self.ledger.recycle([bytes]);
+            }
+        }
         self.levels.pop();
     }
 }

@@ -21,11 +21,12 @@ struct Savepoint {
     record: TreeRecord,
     shape: Shape,
     retired: usize,
-    unflushed: usize,
+    discarded: usize,
+    offered: usize,
 }
 
-/// A failure in the middle of a change leaves it fit only to be dropped or rolled back, unless the method
-/// says otherwise.
+/// After a change has failed, it is fit only to be dropped or rolled back. So no change refuses anything or calls
+/// a comparator: the caller searches and [checks](Self::check_quota) first.
 pub struct TreeMut {
     pub(super) pages: Pages,
     pub(super) drafts: Drafts,
@@ -41,7 +42,9 @@ pub struct TreeMut {
     /// Pages of earlier commits.
     retired: Vec<Retired>,
     /// Pages that this transaction flushed early and has replaced since.
-    unflushed: Vec<Retired>,
+    discarded: Vec<Retired>,
+    /// So many of those are not for the running transaction to reuse.
+    offered: usize,
     savepoints: Vec<Savepoint>,
 }
 
@@ -61,7 +64,7 @@ impl TreeMut {
         shape: Shape,
         birth: CommitId,
     ) -> TreeMut {
-        let (retired, unflushed, savepoints) = Default::default();
+        let (retired, discarded, savepoints) = Default::default();
         TreeMut {
             pages,
             drafts: Drafts::new(ledger),
@@ -72,7 +75,8 @@ impl TreeMut {
             tail: None,
             last_copied: [0; MAX_DEPTH],
             retired,
-            unflushed,
+            discarded,
+            offered: 0,
             savepoints,
         }
     }
@@ -80,9 +84,10 @@ impl TreeMut {
     /// Makes a tree that has been committed ready for the commit after that one.
     pub fn go_on(&mut self) {
         (self.birth, self.orders) = (self.birth.next(), Orders::BYTES);
+        debug_assert!(self.retired.is_empty() && self.discarded.is_empty() && self.savepoints.is_empty());
         self.drafts.reset();
         self.retired.shrink_to(KEPT_ROOM);
-        self.unflushed.shrink_to(KEPT_ROOM);
+        self.discarded.shrink_to(KEPT_ROOM);
     }
 
     #[inline(always)]
@@ -96,6 +101,11 @@ impl TreeMut {
     #[inline]
     pub fn record(&self) -> &TreeRecord {
         &self.record
+    }
+
+    /// The commit being built.
+    pub fn birth(&self) -> CommitId {
+        self.birth
     }
 
     #[inline]
@@ -138,32 +148,42 @@ impl TreeMut {
 
     /// Gives all pages retired so far. No nested transaction may be open.
     pub fn drain_retired(&mut self) -> impl Iterator<Item = Retired> {
-        self.retired.drain(..).chain(self.unflushed.drain(..))
+        debug_assert!(self.savepoints.is_empty());
+        self.offered = 0;
+        self.retired.drain(..).chain(self.discarded.drain(..))
     }
 
     /// Offers the pages that this transaction both wrote and replaced, and forgets those that are taken.
-    pub fn offer_unflushed(&mut self, mut take: impl FnMut(&Retired) -> bool) {
-        let first = self.savepoints.last().map_or(0, |savepoint| savepoint.unflushed);
-        self.unflushed.extract_if(first.., |retired| take(retired)).for_each(drop);
+    pub fn offer_discarded(&mut self, mut take: impl FnMut(&Retired) -> bool) {
+        self.discarded.extract_if(self.offered.., |retired| take(retired)).for_each(drop);
+        self.offered = self.discarded.len();
     }
 
     pub fn begin_nested(&mut self) {
         self.tail = None;
-        let (retired, unflushed) = (self.retired.len(), self.unflushed.len());
-        self.savepoints.push(Savepoint { record: self.record, shape: self.shape, retired, unflushed });
+        let (retired, discarded) = (self.retired.len(), self.discarded.len());
+        let offered = std::mem::replace(&mut self.offered, discarded);
+        self.savepoints.push(Savepoint {
+            record: self.record,
+            shape: self.shape,
+            retired,
+            discarded,
+            offered,
+        });
         self.drafts.begin_nested();
     }
 
     pub fn commit_nested(&mut self) {
-        self.savepoints.pop();
+        self.offered = self.savepoints.pop().expect("a nested transaction is open").offered;
         self.drafts.commit_nested();
     }
 
     pub fn abort_nested(&mut self) {
-        let Some(savepoint) = self.savepoints.pop() else { return };
+        let savepoint = self.savepoints.pop().expect("a nested transaction is open");
+        self.offered = savepoint.offered;
         (self.record, self.shape, self.tail) = (savepoint.record, savepoint.shape, None);
         self.retired.truncate(savepoint.retired);
-        self.unflushed.truncate(savepoint.unflushed);
+        self.discarded.truncate(savepoint.discarded);
         self.drafts.abort_nested();
     }
 
@@ -173,7 +193,7 @@ impl TreeMut {
         let retired = Retired { page: link.page(), pages, birth: link.birth() };
         match link.draft_index() {
             Some(index) => self.drafts.release(index),
-            None if link.birth() == self.birth => self.unflushed.push(retired),
+            None if link.birth() == self.birth => self.discarded.push(retired),
             None => self.retired.push(retired),
         }
     }
@@ -223,7 +243,7 @@ impl TreeMut {
 
     /// Makes the pages on `path`, from the root down to `lowest`, drafts of the running transaction.
     #[inline]
-    pub(super) fn claim(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
+    pub(super) fn draft_path(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
         self.tail = None;
         let is_own =
             |tree: &TreeMut, step: Step| step.draft_index().is_some_and(|index| tree.drafts.is_own(index));
@@ -235,7 +255,7 @@ impl TreeMut {
         Ok(())
     }
 
-    /// The pages above are claimed.
+    /// The pages above are drafts.
     pub(super) fn copy_page(&mut self, path: &mut Path, level: usize) -> Result<()> {
         let old = self.view().link_at(path, level)?;
         let page = self.page_to_edit(&old, level)?;
@@ -249,7 +269,7 @@ impl TreeMut {
         Ok(())
     }
 
-    /// Changes the link that leads to the path's page at `level`. The pages above are claimed.
+    /// Changes the link that leads to the path's page at `level`. The pages above are drafts.
     #[inline(always)]
     fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
         if level + 1 == self.record.depth.into() {

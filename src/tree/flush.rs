@@ -8,12 +8,12 @@ use crate::error::Result;
 use crate::os::Buffer;
 use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum};
 
-const ALL_SLOTS: Range<usize> = 0..usize::MAX;
+const ALL_CELLS: Range<usize> = 0..usize::MAX;
 
 /// Takes bytes and finds adjacent pages for them.
-pub trait RunSink {
+pub trait ExtentSink {
     /// Stores `bytes`, padded with zeros to whole pages.
-    fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo>;
+    fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo>;
 }
 
 /// Takes the drafts of a flush.
@@ -62,6 +62,7 @@ impl TreeMut {
             }
             level.iter().try_for_each(|draft| self.store(draft, sink))?;
         }
+        debug_assert!(self.drafts.is_nested() || self.drafts.len() == 0, "no link leads to a draft");
         Ok(())
     }
 
@@ -69,17 +70,17 @@ impl TreeMut {
     fn pending(&self) -> Vec<Pending> {
         // The few drafts of a small transaction are usually all beside the path that it copied last.
         if self.drafts.len() <= 2 * usize::from(self.record.depth) {
-            let beside = |slot: usize| slot.saturating_sub(1)..slot + 2;
+            let beside = |position: usize| position.saturating_sub(1)..position + 2;
             let pending = self.pending_among(|level| beside(self.last_copied[level].into()));
             if pending.len() == self.drafts.len() {
                 return pending;
             }
         }
-        self.pending_among(|_| ALL_SLOTS)
+        self.pending_among(|_| ALL_CELLS)
     }
 
-    /// The drafts that are reached through these slots of the pages at each level.
-    fn pending_among(&self, slots: impl Fn(usize) -> Range<usize>) -> Vec<Pending> {
+    /// The drafts that are reached through these cells of the pages at each level.
+    fn pending_among(&self, cells: impl Fn(usize) -> Range<usize>) -> Vec<Pending> {
         let is_own = |link: &Link| link.draft_index().is_some_and(|index| self.drafts.is_own(index));
         let mut pending = Vec::with_capacity(self.drafts.len());
         if self.record.depth > 0 && is_own(&self.record.root) {
@@ -89,12 +90,12 @@ impl TreeMut {
         let mut next = 0;
         while let Some(&Pending { link, target: Target::Page(level), .. }) = pending.get(next) {
             let target = level.checked_sub(1).map_or(Target::Large, Target::Page);
-            self.any_link(&link, level, slots(level), |slot, child| {
+            self.any_link(&link, level, cells(level), |position, child| {
                 if is_own(&child) {
                     pending.push(Pending {
                         link: child,
                         target,
-                        parent: Some((link.page().0 as usize, slot)),
+                        parent: Some((link.page().0 as usize, position)),
                     });
                 }
                 false
@@ -104,31 +105,31 @@ impl TreeMut {
         pending
     }
 
-    /// Whether `test` holds for a link in these slots of a draft at `level`.
+    /// Whether `test` holds for a link in these cells of a draft at `level`.
     #[inline]
     fn any_link(
         &self,
         draft: &Link,
         level: usize,
-        slots: Range<usize>,
+        cells: Range<usize>,
         mut test: impl FnMut(usize, Link) -> bool,
     ) -> bool {
         let page = &self.drafts.as_slice()[draft.page().0 as usize].bytes;
         if level > 0 {
             let Some(branch) = Branch::new(page, level, self.shape) else { return false };
-            return branch.links_in(slots).any(|(slot, link)| test(slot, link));
+            return branch.links_in(cells).any(|(position, link)| test(position, link));
         }
         let Some(leaf) = Leaf::new(page, self.shape).filter(|_| self.record.large_pages > 0) else {
             return false;
         };
-        leaf.large_values_in(slots).any(|(slot, link)| test(slot, link.unwrap_or_default()))
+        leaf.large_values_in(cells).any(|(position, link)| test(position, link.unwrap_or_default()))
     }
 
     fn store(&mut self, draft: &Pending, sink: &mut impl Sink) -> Result<()> {
         let Pending { link, target, parent } = *draft;
         let mut has_large = true;
         if let Target::Page(level) = target {
-            let any = |test: fn(Link) -> bool| self.any_link(&link, level, ALL_SLOTS, |_, child| test(child));
+            let any = |test: fn(Link) -> bool| self.any_link(&link, level, ALL_CELLS, |_, child| test(child));
             if self.drafts.is_nested() && any(|child| child.draft_index().is_some()) {
                 return Ok(());
             }

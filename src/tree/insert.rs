@@ -1,6 +1,4 @@
 //! Adding and replacing entries.
-//!
-//! An error for the quota leaves the entries as they were.
 
 use super::edit::Target;
 use super::reshape::Change;
@@ -79,12 +77,40 @@ impl TreeMut {
         }
     }
 
+    /// Fails if [`put_at`](Self::put_at) would add pages past the quota.
+    #[inline]
+    pub fn check_quota(&self, path: &Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
+        let size = self.pages.size();
+        let large =
+            if size.is_large(key.len(), value.len()) { size.pages_for(value.len() as u64) } else { 0 };
+        if self.ledger().has_room(large + 1) {
+            return Ok(());
+        }
+        let bytes = match value {
+            Value::Bytes(bytes) if large == 0 => bytes,
+            _ => &[0; Link::LEN],
+        };
+        self.check_growth(path, hit, Entry { key, value: bytes, large: large > 0 }, large)
+    }
+
+    /// Tries the entry in a copy of its leaf. `large` is the pages of its value.
+    #[cold]
+    fn check_growth(&self, path: &Path, hit: Hit, entry: Entry<'_>, large: u64) -> Result<()> {
+        let mut fits = false;
+        if self.record.depth > 0 {
+            let mut copy = self.page_to_edit(&self.view().link_at(path, 0)?, 0)?.to_vec();
+            (_, fits) = place(&mut LeafMut::new(&mut copy, self.shape), self.shape, path, hit, entry);
+        }
+        let freed = self.large_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
+        self.ledger().check_quota((large + u64::from(!fits)).saturating_sub(freed))
+    }
+
     /// Adds an entry where a search for it ended, or replaces the one that it hit.
     #[inline]
     pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
         match value {
             Value::Bytes(value) if !self.pages.size().is_large(key.len(), value.len()) => {
-                self.put_entry(path, hit, Entry { key, value, large: false }, 0)
+                self.put_entry(path, hit, Entry { key, value, large: false })
             }
             _ => self.put_large(path, hit, key, value),
         }
@@ -92,9 +118,6 @@ impl TreeMut {
 
     fn put_large(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
         let pages = self.pages.size().pages_for(value.len() as u64);
-        let freed = self.large_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
-        let growth = pages.saturating_sub(freed);
-        self.ledger().check_quota(growth)?;
         let link = match value {
             Value::Written(link) => link,
             Value::Bytes(_) | Value::Zeros(_) => {
@@ -107,9 +130,9 @@ impl TreeMut {
                 Link::draft(self.drafts.add(buffer), value.len() as u64)
             }
         };
-        let result = self.put_entry(path, hit, Entry { key, value: &link.to_bytes(), large: true }, growth);
+        self.put_entry(path, hit, Entry { key, value: &link.to_bytes(), large: true })?;
         self.gain(&link, Target::Large);
-        result.or_else(|error| self.lose(&link, Target::Large).and(Err(error)))
+        Ok(())
     }
 
     /// The link of the entry that was hit, if its value is large.
@@ -126,35 +149,16 @@ impl TreeMut {
             .and_then(|cell| cell.large()))
     }
 
-    /// `growth` is the pages that the entry adds apart from its leaf.
     #[inline]
-    fn put_entry(&mut self, path: &mut Path, hit: Hit, entry: Entry<'_>, growth: u64) -> Result<()> {
+    fn put_entry(&mut self, path: &mut Path, hit: Hit, entry: Entry<'_>) -> Result<()> {
         if self.record.depth == 0 {
-            self.ledger().check_quota(growth + 1)?;
             self.plant(entry)?;
             return self.view().seek_rank(path, 0);
         }
-        self.claim(path, 0)?;
-        let (replaced, multi) = (self.large_at(path, hit)?, self.shape.multi);
-        let (index, place) = (path.index(0), path.place);
-        let mut leaf = self.leaf_mut(path);
-        let (trend, fits) = match hit {
-            Hit::Nothing => (leaf.note_arrival(index, Arrival::NewCell), leaf.insert(index, entry)),
-            Hit::Key => {
-                let arrival = match leaf.view().entries_in(index..index + 1) {
-                    Some(len) if len == place as u64 => Arrival::RunEnd,
-                    _ if place == 0 => Arrival::RunStart,
-                    _ => Arrival::InRun,
-                };
-                (leaf.note_arrival(index, arrival), leaf.splice_run(index, place..place, Some(entry.value)))
-            }
-            Hit::Entry if multi => {
-                (Trend::Scattered, leaf.splice_run(index, place..place + 1, Some(entry.value)))
-            }
-            Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.large)),
-        };
+        self.draft_path(path, 0)?;
+        let (replaced, shape) = (self.large_at(path, hit)?, self.shape);
+        let (trend, fits) = place(&mut self.leaf_mut(path), shape, path, hit, entry);
         if !fits {
-            self.ledger().check_quota(growth + 1)?;
             self.following(path, |tree, path| tree.overflow_leaf(path, Change { entry, hit, trend }))?;
         } else if hit != Hit::Entry {
             self.add_count(path, 0, 1);
@@ -180,5 +184,26 @@ impl TreeMut {
             None => LeafMut::value_mut(self.drafts.get_mut(step.page().0 as usize), shape, step.index())
                 .ok_or_else(|| step.malformed()),
         }
+    }
+}
+
+/// Makes a change within the path's leaf, if it fits, and tells how the latest entries arrived there.
+#[inline(always)]
+fn place(leaf: &mut LeafMut<'_>, shape: Shape, path: &Path, hit: Hit, entry: Entry<'_>) -> (Trend, bool) {
+    let (index, place) = (path.index(0), path.place);
+    match hit {
+        Hit::Nothing => (leaf.note_arrival(index, Arrival::NewCell), leaf.insert(index, entry)),
+        Hit::Key => {
+            let arrival = match leaf.view().entries_in(index..index + 1) {
+                Some(len) if len == place as u64 => Arrival::RunEnd,
+                _ if place == 0 => Arrival::RunStart,
+                _ => Arrival::InRun,
+            };
+            (leaf.note_arrival(index, arrival), leaf.splice_run(index, place..place, Some(entry.value)))
+        }
+        Hit::Entry if shape.multi => {
+            (Trend::Scattered, leaf.splice_run(index, place..place + 1, Some(entry.value)))
+        }
+        Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.large)),
     }
 }

@@ -53,7 +53,8 @@ impl Ledger {
                 spare.push(buffer);
             }
         }
-        self.draft_bytes.fetch_sub(bytes, Relaxed);
+        let before = self.draft_bytes.fetch_sub(bytes, Relaxed);
+        debug_assert!(before >= bytes);
     }
 
     /// Starts the counts of a new transaction.
@@ -68,6 +69,11 @@ impl Ledger {
         self.spare.lock().truncate(KEPT.min(self.budget as usize) / self.size.bytes());
     }
 
+    pub fn page_size(&self) -> PageSize {
+        self.size
+    }
+
+    #[inline]
     pub fn budget(&self) -> u64 {
         self.budget
     }
@@ -98,22 +104,19 @@ impl Ledger {
         self.used_pages.fetch_add(pages as u64, Relaxed);
     }
 
-    /// Fails if `pages` more would not be within the quota.
+    /// Whether `pages` more would be within the quota.
+    #[inline]
+    pub fn has_room(&self, pages: u64) -> bool {
+        let quota = self.quota.load(Relaxed);
+        quota == u64::MAX || self.size.span(self.used_pages().wrapping_add(pages)) <= quota
+    }
+
+    /// Fails if `pages` more would not be within the quota. What adds no page is never refused.
     #[inline]
     pub fn check_quota(&self, pages: u64) -> Result<()> {
-        if pages == 0 { Ok(()) } else { self.check_room(pages) }
-    }
-
-    pub fn check_within_quota(&self) -> Result<()> {
-        self.check_room(0)
-    }
-
-    #[inline]
-    fn check_room(&self, pages: u64) -> Result<()> {
-        let quota = self.quota.load(Relaxed);
-        if quota != u64::MAX && self.size.span(self.used_pages().wrapping_add(pages)) > quota {
-            return Err(ErrorKind::QuotaExceeded { quota }.into());
+        if pages == 0 || self.has_room(pages) {
+            return Ok(());
         }
-        Ok(())
+        Err(ErrorKind::QuotaExceeded { quota: self.quota.load(Relaxed) }.into())
     }
 }

@@ -25,7 +25,7 @@ mod walk;
 pub use builder::Builder;
 pub use cursor::{Cursor, Pair};
 pub use edit::{Retired, TreeMut};
-pub use flush::{RunSink, Sink};
+pub use flush::{ExtentSink, Sink};
 pub use insert::Value;
 pub use ledger::Ledger;
 pub use many::BATCH;

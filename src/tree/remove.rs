@@ -75,7 +75,7 @@ impl TreeMut {
             links.push(link);
         }
         if entries > 0 {
-            self.claim(path, level)?;
+            self.draft_path(path, level)?;
             links.iter().try_for_each(|link| self.drop_subtree(link, level - 1))?;
             self.add_count(path, level, -(entries as i64));
             self.replace_children(path, level, first..first + links.len(), Vec::new(), Trend::Scattered)?;
@@ -102,7 +102,7 @@ impl TreeMut {
 
     /// Removes up to `limit` entries from the one at `path` on, within its leaf. Gives their number.
     fn remove_in_leaf(&mut self, path: &mut Path, limit: u64) -> Result<u64> {
-        self.claim(path, 0)?;
+        self.draft_path(path, 0)?;
         let (step, leaf) = (path.steps[0], self.view().leaf_at(path)?);
         let cut = Excision::find(&leaf, step.index(), path.place, limit).ok_or_else(|| step.malformed())?;
         let is_emptied = cut.cells.len() == leaf.len();

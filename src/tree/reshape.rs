@@ -22,7 +22,7 @@ pub struct Change<'e> {
 type Piece = (Buffer, Child);
 
 impl TreeMut {
-    /// Makes a change to the claimed leaf of `path` by spreading its entries over more pages.
+    /// Makes a change to the drafted leaf of `path` by spreading its entries over more pages.
     pub(super) fn overflow_leaf(&mut self, path: &Path, change: Change<'_>) -> Result<()> {
         let Change { mut entry, hit, mut trend } = change;
         let tree = self.view();
@@ -36,7 +36,7 @@ impl TreeMut {
         if is_last && tree.is_in_last_cell(path) {
             trend = Trend::Ascending;
         }
-        let slot = self.slot_of(path, 0);
+        let position = self.index_in_parent(path, 0);
         if is_last && trend == Trend::Ascending {
             // The full leaf stays as it is.
             let last = leaf.cell(leaf.len() - 1).ok_or_else(bad)?;
@@ -46,7 +46,7 @@ impl TreeMut {
             let children = vec![Child::new(Separator::default(), link), self.add_piece(piece, 0)];
             self.leaf_mut(path).leave_behind();
             self.add_count(path, 1, 1);
-            return self.replace_children(path, 1, slot..slot + 1, children, trend);
+            return self.replace_children(path, 1, position..position + 1, children, trend);
         }
         let mut entries = Vec::with_capacity(link.count().min(512) as usize + 1);
         leaf.unpack(&mut entries).ok_or_else(bad)?;
@@ -57,10 +57,10 @@ impl TreeMut {
         }
         let pieces = self.pack_leaves(&entries, Some((at, trend)))?;
         self.add_count(path, 1, i64::from(hit != Hit::Entry));
-        self.swap_pages(path, 0, slot, &[link], pieces, trend)
+        self.swap_pages(path, 0, position, &[link], pieces, trend)
     }
 
-    /// Merges the claimed page of `path` at `level` with a sibling if it has become sparse.
+    /// Merges the drafted page of `path` at `level` with a sibling if it has become sparse.
     pub(super) fn rebalance(&mut self, path: &Path, level: usize) -> Result<()> {
         let (tree, size) = (self.view(), self.pages.size().bytes());
         let only_child = match level {
@@ -85,8 +85,10 @@ impl TreeMut {
         if only_child.is_none() && !self.is_sparse(own) {
             return Ok(());
         }
-        let (parent, slot) = (tree.branch_at(path, level + 1)?, path.index(level + 1));
-        for (first, sibling) in [(slot.wrapping_sub(1), slot.wrapping_sub(1)), (slot, slot + 1)] {
+        let (parent, position) = (tree.branch_at(path, level + 1)?, path.index(level + 1));
+        for (first, sibling) in
+            [(position.wrapping_sub(1), position.wrapping_sub(1)), (position, position + 1)]
+        {
             let Some(sibling) = parent.link(sibling) else { continue };
             // Some room is left so that the next insert does not split the page again.
             if only_child.is_some() || own + used(&sibling)? <= size - size / 16 {
@@ -168,32 +170,32 @@ impl TreeMut {
     }
 
     /// The position of the path's page at `level` in its parent.
-    fn slot_of(&self, path: &Path, level: usize) -> usize {
+    fn index_in_parent(&self, path: &Path, level: usize) -> usize {
         if level + 1 < self.record.depth.into() { path.index(level + 1) } else { 0 }
     }
 
-    /// Puts `new` in the place of the pages `old` at `level`, the first of which is child `slot` of its parent.
+    /// Puts `new` in the place of the pages `old` at `level`, the first of which is child `position` of its parent.
     pub(super) fn swap_pages(
         &mut self,
         path: &Path,
         level: usize,
-        slot: usize,
+        position: usize,
         old: &[Link],
         new: Vec<Piece>,
         trend: Trend,
     ) -> Result<()> {
         old.iter().try_for_each(|link| self.lose(link, Target::Page(level)))?;
         let children = new.into_iter().map(|piece| self.add_piece(piece, level)).collect();
-        self.replace_children(path, level + 1, slot..slot + old.len(), children, trend)
+        self.replace_children(path, level + 1, position..position + old.len(), children, trend)
     }
 
     /// Takes the path's page at `level` out of the tree. It holds nothing any more.
     pub(super) fn drop_page(&mut self, path: &Path, level: usize) -> Result<()> {
         let link = self.view().link_at(path, level)?;
-        self.swap_pages(path, level, self.slot_of(path, level), &[link], Vec::new(), Trend::Scattered)
+        self.swap_pages(path, level, self.index_in_parent(path, level), &[link], Vec::new(), Trend::Scattered)
     }
 
-    /// Replaces children of the claimed branch at `level`, whose own count is already right. The first new
+    /// Replaces children of the drafted branch at `level`, whose own count is already right. The first new
     /// child keeps the separator of the first old one. One level above the root, it replaces the root.
     pub(super) fn replace_children(
         &mut self,
@@ -242,16 +244,16 @@ impl TreeMut {
         let wanted = if is_finished { children.len() } else { children.len() / 2 };
         let (link, pieces) =
             (self.view().link_at(path, level)?, self.pack_branches(&children, level, wanted)?);
-        self.swap_pages(path, level, self.slot_of(path, level), &[link], pieces, trend)
+        self.swap_pages(path, level, self.index_in_parent(path, level), &[link], pieces, trend)
     }
 
     /// Ascending inserts have filled the path's lowest branch. If it completes a cluster, copies the others
     /// of that cluster, so that the flush stores them together.
     fn gather_finished(&mut self, path: &Path) -> Result<()> {
-        let slot = self.slot_of(path, 1);
-        if (slot + 1).is_multiple_of(CLUSTER) {
+        let position = self.index_in_parent(path, 1);
+        if (position + 1).is_multiple_of(CLUSTER) {
             let mut path = path.clone();
-            for sibling in slot + 1 - CLUSTER..slot {
+            for sibling in position + 1 - CLUSTER..position {
                 path.steps[2].set_index(sibling);
                 if self.view().link_at(&path, 1)?.draft_index().is_none() {
                     self.copy_page(&mut path, 1)?;

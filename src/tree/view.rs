@@ -108,7 +108,7 @@ impl<'t> Tree<'t> {
     /// Starts loading what a search will read of the page at `level`. Higher levels stay in the cache.
     ///
     /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
-    /// heads and then again for the one link or cell that they point to.
+    /// leads and then again for the one link or cell that they point to.
     #[inline(always)]
     pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
         if let Some(draft) = link.draft_index().and_then(|index| self.drafts.get(index)) {

@@ -2,102 +2,91 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Listing, OpenTable};
-use super::writer::Shared;
+use super::chain::End;
+use super::open_table::OpenTable;
+use super::shared::Shared;
+use super::tables::Register;
 use super::{Editor, Found, Name, Wanted, Writer};
 use crate::error::{ErrorKind, Result};
 use crate::page::Layout;
 use crate::tree::TreeMut;
 
-/// A list that can grow at its end while its items are lent out.
-#[derive(Default)]
-pub struct Chain(Option<Box<(OpenTable, Chain)>>);
-
-impl Chain {
-    pub fn iter(&self) -> impl Iterator<Item = &OpenTable> {
-        std::iter::successors(self.0.as_deref(), |(_, rest)| rest.0.as_deref()).map(|(table, _)| table)
-    }
-
-    #[inline]
-    pub fn pop(&mut self) -> Option<OpenTable> {
-        let (table, rest) = *self.0.take()?;
-        *self = rest;
-        Some(table)
-    }
-}
-
-impl Drop for Chain {
-    fn drop(&mut self) {
-        // One by one, since dropping a long list recursively would overflow the stack.
-        let mut next = self.0.take();
-        while let Some(mut link) = next {
-            next = link.1.0.take();
-        }
-    }
-}
-
 enum Claim<'w> {
-    Free(&'w mut OpenTable),
+    /// Tables from this number on that nobody has claimed.
+    Free(&'w mut [OpenTable]),
     Read(&'w OpenTable),
     Written,
 }
 
 pub struct Claims<'w> {
-    tables: BTreeMap<Option<Box<[u8]>>, Claim<'w>>,
-    end: Option<&'w mut Chain>,
+    /// By number. It covers all that are open.
+    claims: BTreeMap<usize, Claim<'w>>,
+    open: usize,
+    end: End<'w, OpenTable>,
+    register: &'w mut Register,
     catalog: &'w mut TreeMut,
     shared: &'w Shared,
+    /// How the flush before the split ended. Each claim reports that.
+    prepared: Result<()>,
 }
 
 impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
-        writer.gather();
-        let listed =
-            writer.tables.iter_mut().filter(|table| !matches!(table.status.listing, Listing::Removed));
-        let tables = listed.map(|table| (table.name().map(Box::from), Claim::Free(table))).collect();
-        Claims { tables, end: Some(&mut writer.chain), catalog: &mut writer.catalog, shared: &writer.shared }
+        let prepared = writer.prepare();
+        let ((tables, end, register), shared) = (writer.tables.split(), &writer.shared);
+        let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));
+        Claims { claims, open, end, register, catalog: &mut writer.catalog, shared, prepared }
     }
 
     pub fn path(&self) -> &'w std::path::Path {
         self.shared.store().path()
     }
 
-    fn claim(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<&mut Claim<'w>> {
-        self.shared.check()?;
-        let key = name.map(Box::from);
-        if let (Some(name), false) = (name, self.tables.contains_key(&key)) {
-            let table = self.shared.open_table(self.catalog, name, create)?;
-            if let Some(end) = self.end.take() {
-                let (table, rest) = &mut **end.0.insert(Box::new((table, Chain::default())));
-                self.end = Some(rest);
-                self.tables.insert(key.clone(), Claim::Free(table));
-            }
+    fn number_of(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {
+        self.prepared.clone().and_then(|()| self.shared.check())?;
+        let Some(name) = name else { return Ok(0) };
+        if let Some(number) = self.register.number_of(name) {
+            return Ok(number);
         }
-        self.tables.get_mut(&key).ok_or_else(|| ErrorKind::TableNotFound.into())
+        let table = self.end.push(self.shared.open_table(self.catalog, name, create)?);
+        self.register.enter(self.open, table);
+        self.claims.insert(self.open, Claim::Free(std::slice::from_mut(table)));
+        self.open += 1;
+        Ok(self.open - 1)
+    }
+
+    /// Takes a table that nobody has claimed, and marks it as written.
+    fn take_free(&mut self, number: usize) -> Option<&'w mut OpenTable> {
+        let (&first, Claim::Free(free)) = self.claims.range_mut(..=number).next_back()? else { return None };
+        let (before, rest) = std::mem::take(free).split_at_mut(number - first);
+        let (table, after) = rest.split_first_mut().expect("the table is open");
+        *free = before;
+        self.claims.insert(number, Claim::Written);
+        if !after.is_empty() {
+            self.claims.insert(number + 1, Claim::Free(after));
+        }
+        Some(table)
     }
 
     pub fn read(&mut self, name: Name<'_>) -> Result<Found<'w>> {
-        let claim = self.claim(name, None)?;
-        let table = match std::mem::replace(claim, Claim::Written) {
-            Claim::Free(table) => &*table,
-            Claim::Read(table) => table,
-            Claim::Written => return Err(ErrorKind::TableClaimed.into()),
-        };
-        *claim = Claim::Read(table);
-        Ok(table.found())
+        let number = self.number_of(name, None)?;
+        if let Some(table) = self.take_free(number) {
+            self.claims.insert(number, Claim::Read(table));
+        }
+        match self.claims[&number] {
+            Claim::Read(table) => Ok(table.found()),
+            _ => Err(ErrorKind::TableClaimed.into()),
+        }
     }
 
     pub fn write(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<Editor<'w>> {
-        let (shared, claim) = (self.shared, self.claim(name, Some(&wanted.layout))?);
-        if let Claim::Free(table) = claim {
-            Editor::admit(table, wanted)?;
+        let number = self.number_of(name, Some(&wanted.layout))?;
+        let table = self.take_free(number).ok_or(ErrorKind::TableClaimed)?;
+        self.register.lend(number, table);
+        if let Err(mismatch) = Editor::admit(table, wanted) {
+            self.claims.insert(number, Claim::Free(std::slice::from_mut(table)));
+            return Err(mismatch);
         }
-        match std::mem::replace(claim, Claim::Written) {
-            Claim::Free(table) => Editor::new(table, shared, wanted),
-            held => {
-                *claim = held;
-                Err(ErrorKind::TableClaimed.into())
-            }
-        }
+        Editor::new(table, None, self.shared, wanted)
     }
 }

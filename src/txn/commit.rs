@@ -1,15 +1,14 @@
 //! Commit: flush every tree, then have the store make the result the head.
 
 use super::Writer;
+use super::open_table::Listing;
 use super::output::Output;
-use super::table::Listing;
 use crate::error::Result;
 use crate::store::Durability;
 
 impl Writer {
     pub fn has_changed_tables(&mut self) -> bool {
-        self.gather();
-        self.tables.iter().any(|table| table.status.changed)
+        self.tables.gather().iter().any(|table| table.status.changed)
     }
 
     /// No nested transaction may be open. A transaction that changed nothing uses no id.
@@ -38,42 +37,35 @@ impl Writer {
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     fn write_pages(&mut self) -> Result<()> {
         let Writer { base: meta, tables, catalog, shared, durability, .. } = self;
-        let turn = &shared.turn;
+        let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());
         // A sync would write whole cache units for each page that is stored through the map.
-        output.mapped =
-            (turn.config().write_map && *durability == Durability::Deferred).then_some(&shared.pages);
+        if turn.config().write_map && *durability == Durability::Deferred {
+            output.write_through_map(&shared.pages);
+        }
         // One plan for the whole commit keeps its pages together.
         let is_named = |listing: &Listing| matches!(listing, Listing::Named(_));
         let changes_catalog =
             tables.iter().any(|table| table.status.changed && is_named(&table.status.listing));
         let catalog_pages =
             catalog.single_page_drafts().max(u64::from(changes_catalog) * u64::from(catalog.record().depth));
-        let pages = tables.iter().map(|table| table.tree.single_page_drafts()).sum::<u64>();
-        let short_lived = tables.iter().map(|table| table.tree.short_lived_pages()).sum();
-        output.space.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
+        let pages = tables.iter().map(|table| table.tree().single_page_drafts()).sum::<u64>();
+        let short_lived = tables.iter().map(|table| table.tree().short_lived_pages()).sum();
+        output.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
 
-        meta.quota = turn.ledger().quota();
-        turn.ledger().set_quota(None);
-        for table in tables.iter_mut() {
-            table.tree.flush(&mut output)?;
-            // A change that was refused may still have copied pages.
-            if let Some(name) =
-                table.name().filter(|_| table.status.changed || table.tree.record().root.birth() == shared.id)
-            {
+        for table in tables.iter_mut().filter(|table| table.status.changed) {
+            table.tree_to_commit().flush(&mut output)?;
+            if let Some(name) = table.name() {
                 catalog.put(name, &table.record().to_bytes())?;
             }
         }
         catalog.flush(&mut output)?;
         (meta.id, meta.main, meta.catalog) = (shared.id, tables[0].record(), *catalog.record());
+        meta.quota = turn.ledger().quota();
 
-        let trees = tables.iter_mut().map(|table| &mut table.tree).chain([&mut **catalog]);
-        output.space.retire(trees.flat_map(|tree| tree.drain_retired()));
-        if let Some(mut freelist) = output.space.settle()? {
-            freelist.flush(&mut output)?;
-            output.finish()?;
-            output.space.finish(freelist, meta);
-        }
+        let trees = tables.iter_mut().map(|table| table.tree_to_commit()).chain([&mut **catalog]);
+        output.finish_commit(trees.flat_map(|tree| tree.drain_retired()), meta)?;
+        debug_assert_eq!(meta.used_pages(), turn.ledger().used_pages(), "a page is lost, or counted twice");
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
-//! Changes to one table: keeping to the budget, and poisoning on a failure half way.
+//! Changes to one table. Each searches and checks first, and only then [changes](Shared::change) anything.
 
+use super::budget::Others;
+use super::open_table::{Listing, OpenTable};
 use super::output::Output;
-use super::table::{Listing, OpenTable};
-use super::writer::Shared;
+use super::shared::Shared;
 use super::{Name, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
-use crate::page::{Layout, Link, OrderKind, OrderName, PageSize, checksum};
-use crate::tree::{Builder, Cursor, Hit, Path, Point, Position, RunSink, Tree, Value};
+use crate::page::{Layout, OrderName, PageSize};
+use crate::tree::{Builder, Cursor, Hit, Path, Point, Position, Tree, TreeMut, Value};
 
 /// As long as any value that is stored in a leaf.
 static ZEROS: [u8; 32 << 10] = [0; 32 << 10];
@@ -25,6 +26,8 @@ pub enum Put {
 
 pub struct Editor<'w> {
     table: &'w mut OpenTable,
+    /// `None` in a split, whose other tables may be in use.
+    others: Option<Others<'w>>,
     shared: &'w Shared,
     /// The custom order that the caller has no comparator for, if any.
     missing: OrderName,
@@ -32,18 +35,23 @@ pub struct Editor<'w> {
 
 impl<'w> Editor<'w> {
     #[inline]
-    pub(super) fn new(table: &'w mut OpenTable, shared: &'w Shared, wanted: &Wanted) -> Result<Editor<'w>> {
+    pub(super) fn new(
+        table: &'w mut OpenTable,
+        others: Option<Others<'w>>,
+        shared: &'w Shared,
+        wanted: &Wanted,
+    ) -> Result<Editor<'w>> {
         Editor::admit(table, wanted)?;
         let (orders, missing) = wanted.orders(&table.status.layout);
-        table.tree.set_orders(orders);
-        Ok(Editor { table, shared, missing })
+        table.set_orders(orders);
+        Ok(Editor { table, others, shared, missing })
     }
 
     /// Under the orders that the table was last edited with.
     #[cfg(feature = "unstable")]
     #[inline]
-    pub(super) fn resume(table: &'w mut OpenTable, shared: &'w Shared) -> Editor<'w> {
-        Editor { table, shared, missing: OrderName::default() }
+    pub(super) fn resume(table: &'w mut OpenTable, others: Others<'w>, shared: &'w Shared) -> Editor<'w> {
+        Editor { table, others: Some(others), shared, missing: OrderName::default() }
     }
 
     /// Checks a table against what is wanted. The main table is never created, so it adapts while it is empty.
@@ -51,23 +59,22 @@ impl<'w> Editor<'w> {
     pub(super) fn admit(table: &mut OpenTable, wanted: &Wanted) -> Result<()> {
         let (stored, checked) = (&table.status.layout, wanted.check(&table.status.layout));
         let is_enough = checked.is_ok() && (stored.whole_separators || !wanted.layout.whole_separators);
-        if is_enough || !matches!(table.status.listing, Listing::Main) || table.tree.record().depth > 0 {
+        if is_enough || !matches!(table.status.listing, Listing::Main) || table.tree().record().depth > 0 {
             return checked;
         }
-        (table.status.layout, table.status.changed) = (wanted.layout, true);
-        table.tree.set_shape(wanted.layout.shape());
+        table.relabel(wanted.layout);
         Ok(())
     }
 
     /// Changes the stored options. The pages that the table has must read the same under the new ones.
     pub fn relabel(&mut self, layout: Layout) {
-        (self.table.status.layout, self.table.status.changed) = (layout, true);
-        self.table.tree.set_shape(layout.shape());
+        self.table.relabel(layout);
     }
 
     #[inline]
     pub fn reborrow(&mut self) -> Editor<'_> {
-        Editor { table: self.table, shared: self.shared, missing: self.missing }
+        let others = self.others.as_mut().map(Others::reborrow);
+        Editor { table: self.table, others, shared: self.shared, missing: self.missing }
     }
 
     #[inline]
@@ -98,7 +105,7 @@ impl<'w> Editor<'w> {
 
     #[inline]
     pub fn len(&self) -> u64 {
-        self.table.tree.record().entries()
+        self.table.tree().record().entries()
     }
 
     #[inline]
@@ -108,43 +115,54 @@ impl<'w> Editor<'w> {
 
     #[inline]
     pub(super) fn view(&self) -> Tree<'_> {
-        self.table.tree.view()
+        self.table.tree().view()
     }
 
-    pub(super) fn flush(table: &mut OpenTable, shared: &Shared) -> Result<()> {
-        if table.tree.draft_bytes() > table.unflushable {
-            shared.flush(&mut table.tree)?;
-            table.unflushable = table.tree.draft_bytes();
-        }
-        Ok(())
-    }
-
-    /// Whether drafts are over the budget, and enough of them are this table's for a flush to be worth it.
-    #[inline]
-    fn must_flush(&self) -> bool {
-        let ledger = self.table.tree.ledger();
-        ledger.draft_bytes() > ledger.budget()
-            && self.table.tree.draft_bytes() > self.table.unflushable + ledger.budget() / 64
+    #[inline(always)]
+    pub(super) fn change<T>(&mut self, change: impl FnOnce(&mut TreeMut) -> Result<T>) -> Result<T> {
+        self.table.change(self.shared, change)
     }
 
     /// Comes before the search for a change, since a flush ends every path.
     #[inline(always)]
     pub fn prepare(&mut self) -> Result<()> {
-        self.shared.check()?;
-        Wanted::require(&self.missing)?;
-        if self.must_flush() { Editor::flush(self.table, self.shared) } else { Ok(()) }
+        if self.check_and_weigh()? { self.flush_at(&mut Position::default()) } else { Ok(()) }
     }
 
     /// Like [`prepare`](Self::prepare), and carries a cursor over the flush.
     #[inline]
     pub fn prepare_at(&mut self, position: &mut Position) -> Result<()> {
-        if !self.must_flush() || !position.is_placed() {
-            return self.prepare();
+        if self.check_and_weigh()? { self.flush_at(position) } else { Ok(()) }
+    }
+
+    /// Tells whether a flush must come first. Other threads of a split may change the answer at any time.
+    #[inline(always)]
+    fn check_and_weigh(&self) -> Result<bool> {
+        self.shared.check()?;
+        Wanted::require(&self.missing)?;
+        Ok(self.is_past_budget()
+            && match &self.others {
+                Some(others) => others.is_over_budget(self.shared),
+                None => self.table.is_over_its_share(),
+            })
+    }
+
+    #[inline(always)]
+    fn is_past_budget(&self) -> bool {
+        let ledger = self.table.tree().ledger();
+        ledger.draft_bytes() > ledger.budget()
+    }
+
+    #[cold]
+    fn flush_at(&mut self, position: &mut Position) -> Result<()> {
+        let rank = position.is_placed().then(|| Cursor::resume(self.view(), &mut *position)?.rank());
+        let (rank, shared) = (rank.transpose()?, self.shared);
+        match &mut self.others {
+            Some(others) => others.flush(Some(self.table), shared)?,
+            None => self.table.flush(shared)?,
         }
-        let (rank, is_on_entry) =
-            (Cursor::resume(self.tree()?, &mut *position)?.rank()?, position.is_on_entry());
-        self.prepare()?;
-        position.change(is_on_entry, |path| self.view().seek_rank(path, rank))
+        let Some(rank) = rank else { return Ok(()) };
+        shared.change(|| position.change(position.is_on_entry(), |path| self.view().seek_rank(path, rank)))
     }
 
     #[inline]
@@ -153,25 +171,22 @@ impl<'w> Editor<'w> {
     }
 
     /// Stores an entry, and tells whether it is new.
-    pub fn store(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
+    pub fn put(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
         self.prepare()?;
         Ok(self.try_push(key, value).is_some()
-            || self.put(&mut Path::default(), key, Value::Bytes(value), mode)?)
+            || self.put_through(&mut Path::default(), key, Value::Bytes(value), mode)?)
     }
 
     /// The quick way for an entry that is above all others. The caller has called `prepare`.
     #[inline]
     pub(super) fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
-        let path = self.table.ascending.then(|| self.table.tree.try_push(key, value))??;
-        self.table.status.changed = true;
-        Some(path)
+        self.table.try_push(key, value)
     }
 
     /// Searches for an entry and stores it. Tells whether it is new. The caller has called `prepare`.
     #[inline]
-    pub fn put(&mut self, path: &mut Path, key: &[u8], value: Value<'_>, mode: Put) -> Result<bool> {
-        let (tree, bytes) =
-            (self.table.tree.view(), if let Value::Bytes(bytes) = value { bytes } else { &[] });
+    pub fn put_through(&mut self, path: &mut Path, key: &[u8], value: Value<'_>, mode: Put) -> Result<bool> {
+        let (tree, bytes) = (self.view(), if let Value::Bytes(bytes) = value { bytes } else { &[] });
         let at_end = if self.table.ascending || mode == Put::Append {
             tree.seek_past_last(path, key, bytes)?
         } else {
@@ -193,56 +208,45 @@ impl<'w> Editor<'w> {
     /// Stores an entry where a search for it ended.
     #[inline]
     pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], mut value: Value<'_>) -> Result<()> {
-        self.check_sizes(key, value.len())?;
-        let (layout, is_custom) = (self.layout(), self.view().orders().keys.is_custom());
-        let has_rules = layout.key_order == OrderKind::Integer
-            || layout.value_order == OrderKind::Integer
-            || layout.fixed_width;
-        let mut stored_key =
-            if has_rules || is_custom { self.check_widths(path, hit, key, value.len())? } else { None };
-        if is_custom && hit == Hit::Entry && !layout.multi {
-            // The key keeps its bytes, and they decide whether the value is large.
-            stored_key = self.view().entry_near(path)?.map(|(key, _)| key.to_vec());
+        let stored_key = self.check_entry(path, hit, key, value.len())?;
+        let (key, size, shared) = (stored_key.as_deref().unwrap_or(key), self.size(), self.shared);
+        let is_large = size.is_large(key.len(), value.len());
+        if let (Value::Zeros(len), false) = (value, is_large) {
+            value = Value::Bytes(&ZEROS[..len]);
         }
-        let (key, size) = (stored_key.as_deref().unwrap_or(key), self.size());
-        let (table, shared) = (&mut *self.table, self.shared);
-        shared.change(|| {
-            match value {
-                Value::Zeros(len) if !size.is_large(key.len(), len) => value = Value::Bytes(&ZEROS[..len]),
-                // Copying so much into a draft first would only cost time and memory.
-                Value::Bytes(bytes)
-                    if bytes.len() > DataFile::MAX_WRITE && table.tree.ledger().quota().is_none() =>
-                {
-                    value = Value::Written(write_value(table, shared, bytes)?);
-                }
-                _ => {}
+        self.table.tree().check_quota(path, hit, key, value)?;
+        // Copying so much into a draft first would only cost time and memory. And a split that is past its
+        // budget may get no other chance to write the value.
+        let goes_to_file =
+            is_large && (value.len() > DataFile::MAX_WRITE || self.others.is_none() && self.is_past_budget());
+        self.change(|tree| {
+            if let (Value::Bytes(bytes), true) = (value, goes_to_file) {
+                let mut space = shared.space.lock();
+                value = Value::Written(Output::new(&shared.turn, &mut space).write_value(tree, bytes)?);
             }
-            table.tree.put_at(path, hit, key, value)
-        })?;
-        table.status.changed = true;
-        Ok(())
+            tree.put_at(path, hit, key, value)
+        })
     }
 
     /// The value that was just put through a path that follows.
     #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
-        self.table.tree.value_mut(path)
+        self.table.change(self.shared, |tree| tree.value_mut(path))
     }
 
     /// Stores `len` bytes that `fill` writes in place. If it panics, the transaction is poisoned.
     pub fn put_with(&mut self, key: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         self.prepare()?;
         Position::default().change(true, |path| {
-            self.put(path, key, Value::Zeros(len), Put::Overwrite)?;
-            self.shared.change(|| self.table.tree.value_mut(path).map(fill))
+            self.put_through(path, key, Value::Zeros(len), Put::Overwrite)?;
+            self.change(|tree| tree.value_mut(path).map(fill))
         })
     }
 
     /// Removes the entry at `path`.
     #[inline]
     pub fn remove_at(&mut self, path: &mut Path) -> Result<()> {
-        self.table.status.changed = true;
-        self.shared.change(|| self.table.tree.remove_at(path))
+        self.change(|tree| tree.remove_at(path))
     }
 
     /// Removes the key of a table without duplicates, or one duplicate.
@@ -272,8 +276,7 @@ impl<'w> Editor<'w> {
         range.narrow(from, to)?;
         let (count, rank) = (range.len()?, range.rank()?);
         if count > 0 {
-            self.table.status.changed = true;
-            self.shared.change(|| self.table.tree.remove_range(rank, count))?;
+            self.change(|tree| tree.remove_range(rank, count))?;
         }
         Ok(count)
     }
@@ -281,12 +284,13 @@ impl<'w> Editor<'w> {
     /// Needs no comparator.
     pub fn clear(&mut self) -> Result<()> {
         self.shared.check()?;
-        self.table.status.changed |= self.len() > 0;
-        self.shared.change(|| self.table.tree.clear())
+        if self.len() > 0 { self.change(TreeMut::clear) } else { Ok(()) }
     }
 
     /// Fills an empty table from a sorted stream, packed. `feed` calls its argument with each entry, whose
-    /// order and widths it vouches for. Any failure but for the quota poisons the transaction.
+    /// order and widths it vouches for.
+    ///
+    /// A stream cannot be checked beforehand, so even the quota poisons. A caller who wants a refusal nests.
     pub fn build(
         &mut self,
         feed: impl FnOnce(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>,
@@ -295,28 +299,18 @@ impl<'w> Editor<'w> {
         if self.len() > 0 {
             return Err(Error::invalid("only an empty table can be built"));
         }
-        let (table, shared, size) = (&mut *self.table, self.shared, self.shared.pages.size());
-        table.status.changed = true;
-        let mut builder = Builder::new(table.status.layout.shape(), size, shared.id);
-        shared.change(|| {
+        let (shared, ledger, size) = (self.shared, self.shared.turn.ledger(), self.size());
+        let mut builder = Builder::new(self.layout().shape(), size, shared.id);
+        self.change(|tree| {
             let mut space = shared.space.lock();
             let mut output = Output::new(&shared.turn, &mut space);
-            feed(&mut |key, value| builder.push(key, value, &mut output))?;
-            table.tree.adopt(builder.finish(&mut output)?);
-            table.tree.set_pages(output.into_pages()?);
-            table.tree.ledger().check_within_quota().or_else(|error| table.tree.clear().and(Err(error)))
+            feed(&mut |key, value| {
+                ledger.check_quota(builder.pages() + (value.len() / size.bytes()) as u64)?;
+                builder.push(key, value, &mut output)
+            })?;
+            let record = builder.finish(&mut output)?;
+            tree.set_pages(output.into_pages()?);
+            ledger.check_quota(record.pages()).map(|()| tree.adopt(record))
         })
     }
-}
-
-fn write_value(table: &mut OpenTable, shared: &Shared, bytes: &[u8]) -> Result<Link> {
-    let sum = checksum(bytes);
-    let mut space = shared.space.lock();
-    let mut output = Output::new(&shared.turn, &mut space);
-    output.reuse_replaced(&mut table.tree);
-    let link = Link::stored(output.write_run(bytes)?, shared.id, bytes.len() as u64, true, sum);
-    let pages = output.into_pages()?;
-    pages.trust(&link);
-    table.tree.set_pages(pages);
-    Ok(link)
 }

@@ -1,12 +1,16 @@
 //! Snapshots and write transactions, over one open [`Store`](crate::store::Store).
 
+mod budget;
 mod catalog;
+mod chain;
 mod claims;
 mod commit;
 mod editor;
+mod open_table;
 mod output;
 mod positioned;
 mod rules;
+mod shared;
 mod snapshot;
 mod table;
 mod tables;

@@ -1,81 +1,176 @@
-//! The way from drafts to the file: allocating pages, growing the file, and writing adjacent pages together.
+//! The way from drafts to the file: allocating pages, and writing adjacent ones together.
 
 use std::io::IoSlice;
 
 use crate::error::Result;
 use crate::os::{Buffer, DataFile};
-use crate::page::PageNo;
+use crate::page::{Link, Meta, PageNo, checksum};
 use crate::space::{Extent, Space};
 use crate::store::Turn;
-use crate::tree::{Pages, RunSink, Sink, TreeMut};
+use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
 const MAX_PARTS: usize = DataFile::MAX_WRITE / 4096;
 
-/// What it was given is in the file only after [`finish`](Output::finish).
+/// What it was given is in the file only after one of the methods that consume it.
 pub struct Output<'w> {
+    space: &'w mut Space,
+    writes: Writes<'w>,
+}
+
+/// Writes pages that have been allocated.
+struct Writes<'w> {
     turn: &'w Turn,
-    pub space: &'w mut Space,
     /// Drafts for the adjacent pages of `extent`.
     held: Vec<Buffer>,
     extent: Extent,
     written: u64,
-    writes: u64,
+    calls: u64,
     /// Pages from here on are new to the file.
     old_end: PageNo,
     /// The pages that may be written through the map.
-    pub mapped: Option<&'w Pages>,
+    mapped: Option<&'w Pages>,
 }
 
 impl<'w> Output<'w> {
     pub fn new(turn: &'w Turn, space: &'w mut Space) -> Output<'w> {
-        let old_end = space.end();
-        Output {
-            turn,
-            space,
-            held: Vec::new(),
-            extent: Extent::default(),
-            written: 0,
-            writes: 0,
-            old_end,
-            mapped: None,
-        }
+        let (held, extent, old_end) = (Vec::new(), Extent::default(), space.end());
+        Output { space, writes: Writes { turn, held, extent, written: 0, calls: 0, old_end, mapped: None } }
+    }
+
+    pub fn write_through_map(&mut self, pages: &'w Pages) {
+        self.writes.mapped = Some(pages);
+    }
+
+    /// See [`Space::plan`].
+    pub fn plan(&mut self, pages: u64, lasting: u64) -> Result<()> {
+        self.space.plan(pages, lasting, &|end| self.writes.turn.grow(end))
+    }
+
+    pub fn allocate(&mut self, pages: u64) -> Result<PageNo> {
+        self.space.allocate(pages, &|end| self.writes.turn.grow(end))
     }
 
     /// Frees the pages of a tree that this transaction wrote and has replaced since.
-    pub fn reuse_replaced(&mut self, tree: &mut TreeMut) {
+    fn reuse_discarded(&mut self, tree: &mut TreeMut) -> Result<()> {
         let mut reusable = Vec::new();
-        tree.offer_unflushed(|retired| {
+        tree.offer_discarded(|retired| {
             let may_reuse = self.space.may_reuse(retired);
             reusable.extend(may_reuse.then_some(Extent { start: retired.page, len: retired.pages }));
             may_reuse
         });
-        self.space.give_back(reusable);
+        self.space.give_back(reusable)
     }
 
     /// Flushes a tree in the middle of a transaction.
     pub fn flush_early(mut self, tree: &mut TreeMut) -> Result<()> {
-        self.reuse_replaced(tree);
+        self.reuse_discarded(tree)?;
         tree.flush(&mut self)?;
         self.into_pages().map(|pages| tree.set_pages(pages))
     }
 
-    /// Finishes, and gives pages that include all that was written.
-    pub fn into_pages(mut self) -> Result<Pages> {
-        self.finish()?;
-        self.turn.writer_pages(self.space.end())
+    /// Stores a large value for a tree, and lets the tree reach it.
+    pub fn write_value(mut self, tree: &mut TreeMut, bytes: &[u8]) -> Result<Link> {
+        self.reuse_discarded(tree)?;
+        let link =
+            Link::stored(self.write_extent(bytes)?, tree.birth(), bytes.len() as u64, true, checksum(bytes));
+        let pages = self.into_pages()?;
+        pages.trust(&link);
+        tree.set_pages(pages);
+        Ok(link)
     }
 
-    pub fn finish(&mut self) -> Result<()> {
-        self.space.drop_plan();
-        self.write_held()?;
-        self.turn.note_written(std::mem::take(&mut self.written));
-        self.turn.grow(self.space.end())
+    /// Gives pages that include all that was written.
+    pub fn into_pages(mut self) -> Result<Pages> {
+        self.space.drop_plan()?;
+        self.writes.finish()?;
+        self.writes.turn.writer_pages(self.space.end())
+    }
+
+    /// Lists the pages that a commit retires, stores the freelist, and enters it in the commit's record.
+    pub fn finish_commit(mut self, retired: impl Iterator<Item = Retired>, meta: &mut Meta) -> Result<()> {
+        let turn = self.writes.turn;
+        self.space.retire(retired)?;
+        let (freelist, next_page) = self.space.close(&|end| turn.grow(end))?;
+        freelist.flush(&mut Planned { next_page, writes: &mut self.writes })?;
+        self.writes.finish()?;
+        self.space.finish(meta)
+    }
+}
+
+impl Sink for Output<'_> {
+    fn expect(&mut self, pages: u64) -> Result<()> {
+        self.plan(pages, pages)
+    }
+
+    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
+        match self.allocate(self.writes.turn.page_size().pages_for(draft.len() as u64)) {
+            Ok(page) => self.writes.draft(page, draft).map(|()| page),
+            Err(error) => {
+                self.writes.turn.ledger().recycle([draft]);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl ExtentSink for Output<'_> {
+    fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
+        let size = self.writes.turn.page_size();
+        if bytes.len() != size.bytes() {
+            let page = self.allocate(size.pages_for(bytes.len() as u64))?;
+            return self.writes.directly(page, bytes).map(|()| page);
+        }
+        let mut draft = self.writes.turn.ledger().buffer(1)?;
+        draft.copy_from_slice(bytes);
+        self.write_draft(draft)
+    }
+}
+
+/// Takes the drafts of the freelist tree, whose pages must be found without changing it.
+struct Planned<'p, 'w, F> {
+    next_page: F,
+    writes: &'p mut Writes<'w>,
+}
+
+impl<F: FnMut() -> PageNo> Sink for Planned<'_, '_, F> {
+    fn expect(&mut self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
+        debug_assert_eq!(draft.len(), self.writes.turn.page_size().bytes());
+        let page = (self.next_page)();
+        self.writes.draft(page, draft).map(|()| page)
+    }
+}
+
+impl Writes<'_> {
+    fn draft(&mut self, page: PageNo, draft: Buffer) -> Result<()> {
+        let (size, len) = (self.turn.page_size(), draft.len() as u64);
+        let mut result = Ok(());
+        if draft.len() > DataFile::MAX_WRITE {
+            result = self.directly(page, &draft);
+        } else if self.mapped.is_some_and(|mapped| mapped.overwrite(page, &draft)) {
+            self.written += len;
+        } else {
+            if page != self.extent.end() || size.span(self.extent.len) + len > self.longest(page) {
+                result = self.write_held();
+            }
+            if self.held.is_empty() {
+                self.extent = Extent { start: page, len: 0 };
+            }
+            self.extent.len += size.pages_for(len);
+            self.held.push(draft);
+            return result;
+        }
+        self.turn.ledger().recycle([draft]);
+        result
     }
 
     /// Where a flush goes to scattered pages, the new ones will be rewritten one by one too. That is quicker in
     /// the small cache units that short writes create.
-    fn longest_write(&self, page: PageNo) -> u64 {
-        let is_scattered = self.writes > 16 && self.written < self.turn.page_size().span(3 * self.writes);
+    fn longest(&self, page: PageNo) -> u64 {
+        let is_scattered = self.calls > 16 && self.written < self.turn.page_size().span(3 * self.calls);
         DataFile::MAX_WRITE as u64 / if is_scattered && page >= self.old_end { 4 } else { 1 }
     }
 
@@ -83,23 +178,17 @@ impl<'w> Output<'w> {
         if self.held.is_empty() {
             return Ok(());
         }
-        self.turn.grow(self.space.end())?;
-        let mut parts = [IoSlice::new(&[]); MAX_PARTS];
+        let (size, mut parts) = (self.turn.page_size(), [IoSlice::new(&[]); MAX_PARTS]);
         parts.iter_mut().zip(&self.held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
-        self.turn
-            .file()
-            .write_parts(self.turn.page_size().offset(self.extent.start), &mut parts[..self.held.len()])?;
-        self.written += self.turn.page_size().span(self.extent.len);
-        self.writes += 1;
+        self.turn.file().write_parts(size.offset(self.extent.start), &mut parts[..self.held.len()])?;
+        self.written += size.span(self.extent.len);
+        self.calls += 1;
         self.turn.ledger().recycle(self.held.drain(..));
         Ok(())
     }
 
-    fn write_directly(&mut self, bytes: &[u8]) -> Result<PageNo> {
+    fn directly(&mut self, page: PageNo, bytes: &[u8]) -> Result<()> {
         let size = self.turn.page_size();
-        let pages = size.pages_for(bytes.len() as u64);
-        let page = self.space.allocate(pages)?;
-        self.turn.grow(self.space.end())?;
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
         self.turn.file().write(size.offset(page), whole)?;
         if !rest.is_empty() {
@@ -107,54 +196,18 @@ impl<'w> Output<'w> {
             last[..rest.len()].copy_from_slice(rest);
             self.turn.file().write(size.offset(page) + whole.len() as u64, &last)?;
         }
-        self.written += size.span(pages);
-        Ok(page)
+        self.written += size.span(size.pages_for(bytes.len() as u64));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.write_held()?;
+        self.turn.note_written(std::mem::take(&mut self.written));
+        Ok(())
     }
 }
 
-impl Sink for Output<'_> {
-    fn expect(&mut self, pages: u64) -> Result<()> {
-        self.space.plan(pages, pages)
-    }
-
-    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
-        if draft.len() > DataFile::MAX_WRITE {
-            let page = self.write_directly(&draft);
-            self.turn.ledger().recycle([draft]);
-            return page;
-        }
-        let size = self.turn.page_size();
-        let pages = size.pages_for(draft.len() as u64);
-        let page = self.space.allocate(pages)?;
-        if self.mapped.is_some_and(|mapped| mapped.overwrite(page, &draft)) {
-            self.written += size.span(pages);
-            self.turn.ledger().recycle([draft]);
-            return Ok(page);
-        }
-        if page != self.extent.end() || size.span(self.extent.len + pages) > self.longest_write(page) {
-            self.write_held()?;
-        }
-        if self.held.is_empty() {
-            self.extent = Extent { start: page, len: 0 };
-        }
-        self.extent.len += pages;
-        self.held.push(draft);
-        Ok(page)
-    }
-}
-
-impl RunSink for Output<'_> {
-    fn write_run(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        if bytes.len() != self.turn.page_size().bytes() {
-            return self.write_directly(bytes);
-        }
-        let mut draft = self.turn.ledger().buffer(1)?;
-        draft.copy_from_slice(bytes);
-        self.write_draft(draft)
-    }
-}
-
-impl Drop for Output<'_> {
+impl Drop for Writes<'_> {
     fn drop(&mut self) {
         if !self.held.is_empty() {
             self.turn.ledger().recycle(self.held.drain(..));

@@ -2,7 +2,7 @@
 
 use super::{Editor, Put};
 use crate::error::{ErrorKind, Result};
-use crate::tree::{Cursor, Hit, Point, Position, Value};
+use crate::tree::{Cursor, Hit, Path, Point, Position, Value};
 
 impl Editor<'_> {
     /// Stores an entry, goes to it, and tells whether it is new. After an error the position is as it was.
@@ -21,7 +21,7 @@ impl Editor<'_> {
             return Ok(true);
         }
         let mut reached = Position::default();
-        let is_new = reached.change(true, |path| self.put(path, key, value, mode))?;
+        let is_new = reached.change(true, |path| self.put_through(path, key, value, mode))?;
         *position = reached;
         Ok(is_new)
     }
@@ -48,27 +48,34 @@ impl Editor<'_> {
     }
 
     fn replace_duplicate(&mut self, position: &mut Position, key: &[u8], value: &[u8]) -> Result<()> {
-        let tree = self.tree()?;
+        let tree = self.view();
         let (mut before, mut after) =
             (Cursor::resume(tree, position.clone())?, Cursor::resume(tree, position.clone())?);
-        let (old, order) = (before.value()?.to_vec(), tree.orders().values);
+        let order = tree.orders().values;
         if before.prev_value()? && order.compare(before.value()?, value).is_ge()
             || after.next_value()? && order.compare(value, after.value()?).is_ge()
         {
             return Err(ErrorKind::OutOfOrder.into());
         }
         let mut probe: Cursor<'_> = Cursor::new(tree);
-        probe.seek_gap(Point::before_value(key, value))?;
+        let hit = probe.seek_gap(Point::before_value(key, value))?;
         if probe.position().is_in_leaf_of(position) {
             return position.change(true, |path| self.put_at(path, Hit::Entry, key, Value::Bytes(value)));
         }
-        // The new value lies across a separator from the old one. Adding it first keeps a refusal harmless.
-        self.put_and_go(position, key, Value::Bytes(value), Put::Insert)?;
-        self.remove(Point::before_value(key, &old))?;
-        let tree = self.tree()?;
-        position.change(true, |path| tree.seek(path, Point::before_value(key, value)))?;
-        // Under a comparator that contradicts itself, the search may end past the last entry of a leaf.
-        let rank = tree.rank(position.path())?.min(tree.len().saturating_sub(1));
-        position.change(tree.len() > 0, |path| tree.seek_rank(path, rank))
+        // The new value lies across a separator from the old one.
+        let (old, new, mut path) =
+            (tree.rank(position.path())?, probe.rank()?, probe.position().path().clone());
+        if hit == Hit::Entry || !(old..=old + 1).contains(&new) {
+            // The comparator contradicts itself.
+            return Err(ErrorKind::OutOfOrder.into());
+        }
+        self.put_at(&mut path, hit, key, Value::Bytes(value))?;
+        // Nothing from here on may refuse, so it goes by ranks and not by the comparator.
+        self.change(|tree| {
+            let mut path = Path::default();
+            tree.view().seek_rank(&mut path, if new == old { old + 1 } else { old })?;
+            tree.remove_at(&mut path)?;
+            position.change(true, |path| tree.view().seek_rank(path, old))
+        })
     }
 }

@@ -6,8 +6,31 @@ use crate::page::{OrderKind, PageSize};
 use crate::tree::{Hit, Path};
 
 impl Editor<'_> {
+    /// Checks an entry that is to go where a search for it ended. Gives the stored bytes of an equal key, if
+    /// they may differ.
+    #[inline(always)]
+    pub(super) fn check_entry(
+        &self,
+        path: &Path,
+        hit: Hit,
+        key: &[u8],
+        len: usize,
+    ) -> Result<Option<Vec<u8>>> {
+        self.check_sizes(key, len)?;
+        let (layout, is_custom) = (self.layout(), self.view().orders().keys.is_custom());
+        let has_rules = layout.key_order == OrderKind::Integer
+            || layout.value_order == OrderKind::Integer
+            || layout.fixed_width;
+        let stored = if has_rules || is_custom { self.check_widths(path, hit, key, len)? } else { None };
+        if is_custom && hit == Hit::Entry && !layout.multi {
+            // The key keeps its bytes, and they decide whether the value is large.
+            return Ok(self.view().entry_near(path)?.map(|(key, _)| key.to_vec()));
+        }
+        Ok(stored)
+    }
+
     #[inline]
-    pub(super) fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
+    fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
         let (layout, max_key) = (self.layout(), self.size().max_key());
         Error::check_size(Field::Key, key.len(), max_key)?;
         if !layout.multi {
@@ -26,13 +49,7 @@ impl Editor<'_> {
 
     /// Checks what depends on the entries that are there. Gives the stored bytes of an equal key if they differ.
     #[inline(never)]
-    pub(super) fn check_widths(
-        &self,
-        path: &Path,
-        hit: Hit,
-        key: &[u8],
-        value_len: usize,
-    ) -> Result<Option<Vec<u8>>> {
+    fn check_widths(&self, path: &Path, hit: Hit, key: &[u8], value_len: usize) -> Result<Option<Vec<u8>>> {
         let (layout, tree) = (self.layout(), self.view());
         let near = tree.entry_near(path)?;
         if layout.key_order == OrderKind::Integer {

@@ -1,11 +1,9 @@
-//! A table as a transaction finds it, what a caller expects of it, and its state while it is being changed.
-
-use std::sync::Arc;
+//! A table as a transaction finds it, and what a caller expects of it.
 
 use super::Name;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Comparator, Compare, Layout, OrderKind, OrderName, TableRecord};
-use crate::tree::{Orders, Pages, Tree, TreeMut};
+use crate::tree::{Orders, Pages, Tree};
 
 /// A table that exists. Its tree is in byte order until the caller supplies another.
 pub struct Found<'t> {
@@ -106,72 +104,5 @@ fn describe((kind, custom): (OrderKind, OrderName)) -> String {
         OrderKind::Bytes => "byte order".into(),
         OrderKind::Reversed => "reversed order".into(),
         OrderKind::Integer => "integer order".into(),
-    }
-}
-
-/// Under which name a table is listed.
-#[derive(Clone)]
-pub enum Listing {
-    Main,
-    Named(Arc<[u8]>),
-    Removed,
-}
-
-/// The part of an open table that is not its tree.
-#[derive(Clone)]
-pub struct Status {
-    pub listing: Listing,
-    pub layout: Layout,
-    pub changed: bool,
-}
-
-/// A table that a write transaction has opened. The catalog's record of it is stale until the commit.
-pub struct OpenTable {
-    pub status: Status,
-    pub tree: TreeMut,
-    /// The last entry went to the very end, so the next one is tried there first.
-    pub ascending: bool,
-    /// The bytes of drafts that the last early flush had to leave.
-    pub unflushable: u64,
-    saved: Vec<Status>,
-}
-
-impl OpenTable {
-    pub fn new(status: Status, tree: TreeMut) -> OpenTable {
-        OpenTable { status, tree, ascending: true, unflushable: 0, saved: Vec::new() }
-    }
-
-    #[inline]
-    pub fn name(&self) -> Name<'_> {
-        if let Listing::Named(name) = &self.status.listing { Some(name) } else { None }
-    }
-
-    #[inline]
-    pub fn record(&self) -> TableRecord {
-        TableRecord { tree: *self.tree.record(), layout: self.status.layout }
-    }
-
-    #[inline]
-    pub fn found(&self) -> Found<'_> {
-        Found { name: self.name(), record: self.record(), tree: self.tree.view() }
-    }
-
-    pub fn begin_nested(&mut self) {
-        self.saved.push(self.status.clone());
-        self.tree.begin_nested();
-    }
-
-    pub fn commit_nested(&mut self) {
-        self.saved.pop();
-        self.tree.commit_nested();
-        self.unflushable = 0;
-    }
-
-    pub fn abort_nested(&mut self) {
-        if let Some(status) = self.saved.pop() {
-            self.status = status;
-        }
-        self.tree.abort_nested();
-        self.unflushable = 0;
     }
 }

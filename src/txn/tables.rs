@@ -1,10 +1,13 @@
-//! The tables that a write transaction has open, by number and by name.
+//! The tables that a write transaction has open, by number and by name, and which of them each nested
+//! transaction has been lent. No step takes longer because more are open.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
+use std::slice::IterMut;
 use std::sync::Arc;
 
-use super::table::{Listing, OpenTable};
+use super::budget::{Drafted, Others};
+use super::chain::{Chain, End};
+use super::open_table::{Listing, OpenTable};
 
 /// The most tables to keep open after a commit. Each one adds a little to the next.
 const KEPT: usize = 8;
@@ -12,46 +15,168 @@ const KEPT: usize = 8;
 /// The main table is number 0.
 pub struct Tables {
     all: Vec<OpenTable>,
-    numbers: BTreeMap<Arc<[u8]>, usize>,
+    /// Those that a split opened. Their numbers follow on, and they join the others at the next change.
+    chain: Chain<OpenTable>,
+    register: Register,
 }
 
-impl Tables {
-    pub fn new(main: OpenTable) -> Tables {
-        Tables { all: vec![main], numbers: BTreeMap::new() }
-    }
+/// All that is known of the tables apart from themselves.
+#[derive(Default)]
+pub struct Register {
+    numbers: BTreeMap<Arc<[u8]>, usize>,
+    drafted: Drafted,
+    nested: Vec<Nested>,
+}
 
+struct Nested {
+    /// The tables that were open when it began.
+    open: usize,
+    lent: Vec<usize>,
+    parents_unflushable: u64,
+}
+
+impl Register {
     #[inline]
     pub fn number_of(&self, name: &[u8]) -> Option<usize> {
         self.numbers.get(name).copied()
     }
 
-    pub fn add(&mut self, table: OpenTable) -> usize {
+    pub fn enter(&mut self, number: usize, table: &OpenTable) {
         if let Listing::Named(name) = &table.status.listing {
-            self.numbers.insert(name.clone(), self.all.len());
+            let other = self.numbers.insert(name.clone(), number);
+            debug_assert!(other.is_none());
         }
+    }
+
+    fn strike(&mut self, table: &OpenTable) {
+        let struck = table.name().map(|name| self.numbers.remove(name));
+        debug_assert!(struck != Some(None));
+    }
+
+    /// Comes before the running transaction may change a table.
+    #[inline]
+    pub fn lend(&mut self, number: usize, table: &mut OpenTable) {
+        if !std::mem::replace(&mut table.may_have_drafts, true) {
+            self.drafted.numbers.push(number);
+        }
+        let depth = self.nested.len();
+        if let Some(nested) = self.nested.last_mut().filter(|_| table.depth() < depth) {
+            nested.lent.push(number);
+            table.begin_nested(depth);
+        }
+    }
+}
+
+impl Tables {
+    pub fn new(main: OpenTable) -> Tables {
+        Tables { all: vec![main], chain: Chain::EMPTY, register: Register::default() }
+    }
+
+    #[inline]
+    pub fn number_of(&self, name: &[u8]) -> Option<usize> {
+        self.register.number_of(name)
+    }
+
+    #[inline]
+    pub fn get(&self, number: usize) -> &OpenTable {
+        let chained = || self.chain.get(number - self.all.len()).expect("the table is open");
+        self.all.get(number).unwrap_or_else(chained)
+    }
+
+    /// Gives them all, with those that a split opened.
+    #[inline]
+    pub fn gather(&mut self) -> &mut [OpenTable] {
+        if !self.chain.is_empty() {
+            self.chain.move_to(&mut self.all);
+        }
+        &mut self.all
+    }
+
+    #[inline]
+    pub fn iter_mut(&mut self) -> IterMut<'_, OpenTable> {
+        self.gather().iter_mut()
+    }
+
+    pub fn add(&mut self, table: OpenTable) -> usize {
+        let number = self.gather().len();
+        self.register.enter(number, &table);
         self.all.push(table);
-        self.all.len() - 1
+        number
+    }
+
+    /// Gives them all, to flush.
+    #[inline]
+    pub fn all(&mut self) -> Others<'_> {
+        self.gather();
+        let Register { drafted, nested, .. } = &mut self.register;
+        Others { before: &mut self.all, after: &mut [], drafted, depth: nested.len() }
+    }
+
+    /// Gives one for the running transaction to change, and the others to flush.
+    #[inline]
+    pub fn lend(&mut self, number: usize) -> (&mut OpenTable, Others<'_>) {
+        self.gather();
+        let (before, rest) = self.all.split_at_mut(number);
+        let (table, after) = rest.split_first_mut().expect("the table is open");
+        self.register.lend(number, table);
+        let Register { drafted, nested, .. } = &mut self.register;
+        (table, Others { before, after, drafted, depth: nested.len() })
+    }
+
+    /// Gives those that are open, and the place for more, to lend several at once.
+    pub fn split(&mut self) -> (&mut [OpenTable], End<'_, OpenTable>, &mut Register) {
+        self.gather();
+        (&mut self.all, self.chain.end(), &mut self.register)
     }
 
     /// Renames or removes a table.
     pub fn relist(&mut self, number: usize, listing: Listing) {
+        self.lend(number);
         let table = &mut self.all[number];
-        table.name().map(|name| self.numbers.remove(name));
-        if let Listing::Named(name) = &listing {
-            self.numbers.insert(name.clone(), number);
-        }
+        self.register.strike(table);
         (table.status.listing, table.status.changed) = (listing, true);
+        self.register.enter(number, table);
     }
 
-    /// Undoes a nested transaction that began with this many tables.
-    pub fn abort_nested(&mut self, tables: usize) {
-        self.all.truncate(tables);
-        self.all.iter_mut().for_each(OpenTable::abort_nested);
-        self.renumber();
+    /// `draft_bytes` are those of the enclosing transactions.
+    pub fn begin_nested(&mut self, draft_bytes: u64) {
+        let open = self.gather().len();
+        let parents_unflushable = std::mem::replace(&mut self.register.drafted.unflushable, draft_bytes);
+        self.register.nested.push(Nested { open, lent: Vec::new(), parents_unflushable });
+    }
+
+    fn end_nested(&mut self) -> Nested {
+        self.gather();
+        let nested = self.register.nested.pop().expect("a nested transaction is open");
+        self.register.drafted.unflushable = nested.parents_unflushable;
+        nested
+    }
+
+    pub fn commit_nested(&mut self) {
+        let mut lent = self.end_nested().lent;
+        lent.retain(|&number| self.all[number].commit_nested());
+        match self.register.nested.last_mut() {
+            Some(parent) => parent.lent.append(&mut lent),
+            None => debug_assert!(lent.is_empty()),
+        }
+    }
+
+    pub fn abort_nested(&mut self) {
+        let Nested { open, mut lent, .. } = self.end_nested();
+        lent.retain(|&number| number < open);
+        self.all.drain(open..).for_each(|table| self.register.strike(&table));
+        // All the new names go first, since tables may have swapped theirs.
+        lent.iter().for_each(|&number| self.register.strike(&self.all[number]));
+        for number in lent {
+            self.all[number].abort_nested();
+            self.register.enter(number, &self.all[number]);
+        }
+        while self.register.drafted.numbers.pop_if(|number| *number >= open).is_some() {}
     }
 
     /// After a commit, keeps a few of the tables that it changed open for the next.
     pub fn go_on(&mut self) {
+        debug_assert!(self.chain.is_empty() && self.register.nested.is_empty());
         let open = self.all.len();
         self.all.retain(|table| match table.status.listing {
             Listing::Main => true,
@@ -61,36 +186,11 @@ impl Tables {
         self.all.truncate(KEPT);
         if self.all.len() < open {
             self.all.shrink_to(KEPT);
-            self.renumber();
+            self.register = Register::default();
+            self.all.iter().enumerate().for_each(|(number, table)| self.register.enter(number, table));
         }
-        for table in &mut self.all {
-            (table.status.changed, table.unflushable) = (false, 0);
-            table.tree.go_on();
-        }
-    }
-
-    fn renumber(&mut self) {
-        self.numbers.clear();
-        for (number, table) in self.all.iter().enumerate() {
-            if let Listing::Named(name) = &table.status.listing {
-                self.numbers.insert(name.clone(), number);
-            }
-        }
-    }
-}
-
-impl Deref for Tables {
-    type Target = [OpenTable];
-
-    #[inline]
-    fn deref(&self) -> &[OpenTable] {
-        &self.all
-    }
-}
-
-impl DerefMut for Tables {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [OpenTable] {
-        &mut self.all
+        self.register.drafted.numbers.clear();
+        self.register.drafted.unflushable = 0;
+        self.all.iter_mut().for_each(OpenTable::go_on);
     }
 }

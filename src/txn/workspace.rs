@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::table::{Listing, OpenTable, Status};
+use super::open_table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
@@ -36,8 +36,11 @@ impl Desk {
 
     /// Gives the head's workspace and pages.
     pub(super) fn take_workspace(&self, turn: &mut Turn) -> Result<(Workspace, Pages)> {
-        let kept = self.kept.lock().take().filter(|kept| kept.base.id == turn.head_id());
-        let mut workspace = kept.map_or_else(|| Desk::open_workspace(turn), Ok)?;
+        let kept = self.kept.lock().take();
+        let mut workspace = match kept {
+            Some(kept) if kept.base.id == turn.head_id() => kept,
+            stale => Desk::open_workspace(turn, stale)?,
+        };
         let Workspace { base, tables, catalog, space } = &mut workspace;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
@@ -46,24 +49,28 @@ impl Desk {
         if pages.end() < base.end {
             return Err(Error::damaged(pages.end().0, "the file is cut short there"));
         }
-        let trees = tables.iter_mut().map(|table| &mut table.tree).chain([&mut **catalog]);
-        trees.for_each(|tree| tree.set_pages(pages.clone()));
-        space.begin(&pages, |pins| turn.read_pins(pins));
+        tables.iter_mut().for_each(|table| table.set_pages(pages.clone()));
+        catalog.set_pages(pages.clone());
+        space.begin(&pages, |pins| turn.read_pins(pins))?;
         turn.ledger().open(base.used_pages(), base.quota);
         Ok((workspace, pages))
     }
 
-    fn open_workspace(turn: &Turn) -> Result<Workspace> {
+    fn open_workspace(turn: &Turn, stale: Option<Workspace>) -> Result<Workspace> {
         let base = turn.head()?;
         let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
+        let mut space = Space::open(&base, tree(base.freelist, Shape::default()))?;
+        if let Some(stale) = stale {
+            space.learn_from(*stale.space);
+        }
         Ok(Workspace {
             tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))),
             catalog: tree(base.catalog, Shape::default()).into(),
-            space: Space::open(&base, tree(base.freelist, Shape::default()))?.into(),
+            space: space.into(),
             base: base.into(),
         })
     }

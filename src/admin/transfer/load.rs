@@ -186,7 +186,7 @@ impl Section<'_, '_> {
             editor.prepare()?;
             let is_kept = !self.plan.overwrite && mode == Put::Append && self.exists(editor)?;
             if !is_kept {
-                editor.put(&mut Path::default(), key, Value::Bytes(value), mode)?;
+                editor.put_through(&mut Path::default(), key, Value::Bytes(value), mode)?;
             }
             step = self.advance()?;
         }

@@ -13,7 +13,7 @@ impl Editor<'_> {
     /// Stores an entry, and tells whether it is new.
     #[inline]
     pub fn put(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
-        self.0.store(key, value, mode)
+        self.0.put(key, value, mode)
     }
 
     /// Stores an entry, goes to it or to the equal one that was left, and tells whether it is new.

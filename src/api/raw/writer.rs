@@ -54,7 +54,7 @@ impl Writer {
 
     /// Flushes now what the next change would, so that it does not.
     pub fn flush(&mut self) -> Result<()> {
-        self.inner_mut().prepare(1)
+        self.inner_mut().prepare()
     }
 
     /// Opens a table for changing under a binding's orders, and creates it if need be. `None` is the main table.

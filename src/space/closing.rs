@@ -1,0 +1,137 @@
+//! The allocator's part in a commit: giving back a free tail, and storing the freelist.
+
+use super::inline::{MAX_LEFT_OVER, MAX_RESERVE};
+use super::supply::{BATCH, MAX_POOL};
+use super::{Extent, Grow, Inline, Space};
+use crate::error::Result;
+use crate::page::{CommitId, Meta, PageNo};
+use crate::tree::TreeMut;
+
+/// While the file may shrink, a commit releases due extents in steps of this many.
+const SHRINK_STEP: u64 = 128;
+/// After a step that found only a few, this many commits take none.
+const SHRINK_REST: u8 = 16;
+
+impl Space {
+    /// A shorter tail would only be grown again.
+    fn least_tail(&self) -> u64 {
+        self.min_tail.max(self.end.0 / 16)
+    }
+
+    /// If few pages follow a usable extent that would be worth giving back, gives the first of them. Single
+    /// pages keep below it, since those that every commit replaces would else stay there for good.
+    pub(super) fn tail_to_vacate(&self) -> Result<PageNo> {
+        if self.free_pages < self.least_tail() {
+            return Ok(PageNo::LIMIT);
+        }
+        let is_worth_it = |extent: &Extent| {
+            extent.len >= self.least_tail() && (1..=extent.len / 8).contains(&(self.end.0 - extent.end().0))
+        };
+        let longest = [self.supply.pool.longest(), self.supply.freelist.longest()?];
+        Ok(longest.into_iter().flatten().find(is_worth_it).map_or(PageNo::LIMIT, Extent::end))
+    }
+
+    /// With so much free that the file may shrink, releases pages though nothing asks for them.
+    fn release_to_shrink(&mut self) -> Result<()> {
+        self.rest = self.rest.saturating_sub(1);
+        if self.rest > 0 || self.free_pages <= self.min_tail.max(self.end.0 / 4) {
+            return Ok(());
+        }
+        // Long extents bring that about quickly. Short ones only make work, so they get one step a commit.
+        for _ in 0..8 {
+            let (extents, pages) = self.supply.release(0, SHRINK_STEP, |_| false)?;
+            if (1..SHRINK_STEP).contains(&extents) && pages < self.min_tail {
+                self.rest = SHRINK_REST;
+            }
+            if pages < self.min_tail.max(4 * self.supply.pool.extents().len() as u64) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn lower_end(&mut self) -> Result<()> {
+        if self.free_pages < self.least_tail() {
+            return Ok(());
+        }
+        let (mut end, mut listed) = (self.end, Vec::new());
+        loop {
+            if let Some(extent) = self.supply.pool.ending_at(end) {
+                end = extent.start;
+            } else if let Some(extent) = self.supply.freelist.ending_at(end)? {
+                end = extent.start;
+                listed.push(extent);
+            } else {
+                break;
+            }
+        }
+        if self.end.0 - end.0 >= self.least_tail() {
+            listed.into_iter().try_for_each(|extent| self.supply.freelist.remove_usable(extent))?;
+            self.supply.pool.cut_at(end);
+            self.count_as_used(self.end.0 - end.0)?;
+            (self.end, self.supply.freelist.pages.end, self.lowered) = (end, end, true);
+        }
+        Ok(())
+    }
+
+    /// Moves all that does not fit the meta slot into the tree, and plans the tree's own pages. Gives the tree,
+    /// and those pages in the order for its flush.
+    ///
+    /// Each of these steps can change the tree again. But a stored page of it is retired only once, and a new
+    /// one takes about a hundred entries, so that ends.
+    pub fn close<'s>(
+        &'s mut self,
+        grow: Grow<'_>,
+    ) -> Result<(&'s mut TreeMut, impl FnMut() -> PageNo + use<'s>)> {
+        self.drop_plan()?;
+        self.release_to_shrink()?;
+        self.lower_end()?;
+        if !self.supply.groups.fit_inline() {
+            // The tree is about to change, so a refill comes cheap.
+            self.supply.release_scraps(BATCH, PageNo::LIMIT)?;
+        }
+        let drafts = loop {
+            let retired = Vec::from_iter(self.supply.freelist.tree.drain_retired());
+            let drafts = self.supply.freelist.tree.single_page_drafts();
+            if !retired.is_empty() {
+                self.retire(retired)?;
+            } else if !self.supply.groups.fit_inline() {
+                let excess =
+                    self.supply.groups.take_excess(self.supply.watch.pins(), CommitId(self.id.0 - 1));
+                excess.iter().try_for_each(|group| self.supply.freelist.add_group(group))?;
+            } else if self.plan.pages < drafts {
+                self.plan(drafts, drafts, grow)?;
+            } else if self.plan.pages > drafts + MAX_LEFT_OVER as u64 {
+                self.drop_plan()?;
+            } else if self.supply.pool.extents().len() > MAX_RESERVE {
+                self.supply.shed(MAX_RESERVE)?;
+            } else {
+                break drafts;
+            }
+        };
+        self.count_as_used(drafts)?;
+        let plan = &mut self.plan;
+        Ok((&mut self.supply.freelist.tree, || plan.next()))
+    }
+
+    /// Completes the commit's record, once the freelist tree has been flushed. The space is then as if it had
+    /// been opened from that record.
+    pub fn finish(&mut self, meta: &mut Meta) -> Result<()> {
+        self.drop_plan()?;
+        let supply = &mut self.supply;
+        (meta.end, meta.free_pages, meta.freelist) =
+            (self.end, self.free_pages, *supply.freelist.tree.record());
+        if std::mem::take(&mut self.lowered) {
+            meta.lowered_at = self.id;
+        }
+        debug_assert!(
+            supply.pool.extents().len() <= MAX_RESERVE + MAX_LEFT_OVER && supply.groups.fit_inline()
+        );
+        Inline::encode(supply.pool.extents(), supply.groups.as_slice(), &mut meta.free_inline);
+        supply.freelist.tree.go_on();
+        supply.pool.shrink_to(MAX_POOL);
+        self.plan.extents.shrink_to(MAX_POOL);
+        self.id = self.id.next();
+        Ok(())
+    }
+}

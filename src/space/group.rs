@@ -1,0 +1,111 @@
+//! Retired pages that wait for pins to go.
+
+use super::extent::{Extent, coalesce};
+use super::inline::{MAX_GROUP_EXTENTS, MAX_GROUPS};
+use crate::error::Result;
+use crate::page::CommitId;
+
+/// Pages that one commit retired and that the same pins can see.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub floor: CommitId,
+    pub retired_at: CommitId,
+    pub extents: Vec<Extent>,
+}
+
+impl Group {
+    /// `pins` are ascending.
+    pub fn is_free(floor: CommitId, retired_at: CommitId, pins: &[u64]) -> bool {
+        pins.get(pins.partition_point(|&pin| pin <= floor.0)).is_none_or(|&pin| pin >= retired_at.0)
+    }
+
+    /// The greatest pin below a commit, or 0.
+    pub(super) fn floor_below(commit: CommitId, pins: &[u64]) -> CommitId {
+        CommitId(pins[..pins.partition_point(|&pin| pin < commit.0)].last().copied().unwrap_or(0))
+    }
+}
+
+/// The groups that are not in the tree, ordered by the commit that retired them and then by floor.
+pub struct Groups(Vec<Group>);
+
+impl Groups {
+    pub fn new(groups: Vec<Group>) -> Groups {
+        let mut groups = Groups(groups);
+        groups.order();
+        groups
+    }
+
+    fn order(&mut self) {
+        self.0.sort_unstable_by_key(|group| (group.retired_at, group.floor));
+    }
+
+    pub fn as_slice(&self) -> &[Group] {
+        &self.0
+    }
+
+    /// Takes out the pages that no pin sees.
+    pub fn take_free(&mut self, pins: &[u64]) -> impl Iterator<Item = Extent> {
+        let is_free = |group: &mut Group| Group::is_free(group.floor, group.retired_at, pins);
+        self.0.extract_if(.., is_free).flat_map(|group| group.extents)
+    }
+
+    /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
+    pub fn join_alike(&mut self, pins: &[u64]) -> Result<()> {
+        let pins_below = |group: &Group| pins.partition_point(|&pin| pin < group.retired_at.0);
+        let mut result = Ok(());
+        self.0.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        self.0.dedup_by(|later, kept| {
+            let is_alike = later.floor == kept.floor && pins_below(later) == pins_below(kept);
+            if is_alike {
+                kept.retired_at = later.retired_at;
+                kept.extents.append(&mut later.extents);
+                result = coalesce(&mut kept.extents).and(result.clone());
+            }
+            is_alike
+        });
+        self.order();
+        result
+    }
+
+    /// Adds an extent, out of order until [`tidy`](Self::tidy).
+    pub fn file(&mut self, floor: CommitId, retired_at: CommitId, extent: Extent) {
+        let found =
+            self.0.binary_search_by_key(&(retired_at, floor), |group| (group.retired_at, group.floor));
+        let index = found.unwrap_or_else(|index| {
+            self.0.insert(index, Group { floor, retired_at, extents: Vec::with_capacity(8) });
+            index
+        });
+        self.0[index].extents.push(extent);
+    }
+
+    pub fn tidy(&mut self, retired_at: CommitId) -> Result<()> {
+        let mut newest = self.0.iter_mut().rev().take_while(|group| group.retired_at == retired_at);
+        newest.try_for_each(|group| coalesce(&mut group.extents))
+    }
+
+    pub fn fit_inline(&self) -> bool {
+        self.0.len() <= MAX_GROUPS
+            && self.0.iter().map(|group| group.extents.len()).sum::<usize>() <= MAX_GROUP_EXTENTS
+    }
+
+    /// Takes out enough for the rest to fit the meta slot for some commits to come. Those that only the head
+    /// holds stay if they can, since they are likely to be free by the next.
+    pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {
+        let (mut groups, mut extents) = (0, 0);
+        self.0.sort_unstable_by_key(|group| group.extents.len());
+        let mut excess = Vec::from_iter(self.0.extract_if(.., |group| {
+            let stays = group.retired_at > head
+                && Group::is_free(group.floor, head, pins)
+                && groups < MAX_GROUPS / 2
+                && extents + group.extents.len() <= MAX_GROUP_EXTENTS;
+            if stays {
+                (groups, extents) = (groups + 1, extents + group.extents.len());
+            }
+            !stays
+        }));
+        self.order();
+        self.0.shrink_to(2 * MAX_GROUPS);
+        excess.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        excess
+    }
+}

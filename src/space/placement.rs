@@ -1,0 +1,105 @@
+//! Where new pages go: into the shortest usable extents that take them, and only then to the end of the file.
+
+use super::supply::{BATCH, MAX_POOL};
+use super::{Extent, Grow, Space};
+use crate::error::Result;
+use crate::page::PageNo;
+
+/// While fewer pages than this are in scraps, a long extent may be cut, or the file extended, to keep a
+/// commit's short-lived pages together.
+const SPARE: u64 = 16;
+/// Before the file is extended for a large value, this many due extents are released for each of its pages.
+const SEARCH: u64 = 8;
+
+impl Space {
+    /// Sets aside this many single pages. The first `lasting` of them are likely to outlive the rest.
+    #[inline]
+    pub fn plan(&mut self, pages: u64, lasting: u64, grow: Grow<'_>) -> Result<()> {
+        if pages <= self.plan.pages { Ok(()) } else { self.plan_more(pages - self.plan.pages, lasting, grow) }
+    }
+
+    /// The lasting pages fill holes. A few short-lived ones get an extent, which the next commits free again whole.
+    fn plan_more(&mut self, pages: u64, lasting: u64, grow: Grow<'_>) -> Result<()> {
+        let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
+        let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
+        self.guarded(|space| {
+            let limit = space.tail_to_vacate()?;
+            space.supply.release_scraps(pages, limit)?;
+            let (together, appended) = match fleeting {
+                Some(fleeting) => space.place_together(fleeting, limit)?,
+                None => (None, 0),
+            };
+            let singles = wanted - together.map_or(appended, |extent| extent.len);
+            space.plan_singles(singles, limit)?;
+            if limit < PageNo::LIMIT {
+                space.plan_singles(singles, PageNo::LIMIT)?;
+            }
+            space.plan.extents.make_contiguous()[first..].sort_unstable();
+            space.plan_last(together);
+            space.supply.credit = space.supply.credit.saturating_sub(pages);
+            Ok(())
+        })?;
+        if self.plan.pages < wanted {
+            let extent = self.extend(wanted - self.plan.pages, grow)?;
+            self.plan.push(extent);
+        }
+        Ok(())
+    }
+
+    /// Gives an extent for short-lived pages, or else how many of them go to the end of the file.
+    fn place_together(&mut self, pages: u64, limit: PageNo) -> Result<(Option<Extent>, u64)> {
+        let (supply, spare) = (&mut self.supply, SPARE.min(self.end.0 / 32));
+        if let Some(scrap) = supply.pool.tightest(pages, limit).filter(|extent| extent.len < Extent::LONG) {
+            return Ok((Some(supply.pool.take_front(scrap.start, pages)), 0));
+        }
+        supply.release_scraps(SPARE, limit)?;
+        let scraps = supply.pool.pages_in_up_to(pages - 1, limit);
+        if scraps >= SPARE || supply.freelist.tightest(1, limit)?.is_some_and(|extent| extent.len < pages) {
+            return Ok((None, 0));
+        }
+        let extent = supply.take_tightest(pages, limit)?;
+        let may_extend = scraps < spare && limit == PageNo::LIMIT && supply.watch.unsearched().is_none();
+        Ok((extent, if may_extend { pages } else { 0 }))
+    }
+
+    /// Fills the plan up to this many pages, as far as the usable ones that start below `limit` go.
+    fn plan_singles(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        let missing = pages - self.plan.pages;
+        if missing > 0 {
+            self.supply.fetch_shortest(missing, limit)?;
+            self.supply.pool.take_shortest(missing, limit, |extent| self.plan.push(extent));
+        }
+        Ok(())
+    }
+
+    /// If the extent lies just before the last one planned, the two become one, which takes one write.
+    fn plan_last(&mut self, extent: Option<Extent>) {
+        let Some(extent) = extent else { return };
+        match self.plan.extents.back_mut().filter(|last| last.start == extent.end()) {
+            Some(last) => {
+                *last = Extent { start: extent.start, len: extent.len + last.len };
+                self.plan.pages += extent.len;
+            }
+            None => self.plan.push(extent),
+        }
+    }
+
+    /// The search is in proportion to the pages, however fragmented the file is.
+    pub(super) fn find_extent(&mut self, pages: u64, grow: Grow<'_>) -> Result<Extent> {
+        let found = self.guarded(|Space { supply, .. }| {
+            if supply.credit < pages {
+                let owed = pages + BATCH - supply.credit;
+                supply.release(owed, owed, |_| true)?;
+            }
+            let mut found = supply.take_tightest(pages, PageNo::LIMIT)?;
+            if found.is_none() {
+                supply.release(0, BATCH + SEARCH * pages, |extent| extent.len >= pages)?;
+                supply.join_index()?;
+                found = supply.take_tightest(pages, PageNo::LIMIT)?;
+            }
+            supply.credit = supply.credit.saturating_sub(pages);
+            supply.shed(MAX_POOL).map(|()| found)
+        })?;
+        found.map_or_else(|| self.extend(pages, grow), Ok)
+    }
+}

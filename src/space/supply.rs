@@ -1,0 +1,153 @@
+//! The pages that no tree uses, and their ways into the pool: out of groups, and out of the index.
+
+use std::ops::ControlFlow;
+
+use super::freelist::Freelist;
+use super::group::Groups;
+use super::pool::Pool;
+use super::watch::Watch;
+use super::{Extent, Inline};
+use crate::error::Result;
+use crate::page::{CommitId, Meta, PageNo};
+use crate::tree::TreeMut;
+
+/// A refill takes this many pages more than are needed, which saves the next few commits from changing the tree.
+pub const BATCH: u64 = 32;
+/// The pool is cut back when it has more extents, so that searching it stays cheap.
+pub const MAX_POOL: usize = 4096;
+
+/// After a failure, nobody knows which pages it has.
+pub struct Supply {
+    pub pool: Pool,
+    pub groups: Groups,
+    pub freelist: Freelist,
+    pub watch: Watch,
+    /// Pages that were released, less those allocated since. It runs out only if none is due (invariant 14).
+    pub credit: u64,
+}
+
+impl Supply {
+    pub fn open(head: &Meta, tree: TreeMut) -> Result<Supply> {
+        let (Inline { reserve, groups }, mut pool) = (Inline::of(head)?, Pool::default());
+        pool.add(reserve)?;
+        let freelist = Freelist::new(tree, head.identity.page_size.first_page()..head.end);
+        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch: Watch::new(), credit: 0 })
+    }
+
+    /// Takes the pins of a new transaction, and releases the groups at hand that they do not hold.
+    pub fn begin(
+        &mut self,
+        read_pins: impl FnOnce(&mut Vec<u64>),
+        missed_after: Option<CommitId>,
+    ) -> Result<()> {
+        self.watch.renew(read_pins, missed_after);
+        if self.freelist.tree.record().depth == 0 {
+            self.watch.searched_below(None);
+        }
+        self.credit += self.pool.add(self.groups.take_free(self.watch.pins()))?;
+        self.groups.join_alike(self.watch.pins())
+    }
+
+    pub fn give_back(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
+        self.pool.add(extents).inspect(|pages| self.credit += pages)
+    }
+
+    /// Moves due extents to the pool until they are `pages` pages and `suffices` has held for one, or there are
+    /// `most` of them, or there are no more. Gives them as one count of extents and one of pages.
+    pub fn release(
+        &mut self,
+        pages: u64,
+        most: u64,
+        mut suffices: impl FnMut(Extent) -> bool,
+    ) -> Result<(u64, u64)> {
+        debug_assert!(most >= pages.max(1));
+        if self.watch.unsearched().is_none() {
+            return Ok((0, 0));
+        }
+        let (mut found, mut have, mut has_sufficed) = (Vec::new(), 0, false);
+        self.freelist.release(&mut self.watch, |extent| {
+            found.push(extent);
+            have += extent.len;
+            has_sufficed |= suffices(extent);
+            match has_sufficed && have >= pages || found.len() as u64 >= most {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
+        })?;
+        Ok((found.len() as u64, self.give_back(found)?))
+    }
+
+    /// Releases what the allocation of this many single pages owes, and goes on until there are scraps for them
+    /// all, as far as the work stays in proportion.
+    pub fn release_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        if self.watch.unsearched().is_none() {
+            return Ok(());
+        }
+        let mut scraps = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
+        if scraps.min(self.credit) < pages {
+            let wanted = pages + BATCH;
+            self.release(wanted.saturating_sub(self.credit), wanted, |extent| {
+                scraps += if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
+                scraps >= wanted
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the pool has this many pages in extents that are as short as any in the index.
+    pub fn fetch_shortest(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        let (mut found, mut fetched) = (Vec::new(), 0);
+        let (mut len, mut pooled) = (1, self.pool.pages_in_up_to(1, limit));
+        // Once the tree changes anyway, further scraps come along.
+        let wanted = |fetched, len| if fetched > 0 && len < Extent::LONG { pages + BATCH } else { pages };
+        while pooled + fetched < wanted(fetched, len)
+            && let Some(next) = self.freelist.tightest(len, limit)?
+        {
+            if next.len > len {
+                (len, pooled) = (next.len, self.pool.pages_in_up_to(next.len, limit));
+            }
+            if pooled + fetched < wanted(fetched, len) {
+                self.freelist.remove_usable(next)?;
+                fetched += next.len;
+                found.push(next);
+            }
+        }
+        self.pool.add(found).map(drop)
+    }
+
+    /// Takes `len` pages from the shortest usable extent that has them.
+    pub fn take_tightest(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
+        let pooled = self.pool.tightest(len, limit);
+        if pooled.is_none_or(|pooled| pooled.len > len)
+            && let Some(mut listed) = self.freelist.tightest(len, limit)?
+            && pooled.is_none_or(|pooled| listed.len < pooled.len)
+        {
+            self.freelist.remove_usable(listed)?;
+            let taken = listed.take_front(len);
+            self.pool.add((listed.len > 0).then_some(listed))?;
+            return Ok(Some(taken));
+        }
+        Ok(pooled.map(|pooled| self.pool.take_front(pooled.start, len)))
+    }
+
+    /// Moves the extents of the index that touch one of the pool to the pool, so that they count as one.
+    pub fn join_index(&mut self) -> Result<()> {
+        while let Some(added) = self.pool.next_unjoined() {
+            let before = self.pool.starting_at(added.start).map(|own| self.freelist.ending_at(own.start));
+            let after = self.pool.ending_at(added.end()).map(|own| self.freelist.starting_at(own.end()));
+            for neighbour in [before.transpose()?, after.transpose()?].into_iter().flatten().flatten() {
+                self.freelist.remove_usable(neighbour)?;
+                self.pool.add([neighbour])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If the pool has over `limit` extents, moves half of that and the excess to the index.
+    pub fn shed(&mut self, limit: usize) -> Result<()> {
+        if self.pool.extents().len() <= limit {
+            return Ok(());
+        }
+        self.pool.shed(limit / 2).into_iter().try_for_each(|extent| self.freelist.add_usable(extent))
+    }
+}

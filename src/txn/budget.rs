@@ -1,0 +1,78 @@
+//! Keeping drafts within the write budget: when to flush early, and which tables.
+
+use super::open_table::OpenTable;
+use super::shared::Shared;
+use crate::error::Result;
+
+/// The tables that an early flush visits, so that it does not visit all.
+#[derive(Default)]
+pub struct Drafted {
+    /// May hold numbers that an abort has since taken back, or given to another table.
+    pub numbers: Vec<usize>,
+    /// The bytes of drafts that the last flush had to leave: those of enclosing transactions, and the engine's own.
+    pub unflushable: u64,
+}
+
+/// The open tables but for one that is being changed, if there is one.
+pub struct Others<'w> {
+    pub before: &'w mut [OpenTable],
+    pub after: &'w mut [OpenTable],
+    pub drafted: &'w mut Drafted,
+    /// Of the running transaction.
+    pub depth: usize,
+}
+
+impl Others<'_> {
+    #[inline]
+    pub fn reborrow(&mut self) -> Others<'_> {
+        Others { before: self.before, after: self.after, drafted: self.drafted, depth: self.depth }
+    }
+
+    /// However much cannot be flushed, a quarter of the budget is left for changes to gather in.
+    #[inline]
+    pub fn is_over_budget(&self, shared: &Shared) -> bool {
+        let (bytes, budget) = (shared.turn.ledger().draft_bytes(), shared.turn.ledger().budget());
+        bytes > budget && bytes > self.drafted.unflushable + budget / 4
+    }
+
+    /// A child cannot flush its parent's drafts, so it is left half of the budget.
+    pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
+        let ledger = shared.turn.ledger();
+        ledger.draft_bytes() > self.drafted.unflushable.max(ledger.budget() / 2)
+    }
+
+    /// Flushes them all, and `own`, the table between them, which goes on being changed.
+    #[cold]
+    pub fn flush(&mut self, mut own: Option<&mut OpenTable>, shared: &Shared) -> Result<()> {
+        let (numbers, own_number, mut result) = (&mut self.drafted.numbers, self.before.len(), Ok(()));
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers.retain(|&number| {
+            let table = match number.checked_sub(own_number) {
+                None => self.before.get_mut(number),
+                Some(0) => own.as_deref_mut(),
+                Some(past) => self.after.get_mut(past - 1),
+            };
+            let Some(table) = table else { return false };
+            if table.depth() == self.depth && result.is_ok() {
+                result = table.flush(shared);
+            }
+            table.may_have_drafts = number == own_number || table.tree().draft_bytes() > 0;
+            table.may_have_drafts
+        });
+        self.drafted.unflushable = shared.turn.ledger().draft_bytes();
+        result
+    }
+}
+
+impl OpenTable {
+    /// Whether a table of a split that is past its budget must flush.
+    ///
+    /// It cannot flush the others, even idle ones, since values may be borrowed from them. So the split gets
+    /// half the budget again, and a table may fill half of what is left of that. It keeps a path in any case.
+    pub fn is_over_its_share(&self) -> bool {
+        let (ledger, own) = (self.tree().ledger(), self.flushable_bytes());
+        let path = ledger.page_size().span(u64::from(self.tree().record().depth) + 1);
+        own > path && own + ledger.draft_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
+    }
+}

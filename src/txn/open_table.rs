@@ -1,0 +1,159 @@
+//! A table that a write transaction has opened. Its tree changes only through this file.
+
+use std::sync::Arc;
+
+use super::output::Output;
+use super::shared::Shared;
+use super::{Found, Name};
+use crate::error::Result;
+use crate::page::{Layout, TableRecord};
+use crate::tree::{Orders, Pages, Path, TreeMut};
+
+/// Under which name a table is listed.
+#[derive(Clone)]
+pub enum Listing {
+    Main,
+    Named(Arc<[u8]>),
+    Removed,
+}
+
+/// The part of an open table that is not its tree.
+#[derive(Clone)]
+pub struct Status {
+    pub listing: Listing,
+    pub layout: Layout,
+    pub changed: bool,
+}
+
+/// The catalog's record of it is stale until the commit.
+pub struct OpenTable {
+    pub status: Status,
+    tree: TreeMut,
+    /// The last entry went to the very end, so the next one is tried there first.
+    pub ascending: bool,
+    /// It is among those that an early flush visits.
+    pub may_have_drafts: bool,
+    /// The bytes of drafts that belong to enclosing transactions, or that the last early flush had to leave.
+    unflushable: u64,
+    /// For each nested transaction that has been lent the table: its depth, and what its abort restores.
+    saved: Vec<(usize, Status)>,
+}
+
+impl OpenTable {
+    pub fn new(status: Status, tree: TreeMut) -> OpenTable {
+        OpenTable { status, tree, ascending: true, may_have_drafts: false, unflushable: 0, saved: Vec::new() }
+    }
+
+    #[inline]
+    pub fn name(&self) -> Name<'_> {
+        if let Listing::Named(name) = &self.status.listing { Some(name) } else { None }
+    }
+
+    #[inline]
+    pub fn record(&self) -> TableRecord {
+        TableRecord { tree: *self.tree.record(), layout: self.status.layout }
+    }
+
+    #[inline]
+    pub fn found(&self) -> Found<'_> {
+        Found { name: self.name(), record: self.record(), tree: self.tree.view() }
+    }
+
+    #[inline(always)]
+    pub fn tree(&self) -> &TreeMut {
+        &self.tree
+    }
+
+    /// See [`Shared::change`].
+    #[inline(always)]
+    pub fn change<'t, T>(
+        &'t mut self,
+        shared: &Shared,
+        change: impl FnOnce(&'t mut TreeMut) -> Result<T>,
+    ) -> Result<T> {
+        debug_assert!(self.may_have_drafts);
+        self.status.changed = true;
+        shared.change(|| change(&mut self.tree))
+    }
+
+    /// Like a change, but it cannot fail: it gives `None` and has done nothing.
+    #[inline]
+    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
+        let path = self.ascending.then(|| self.tree.try_push(key, value))??;
+        debug_assert!(self.status.changed, "it went to a draft");
+        Some(path)
+    }
+
+    /// For the commit, whose failure ends the transaction anyway.
+    #[inline]
+    pub fn tree_to_commit(&mut self) -> &mut TreeMut {
+        debug_assert!(self.saved.is_empty() && (self.status.changed || self.tree.draft_bytes() == 0));
+        &mut self.tree
+    }
+
+    #[inline]
+    pub fn set_orders(&mut self, orders: Orders) {
+        self.tree.set_orders(orders);
+    }
+
+    #[inline]
+    pub fn set_pages(&mut self, pages: Pages) {
+        self.tree.set_pages(pages);
+    }
+
+    /// The pages that the table has must read the same under the new layout.
+    pub fn relabel(&mut self, layout: Layout) {
+        (self.status.layout, self.status.changed) = (layout, true);
+        self.tree.set_shape(layout.shape());
+    }
+
+    /// The bytes of drafts that a flush would store.
+    pub fn flushable_bytes(&self) -> u64 {
+        self.tree.draft_bytes().saturating_sub(self.unflushable)
+    }
+
+    /// Stores its drafts early. The running transaction has been lent the table.
+    pub fn flush(&mut self, shared: &Shared) -> Result<()> {
+        shared.change(|| Output::new(&shared.turn, &mut shared.space.lock()).flush_early(&mut self.tree))?;
+        self.unflushable = self.tree.draft_bytes();
+        Ok(())
+    }
+
+    /// Makes it ready for the transaction after the one that has committed.
+    pub fn go_on(&mut self) {
+        (self.status.changed, self.may_have_drafts, self.unflushable) = (false, false, 0);
+        self.tree.go_on();
+    }
+
+    /// The depth of the innermost transaction that has been lent the table.
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.saved.last().map_or(0, |(depth, _)| *depth)
+    }
+
+    pub fn begin_nested(&mut self, depth: usize) {
+        debug_assert!(depth > self.depth());
+        self.saved.push((depth, self.status.clone()));
+        self.tree.begin_nested();
+        self.unflushable = self.tree.draft_bytes();
+    }
+
+    /// Hands the changes to the parent. Gives `true` if that is nested too, and had not been lent the table.
+    pub fn commit_nested(&mut self) -> bool {
+        let (depth, status) = self.saved.pop().expect("a nested transaction has been lent the table");
+        let is_new_to_parent = self.depth() < depth - 1;
+        if is_new_to_parent {
+            self.saved.push((depth - 1, status));
+        } else {
+            self.tree.commit_nested();
+            self.unflushable = 0;
+        }
+        is_new_to_parent
+    }
+
+    pub fn abort_nested(&mut self) {
+        (_, self.status) = self.saved.pop().expect("a nested transaction has been lent the table");
+        self.tree.abort_nested();
+        self.unflushable = 0;
+    }
+}
