@@ -13,8 +13,9 @@ fn heap_for(align: usize, varied: bool) -> usize {
     let mut txn = env.write().unwrap();
     let mut table = txn.table_mut(TableDef::<u8, Bytes, Multi>::new("m").align(align)).unwrap();
     let scattered = (0..COUNT).map(|n| n * 7919 % COUNT);
-    let value =
-        |n: u64| [n.to_be_bytes(); 2].as_flattened()[..if varied && n % 3 == 0 { 8 } else { 16 }].to_vec();
+    let value = |n: u64| {
+        [n.to_be_bytes(); 2].as_flattened()[..if varied && n.is_multiple_of(3) { 8 } else { 16 }].to_vec()
+    };
     let values = Vec::from_iter(scattered.map(value));
     let (kept, deleted) = values.split_at(values.len() / 4);
     let usage = heap::measure(|| {
