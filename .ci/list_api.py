@@ -9,12 +9,15 @@ HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.S)
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.S)
 # Which other automatic traits exist depends on the compiler.
 AUTOMATIC = re.compile(r"\b(Freeze|UnsafeUnpin|Unpin|UnwindSafe|RefUnwindSafe|StructuralPartialEq) for|!S(end|ync) for")
+# The alias is written out, so that a line does not depend on whether rustdoc shows it.
+ENTRY = re.compile(r"(?<!type )\bEntry<('\w+), K, V>")
 
 
 def text(markup):
     markup = re.sub(r"<summary.*?</summary>", "", markup, flags=re.S).replace("<div", " <div")
     words = html.unescape(re.sub(r"<[^>]*>", "", markup)).replace("\u24d8", "").split()
-    return " ".join(words).replace("( ", "(").replace(", )", ")")
+    line = " ".join(words).replace("( ", "(").replace(", )", ")")
+    return ENTRY.sub(r"(<K as Codec>::Out<\1>, <V as Codec>::Out<\1>)", line)
 
 
 def declarations(page):

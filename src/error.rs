@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure: its [cause](Error::kind), and the path and table it concerns, where known.
+/// A failure: its [cause](Error::kind), and the path, table and key it concerns, where known.
 ///
 /// It displays as one line that includes the cause.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ struct Detail {
     kind: ErrorKind,
     path: Option<PathBuf>,
     table: Option<Box<[u8]>>,
+    key: Option<Box<[u8]>>,
 }
 
 /// The cause of an [`Error`].
@@ -185,6 +186,11 @@ impl Error {
         self.0.table.as_deref()
     }
 
+    /// The stored bytes of the key whose entry a [`Codec`](crate::Codec) could not encode or decode.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.0.key.as_deref()
+    }
+
     /// The operating system's error code, if the cause has one.
     pub fn os_code(&self) -> Option<i32> {
         match self.kind() {
@@ -235,12 +241,21 @@ impl Error {
         }
         self
     }
+
+    /// Names the key, unless one is named already.
+    #[cold]
+    pub(crate) fn for_key(mut self, key: &[u8]) -> Error {
+        if let Some(detail) = Arc::get_mut(&mut self.0) {
+            detail.key.get_or_insert_with(|| key.into());
+        }
+        self
+    }
 }
 
 impl From<ErrorKind> for Error {
     #[cold]
     fn from(kind: ErrorKind) -> Error {
-        Error(Arc::new(Detail { kind, path: None, table: None }))
+        Error(Arc::new(Detail { kind, path: None, table: None, key: None }))
     }
 }
 
@@ -256,11 +271,30 @@ impl fmt::Display for Error {
         if let Some(path) = self.path() {
             write!(f, "{}: ", path.display())?;
         }
+        if let Some(key) = self.key() {
+            write_key(f, key)?;
+            f.write_str(if self.table().is_some() { " of " } else { ": " })?;
+        }
         if let Some(table) = self.table() {
             write!(f, "table {:?}: ", String::from_utf8_lossy(table))?;
         }
         self.kind().fmt(f)
     }
+}
+
+/// Shows the start of a key: as text if it is that, and else in hexadecimal.
+fn write_key(f: &mut fmt::Formatter<'_>, key: &[u8]) -> fmt::Result {
+    const SHOWN: usize = 64;
+    match str::from_utf8(key) {
+        Ok(text) if !text.contains(char::is_control) => {
+            write!(f, "key {:?}", &text[..text.floor_char_boundary(SHOWN)])?
+        }
+        _ => {
+            f.write_str("key 0x")?;
+            key.iter().take(SHOWN).try_for_each(|byte| write!(f, "{byte:02x}"))?
+        }
+    }
+    if key.len() > SHOWN { f.write_str("...") } else { Ok(()) }
 }
 
 impl fmt::Debug for Error {

@@ -27,7 +27,8 @@
 //!
 //! # Rules that hold everywhere
 //!
-//! - Absence is `None` or `false`, never an error.
+//! - A missing entry is `None` or `false`. A missing table is an error to [`Txn::table`], and `None` to
+//!   [`Txn::try_table`]; a new database has only the main one.
 //! - A bad argument changes nothing and leaves the transaction usable. A failure in the middle of a change
 //!   poisons the transaction, which can then only be aborted.
 //! - A damaged file gives an error that names the page.
@@ -58,9 +59,9 @@ pub use api::parsers;
 #[cfg(feature = "unstable")]
 pub use api::raw;
 pub use api::{
-    CopyOptions, Cursor, CursorMut, Env, EnvInfo, Iter, Kind, Limits, Multi, Options, Order, Packed,
-    PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef, TableInfo, TableMut, TableName,
-    Txn, Unique, Update, Values, WriteTxn,
+    Change, Changes, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind, Limits, Multi,
+    Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
+    TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
 pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};

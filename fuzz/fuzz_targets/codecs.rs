@@ -37,6 +37,9 @@ fuzz_target!(|input: (&[u8], &[u8])| {
     ordered!((Str, i32), left, right, (a, b) => (&*a, b));
     ordered!((u8, (Str, Str)), left, right, (a, (b, c)) => (a, (&*b, c)));
     ordered!((Str, Bytes, i8, (), [u8; 2], Str), left, right, (a, b, c, d, e, f) => (&*a, &*b, c, d, e, f));
+    plain!(bool, char, Option<Str>, (Option<i8>, bool, char, Option<()>));
+    round_trip!(f32, left, item => item);
+    round_trip!((f64, f64), left, item => item);
     round_trip!(Native<u32>, left, item => item);
     round_trip!(Native<u64>, left, item => item);
 

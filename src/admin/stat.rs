@@ -1,6 +1,7 @@
 //! Sizes of trees, and the content of the freelist.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use crate::error::{Error, Result};
@@ -10,7 +11,7 @@ use crate::tree::{Node, Tree};
 use crate::txn::Snapshot;
 
 /// The size of one tree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct TreeStats(pub(crate) TreeRecord);
 
 impl TreeStats {
@@ -42,6 +43,18 @@ impl TreeStats {
     /// All pages.
     pub fn pages(&self) -> u64 {
         self.0.pages()
+    }
+}
+
+impl fmt::Debug for TreeStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TreeStats")
+            .field("entries", &self.entries())
+            .field("depth", &self.depth())
+            .field("branch_pages", &self.branch_pages())
+            .field("leaf_pages", &self.leaf_pages())
+            .field("large_pages", &self.large_pages())
+            .finish()
     }
 }
 

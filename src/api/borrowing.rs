@@ -162,3 +162,16 @@ case!(a_value_leaves_its_batch, E0521, {
 } refuse {
     env.batch(|txn| Ok::<_, Error>(kept = txn.table(T)?.get("k")?))?;
 });
+
+case!(a_popped_entry_survives_the_next_pop, E0499, {
+    let mut txn = env.write()?;
+    let mut table = txn.table_mut(T)?;
+    let entry = table.pop_first()?;
+} use { assert_eq!(entry, Some(("k", "v"))); } before { table.pop_first()?; });
+
+case!(a_change_outlives_the_older_snapshot, E0505, {
+    let older = env.read()?;
+    env.batch(|txn| txn.table_mut(T)?.clear())?;
+    let newer = env.read()?;
+    let change = newer.changes_since(&older, T)?.next().unwrap()?;
+} use { assert_eq!(change, Change::Removed("k", "v")); } before { drop(older); });

@@ -8,7 +8,15 @@ use crate::error::{Error, Result};
 use crate::tree::{Pair, Point, Within};
 use crate::txn::Name;
 
-/// A key and a value, as their codecs give them.
+/// A key and a value, as the codecs `K` and `V` give them.
+///
+/// ```
+/// # use mdbx_store::{Entry, Result, TableDef, Txn, codec::Str};
+/// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+/// fn newest_user(txn: &Txn) -> Result<Option<Entry<'_, u64, Str>>> {
+///     txn.table(USERS)?.last()
+/// }
+/// ```
 pub type Entry<'t, K, V> = (<K as Codec>::Out<'t>, <V as Codec>::Out<'t>);
 
 /// What an error should name.
@@ -41,12 +49,22 @@ pub fn encoded_pair<K: Codec, V: Codec, T>(
     value: &V::In<'_>,
     work: impl FnOnce(&[u8], &[u8]) -> Result<T>,
 ) -> Result<T> {
-    work(K::encode(key, &mut Scratch::new())?, V::encode(value, &mut Scratch::new())?)
+    encoded::<K, T>(
+        key,
+        #[inline(always)]
+        |key| work(key, V::encode(value, &mut Scratch::new()).map_err(|error| error.for_key(key))?),
+    )
+}
+
+/// Decodes the key or the value of the entry of `key`.
+#[inline(always)]
+pub fn decoded_at<'t, C: Codec>(key: &[u8], bytes: &'t [u8]) -> Result<C::Out<'t>> {
+    C::decode(bytes).map_err(|error| error.for_key(key))
 }
 
 #[inline(always)]
 pub fn decoded<K: Codec, V: Codec>(pair: Option<Pair<'_>>) -> Result<Option<Entry<'_, K, V>>> {
-    pair.map(|(key, value)| Ok((K::decode(key)?, V::decode(value)?))).transpose()
+    pair.map(|(key, value)| Ok((decoded_at::<K>(key, key)?, decoded_at::<V>(key, value)?))).transpose()
 }
 
 /// The two ends of a range of entries. `None` is open.

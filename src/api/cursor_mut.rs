@@ -3,13 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::codec::Codec;
+use super::codec::{Codec, Scratch};
 use super::context::{Entry, encoded, encoded_pair};
 use super::cursor::{Mover, moves};
 use super::def::Types;
 use super::table::View;
 use super::{Multi, Unique};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tree::{self, Point, Position, Value};
 use crate::txn::{Editor, Put};
 
@@ -70,8 +70,24 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
     /// A duplicate must still sort between its neighbours, or this fails with
     /// [`ErrorKind::OutOfOrder`](crate::ErrorKind::OutOfOrder).
     pub fn replace(&mut self, value: V::In<'_>) -> Result<bool> {
-        let replace = |value: &[u8]| self.editor.replace_current(&mut self.position, Value::Bytes(value));
-        encoded::<V, _>(&value, replace).map_err(|error| self.editor.label(error))
+        match V::encode(&value, &mut Scratch::new()) {
+            Ok(value) => self.editor.replace_current(&mut self.position, Value::Bytes(value)),
+            Err(error) => Err(self.for_current_key(error)),
+        }
+        .map_err(|error| self.editor.label(error))
+    }
+
+    #[cold]
+    fn for_current_key(&mut self, error: Error) -> Error {
+        match self
+            .editor
+            .tree()
+            .and_then(|tree| tree::Cursor::resume(tree, &mut self.position))
+            .map(|at| at.key())
+        {
+            Ok(Some(key)) => error.for_key(key),
+            _ => error,
+        }
     }
 
     /// Deletes the entry that the cursor is on, and stays in its gap. Gives `false` if it is on none.

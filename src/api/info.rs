@@ -9,7 +9,7 @@ use crate::store::{Reader, Store};
 use crate::txn::{MAX_NAME, MAX_NESTING};
 
 /// The sizes that a database takes. They depend on its page size alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Limits(pub(super) PageSize);
 
 impl Limits {
@@ -39,8 +39,20 @@ impl Limits {
     }
 }
 
+impl fmt::Debug for Limits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limits")
+            .field("max_key", &self.max_key())
+            .field("max_duplicate", &self.max_duplicate())
+            .field("max_value", &self.max_value())
+            .field("max_table_name", &self.max_table_name())
+            .field("max_nesting", &self.max_nesting())
+            .finish()
+    }
+}
+
 /// The state of an environment at one moment.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct EnvInfo {
     pub(super) head: Meta,
     durable_id: u64,
@@ -107,8 +119,24 @@ impl EnvInfo {
     }
 }
 
+impl fmt::Debug for EnvInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EnvInfo")
+            .field("page_size", &self.page_size())
+            .field("commit_id", &self.commit_id())
+            .field("durable_id", &self.durable_id())
+            .field("pages", &self.pages())
+            .field("free_pages", &self.free_pages())
+            .field("file_size", &self.file_size())
+            .field("quota", &self.quota())
+            .field("reader_slots", &self.reader_slots())
+            .field("reader_slots_used", &self.reader_slots_used())
+            .finish()
+    }
+}
+
 /// An open read transaction, in this process or another.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct ReaderInfo {
     reader: Reader,
     is_alive: bool,
@@ -137,6 +165,17 @@ impl ReaderInfo {
     /// Whether its process is still running.
     pub fn is_alive(&self) -> bool {
         self.is_alive
+    }
+}
+
+impl fmt::Debug for ReaderInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReaderInfo")
+            .field("commit_id", &self.commit_id())
+            .field("pid", &self.pid())
+            .field("thread", &self.thread())
+            .field("is_alive", &self.is_alive())
+            .finish()
     }
 }
 
@@ -206,7 +245,7 @@ impl StoredOrder {
 }
 
 /// The options and the size of a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct TableInfo(pub(super) TableRecord);
 
 impl TableInfo {
@@ -243,5 +282,19 @@ impl TableInfo {
     /// See [`TableDef::whole_separators`](crate::TableDef::whole_separators).
     pub fn has_whole_separators(&self) -> bool {
         self.0.layout.whole_separators
+    }
+}
+
+impl fmt::Debug for TableInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableInfo")
+            .field("stats", &self.stats())
+            .field("is_multi", &self.is_multi())
+            .field("key_order", &self.key_order())
+            .field("value_order", &self.value_order())
+            .field("is_fixed_width", &self.is_fixed_width())
+            .field("align", &self.align())
+            .field("has_whole_separators", &self.has_whole_separators())
+            .finish()
     }
 }

@@ -1,17 +1,19 @@
-//! Iterators over entries and duplicates. Each ends after an error from the file.
+//! Iterators over entries, keys and duplicates. Each ends after an error from the file.
 
 use std::fmt;
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
 
 use super::codec::{Bytes, Codec};
-use super::context::{Context, Entry, decoded};
+use super::context::{Context, Entry, decoded, decoded_at};
 use super::def::Types;
 use crate::error::{Error, Result};
 use crate::page::Run;
-use crate::tree::{Pair, Range};
+use crate::tree::{Cursor, Pair, Range};
 
-/// The entries of a table or of a range, from either end. Skipping entries takes logarithmic time.
+/// The entries of a table or of a range, from either end.
+///
+/// `skip`, `nth` and `count` take logarithmic time, and decode nothing that they pass over.
 #[must_use]
 pub struct Iter<'t, K, V> {
     range: Range<'t>,
@@ -23,6 +25,26 @@ impl<'t, K: Codec, V: Codec> Iter<'t, K, V> {
     #[inline]
     pub(super) fn new(range: Range<'t>, context: Context<'t>) -> Self {
         Iter { range, context, types: PhantomData }
+    }
+
+    /// Gives the keys alone. No value is decoded, and no large value is read or verified.
+    ///
+    /// In a [`Multi`](crate::Multi) table a key comes once for each of its duplicates.
+    /// [`Cursor::next_key`](crate::Cursor::next_key) visits each key once.
+    ///
+    /// ```
+    /// # use mdbx_store::{Result, TableDef, codec::{Bytes, Str}};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # let mut txn = env.write()?;
+    /// let mut files = txn.table_mut(TableDef::<Str, Bytes>::new("files"))?;
+    /// files.put("film/1", &vec![0; 1 << 20])?;
+    /// files.put("note/1", b"hello")?;
+    /// assert_eq!(files.prefix("film/")?.keys().collect::<Result<Vec<_>>>()?, ["film/1"]);
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
+    pub fn keys(self) -> Keys<'t, K> {
+        Keys(Iter::new(self.range, self.context))
     }
 
     #[cold]
@@ -59,6 +81,14 @@ impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
         self.next_back()
     }
 
+    fn count(mut self) -> usize {
+        match self.range.len() {
+            Ok(len) => len as usize,
+            // A number cannot tell of damage, so this is what a loop would meet: some entries and an error.
+            Err(_) => self.keys().fold(0, |count, _| count + 1),
+        }
+    }
+
     fn size_hint(&self) -> (usize, Option<usize>) {
         // An error may end it early.
         (0, self.range.known_len().map(|len| len as usize))
@@ -93,6 +123,72 @@ impl<K, V> fmt::Debug for Iter<'_, K, V> {
     }
 }
 
+/// The keys of a table or of a range, from either end; see [`Iter::keys`].
+#[must_use]
+pub struct Keys<'t, K>(Iter<'t, K, Bytes>);
+
+impl<'t, K: Codec> Keys<'t, K> {
+    #[inline(always)]
+    fn step(&mut self, forwards: bool, skipped: Result<()>) -> Option<Result<K::Out<'t>>> {
+        match skipped.and_then(|()| self.0.range.take(forwards, Cursor::nearby_key)) {
+            Ok(key) => key.map(|key| self.0.context.run(|| decoded_at::<K>(key, key))),
+            Err(error) => Some(Err(self.0.fail(error))),
+        }
+    }
+}
+
+impl<'t, K: Codec> Iterator for Keys<'t, K> {
+    type Item = Result<K::Out<'t>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(true, Ok(()))
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        let skipped = self.0.range.skip(n as u64);
+        self.step(true, skipped)
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+
+    fn count(self) -> usize {
+        self.0.count()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<K: Codec> DoubleEndedIterator for Keys<'_, K> {
+    #[inline(always)]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(false, Ok(()))
+    }
+
+    fn nth_back(&mut self, n: usize) -> Option<Self::Item> {
+        let skipped = self.0.range.skip_back(n as u64);
+        self.step(false, skipped)
+    }
+}
+
+impl<K: Codec> FusedIterator for Keys<'_, K> {}
+
+impl<K> Clone for Keys<'_, K> {
+    fn clone(&self) -> Self {
+        Keys(self.0.clone())
+    }
+}
+
+impl<K> fmt::Debug for Keys<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keys").finish_non_exhaustive()
+    }
+}
+
 /// The duplicates of one key, from either end.
 #[must_use]
 pub struct Values<'t, V>(pub(super) Iter<'t, Bytes, V>);
@@ -107,6 +203,10 @@ impl<'t, V: Codec> Iterator for Values<'t, V> {
 
     fn nth(&mut self, n: usize) -> Option<Self::Item> {
         Some(self.0.nth(n)?.map(|(_, value)| value))
+    }
+
+    fn count(self) -> usize {
+        self.0.count()
     }
 
     fn last(mut self) -> Option<Self::Item> {

@@ -3,6 +3,8 @@
 mod batch;
 #[cfg(doctest)]
 mod borrowing;
+mod byte_range;
+mod changes;
 pub mod codec;
 mod compact;
 mod context;
@@ -17,12 +19,14 @@ mod iter;
 mod lmdb;
 mod load;
 mod multi;
+mod nearest;
 mod options;
 #[cfg(feature = "unstable")]
 pub mod parsers;
 #[cfg(feature = "unstable")]
 pub mod raw;
 mod read_txn;
+mod removal;
 mod session;
 mod split;
 mod table;
@@ -30,13 +34,15 @@ mod table_mut;
 mod txn;
 mod write_txn;
 
+pub use changes::{Change, Changes};
+pub use context::Entry;
 pub use copy::CopyOptions;
 pub use cursor::Cursor;
 pub use cursor_mut::CursorMut;
 pub use def::{Kind, Multi, Order, TableDef, Unique};
 pub use env::Env;
 pub use info::{EnvInfo, Limits, ReaderInfo, StoredOrder, TableInfo, TableName};
-pub use iter::{Iter, Packed, PackedValues, Values};
+pub use iter::{Iter, Keys, Packed, PackedValues, Values};
 pub use lmdb::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use options::Options;
 pub use read_txn::ReadTxn;

@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use std::path::Path;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Context, Ends, Entry, encoded, key_range};
+use super::context::{Context, Ends, Entry, decoded_at, encoded, key_range};
 use super::def::Types;
 use super::{Cursor, Iter, Unique};
 use crate::error::{Error, Result};
@@ -114,7 +114,11 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
     /// The value of `key`, or the first of its duplicates.
     #[inline]
     pub fn get(&self, key: K::In<'_>) -> Result<Option<V::Out<'t>>> {
-        self.view.search(|| encoded::<K, _>(&key, |key| self.view.tree.get(key))?.map(V::decode).transpose())
+        self.view.search(|| {
+            encoded::<K, _>(&key, |key| {
+                self.view.tree.get(key)?.map(|value| decoded_at::<V>(key, value)).transpose()
+            })
+        })
     }
 
     /// What [`get`](Self::get) gives for each key, in the same order. The searches are interleaved, so that
@@ -142,8 +146,10 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
                 for (bytes, (key, scratch)) in bytes.iter_mut().zip(&mut batch) {
                     *bytes = K::encode(key, scratch)?;
                 }
+                let done = values.len();
                 self.view.tree.get_batch(&bytes[..len], |value| {
-                    value.map(V::decode).transpose().map(|value| values.push(value))
+                    let value = value.map(|value| decoded_at::<V>(bytes[values.len() - done], value));
+                    value.transpose().map(|value| values.push(value))
                 })?;
                 if len < BATCH {
                     return Ok(values);
@@ -192,6 +198,8 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
     }
 
     /// The entries in a range of keys, from either end. A range that ends before it starts is empty.
+    ///
+    /// For byte strings, see [`byte_range!`](crate::byte_range).
     #[inline]
     pub fn range<'k>(&self, range: impl RangeBounds<K::In<'k>>) -> Result<Iter<'t, K, V>> {
         let context = self.view.context;

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Entry, encoded, encoded_pair, key_range};
+use super::context::{Entry, decoded_at, encoded, encoded_pair, key_range};
 use super::def::Types;
 use super::table::View;
 use super::{Cursor, CursorMut, Iter, Table, Unique};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tree::{Hit, Path, Point, Value};
 use crate::txn::{Editor, Put};
 
@@ -31,14 +31,16 @@ use crate::txn::{Editor, Put};
 /// # Ok::<(), mdbx_store::Error>(())
 /// ```
 pub struct TableMut<'t, K, V, M = Unique> {
-    editor: Editor<'t>,
+    pub(super) editor: Editor<'t>,
+    /// Holds the entry that was last popped, for as long as it is lent.
+    pub(super) popped: Vec<u8>,
     types: Types<K, V, M>,
 }
 
 impl<'t, K, V, M> TableMut<'t, K, V, M> {
     #[inline]
     pub(super) fn new(editor: Editor<'t>) -> Self {
-        TableMut { editor, types: PhantomData }
+        TableMut { editor, popped: Vec::new(), types: PhantomData }
     }
 
     #[inline(always)]
@@ -223,9 +225,10 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
                 editor.prepare()?;
                 let (tree, mut path) = (editor.tree()?, Path::default());
                 let hit = tree.seek(&mut path, Point::before(key))?;
-                let old =
-                    (hit == Hit::Entry).then(|| tree.value_at(&path).and_then(V::decode)).transpose()?;
-                let mut update = Update { fate: Fate::Keep, types: PhantomData };
+                let old = (hit == Hit::Entry)
+                    .then(|| tree.value_at(&path).and_then(|old| decoded_at::<V>(key, old)))
+                    .transpose()?;
+                let mut update = Update::new(key);
                 let result = change(old, &mut update)?;
                 match &update.fate {
                     Fate::Set(value) => editor.put_at(&mut path, hit, key, Value::Bytes(value.as_bytes()))?,
@@ -235,6 +238,31 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
                 Ok(result)
             })
         })
+    }
+
+    /// Like [`update`](Self::update), for a closure with an error type of its own.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # let mut txn = env.write()?;
+    /// let mut balances = txn.table_mut(TableDef::<Str, u64>::new("balances"))?;
+    /// balances.put("ada", 5)?;
+    ///
+    /// let paid: Result<(), Box<dyn std::error::Error>> = balances.try_update("ada", |old, update| {
+    ///     let left = old.ok_or("no such account")?.checked_sub(8).ok_or("overdrawn")?;
+    ///     Ok(update.set(left)?)
+    /// });
+    /// assert_eq!(paid.unwrap_err().to_string(), "overdrawn");
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
+    pub fn try_update<T, E: From<Error>>(
+        &mut self,
+        key: K::In<'_>,
+        change: impl FnOnce(Option<V::Out<'_>>, &mut Update<V>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.update(key, |old, update| Ok(change(old, update).inspect_err(|_| update.fate = Fate::Keep)))?
     }
 }
 
@@ -250,6 +278,8 @@ impl<K, V, M> fmt::Debug for TableMut<'_, K, V, M> {
 /// Takes the decision of a closure given to [`TableMut::update`]. The last call counts.
 pub struct Update<V> {
     fate: Fate,
+    /// For a codec's error to name.
+    key: Scratch,
     types: Types<(), V, ()>,
 }
 
@@ -261,10 +291,19 @@ enum Fate {
 }
 
 impl<V: Codec> Update<V> {
+    #[inline]
+    fn new(key: &[u8]) -> Self {
+        let mut update = Update { fate: Fate::Keep, key: Scratch::new(), types: PhantomData };
+        update.key.push(key);
+        update
+    }
+
     /// Stores this value.
     pub fn set(&mut self, value: V::In<'_>) -> Result<()> {
         let mut bytes = Scratch::new();
-        bytes.push(V::encode(&value, &mut Scratch::new())?);
+        bytes.push(
+            V::encode(&value, &mut Scratch::new()).map_err(|error| error.for_key(self.key.as_bytes()))?,
+        );
         self.fate = Fate::Set(bytes);
         Ok(())
     }

@@ -40,6 +40,11 @@ impl DataFile {
         Ok(self.file.metadata()?.ino())
     }
 
+    pub fn is_same_as(&self, other: &DataFile) -> io::Result<bool> {
+        let (ours, theirs) = (self.file.metadata()?, other.file.metadata()?);
+        Ok((ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()))
+    }
+
     /// Fills `buffer` from `offset`. What lies past the end of the file is left as it was.
     pub fn read(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
         while !buffer.is_empty() {

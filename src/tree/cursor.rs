@@ -161,6 +161,15 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok((cell.key, if cell.marked { self.large(cell.payload)? } else { cell.payload }))
     }
 
+    /// The key of such an entry. Its value is not read.
+    #[inline(always)]
+    pub fn nearby_key(&self, at: usize) -> Result<&'t [u8]> {
+        if self.tree.shape.multi {
+            return Ok(self.key);
+        }
+        self.leaf.key(at).inspect(|key| self.fetch_beside(key)).ok_or_else(|| self.malformed())
+    }
+
     #[cold]
     fn large(&self, link: &[u8]) -> Result<&'t [u8]> {
         self.tree.large(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))

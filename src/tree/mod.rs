@@ -6,6 +6,7 @@
 mod builder;
 mod cursor;
 mod cut;
+mod diff;
 mod drafts;
 mod duplicates;
 mod edit;
@@ -24,6 +25,7 @@ mod walk;
 
 pub use builder::Builder;
 pub use cursor::{Cursor, Pair};
+pub use diff::{Diff, Difference};
 pub use edit::{Retired, TreeMut};
 pub use flush::{ExtentSink, Sink};
 pub use insert::Value;

@@ -116,28 +116,52 @@ impl<'t> Range<'t> {
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Pair<'t>>> {
-        if self.ahead.is_empty() && !self.advance(Counted::Front)? {
-            return self.leftover(true);
-        }
-        self.ahead.start += 1;
-        self.front.nearby(self.ahead.start - 1).map(Some)
+        self.take(
+            true,
+            #[inline(always)]
+            |cursor, at| cursor.nearby(at),
+        )
     }
 
     #[inline(always)]
     pub fn next_back(&mut self) -> Result<Option<Pair<'t>>> {
-        if self.behind.is_empty() && !self.advance(Counted::Back)? {
-            return self.leftover(false);
+        self.take(
+            false,
+            #[inline(always)]
+            |cursor, at| cursor.nearby(at),
+        )
+    }
+
+    /// Takes an entry from one end, and gives what `read` makes of its place near a cursor.
+    #[inline(always)]
+    pub fn take<T>(
+        &mut self,
+        forwards: bool,
+        read: impl FnOnce(&Cursor<'t>, usize) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let (stretch, end) =
+            if forwards { (&self.ahead, Counted::Front) } else { (&self.behind, Counted::Back) };
+        if stretch.is_empty() && !self.advance(end)? {
+            self.leftover(forwards, read)
+        } else if forwards {
+            self.ahead.start += 1;
+            read(&self.front, self.ahead.start - 1).map(Some)
+        } else {
+            self.behind.end -= 1;
+            read(&self.back, self.behind.end).map(Some)
         }
-        self.behind.end -= 1;
-        self.back.nearby(self.behind.end).map(Some)
     }
 
     /// The cursors have met, so what is left is in the other end's stretch.
     #[cold]
-    fn leftover(&mut self, forwards: bool) -> Result<Option<Pair<'t>>> {
+    fn leftover<T>(
+        &mut self,
+        forwards: bool,
+        read: impl FnOnce(&Cursor<'t>, usize) -> Result<T>,
+    ) -> Result<Option<T>> {
         let (cursor, at) =
             if forwards { (&self.back, self.behind.next()) } else { (&self.front, self.ahead.next_back()) };
-        at.map(|at| cursor.nearby(at)).transpose()
+        at.map(|at| read(cursor, at)).transpose()
     }
 
     /// Drops entries from the front without reading them.

@@ -38,6 +38,17 @@ impl Db {
         db
     }
 
+    /// Closes the database, flips a bit wherever `needle` is stored, and opens it again.
+    pub fn damaged_at(self, needle: &[u8]) -> Result<Db> {
+        let (path, Db { env, dir }) = (self.data_path().to_owned(), self);
+        env.close()?;
+        let mut bytes = std::fs::read(&path)?;
+        let places: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(needle)).collect();
+        places.into_iter().for_each(|at| bytes[at] ^= 1);
+        std::fs::write(&path, bytes)?;
+        Ok(Db { env: Env::open(&dir)?, dir })
+    }
+
     #[track_caller]
     pub fn assert_sound(&self) {
         let report = self.read().unwrap().check().unwrap();

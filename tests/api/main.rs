@@ -2,8 +2,11 @@
 
 mod alignment;
 mod batch;
+mod changes;
+mod codec_errors;
 mod codecs;
 mod cursors;
+mod everyday;
 mod fixture;
 mod growth;
 mod limits;
@@ -12,5 +15,6 @@ mod nesting;
 mod options;
 mod orders;
 mod quota;
+mod scalars;
 mod tables;
 mod threads;

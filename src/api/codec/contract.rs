@@ -31,6 +31,13 @@ use crate::error::Result;
 /// assert_eq!(Address::decode(&[127, 0, 0, 1])?, Ipv4Addr::LOCALHOST);
 /// # Ok::<(), mdbx_store::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a codec, so it cannot be the key or the value of a table",
+    label = "not a codec",
+    note = "for `String` or `&str` use `codec::Str`, for `Vec<u8>` or `&[u8]` use `codec::Bytes`, and for `usize` use `u64`",
+    note = "for a type with serde's traits use `codec::Serde<T>`, `Json<T>` or `MessagePack<T>`, each behind a feature",
+    note = "for any other, implement `mdbx_store::Codec`"
+)]
 pub trait Codec {
     /// What a write or a search takes.
     type In<'a>;

@@ -1,4 +1,4 @@
-//! Integer codecs: one that sorts as bytes, and one for tables in integer order.
+//! Integer codecs: one that sorts as bytes, and two for the bytes that other programs write.
 
 use std::marker::PhantomData;
 
@@ -44,30 +44,44 @@ macro_rules! ordered {
 
 ordered!(u8 u16 u32 u64 u128 i8 i16 i32 i64 i128);
 
-/// A `u32` or `u64` as it lies in memory on every supported platform: little-endian.
+/// An integer as it lies in memory on every supported platform: little-endian, in two's complement.
 ///
-/// It is for tables in [`Order::INTEGER`](crate::Order::INTEGER), which is what LMDB's `INTEGERKEY` and
-/// `INTEGERDUP` become. In any other order its bytes do not sort like the numbers; use plain `u32` or `u64`.
+/// `Native<u32>` and `Native<u64>` are for tables in [`Order::INTEGER`](crate::Order::INTEGER), which is what
+/// LMDB's `INTEGERKEY` and `INTEGERDUP` become. Otherwise the bytes do not sort like the numbers, as those of
+/// the plain integer types do. It reads and writes what heed's `I64<LittleEndian>` and its kin do.
 #[derive(Clone, Copy, Debug)]
 pub struct Native<T>(PhantomData<T>);
 
-macro_rules! native {
-    ($($int:ty)*) => {$(
-        impl Codec for Native<$int> {
+/// A signed integer in big-endian two's complement, as heed's `I8` and `I16<BigEndian>` to `I128<BigEndian>`
+/// store it. Negative numbers sort after the others, so for a new table use the plain integer type.
+///
+/// ```
+/// use mdbx_store::codec::{BigEndian, Codec};
+///
+/// assert_eq!(BigEndian::<i16>::decode(&[0xff, 0xfe])?, -2);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct BigEndian<T>(PhantomData<T>);
+
+macro_rules! unordered {
+    ($codec:ident, $to_bytes:ident, $from_bytes:ident: $($int:ty)*) => {$(
+        impl Codec for $codec<$int> {
             type In<'a> = $int;
             type Out<'a> = $int;
 
             #[inline]
             fn encode<'a>(item: &'a $int, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
-                Ok(scratch.push(&item.to_le_bytes()))
+                Ok(scratch.push(&item.$to_bytes()))
             }
 
             #[inline]
             fn decode(bytes: &[u8]) -> Result<$int> {
-                Ok(<$int>::from_le_bytes(*<[u8; _]>::decode(bytes)?))
+                Ok(<$int>::$from_bytes(*<[u8; _]>::decode(bytes)?))
             }
         }
     )*};
 }
 
-native!(u32 u64);
+unordered!(Native, to_le_bytes, from_le_bytes: u16 u32 u64 u128 i16 i32 i64 i128);
+unordered!(BigEndian, to_be_bytes, from_be_bytes: i8 i16 i32 i64 i128);

@@ -15,8 +15,10 @@
 
 mod contract;
 mod integer;
+mod option;
 mod part;
 mod plain;
+mod scalar;
 #[cfg(feature = "serde")]
 mod serde;
 mod tuple;
@@ -24,7 +26,7 @@ mod tuple;
 #[cfg(feature = "serde")]
 pub use self::serde::Serde;
 pub use contract::{Codec, Scratch};
-pub use integer::Native;
+pub use integer::{BigEndian, Native};
 pub use part::Part;
 pub use plain::{Bytes, Str};
 pub use tuple::Prefix;

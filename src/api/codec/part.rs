@@ -8,11 +8,17 @@ use crate::error::{Error, Result};
 
 /// A codec that can come before others in a tuple. The last part of a tuple may be any [`Codec`].
 ///
-/// Integers, arrays and `()` are stored as they are on their own. [`Bytes`] and [`Str`] end in a zero byte,
+/// Numbers, `bool`, `char`, arrays and `()` are stored as they are on their own. [`Bytes`] and [`Str`] end in a zero byte,
 /// with the bytes 0 and 1 inside them escaped. They decode to a [`Cow`], which borrows from the database
 /// unless the part holds one of those two bytes.
 ///
 /// An implementation must write encodings that sort like their items, none of which begins with another.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot come before the last part of a tuple",
+    label = "not a leading part",
+    note = "a leading part must mark its own end, as `codec::Str`, `codec::Bytes`, numbers and arrays do",
+    note = "put it last, or implement `mdbx_store::codec::Part`"
+)]
 pub trait Part: Codec {
     /// What a read gives for this part when it is not the last.
     type Leading<'a>;
