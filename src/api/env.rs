@@ -35,7 +35,7 @@ use crate::txn::Writer;
 /// # Ok::<(), mdbx_store::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Env(Arc<Session>);
+pub struct Env(pub(super) Arc<Session>);
 
 impl Env {
     pub(super) fn new(store: Arc<Store>) -> Env {
@@ -58,7 +58,11 @@ impl Env {
         &self.0.store
     }
 
-    /// Takes a snapshot of the last commit. It never waits, and makes no system call.
+    /// Takes a snapshot of the last commit. It never waits for a writer.
+    ///
+    /// As a rule it allocates nothing and makes no system call. It allocates for a thread's first snapshot and
+    /// for one of many held at once. It calls the system when the file has grown, when the reader table is full,
+    /// and first after a `fork`.
     #[inline]
     pub fn read(&self) -> Result<ReadTxn> {
         self.with_session(Session::read)
@@ -71,7 +75,8 @@ impl Env {
     /// Waits until no other write transaction is open in any process, and begins one.
     ///
     /// The lock belongs to the transaction and not to a thread. A thread that calls this while it holds a
-    /// write transaction of the same database waits for ever.
+    /// write transaction of the same database waits for ever. Async code uses
+    /// [`batch_async`](Self::batch_async) instead.
     pub fn write(&self) -> Result<WriteTxn<'static>> {
         loop {
             if let Some(txn) = self.begin(Wait::Forever)? {

@@ -1,6 +1,7 @@
 //! The public types: environment, transactions, tables, cursors and codecs.
 
 mod batch;
+mod batch_async;
 #[cfg(doctest)]
 mod borrowing;
 mod byte_range;
@@ -14,6 +15,7 @@ mod cursor_mut;
 mod def;
 pub mod dump;
 mod env;
+mod follow;
 mod info;
 mod iter;
 mod lmdb;
@@ -23,6 +25,7 @@ mod nearest;
 mod options;
 #[cfg(feature = "unstable")]
 pub mod parsers;
+mod queue;
 #[cfg(feature = "unstable")]
 pub mod raw;
 mod read_txn;

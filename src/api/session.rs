@@ -6,6 +6,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::batch::Batcher;
+use super::batch_async::Job;
+use super::follow::Lookout;
+use super::queue::Queue;
 use super::txn::State;
 use super::{ReadTxn, Txn};
 use crate::error::Result;
@@ -25,6 +28,9 @@ pub struct Session {
     pub store: Arc<Store>,
     pub desk: Arc<Desk>,
     pub batcher: Batcher,
+    /// The work of `batch_async`.
+    pub jobs: Arc<Queue<Job>>,
+    pub lookout: Lookout,
     shelves: [Shelf; SHELVES],
     /// Takes over in a forked child.
     successor: OnceLock<Box<Session>>,
@@ -35,6 +41,8 @@ impl Session {
         let shelves = std::array::from_fn(|_| Shelf::default());
         Session {
             desk: Desk::new(store.clone()),
+            jobs: Queue::new(),
+            lookout: Lookout::new(&store),
             store,
             batcher: Batcher::default(),
             shelves,
@@ -78,7 +86,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // Otherwise the timer could be the store's last owner, and close it after this call has returned.
+        self.jobs.close();
+        // Otherwise either thread could be the store's last owner, and close it after this call has returned.
+        self.lookout.stop(&self.store);
         self.store.stop_timer();
     }
 }

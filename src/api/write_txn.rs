@@ -14,6 +14,10 @@ use crate::txn::{Claims, Writer};
 /// It may move between threads. The lifetime is `'static` for one that an [`Env`](crate::Env) began, and
 /// borrows the parent for a [`nested`](Self::nested) one; a function takes either as `&mut WriteTxn`.
 ///
+/// **Do not hold one across an `.await`.** Tasks that then call [`Env::write`](crate::Env::write) block their
+/// threads, and once they have blocked them all, the holder never runs again. Use
+/// [`Env::batch_async`](crate::Env::batch_async).
+///
 /// ```
 /// # use mdbx_store::{Result, TableDef, WriteTxn, codec::Str};
 /// # let dir = tempfile::tempdir()?;

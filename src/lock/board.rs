@@ -17,6 +17,11 @@ pub enum Word {
     Inode = 4,
     Boot = 5,
     Head = 8,
+    /// Those who wait for a commit sleep until this moves.
+    Bell = 9,
+    /// The requests to be woken that have been made, and how many of them a ring has followed.
+    Asked = 10,
+    Answered = 11,
     Durable = 16,
     /// The commit that is being made durable, plus one.
     SyncPin = 17,

@@ -1,5 +1,6 @@
 //! What processes agree on through the lock file: the head, the pins, and who may write or sync.
 
+mod bell;
 mod board;
 mod gate;
 mod opener;

@@ -13,6 +13,7 @@ mod map;
 mod names;
 mod pending;
 mod range_lock;
+mod sleep;
 mod system;
 
 pub use buffer::Buffer;
@@ -23,4 +24,5 @@ pub use map::{Mapping, SharedWords, Window};
 pub use names::{already_exists, copy_access, has_other_names, inode, open_or_create};
 pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
+pub use sleep::{sleep_on, wake_all};
 pub use system::{MUTEX_SIZE, available_memory, check_file_size, random_id, thread_tag};

@@ -11,6 +11,7 @@
 //! | State | Means | Set by | Under | After its setter dies |
 //! |---|---|---|---|---|
 //! | `Head` | the newest published commit | `Turn::commit` | writer lock | stays |
+//! | `Asked` above `Answered` | someone waits for the `Bell` to move | `wait_until` | none | the next commit rings once, and clears it |
 //! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, and clears it |
 //! | `Durable`, `DurablePages` | the commit on disk, its slot and its size; a pin | `confirm_durable` | sync lock | stays |
 //! | `Fallback` | the commit in the other durable slot; a pin | `confirm_durable` | sync lock | stays |
@@ -38,6 +39,7 @@ mod timer;
 mod trees;
 mod turn;
 mod view;
+mod waiting;
 
 pub use config::{Access, Config, Durability};
 pub use location::Location;

@@ -99,7 +99,7 @@ impl Store {
     pub(super) fn publish(&self, meta: &Meta) {
         let mut record = Vec::new();
         meta.encode(&mut record);
-        self.board().publish(meta.id.0, &record);
+        self.announce(meta.id, &record);
     }
 
     /// Fails with the damage of the newest commit if none is whole.

@@ -160,6 +160,8 @@ impl Store {
         self.with_sync_lock(|| {
             let (slots, id) = (Slots::read(&self.file)?, self.head_id().next());
             slots.records.iter().flatten().find(|meta| meta.id == id).inspect(|meta| self.publish(meta));
+            // It may have published the commit, and died before it woke anyone.
+            self.wake_waiters();
             board.mark(Flag::Committing, false);
             Ok(())
         })

@@ -82,7 +82,7 @@ impl Turn {
                 if !slots::overwrite(map, slot, &record) {
                     self.or_poison(slots::write(&self.file, slot, &record))?;
                 }
-                board.publish(meta.id.0, &record);
+                self.announce(meta.id, &record);
             }
         }
         board.mark(Flag::Committing, false);

@@ -16,4 +16,5 @@ mod namespaces;
 mod openers;
 mod read_only;
 mod readers;
+mod waiting;
 mod writer_lock;

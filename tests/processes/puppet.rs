@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 use std::{env, process, thread};
 
 use mdbx_store::{Disk, Durability, Env, Options, ReadTxn, Result, SystemDisk, WriteTxn};
@@ -72,6 +73,7 @@ impl Puppet {
             "hold" => return Ok(self.reader.insert(self.env().read()?).id()),
             "verify" => return history::verify(self.reader.as_ref().unwrap()),
             "begin" => return history::write(self.writer.insert(self.env().write()?)),
+            "wait-after" => return Ok(self.env().wait_for_commit(number, Duration::MAX)?.unwrap().id()),
             "pid" => return Ok(process::id().into()),
             "outer-pid" => return Ok(fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
             "open" => self.open(Options::new())?,

@@ -1,9 +1,11 @@
 //! The lock file's protocols under loom, which tries their interleavings and the stale reads that memory
-//! orderings allow. The code under test is the library's own file, compiled against other atomics.
+//! orderings allow. The code under test is in the library's own files, compiled against other atomics.
 
 #![cfg(test)]
 
 mod atomic;
+#[path = "../../src/lock/bell.rs"]
+mod bell;
 #[path = "../../src/lock/board.rs"]
 #[allow(dead_code, reason = "the library uses the rest")]
 mod board;
@@ -11,4 +13,5 @@ mod machine;
 
 mod pins;
 mod seats;
+mod waiting;
 mod writer;

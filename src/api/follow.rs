@@ -1,0 +1,210 @@
+//! Waiting for a commit: on the caller's thread, or on a thread that sleeps for all of a session's futures.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+use std::{mem, panic, thread};
+
+use super::{Env, ReadTxn};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::Generation;
+use crate::store::{Store, Wait};
+
+impl Env {
+    /// Waits until any process has made a commit with an id above `after`, and takes a snapshot of the last one.
+    /// Gives `None` if there is none within `timeout`. With `Duration::MAX` it waits for ever.
+    ///
+    /// It does not poll, and a commit pays nothing for it while nobody waits. A commit counts once readers can
+    /// see it, so a deferred one need not be durable yet. If a writer is killed at the very end of its commit, that
+    /// one may be noticed only with the next, or when the time is up.
+    ///
+    /// [`ReadTxn::changes_since`] tells what the commits did.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # use std::time::Duration;
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// let seen = env.read()?.id();
+    /// assert!(env.wait_for_commit(seen, Duration::from_millis(1))?.is_none());
+    ///
+    /// let writer = env.clone();
+    /// let thread = std::thread::spawn(move || writer.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada")));
+    /// let txn = env.wait_for_commit(seen, Duration::MAX)?.unwrap();
+    /// assert_eq!(txn.table(USERS)?.get(7)?, Some("Ada"));
+    /// # thread.join().unwrap()
+    /// ```
+    pub fn wait_for_commit(&self, after: u64, timeout: Duration) -> Result<Option<ReadTxn>> {
+        let wait = Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until);
+        self.with_session(|session| {
+            let has_come = session.store.wait_until(wait, || session.store.head_id().0 > after)?;
+            has_come.then(|| session.read()).transpose()
+        })
+    }
+
+    /// Like [`wait_for_commit`](Self::wait_for_commit), for async code on any runtime. For a timeout, use the
+    /// runtime's: the future may be dropped at any time.
+    ///
+    /// One thread, which the first wait starts, sleeps for all of the environment's futures.
+    ///
+    /// ```
+    /// # use mdbx_store::{TableDef, codec::Str};
+    /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
+    /// # tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let dir = tempfile::tempdir()?;
+    /// # let env = mdbx_store::Env::open(&dir)?;
+    /// let next = tokio::spawn(env.wait_for_commit_async(env.read()?.id()));
+    /// env.batch_async(|txn| txn.table_mut(USERS)?.put(7, "Ada")).await?;
+    /// assert_eq!(next.await??.table(USERS)?.get(7)?, Some("Ada"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) })
+    /// ```
+    pub fn wait_for_commit_async(&self, after: u64) -> impl Future<Output = Result<ReadTxn>> + Send + use<> {
+        let env = self.clone();
+        async move {
+            let mut waiter = env.with_session(|session| Ok(session.lookout.waiter(after)))?;
+            poll_fn(|context| waiter.poll(context.waker()))
+                .await
+                .map_err(|error| error.at(env.data_path()))?;
+            env.read()
+        }
+    }
+}
+
+/// A session's hold on the thread that wakes its futures.
+pub struct Lookout(Arc<Post>);
+
+struct Post {
+    /// The thread owns the store only while it listens, so that it is never the one to close it.
+    store: Weak<Store>,
+    generation: Generation,
+    is_closed: AtomicBool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+/// The commit that a future has seen, and a number that tells it from others.
+type Ticket = (u64, u64);
+
+#[derive(Default)]
+struct State {
+    /// None is woken or dropped under the lock, since that runs the executor's code.
+    wakers: BTreeMap<Ticket, Waker>,
+    tickets: u64,
+    has_thread: bool,
+    is_listening: bool,
+    /// The system refused to let the thread sleep.
+    failure: Option<Error>,
+}
+
+impl Lookout {
+    pub fn new(store: &Arc<Store>) -> Lookout {
+        let (is_closed, state, changed) = Default::default();
+        let (store, generation) = (Arc::downgrade(store), Generation::current());
+        Lookout(Arc::new(Post { store, generation, is_closed, state, changed }))
+    }
+
+    fn waiter(&self, after: u64) -> Waiter {
+        let mut state = self.0.lock();
+        state.tickets += 1;
+        Waiter { post: self.0.clone(), ticket: (after, state.tickets) }
+    }
+
+    /// Ends the thread, and waits until it has let go of the store.
+    pub fn stop(&self, store: &Store) {
+        let post = &self.0;
+        if post.generation.is_inherited() {
+            // The thread is the parent's, and may have held the lock.
+            return mem::forget(post.clone());
+        }
+        let state = post.lock();
+        post.is_closed.store(true, SeqCst);
+        if state.has_thread {
+            post.changed.notify_all();
+            store.wake_waiters();
+            drop(post.changed.wait_while(state, |state| state.is_listening));
+        }
+    }
+}
+
+impl Post {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The thread's work.
+    fn keep_watch(&self) {
+        let is_closed = || self.is_closed.load(SeqCst);
+        loop {
+            let waiting =
+                self.changed.wait_while(self.lock(), |state| state.wakers.is_empty() && !is_closed());
+            let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
+            let Some(store) = (!is_closed()).then(|| self.store.upgrade()).flatten() else { return };
+            // A future that comes while the thread sleeps has seen no commit below this one.
+            let head = store.head_id().0;
+            let seen = state.wakers.first_key_value().map_or(head, |(&(after, _), _)| after.min(head));
+            state.is_listening = true;
+            drop(state);
+
+            let waited = store.wait_until(Wait::Forever, || store.head_id().0 > seen || is_closed());
+            let mut state = self.lock();
+            state.failure = waited.err();
+            let later = match state.failure {
+                None => state.wakers.split_off(&(store.head_id().0, 0)),
+                Some(_) => BTreeMap::new(),
+            };
+            let due = mem::replace(&mut state.wakers, later);
+            drop(store);
+            state.is_listening = false;
+            self.changed.notify_all();
+            drop(state);
+            // One executor's panic must not leave the others waiting.
+            due.into_values().for_each(|waker| drop(panic::catch_unwind(|| waker.wake())));
+        }
+    }
+}
+
+/// One future's wait. The future keeps the session alive.
+struct Waiter {
+    post: Arc<Post>,
+    ticket: Ticket,
+}
+
+impl Waiter {
+    fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
+        let Some(store) = self.post.store.upgrade().filter(|store| !store.is_inherited()) else {
+            return Poll::Ready(Err(ErrorKind::Forked.into()));
+        };
+        let (waker, mut state) = (waker.clone(), self.post.lock());
+        if store.head_id().0 > self.ticket.0 {
+            return Poll::Ready(Ok(()));
+        }
+        if let Some(failure) = &state.failure {
+            return Poll::Ready(Err(failure.clone()));
+        }
+        if !state.has_thread {
+            let post = self.post.clone();
+            thread::Builder::new().name("mdbx-lookout".into()).spawn(move || post.keep_watch())?;
+            state.has_thread = true;
+        }
+        if state.wakers.is_empty() {
+            self.post.changed.notify_all();
+        }
+        let replaced = state.wakers.insert(self.ticket, waker);
+        drop(state);
+        drop(replaced);
+        Poll::Pending
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        if !self.post.generation.is_inherited() {
+            let waker = self.post.lock().wakers.remove(&self.ticket);
+            drop(waker);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Sleeping until a word changes that processes share. The system looks at its low 32 bits, and keeps nothing of
+//! a sleeper that has died.
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+/// Sleeps until [`wake_all`], unless `word` no longer holds `value`. It may return early for no reason.
+pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<()> {
+    debug_assert!(!timeout.is_zero());
+    // No system's clock overflows within this.
+    let timeout = timeout.min(Duration::from_secs(1 << 30));
+    if system::wait(low_half(word), value as u32, timeout) {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        Some(libc::EAGAIN | libc::EINTR | libc::ETIMEDOUT) => Ok(()),
+        _ => Err(error),
+    }
+}
+
+/// Wakes all who sleep on `word`, in any process and through any map of its file.
+#[cold]
+pub fn wake_all(word: &AtomicU64) {
+    system::wake(low_half(word));
+}
+
+fn low_half(word: &AtomicU64) -> *mut u32 {
+    word.as_ptr().cast::<u32>().wrapping_add(cfg!(target_endian = "big").into())
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::time::Duration;
+
+    pub fn wait(word: *mut u32, value: u32, timeout: Duration) -> bool {
+        let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
+        // SAFETY: the kernel checks the word's address and only reads there. The timeout outlives the call.
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, &raw const timeout) >= 0 }
+    }
+
+    pub fn wake(word: *mut u32) {
+        // SAFETY: the kernel uses the address only as a name.
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, i32::MAX) };
+    }
+}
+
+/// These calls came with macOS 14.4.
+#[cfg(target_os = "macos")]
+mod system {
+    use std::time::Duration;
+
+    pub fn wait(word: *mut u32, value: u32, timeout: Duration) -> bool {
+        let (flags, clock) = (libc::OS_SYNC_WAIT_ON_ADDRESS_SHARED, libc::OS_CLOCK_MACH_ABSOLUTE_TIME);
+        let (size, nanos) = (size_of::<u32>(), timeout.as_nanos() as u64);
+        // SAFETY: the kernel checks the word's address and only reads there.
+        unsafe {
+            libc::os_sync_wait_on_address_with_timeout(word.cast(), value.into(), size, flags, clock, nanos)
+                >= 0
+        }
+    }
+
+    pub fn wake(word: *mut u32) {
+        let flags = libc::OS_SYNC_WAKE_BY_ADDRESS_SHARED;
+        // SAFETY: the kernel uses the address only as a name.
+        unsafe { libc::os_sync_wake_by_address_all(word.cast(), size_of::<u32>(), flags) };
+    }
+}
