@@ -38,9 +38,10 @@ impl Context<'_> {
     }
 }
 
+/// For a search or a delete.
 #[inline(always)]
 pub fn encoded<C: Codec, T>(item: &C::In<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    work(C::encode(item, &mut Scratch::new())?)
+    work(C::encode(item, &mut Scratch::for_search())?)
 }
 
 #[inline(always)]
@@ -50,6 +51,25 @@ pub fn encoded_pair<K: Codec, V: Codec, T>(
     work: impl FnOnce(&[u8], &[u8]) -> Result<T>,
 ) -> Result<T> {
     encoded::<K, T>(
+        key,
+        #[inline(always)]
+        |key| work(key, V::encode(value, &mut Scratch::for_search()).map_err(|error| error.for_key(key))?),
+    )
+}
+
+/// For a write, so a codec may refuse what would not read back.
+#[inline(always)]
+pub fn storable<C: Codec, T>(item: &C::In<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    work(C::encode(item, &mut Scratch::new())?)
+}
+
+#[inline(always)]
+pub fn storable_pair<K: Codec, V: Codec, T>(
+    key: &K::In<'_>,
+    value: &V::In<'_>,
+    work: impl FnOnce(&[u8], &[u8]) -> Result<T>,
+) -> Result<T> {
+    storable::<K, T>(
         key,
         #[inline(always)]
         |key| work(key, V::encode(value, &mut Scratch::new()).map_err(|error| error.for_key(key))?),
@@ -122,7 +142,7 @@ fn edges<'i, C: Codec, T>(
         }
     }
     work([
-        edge::<C>(range.start_bound(), false, &mut Scratch::new())?,
-        edge::<C>(range.end_bound(), true, &mut Scratch::new())?,
+        edge::<C>(range.start_bound(), false, &mut Scratch::for_search())?,
+        edge::<C>(range.end_bound(), true, &mut Scratch::for_search())?,
     ])
 }

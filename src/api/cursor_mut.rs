@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Entry, encoded, encoded_pair};
+use super::context::{Entry, encoded, encoded_pair, storable_pair};
 use super::cursor::{Mover, moves};
 use super::def::Types;
 use super::table::View;
@@ -62,7 +62,7 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
         let put = |key: &[u8], value: &[u8]| {
             self.editor.put_and_go(&mut self.position, key, Value::Bytes(value), Put::Overwrite)
         };
-        encoded_pair::<K, V, _>(&key, &value, put).map(drop).map_err(|error| self.editor.label(error))
+        storable_pair::<K, V, _>(&key, &value, put).map(drop).map_err(|error| self.editor.label(error))
     }
 
     /// Replaces the value of the entry that the cursor is on, and stays on it. Gives `false` if it is on none.

@@ -141,7 +141,7 @@ impl<'t, K: Codec, V: Codec, M> Table<'t, K, V, M> {
             let mut batch = Vec::with_capacity(BATCH);
             loop {
                 batch.clear();
-                batch.extend(keys.by_ref().take(BATCH).map(|key| (key, Scratch::new())));
+                batch.extend(keys.by_ref().take(BATCH).map(|key| (key, Scratch::for_search())));
                 let (mut bytes, len) = ([&[][..]; BATCH], batch.len());
                 for (bytes, (key, scratch)) in bytes.iter_mut().zip(&mut batch) {
                     *bytes = K::encode(key, scratch)?;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Entry, decoded_at, encoded, encoded_pair, key_range};
+use super::context::{Entry, decoded_at, encoded, key_range, storable, storable_pair};
 use super::def::Types;
 use super::table::View;
 use super::{Cursor, CursorMut, Iter, Table, Unique};
@@ -78,7 +78,7 @@ impl<'t, K, V, M> TableMut<'t, K, V, M> {
 impl<K: Codec, V: Codec, M> TableMut<'_, K, V, M> {
     #[inline]
     fn store(&mut self, key: K::In<'_>, value: V::In<'_>, mode: Put) -> Result<bool> {
-        self.edit(|editor| encoded_pair::<K, V, _>(&key, &value, |key, value| editor.put(key, value, mode)))
+        self.edit(|editor| storable_pair::<K, V, _>(&key, &value, |key, value| editor.put(key, value, mode)))
     }
 
     /// Sets the value of `key`. In a [`Multi`](crate::Multi) table it adds a duplicate, unless that is there.
@@ -195,7 +195,7 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn put_with(&mut self, key: K::In<'_>, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        self.edit(|editor| encoded::<K, _>(&key, |key| editor.put_with(key, len, fill)))
+        self.edit(|editor| storable::<K, _>(&key, |key| editor.put_with(key, len, fill)))
     }
 
     /// Reads, changes and writes the value of `key` with one search.
@@ -221,7 +221,7 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
         change: impl FnOnce(Option<V::Out<'_>>, &mut Update<V>) -> Result<T>,
     ) -> Result<T> {
         self.edit(|editor| {
-            encoded::<K, _>(&key, |key| {
+            storable::<K, _>(&key, |key| {
                 editor.prepare()?;
                 let (tree, mut path) = (editor.tree()?, Path::default());
                 let hit = tree.seek(&mut path, Point::before(key))?;

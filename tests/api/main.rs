@@ -16,6 +16,7 @@ mod nesting;
 mod options;
 mod orders;
 mod quota;
+mod read_back;
 mod scalars;
 mod tables;
 mod threads;

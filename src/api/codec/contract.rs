@@ -59,13 +59,32 @@ pub struct Scratch {
     inline: [u8; INLINE],
     len: usize,
     spilled: Vec<u8>,
+    is_for_search: bool,
 }
 
 impl Scratch {
     /// An empty buffer.
     #[inline]
     pub const fn new() -> Scratch {
-        Scratch { inline: [0; INLINE], len: 0, spilled: Vec::new() }
+        Scratch { inline: [0; INLINE], len: 0, spilled: Vec::new(), is_for_search: false }
+    }
+
+    /// An empty buffer for bytes that will not be stored, and so need not read back.
+    #[inline]
+    pub(crate) fn for_search() -> Scratch {
+        Scratch { is_for_search: true, ..Scratch::new() }
+    }
+
+    /// An empty buffer for a part of what this one is for.
+    #[inline]
+    pub(super) fn for_part(&self) -> Scratch {
+        Scratch { is_for_search: self.is_for_search, ..Scratch::new() }
+    }
+
+    #[cfg(feature = "serde")]
+    #[inline]
+    pub(super) fn is_for_search(&self) -> bool {
+        self.is_for_search
     }
 
     /// Appends `bytes`, and gives all that has been written so far.

@@ -14,10 +14,14 @@
 //! These encodings are part of the file format and never change. Implement [`Codec`] for any other.
 
 mod contract;
+#[cfg(feature = "serde")]
+mod fingerprint;
 mod integer;
 mod option;
 mod part;
 mod plain;
+#[cfg(feature = "serde")]
+mod read_back;
 mod scalar;
 #[cfg(feature = "serde")]
 mod serde;

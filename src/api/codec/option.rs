@@ -12,7 +12,7 @@ impl<C: Codec> Codec for Option<C> {
     fn encode<'a>(item: &'a Self::In<'_>, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
         bool::encode_leading(&item.is_some(), scratch)?;
         if let Some(item) = item {
-            scratch.push(C::encode(item, &mut Scratch::new())?);
+            scratch.push(C::encode(item, &mut scratch.for_part())?);
         }
         Ok(scratch.as_bytes())
     }

@@ -1,18 +1,35 @@
 //! The codec for types that implement serde's traits.
 
+use std::any::type_name;
 use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Codec, Scratch};
+use super::{Codec, Scratch, read_back};
 use crate::error::{Error, Result};
 
 /// Any type that serde can serialise, stored in version 1 of the postcard wire format.
 ///
 /// The bytes do not sort like the values, and hold no field names: changing the fields of `T` changes the
-/// encoding. Types that need a self-describing format, such as untagged enums and flattened fields, give an
-/// error.
+/// encoding.
+///
+/// # What is refused
+///
+/// A write fails with [`ErrorKind::Codec`](crate::ErrorKind::Codec), and changes nothing, if its key or value would
+/// not read back as itself. These are the usual causes:
+///
+/// - untagged and internally tagged enums, and flattened fields, which need a self-describing format;
+/// - a field that `skip_serializing_if` leaves out;
+/// - a variant that follows one with `#[serde(skip)]`;
+/// - `skip_serializing` or `skip_deserializing` without the other.
+///
+/// To find out, each write decodes the bytes, serialises both the item and that copy once more into a checksum,
+/// and drops the copy. That is four passes over the value where encoding alone is one, and the memory of the copy.
+/// Searches and deletes make no such check.
+///
+/// Only what `Serialize` shows is compared, so a field with `#[serde(skip)]` is no obstacle. Nor is the order
+/// within a sequence, map or string compared, since that of a hash set or hash map varies.
 ///
 /// ```
 /// use mdbx_store::codec::{Codec, Scratch, Serde};
@@ -32,7 +49,20 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Serde<T> {
     type Out<'a> = T;
 
     fn encode<'a>(item: &'a &T, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
-        postcard::to_io(item, &mut *scratch).map_err(Error::codec)?;
+        postcard::to_io(item, &mut *scratch).map_err(|error| unwritable(*item, error))?;
+        if !scratch.is_for_search() {
+            let problem = match postcard::take_from_bytes::<T>(scratch.as_bytes()) {
+                Ok((decoded, [])) => read_back::difference(*item, &decoded),
+                Ok(_) => Some("bytes would be left over".to_owned()),
+                Err(postcard::Error::WontImplement) => {
+                    return Err(needs_description::<T>("an untagged or internally tagged enum"));
+                }
+                Err(error) => Some(format!("decoding would fail ({error})")),
+            };
+            if let Some(problem) = problem {
+                return Err(unreadable(*item, &problem));
+            }
+        }
         Ok(scratch.as_bytes())
     }
 
@@ -42,4 +72,39 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Serde<T> {
             (_, rest) => Err(Error::codec(format!("{} bytes are left over after the value", rest.len()))),
         }
     }
+}
+
+#[cold]
+fn unwritable<T: Serialize>(item: &T, error: postcard::Error) -> Error {
+    match error {
+        postcard::Error::SerializeSeqLengthUnknown => {
+            needs_description::<T>("a flattened field or a sequence of unknown length")
+        }
+        // Postcard drops the message that the item gave.
+        _ => read_back::own_refusal(item).map_or_else(|| Error::codec(error), Error::codec),
+    }
+}
+
+#[cold]
+fn needs_description<T>(example: &str) -> Error {
+    let name = type_name::<T>();
+    Error::codec(format!(
+        "`{name}` needs a self-describing format, as {example} does, and postcard is not one"
+    ))
+}
+
+#[cold]
+fn unreadable<T: Serialize>(item: &T, problem: &str) -> Error {
+    let cause = match read_back::absent_field(item) {
+        Some((field, owner)) => {
+            format!(
+                "`skip_serializing_if` leaves out the field `{field}` of `{owner}`, and postcard needs every field"
+            )
+        }
+        None => format!(
+            "{problem}; look for `#[serde(skip)]` on an earlier variant, or for what applies to only one of \
+             writing and reading, such as `skip_serializing` or `skip_deserializing`"
+        ),
+    };
+    Error::codec(format!("this `{}` would not read back: {cause}", type_name::<T>()))
 }

@@ -77,7 +77,7 @@ macro_rules! tuple {
             fn encode<'a>(item: &'a Self::In<'_>, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
                 let ($($part,)+ last) = item;
                 $($Part::encode_leading($part, scratch)?;)+
-                Ok(scratch.push(Z::encode(last, &mut Scratch::new())?))
+                Ok(scratch.push(Z::encode(last, &mut scratch.for_part())?))
             }
 
             #[inline]
