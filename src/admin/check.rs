@@ -269,7 +269,7 @@ impl<'s> Checker<'s> {
     }
 
     fn free_pages(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let list = match freelist(snapshot) {
+        let list = match freelist(snapshot.meta(), snapshot.pages()) {
             Ok(list) => list,
             // The walk has named an unreadable page already.
             Err(_) if self.report.problems.last().is_some_and(|problem| problem.owner == Owner::Freelist) => {

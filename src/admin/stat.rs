@@ -5,10 +5,9 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::page::{Cell, CommitId, Link, TreeRecord};
+use crate::page::{Cell, CommitId, Link, Meta, TreeRecord};
 use crate::space::{Extent, Group, Inline, Record};
-use crate::tree::{Node, Tree};
-use crate::txn::Snapshot;
+use crate::tree::{Node, Pages, Tree};
 
 /// The size of one tree.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -121,8 +120,7 @@ impl FreeGroup {
     }
 }
 
-pub fn freelist(snapshot: &Snapshot) -> Result<Freelist> {
-    let meta = snapshot.meta();
+pub fn freelist(meta: &Meta, stored: &Pages) -> Result<Freelist> {
     let (inline, pages) = (Inline::of(meta)?, meta.identity.page_size.first_page()..meta.end);
     let mut by_commit = BTreeMap::<_, Vec<_>>::new();
     let mut add = |retired_at, floor, extents: &[Extent]| {
@@ -134,7 +132,7 @@ pub fn freelist(snapshot: &Snapshot) -> Result<Freelist> {
     let (none, mut by_end, mut by_length) = (CommitId(0), Vec::new(), Vec::new());
     add(none, none, &inline.reserve);
     inline.groups.iter().for_each(|group| add(group.retired_at, group.floor, &group.extents));
-    walk_leaves(Tree::plain(snapshot.pages(), &meta.freelist), |link, cell| {
+    walk_leaves(Tree::plain(stored, &meta.freelist), |link, cell| {
         match cell.and_then(|cell| Record::decode(cell.key, cell.payload, &pages)) {
             Some(Record::Group(group)) => add(group.retired_at, group.floor, &group.extents),
             Some(Record::ByEnd(extent)) => by_end.push(extent),

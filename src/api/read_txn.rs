@@ -48,7 +48,7 @@ impl ReadTxn {
 
     /// The pages of the file that this snapshot does not use.
     pub fn freelist(&self) -> Result<Freelist> {
-        self.context(None).run(|| admin::freelist(self.snapshot()))
+        self.context(None).run(|| admin::freelist(self.snapshot().meta(), self.snapshot().pages()))
     }
 
     /// The size of the tree that lists the named tables.

@@ -279,7 +279,8 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         out.push(self.durable().id);
         out.push(self.get(Word::Fallback));
         out.push(self.get(Word::Head));
-        out.sort_unstable();
+        // Readers that come and go in turn leave long ascending stretches, which a stable sort merges.
+        out.sort();
         out.dedup();
     }
 

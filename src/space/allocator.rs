@@ -11,8 +11,13 @@ use crate::tree::{Pages, Retired, TreeMut};
 /// A free tail is given back once it has this many bytes.
 const MIN_TAIL: u64 = 1 << 20;
 
-/// Makes the file reach a page. The allocator asks before it moves its end, so a refusal changes nothing.
-pub type Grow<'g> = &'g dyn Fn(PageNo) -> Result<()>;
+/// What the allocator needs of the open database.
+pub trait Host {
+    /// Makes the file reach a page. The allocator asks before it moves its end, so a refusal changes nothing.
+    fn grow(&self, end: PageNo) -> Result<()>;
+    /// Gives every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
+    fn read_pins(&self, pins: &mut Vec<u64>);
+}
 
 pub struct Space {
     /// The commit being built.
@@ -24,13 +29,9 @@ pub struct Space {
     pub(super) free_pages: u64,
     pub(super) supply: Supply,
     pub(super) plan: Plan,
-    /// The commits to let pass before looking again for pages that would let the file shrink.
-    pub(super) rest: u8,
     /// What each open nested transaction has allocated.
     nested: Vec<HashSet<(PageNo, u64)>>,
     broken: bool,
-    /// The last commit of this opener, if others have committed since.
-    missed_after: Option<CommitId>,
 }
 
 /// Pages that are set aside for the single pages that come next.
@@ -44,6 +45,20 @@ impl Plan {
     pub fn push(&mut self, extent: Extent) {
         self.extents.push_back(extent);
         self.pages += extent.len;
+    }
+
+    /// Takes out this many pages, from the extent at an index on.
+    pub fn take_from(&mut self, index: usize, mut pages: u64) -> Vec<Extent> {
+        self.pages -= pages;
+        let mut taken = Vec::new();
+        for extent in self.extents.range_mut(index..) {
+            if pages > 0 {
+                taken.push(extent.take_front(pages.min(extent.len)));
+                pages -= taken[taken.len() - 1].len;
+            }
+        }
+        self.extents.retain(|extent| extent.len > 0);
+        taken
     }
 
     pub fn next(&mut self) -> PageNo {
@@ -65,23 +80,21 @@ impl Space {
             free_pages: head.free_pages,
             supply: Supply::open(head, tree)?,
             plan: Plan::default(),
-            rest: 0,
             nested: Vec::new(),
             broken: false,
-            missed_after: None,
         })
     }
 
     /// Keeps what the space of this opener's last commit had found out, since other openers have made the head.
     pub fn learn_from(&mut self, stale: Space) {
         (self.supply.watch, self.supply.credit) = (stale.supply.watch, stale.supply.credit);
-        (self.rest, self.missed_after) = (stale.rest, Some(CommitId(stale.id.0 - 1)));
     }
 
-    /// Starts a transaction, with the pins that `read_pins` gives.
-    pub fn begin(&mut self, pages: &Pages, read_pins: impl FnOnce(&mut Vec<u64>)) -> Result<()> {
+    /// Starts a transaction.
+    pub fn begin(&mut self, pages: &Pages, host: &dyn Host) -> Result<()> {
         self.supply.freelist.tree.set_pages(pages.clone());
-        self.supply.begin(read_pins, self.missed_after.take())
+        self.supply.watch.begin(CommitId(self.id.0 - 1), host);
+        self.supply.release_at_hand()
     }
 
     pub fn end(&self) -> PageNo {
@@ -105,12 +118,12 @@ impl Space {
         self.supply.freelist.tree.record().pages()
     }
 
-    pub(super) fn extend(&mut self, len: u64, grow: Grow<'_>) -> Result<Extent> {
+    pub(super) fn extend(&mut self, len: u64, host: &dyn Host) -> Result<Extent> {
         let extent = Extent { start: self.end, len };
         if extent.end() > PageNo::LIMIT {
             return Err(Error::from(std::io::Error::from(std::io::ErrorKind::FileTooLarge)));
         }
-        grow(extent.end())?;
+        host.grow(extent.end())?;
         (self.end, self.supply.freelist.pages.end) = (extent.end(), extent.end());
         self.free_pages += len;
         Ok(extent)
@@ -125,13 +138,13 @@ impl Space {
     }
 
     /// Gives this many adjacent pages.
-    pub fn allocate(&mut self, pages: u64, grow: Grow<'_>) -> Result<PageNo> {
+    pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
         let start = if pages == 1 {
-            self.plan(1, 1, grow)?;
+            self.plan(1, 1, host)?;
             self.plan.next()
         } else {
-            self.find_extent(pages, grow)?.start
+            self.find_extent(pages, host)?.start
         };
         self.count_as_used(pages)?;
         if let Some(allocated) = self.nested.last_mut() {

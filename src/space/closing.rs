@@ -1,16 +1,14 @@
 //! The allocator's part in a commit: giving back a free tail, and storing the freelist.
 
 use super::inline::{MAX_LEFT_OVER, MAX_RESERVE};
-use super::supply::{BATCH, MAX_POOL};
-use super::{Extent, Grow, Inline, Space};
+use super::supply::{BATCH, Demand, MAX_POOL};
+use super::{Extent, Host, Inline, Space};
 use crate::error::Result;
-use crate::page::{CommitId, Meta, PageNo};
+use crate::page::{Meta, PageNo};
 use crate::tree::TreeMut;
 
 /// While the file may shrink, a commit releases due extents in steps of this many.
 const SHRINK_STEP: u64 = 128;
-/// After a step that found only a few, this many commits take none.
-const SHRINK_REST: u8 = 16;
 
 impl Space {
     /// A shorter tail would only be grown again.
@@ -27,22 +25,29 @@ impl Space {
         let is_worth_it = |extent: &Extent| {
             extent.len >= self.least_tail() && (1..=extent.len / 8).contains(&(self.end.0 - extent.end().0))
         };
-        let longest = [self.supply.pool.longest(), self.supply.freelist.longest()?];
-        Ok(longest.into_iter().flatten().find(is_worth_it).map_or(PageNo::LIMIT, Extent::end))
+        Ok(self.longest_usable()?.find(is_worth_it).map_or(PageNo::LIMIT, Extent::end))
+    }
+
+    /// That of the pool, and that of the index.
+    fn longest_usable(&self) -> Result<impl Iterator<Item = Extent>> {
+        Ok([self.supply.pool.longest(), self.supply.freelist.longest()?].into_iter().flatten())
     }
 
     /// With so much free that the file may shrink, releases pages though nothing asks for them.
     fn release_to_shrink(&mut self) -> Result<()> {
-        self.rest = self.rest.saturating_sub(1);
-        if self.rest > 0 || self.free_pages <= self.min_tail.max(self.end.0 / 4) {
+        let watch = &self.supply.watch;
+        if watch.is_stale()
+            || watch.has_searched_all()
+            || self.free_pages <= self.min_tail.max(self.end.0 / 4)
+        {
             return Ok(());
         }
         // Long extents bring that about quickly. Short ones only make work, so they get one step a commit.
         for _ in 0..8 {
-            let (extents, pages) = self.supply.release(0, SHRINK_STEP, |_| false)?;
-            if (1..SHRINK_STEP).contains(&extents) && pages < self.min_tail {
-                self.rest = SHRINK_REST;
-            }
+            // A few pages matter only if they may be all that keeps a long extent from the end.
+            let is_near = self.longest_usable()?.any(|extent| extent.len >= self.least_tail());
+            let least = if is_near { 0 } else { self.min_tail };
+            let pages = self.supply.release(Demand { pages: 0, most: SHRINK_STEP, least }, |_| false)?;
             if pages < self.min_tail.max(4 * self.supply.pool.extents().len() as u64) {
                 break;
             }
@@ -81,13 +86,16 @@ impl Space {
     /// one takes about a hundred entries, so that ends.
     pub fn close<'s>(
         &'s mut self,
-        grow: Grow<'_>,
+        host: &dyn Host,
     ) -> Result<(&'s mut TreeMut, impl FnMut() -> PageNo + use<'s>)> {
         self.drop_plan()?;
         self.release_to_shrink()?;
         self.lower_end()?;
-        if !self.supply.groups.fit_inline() {
-            // The tree is about to change, so a refill comes cheap.
+        // Filing groups and releasing others go together, so that fewer commits change the tree.
+        if !self.supply.groups.fit_inline()
+            || self.supply.freelist.has_changed() && self.supply.groups.are_many()
+        {
+            self.supply.file_groups(self.id)?;
             self.supply.release_scraps(BATCH, PageNo::LIMIT)?;
         }
         let drafts = loop {
@@ -96,11 +104,9 @@ impl Space {
             if !retired.is_empty() {
                 self.retire(retired)?;
             } else if !self.supply.groups.fit_inline() {
-                let excess =
-                    self.supply.groups.take_excess(self.supply.watch.pins(), CommitId(self.id.0 - 1));
-                excess.iter().try_for_each(|group| self.supply.freelist.add_group(group))?;
+                self.supply.file_groups(self.id)?;
             } else if self.plan.pages < drafts {
-                self.plan(drafts, drafts, grow)?;
+                self.plan(drafts, drafts, host)?;
             } else if self.plan.pages > drafts + MAX_LEFT_OVER as u64 {
                 self.drop_plan()?;
             } else if self.supply.pool.extents().len() > MAX_RESERVE {

@@ -1,6 +1,6 @@
 //! The freelist tree: groups that wait for pins to go, and the index of usable extents by address and by length.
 
-use std::ops::{ControlFlow, Deref, Range};
+use std::ops::{Deref, Range};
 
 use super::Group;
 use super::extent::{self, Extent, freed_twice};
@@ -97,6 +97,11 @@ impl Freelist {
         Error::damaged(self.tree.record().root.page().0, "the freelist below it is malformed")
     }
 
+    /// Whether the transaction has changed the tree, so that further changes come cheap.
+    pub fn has_changed(&self) -> bool {
+        self.tree.draft_bytes() > 0
+    }
+
     fn remove(&mut self, key: &[u8]) -> Result<()> {
         if self.tree.remove(key)? { Ok(()) } else { Err(self.damaged()) }
     }
@@ -113,53 +118,71 @@ impl Freelist {
         self.tree.put(key, &value)
     }
 
-    /// Takes extents out of the groups that no pin holds, until `take` has had enough or there are no more.
+    /// Takes extents out of the groups that no pin holds, until `is_enough` holds for one or there are no more.
+    /// But if fewer than `least` pages are due, they stay.
     pub fn release(
         &mut self,
         watch: &mut Watch,
-        mut take: impl FnMut(Extent) -> ControlFlow<()>,
-    ) -> Result<()> {
-        while let Some((key, mut chunk)) = self.next_due_chunk(watch)? {
+        least: u64,
+        mut is_enough: impl FnMut(Extent) -> bool,
+    ) -> Result<Vec<Extent>> {
+        let (mut taken, mut chunks, mut has_enough) = (Vec::new(), Vec::new(), false);
+        let first_floor = self.visit_due(watch, |fields, mut chunk| {
             // From the back, since the key names the first.
-            let has_enough = std::iter::from_fn(|| chunk.pop()).try_for_each(&mut take).is_break();
-            if chunk.is_empty() { self.remove(&key) } else { self.put_chunk(&key, &chunk) }?;
-            if has_enough {
-                break;
+            while let Some(extent) = chunk.pop_if(|_| !has_enough) {
+                taken.push(extent);
+                has_enough = is_enough(extent);
             }
+            chunks.push((fields, chunk));
+            has_enough
+        })?;
+        if !has_enough && taken.iter().map(|extent| extent.len).sum::<u64>() < least {
+            watch.searched_below(first_floor);
+            return Ok(Vec::new());
         }
-        Ok(())
+        watch.searched_below(chunks.last().filter(|_| has_enough).map(|([floor, ..], _)| CommitId(*floor)));
+        for (fields, rest) in chunks {
+            let key = key(GROUP, fields);
+            if rest.is_empty() { self.remove(&key) } else { self.put_chunk(&key, &rest) }?;
+        }
+        Ok(taken)
     }
 
-    /// The free groups of a floor are the first ones under it, so a held one ends the search of its floor.
-    fn next_due_chunk(&self, watch: &mut Watch) -> Result<Option<(Key, Vec<Extent>)>> {
-        let (mut cursor, mut steps) = (Cursor::new(self.tree.view()), STEPS);
-        while let Some(floors) = watch.unsearched() {
-            let must_search = steps >= STEPS;
-            if must_search {
-                cursor.seek_gap(Point::before(&key(GROUP, [floors.start])))?;
+    /// Gives the keys and extents of the chunks that no pin holds to `visit`, until that returns `true`. Gives the
+    /// floor of the first. The free groups of a floor come first under it, so a held one ends its search.
+    fn visit_due(
+        &self,
+        watch: &Watch,
+        mut visit: impl FnMut([u64; 3], Vec<Extent>) -> bool,
+    ) -> Result<Option<CommitId>> {
+        let (mut cursor, mut first_floor) = (Cursor::new(self.tree.view()), None);
+        let (mut from, mut last, mut steps) = (0, None, STEPS);
+        while let Some(wanted) = watch.next_unsearched(from) {
+            if steps >= STEPS {
+                cursor.seek_gap(Point::before(&key(GROUP, [wanted])))?;
             }
             cursor.next()?;
-            let Some((found, mut value)) = cursor.pair()?.filter(|(key, _)| key.first() == Some(&GROUP))
-            else {
-                watch.searched_below(None);
+            let Some((key, mut value)) = cursor.pair()?.filter(|(key, _)| key.first() == Some(&GROUP)) else {
                 break;
             };
-            let fields @ [floor, retired_at, _] = numbers(found).ok_or_else(|| self.damaged())?;
-            if floor < floors.start {
-                if must_search {
-                    return Err(self.damaged());
-                }
-                steps += 1;
-            } else if Group::is_free(CommitId(floor), CommitId(retired_at), watch.pins()) {
-                watch.searched_below(Some(CommitId(floor)));
-                let chunk = extent::decode(&mut value, &self.pages).ok_or_else(|| self.damaged())?;
-                return Ok(Some((key(GROUP, fields), chunk)));
-            } else {
-                watch.searched_below(Some(CommitId(floor).next()));
-                steps = 0;
+            let fields @ [floor, retired_at, _] = numbers(key).ok_or_else(|| self.damaged())?;
+            if last.replace(fields) >= Some(fields) {
+                return Err(self.damaged());
+            }
+            steps = if floor < wanted { steps + 1 } else { 0 };
+            if floor < wanted {
+                continue;
+            }
+            if !Group::is_free(CommitId(floor), CommitId(retired_at), watch.pins()) {
+                from = floor + 1;
+                continue;
+            }
+            (from, first_floor) = (floor, first_floor.or(Some(CommitId(floor))));
+            if visit(fields, extent::decode(&mut value, &self.pages).ok_or_else(|| self.damaged())?) {
+                break;
             }
         }
-        Ok(None)
+        Ok(first_floor)
     }
 
     /// The extent at or after `from` in one half of the index, or with `backwards` the one before it.

@@ -88,6 +88,10 @@ impl Groups {
             && self.0.iter().map(|group| group.extents.len()).sum::<usize>() <= MAX_GROUP_EXTENTS
     }
 
+    pub fn are_many(&self) -> bool {
+        self.0.len() > MAX_GROUPS / 3
+    }
+
     /// Takes out enough for the rest to fit the meta slot for some commits to come. Those that only the head
     /// holds stay if they can, since they are likely to be free by the next.
     pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {

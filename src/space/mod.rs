@@ -23,7 +23,7 @@ mod pool;
 mod supply;
 mod watch;
 
-pub use allocator::{Grow, Space};
+pub use allocator::{Host, Space};
 pub use extent::Extent;
 pub use freelist::Record;
 pub use group::Group;

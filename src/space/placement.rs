@@ -1,38 +1,42 @@
 //! Where new pages go: into the shortest usable extents that take them, and only then to the end of the file.
 
-use super::supply::{BATCH, MAX_POOL};
-use super::{Extent, Grow, Space};
+use super::supply::{BATCH, Demand, MAX_POOL};
+use super::{Extent, Host, Space};
 use crate::error::Result;
 use crate::page::PageNo;
 
 /// While fewer pages than this are in scraps, a long extent may be cut, or the file extended, to keep a
 /// commit's short-lived pages together.
 const SPARE: u64 = 16;
+/// The most pages in scraps that a large flush passes over. They fit the meta slot.
+const MAX_IDLE: u64 = 64;
 /// Before the file is extended for a large value, this many due extents are released for each of its pages.
 const SEARCH: u64 = 8;
 
 impl Space {
     /// Sets aside this many single pages. The first `lasting` of them are likely to outlive the rest.
     #[inline]
-    pub fn plan(&mut self, pages: u64, lasting: u64, grow: Grow<'_>) -> Result<()> {
-        if pages <= self.plan.pages { Ok(()) } else { self.plan_more(pages - self.plan.pages, lasting, grow) }
+    pub fn plan(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
+        if pages <= self.plan.pages { Ok(()) } else { self.plan_more(pages - self.plan.pages, lasting, host) }
     }
 
     /// The lasting pages fill holes. A few short-lived ones get an extent, which the next commits free again whole.
-    fn plan_more(&mut self, pages: u64, lasting: u64, grow: Grow<'_>) -> Result<()> {
+    fn plan_more(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
         let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
         let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
         self.guarded(|space| {
+            space.supply.expect(pages, host)?;
             let limit = space.tail_to_vacate()?;
-            space.supply.release_scraps(pages, limit)?;
+            let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
+            space.supply.release_scraps(pages + idle, limit)?;
             let (together, appended) = match fleeting {
                 Some(fleeting) => space.place_together(fleeting, limit)?,
                 None => (None, 0),
             };
             let singles = wanted - together.map_or(appended, |extent| extent.len);
-            space.plan_singles(singles, limit)?;
+            space.plan_singles(singles, idle, limit)?;
             if limit < PageNo::LIMIT {
-                space.plan_singles(singles, PageNo::LIMIT)?;
+                space.plan_singles(singles, 0, PageNo::LIMIT)?;
             }
             space.plan.extents.make_contiguous()[first..].sort_unstable();
             space.plan_last(together);
@@ -40,7 +44,7 @@ impl Space {
             Ok(())
         })?;
         if self.plan.pages < wanted {
-            let extent = self.extend(wanted - self.plan.pages, grow)?;
+            let extent = self.extend(wanted - self.plan.pages, host)?;
             self.plan.push(extent);
         }
         Ok(())
@@ -58,16 +62,22 @@ impl Space {
             return Ok((None, 0));
         }
         let extent = supply.take_tightest(pages, limit)?;
-        let may_extend = scraps < spare && limit == PageNo::LIMIT && supply.watch.unsearched().is_none();
+        let may_extend = scraps < spare && limit == PageNo::LIMIT;
         Ok((extent, if may_extend { pages } else { 0 }))
     }
 
-    /// Fills the plan up to this many pages, as far as the usable ones that start below `limit` go.
-    fn plan_singles(&mut self, pages: u64, limit: PageNo) -> Result<()> {
-        let missing = pages - self.plan.pages;
-        if missing > 0 {
-            self.supply.fetch_shortest(missing, limit)?;
-            self.supply.pool.take_shortest(missing, limit, |extent| self.plan.push(extent));
+    /// Fills the plan up to this many pages, as far as the usable ones that start below `limit` go. If there are
+    /// more, up to `idle` of the most scattered are passed over, which lets their neighbours join them again.
+    fn plan_singles(&mut self, pages: u64, idle: u64, limit: PageNo) -> Result<()> {
+        let (missing, first) = (pages - self.plan.pages, self.plan.extents.len());
+        if missing == 0 {
+            return Ok(());
+        }
+        self.supply.fetch_shortest(missing + idle, limit)?;
+        self.supply.pool.take_shortest(missing + idle, limit, |extent| self.plan.push(extent));
+        if self.plan.pages > pages {
+            let surplus = self.plan.take_from(first, self.plan.pages - pages);
+            self.supply.pool.add(surplus)?;
         }
         Ok(())
     }
@@ -85,21 +95,25 @@ impl Space {
     }
 
     /// The search is in proportion to the pages, however fragmented the file is.
-    pub(super) fn find_extent(&mut self, pages: u64, grow: Grow<'_>) -> Result<Extent> {
+    pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {
         let found = self.guarded(|Space { supply, .. }| {
+            supply.expect(pages, host)?;
             if supply.credit < pages {
                 let owed = pages + BATCH - supply.credit;
-                supply.release(owed, owed, |_| true)?;
+                supply
+                    .release(Demand { pages: owed, most: owed, least: supply.least_release() }, |_| true)?;
             }
             let mut found = supply.take_tightest(pages, PageNo::LIMIT)?;
             if found.is_none() {
-                supply.release(0, BATCH + SEARCH * pages, |extent| extent.len >= pages)?;
+                supply.release(Demand { pages: 0, most: BATCH + SEARCH * pages, least: 0 }, |extent| {
+                    extent.len >= pages
+                })?;
                 supply.join_index()?;
                 found = supply.take_tightest(pages, PageNo::LIMIT)?;
             }
             supply.credit = supply.credit.saturating_sub(pages);
             supply.shed(MAX_POOL).map(|()| found)
         })?;
-        found.map_or_else(|| self.extend(pages, grow), Ok)
+        found.map_or_else(|| self.extend(pages, host), Ok)
     }
 }

@@ -1,20 +1,29 @@
 //! The pages that no tree uses, and their ways into the pool: out of groups, and out of the index.
 
-use std::ops::ControlFlow;
-
 use super::freelist::Freelist;
 use super::group::Groups;
 use super::pool::Pool;
 use super::watch::Watch;
-use super::{Extent, Inline};
+use super::{Extent, Host, Inline};
 use crate::error::Result;
 use crate::page::{CommitId, Meta, PageNo};
 use crate::tree::TreeMut;
 
 /// A refill takes this many pages more than are needed, which saves the next few commits from changing the tree.
 pub const BATCH: u64 = 32;
+const LEAST_RELEASE: u64 = 24;
 /// The pool is cut back when it has more extents, so that searching it stays cheap.
 pub const MAX_POOL: usize = 4096;
+
+/// How much to release.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    pub pages: u64,
+    /// In extents. It bounds the work.
+    pub most: u64,
+    /// If fewer pages are due, none is released.
+    pub least: u64,
+}
 
 /// After a failure, nobody knows which pages it has.
 pub struct Supply {
@@ -34,13 +43,14 @@ impl Supply {
         Ok(Supply { pool, groups: Groups::new(groups), freelist, watch: Watch::new(), credit: 0 })
     }
 
-    /// Takes the pins of a new transaction, and releases the groups at hand that they do not hold.
-    pub fn begin(
-        &mut self,
-        read_pins: impl FnOnce(&mut Vec<u64>),
-        missed_after: Option<CommitId>,
-    ) -> Result<()> {
-        self.watch.renew(read_pins, missed_after);
+    /// Comes before pages are allocated.
+    #[inline]
+    pub fn expect(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
+        if self.watch.expect(pages, host) { self.release_at_hand() } else { Ok(()) }
+    }
+
+    /// Releases the groups outside the tree that no pin holds.
+    pub fn release_at_hand(&mut self) -> Result<()> {
         if self.freelist.tree.record().depth == 0 {
             self.watch.searched_below(None);
         }
@@ -53,45 +63,48 @@ impl Supply {
     }
 
     /// Moves due extents to the pool until they are `pages` pages and `suffices` has held for one, or there are
-    /// `most` of them, or there are no more. Gives them as one count of extents and one of pages.
+    /// `most` of them, or there are no more. Gives their pages.
     pub fn release(
         &mut self,
-        pages: u64,
-        most: u64,
+        Demand { pages, most, least }: Demand,
         mut suffices: impl FnMut(Extent) -> bool,
-    ) -> Result<(u64, u64)> {
+    ) -> Result<u64> {
         debug_assert!(most >= pages.max(1));
-        if self.watch.unsearched().is_none() {
-            return Ok((0, 0));
+        if self.watch.has_searched_all() {
+            return Ok(0);
         }
-        let (mut found, mut have, mut has_sufficed) = (Vec::new(), 0, false);
-        self.freelist.release(&mut self.watch, |extent| {
-            found.push(extent);
-            have += extent.len;
+        let (mut extents, mut have, mut has_sufficed) = (0, 0, false);
+        let found = self.freelist.release(&mut self.watch, least, |extent| {
+            (extents, have) = (extents + 1, have + extent.len);
             has_sufficed |= suffices(extent);
-            match has_sufficed && have >= pages || found.len() as u64 >= most {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            }
+            has_sufficed && have >= pages || extents >= most
         })?;
-        Ok((found.len() as u64, self.give_back(found)?))
+        self.give_back(found)
     }
 
     /// Releases what the allocation of this many single pages owes, and goes on until there are scraps for them
     /// all, as far as the work stays in proportion.
     pub fn release_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
-        if self.watch.unsearched().is_none() {
+        if self.watch.has_searched_all() {
             return Ok(());
         }
         let mut scraps = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
         if scraps.min(self.credit) < pages {
-            let wanted = pages + BATCH;
-            self.release(wanted.saturating_sub(self.credit), wanted, |extent| {
-                scraps += if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
-                scraps >= wanted
-            })?;
+            let (wanted, least) = (pages + BATCH, self.least_release());
+            self.release(
+                Demand { pages: wanted.saturating_sub(self.credit), most: wanted, least },
+                |extent| {
+                    scraps += if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
+                    scraps >= wanted
+                },
+            )?;
         }
         Ok(())
+    }
+
+    /// Changing the tree takes a few pages itself, which is not worth it for fewer than these.
+    pub fn least_release(&self) -> u64 {
+        if self.freelist.has_changed() { 0 } else { LEAST_RELEASE }
     }
 
     /// Makes sure that the pool has this many pages in extents that are as short as any in the index.
@@ -141,6 +154,12 @@ impl Supply {
             }
         }
         Ok(())
+    }
+
+    /// Moves most groups to the tree.
+    pub fn file_groups(&mut self, id: CommitId) -> Result<()> {
+        let excess = self.groups.take_excess(self.watch.pins(), CommitId(id.0 - 1));
+        excess.iter().try_for_each(|group| self.freelist.add_group(group))
     }
 
     /// If the pool has over `limit` extents, moves half of that and the excess to the index.

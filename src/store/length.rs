@@ -8,7 +8,7 @@ use crate::page::{Meta, PageNo};
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
 /// call, and slows the next sync.
 fn growth_step(len: u64) -> u64 {
-    (len / 64).clamp(256 << 10, 64 << 20).next_multiple_of(64 << 10)
+    (len / 64).clamp((len / 8).clamp(64 << 10, 256 << 10), 64 << 20).next_multiple_of(64 << 10)
 }
 
 impl Turn {

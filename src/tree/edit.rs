@@ -272,7 +272,7 @@ impl TreeMut {
     /// Changes the link that leads to the path's page at `level`. The pages above are drafts.
     #[inline(always)]
     fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
-        if level + 1 == self.record.depth.into() {
+        if level + 1 == usize::from(self.record.depth) {
             change(&mut self.record.root);
         } else {
             self.branch_mut(path, level + 1).update_link(path.index(level + 1), change);

@@ -9,15 +9,17 @@ use crate::page::{Link, PageNo, PageSize, checksum};
 
 /// When a page is checked against its checksum.
 ///
-/// Whatever is chosen, a page is verified before it is rewritten, copied or checked, so damage never gets a
-/// fresh checksum. A damaged page that goes unverified may give wrong data, but never a crash.
+/// Whatever is chosen, a write transaction uses only pages that have been verified, and copies and checks verify
+/// every page anew. A damaged page that goes unverified may give wrong data, but never a crash of a reader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verify {
     /// The first time that this [`Env`](crate::Env) reads it, unless it wrote the page itself.
+    ///
+    /// Damage that comes later goes unseen, and a write that changes the page gives it a fresh checksum.
     #[default]
     Once,
-    /// Every time that a search or a cursor enters it.
+    /// Every time that a search or a cursor enters it, or a write copies it.
     Always,
     /// Not in read transactions. Write transactions verify as with `Once`.
     Never,
@@ -101,7 +103,7 @@ impl Pages {
         let (bytes, tag) = self.locate(link, 1)?;
         let seen = tag.load(Ordering::Relaxed);
         if seen != tag_of(link) | SOUND || self.verify == Verify::Always {
-            if seen != tag_of(link) {
+            if seen != tag_of(link) || self.verify == Verify::Always {
                 compare_checksum(*link, bytes, tag)?;
             }
             if !is_sound(bytes) {

@@ -205,7 +205,7 @@ impl TreeMut {
         mut new: Vec<Child>,
         trend: Trend,
     ) -> Result<()> {
-        if level == self.record.depth.into() {
+        if level == usize::from(self.record.depth) {
             return self.replace_root(new);
         }
         let mut branch = self.branch_mut(path, level);

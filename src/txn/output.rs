@@ -5,7 +5,7 @@ use std::io::IoSlice;
 use crate::error::Result;
 use crate::os::{Buffer, DataFile};
 use crate::page::{Link, Meta, PageNo, checksum};
-use crate::space::{Extent, Space};
+use crate::space::{Extent, Host, Space};
 use crate::store::Turn;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
@@ -31,6 +31,16 @@ struct Writes<'w> {
     mapped: Option<&'w Pages>,
 }
 
+impl Host for Turn {
+    fn grow(&self, end: PageNo) -> Result<()> {
+        Turn::grow(self, end)
+    }
+
+    fn read_pins(&self, pins: &mut Vec<u64>) {
+        Turn::read_pins(self, pins);
+    }
+}
+
 impl<'w> Output<'w> {
     pub fn new(turn: &'w Turn, space: &'w mut Space) -> Output<'w> {
         let (held, extent, old_end) = (Vec::new(), Extent::default(), space.end());
@@ -43,11 +53,11 @@ impl<'w> Output<'w> {
 
     /// See [`Space::plan`].
     pub fn plan(&mut self, pages: u64, lasting: u64) -> Result<()> {
-        self.space.plan(pages, lasting, &|end| self.writes.turn.grow(end))
+        self.space.plan(pages, lasting, self.writes.turn)
     }
 
     pub fn allocate(&mut self, pages: u64) -> Result<PageNo> {
-        self.space.allocate(pages, &|end| self.writes.turn.grow(end))
+        self.space.allocate(pages, self.writes.turn)
     }
 
     /// Frees the pages of a tree that this transaction wrote and has replaced since.
@@ -88,9 +98,8 @@ impl<'w> Output<'w> {
 
     /// Lists the pages that a commit retires, stores the freelist, and enters it in the commit's record.
     pub fn finish_commit(mut self, retired: impl Iterator<Item = Retired>, meta: &mut Meta) -> Result<()> {
-        let turn = self.writes.turn;
         self.space.retire(retired)?;
-        let (freelist, next_page) = self.space.close(&|end| turn.grow(end))?;
+        let (freelist, next_page) = self.space.close(self.writes.turn)?;
         freelist.flush(&mut Planned { next_page, writes: &mut self.writes })?;
         self.writes.finish()?;
         self.space.finish(meta)

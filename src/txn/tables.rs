@@ -26,12 +26,15 @@ pub struct Register {
     numbers: BTreeMap<Arc<[u8]>, usize>,
     drafted: Drafted,
     nested: Vec<Nested>,
+    /// The tables that each of those has been lent, outermost first.
+    lent: Vec<usize>,
 }
 
 struct Nested {
     /// The tables that were open when it began.
     open: usize,
-    lent: Vec<usize>,
+    /// Where its part of `lent` starts.
+    first_lent: usize,
     parents_unflushable: u64,
 }
 
@@ -60,8 +63,8 @@ impl Register {
             self.drafted.numbers.push(number);
         }
         let depth = self.nested.len();
-        if let Some(nested) = self.nested.last_mut().filter(|_| table.depth() < depth) {
-            nested.lent.push(number);
+        if table.depth() < depth {
+            self.lent.push(number);
             table.begin_nested(depth);
         }
     }
@@ -142,7 +145,7 @@ impl Tables {
     pub fn begin_nested(&mut self, draft_bytes: u64) {
         let open = self.gather().len();
         let parents_unflushable = std::mem::replace(&mut self.register.drafted.unflushable, draft_bytes);
-        self.register.nested.push(Nested { open, lent: Vec::new(), parents_unflushable });
+        self.register.nested.push(Nested { open, first_lent: self.register.lent.len(), parents_unflushable });
     }
 
     fn end_nested(&mut self) -> Nested {
@@ -153,17 +156,17 @@ impl Tables {
     }
 
     pub fn commit_nested(&mut self) {
-        let mut lent = self.end_nested().lent;
-        lent.retain(|&number| self.all[number].commit_nested());
-        match self.register.nested.last_mut() {
-            Some(parent) => parent.lent.append(&mut lent),
-            None => debug_assert!(lent.is_empty()),
-        }
+        let first = self.end_nested().first_lent;
+        self.register
+            .lent
+            .extract_if(first.., |&mut number| !self.all[number].commit_nested())
+            .for_each(drop);
+        debug_assert!(!self.register.nested.is_empty() || self.register.lent.is_empty());
     }
 
     pub fn abort_nested(&mut self) {
-        let Nested { open, mut lent, .. } = self.end_nested();
-        lent.retain(|&number| number < open);
+        let Nested { open, first_lent, .. } = self.end_nested();
+        let lent = Vec::from_iter(self.register.lent.drain(first_lent..).filter(|&number| number < open));
         self.all.drain(open..).for_each(|table| self.register.strike(&table));
         // All the new names go first, since tables may have swapped theirs.
         lent.iter().for_each(|&number| self.register.strike(&self.all[number]));

@@ -51,7 +51,7 @@ impl Desk {
         }
         tables.iter_mut().for_each(|table| table.set_pages(pages.clone()));
         catalog.set_pages(pages.clone());
-        space.begin(&pages, |pins| turn.read_pins(pins))?;
+        space.begin(&pages, turn)?;
         turn.ledger().open(base.used_pages(), base.quota);
         Ok((workspace, pages))
     }

@@ -17,6 +17,7 @@ mod options;
 mod orders;
 mod quota;
 mod read_back;
+mod refusals;
 mod scalars;
 mod tables;
 mod threads;

@@ -1,7 +1,9 @@
 //! A commit costs what it changes, however large or fragmented the file is.
 
+use std::collections::VecDeque;
+
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Env, Options, Result, TableDef};
+use mdbx_store::{Env, Error, Options, Result, TableDef};
 
 use crate::meter::Meter;
 use crate::{heap, scratch, sized};
@@ -68,5 +70,49 @@ fn a_durable_commit_writes_its_path_and_syncs_once_in_a_file_of_any_size() -> Re
         assert!(calls.bytes < COMMITS * (depth + 3) * PAGE, "depth {depth}: {calls:?}");
         assert!(calls.resizes <= 2, "{calls:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_commit_writes_little_more_under_many_snapshots() -> Result<()> {
+    const COMMITS: u64 = 2000;
+    let pages_written = |snapshots: usize| {
+        let dir = scratch();
+        let (env, meter) = Meter::open(Options::new(), dir.path());
+        load_pages(&env, 5000)?;
+        let (mut rng, mut held) = (fastrand::Rng::with_seed(5), VecDeque::new());
+        let mut churn = || {
+            for _ in 0..COMMITS {
+                put(&env, PAGES, rng.u64(..5000), &[2; PAGE as usize]);
+                held.push_back(env.read().unwrap());
+                held.drain(..held.len().saturating_sub(snapshots));
+            }
+        };
+        churn();
+        let settled = env.info()?.pages();
+        let calls = meter.measure(churn);
+        assert!(env.info()?.pages() < settled + settled / 20, "{settled} became {:?}", env.info()?);
+        Ok::<_, Error>(calls.bytes / PAGE)
+    };
+    let (none, many) = (pages_written(0)?, pages_written(1000)?);
+    assert!(many < none + 2 * COMMITS, "{many} pages against {none}");
+    Ok(())
+}
+
+/// The holes go to the freelist tree, and are not searched in a row for each later value.
+#[test]
+fn holes_that_a_transaction_makes_are_indexed_and_reused_in_it() -> Result<()> {
+    const VALUES: u64 = 12_000;
+    let dir = scratch();
+    let (env, _) = Meter::open(Options::new().write_budget(1 << 20), dir.path());
+    let mut txn = env.write()?;
+    let mut table = txn.table_mut(PAGES)?;
+    (0..VALUES).try_for_each(|key| table.put(key, &[1; 3000]))?;
+    (0..VALUES).step_by(2).try_for_each(|key| table.delete(key).map(drop))?;
+    (VALUES..VALUES + 500).try_for_each(|key| table.put(key, &[1; 5000]))?;
+    (0..VALUES).step_by(2).try_for_each(|key| table.put(key, &[1; 3000]))?;
+    txn.commit()?;
+    assert!(env.info()?.free_pages() < 400, "{:?}", env.info()?);
+    assert!(env.read()?.check()?.is_clean());
     Ok(())
 }

@@ -10,8 +10,10 @@ mod meter;
 mod commit_cost;
 mod file_size;
 mod large_transaction;
+mod many_tables;
 mod placement;
 mod readahead;
+mod soak;
 mod varied_duplicates;
 mod write_map;
 

@@ -4,6 +4,7 @@
 //! snapshots that are released and renewed, and cursors that outlive a version of their table. Breaking one
 //! of its rules can give wrong results or a panic, but no undefined behaviour.
 
+mod allocator;
 mod cursor;
 mod editor;
 mod file;
@@ -11,6 +12,7 @@ mod reader;
 mod table;
 mod writer;
 
+pub use allocator::{Allocator, Memory};
 pub use cursor::Cursor;
 pub use editor::Editor;
 pub use file::{data_file, format_empty_file};

@@ -69,7 +69,7 @@ impl Reader {
 
     /// The free pages, unless the snapshot is released.
     pub fn freelist(&self) -> Option<Result<Freelist>> {
-        self.is_held.then(|| admin::freelist(self.snapshot()))
+        self.is_held.then(|| admin::freelist(self.snapshot().meta(), self.snapshot().pages()))
     }
 }
 

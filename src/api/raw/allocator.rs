@@ -1,0 +1,170 @@
+//! The allocator alone, with pins and a file limit of the caller's choosing, for tests and fuzzing.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::admin::{self, Freelist};
+use crate::error::Result;
+use crate::os::{Buffer, DataFile, Mapping, SystemDisk};
+use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
+use crate::space::{Extent, Host, Space};
+use crate::tree::{Ledger, Node, Pages, Retired, Sink, Tree, TreeMut, Verify};
+
+const SIZE: PageSize = PageSize::DEFAULT;
+
+/// What a transaction has of the last one.
+#[derive(Clone, Copy, Debug)]
+pub enum Memory {
+    /// Its whole state, as when the same opener made the head. Only after a commit.
+    Whole,
+    /// What it had found out some commits ago, as when two openers take turns. Only after a commit.
+    Stale,
+    /// Nothing, as after an abort.
+    None,
+}
+
+/// A transaction is always open. Only the pages of the freelist tree are ever written.
+pub struct Allocator {
+    space: Space,
+    /// That of the other opener.
+    stale: Option<Space>,
+    head: Meta,
+    map: Arc<Mapping>,
+    ground: Ground,
+}
+
+struct Ground {
+    file: DataFile,
+    pins: Vec<u64>,
+    limit: u64,
+}
+
+impl Host for Ground {
+    fn grow(&self, end: PageNo) -> Result<()> {
+        if end.0 > self.limit {
+            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
+        }
+        Ok(self.file.set_len(SIZE.offset(end).max(self.file.len()?))?)
+    }
+
+    fn read_pins(&self, pins: &mut Vec<u64>) {
+        pins.clone_from(&self.pins);
+    }
+}
+
+struct Planned<'f, F>(&'f DataFile, F);
+
+impl<F: FnMut() -> PageNo> Sink for Planned<'_, F> {
+    fn expect(&mut self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
+        let page = (self.1)();
+        Ok(self.0.write(SIZE.offset(page), &draft).map(|()| page)?)
+    }
+}
+
+fn open(head: &Meta, pages: Pages) -> Result<Space> {
+    let ledger = Arc::new(Ledger::new(SIZE, usize::MAX));
+    Space::open(head, TreeMut::new(pages, ledger, head.freelist, Shape::default(), head.id.next()))
+}
+
+fn pages_of(head: &Meta, map: &Arc<Mapping>) -> Pages {
+    Pages::new(map.clone(), SIZE, head.end, Verify::Once, false)
+}
+
+impl Allocator {
+    /// Starts at commit 0 in an empty file.
+    pub fn new(file: File) -> Result<Allocator> {
+        let head = Meta::empty(Identity { uuid: 0, page_size: SIZE }, 0, None);
+        let map = Arc::new(Mapping::new(&file, 1 << 30, SIZE.bytes())?);
+        let ground =
+            Ground { file: DataFile::new(file, Arc::new(SystemDisk)), pins: vec![0], limit: u64::MAX };
+        let mut space = open(&head, pages_of(&head, &map))?;
+        space.begin(&pages_of(&head, &map), &ground)?;
+        Ok(Allocator { space, stale: None, head, map, ground })
+    }
+
+    /// Begins the next transaction. `pins` ascend, and end with the head.
+    pub fn begin(&mut self, pins: Vec<u64>, memory: Memory) -> Result<()> {
+        let pages = pages_of(&self.head, &self.map);
+        if !matches!(memory, Memory::Whole) {
+            let last = std::mem::replace(&mut self.space, open(&self.head, pages.clone())?);
+            if let Some(stale) = matches!(memory, Memory::Stale).then(|| self.stale.replace(last)).flatten() {
+                self.space.learn_from(stale);
+            }
+        }
+        self.ground.pins = pins;
+        self.space.begin(&pages, &self.ground)
+    }
+
+    /// Lets the file have no more than this many pages.
+    pub fn limit(&mut self, pages: u64) {
+        self.ground.limit = pages;
+    }
+
+    /// The pages that are either used or free.
+    pub fn pages(&self) -> Range<u64> {
+        SIZE.first_page().0..self.space.end().0
+    }
+
+    /// Plans `planned` single pages, of which so many are `lasting`, and gives the first `taken`.
+    pub fn singles(&mut self, planned: u64, lasting: u64, taken: u64) -> Result<Vec<u64>> {
+        let pages = self
+            .space
+            .plan(planned, lasting, &self.ground)
+            .and_then(|()| (0..taken).map(|_| Ok(self.space.allocate(1, &self.ground)?.0)).collect());
+        self.space.drop_plan().and(pages)
+    }
+
+    /// Gives the first of this many adjacent pages.
+    pub fn extent(&mut self, pages: u64) -> Result<u64> {
+        Ok(self.space.allocate(pages, &self.ground)?.0)
+    }
+
+    /// Takes back pages of the open transaction, unless the abort of a nested one would need them.
+    pub fn discard(&mut self, pages: Range<u64>) -> Result<bool> {
+        let retired = retired(pages, self.head.id.0 + 1);
+        let may_reuse = self.space.may_reuse(&retired);
+        self.space.give_back(may_reuse.then_some(Extent { start: retired.page, len: retired.pages }))?;
+        Ok(may_reuse)
+    }
+
+    /// Begins a nested transaction.
+    pub fn begin_nested(&mut self) {
+        self.space.begin_nested();
+    }
+
+    /// Commits or aborts the innermost nested transaction.
+    pub fn end_nested(&mut self, commits: bool) {
+        if commits { self.space.commit_nested() } else { self.space.abort_nested() }
+    }
+
+    /// Commits, and retires these pages, which were born in these commits. Then comes [`begin`](Self::begin).
+    pub fn commit(&mut self, pages: impl IntoIterator<Item = (Range<u64>, u64)>) -> Result<()> {
+        self.space.retire(pages.into_iter().map(|(pages, birth)| retired(pages, birth)))?;
+        let (tree, next_page) = self.space.close(&self.ground)?;
+        tree.flush(&mut Planned(&self.ground.file, next_page))?;
+        self.head.id = self.head.id.next();
+        self.space.finish(&mut self.head)
+    }
+
+    /// The head's freelist, its count of free pages, and the pages of its freelist tree with their births.
+    pub fn head(&self) -> Result<(Freelist, u64, Vec<(u64, u64)>)> {
+        let (pages, mut own) = (pages_of(&self.head, &self.map), Vec::new());
+        Tree::plain(&pages, &self.head.freelist).walk(CommitId(0), &mut |node| {
+            if let Node::Branch(link, _) | Node::Leaf(link, _) = node {
+                own.push((link.page().0, link.birth().0));
+            }
+            Ok(())
+        })?;
+        Ok((admin::freelist(&self.head, &pages)?, self.head.free_pages, own))
+    }
+}
+
+fn retired(pages: Range<u64>, birth: u64) -> Retired {
+    Retired { page: PageNo(pages.start), pages: pages.end - pages.start, birth: CommitId(birth) }
+}

@@ -1,0 +1,317 @@
+//! Runs steps on the allocator and on a model that knows the life of every page, and panics at the first fault.
+//! It needs only the library, so a fuzz target can include it with `#[path]`.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::ops::Range;
+
+use mdbx_store::raw::{Allocator, Memory};
+use mdbx_store::{ErrorKind, Result};
+
+/// Steps that would allocate past this page are left out.
+const MAX_PAGES: u64 = 24_000;
+/// The pages that may be passed over to keep a commit's short-lived ones together, and to spare the tree.
+const SPARE: u64 = 40;
+/// With so many pins, the allocator may go by ones that it read a few commits ago.
+const MANY_PINS: usize = 16;
+
+/// Every value is a valid step: numbers wrap around when it runs.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Step {
+    /// Plans `pages << shift` single pages, and leaves a few of them unused.
+    Singles {
+        pages: u8,
+        shift: u8,
+        fleeting: u8,
+        unused: u8,
+    },
+    Extents {
+        len: u8,
+        count: u8,
+    },
+    /// Gives up `count << shift` allocations.
+    Retire {
+        first: u16,
+        stride: u8,
+        count: u8,
+        shift: u8,
+    },
+    Commit {
+        memory: u8,
+    },
+    /// Small commits, each of which is pinned.
+    Snapshots(u8),
+    Abort,
+    Pin,
+    Unpin {
+        first: u8,
+        count: u8,
+    },
+    Nest,
+    EndNested {
+        commits: bool,
+    },
+    /// Until the transaction ends, the file may grow by only so many pages.
+    Limit(u8),
+}
+
+/// The commits that see a page.
+type Life = Range<u64>;
+
+#[derive(Clone, Default)]
+struct State {
+    /// By page, its last life. One that has not ended lasts for ever.
+    lives: Vec<Life>,
+    /// With their births.
+    used: Vec<(Range<u64>, u64)>,
+    retired: Vec<(Range<u64>, u64)>,
+    /// The pages of the freelist tree, with their births.
+    tree: Vec<(u64, u64)>,
+}
+
+struct Machine {
+    allocator: Allocator,
+    head: u64,
+    readers: BTreeSet<u64>,
+    /// As they were when the transaction began.
+    pins: BTreeSet<u64>,
+    /// The commits until the allocator is sure to have read the pins as they are.
+    blind_for: usize,
+    state: State,
+    /// The state at the start of each open transaction, outermost first.
+    saved: Vec<State>,
+    /// The extents that the head lists as usable.
+    usable: Vec<Range<u64>>,
+    is_limited: bool,
+    reach: Reach,
+}
+
+/// How far a run has strained the allocator.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reach {
+    pub tree_depth: u32,
+    pub pins: usize,
+    pub refusals: u32,
+}
+
+pub fn run(steps: &[Step], file: File) -> Result<Reach> {
+    let mut machine = Machine {
+        allocator: Allocator::new(file)?,
+        head: 0,
+        readers: BTreeSet::new(),
+        pins: BTreeSet::from([0]),
+        blind_for: 0,
+        state: State::default(),
+        saved: vec![State::default()],
+        usable: Vec::new(),
+        is_limited: false,
+        reach: Reach::default(),
+    };
+    steps.iter().try_for_each(|&step| machine.step(step))?;
+    machine.commit(Memory::Whole).map(|()| machine.reach)
+}
+
+impl Machine {
+    fn step(&mut self, step: Step) -> Result<()> {
+        match step {
+            Step::Singles { pages, shift, fleeting, unused } => {
+                let pages = (u64::from(pages) + 1) << (shift % 5);
+                self.singles(
+                    pages,
+                    pages.saturating_sub(fleeting.into()),
+                    pages.saturating_sub(unused.into()),
+                )?
+            }
+            Step::Extents { len, count } => {
+                (0..=count % 16).try_for_each(|_| self.extent(u64::from(len) + 2))?
+            }
+            Step::Retire { first, stride, count, shift } => {
+                self.retire(first.into(), stride.into(), usize::from(count) << (shift % 5))?
+            }
+            Step::Commit { memory } => self.commit(
+                [Memory::Whole, Memory::Whole, Memory::Stale, Memory::None][usize::from(memory % 4)],
+            )?,
+            Step::Snapshots(count) => {
+                for round in 0..usize::from(count % 32) {
+                    self.singles(3, 1, 3)?;
+                    self.retire(round * 7919, 104_729, 3)?;
+                    self.commit(Memory::Whole)?;
+                    self.readers.insert(self.head);
+                }
+            }
+            Step::Abort => {
+                self.saved.truncate(1);
+                self.state = self.saved[0].clone();
+                self.begin(Memory::None)?;
+            }
+            Step::Pin => _ = self.readers.insert(self.head),
+            Step::Unpin { first, count } => {
+                let first = usize::from(first) % self.readers.len().max(1);
+                let gone =
+                    Vec::from_iter(self.readers.iter().copied().skip(first).take(usize::from(count) + 1));
+                self.readers.retain(|pin| !gone.contains(pin));
+            }
+            Step::Nest if self.saved.len() < 5 => {
+                self.saved.push(self.state.clone());
+                self.allocator.begin_nested();
+            }
+            Step::EndNested { commits } if self.saved.len() > 1 => {
+                let saved = self.saved.pop().unwrap();
+                self.allocator.end_nested(commits);
+                if !commits {
+                    self.state = saved;
+                }
+            }
+            Step::Nest | Step::EndNested { .. } => {}
+            Step::Limit(pages) => {
+                self.allocator.limit(self.allocator.pages().end + u64::from(pages));
+                self.is_limited = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_free(&self, page: u64) -> bool {
+        self.state
+            .lives
+            .get(page as usize)
+            .is_none_or(|life| life.end != u64::MAX && self.pins.range(life.start..life.end).next().is_none())
+    }
+
+    fn free_pages(&self, pages: Range<u64>) -> u64 {
+        pages.filter(|&page| self.is_free(page)).count() as u64
+    }
+
+    /// Notes that pages were handed out, which nobody may see or have.
+    fn take(&mut self, pages: Range<u64>) {
+        let all = self.allocator.pages();
+        assert!(all.start <= pages.start && pages.end <= all.end, "{pages:?} are outside {all:?}");
+        let len = self.state.lives.len().max(pages.end as usize);
+        self.state.lives.resize(len, 0..0);
+        for page in pages {
+            assert!(self.is_free(page), "page {page} of commits {:?}", self.state.lives[page as usize]);
+            self.state.lives[page as usize] = self.head + 1..u64::MAX;
+        }
+    }
+
+    fn end_life(&mut self, pages: Range<u64>) {
+        pages.for_each(|page| self.state.lives[page as usize].end = self.head + 1);
+    }
+
+    /// The file's limit is the only reason to fail, and it leaves the transaction usable.
+    fn unless_refused<T>(&mut self, result: Result<T>) -> Option<T> {
+        if let Err(error) = &result {
+            assert!(self.is_limited && matches!(error.kind(), ErrorKind::Io(_)), "{error}");
+            self.reach.refusals += 1;
+        }
+        result.ok()
+    }
+
+    fn singles(&mut self, planned: u64, lasting: u64, taken: u64) -> Result<()> {
+        let before = self.allocator.pages();
+        if before.end + planned > MAX_PAGES {
+            return Ok(());
+        }
+        let result = self.allocator.singles(planned, lasting, taken);
+        let Some(pages) = self.unless_refused(result) else { return Ok(()) };
+        let added = self.allocator.pages().end - before.end;
+        if added > 0 && self.blind_for == 0 {
+            let free = self.free_pages(before);
+            assert!(free + added < planned + SPARE, "{added} added for {planned}, with {free} free");
+        }
+        for page in pages {
+            self.take(page..page + 1);
+            self.state.used.push((page..page + 1, self.head + 1));
+        }
+        Ok(())
+    }
+
+    fn extent(&mut self, len: u64) -> Result<()> {
+        let before = self.allocator.pages();
+        if before.end + len > MAX_PAGES {
+            return Ok(());
+        }
+        let result = self.allocator.extent(len);
+        let Some(start) = self.unless_refused(result) else { return Ok(()) };
+        if self.allocator.pages().end > before.end {
+            // Due pages count too, if the search for so many pages must have released them all.
+            let sees_all = self.blind_for == 0 && self.free_pages(before.clone()) <= 8 * len;
+            for pages in if sees_all { std::slice::from_ref(&before) } else { &self.usable } {
+                let stretches = pages.clone().scan(0, |free, page| {
+                    *free = if self.is_free(page) { *free + 1 } else { 0 };
+                    Some(*free)
+                });
+                assert!(
+                    stretches.max() < Some(len),
+                    "the file grew though {pages:?} has {len} free in a row"
+                );
+            }
+        }
+        self.take(start..start + len);
+        self.state.used.push((start..start + len, self.head + 1));
+        Ok(())
+    }
+
+    fn retire(&mut self, first: usize, stride: usize, count: usize) -> Result<()> {
+        for step in 0..count.min(self.state.used.len()) {
+            let (pages, birth) = self.state.used.swap_remove((first + step * stride) % self.state.used.len());
+            if birth > self.head && self.allocator.discard(pages.clone())? {
+                self.end_life(pages);
+            } else {
+                self.state.retired.push((pages, birth));
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, memory: Memory) -> Result<()> {
+        self.saved.drain(1..).for_each(|_| self.allocator.end_nested(true));
+        self.allocator.limit(u64::MAX);
+        let retired = std::mem::take(&mut self.state.retired);
+        self.allocator.commit(retired.iter().cloned())?;
+        retired.into_iter().for_each(|(pages, _)| self.end_life(pages));
+
+        let (list, free_count, tree) = self.allocator.head()?;
+        for (page, _) in std::mem::take(&mut self.state.tree).into_iter().filter(|old| !tree.contains(old)) {
+            self.end_life(page..page + 1);
+        }
+        let id = self.head + 1;
+        tree.iter().filter(|(_, birth)| *birth == id).for_each(|&(page, _)| self.take(page..page + 1));
+        self.state.tree = tree;
+
+        let all = self.allocator.pages();
+        assert!(
+            (all.end..self.state.lives.len() as u64).all(|page| self.is_free(page)),
+            "a page was cut off"
+        );
+        let mut parts = Vec::from_iter(list.groups().iter().flat_map(|group| group.runs()).cloned());
+        assert_eq!(list.pages(), free_count);
+        self.usable = list
+            .groups()
+            .iter()
+            .filter(|group| group.retired_at() == 0)
+            .flat_map(|group| group.runs())
+            .cloned()
+            .collect();
+        parts.extend(self.state.used.iter().map(|(pages, _)| pages.clone()));
+        parts.extend(self.state.tree.iter().map(|&(page, _)| page..page + 1));
+        let mut owners = vec![0u8; all.end as usize];
+        parts.into_iter().flatten().for_each(|page| owners[page as usize] += 1);
+        assert_eq!(all.into_iter().find(|&page| owners[page as usize] != 1), None, "lost, or listed twice");
+
+        self.reach.tree_depth = self.reach.tree_depth.max(list.stats().depth());
+        self.head = id;
+        self.saved[0] = self.state.clone();
+        self.begin(memory)
+    }
+
+    fn begin(&mut self, memory: Memory) -> Result<()> {
+        self.blind_for = self.blind_for.saturating_sub(1).max(self.pins.len() / MANY_PINS);
+        self.pins = self.readers.iter().copied().chain([self.head]).collect();
+        self.reach.pins = self.reach.pins.max(self.pins.len());
+        self.is_limited = false;
+        self.allocator.limit(u64::MAX);
+        self.allocator.begin(self.pins.iter().copied().collect(), memory)
+    }
+}
