@@ -1,6 +1,6 @@
 //! Random programs, weighted towards what is hard for a B+tree.
 
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 
 use proptest::array::uniform;
 use proptest::collection::vec;
@@ -21,6 +21,15 @@ pub enum Sizes {
 }
 
 pub fn program(sizes: Sizes, page_shift: u8, kind: BoxedStrategy<Kind>) -> impl Strategy<Value = Program> {
+    program_of(page_shift, kind, vec(step(sizes), 0..70))
+}
+
+/// Random settings and tables, with these steps.
+pub fn program_of(
+    page_shift: u8,
+    kind: BoxedStrategy<Kind>,
+    steps: impl Strategy<Value = Vec<Step>>,
+) -> impl Strategy<Value = Program> {
     let shape = (sort(), kind, prop_oneof![3 => Just(0), 2 => 1..7u8], prop::bool::weighted(0.2)).prop_map(
         |(key_order, kind, align_shift, whole_separators)| Shape {
             key_order,
@@ -30,7 +39,7 @@ pub fn program(sizes: Sizes, page_shift: u8, kind: BoxedStrategy<Kind>) -> impl 
         },
     );
     let budget = option::of(prop_oneof![0..4u8, 0..40u8]);
-    (budget, any::<[bool; 2]>(), uniform(shape), vec(step(sizes), 0..70)).prop_map(
+    (budget, any::<[bool; 2]>(), uniform(shape), steps).prop_map(
         move |(budget_pages, [always_verify, write_map], shapes, steps)| Program {
             page_shift,
             budget_pages,
@@ -62,7 +71,7 @@ fn sort() -> impl Strategy<Value = Sort> + Clone {
     ]
 }
 
-fn step(sizes: Sizes) -> impl Strategy<Value = Step> {
+pub fn step(sizes: Sizes) -> impl Strategy<Value = Step> {
     // Most steps go to one table, so that it grows large.
     let table = || prop_oneof![3 => Just(1), 2 => 0..TABLES as u8];
     let (edit, query) = (edit(sizes), query(sizes));
@@ -85,7 +94,7 @@ fn step(sizes: Sizes) -> impl Strategy<Value = Step> {
     ]
 }
 
-fn edit(sizes: Sizes) -> BoxedStrategy<Edit> {
+pub fn edit(sizes: Sizes) -> BoxedStrategy<Edit> {
     let one = pick(sizes);
     let two = || (one.clone(), one.clone());
     let cursor_edit = prop_oneof![
@@ -94,6 +103,7 @@ fn edit(sizes: Sizes) -> BoxedStrategy<Edit> {
         2 => one.clone().prop_map(CursorEdit::Replace),
         3 => Just(CursorEdit::Delete),
         1 => any::<(bool, u8)>().prop_map(|(forward, count)| CursorEdit::Drain { forward, count }),
+        1 => rewrite(0..60),
     ];
     prop_oneof![
         16 => two().prop_map(|(key, value)| Edit::Put(key, value)),
@@ -114,7 +124,12 @@ fn edit(sizes: Sizes) -> BoxedStrategy<Edit> {
     .boxed()
 }
 
-fn series(sizes: Sizes) -> impl Strategy<Value = Series> {
+pub fn rewrite(count: Range<u8>) -> impl Strategy<Value = CursorEdit> + Clone {
+    (any::<bool>(), count, prop_oneof![4 => -1..2i8, 1 => any::<i8>()])
+        .prop_map(|(forward, count, growth)| CursorEdit::Rewrite { forward, count, growth })
+}
+
+pub fn series(sizes: Sizes) -> impl Strategy<Value = Series> {
     let stride = || prop_oneof![3 => Just(0), 3 => Just(1), 1 => Just(-1), 3 => any::<i16>()];
     let count = prop_oneof![3 => 0..30u16, 3 => 0..300u16, 1 => 0..2000u16];
     (blob(sizes), stride(), blob(sizes), stride(), count, prop::bool::weighted(0.15)).prop_map(
@@ -147,7 +162,7 @@ fn query(sizes: Sizes) -> BoxedStrategy<Query> {
     .boxed()
 }
 
-fn movement(sizes: Sizes) -> impl Strategy<Value = Move> {
+pub fn movement(sizes: Sizes) -> impl Strategy<Value = Move> {
     use Move::*;
     let one = pick(sizes);
     prop_oneof![
@@ -175,7 +190,7 @@ fn span(sizes: Sizes) -> impl Strategy<Value = Span> {
     (bound(), bound()).prop_map(|(start, end)| Span(start, end))
 }
 
-fn pick(sizes: Sizes) -> BoxedStrategy<Pick> {
+pub fn pick(sizes: Sizes) -> BoxedStrategy<Pick> {
     let place = || prop_oneof![6 => any::<u16>(), 1 => Just(0), 1 => Just(u16::MAX)];
     prop_oneof![
         6 => place().prop_map(Pick::Stored),

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use mdbx_store::codec::Bytes;
 use mdbx_store::{CursorMut, Multi, Result};
 
-use super::edits::accepted;
+use super::edits::{accepted, unless_injected};
+use super::faults::{self, Frail, assert_poisoned, guard};
 use super::handles::{ByKind, Reader, Writer, either, map_kind};
 use super::model::{Data, Entry, Model, Refusal, owned};
 use super::picks::scale;
@@ -147,14 +147,18 @@ pub fn walk_editing(table: &mut Writer<'_>, model: &mut Model, edits: &[CursorEd
     let cursor = map_kind!(table, table => table.cursor_mut())?;
     let mut walker = Walker { cursor, place: Place::Unplaced, model };
     for edit in edits {
-        walker.apply(edit)?;
+        walker.apply(edit).inspect_err(|error| {
+            if faults::is_io(error) {
+                walker.assert_poisoned();
+            }
+        })?;
         walker.go(&Move::Current)?;
     }
     Ok(())
 }
 
 struct Walker<'t> {
-    cursor: ByKind<CursorMut<'t, Bytes, Bytes>, CursorMut<'t, Bytes, Bytes, Multi>>,
+    cursor: ByKind<CursorMut<'t, Frail, Frail>, CursorMut<'t, Frail, Frail, Multi>>,
     place: Place,
     model: &'t mut Model,
 }
@@ -165,12 +169,22 @@ impl Walker<'_> {
         Ok(())
     }
 
+    fn assert_poisoned(&mut self) {
+        either!(&mut self.cursor, cursor => {
+            assert_poisoned(cursor.current());
+            assert_poisoned(cursor.next());
+            assert_poisoned(cursor.replace(&[]));
+            assert_poisoned(cursor.delete());
+            assert_poisoned(cursor.put(&[], &[]));
+        });
+    }
+
     fn apply(&mut self, edit: &CursorEdit) -> Result<()> {
         match edit {
             CursorEdit::Move(step) => self.go(step)?,
             CursorEdit::Put(key, value) => {
                 let (key, value) = self.model.entry(key, value);
-                let result = either!(&mut self.cursor, cursor => cursor.put(&key, &value));
+                let result = guard(|| either!(&mut self.cursor, cursor => cursor.put(&key, &value)));
                 if accepted(result, &self.model.refusals(&key, &value))?.is_some() {
                     self.model.put(&key, &value);
                     self.place = Place::first_of(self.model.entry_ranks(&key, &value));
@@ -187,14 +201,27 @@ impl Walker<'_> {
                     self.delete()?;
                 }
             }
+            CursorEdit::Rewrite { forward, count, growth } => {
+                for _ in 0..*count {
+                    self.go(if *forward { &Move::Next } else { &Move::Prev })?;
+                    let Some((_, old)) = self.place.entry(self.model) else { break };
+                    let mut value = old.to_vec();
+                    value.resize(
+                        old.len()
+                            .saturating_add_signed(isize::from(*growth) * self.model.shape.align() as isize),
+                        0,
+                    );
+                    self.replace(&value[..].into())?;
+                }
+            }
         }
         Ok(())
     }
 
     fn replace(&mut self, value: &Data) -> Result<()> {
-        let result = either!(&mut self.cursor, cursor => cursor.replace(value));
+        let result = guard(|| either!(&mut self.cursor, cursor => cursor.replace(value)));
         let (Place::On(rank), Some((key, old))) = (self.place, self.place.entry(self.model)) else {
-            assert!(!result?, "replaced at {:?}", self.place);
+            assert_ne!(unless_injected(result)?, Some(true), "replaced at {:?}", self.place);
             return Ok(());
         };
         let mut refusals = self.model.refusals(&key, value);
@@ -209,7 +236,8 @@ impl Walker<'_> {
     }
 
     fn delete(&mut self) -> Result<()> {
-        let deleted = either!(&mut self.cursor, cursor => cursor.delete())?;
+        let result = guard(|| either!(&mut self.cursor, cursor => cursor.delete()));
+        let Some(deleted) = unless_injected(result)? else { return Ok(()) };
         assert_eq!(deleted, matches!(self.place, Place::On(_)), "delete at {:?}", self.place);
         if let Place::On(rank) = self.place {
             self.model.remove_ranks(rank..rank + 1);

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use mdbx_store::{ErrorKind, Result};
 
+use super::faults::{self, assert_poisoned, guard};
 use super::handles::{ByKind, Writer, either, map_kind};
 use super::model::{Data, Model, Refusal};
 use super::picks::borrowed;
@@ -13,7 +14,8 @@ use super::{cursors, queries};
 /// A series stops when it has written about this many pages.
 const SERIES_PAGES: usize = 100;
 
-/// Checks that a write failed for one of `refusals`, or succeeded if there are none. The quota may refuse any.
+/// Checks that a write failed for one of `refusals`, or succeeded if there are none. The quota may refuse
+/// any, and so may an injected failure.
 #[track_caller]
 pub fn accepted<T: Debug>(result: Result<T>, refusals: &[Refusal]) -> Result<Option<T>> {
     let Err(error) = result else {
@@ -25,15 +27,32 @@ pub fn accepted<T: Debug>(result: Result<T>, refusals: &[Refusal]) -> Result<Opt
         ErrorKind::WrongWidth { .. } => Refusal::WrongWidth,
         ErrorKind::OutOfOrder => Refusal::OutOfOrder,
         ErrorKind::QuotaExceeded { .. } => return Ok(None),
-        _ => return Err(error),
+        _ => return unless_injected(Err(error)),
     };
     assert!(refusals.contains(&refusal), "expected {refusals:?}, got: {error}");
     Ok(None)
 }
 
+/// For a change that not even the quota may refuse. `None` if a codec or a comparator was made to fail.
+pub fn unless_injected<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if faults::is_injected(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 pub fn apply_all(mut table: Writer<'_>, model: &mut Model, edits: &[Edit]) -> Result<()> {
     for edit in edits {
-        apply(&mut table, model, edit)?;
+        apply(&mut table, model, edit).inspect_err(|error| {
+            if faults::is_io(error) {
+                either!(&mut table, table => {
+                    assert_poisoned(table.first());
+                    assert_poisoned(table.put(&[], &[]));
+                    assert_poisoned(table.delete(&[]));
+                    assert_poisoned(table.clear());
+                });
+            }
+        })?;
         assert_eq!(either!(&table, table => table.len()), model.len() as u64, "the length after {edit:?}");
     }
     Ok(())
@@ -43,23 +62,27 @@ fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
     match (edit, table) {
         (Edit::PutWith(key, value), ByKind::Unique(table)) => {
             let (key, value) = model.entry(key, value);
-            let result = table.put_with(&key, value.len(), |room| {
-                assert!(room.iter().all(|&byte| byte == 0), "the room to fill is not zeroed");
-                room.copy_from_slice(&value);
+            let result = guard(|| {
+                table.put_with(&key, value.len(), |room| {
+                    assert!(room.iter().all(|&byte| byte == 0), "the room to fill is not zeroed");
+                    room.copy_from_slice(&value);
+                })
             });
             record(result, model, &key, &value)?;
         }
         (Edit::Update(key, value), ByKind::Unique(table)) => {
             let key = model.key(key);
             let value = value.as_ref().map(|value| model.value(&key, value));
-            let result = table.update(&key, |old, update| {
-                assert_eq!(old.map(Data::from).as_ref(), model.get(&key), "the old value of {key:?}");
-                update.delete();
-                value.as_ref().map_or(Ok(()), |value| update.set(value))
+            let result = guard(|| {
+                table.update(&key, |old, update| {
+                    assert_eq!(old.map(Data::from).as_ref(), model.get(&key), "the old value of {key:?}");
+                    update.delete();
+                    value.as_ref().map_or(Ok(()), |value| update.set(value))
+                })
             });
             match value {
                 Some(value) => record(result, model, &key, &value)?,
-                None => result.map(|()| _ = model.remove_ranks(model.key_ranks(&key)))?,
+                None => _ = unless_injected(result)?.map(|()| model.remove_ranks(model.key_ranks(&key))),
             }
         }
         (Edit::Put(key, value) | Edit::PutWith(key, value) | Edit::Update(key, Some(value)), table) => {
@@ -68,9 +91,9 @@ fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
         }
         (Edit::Insert(key, value), table) => {
             let (key, value) = model.entry(key, value);
-            let result = either!(table, table => table.insert(&key, &value));
+            let result = guard(|| either!(table, table => table.insert(&key, &value)));
             if model.holds(&key, &value) {
-                assert!(!result?, "inserted {key:?} again");
+                assert_ne!(unless_injected(result)?, Some(true), "inserted {key:?} again");
             } else {
                 record(result.map(|is_new| assert!(is_new, "{key:?} is new")), model, &key, &value)?;
             }
@@ -82,13 +105,16 @@ fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
         (Edit::Fill(series), table) => fill(table, model, series)?,
         (Edit::DeleteValue(key, value), ByKind::Multi(table)) => {
             let (key, value) = model.entry(key, value);
-            assert_eq!(table.delete_value(&key, &value)?, model.remove(&key, &value), "{key:?} {value:?}");
+            if let Some(deleted) = unless_injected(guard(|| table.delete_value(&key, &value)))? {
+                assert_eq!(deleted, model.remove(&key, &value), "{key:?} {value:?}");
+            }
         }
         (Edit::DeleteValues(key, span), ByKind::Multi(table)) => {
             let key = model.key(key);
             let bounds = model.value_bounds(&key, span);
-            let expected = model.remove_ranks(model.value_span(&key, &bounds));
-            assert_eq!(table.delete_values(&key, borrowed(&bounds))?, expected, "{key:?} {bounds:?}");
+            if let Some(count) = unless_injected(guard(|| table.delete_values(&key, borrowed(&bounds))))? {
+                assert_eq!(count, model.remove_ranks(model.value_span(&key, &bounds)), "{key:?} {bounds:?}");
+            }
         }
         (
             Edit::Delete(key)
@@ -98,21 +124,20 @@ fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
             table,
         ) => {
             let key = model.key(key);
-            let expected = model.remove_ranks(model.key_ranks(&key)) > 0;
-            assert_eq!(either!(table, table => table.delete(&key))?, expected, "deleting {key:?}");
+            if let Some(deleted) = unless_injected(guard(|| either!(table, table => table.delete(&key))))? {
+                assert_eq!(deleted, model.remove_ranks(model.key_ranks(&key)) > 0, "deleting {key:?}");
+            }
         }
         (Edit::DeleteRange(span), table) => {
             let bounds = model.key_bounds(span);
-            let expected = model.remove_ranks(model.key_span(&bounds));
-            assert_eq!(
-                either!(table, table => table.delete_range(borrowed(&bounds)))?,
-                expected,
-                "{bounds:?}"
-            );
+            let result = guard(|| either!(table, table => table.delete_range(borrowed(&bounds))));
+            if let Some(count) = unless_injected(result)? {
+                assert_eq!(count, model.remove_ranks(model.key_span(&bounds)), "{bounds:?}");
+            }
         }
         (Edit::Thin(keep), table) => thin(table, model, usize::from(*keep).max(1))?,
         (Edit::Clear, table) => {
-            either!(table, table => table.clear())?;
+            guard(|| either!(table, table => table.clear()))?;
             model.remove_ranks(0..model.len());
         }
         (Edit::Walk(edits), table) => cursors::walk_editing(table, model, edits)?,
@@ -133,11 +158,11 @@ fn record(result: Result<()>, model: &mut Model, key: &Data, value: &Data) -> Re
 }
 
 fn put(table: &mut Writer<'_>, model: &mut Model, key: &Data, value: &Data) -> Result<()> {
-    record(either!(table, table => table.put(key, value)), model, key, value)
+    record(guard(|| either!(table, table => table.put(key, value))), model, key, value)
 }
 
 fn append(table: &mut Writer<'_>, model: &mut Model, key: &Data, value: &Data) -> Result<()> {
-    let result = either!(table, table => table.append(key, value));
+    let result = guard(|| either!(table, table => table.append(key, value)));
     if model.is_above_all(key, value) {
         return record(result, model, key, value);
     }
@@ -166,12 +191,14 @@ fn thin(table: &mut Writer<'_>, model: &mut Model, keep: usize) -> Result<()> {
     let doomed = model.iter().enumerate().filter(|(rank, _)| rank % keep != 0);
     let doomed: Vec<_> = doomed.map(|(_, (key, value))| (key.clone(), value.clone())).collect();
     for (key, value) in doomed {
-        let deleted = match table {
-            ByKind::Unique(table) => table.delete(&key)?,
-            ByKind::Multi(table) => table.delete_value(&key, &value)?,
-        };
-        assert!(deleted, "{key:?} {value:?} was not found");
-        model.remove(&key, &value);
+        let result = guard(|| match table {
+            ByKind::Unique(table) => table.delete(&key),
+            ByKind::Multi(table) => table.delete_value(&key, &value),
+        });
+        if let Some(deleted) = unless_injected(result)? {
+            assert!(deleted, "{key:?} {value:?} was not found");
+            model.remove(&key, &value);
+        }
     }
     Ok(())
 }

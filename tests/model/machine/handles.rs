@@ -1,8 +1,8 @@
 //! Tables of either kind behind one type.
 
-use mdbx_store::codec::Bytes;
 use mdbx_store::{Multi, Order, Result, Split, Table, TableDef, TableMut, Txn, Unique, WriteTxn};
 
+use super::faults::{self, Frail};
 use super::program::{Kind, Shape, Sort, TABLES};
 
 /// The first is the main table, and the second a named one whose name is empty.
@@ -36,9 +36,9 @@ macro_rules! map_kind {
 
 pub(super) use {either, map_kind};
 
-pub type Reader<'t> = ByKind<Table<'t, Bytes, Bytes>, Table<'t, Bytes, Bytes, Multi>>;
-pub type Writer<'t> = ByKind<TableMut<'t, Bytes, Bytes>, TableMut<'t, Bytes, Bytes, Multi>>;
-pub type Def = ByKind<TableDef<'static, Bytes, Bytes, Unique>, TableDef<'static, Bytes, Bytes, Multi>>;
+pub type Reader<'t> = ByKind<Table<'t, Frail, Frail>, Table<'t, Frail, Frail, Multi>>;
+pub type Writer<'t> = ByKind<TableMut<'t, Frail, Frail>, TableMut<'t, Frail, Frail, Multi>>;
+pub type Def = ByKind<TableDef<'static, Frail, Frail, Unique>, TableDef<'static, Frail, Frail, Multi>>;
 
 impl Def {
     pub fn new(table: usize, shape: Shape) -> Def {
@@ -68,7 +68,7 @@ impl Def {
     }
 }
 
-fn def<M: mdbx_store::Kind>(table: usize, shape: Shape) -> TableDef<'static, Bytes, Bytes, M> {
+fn def<M: mdbx_store::Kind>(table: usize, shape: Shape) -> TableDef<'static, Frail, Frail, M> {
     let def = NAMES[table].map_or(TableDef::main(), TableDef::new);
     let def = def.key_order(order(shape.key_order)).align(shape.align());
     if shape.whole_separators { def.whole_separators() } else { def }
@@ -79,6 +79,6 @@ fn order(sort: Sort) -> Order {
         Sort::Bytes => Order::BYTES,
         Sort::Reversed => Order::REVERSED,
         Sort::Integer32 | Sort::Integer64 => Order::INTEGER,
-        Sort::Descending => Order::custom("descending", &|a, b| b.cmp(a)),
+        Sort::Descending => Order::custom("descending", &faults::descending),
     }
 }

@@ -5,6 +5,16 @@ use std::ops::{Bound, Range};
 use super::model::{Data, Model};
 use super::program::{Blob, Kind, Pick, Size, Sort, Span};
 
+/// What the tail of a blob repeats. Its length is a prime, so that no two pages of a value are alike.
+static FILLER: [u8; 1021] = {
+    let (mut filler, mut at) = ([0; 1021], 0);
+    while at < filler.len() {
+        filler[at] = (at ^ at >> 8) as u8;
+        at += 1;
+    }
+    filler
+};
+
 pub type Bounds = (Bound<Data>, Bound<Data>);
 
 pub fn borrowed((start, end): &Bounds) -> (Bound<&[u8]>, Bound<&[u8]>) {
@@ -120,9 +130,13 @@ impl Model {
         let stem_end = bytes.len() + self.size(blob.stem, mould.limit);
         bytes.resize(stem_end.min(most.saturating_sub(2)), b's');
         bytes.extend(blob.number.to_be_bytes());
-        let tail = 0..self.size(blob.tail, mould.limit);
-        bytes.extend(tail.map(|at| (at ^ at >> 8 ^ usize::from(blob.number)) as u8));
-        bytes.truncate(most);
+        let end = most.min(bytes.len() + self.size(blob.tail, mould.limit));
+        let mut filler = &FILLER[usize::from(blob.number) % FILLER.len()..];
+        while bytes.len() < end {
+            bytes.extend_from_slice(filler);
+            filler = &FILLER;
+        }
+        bytes.truncate(end);
         bytes
     }
 }

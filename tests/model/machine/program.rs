@@ -74,6 +74,15 @@ pub enum Step {
     },
     /// Sets a quota of so many pages, or lifts it. Any write that it refuses must change nothing.
     Quota(Option<u8>),
+    /// Sets the quota to the pages that the last commit uses, and so many more.
+    Tighten {
+        spare: u8,
+    },
+    /// Commits every level, lifts the quota, and leaves so many holes in the file.
+    Fragment {
+        holes: u16,
+    },
+    Fail(Fault),
     /// Takes a snapshot of the last commit and keeps it.
     Hold,
     /// Reads a table of a kept snapshot.
@@ -81,6 +90,31 @@ pub enum Step {
     /// Compares all of a kept snapshot and lets it go.
     Release(u8),
     Sync,
+}
+
+/// A call that fails within a later change or commit.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub struct Fault {
+    pub seam: Seam,
+    /// So many calls succeed first.
+    pub after: u16,
+    /// It then starts over so many times.
+    pub repeats: u8,
+}
+
+/// The first two poison a transaction. The others must leave it, and its cursors, as they were.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Seam {
+    /// A write of pages, or a change of the file's length.
+    Disk,
+    /// The allocation of a page buffer.
+    Memory,
+    /// A panic in [`Sort::Descending`].
+    Comparator,
+    CodecError,
+    CodecPanic,
 }
 
 #[derive(Clone, Debug)]
@@ -171,6 +205,13 @@ pub enum CursorEdit {
     Drain {
         forward: bool,
         count: u8,
+    },
+    /// Steps and replaces in turn, up to `count` times. Each value becomes longer by `growth` times its
+    /// alignment, which keeps most duplicates between their neighbours.
+    Rewrite {
+        forward: bool,
+        count: u8,
+        growth: i8,
     },
 }
 

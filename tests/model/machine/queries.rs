@@ -1,9 +1,9 @@
 //! Reads of one table.
 
-use mdbx_store::codec::Bytes;
 use mdbx_store::{ErrorKind, Multi, Result, Table};
 
 use super::cursors;
+use super::faults::Frail;
 use super::handles::{ByKind, Reader, either};
 use super::model::{Data, Model, owned};
 use super::picks::{Bounds, borrowed, scale};
@@ -54,7 +54,7 @@ pub fn ask(table: Reader<'_>, model: &Model, query: &Query) -> Result<()> {
     }
 }
 
-fn ask_either<M>(table: Table<'_, Bytes, Bytes, M>, model: &Model, query: &Query) -> Result<()> {
+fn ask_either<M>(table: Table<'_, Frail, Frail, M>, model: &Model, query: &Query) -> Result<()> {
     match query {
         Query::Get(key) | Query::Values(key, ..) => {
             let key = model.key(key);
@@ -115,7 +115,7 @@ fn ask_either<M>(table: Table<'_, Bytes, Bytes, M>, model: &Model, query: &Query
 }
 
 fn values(
-    table: Table<'_, Bytes, Bytes, Multi>,
+    table: Table<'_, Frail, Frail, Multi>,
     model: &Model,
     key: &Data,
     bounds: &Bounds,
