@@ -1,6 +1,7 @@
 //! `mdbx-drop`: empties or removes a table.
 
 mod launch;
+mod table_name;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -43,7 +44,8 @@ fn main() -> ExitCode {
 fn drop_table(args: Args) -> Result<ExitCode, Failure> {
     let env = Options::new().create(false).open(&args.path)?;
     let mut txn = env.write()?;
-    let name = args.table.as_deref().map(OsStrExt::as_bytes);
+    let name = args.table.map(|name| table_name::resolve(name.as_bytes(), || txn.table_names()));
+    let name = name.as_deref();
     let info = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?;
     match name {
         Some(name) if args.delete => _ = txn.remove_table(name)?,

@@ -3,6 +3,7 @@
 mod launch;
 mod progress;
 mod source;
+mod table_name;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -74,11 +75,15 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+fn table_names(source: &Source) -> mdbx_store::Result<Vec<TableName>> {
+    match source {
+        Source::Store(env) => env.read()?.table_names(),
+        Source::Lmdb(file) => Ok(file.tables()?.into_iter().map(|(name, _)| name).collect()),
+    }
+}
+
 fn list(source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
-    let names: Vec<TableName> = match source {
-        Source::Store(env) => env.read()?.table_names()?,
-        Source::Lmdb(file) => file.tables()?.into_iter().map(|(name, _)| name).collect(),
-    };
+    let names = table_names(source)?;
     let (blame, mut out) = (out.name(), BufWriter::new(out));
     let written = names
         .iter()
@@ -97,7 +102,7 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
     }
     options = options.encoding(if args.print { Encoding::Printable } else { Encoding::Hex });
     options = match &args.table {
-        Some(name) => options.table(name.as_bytes()),
+        Some(name) => options.table(table_name::resolve(name.as_bytes(), || table_names(source))),
         None if args.all => options.all_tables(),
         None => options,
     };

@@ -2,6 +2,7 @@
 
 mod launch;
 mod progress;
+mod table_name;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -76,7 +77,8 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
     let mut options = LoadOptions::new().append(args.append).sort(args.sort).plain_text(args.text);
     options = options.overwrite(!args.no_overwrite);
     if let Some(table) = &args.table {
-        options = options.table(table.as_bytes());
+        let existing = || Options::new().read_only(true).open(&args.path)?.read()?.table_names();
+        options = options.table(table_name::resolve(table.as_bytes(), existing));
     }
     if let Some(bytes) = args.max_value {
         options = options.max_value(bytes);

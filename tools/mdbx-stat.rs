@@ -3,6 +3,7 @@
 mod launch;
 mod source;
 mod stat;
+mod table_name;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -3,6 +3,7 @@
 //! The ignored tests need LMDB's own tools or sample files; `.ci/lmdb-tools.sh` runs them.
 
 mod against_lmdb;
+mod ambiguous_input;
 mod chk;
 mod command_line;
 mod copy;

@@ -9,6 +9,7 @@ use mdbx_store::{LmdbFile, LmdbTable};
 use super::survey::{Fill, Reader, Survey, Table, Tree};
 use crate::launch::Failure;
 use crate::source::Source;
+use crate::table_name;
 
 /// An LMDB file that is being written may have to be read again.
 const ATTEMPTS: usize = 10;
@@ -59,7 +60,10 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
     let tables = match query.tables {
         Tables::None => Vec::new(),
         Tables::Main => vec![table(None)?],
-        Tables::Named(name) => vec![table(Some(name))?],
+        Tables::Named(name) => {
+            let name = table_name::resolve(name, || txn.table_names());
+            vec![table_of(&txn, Some(&name), query.measure.then_some(page_size))?]
+        }
         Tables::All => {
             let names = txn.table_names()?;
             let names = [None].into_iter().chain(names.iter().map(|name| Some(name.as_bytes())));
@@ -125,7 +129,9 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
     let tables = match query.tables {
         Tables::None => Vec::new(),
         Tables::Main => vec![table(None, &main)?],
-        Tables::Named(wanted) => {
+        Tables::Named(typed) => {
+            let names = || Ok(file.tables()?.into_iter().map(|(name, _)| name).collect());
+            let wanted = &table_name::resolve(typed, names)[..];
             let found = file.tables()?.into_iter().find(|(name, _)| name.as_bytes() == wanted);
             vec![table(Some(wanted), &found.ok_or(ErrorKind::TableNotFound)?.1)?]
         }

@@ -66,6 +66,9 @@ impl<'a> Loader<'a> {
         for (line, word) in self.parser.unknown_words() {
             self.report.warn(format_args!("line {line}: unrecognized keyword ignored: {word}"));
         }
+        if let Some((line, doubt)) = self.parser.doubt() {
+            self.report.warn(format_args!("line {line}: {doubt}"));
+        }
         Ok(self.report)
     }
 

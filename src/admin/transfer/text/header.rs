@@ -17,9 +17,8 @@ const FLAG_WORDS: [(&str, TableFlags); 6] = [
 ];
 
 /// Settings of LMDB, libmdbx and Berkeley DB that mean nothing here.
-const IGNORED_WORDS: [&str; 13] = [
+const IGNORED_WORDS: [&str; 12] = [
     "mapaddr",
-    "geometry",
     "canary",
     "sequence",
     "txnid",
@@ -45,6 +44,8 @@ pub(crate) struct Header {
     pub map_address: u64,
     pub max_readers: u64,
     pub page_size: Option<u64>,
+    /// Only libmdbx writes one, in its first section.
+    pub has_geometry: bool,
     /// Set for Berkeley DB's hash tables, which are dumped in no order.
     pub unordered: bool,
     /// The names of custom orders. These and the alignment are this project's own keywords.
@@ -119,6 +120,7 @@ impl Header {
                 let name = self.table.as_deref().ok_or("database_escaped must come after database")?;
                 self.table = Some(unescape(name)?);
             }
+            "geometry" => self.has_geometry = true,
             "mapsize" => self.map_size = number()?,
             "maxreaders" => self.max_readers = number()?,
             "db_pagesize" => self.page_size = Some(number()?),

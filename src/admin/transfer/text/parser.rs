@@ -2,10 +2,13 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::concise::{self, Reading};
 use super::encoding::{Decoder, Encoding};
 use super::header::Header;
 use super::input::{self, UTF8_MARK};
+use super::spacing::{Remark, Spacing};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lmdb::TableFlags;
 
 /// The longest line that is not data: room for a table's name with every byte escaped.
 const MAX_HEADER_LINE: usize = 16 << 10;
@@ -28,6 +31,13 @@ pub(crate) struct Parser<'a> {
     key: Vec<u8>,
     value: Vec<u8>,
     unknown_words: Vec<(u64, String)>,
+    is_from_libmdbx: bool,
+    /// The flags of a section that may be in the [`concise`] form.
+    maybe_concise: Option<TableFlags>,
+    /// Whether the section has had a pair.
+    has_pair: bool,
+    spacing: Spacing,
+    doubt: Option<Remark>,
 }
 
 impl<'a> Parser<'a> {
@@ -41,6 +51,11 @@ impl<'a> Parser<'a> {
             key: Vec::new(),
             value: Vec::new(),
             unknown_words: Vec::new(),
+            is_from_libmdbx: false,
+            maybe_concise: None,
+            has_pair: false,
+            spacing: Spacing::default(),
+            doubt: None,
         })
     }
 
@@ -52,6 +67,11 @@ impl<'a> Parser<'a> {
     /// The first few header words that meant nothing, each with its first line.
     pub fn unknown_words(&self) -> &[(u64, String)] {
         &self.unknown_words
+    }
+
+    /// A line of bare text that was perhaps not meant as it was read, and why.
+    pub fn doubt(&self) -> Option<(u64, &'static str)> {
+        self.doubt
     }
 
     /// Reads the next header. Call it first, and each time that [`Parser::next_pair`] has given `false`.
@@ -70,6 +90,10 @@ impl<'a> Parser<'a> {
             }
             if line.trim_ascii().eq_ignore_ascii_case(b"HEADER=END") {
                 self.encoding = header.encoding;
+                // A section with a map size is of another dump, which was joined to the one before.
+                self.is_from_libmdbx = header.has_geometry || self.is_from_libmdbx && header.map_size == 0;
+                let may_be_concise = self.is_from_libmdbx && header.flags.has(TableFlags::DUP_SORT);
+                (self.maybe_concise, self.has_pair) = (may_be_concise.then_some(header.flags), false);
                 return Ok(Some(header));
             }
             self.header_line(line, &mut header)?;
@@ -106,14 +130,20 @@ impl<'a> Parser<'a> {
     /// Moves to the section's next pair, or gives `false` at its end.
     pub fn next_pair(&mut self, limits: ItemLimits) -> Result<bool> {
         match self.peek()? {
-            None if self.plain => return Ok(false),
+            None if self.plain => return self.judge_spacing().map(|()| false),
             None => return Err(self.cut("DATA=END")),
-            Some(first) if first == b' ' || self.plain => self.item(Item::Key, limits.key)?,
+            Some(_) if self.plain => self.item(Item::Key, limits.key)?,
+            Some(b' ') => {
+                if let Reading::Duplicate = self.key_or_duplicate(limits)? {
+                    return Ok(true);
+                }
+            }
             Some(_) => return self.trailer().map(|()| false),
         }
         match self.peek()? {
-            None => return Err(self.cut("the value of the last key")),
-            Some(first) if first == b' ' || self.plain => {}
+            None => return self.judge_spacing().and(Err(self.cut("the value of the last key"))),
+            Some(_) if self.plain => {}
+            Some(b' ') => self.input.consume(1),
             // An empty value is a lone space, which editors trim.
             Some(b'\r' | b'\n') if self.encoding == Encoding::Hex => {}
             Some(_) => {
@@ -121,7 +151,31 @@ impl<'a> Parser<'a> {
                 return Err(bad_line(self.line + 1, problem));
             }
         }
+        self.has_pair = true;
         self.item(Item::Value, limits.value).map(|()| true)
+    }
+
+    /// Reads a line that starts with a space and stands where a key may.
+    fn key_or_duplicate(&mut self, limits: ItemLimits) -> Result<Reading> {
+        self.input.consume(1);
+        let is_doubled = self.maybe_concise.is_some() && self.has_pair && self.peek()? == Some(b' ');
+        let Some(flags) = self.maybe_concise.filter(|_| is_doubled) else {
+            return self.item(Item::Key, limits.key).map(|()| Reading::Key);
+        };
+        self.input.consume(1);
+        let last_value = std::mem::take(&mut self.value);
+        self.item(Item::Value, limits.value)?;
+        let key = if self.encoding == Encoding::Hex { Vec::new() } else { [b" ", &self.value[..]].concat() };
+        let reading = concise::read(flags, self.encoding, (&self.key, &last_value), &key, &self.value);
+        if let Some(Reading::Key) = reading {
+            self.key = key;
+        }
+        reading.ok_or_else(|| self.error(concise::AMBIGUOUS))
+    }
+
+    fn judge_spacing(&mut self) -> Result<()> {
+        self.doubt = self.spacing.judge().map_err(|(line, problem)| bad_line(line, problem))?;
+        Ok(())
     }
 
     /// The pair that [`Parser::next_pair`] moved to. Its value is on [`Parser::line`].
@@ -138,11 +192,9 @@ impl<'a> Parser<'a> {
         Err(self.error(format!("expected DATA=END or a key, which starts with a space, but found {found}")))
     }
 
+    /// Reads the rest of a line of data, after any leading space.
     fn item(&mut self, item: Item, limit: usize) -> Result<()> {
         self.line += 1;
-        if !self.plain && self.peek()? == Some(b' ') {
-            self.input.consume(1);
-        }
         let line = self.line;
         let (out, name) = match item {
             Item::Key => (&mut self.key, "key"),
@@ -162,6 +214,9 @@ impl<'a> Parser<'a> {
             let (used, last) = (piece.len() + usize::from(end.is_some()), end.is_some() || buffer.is_empty());
             self.input.consume(used);
             if last {
+                if self.plain {
+                    self.spacing.see(out.is_empty());
+                }
                 return decoder.finish().map_err(|problem| bad_line(line, problem));
             }
         }
