@@ -30,11 +30,12 @@ impl TreeRecord {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.root.to_bytes());
-        out.extend_from_slice(&u32::from(self.depth).to_le_bytes());
-        for pages in [self.branch_pages, self.leaf_pages, self.large_pages] {
-            out.extend_from_slice(&pages.to_le_bytes());
-        }
+        let mut bytes = [0; 48];
+        bytes[..Link::LEN].copy_from_slice(&self.root.to_bytes());
+        bytes[Link::LEN] = self.depth;
+        let counts = [self.branch_pages, self.leaf_pages, self.large_pages].map(u64::to_le_bytes);
+        bytes[24..].copy_from_slice(counts.as_flattened());
+        out.extend_from_slice(&bytes);
     }
 
     #[inline]

@@ -61,6 +61,7 @@ impl Plan {
         taken
     }
 
+    #[inline]
     pub fn next(&mut self) -> PageNo {
         let page = self.extents.front_mut().expect("a page is planned").take_front(1).start;
         self.extents.pop_front_if(|extent| extent.len == 0);
@@ -130,6 +131,7 @@ impl Space {
     }
 
     /// Returns the pages that were planned and not used.
+    #[inline]
     pub fn drop_plan(&mut self) -> Result<()> {
         if std::mem::take(&mut self.plan.pages) == 0 {
             return Ok(());
@@ -138,6 +140,7 @@ impl Space {
     }
 
     /// Gives this many adjacent pages.
+    #[inline]
     pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
         let start = if pages == 1 {
@@ -154,6 +157,7 @@ impl Space {
         Ok(start)
     }
 
+    #[inline]
     pub(super) fn count_as_used(&mut self, pages: u64) -> Result<()> {
         let left = self.free_pages.checked_sub(pages);
         self.broken |= left.is_none();
@@ -199,16 +203,19 @@ impl Space {
     pub fn retire(&mut self, retired: impl IntoIterator<Item = Retired>) -> Result<()> {
         debug_assert!(self.nested.is_empty());
         let (mut unseen, Supply { pool, groups, watch, .. }) = (Vec::new(), &mut self.supply);
-        for Retired { page, pages, birth } in retired {
+        let (id, mut filed, mut twice) = (self.id, 0, Ok(()));
+        retired.into_iter().for_each(|Retired { page, pages, birth }| {
             let extent = Extent { start: page, len: pages };
-            if birth >= self.id {
-                unseen.push(extent);
-                continue;
+            if birth >= id {
+                return unseen.push(extent);
             }
-            pool.place_of(extent)?;
-            groups.file(Group::floor_below(birth, watch.pins()), self.id, extent);
-            self.free_pages += pages;
-        }
+            if let Err(error) = pool.place_of(extent) {
+                twice = Err(error);
+            }
+            groups.file(Group::floor_below(birth, watch.pins()), id, extent);
+            filed += pages;
+        });
+        self.free_pages += twice.map(|()| filed)?;
         groups.tidy(self.id)?;
         if unseen.is_empty() { Ok(()) } else { self.give_back(unseen) }
     }

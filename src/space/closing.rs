@@ -99,9 +99,9 @@ impl Space {
             self.supply.release_scraps(BATCH, PageNo::LIMIT)?;
         }
         let drafts = loop {
-            let retired = Vec::from_iter(self.supply.freelist.tree.drain_retired());
             let drafts = self.supply.freelist.tree.single_page_drafts();
-            if !retired.is_empty() {
+            if self.supply.freelist.tree.has_retired() {
+                let retired = Vec::from_iter(self.supply.freelist.tree.drain_retired());
                 self.retire(retired)?;
             } else if !self.supply.groups.fit_inline() {
                 self.supply.file_groups(self.id)?;

@@ -85,7 +85,7 @@ pub struct Freelist {
     /// Every page that may be listed.
     pub pages: Range<PageNo>,
     /// The index is known to be empty, which spares its searches.
-    has_no_index: bool,
+    pub has_no_index: bool,
 }
 
 impl Freelist {

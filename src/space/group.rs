@@ -2,6 +2,7 @@
 
 use super::extent::{Extent, coalesce};
 use super::inline::{MAX_GROUP_EXTENTS, MAX_GROUPS};
+use super::pool::Pool;
 use crate::error::Result;
 use crate::page::CommitId;
 
@@ -26,39 +27,51 @@ impl Group {
 }
 
 /// The groups that are not in the tree, ordered by the commit that retired them and then by floor.
-pub struct Groups(Vec<Group>);
+pub struct Groups {
+    all: Vec<Group>,
+    /// Empty lists of groups that were released, for new ones.
+    spare: Vec<Vec<Extent>>,
+}
 
 impl Groups {
     pub fn new(groups: Vec<Group>) -> Groups {
-        let mut groups = Groups(groups);
+        let mut groups = Groups { all: groups, spare: Vec::new() };
         groups.order();
         groups
     }
 
     fn order(&mut self) {
-        self.0.sort_unstable_by_key(|group| (group.retired_at, group.floor));
+        self.all.sort_unstable_by_key(|group| (group.retired_at, group.floor));
     }
 
     pub fn as_slice(&self) -> &[Group] {
-        &self.0
+        &self.all
     }
 
-    /// Takes out the pages that no pin sees.
-    pub fn take_free(&mut self, pins: &[u64]) -> impl Iterator<Item = Extent> {
+    /// Moves the pages that no pin sees to the pool, and gives their number.
+    pub fn release(&mut self, pins: &[u64], pool: &mut Pool) -> Result<u64> {
         let is_free = |group: &mut Group| Group::is_free(group.floor, group.retired_at, pins);
-        self.0.extract_if(.., is_free).flat_map(|group| group.extents)
+        self.all.extract_if(.., is_free).try_fold(0, |pages, Group { mut extents, .. }| {
+            let added = pool.add(extents.drain(..))?;
+            self.spare.push(extents);
+            Ok(pages + added)
+        })
     }
 
     /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
     pub fn join_alike(&mut self, pins: &[u64]) -> Result<()> {
+        if self.all.len() < 2 {
+            return Ok(());
+        }
         let pins_below = |group: &Group| pins.partition_point(|&pin| pin < group.retired_at.0);
         let mut result = Ok(());
-        self.0.sort_unstable_by_key(|group| (group.floor, group.retired_at));
-        self.0.dedup_by(|later, kept| {
+        self.all.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        self.all.dedup_by(|later, kept| {
             let is_alike = later.floor == kept.floor && pins_below(later) == pins_below(kept);
             if is_alike {
                 kept.retired_at = later.retired_at;
                 kept.extents.append(&mut later.extents);
+                self.spare.push(std::mem::take(&mut later.extents));
                 result = coalesce(&mut kept.extents).and(result.clone());
             }
             is_alike
@@ -70,34 +83,35 @@ impl Groups {
     /// Adds an extent, out of order until [`tidy`](Self::tidy).
     pub fn file(&mut self, floor: CommitId, retired_at: CommitId, extent: Extent) {
         let found =
-            self.0.binary_search_by_key(&(retired_at, floor), |group| (group.retired_at, group.floor));
+            self.all.binary_search_by_key(&(retired_at, floor), |group| (group.retired_at, group.floor));
         let index = found.unwrap_or_else(|index| {
-            self.0.insert(index, Group { floor, retired_at, extents: Vec::with_capacity(8) });
+            self.all
+                .insert(index, Group { floor, retired_at, extents: self.spare.pop().unwrap_or_default() });
             index
         });
-        self.0[index].extents.push(extent);
+        self.all[index].extents.push(extent);
     }
 
     pub fn tidy(&mut self, retired_at: CommitId) -> Result<()> {
-        let mut newest = self.0.iter_mut().rev().take_while(|group| group.retired_at == retired_at);
+        let mut newest = self.all.iter_mut().rev().take_while(|group| group.retired_at == retired_at);
         newest.try_for_each(|group| coalesce(&mut group.extents))
     }
 
     pub fn fit_inline(&self) -> bool {
-        self.0.len() <= MAX_GROUPS
-            && self.0.iter().map(|group| group.extents.len()).sum::<usize>() <= MAX_GROUP_EXTENTS
+        self.all.len() <= MAX_GROUPS
+            && self.all.iter().map(|group| group.extents.len()).sum::<usize>() <= MAX_GROUP_EXTENTS
     }
 
     pub fn are_many(&self) -> bool {
-        self.0.len() > MAX_GROUPS / 3
+        self.all.len() > MAX_GROUPS / 3
     }
 
     /// Takes out enough for the rest to fit the meta slot for some commits to come. Those that only the head
     /// holds stay if they can, since they are likely to be free by the next.
     pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {
         let (mut groups, mut extents) = (0, 0);
-        self.0.sort_unstable_by_key(|group| group.extents.len());
-        let mut excess = Vec::from_iter(self.0.extract_if(.., |group| {
+        self.all.sort_unstable_by_key(|group| group.extents.len());
+        let mut excess = Vec::from_iter(self.all.extract_if(.., |group| {
             let stays = group.retired_at > head
                 && Group::is_free(group.floor, head, pins)
                 && groups < MAX_GROUPS / 2
@@ -108,7 +122,7 @@ impl Groups {
             !stays
         }));
         self.order();
-        self.0.shrink_to(2 * MAX_GROUPS);
+        self.all.shrink_to(2 * MAX_GROUPS);
         excess.sort_unstable_by_key(|group| (group.floor, group.retired_at));
         excess
     }

@@ -114,6 +114,9 @@ impl Pool {
 
     /// Gives up to this many pages to `take`, from the shortest extents that start below `limit`.
     pub fn take_shortest(&mut self, mut pages: u64, limit: PageNo, mut take: impl FnMut(Extent)) {
+        if pages == 1 {
+            return self.tightest(1, limit).into_iter().for_each(|own| take(self.take_front(own.start, 1)));
+        }
         while pages > 0
             && let Some(shortest) = self.below(limit).iter().map(|extent| extent.len).min()
         {

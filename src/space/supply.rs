@@ -54,7 +54,7 @@ impl Supply {
         if self.freelist.tree.record().depth == 0 {
             self.watch.searched_below(None);
         }
-        self.credit += self.pool.add(self.groups.take_free(self.watch.pins()))?;
+        self.credit += self.groups.release(self.watch.pins(), &mut self.pool)?;
         self.groups.join_alike(self.watch.pins())
     }
 
@@ -109,6 +109,9 @@ impl Supply {
 
     /// Makes sure that the pool has this many pages in extents that are as short as any in the index.
     pub fn fetch_shortest(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        if self.freelist.has_no_index {
+            return Ok(());
+        }
         let (mut found, mut fetched) = (Vec::new(), 0);
         let (mut len, mut pooled) = (1, self.pool.pages_in_up_to(1, limit));
         // Once the tree changes anyway, further scraps come along.

@@ -53,6 +53,7 @@ impl Drafts {
     }
 
     /// Empties an arena whose drafts have all been flushed, and keeps room for a small transaction.
+    #[inline]
     pub fn reset(&mut self) {
         debug_assert_eq!((self.len(), self.levels.len()), (0, 0));
         self.all.clear();

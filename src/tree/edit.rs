@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::drafts::{Drafts, KEPT_ROOM};
+use super::flush::Pending;
 use super::path::Step;
 use super::{Ledger, Orders, Pages, Path, Tree};
 use crate::error::{Error, Result};
@@ -39,6 +40,8 @@ pub struct TreeMut {
     pub(super) tail: Option<Path>,
     /// By level, the position in the page that was copied last. It is only a hint.
     pub(super) last_copied: [u16; MAX_DEPTH],
+    /// Empty but during a flush. It is kept for its room.
+    pub(super) pending: Vec<Pending>,
     /// Pages of earlier commits.
     retired: Vec<Retired>,
     /// Pages that this transaction flushed early and has replaced since.
@@ -74,6 +77,7 @@ impl TreeMut {
             birth,
             tail: None,
             last_copied: [0; MAX_DEPTH],
+            pending: Vec::new(),
             retired,
             discarded,
             offered: 0,
@@ -82,6 +86,7 @@ impl TreeMut {
     }
 
     /// Makes a tree that has been committed ready for the commit after that one.
+    #[inline]
     pub fn go_on(&mut self) {
         (self.birth, self.orders) = (self.birth.next(), Orders::BYTES);
         debug_assert!(self.retired.is_empty() && self.discarded.is_empty() && self.savepoints.is_empty());
@@ -144,6 +149,11 @@ impl TreeMut {
     /// to be as short-lived.
     pub fn short_lived_pages(&self) -> u64 {
         self.retired.iter().filter(|retired| retired.birth.0 + 8 >= self.birth.0).count() as u64
+    }
+
+    #[inline]
+    pub fn has_retired(&self) -> bool {
+        !(self.retired.is_empty() && self.discarded.is_empty())
     }
 
     /// Gives all pages retired so far. No nested transaction may be open.

@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::os::Buffer;
 use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum};
 
+/// A list with room for a small commit's drafts is kept for the next.
+const KEPT_PENDING: usize = 8;
 const ALL_CELLS: Range<usize> = 0..usize::MAX;
 
 /// Takes bytes and finds adjacent pages for them.
@@ -26,7 +28,7 @@ pub trait Sink {
 
 /// A draft, and the cell or child of another that links to it.
 #[derive(Clone, Copy)]
-struct Pending {
+pub(super) struct Pending {
     link: Link,
     target: Target,
     parent: Option<(usize, usize)>,
@@ -34,6 +36,7 @@ struct Pending {
 
 impl TreeMut {
     /// The drafts that take one page each.
+    #[inline]
     pub fn single_page_drafts(&self) -> u64 {
         let size = self.pages.size().bytes();
         self.drafts.as_slice().iter().filter(|draft| draft.bytes.len() == size).count() as u64
@@ -44,12 +47,15 @@ impl TreeMut {
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,
     /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
     /// go before the others.
+    #[inline]
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
-        if self.drafts.len() == 0 {
-            return Ok(());
-        }
+        if self.drafts.len() == 0 { Ok(()) } else { self.store_all(sink) }
+    }
+
+    fn store_all(&mut self, sink: &mut impl Sink) -> Result<()> {
         self.tail = None;
-        let mut pending = self.pending();
+        let mut pending = std::mem::take(&mut self.pending);
+        self.list_pending(&mut pending);
         let size = self.pages.size();
         let is_single =
             |draft: &&Pending| draft.target != Target::Large || draft.link.count() <= size.span(1);
@@ -63,26 +69,30 @@ impl TreeMut {
             level.iter().try_for_each(|draft| self.store(draft, sink))?;
         }
         debug_assert!(self.drafts.is_nested() || self.drafts.len() == 0, "no link leads to a draft");
+        if pending.capacity() <= KEPT_PENDING {
+            self.pending = pending;
+        }
         Ok(())
     }
 
-    /// The drafts to store, breadth first.
-    fn pending(&self) -> Vec<Pending> {
+    /// Lists the drafts to store, breadth first.
+    fn list_pending(&self, pending: &mut Vec<Pending>) {
         // The few drafts of a small transaction are usually all beside the path that it copied last.
         if self.drafts.len() <= 2 * usize::from(self.record.depth) {
             let beside = |position: usize| position.saturating_sub(1)..position + 2;
-            let pending = self.pending_among(|level| beside(self.last_copied[level].into()));
+            self.list_among(pending, |level| beside(self.last_copied[level].into()));
             if pending.len() == self.drafts.len() {
-                return pending;
+                return;
             }
         }
-        self.pending_among(|_| ALL_CELLS)
+        self.list_among(pending, |_| ALL_CELLS);
     }
 
-    /// The drafts that are reached through these cells of the pages at each level.
-    fn pending_among(&self, cells: impl Fn(usize) -> Range<usize>) -> Vec<Pending> {
+    /// Lists the drafts that are reached through these cells of the pages at each level.
+    fn list_among(&self, pending: &mut Vec<Pending>, cells: impl Fn(usize) -> Range<usize>) {
         let is_own = |link: &Link| link.draft_index().is_some_and(|index| self.drafts.is_own(index));
-        let mut pending = Vec::with_capacity(self.drafts.len());
+        pending.clear();
+        pending.reserve(self.drafts.len());
         if self.record.depth > 0 && is_own(&self.record.root) {
             let target = Target::Page(usize::from(self.record.depth) - 1);
             pending.push(Pending { link: self.record.root, target, parent: None });
@@ -102,7 +112,6 @@ impl TreeMut {
             });
             next += 1;
         }
-        pending
     }
 
     /// Whether `test` holds for a link in these cells of a draft at `level`.
