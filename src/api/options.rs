@@ -102,7 +102,7 @@ impl Options {
     /// so its size has no limit. The default is 256 MiB.
     ///
     /// The tables of one [`split`](crate::WriteTxn::split) cannot write one another's pages. Together they may keep
-    /// half as much again, and a few pages each.
+    /// twice as much, and a few pages each.
     pub fn write_budget(self, write_budget: usize) -> Options {
         Options(Config { write_budget, ..self.0 })
     }

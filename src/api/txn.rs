@@ -35,7 +35,7 @@ use crate::txn::{Found, Name, Snapshot, Writer};
 /// ```
 pub struct Txn(pub(super) State);
 
-#[expect(clippy::large_enum_variant, reason = "it is always on the heap already")]
+#[allow(clippy::large_enum_variant, reason = "it is always on the heap already")]
 pub(super) enum State {
     Read(Snapshot),
     Write(Writer),

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::supply::Supply;
-use super::{Extent, Group};
+use super::{Extent, Group, Lookout};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo};
 use crate::tree::{Pages, Retired, TreeMut};
@@ -72,23 +72,24 @@ impl Plan {
 
 impl Space {
     /// `tree` is the freelist tree of `head`. Nothing is allocated before [`begin`](Self::begin).
-    pub fn open(head: &Meta, tree: TreeMut) -> Result<Space> {
+    pub fn open(head: &Meta, tree: TreeMut, lookout: Lookout) -> Result<Space> {
         Ok(Space {
             id: head.id.next(),
             end: head.end,
             min_tail: head.identity.page_size.pages_for(MIN_TAIL),
             lowered: false,
             free_pages: head.free_pages,
-            supply: Supply::open(head, tree)?,
+            supply: Supply::open(head, tree, lookout)?,
             plan: Plan::default(),
             nested: Vec::new(),
             broken: false,
         })
     }
 
-    /// Keeps what the space of this opener's last commit had found out, since other openers have made the head.
-    pub fn learn_from(&mut self, stale: Space) {
-        (self.supply.watch, self.supply.credit) = (stale.supply.watch, stale.supply.credit);
+    /// Comes once the commit has become the head. The space is then as if it had been opened from that.
+    pub fn go_on(&mut self) {
+        self.supply.watch.committed();
+        self.id = self.id.next();
     }
 
     /// Starts a transaction.

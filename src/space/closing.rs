@@ -9,6 +9,9 @@ use crate::tree::TreeMut;
 
 /// While the file may shrink, a commit releases due extents in steps of this many.
 const SHRINK_STEP: u64 = 128;
+/// Once in so many commits, a freelist tree of up to so many pages is searched for pages in the tail.
+const VACATE_EVERY: u64 = 8;
+const MAX_VACATED: u64 = 256;
 
 impl Space {
     /// A shorter tail would only be grown again.
@@ -16,16 +19,28 @@ impl Space {
         self.min_tail.max(self.end.0 / 16)
     }
 
-    /// If few pages follow a usable extent that would be worth giving back, gives the first of them. Single
+    /// If few pages are in use after a usable extent that would be worth giving back, gives its end. Single
     /// pages keep below it, since those that every commit replaces would else stay there for good.
     pub(super) fn tail_to_vacate(&self) -> Result<PageNo> {
         if self.free_pages < self.least_tail() {
             return Ok(PageNo::LIMIT);
         }
-        let is_worth_it = |extent: &Extent| {
-            extent.len >= self.least_tail() && (1..=extent.len / 8).contains(&(self.end.0 - extent.end().0))
-        };
-        Ok(self.longest_usable()?.find(is_worth_it).map_or(PageNo::LIMIT, Extent::end))
+        let mut limit = PageNo::LIMIT;
+        for extent in self.longest_usable()?.filter(|extent| extent.len >= self.least_tail()) {
+            let (after, few) = (self.end.0 - extent.end().0, extent.len / 8);
+            let others = self.free_pages.saturating_sub(extent.len);
+            if after > 0 && after <= few + others && after <= few + self.usable_from(extent.end())? {
+                limit = limit.min(extent.end());
+            }
+        }
+        Ok(limit)
+    }
+
+    /// The usable pages from one on, or fewer if they are in many extents.
+    fn usable_from(&self, page: PageNo) -> Result<u64> {
+        let pooled = self.supply.pool.extents().iter().filter(|extent| extent.start >= page);
+        Ok(pooled.map(|extent| extent.len).sum::<u64>()
+            + self.supply.freelist.pages_from(page, MAX_RESERVE)?)
     }
 
     /// That of the pool, and that of the index.
@@ -35,11 +50,14 @@ impl Space {
 
     /// With so much free that the file may shrink, releases pages though nothing asks for them.
     fn release_to_shrink(&mut self) -> Result<()> {
-        let watch = &self.supply.watch;
-        if watch.is_stale()
-            || watch.has_searched_all()
-            || self.free_pages <= self.min_tail.max(self.end.0 / 4)
-        {
+        if self.supply.watch.is_stale() || self.free_pages <= self.min_tail.max(self.end.0 / 4) {
+            return Ok(());
+        }
+        if self.free_pages > self.end.0 - self.end.0 / 8 && self.id.0.is_multiple_of(VACATE_EVERY) {
+            // One long stretch may lie in pieces, by turns in the pool and in the index.
+            self.supply.join_index()?;
+        }
+        if self.supply.watch.has_searched_all() {
             return Ok(());
         }
         // Long extents bring that about quickly. Short ones only make work, so they get one step a commit.
@@ -53,6 +71,17 @@ impl Space {
             }
         }
         Ok(())
+    }
+
+    /// Small commits leave the freelist tree as it is, so a page of it could keep the tail for good.
+    fn vacate_own_pages(&mut self) -> Result<()> {
+        if !self.id.0.is_multiple_of(VACATE_EVERY) || !(1..=MAX_VACATED).contains(&self.own_pages()) {
+            return Ok(());
+        }
+        match self.tail_to_vacate()? {
+            PageNo::LIMIT => Ok(()),
+            limit => self.supply.freelist.redraft_from(limit),
+        }
     }
 
     fn lower_end(&mut self) -> Result<()> {
@@ -90,6 +119,7 @@ impl Space {
     ) -> Result<(&'s mut TreeMut, impl FnMut() -> PageNo + use<'s>)> {
         self.drop_plan()?;
         self.release_to_shrink()?;
+        self.vacate_own_pages()?;
         self.lower_end()?;
         // Filing groups and releasing others go together, so that fewer commits change the tree.
         if !self.supply.groups.fit_inline()
@@ -120,8 +150,7 @@ impl Space {
         Ok((&mut self.supply.freelist.tree, || plan.next()))
     }
 
-    /// Completes the commit's record, once the freelist tree has been flushed. The space is then as if it had
-    /// been opened from that record.
+    /// Completes the commit's record, once the freelist tree has been flushed.
     pub fn finish(&mut self, meta: &mut Meta) -> Result<()> {
         self.drop_plan()?;
         let supply = &mut self.supply;
@@ -137,7 +166,6 @@ impl Space {
         supply.freelist.tree.go_on();
         supply.pool.shrink_to(MAX_POOL);
         self.plan.extents.shrink_to(MAX_POOL);
-        self.id = self.id.next();
         Ok(())
     }
 }

@@ -6,8 +6,8 @@ use super::Group;
 use super::extent::{self, Extent, freed_twice};
 use super::watch::Watch;
 use crate::error::{Error, Result};
-use crate::page::{CommitId, PageNo};
-use crate::tree::{Cursor, Point, TreeMut};
+use crate::page::{CommitId, Link, PageNo};
+use crate::tree::{Cursor, Node, Point, TreeMut};
 
 /// The most extents in one record of a group. They fit a leaf at any page size.
 const CHUNK: usize = 128;
@@ -240,6 +240,40 @@ impl Freelist {
                 }
             }
         }
+    }
+
+    /// Makes drafts of the tree's own pages from one on, so that its flush puts them elsewhere.
+    pub fn redraft_from(&mut self, limit: PageNo) -> Result<()> {
+        let (mut entries, mut must_move) = (Vec::new(), false);
+        let lies_past = |link: Link| link.draft_index().is_none() && link.page() >= limit;
+        self.tree.view().walk(CommitId(0), &mut |node| {
+            match node {
+                // A branch moves with its first leaf.
+                Node::Branch(link, _) => must_move |= lies_past(link),
+                Node::Leaf(link, leaf) if std::mem::take(&mut must_move) || lies_past(link) => {
+                    entries.extend(leaf.cell(0).map(|cell| (cell.key.to_vec(), cell.payload.to_vec())));
+                }
+                Node::Unreadable(_, error) => return Err(error),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        entries.iter().try_for_each(|(key, value)| self.tree.put(key, value))
+    }
+
+    /// The pages in the first `most` extents of the index that end after a page.
+    pub fn pages_from(&self, page: PageNo, most: usize) -> Result<u64> {
+        let (mut cursor, mut pages) = (Cursor::new(self.tree.view()), 0);
+        cursor.seek_gap(Point::before(&key(BY_END, [page.0 + 1])))?;
+        for _ in 0..most {
+            cursor.next()?;
+            let Some([_, len]) = cursor.key().filter(|key| key.first() == Some(&BY_END)).and_then(numbers)
+            else {
+                break;
+            };
+            pages += len;
+        }
+        Ok(pages)
     }
 
     pub fn longest(&self) -> Result<Option<Extent>> {

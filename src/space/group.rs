@@ -53,7 +53,7 @@ impl Groups {
         let is_free = |group: &mut Group| Group::is_free(group.floor, group.retired_at, pins);
         self.all.extract_if(.., is_free).try_fold(0, |pages, Group { mut extents, .. }| {
             let added = pool.add(extents.drain(..))?;
-            self.spare.push(extents);
+            keep_spare(&mut self.spare, extents);
             Ok(pages + added)
         })
     }
@@ -71,7 +71,7 @@ impl Groups {
             if is_alike {
                 kept.retired_at = later.retired_at;
                 kept.extents.append(&mut later.extents);
-                self.spare.push(std::mem::take(&mut later.extents));
+                keep_spare(&mut self.spare, std::mem::take(&mut later.extents));
                 result = coalesce(&mut kept.extents).and(result.clone());
             }
             is_alike
@@ -125,5 +125,11 @@ impl Groups {
         self.all.shrink_to(2 * MAX_GROUPS);
         excess.sort_unstable_by_key(|group| (group.floor, group.retired_at));
         excess
+    }
+}
+
+fn keep_spare(spare: &mut Vec<Vec<Extent>>, list: Vec<Extent>) {
+    if list.capacity() <= MAX_GROUP_EXTENTS && spare.len() < MAX_GROUPS {
+        spare.push(list);
     }
 }

@@ -28,3 +28,4 @@ pub use extent::Extent;
 pub use freelist::Record;
 pub use group::Group;
 pub use inline::Inline;
+pub use watch::Lookout;

@@ -8,6 +8,8 @@ use crate::page::PageNo;
 /// While fewer pages than this are in scraps, a long extent may be cut, or the file extended, to keep a
 /// commit's short-lived pages together.
 const SPARE: u64 = 16;
+/// The extents that the pool may have however few pages are planned.
+const SMALL_POOL: usize = 256;
 /// The most pages in scraps that a large flush passes over. They fit the meta slot.
 const MAX_IDLE: u64 = 64;
 /// Before the file is extended for a large value, this many due extents are released for each of its pages.
@@ -26,6 +28,8 @@ impl Space {
         let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
         self.guarded(|space| {
             space.supply.expect(pages, host)?;
+            // Each step below passes over the pool.
+            space.supply.shed(SMALL_POOL + 4 * pages as usize)?;
             let limit = space.tail_to_vacate()?;
             let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
             space.supply.release_scraps(pages + idle, limit)?;
@@ -40,7 +44,7 @@ impl Space {
             }
             space.plan.extents.make_contiguous()[first..].sort_unstable();
             space.plan_last(together);
-            space.supply.credit = space.supply.credit.saturating_sub(pages);
+            space.supply.watch.credit = space.supply.watch.credit.saturating_sub(pages);
             Ok(())
         })?;
         if self.plan.pages < wanted {
@@ -98,8 +102,8 @@ impl Space {
     pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {
         let found = self.guarded(|Space { supply, .. }| {
             supply.expect(pages, host)?;
-            if supply.credit < pages {
-                let owed = pages + BATCH - supply.credit;
+            if supply.watch.credit < pages {
+                let owed = pages + BATCH - supply.watch.credit;
                 supply
                     .release(Demand { pages: owed, most: owed, least: supply.least_release() }, |_| true)?;
             }
@@ -111,7 +115,7 @@ impl Space {
                 supply.join_index()?;
                 found = supply.take_tightest(pages, PageNo::LIMIT)?;
             }
-            supply.credit = supply.credit.saturating_sub(pages);
+            supply.watch.credit = supply.watch.credit.saturating_sub(pages);
             supply.shed(MAX_POOL).map(|()| found)
         })?;
         found.map_or_else(|| self.extend(pages, host), Ok)

@@ -3,7 +3,7 @@
 use super::freelist::Freelist;
 use super::group::Groups;
 use super::pool::Pool;
-use super::watch::Watch;
+use super::watch::{Lookout, Watch};
 use super::{Extent, Host, Inline};
 use crate::error::Result;
 use crate::page::{CommitId, Meta, PageNo};
@@ -31,16 +31,22 @@ pub struct Supply {
     pub groups: Groups,
     pub freelist: Freelist,
     pub watch: Watch,
-    /// Pages that were released, less those allocated since. It runs out only if none is due (invariant 14).
-    pub credit: u64,
+    lookout: Lookout,
+}
+
+impl Drop for Supply {
+    fn drop(&mut self) {
+        self.lookout.keep(std::mem::take(&mut self.watch));
+    }
 }
 
 impl Supply {
-    pub fn open(head: &Meta, tree: TreeMut) -> Result<Supply> {
+    pub fn open(head: &Meta, tree: TreeMut, lookout: Lookout) -> Result<Supply> {
         let (Inline { reserve, groups }, mut pool) = (Inline::of(head)?, Pool::default());
         pool.add(reserve)?;
         let freelist = Freelist::new(tree, head.identity.page_size.first_page()..head.end);
-        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch: Watch::new(), credit: 0 })
+        let watch = lookout.take();
+        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch, lookout })
     }
 
     /// Comes before pages are allocated.
@@ -54,12 +60,12 @@ impl Supply {
         if self.freelist.tree.record().depth == 0 {
             self.watch.searched_below(None);
         }
-        self.credit += self.groups.release(self.watch.pins(), &mut self.pool)?;
+        self.watch.credit += self.groups.release(self.watch.pins(), &mut self.pool)?;
         self.groups.join_alike(self.watch.pins())
     }
 
     pub fn give_back(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
-        self.pool.add(extents).inspect(|pages| self.credit += pages)
+        self.pool.add(extents).inspect(|pages| self.watch.credit += pages)
     }
 
     /// Moves due extents to the pool until they are `pages` pages and `suffices` has held for one, or there are
@@ -89,10 +95,10 @@ impl Supply {
             return Ok(());
         }
         let mut scraps = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
-        if scraps.min(self.credit) < pages {
+        if scraps.min(self.watch.credit) < pages {
             let (wanted, least) = (pages + BATCH, self.least_release());
             self.release(
-                Demand { pages: wanted.saturating_sub(self.credit), most: wanted, least },
+                Demand { pages: wanted.saturating_sub(self.watch.credit), most: wanted, least },
                 |extent| {
                     scraps += if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
                     scraps >= wanted

@@ -4,6 +4,9 @@
 //! the floors in such gaps, and its cost does not follow the number of groups that are held.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::{Group, Host};
 use crate::page::CommitId;
@@ -13,27 +16,49 @@ const ALL_FLOORS: Range<u64> = 0..CommitId::MAX.0 + 1;
 /// Reading this many pins costs a small part of what writing a page does.
 const PINS_A_PAGE: u64 = 16;
 
+/// Keeps an opener's watch while no [`Space`](super::Space) has it. Only the writer touches it.
+#[derive(Clone, Default)]
+pub struct Lookout(Arc<Mutex<Option<Watch>>>);
+
+impl Lookout {
+    pub(super) fn take(&self) -> Watch {
+        self.0.try_lock().and_then(|mut kept| kept.take()).unwrap_or_default()
+    }
+
+    pub(super) fn keep(&self, watch: Watch) {
+        if let Some(mut kept) = self.0.try_lock() {
+            *kept = Some(watch);
+        }
+    }
+}
+
+/// It outlasts transactions, whether they commit or not, and the commits of other openers.
 pub struct Watch {
     /// Ascending: those that were last read, and every head since. Any later pin is on one of those.
     pins: Vec<u64>,
     /// Room for the pins that are replaced.
     earlier: Vec<u64>,
-    /// The head that the transaction began at.
-    head: Option<CommitId>,
     is_stale: bool,
     /// The pages that may still be allocated before stale pins are read again.
     allowance: u64,
     /// Every group under any other floor is held by one of the pins. Descending, with no overlaps.
     unsearched: Vec<Range<u64>>,
+    /// What the open transaction has taken from those.
+    searched: Vec<Range<u64>>,
+    /// Pages that were released, less those allocated since. It runs out only if few are due (invariant 14).
+    pub credit: u64,
+    committed_credit: u64,
+}
+
+impl Default for Watch {
+    fn default() -> Watch {
+        let (pins, earlier, searched, credit, committed_credit) = Default::default();
+        let unsearched = vec![ALL_FLOORS];
+        Watch { pins, earlier, is_stale: false, allowance: 0, unsearched, searched, credit, committed_credit }
+    }
 }
 
 impl Watch {
-    /// Knows nothing yet.
-    pub fn new() -> Watch {
-        let (pins, earlier) = Default::default();
-        Watch { pins, earlier, head: None, is_stale: false, allowance: 0, unsearched: vec![ALL_FLOORS] }
-    }
-
     pub fn pins(&self) -> &[u64] {
         &self.pins
     }
@@ -46,18 +71,28 @@ impl Watch {
     /// Starts a transaction. Where there are many pins, several small ones share a reading of them, so that its
     /// cost follows the pages that they allocate. Every head in between is taken to be pinned.
     pub fn begin(&mut self, head: CommitId, host: &dyn Host) {
-        let committed = self.head.replace(head).map(CommitId::next);
-        self.is_stale = committed == Some(head) && self.allowance > 0 && self.pins.last() < Some(&head.0);
-        if self.is_stale {
-            self.allowance -= 1;
-            return self.pins.push(head.0);
+        // If the last one did not commit, what it released is in its groups again.
+        self.unsearched.append(&mut self.searched);
+        self.credit = self.committed_credit;
+        let last = self.pins.last().copied();
+        let missed = last.and_then(|last| head.0.checked_sub(last));
+        if let Some(missed) = missed.filter(|&missed| missed < self.allowance) {
+            (self.is_stale, self.allowance) = (true, self.allowance - missed.max(1));
+            self.pins.extend(head.0 + 1 - missed..=head.0);
+        } else {
+            self.read(host);
+            // Other openers have retired pages under pins that were never seen here.
+            let unseen = last.filter(|_| missed.is_none_or(|missed| missed > 1));
+            let floor = |last: u64| Group::floor_below(CommitId(last.min(head.0) + 1), &self.pins);
+            self.unsearched.extend(unseen.map(|last| floor(last).0..ALL_FLOORS.end));
         }
-        self.read(host);
-        if let Some(own) = committed.filter(|&own| own != head) {
-            // What other openers have retired since, and no pin holds, has no pin between its floor and them.
-            self.unsearched.push(Group::floor_below(own.next(), &self.pins).0..ALL_FLOORS.end);
-            self.tidy();
-        }
+        self.tidy();
+    }
+
+    /// Ends a transaction that has become the head.
+    pub fn committed(&mut self) {
+        self.searched.clear();
+        self.committed_credit = self.credit;
     }
 
     /// Counts pages that are about to be allocated. Tells whether that made it read the pins again.
@@ -66,6 +101,7 @@ impl Watch {
         let must_read = self.is_stale && pages > self.allowance;
         if must_read {
             self.read(host);
+            self.tidy();
         }
         self.allowance = self.allowance.saturating_sub(pages);
         must_read
@@ -88,10 +124,12 @@ impl Watch {
                 self.unsearched.push(start..next.unwrap_or(ALL_FLOORS.end));
             }
         }
-        self.tidy();
     }
 
     fn tidy(&mut self) {
+        if self.unsearched.len() < 2 {
+            return;
+        }
         self.unsearched.sort_unstable_by_key(|floors| floors.start);
         self.unsearched.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
@@ -117,9 +155,11 @@ impl Watch {
     /// Notes that no group under a lower floor is free. `None` is above all floors.
     pub fn searched_below(&mut self, floor: Option<CommitId>) {
         let floor = floor.map_or(ALL_FLOORS.end, |floor| floor.0);
-        while self.unsearched.pop_if(|floors| floors.end <= floor).is_some() {}
-        if let Some(floors) = self.unsearched.last_mut() {
-            floors.start = floors.start.max(floor);
+        while let Some(floors) = self.unsearched.pop_if(|floors| floors.end <= floor) {
+            self.searched.push(floors);
+        }
+        if let Some(floors) = self.unsearched.last_mut().filter(|floors| floors.start < floor) {
+            self.searched.push(std::mem::replace(&mut floors.start, floor)..floor);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Keeping drafts within the write budget: when to flush early, and which tables.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::open_table::OpenTable;
 use super::shared::Shared;
 use crate::error::Result;
@@ -65,6 +67,14 @@ impl Others<'_> {
     }
 }
 
+/// What a table of a split may keep although the split is far past its budget.
+#[derive(Default)]
+pub struct Share {
+    /// The bytes that it has flushed in this split.
+    flushed: u64,
+    granted: Option<u64>,
+}
+
 impl OpenTable {
     /// Whether a table of a split that is past its budget must flush.
     ///
@@ -73,6 +83,19 @@ impl OpenTable {
     pub fn is_over_its_share(&self) -> bool {
         let (ledger, own) = (self.tree().ledger(), self.flushable_bytes());
         let path = ledger.page_size().span(u64::from(self.tree().record().depth) + 1);
-        own > path && own + ledger.draft_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
+        own > path.max(self.share.granted.unwrap_or(0))
+            && own + ledger.draft_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
+    }
+
+    /// Flushes a table of a split. Idle ones may have left it no room, so once its small flushes add up to a
+    /// budget it gets a share of its own: a quarter for the first such table, and half a budget for them all.
+    pub fn flush_in_split(&mut self, shared: &Shared) -> Result<()> {
+        let (budget, own) = (shared.turn.ledger().budget(), self.flushable_bytes());
+        self.share.flushed += if own < budget / 16 { own } else { 0 };
+        if self.share.flushed > budget && self.share.granted.is_none() {
+            let nth = shared.shares.fetch_add(1, Relaxed) + 1;
+            self.share.granted = Some(budget / 2 / nth / (nth + 1));
+        }
+        self.flush(shared)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::budget::Share;
 use super::chain::End;
 use super::open_table::OpenTable;
 use super::shared::Shared;
@@ -33,6 +34,7 @@ pub struct Claims<'w> {
 impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
         let prepared = writer.prepare();
+        *writer.shared.shares.get_mut() = 0;
         let ((tables, end, register), shared) = (writer.tables.split(), &writer.shared);
         let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));
         Claims { claims, open, end, register, catalog: &mut writer.catalog, shared, prepared }
@@ -87,6 +89,7 @@ impl<'w> Claims<'w> {
             self.claims.insert(number, Claim::Free(std::slice::from_mut(table)));
             return Err(mismatch);
         }
+        table.share = Share::default();
         Editor::new(table, None, self.shared, wanted)
     }
 }

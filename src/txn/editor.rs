@@ -159,7 +159,7 @@ impl<'w> Editor<'w> {
         let (rank, shared) = (rank.transpose()?, self.shared);
         match &mut self.others {
             Some(others) => others.flush(Some(self.table), shared)?,
-            None => self.table.flush(shared)?,
+            None => self.table.flush_in_split(shared)?,
         }
         let Some(rank) = rank else { return Ok(()) };
         shared.change(|| position.change(position.is_on_entry(), |path| self.view().seek_rank(path, rank)))
@@ -240,7 +240,9 @@ impl<'w> Editor<'w> {
         Position::default().change(true, |path| {
             self.put_through(path, key, Value::Zeros(len), Put::Overwrite)?;
             self.change(|tree| tree.value_mut(path).map(fill))
-        })
+        })?;
+        // Nobody else can flush a table of a split, which may get no further change.
+        if self.others.is_none() { self.prepare() } else { Ok(()) }
     }
 
     /// Removes the entry at `path`.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::budget::Share;
 use super::output::Output;
 use super::shared::Shared;
 use super::{Found, Name};
@@ -33,6 +34,7 @@ pub struct OpenTable {
     pub ascending: bool,
     /// It is among those that an early flush visits.
     pub may_have_drafts: bool,
+    pub share: Share,
     /// The bytes of drafts that belong to enclosing transactions, or that the last early flush had to leave.
     unflushable: u64,
     /// For each nested transaction that has been lent the table: its depth, and what its abort restores.
@@ -41,7 +43,15 @@ pub struct OpenTable {
 
 impl OpenTable {
     pub fn new(status: Status, tree: TreeMut) -> OpenTable {
-        OpenTable { status, tree, ascending: true, may_have_drafts: false, unflushable: 0, saved: Vec::new() }
+        OpenTable {
+            status,
+            tree,
+            ascending: true,
+            may_have_drafts: false,
+            share: Share::default(),
+            unflushable: 0,
+            saved: Vec::new(),
+        }
     }
 
     #[inline]

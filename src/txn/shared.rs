@@ -1,6 +1,6 @@
 //! What the tables of a write transaction share, perhaps across threads, and the one rule for their changes.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -18,6 +18,8 @@ pub struct Shared {
     pub(super) pages: Pages,
     pub(super) space: Mutex<Box<Space>>,
     poisoned: AtomicBool,
+    /// The tables of the running split that have been granted a [share](super::budget::Share).
+    pub(super) shares: AtomicU64,
     /// Last, so that all drafts are gone when the next writer starts.
     pub(super) turn: Turn,
 }
@@ -25,7 +27,14 @@ pub struct Shared {
 impl Shared {
     #[inline]
     pub(super) fn new(id: CommitId, pages: Pages, space: Box<Space>, turn: Turn) -> Shared {
-        Shared { id, pages, space: Mutex::new(space), poisoned: AtomicBool::new(false), turn }
+        Shared {
+            id,
+            pages,
+            space: Mutex::new(space),
+            poisoned: AtomicBool::new(false),
+            shares: AtomicU64::new(0),
+            turn,
+        }
     }
 
     #[inline]

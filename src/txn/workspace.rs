@@ -11,7 +11,7 @@ use super::open_table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
-use crate::space::Space;
+use crate::space::{Lookout, Space};
 use crate::store::{Store, Turn};
 use crate::tree::{Pages, TreeMut};
 
@@ -26,21 +26,19 @@ pub struct Workspace {
 /// Where the write transactions of one opener begin, and where each commit leaves its workspace.
 pub struct Desk {
     kept: Mutex<Option<Workspace>>,
+    lookout: Lookout,
     pub(super) store: Arc<Store>,
 }
 
 impl Desk {
     pub fn new(store: Arc<Store>) -> Arc<Desk> {
-        Arc::new(Desk { kept: Mutex::default(), store })
+        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
     }
 
     /// Gives the head's workspace and pages.
     pub(super) fn take_workspace(&self, turn: &mut Turn) -> Result<(Workspace, Pages)> {
-        let kept = self.kept.lock().take();
-        let mut workspace = match kept {
-            Some(kept) if kept.base.id == turn.head_id() => kept,
-            stale => Desk::open_workspace(turn, stale)?,
-        };
+        let kept = self.kept.lock().take().filter(|kept| kept.base.id == turn.head_id());
+        let mut workspace = kept.map_or_else(|| self.open_workspace(turn), Ok)?;
         let Workspace { base, tables, catalog, space } = &mut workspace;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
@@ -56,21 +54,17 @@ impl Desk {
         Ok((workspace, pages))
     }
 
-    fn open_workspace(turn: &Turn, stale: Option<Workspace>) -> Result<Workspace> {
+    fn open_workspace(&self, turn: &Turn) -> Result<Workspace> {
         let base = turn.head()?;
         let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
-        let mut space = Space::open(&base, tree(base.freelist, Shape::default()))?;
-        if let Some(stale) = stale {
-            space.learn_from(*stale.space);
-        }
         Ok(Workspace {
             tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))),
             catalog: tree(base.catalog, Shape::default()).into(),
-            space: space.into(),
+            space: Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?.into(),
             base: base.into(),
         })
     }
@@ -79,6 +73,7 @@ impl Desk {
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
         workspace.tables.go_on();
         workspace.catalog.go_on();
+        workspace.space.go_on();
         *self.kept.lock() = Some(workspace);
     }
 }

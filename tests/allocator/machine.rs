@@ -15,6 +15,8 @@ const SPARE: u64 = 40;
 /// With so many pins, the allocator may go by ones that it read a few commits ago.
 const MANY_PINS: usize = 16;
 
+const MEMORIES: [Memory; 5] = [Memory::Whole, Memory::Whole, Memory::Own, Memory::Other, Memory::None];
+
 /// Every value is a valid step: numbers wrap around when it runs.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
@@ -42,7 +44,9 @@ pub enum Step {
     },
     /// Small commits, each of which is pinned.
     Snapshots(u8),
-    Abort,
+    Abort {
+        memory: u8,
+    },
     Pin,
     Unpin {
         first: u8,
@@ -76,8 +80,10 @@ struct Machine {
     readers: BTreeSet<u64>,
     /// As they were when the transaction began.
     pins: BTreeSet<u64>,
-    /// The commits until the allocator is sure to have read the pins as they are.
+    /// The transactions until the allocator is sure to have read the pins as they are.
     blind_for: usize,
+    /// The same for the next transaction of each opener.
+    blind: [usize; 2],
     state: State,
     /// The state at the start of each open transaction, outermost first.
     saved: Vec<State>,
@@ -102,6 +108,7 @@ pub fn run(steps: &[Step], file: File) -> Result<Reach> {
         readers: BTreeSet::new(),
         pins: BTreeSet::from([0]),
         blind_for: 0,
+        blind: [0; 2],
         state: State::default(),
         saved: vec![State::default()],
         usable: Vec::new(),
@@ -129,9 +136,7 @@ impl Machine {
             Step::Retire { first, stride, count, shift } => {
                 self.retire(first.into(), stride.into(), usize::from(count) << (shift % 5))?
             }
-            Step::Commit { memory } => self.commit(
-                [Memory::Whole, Memory::Whole, Memory::Stale, Memory::None][usize::from(memory % 4)],
-            )?,
+            Step::Commit { memory } => self.commit(MEMORIES[usize::from(memory) % MEMORIES.len()])?,
             Step::Snapshots(count) => {
                 for round in 0..usize::from(count % 32) {
                     self.singles(3, 1, 3)?;
@@ -140,10 +145,10 @@ impl Machine {
                     self.readers.insert(self.head);
                 }
             }
-            Step::Abort => {
+            Step::Abort { memory } => {
                 self.saved.truncate(1);
                 self.state = self.saved[0].clone();
-                self.begin(Memory::None)?;
+                self.begin(MEMORIES[2 + usize::from(memory % 3)])?;
             }
             Step::Pin => _ = self.readers.insert(self.head),
             Step::Unpin { first, count } => {
@@ -272,7 +277,7 @@ impl Machine {
         self.allocator.commit(retired.iter().cloned())?;
         retired.into_iter().for_each(|(pages, _)| self.end_life(pages));
 
-        let (list, free_count, tree) = self.allocator.head()?;
+        let ((list, free_count), tree) = (self.allocator.freelist()?, self.allocator.own_pages()?);
         for (page, _) in std::mem::take(&mut self.state.tree).into_iter().filter(|old| !tree.contains(old)) {
             self.end_life(page..page + 1);
         }
@@ -307,8 +312,14 @@ impl Machine {
     }
 
     fn begin(&mut self, memory: Memory) -> Result<()> {
-        self.blind_for = self.blind_for.saturating_sub(1).max(self.pins.len() / MANY_PINS);
+        match memory {
+            Memory::Whole | Memory::Own => {}
+            Memory::Other => self.blind.reverse(),
+            Memory::None => self.blind[0] = 0,
+        }
+        self.blind_for = self.blind[0];
         self.pins = self.readers.iter().copied().chain([self.head]).collect();
+        self.blind[0] = self.blind_for.saturating_sub(1).max(self.pins.len() / MANY_PINS);
         self.reach.pins = self.reach.pins.max(self.pins.len());
         self.is_limited = false;
         self.allocator.limit(u64::MAX);

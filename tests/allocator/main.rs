@@ -20,7 +20,7 @@ fn step(rng: &mut Rng) -> Step {
         9..16 => Step::Retire { first: rng.u16(..), stride: a, count: b, shift: rng.u8(..) },
         16..22 => Step::Commit { memory: rng.u8(..) },
         22 => Step::Snapshots(a),
-        23 => Step::Abort,
+        23 => Step::Abort { memory: rng.u8(..) },
         24 => Step::Pin,
         25 => Step::Unpin { first: a, count: b },
         26 => Step::Nest,

@@ -129,3 +129,35 @@ fn free_pages_inside_the_file_are_shown_reused_and_left_out_of_a_compact_copy() 
     assert_eq!((env.info()?.free_pages(), env.read()?.table(KEPT)?.len()), (0, 400));
     Ok(())
 }
+
+#[test]
+fn a_file_that_is_emptied_after_any_history_shrinks() -> Result<()> {
+    for seed in 0..sized(6, 200) {
+        let (dir, mut rng) = (scratch(), fastrand::Rng::with_seed(seed));
+        let (env, _) = Meter::open(Options::new().durability(Durability::Deferred), dir.path());
+        let value = vec![2; rng.choice([1000, 3000, 9000]).unwrap()];
+        let keys = 16 * MIB / value.len() as u64;
+        put(&env, KEPT, 0..100, &[1; 100])?;
+        put(&env, INDEX, 0..keys, &value)?;
+        let mut readers = Vec::new();
+        for _ in 0..30 {
+            env.batch(|txn| (0..60).try_for_each(|_| txn.table_mut(INDEX)?.put(rng.u64(..keys), &value)))?;
+            readers.push(env.read()?);
+        }
+        // In stripes, so that the freelist passes through a state of many holes.
+        for stripe in 0..16 {
+            let mut starts = (stripe * 7 % 16 * 3..keys).step_by(48);
+            env.batch(|txn| {
+                starts.try_for_each(|key| txn.table_mut(INDEX)?.delete_range(key..key + 3).map(drop))
+            })?;
+            env.sync()?;
+        }
+        drop(readers);
+        for key in 0..300 {
+            put(&env, KEPT, key % 100..key % 100 + 1, &[3; 100])?;
+            env.sync()?;
+        }
+        assert!(env.info()?.file_size() < 3 * MIB, "seed {seed}: {:?}", env.info()?);
+    }
+    Ok(())
+}

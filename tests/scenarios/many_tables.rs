@@ -10,6 +10,8 @@ const IDLE: TableDef<u64, Bytes> = TableDef::new("idle");
 const BUSY: TableDef<u64, Bytes> = TableDef::new("busy");
 const BUDGET: usize = 8 << 20;
 
+type Way<'w> = &'w dyn Fn(&mut WriteTxn) -> Result<()>;
+
 fn names(count: usize) -> impl Iterator<Item = String> {
     (0..count).map(|number| number.to_string())
 }
@@ -21,7 +23,7 @@ fn an_idle_table_does_not_starve_a_busy_one() -> Result<()> {
         let mut rng = fastrand::Rng::with_seed(1);
         (0..50_000).try_for_each(|_| table.put(rng.u64(..), &[1; 8]))
     };
-    let ways: [&dyn Fn(&mut WriteTxn) -> Result<()>; 4] = [
+    let ways: [Way<'_>; 4] = [
         &|txn| fill(txn.table_mut(IDLE)?).and_then(|()| scatter(txn.table_mut(BUSY)?)),
         &|txn| fill(txn.table_mut(IDLE)?).and_then(|()| scatter(txn.nested()?.table_mut(BUSY)?)),
         &|txn| fill(txn.split().table_mut(IDLE)?).and_then(|()| scatter(txn.table_mut(BUSY)?)),
@@ -43,9 +45,25 @@ fn an_idle_table_does_not_starve_a_busy_one() -> Result<()> {
 }
 
 #[test]
+fn many_idle_tables_of_a_split_do_not_starve_a_busy_one() -> Result<()> {
+    let dir = scratch();
+    let (env, meter) = Meter::open(Options::new().write_budget(BUDGET), dir.path());
+    let (mut txn, mut rng) = (env.write()?, fastrand::Rng::with_seed(2));
+    let mut split = txn.split();
+    for name in names(200) {
+        let mut table = split.table_mut(TableDef::<u64, Bytes>::new(&name))?;
+        (0..100).try_for_each(|key| table.put(key, &[1; 1000]))?;
+    }
+    let mut busy = split.table_mut(BUSY)?;
+    let calls = meter.measure(|| (0..40_000).for_each(|_| busy.put(rng.u64(..), &[1; 8]).unwrap()));
+    assert!(calls.bytes < 2 * BUDGET as u64, "{calls:?}");
+    Ok(())
+}
+
+#[test]
 fn a_split_of_many_tables_keeps_a_few_pages_for_each_past_its_budget() -> Result<()> {
     const TABLES: usize = 400;
-    for (count, len) in [(100, 1000), (2, 60_000)] {
+    for (count, len, in_place) in [(100, 1000, false), (2, 60_000, false), (1, 100_000, true)] {
         let dir = scratch();
         let (env, _) = Meter::open(Options::new().write_budget(BUDGET), dir.path());
         let (mut txn, value) = (env.write()?, vec![1; len]);
@@ -53,7 +71,12 @@ fn a_split_of_many_tables_keeps_a_few_pages_for_each_past_its_budget() -> Result
             let mut split = txn.split();
             for name in names(TABLES) {
                 let mut table = split.table_mut(TableDef::<u64, Bytes>::new(&name)).unwrap();
-                (0..count).for_each(|key| table.put(key, &value).unwrap());
+                for key in 0..count {
+                    match in_place {
+                        true => table.put_with(key, len, |room| room.fill(1)).unwrap(),
+                        false => table.put(key, &value).unwrap(),
+                    }
+                }
             }
         });
         assert!(usage.peak < BUDGET * 3 / 2 + TABLES * 5 * 4096, "values of {len}: {usage:?}");

@@ -9,7 +9,7 @@ use crate::admin::{self, Freelist};
 use crate::error::Result;
 use crate::os::{Buffer, DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
-use crate::space::{Extent, Host, Space};
+use crate::space::{Extent, Host, Lookout, Space};
 use crate::tree::{Ledger, Node, Pages, Retired, Sink, Tree, TreeMut, Verify};
 
 const SIZE: PageSize = PageSize::DEFAULT;
@@ -19,17 +19,19 @@ const SIZE: PageSize = PageSize::DEFAULT;
 pub enum Memory {
     /// Its whole state, as when the same opener made the head. Only after a commit.
     Whole,
-    /// What it had found out some commits ago, as when two openers take turns. Only after a commit.
-    Stale,
-    /// Nothing, as after an abort.
+    /// What this opener has found out, as after an abort.
+    Own,
+    /// What a second opener has found out, as when two take turns.
+    Other,
+    /// Nothing, as in a new opener.
     None,
 }
 
 /// A transaction is always open. Only the pages of the freelist tree are ever written.
 pub struct Allocator {
     space: Space,
-    /// That of the other opener.
-    stale: Option<Space>,
+    /// Of this opener, and of a second.
+    lookouts: [Lookout; 2],
     head: Meta,
     map: Arc<Mapping>,
     ground: Ground,
@@ -67,9 +69,9 @@ impl<F: FnMut() -> PageNo> Sink for Planned<'_, F> {
     }
 }
 
-fn open(head: &Meta, pages: Pages) -> Result<Space> {
+fn open(head: &Meta, pages: Pages, lookout: Lookout) -> Result<Space> {
     let ledger = Arc::new(Ledger::new(SIZE, usize::MAX));
-    Space::open(head, TreeMut::new(pages, ledger, head.freelist, Shape::default(), head.id.next()))
+    Space::open(head, TreeMut::new(pages, ledger, head.freelist, Shape::default(), head.id.next()), lookout)
 }
 
 fn pages_of(head: &Meta, map: &Arc<Mapping>) -> Pages {
@@ -83,19 +85,24 @@ impl Allocator {
         let map = Arc::new(Mapping::new(&file, 1 << 30, SIZE.bytes())?);
         let ground =
             Ground { file: DataFile::new(file, Arc::new(SystemDisk)), pins: vec![0], limit: u64::MAX };
-        let mut space = open(&head, pages_of(&head, &map))?;
+        let lookouts: [Lookout; 2] = Default::default();
+        let mut space = open(&head, pages_of(&head, &map), lookouts[0].clone())?;
         space.begin(&pages_of(&head, &map), &ground)?;
-        Ok(Allocator { space, stale: None, head, map, ground })
+        Ok(Allocator { space, lookouts, head, map, ground })
     }
 
     /// Begins the next transaction. `pins` ascend, and end with the head.
     pub fn begin(&mut self, pins: Vec<u64>, memory: Memory) -> Result<()> {
         let pages = pages_of(&self.head, &self.map);
+        match memory {
+            Memory::Whole | Memory::Own => {}
+            Memory::Other => self.lookouts.reverse(),
+            Memory::None => self.lookouts[0] = Lookout::default(),
+        }
         if !matches!(memory, Memory::Whole) {
-            let last = std::mem::replace(&mut self.space, open(&self.head, pages.clone())?);
-            if let Some(stale) = matches!(memory, Memory::Stale).then(|| self.stale.replace(last)).flatten() {
-                self.space.learn_from(stale);
-            }
+            // The last one must be gone, to give its watch back.
+            self.space = open(&self.head, pages.clone(), Lookout::default())?;
+            self.space = open(&self.head, pages.clone(), self.lookouts[0].clone())?;
         }
         self.ground.pins = pins;
         self.space.begin(&pages, &self.ground)
@@ -149,11 +156,16 @@ impl Allocator {
         let (tree, next_page) = self.space.close(&self.ground)?;
         tree.flush(&mut Planned(&self.ground.file, next_page))?;
         self.head.id = self.head.id.next();
-        self.space.finish(&mut self.head)
+        self.space.finish(&mut self.head).map(|()| self.space.go_on())
     }
 
-    /// The head's freelist, its count of free pages, and the pages of its freelist tree with their births.
-    pub fn head(&self) -> Result<(Freelist, u64, Vec<(u64, u64)>)> {
+    /// The head's freelist, and its count of free pages.
+    pub fn freelist(&self) -> Result<(Freelist, u64)> {
+        Ok((admin::freelist(&self.head, &pages_of(&self.head, &self.map))?, self.head.free_pages))
+    }
+
+    /// The pages of the head's freelist tree, with their births.
+    pub fn own_pages(&self) -> Result<Vec<(u64, u64)>> {
         let (pages, mut own) = (pages_of(&self.head, &self.map), Vec::new());
         Tree::plain(&pages, &self.head.freelist).walk(CommitId(0), &mut |node| {
             if let Node::Branch(link, _) | Node::Leaf(link, _) = node {
@@ -161,7 +173,7 @@ impl Allocator {
             }
             Ok(())
         })?;
-        Ok((admin::freelist(&self.head, &pages)?, self.head.free_pages, own))
+        Ok(own)
     }
 }
 
