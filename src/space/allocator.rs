@@ -1,7 +1,8 @@
 //! Hands out pages during a write transaction, and takes back those that it retires.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 
+use super::allocated::Allocated;
 use super::supply::Supply;
 use super::{Extent, Group, Lookout};
 use crate::error::{Error, Result};
@@ -29,8 +30,8 @@ pub struct Space {
     pub(super) free_pages: u64,
     pub(super) supply: Supply,
     pub(super) plan: Plan,
-    /// What each open nested transaction has allocated.
-    nested: Vec<HashSet<(PageNo, u64)>>,
+    /// One for each open nested transaction.
+    nested: Vec<Allocated>,
     broken: bool,
 }
 
@@ -120,13 +121,17 @@ impl Space {
         self.supply.freelist.tree.record().pages()
     }
 
+    pub(super) fn set_end(&mut self, end: PageNo) {
+        (self.end, self.supply.freelist.pages.end) = (end, end);
+    }
+
     pub(super) fn extend(&mut self, len: u64, host: &dyn Host) -> Result<Extent> {
         let extent = Extent { start: self.end, len };
         if extent.end() > PageNo::LIMIT {
             return Err(Error::from(std::io::Error::from(std::io::ErrorKind::FileTooLarge)));
         }
         host.grow(extent.end())?;
-        (self.end, self.supply.freelist.pages.end) = (extent.end(), extent.end());
+        self.set_end(extent.end());
         self.free_pages += len;
         Ok(extent)
     }
@@ -152,8 +157,7 @@ impl Space {
         };
         self.count_as_used(pages)?;
         if let Some(allocated) = self.nested.last_mut() {
-            let is_new = allocated.insert((start, pages));
-            debug_assert!(is_new);
+            allocated.add(Extent { start, len: pages });
         }
         Ok(start)
     }
@@ -170,7 +174,9 @@ impl Space {
     /// Whether pages that this transaction wrote and replaced may be reused now: an abort must not need them.
     pub fn may_reuse(&mut self, retired: &Retired) -> bool {
         debug_assert_eq!(retired.birth, self.id);
-        self.nested.last_mut().is_none_or(|allocated| allocated.remove(&(retired.page, retired.pages)))
+        self.nested
+            .last_mut()
+            .is_none_or(|allocated| allocated.remove(Extent { start: retired.page, len: retired.pages }))
     }
 
     /// Takes back pages that no snapshot has ever linked to.
@@ -180,24 +186,30 @@ impl Space {
     }
 
     pub fn begin_nested(&mut self) {
-        self.nested.push(HashSet::new());
+        self.nested.push(Allocated::new(self.end));
     }
 
     pub fn commit_nested(&mut self) {
-        let mut allocated = self.nested.pop().expect("a nested transaction is open");
+        let allocated = self.nested.pop().expect("a nested transaction is open");
         if let Some(parent) = self.nested.last_mut() {
-            if parent.len() < allocated.len() {
-                std::mem::swap(parent, &mut allocated);
-            }
-            parent.extend(allocated);
+            parent.absorb(allocated);
         }
     }
 
     /// If this fails, the space [is broken](Self::is_broken).
     pub fn abort_nested(&mut self) {
         let allocated = self.nested.pop().expect("a nested transaction is open");
-        let _ = self.give_back(allocated.into_iter().map(|(start, len)| Extent { start, len }));
-        let _ = self.drop_plan();
+        let old_end = allocated.old_end;
+        if self.give_back(allocated.into_extents()).and_then(|()| self.drop_plan()).is_err() {
+            return;
+        }
+        // The child may have failed because the file had grown too long to map.
+        if let Some(tail) = self.supply.pool.ending_at(self.end).filter(|_| self.end > old_end) {
+            let end = tail.start.max(old_end);
+            self.supply.pool.cut_at(end);
+            self.free_pages -= self.end.0 - end.0;
+            self.set_end(end);
+        }
     }
 
     /// Files what the commit retires under its floors. No nested transaction may be open.

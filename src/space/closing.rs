@@ -26,10 +26,8 @@ impl Space {
             return Ok(PageNo::LIMIT);
         }
         let mut limit = PageNo::LIMIT;
-        for extent in self.longest_usable()?.filter(|extent| extent.len >= self.least_tail()) {
-            let (after, few) = (self.end.0 - extent.end().0, extent.len / 8);
-            let others = self.free_pages.saturating_sub(extent.len);
-            if after > 0 && after <= few + others && after <= few + self.usable_from(extent.end())? {
+        for extent in self.near_the_end()? {
+            if self.end.0 - extent.end().0 <= extent.len / 8 + self.usable_from(extent.end())? {
                 limit = limit.min(extent.end());
             }
         }
@@ -43,9 +41,14 @@ impl Space {
             + self.supply.freelist.pages_from(page, MAX_RESERVE)?)
     }
 
-    /// That of the pool, and that of the index.
-    fn longest_usable(&self) -> Result<impl Iterator<Item = Extent>> {
-        Ok([self.supply.pool.longest(), self.supply.freelist.longest()?].into_iter().flatten())
+    /// The longest extents of the pool and of the index, if they would be worth giving back, and all the other free
+    /// pages would leave few in use after them.
+    fn near_the_end(&self) -> Result<impl Iterator<Item = Extent>> {
+        let longest = [self.supply.pool.longest(), self.supply.freelist.longest()?];
+        Ok(longest.into_iter().flatten().filter(|extent| {
+            let (after, others) = (self.end.0 - extent.end().0, self.free_pages.saturating_sub(extent.len));
+            extent.len >= self.least_tail() && (1..=extent.len / 8 + others).contains(&after)
+        }))
     }
 
     /// With so much free that the file may shrink, releases pages though nothing asks for them.
@@ -63,7 +66,7 @@ impl Space {
         // Long extents bring that about quickly. Short ones only make work, so they get one step a commit.
         for _ in 0..8 {
             // A few pages matter only if they may be all that keeps a long extent from the end.
-            let is_near = self.longest_usable()?.any(|extent| extent.len >= self.least_tail());
+            let is_near = self.near_the_end()?.next().is_some();
             let least = if is_near { 0 } else { self.min_tail };
             let pages = self.supply.release(Demand { pages: 0, most: SHRINK_STEP, least }, |_| false)?;
             if pages < self.min_tail.max(4 * self.supply.pool.extents().len() as u64) {
@@ -103,7 +106,9 @@ impl Space {
             listed.into_iter().try_for_each(|extent| self.supply.freelist.remove_usable(extent))?;
             self.supply.pool.cut_at(end);
             self.count_as_used(self.end.0 - end.0)?;
-            (self.end, self.supply.freelist.pages.end, self.lowered) = (end, end, true);
+            self.set_end(end);
+            self.lowered = true;
+            self.supply.watch.credit = 0;
         }
         Ok(())
     }

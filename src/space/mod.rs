@@ -12,6 +12,7 @@
 //!
 //! Invariants 14 to 16 of `docs/design.md` bound the file: `supply` keeps the first, and `placement` the others.
 
+mod allocated;
 mod allocator;
 mod closing;
 mod extent;

@@ -144,9 +144,12 @@ impl Pool {
         self.unjoined.pop()
     }
 
-    /// Forgets the extents from this page on.
+    /// Forgets the pages from this page on.
     pub fn cut_at(&mut self, page: PageNo) {
         self.extents.truncate(self.below(page).len());
+        if let Some(last) = self.extents.last_mut() {
+            last.len = last.len.min(page.0 - last.start.0);
+        }
     }
 
     /// Takes out all but `keep` extents, and gives them in order. The shortest stay, which single pages take

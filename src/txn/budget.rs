@@ -37,10 +37,12 @@ impl Others<'_> {
         bytes > budget && bytes > self.drafted.unflushable + budget / 4
     }
 
-    /// A child cannot flush its parent's drafts, so it is left half of the budget.
+    /// A child cannot flush its parent's drafts, so it is left half of the budget. Some room is kept above what
+    /// cannot be flushed, and less at each depth.
     pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
         let ledger = shared.turn.ledger();
-        ledger.draft_bytes() > self.drafted.unflushable.max(ledger.budget() / 2)
+        let room = ledger.budget() / 8 / (self.depth as u64 + 1);
+        ledger.draft_bytes() > (self.drafted.unflushable + room).max(ledger.budget() / 2)
     }
 
     /// Flushes them all, and `own`, the table between them, which goes on being changed.

@@ -149,6 +149,7 @@ fn a_child_that_the_file_cannot_hold_leaves_its_parent_usable() -> Result<()> {
         child.abort();
         txn.commit()?;
         assert_eq!(db.read()?.table(ROWS)?.len(), 100);
+        assert!(db.info()?.pages() < 64, "{:?}", db.info()?);
         db.assert_sound();
     }
     Ok(())

@@ -45,6 +45,24 @@ fn an_idle_table_does_not_starve_a_busy_one() -> Result<()> {
 }
 
 #[test]
+fn an_idle_table_of_a_grandparent_does_not_flush_each_child() -> Result<()> {
+    let dir = scratch();
+    let (env, meter) = Meter::open(Options::new().write_budget(BUDGET), dir.path());
+    let (mut txn, mut rng) = (env.write()?, fastrand::Rng::with_seed(3));
+    (0..4000).try_for_each(|key| txn.table_mut(IDLE)?.put(key, &[1; 1000]))?;
+    let mut parent = txn.nested()?;
+    let calls = meter.measure(|| {
+        for _ in 0..10_000 {
+            let mut child = parent.nested().unwrap();
+            child.table_mut(BUSY).unwrap().put(rng.u64(..), &[1; 8]).unwrap();
+            child.commit().unwrap();
+        }
+    });
+    assert!(calls.bytes < BUDGET as u64 / 4, "{calls:?}");
+    Ok(())
+}
+
+#[test]
 fn many_idle_tables_of_a_split_do_not_starve_a_busy_one() -> Result<()> {
     let dir = scratch();
     let (env, meter) = Meter::open(Options::new().write_budget(BUDGET), dir.path());
