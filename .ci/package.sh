@@ -22,6 +22,10 @@ awk '/^```rust/ && !seen { on = seen = 1; next } /^```/ { on = 0 } on' "$package
 cargo run --quiet --manifest-path user/Cargo.toml
 direct=$(cargo tree --manifest-path user/Cargo.toml -p mdbx-store --edges normal --depth 1 --prefix none | tail -n +2 | cut -d' ' -f1 | xargs)
 test "$direct" = "crc32fast libc memmap2 parking_lot thiserror twox-hash" || { echo "the library depends on: $direct" >&2; exit 1; }
+# A type that is no codec is called that.
+echo "fn main() { let _: mdbx_store::Entry<'_, String, u8> = todo!(); }" > user/src/main.rs
+complaint=$(cargo build --quiet --manifest-path user/Cargo.toml 2>&1 || true)
+grep -qF '`String` is not a codec' <<< "$complaint" || { echo "the compiler said: $complaint" >&2; exit 1; }
 
 install() {
     cargo install --quiet --debug --locked --config 'profile.dev.package."*".opt-level=0' --root "$@"

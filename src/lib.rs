@@ -36,7 +36,7 @@
 //! # Features
 //!
 //! - `tools` (default): the command-line tools. A library user turns default features off.
-//! - `serde`: a codec for types that implement serde's traits.
+//! - `serde`, `json`, `msgpack`, `bincode`: the [codecs](codec) for types that implement serde's traits.
 //! - `unstable`: the layer under the C library and the seams for tests. It may change in any release.
 
 mod admin;

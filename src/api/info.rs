@@ -13,17 +13,17 @@ use crate::txn::{MAX_NAME, MAX_NESTING};
 pub struct Limits(pub(super) PageSize);
 
 impl Limits {
-    /// The bytes of a key: 1,982 with 4 KiB pages. A key may be empty.
+    /// The bytes of a key, a little under half a page. A key may be empty.
     pub fn max_key(&self) -> usize {
         self.0.max_key()
     }
 
-    /// The bytes of a key and one of its sorted duplicates together: 1,982 with 4 KiB pages.
+    /// The bytes of a key and one of its sorted duplicates together, a little under half a page.
     pub fn max_duplicate(&self) -> usize {
         self.0.max_key()
     }
 
-    /// The bytes of a value in a table without duplicates: 512 GiB less one.
+    /// The bytes of a value in a table without duplicates.
     pub fn max_value(&self) -> usize {
         PageSize::MAX_VALUE
     }

@@ -8,6 +8,7 @@ mod codecs;
 mod cursors;
 mod everyday;
 mod fixture;
+mod formats;
 mod futures;
 mod growth;
 mod limits;

@@ -1,15 +1,17 @@
-//! The codec for types that implement serde's traits.
+//! The postcard wire format.
 
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::{Codec, Scratch, read_back};
+use super::format::{Format, codecs, refusal};
+use super::read_back;
+use crate::api::codec::Scratch;
 use crate::error::{Error, Result};
 
-/// Any type that serde can serialise, stored in version 1 of the postcard wire format.
+/// Any type that serde can serialise, stored in version 1 of the postcard wire format. It needs the feature
+/// `serde`.
 ///
 /// The bytes do not sort like the values, and hold no field names: changing the fields of `T` changes the
 /// encoding.
@@ -44,35 +46,33 @@ use crate::error::{Error, Result};
 #[derive(Debug)]
 pub struct Serde<T>(PhantomData<fn() -> T>);
 
-impl<T: Serialize + DeserializeOwned + 'static> Codec for Serde<T> {
-    type In<'a> = &'a T;
-    type Out<'a> = T;
-
-    fn encode<'a>(item: &'a &T, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
-        postcard::to_io(item, &mut *scratch).map_err(|error| unwritable(*item, error))?;
-        if !scratch.is_for_search() {
-            let problem = match postcard::take_from_bytes::<T>(scratch.as_bytes()) {
-                Ok((decoded, [])) => read_back::difference(*item, &decoded),
-                Ok(_) => Some("bytes would be left over".to_owned()),
-                Err(postcard::Error::WontImplement) => {
-                    return Err(needs_description::<T>("an untagged or internally tagged enum"));
-                }
-                Err(error) => Some(format!("decoding would fail ({error})")),
-            };
-            if let Some(problem) = problem {
-                return Err(unreadable(*item, &problem));
-            }
-        }
-        Ok(scratch.as_bytes())
+impl<U> Format for Serde<U> {
+    fn write<T: Serialize>(item: &T, scratch: &mut Scratch) -> Result<()> {
+        postcard::to_io(item, scratch).map(drop).map_err(|error| unwritable(item, error))
     }
 
-    fn decode(bytes: &[u8]) -> Result<T> {
+    fn read<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
         match postcard::take_from_bytes(bytes).map_err(Error::codec)? {
             (item, []) => Ok(item),
             (_, rest) => Err(Error::codec(format!("{} bytes are left over after the value", rest.len()))),
         }
     }
+
+    /// Postcard's own errors say little, so this looks for the cause.
+    fn check<'a, T: Serialize, R: Serialize + Deserialize<'a>>(item: &T, bytes: &'a [u8]) -> Result<()> {
+        let problem = match postcard::take_from_bytes::<R>(bytes) {
+            Ok((decoded, [])) => read_back::difference(item, &decoded),
+            Ok(_) => Some("bytes would be left over".to_owned()),
+            Err(postcard::Error::WontImplement) => {
+                return Err(needs_description::<T>("an untagged or internally tagged enum"));
+            }
+            Err(error) => Some(format!("decoding would fail ({error})")),
+        };
+        problem.map_or(Ok(()), |problem| Err(unreadable(item, &problem)))
+    }
 }
+
+codecs!(Serde);
 
 #[cold]
 fn unwritable<T: Serialize>(item: &T, error: postcard::Error) -> Error {
@@ -106,5 +106,5 @@ fn unreadable<T: Serialize>(item: &T, problem: &str) -> Error {
              writing and reading, such as `skip_serializing` or `skip_deserializing`"
         ),
     };
-    Error::codec(format!("this `{}` would not read back: {cause}", type_name::<T>()))
+    refusal::<T>(cause)
 }
