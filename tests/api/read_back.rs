@@ -249,3 +249,20 @@ fn every_write_checks_and_no_search_does() -> Result<()> {
     assert!(table.contains_value(1, (1, bad))? && table.delete_value(1, (1, bad))?);
     txn.commit()
 }
+
+#[test]
+fn a_value_that_changes_during_the_put_is_stored_as_it_was_written() -> Result<()> {
+    /// Shows each of its numbers in turn, and then the last for ever, as if another thread had changed it.
+    #[derive(Deserialize)]
+    struct Gauge(u8, #[serde(skip)] std::sync::Mutex<Vec<u8>>);
+
+    impl Serialize for Gauge {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.serialize_u8(self.1.lock().unwrap().pop().unwrap_or(self.0))
+        }
+    }
+
+    assert_eq!(stored(&Gauge(2, vec![1].into()))?.1, [1]);
+    assert_eq!(stored(&Gauge(1, vec![2, 2, 1].into()))?.1, [1]);
+    Ok(())
+}

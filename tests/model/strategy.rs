@@ -117,6 +117,8 @@ pub fn edit(sizes: Sizes) -> BoxedStrategy<Edit> {
         6 => span(sizes).prop_map(Edit::DeleteRange),
         6 => (one.clone(), span(sizes)).prop_map(|(key, span)| Edit::DeleteValues(key, span)),
         2 => (2..40u8).prop_map(Edit::Thin),
+        2 => (any::<bool>(), 1..20u8).prop_map(|(first, count)| Edit::Pop { first, count }),
+        1 => (1..8u8).prop_map(Edit::Retain),
         1 => Just(Edit::Clear),
         10 => vec(cursor_edit, 0..16).prop_map(Edit::Walk),
         16 => query(sizes).prop_map(Edit::Query),

@@ -6,7 +6,7 @@ use mdbx_store::{ErrorKind, Result};
 
 use super::faults::{self, assert_poisoned, guard};
 use super::handles::{ByKind, Writer, either, map_kind};
-use super::model::{Data, Model, Refusal};
+use super::model::{Data, Model, Refusal, owned};
 use super::picks::borrowed;
 use super::program::{Blob, Edit, Pick, Series};
 use super::{cursors, queries};
@@ -136,6 +136,8 @@ fn apply(table: &mut Writer<'_>, model: &mut Model, edit: &Edit) -> Result<()> {
             }
         }
         (Edit::Thin(keep), table) => thin(table, model, usize::from(*keep).max(1))?,
+        (Edit::Pop { first, count }, table) => (0..*count).try_for_each(|_| pop(table, model, *first))?,
+        (Edit::Retain(step), table) => retain(table, model, usize::from(*step).max(1))?,
         (Edit::Clear, table) => {
             guard(|| either!(table, table => table.clear()))?;
             model.remove_ranks(0..model.len());
@@ -199,6 +201,34 @@ fn thin(table: &mut Writer<'_>, model: &mut Model, keep: usize) -> Result<()> {
             assert!(deleted, "{key:?} {value:?} was not found");
             model.remove(&key, &value);
         }
+    }
+    Ok(())
+}
+
+fn pop(table: &mut Writer<'_>, model: &mut Model, first: bool) -> Result<()> {
+    let result = guard(
+        || either!(table, table => Ok(if first { table.pop_first() } else { table.pop_last() }?.map(owned))),
+    );
+    if let Some(popped) = unless_injected(result)? {
+        let expected = if first { model.iter().next() } else { model.iter().next_back() };
+        assert_eq!(popped.as_ref().map(|(key, value)| (key, value)), expected);
+        popped.inspect(|(key, value)| _ = model.remove(key, value));
+    }
+    Ok(())
+}
+
+fn retain(table: &mut Writer<'_>, model: &mut Model, step: usize) -> Result<()> {
+    let doomed: Vec<_> =
+        model.iter().step_by(step).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let mut seen = model.iter().enumerate();
+    let keep = move |key: &[u8], value: &[u8]| {
+        let (rank, expected) = seen.next().expect("there are more entries than in the model");
+        assert!((key, value) == (&**expected.0, &**expected.1), "entry {rank} is not {expected:?}");
+        !rank.is_multiple_of(step)
+    };
+    if let Some(count) = unless_injected(guard(|| either!(table, table => table.retain(keep))))? {
+        assert_eq!(count, doomed.len() as u64);
+        doomed.iter().for_each(|(key, value)| _ = model.remove(key, value));
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 //! difference. It needs only the library, so a fuzz target can include this folder with `#[path]`.
 
 mod ballast;
+mod changes;
 mod cursors;
 mod edits;
 mod faults;

@@ -6,6 +6,8 @@ use std::fmt;
 use std::ops::{Bound, Deref, Range};
 use std::sync::Arc;
 
+use mdbx_store::Change;
+
 use super::program::{Kind, Shape, Sort};
 
 /// Bytes that are cheap to clone and short to print.
@@ -152,6 +154,23 @@ impl Model {
 
     pub fn value_span(&self, key: &Data, bounds: &(Bound<Data>, Bound<Data>)) -> Range<usize> {
         span(bounds, self.key_ranks(key), |value| self.entry_ranks(key, value))
+    }
+
+    /// The two are of one kind and order, unless one is empty. An integer order may have either width.
+    pub fn changes_since(&self, older: &Model) -> Vec<Change<Data, Data>> {
+        let mut changes = BTreeMap::new();
+        for (place, old) in &older.entries {
+            let (key, old) = (place.0.1.clone(), old.clone());
+            match self.entries.get(place).cloned() {
+                None => changes.insert(place, Change::Removed(key, old)),
+                Some(new) if new != old => changes.insert(place, Change::Changed { key, old, new }),
+                Some(_) => None,
+            };
+        }
+        for (place, new) in self.entries.iter().filter(|(place, _)| !older.entries.contains_key(place)) {
+            changes.insert(place, Change::Added(place.0.1.clone(), new.clone()));
+        }
+        changes.into_values().collect()
     }
 
     /// The rules of size and width that the entry breaks.

@@ -135,6 +135,13 @@ pub enum Edit {
     DeleteValues(Pick, Span),
     /// Deletes, one call each, all entries but every `n`th, which leaves pages nearly empty.
     Thin(u8),
+    /// Takes entries from the front, or from the back.
+    Pop {
+        first: bool,
+        count: u8,
+    },
+    /// Deletes every `n`th entry with one call.
+    Retain(u8),
     Clear,
     Walk(Vec<CursorEdit>),
     Query(Query),

@@ -91,6 +91,7 @@ fn ask_either<M>(table: Table<'_, Frail, Frail, M>, model: &Model, query: &Query
             };
             let wanted = wanted.map(|(key, value)| (key.clone(), value.clone()));
             assert_eq!(entry.transpose()?.map(owned), wanted, "skipping {skip} of {bounds:?}");
+            assert_eq!(found.clone().count(), expected.size_hint().0, "what is left of {bounds:?}");
             compare(found, expected, u32::from(*share))?;
         }
         Query::Prefix(key, size, ends) => {
@@ -108,7 +109,14 @@ fn ask_either<M>(table: Table<'_, Frail, Frail, M>, model: &Model, query: &Query
         }
         Query::Rank(key) => {
             let key = model.key(key);
-            assert_eq!(table.rank(&key)?, model.key_ranks(&key).start as u64, "rank {key:?}");
+            let ranks = model.key_ranks(&key);
+            assert_eq!(table.rank(&key)?, ranks.start as u64, "rank {key:?}");
+            assert_eq!(
+                table.below(&key)?.map(owned),
+                model.nth(ranks.start.wrapping_sub(1)),
+                "below {key:?}"
+            );
+            assert_eq!(table.above(&key)?.map(owned), model.nth(ranks.end), "above {key:?}");
         }
     }
     Ok(())

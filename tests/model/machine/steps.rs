@@ -11,7 +11,7 @@ use super::handles::Def;
 use super::model::Model;
 use super::program::{Program, Seam, Step, TABLES};
 use super::tables::{self, Blanks, Tables, compare};
-use super::{ballast, edits, split};
+use super::{ballast, changes, edits, split};
 
 /// Bounds the interpreter's recursion.
 const MAX_NESTING: usize = 12;
@@ -97,8 +97,10 @@ struct Machine<'p> {
 impl Machine<'_> {
     fn run_until_closed(&mut self, env: Env) -> Result<()> {
         loop {
-            let mut tables = self.committed.clone();
+            let (before, mut tables) = (env.read()?, self.committed.clone());
             let ending = self.transact(&env, env.write()?, &mut tables, 0)?;
+            changes::compare((&before, &self.committed), (&env.read()?, &tables), &self.blanks)?;
+            drop(before);
             self.committed = tables;
             self.verify(&env.read()?, &self.committed.clone())?;
             match ending {
@@ -115,7 +117,7 @@ impl Machine<'_> {
             }
         }
         while let Some((snapshot, tables)) = self.held.pop() {
-            self.verify(&snapshot, &tables)?;
+            self.release(&env, snapshot, &tables)?;
         }
         env.close()
     }
@@ -212,7 +214,7 @@ impl Machine<'_> {
             }
             Step::Release(held) => {
                 let (snapshot, tables) = self.held.remove(usize::from(held) % self.held.len());
-                self.verify(&snapshot, &tables)?;
+                self.release(env, snapshot, &tables)?;
             }
             Step::Sync => env.sync()?,
         }
@@ -241,6 +243,14 @@ impl Machine<'_> {
                 Ok(None)
             }
         }
+    }
+
+    /// Takes a last look at a snapshot that was held, and at how it differs from the last commit, either way.
+    fn release(&mut self, env: &Env, snapshot: ReadTxn, tables: &Tables) -> Result<()> {
+        let (held, head) = ((&snapshot, tables), (&env.read()?, &self.committed));
+        changes::compare(held, head, &self.blanks)?;
+        changes::compare(head, held, &self.blanks)?;
+        self.verify(&snapshot, tables)
     }
 
     /// Compares the content, and has the checker account for every page.

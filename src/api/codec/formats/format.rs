@@ -9,6 +9,9 @@ use super::read_back;
 use crate::api::codec::Scratch;
 use crate::error::{Error, ErrorKind, Result};
 
+/// The further looks at an item before it is refused.
+const LOOKS: usize = 4;
+
 pub trait Format {
     fn write<T: Serialize>(item: &T, scratch: &mut Scratch) -> Result<()>;
 
@@ -17,13 +20,28 @@ pub trait Format {
     /// Fails unless the bytes of `item`, read as an `R`, give the same item.
     fn check<'a, T: Serialize, R: Serialize + Deserialize<'a>>(item: &T, bytes: &'a [u8]) -> Result<()> {
         let problem = match Self::read::<R>(bytes) {
-            Ok(decoded) => read_back::difference(item, &decoded),
+            Ok(decoded) => Self::difference(item, bytes, &decoded),
             Err(error) => match error.kind() {
                 ErrorKind::Codec(cause) => Some(format!("decoding would fail ({cause})")),
                 _ => return Err(error),
             },
         };
         problem.map_or(Ok(()), |problem| Err(refusal::<T>(problem)))
+    }
+
+    /// How `decoded`, which was read from `bytes`, differs from the item that gave them.
+    ///
+    /// Another thread may change the item through an atomic or a lock, and even change it back. So a difference
+    /// counts only if it shows at every look, and the item gives the same bytes in between.
+    #[inline]
+    fn difference<T: Serialize>(item: &T, bytes: &[u8], decoded: &impl Serialize) -> Option<String> {
+        let problem = read_back::difference(item, decoded)?;
+        let holds = |_| {
+            let mut again = Scratch::new();
+            let has_changed = Self::write(item, &mut again).is_ok() && again.as_bytes() != bytes;
+            !has_changed && read_back::difference(item, decoded).is_some()
+        };
+        (0..LOOKS).all(holds).then_some(problem)
     }
 
     #[inline]

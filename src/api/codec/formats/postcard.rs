@@ -61,7 +61,7 @@ impl<U> Format for Serde<U> {
     /// Postcard's own errors say little, so this looks for the cause.
     fn check<'a, T: Serialize, R: Serialize + Deserialize<'a>>(item: &T, bytes: &'a [u8]) -> Result<()> {
         let problem = match postcard::take_from_bytes::<R>(bytes) {
-            Ok((decoded, [])) => read_back::difference(item, &decoded),
+            Ok((decoded, [])) => Self::difference(item, bytes, &decoded),
             Ok(_) => Some("bytes would be left over".to_owned()),
             Err(postcard::Error::WontImplement) => {
                 return Err(needs_description::<T>("an untagged or internally tagged enum"));
