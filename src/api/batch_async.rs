@@ -36,7 +36,7 @@ impl Env {
     /// ```
     /// # use mdbx_store::{Error, TableDef, codec::Str};
     /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
-    /// # tokio::runtime::Runtime::new()?.block_on(async {
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
     /// # let dir = tempfile::tempdir()?;
     /// # let env = mdbx_store::Env::open(&dir)?;
     /// let name = String::from("Ada");
@@ -47,7 +47,7 @@ impl Env {
     ///     Ok::<_, Error>(id)
     /// });
     /// assert_eq!(registered.await?, 1);
-    /// # Ok::<(), Error>(()) })
+    /// # Ok::<(), Error>(()) }).unwrap();
     /// ```
     pub fn batch_async<T, E, F>(&self, work: F) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
     where

@@ -36,7 +36,8 @@ impl Env {
     /// let thread = std::thread::spawn(move || writer.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada")));
     /// let txn = env.wait_for_commit(seen, Duration::MAX)?.unwrap();
     /// assert_eq!(txn.table(USERS)?.get(7)?, Some("Ada"));
-    /// # thread.join().unwrap()
+    /// # thread.join().unwrap()?;
+    /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn wait_for_commit(&self, after: u64, timeout: Duration) -> Result<Option<ReadTxn>> {
         let wait = Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until);
@@ -54,18 +55,18 @@ impl Env {
     /// ```
     /// # use mdbx_store::{TableDef, codec::Str};
     /// # const USERS: TableDef<u64, Str> = TableDef::new("users");
-    /// # tokio::runtime::Runtime::new()?.block_on(async {
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
     /// # let dir = tempfile::tempdir()?;
     /// # let env = mdbx_store::Env::open(&dir)?;
     /// let next = tokio::spawn(env.wait_for_commit_async(env.read()?.id()));
     /// env.batch_async(|txn| txn.table_mut(USERS)?.put(7, "Ada")).await?;
     /// assert_eq!(next.await??.table(USERS)?.get(7)?, Some("Ada"));
-    /// # Ok::<(), Box<dyn std::error::Error>>(()) })
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
     /// ```
     pub fn wait_for_commit_async(&self, after: u64) -> impl Future<Output = Result<ReadTxn>> + Send + use<> {
         let env = self.clone();
         async move {
-            let mut waiter = env.with_session(|session| Ok(session.lookout.waiter(after)))?;
+            let mut waiter = env.with_session(|session| Ok(session.sentry.waiter(after)))?;
             poll_fn(|context| waiter.poll(context.waker()))
                 .await
                 .map_err(|error| error.at(env.data_path()))?;
@@ -75,7 +76,7 @@ impl Env {
 }
 
 /// A session's hold on the thread that wakes its futures.
-pub struct Lookout(Arc<Post>);
+pub struct Sentry(Arc<Post>);
 
 struct Post {
     /// The thread owns the store only while it listens, so that it is never the one to close it.
@@ -100,11 +101,11 @@ struct State {
     failure: Option<Error>,
 }
 
-impl Lookout {
-    pub fn new(store: &Arc<Store>) -> Lookout {
+impl Sentry {
+    pub fn new(store: &Arc<Store>) -> Sentry {
         let (is_closed, state, changed) = Default::default();
         let (store, generation) = (Arc::downgrade(store), Generation::current());
-        Lookout(Arc::new(Post { store, generation, is_closed, state, changed }))
+        Sentry(Arc::new(Post { store, generation, is_closed, state, changed }))
     }
 
     fn waiter(&self, after: u64) -> Waiter {
@@ -187,7 +188,7 @@ impl Waiter {
         }
         if !state.has_thread {
             let post = self.post.clone();
-            thread::Builder::new().name("mdbx-lookout".into()).spawn(move || post.keep_watch())?;
+            thread::Builder::new().name("mdbx-sentry".into()).spawn(move || post.keep_watch())?;
             state.has_thread = true;
         }
         if state.wakers.is_empty() {

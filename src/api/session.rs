@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::batch::Batcher;
 use super::batch_async::Job;
-use super::follow::Lookout;
+use super::follow::Sentry;
 use super::queue::Queue;
 use super::txn::State;
 use super::{ReadTxn, Txn};
@@ -30,7 +30,7 @@ pub struct Session {
     pub batcher: Batcher,
     /// The work of `batch_async`.
     pub jobs: Arc<Queue<Job>>,
-    pub lookout: Lookout,
+    pub sentry: Sentry,
     shelves: [Shelf; SHELVES],
     /// Takes over in a forked child.
     successor: OnceLock<Box<Session>>,
@@ -42,7 +42,7 @@ impl Session {
         Session {
             desk: Desk::new(store.clone()),
             jobs: Queue::new(),
-            lookout: Lookout::new(&store),
+            sentry: Sentry::new(&store),
             store,
             batcher: Batcher::default(),
             shelves,
@@ -88,7 +88,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.jobs.close();
         // Otherwise either thread could be the store's last owner, and close it after this call has returned.
-        self.lookout.stop(&self.store);
+        self.sentry.stop(&self.store);
         self.store.stop_timer();
     }
 }
