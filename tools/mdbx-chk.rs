@@ -15,7 +15,7 @@ use mdbx_store::{CheckReport, ErrorKind, Options, Result};
 const DAMAGED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
-/// Verify every checksum, order, count and page owner of a database
+/// Verify every checksum, order, count, page owner and log record of a database
 ///
 /// It changes nothing, and the database may be in use. Each problem is listed by table and page. The exit
 /// status is 0 if the database is clean, 1 if it is damaged, and 2 if it could not be checked.
@@ -100,6 +100,11 @@ fn check(args: &Args, findings: &mut Findings) -> Result<CheckReport> {
             }
             None => format!("it was not closed cleanly, and opens at commit {commit}"),
         });
+        if recovery.replayed_commits() > 0 {
+            findings
+                .notes
+                .push(format!("its last {} commits are only in the log", recovery.replayed_commits()));
+        }
     }
     // Hidden unless standard error is a terminal.
     let spinner = ProgressBar::new_spinner().with_message("checking");

@@ -64,6 +64,7 @@ pub struct Problem {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Owner {
     File,
+    Log,
     Catalog,
     Freelist,
     Main,
@@ -97,6 +98,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.owner {
             Owner::File => f.write_str("file"),
+            Owner::Log => f.write_str("log"),
             Owner::Catalog => f.write_str("catalog"),
             Owner::Freelist => f.write_str("freelist"),
             Owner::Main => f.write_str("main table"),
@@ -140,6 +142,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
         checker.report.entries += if matches!(role, Role::Main | Role::Table(_)) { entries } else { 0 };
     }
     checker.free_pages(snapshot)?;
+    checker.log(snapshot)?;
     checker.leaks();
     Ok(checker.report)
 }
@@ -287,6 +290,17 @@ impl<'s> Checker<'s> {
         if self.report.free_pages != snapshot.meta().free_pages {
             self.note(PageNo(0), "the meta record has a wrong count of free pages");
         }
+        Ok(())
+    }
+
+    fn log(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.owner = Owner::Log;
+        if let Some(page) = snapshot.meta().log.and_then(|log| self.seen.add(log.start, log.pages)) {
+            self.note(page, "it is part of the log, but is also in use or free");
+        }
+        let was_complete = self.is_complete;
+        snapshot.store().check_log(snapshot.meta()).or_else(|error| self.note_damage(error))?;
+        self.is_complete = was_complete;
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use super::image::Image;
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
+use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Range, Tree, Verify};
 use crate::txn::Snapshot;
@@ -102,7 +103,7 @@ fn repack(
     image.finish_packing(main, &named, meta)
 }
 
-/// Free pages may be changing under a writer, and may hold deleted data. They are written as zeros.
+/// Free pages and the log may be changing under a writer, and may hold deleted data. They are written as zeros.
 fn mirror(
     source: &Meta,
     pages: &Pages,
@@ -141,5 +142,5 @@ fn mirror(
         meter.reach(size.offset(page));
     }
     *meta = Meta { lineage: meta.lineage, ..source.clone() };
-    Ok(())
+    Inline::release_log(meta)
 }

@@ -56,6 +56,7 @@ impl fmt::Debug for Limits {
 pub struct EnvInfo {
     pub(super) head: Meta,
     durable_id: u64,
+    checkpoint_id: u64,
     file_size: u64,
     reader_slots: usize,
     reader_slots_used: usize,
@@ -63,9 +64,11 @@ pub struct EnvInfo {
 
 impl EnvInfo {
     pub(super) fn of(store: &Store) -> Result<EnvInfo> {
-        let (durable_id, head) = (store.durable_id().0, store.head()?);
+        let (checkpoint_id, durable_id, head) =
+            (store.checkpoint_id().0, store.durable_id().0, store.head()?);
         Ok(EnvInfo {
             durable_id: durable_id.min(head.id.0),
+            checkpoint_id: checkpoint_id.min(head.id.0),
             head,
             file_size: store.file().len()?,
             reader_slots: store.seats(),
@@ -86,6 +89,16 @@ impl EnvInfo {
     /// The last commit that would survive a power loss.
     pub fn durable_id(&self) -> u64 {
         self.durable_id
+    }
+
+    /// The last commit that would survive a power loss without a replay of the log.
+    pub fn checkpoint_id(&self) -> u64 {
+        self.checkpoint_id
+    }
+
+    /// Those of the [`pages`](Self::pages) that the log takes; see [`Options::commit_log`](crate::Options::commit_log).
+    pub fn log_pages(&self) -> u64 {
+        self.head.log_pages()
     }
 
     /// The pages up to the last one that is used or free, those of the meta slots included.
@@ -125,7 +138,9 @@ impl fmt::Debug for EnvInfo {
             .field("page_size", &self.page_size())
             .field("commit_id", &self.commit_id())
             .field("durable_id", &self.durable_id())
+            .field("checkpoint_id", &self.checkpoint_id())
             .field("pages", &self.pages())
+            .field("log_pages", &self.log_pages())
             .field("free_pages", &self.free_pages())
             .field("file_size", &self.file_size())
             .field("quota", &self.quota())

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::Env;
 use crate::error::Result;
-use crate::store::{Access, Config, Durability, Store};
+use crate::store::{Access, Config, Durability};
 use crate::tree::Verify;
+use crate::txn;
 
 /// Settings for [`Options::open`]. The defaults suit most programs.
 ///
@@ -121,6 +122,22 @@ impl Options {
         Options(Config { write_map, ..self.0 })
     }
 
+    /// Whether synced commits may go through a log inside the data file, which makes them several times quicker and
+    /// the file larger. It is on by default, and has an effect only on Linux. Other openers need not agree.
+    ///
+    /// The log is made after some dozens of synced commits, and closing releases it. It takes at most a quarter of the
+    /// file, between 256 KiB and 64 MiB. Pages that logged commits replace are reused only after the next checkpoint,
+    /// which a background thread makes.
+    pub fn commit_log(self, commit_log: bool) -> Options {
+        Options(Config { commit_log, ..self.0 })
+    }
+
+    /// Changes when the log is made and how large it gets.
+    #[cfg(feature = "unstable")]
+    pub fn log_policy(self, log_policy: crate::store::LogPolicy) -> Options {
+        Options(Config { log_policy, ..self.0 })
+    }
+
     /// Sends writes and syncs through another disk.
     #[cfg(feature = "unstable")]
     pub fn disk(self, disk: std::sync::Arc<dyn crate::os::Disk>) -> Options {
@@ -137,6 +154,6 @@ impl Options {
     /// Opens the database at `path`, recovering it first if it was not closed cleanly.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
         let config = Config { read_only: self.0.read_only || self.0.rescue, ..self.0.clone() };
-        Store::open(path.as_ref(), config).map(Env::new)
+        txn::open(path.as_ref(), config).map(Env::new)
     }
 }

@@ -16,6 +16,7 @@ pub enum Word {
     UuidHigh = 3,
     Inode = 4,
     Boot = 5,
+    /// An [`Edition`].
     Head = 8,
     /// Those who wait for a commit sleep until this moves.
     Bell = 9,
@@ -42,6 +43,18 @@ pub enum Word {
     /// No seat from this one on has been taken.
     SeatsUsed = 32,
     NextOwner = 33,
+    /// The log's position as of the durable commit. A replay would start there.
+    LogTail = 40,
+    /// The newest commit whose log record is on disk.
+    Logged = 41,
+    /// The commit that recovery found in the log. While the head is older, a replay is owed.
+    Owed = 42,
+    /// The page at which recovery found the log broken before its end, plus one.
+    LogDamage = 43,
+    /// The bytes that were written since the durable commit, and are not among the unsynced.
+    Flushed = 44,
+    /// The commit under way, if it writes a log record before its slot, and otherwise 0.
+    Logging = 45,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +75,18 @@ pub enum Flag {
     Rescued = 30,
 }
 
+/// One publication of the head: a count of them above the commit's id. The ids alone would not do, since a replay
+/// skips some, and releasing the log publishes one again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edition(u64);
+
+impl Edition {
+    #[inline]
+    pub fn id(self) -> u64 {
+        self.0 & ((1 << ID_BITS) - 1)
+    }
+}
+
 /// The newest commit known to be on disk, and which of the two durable slots holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Durable {
@@ -79,18 +104,18 @@ pub struct Reader {
     pub thread: u64,
 }
 
-/// Two copies of the meta record, chosen by the id's lowest bit: a length, then the bytes.
+/// Two copies of the meta record, used in turn: a length, then the bytes.
 const RECORDS: usize = 64;
 const RECORD_WORDS: usize = 520;
 /// A seat is a cache line: the pin, then a PID and a thread for display.
 const SEATS: usize = RECORDS + 2 * RECORD_WORDS;
 const SEAT_WORDS: usize = 8;
 /// A pin holds its owner above the commit id, so that one exchange both takes the seat and pins. 0 is free.
-const OWNER_SHIFT: u32 = 48;
+const ID_BITS: u32 = 48;
 
 #[inline]
 fn pin_word(owner: u16, id: u64) -> u64 {
-    u64::from(owner) << OWNER_SHIFT | id
+    u64::from(owner) << ID_BITS | id
 }
 
 pub struct Board<W>(pub W);
@@ -121,6 +146,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     #[inline]
+    pub fn take(&self, word: Word) -> u64 {
+        self.0[word as usize].swap(0, SeqCst)
+    }
+
+    #[inline]
     pub fn is(&self, flag: Flag) -> bool {
         self.0[flag as usize].load(Acquire) != 0
     }
@@ -140,10 +170,22 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     /// Names the other durable slot, which has been synced with this commit. The last one's stays pinned.
-    pub fn advance_durable(&self, id: u64) {
+    /// Only then may the log be reused up to `log_position`.
+    pub fn advance_durable(&self, id: u64, log_position: u64) {
         let last = self.durable();
         self.set(Word::Fallback, last.id);
         self.set_durable(Durable { id, slot: 1 - last.slot });
+        self.set(Word::LogTail, log_position);
+    }
+
+    /// The bytes of the log before `position` that a replay would need.
+    pub fn log_in_use(&self, position: u64) -> u64 {
+        position.saturating_sub(self.get(Word::LogTail))
+    }
+
+    #[inline]
+    pub fn head(&self) -> Edition {
+        Edition(self.get(Word::Head))
     }
 
     /// Takes the writer lock, or gives its holder.
@@ -157,27 +199,29 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         let _ = self.0[Word::Writer as usize].compare_exchange(owner.into(), 0, SeqCst, Relaxed);
     }
 
-    fn record(&self, id: u64) -> &[AtomicU64] {
-        &self.0[RECORDS + (id & 1) as usize * RECORD_WORDS..][..RECORD_WORDS]
+    fn record(&self, edition: Edition) -> &[AtomicU64] {
+        &self.0[RECORDS + (edition.0 >> ID_BITS & 1) as usize * RECORD_WORDS..][..RECORD_WORDS]
     }
 
-    /// Makes a commit the head. Only the writer calls this, with the id after the head's.
-    pub fn publish(&self, id: u64, record: &[u8]) {
+    /// Makes a commit the head after `head`. Only the writer calls this.
+    pub fn publish(&self, head: Edition, id: u64, record: &[u8]) -> Edition {
         // A reader that sees any word below must also see that the head has left the record's last user.
         fence(Release);
-        let words = self.record(id);
+        let edition = Edition(((head.0 >> ID_BITS) + 1) << ID_BITS | id);
+        let words = self.record(edition);
         words[0].store(record.len() as u64, Relaxed);
         let (whole, rest) = record.as_chunks::<8>();
         let last = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
         for (word, bytes) in words[1..].iter().zip(whole.iter().chain([&last])) {
             word.store(u64::from_le_bytes(*bytes), Relaxed);
         }
-        self.set(Word::Head, id);
+        self.set(Word::Head, edition.0);
+        edition
     }
 
-    /// The copy is whole only if `id` is still the head afterwards.
-    pub fn copy_record(&self, id: u64, out: &mut Vec<u8>) {
-        let words = self.record(id);
+    /// The copy is whole only if `edition` is still the head afterwards.
+    pub fn copy_record(&self, edition: Edition, out: &mut Vec<u8>) {
+        let words = self.record(edition);
         let len = (words[0].load(Relaxed) as usize).min((RECORD_WORDS - 1) * 8);
         out.resize(len.next_multiple_of(8), 0);
         for (bytes, word) in out.as_chunks_mut::<8>().0.iter_mut().zip(&words[1..]) {
@@ -187,21 +231,27 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         fence(Acquire);
     }
 
-    /// Given that `id` has been stored as a pin, moves the pin on until it is the head with its record in
+    /// Given that `edition` has been stored as a pin, moves the pin on until it is the head with its record in
     /// `record`. The record of `known` is not copied.
     #[inline]
-    fn confirm(&self, mut id: u64, known: Option<u64>, record: &mut Vec<u8>, pin: impl Fn(u64)) -> u64 {
+    fn confirm(
+        &self,
+        mut edition: Edition,
+        known: Option<Edition>,
+        record: &mut Vec<u8>,
+        pin: impl Fn(u64),
+    ) -> Edition {
         loop {
-            if known != Some(id) {
-                self.copy_record(id, record);
+            if known != Some(edition) {
+                self.copy_record(edition, record);
             }
             // A writer that missed the pin published a newer head before it looked (invariant 3).
-            let head = self.get(Word::Head);
-            if head == id {
-                return id;
+            let head = self.head();
+            if head == edition {
+                return edition;
             }
-            id = head;
-            pin(id);
+            edition = head;
+            pin(head.id());
         }
     }
 
@@ -210,26 +260,26 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         &self.0[SEATS + seat * SEAT_WORDS..][..SEAT_WORDS]
     }
 
-    /// Pins the head in a free seat, `hint` if possible, and gives the seat and the id.
+    /// Pins the head in a free seat, `hint` if possible, and gives the seat and what it pins.
     #[inline]
     pub fn pin_head(
         &self,
         owner: u16,
         hint: usize,
-        known: Option<u64>,
+        known: Option<Edition>,
         record: &mut Vec<u8>,
-    ) -> Option<(usize, u64)> {
+    ) -> Option<(usize, Edition)> {
         let pin_of = |id: u64| pin_word(owner, id);
-        let id = self.get(Word::Head);
+        let head = self.head();
         let take = |&seat: &usize| {
             if seat as u64 >= self.get(Word::SeatsUsed) {
                 self.0[Word::SeatsUsed as usize].fetch_max(seat as u64 + 1, SeqCst);
             }
             let pin = &self.seat(seat)[0];
-            pin.load(Relaxed) == 0 && pin.compare_exchange(0, pin_of(id), SeqCst, Relaxed).is_ok()
+            pin.load(Relaxed) == 0 && pin.compare_exchange(0, pin_of(head.id()), SeqCst, Relaxed).is_ok()
         };
         let seat = Some(hint).filter(take).or_else(|| (0..self.seats()).find(take))?;
-        Some((seat, self.confirm(id, known, record, |id| self.seat(seat)[0].store(pin_of(id), SeqCst))))
+        Some((seat, self.confirm(head, known, record, |id| self.seat(seat)[0].store(pin_of(id), SeqCst))))
     }
 
     #[inline]
@@ -246,9 +296,9 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     /// Pins the head for the holder of the sync lock, who sets the durable id before it unpins.
     pub fn pin_for_sync(&self, record: &mut Vec<u8>) -> u64 {
         let pin = |id: u64| self.set(Word::SyncPin, id + 1);
-        let id = self.get(Word::Head);
-        pin(id);
-        self.confirm(id, None, record, pin)
+        let head = self.head();
+        pin(head.id());
+        self.confirm(head, None, record, pin).id()
     }
 
     pub fn unpin_for_sync(&self) {
@@ -259,7 +309,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         (0..(self.get(Word::SeatsUsed) as usize).min(self.seats())).filter_map(|seat| {
             let words = self.seat(seat);
             let pin = Some(words[0].load(SeqCst)).filter(|&pin| pin != 0)?;
-            let (owner, id) = ((pin >> OWNER_SHIFT) as u16, pin & ((1 << OWNER_SHIFT) - 1));
+            let (owner, id) = ((pin >> ID_BITS) as u16, pin & ((1 << ID_BITS) - 1));
             Some(Reader {
                 seat,
                 owner,
@@ -278,7 +328,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         out.extend(self.get(Word::SyncPin).checked_sub(1));
         out.push(self.durable().id);
         out.push(self.get(Word::Fallback));
-        out.push(self.get(Word::Head));
+        out.push(self.head().id());
         // Readers that come and go in turn leave long ascending stretches, which a stable sort merges.
         out.sort();
         out.dedup();

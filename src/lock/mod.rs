@@ -7,6 +7,6 @@ mod opener;
 
 use std::sync::atomic;
 
-pub use board::{Durable, Flag, Reader, Word};
+pub use board::{Durable, Edition, Flag, Reader, Word};
 pub use gate::Wait;
 pub use opener::{Access, Board, Locks};

@@ -16,13 +16,17 @@ use crate::os::{self, LockMode, RangeLocks, SharedWords};
 pub type Board = super::board::Board<SharedWords>;
 
 /// The last byte is the version of the lock file's layout.
-const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK2");
+/// Its words about syncs mean the same, so recovery may still learn from them.
+const FIRST_MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
 
 /// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
 const PRESENT: u64 = 0;
 const OPENING: u64 = 1;
 const WRITER_QUEUE: u64 = 2;
 const SYNC: u64 = 3;
+/// Shared by the openers who are writing to the log.
+const LOGGER: u64 = 4;
 /// Plus an owner's number. Far past the process IDs at which LMDB locks.
 const ALIVE: u64 = 1 << 32;
 
@@ -46,7 +50,7 @@ pub struct Access {
 pub struct Locks {
     board: Board,
     /// Released before the lock file, so that a first opener never finds it still held.
-    data: RangeLocks,
+    data: Option<RangeLocks>,
     /// `None` for a reader that cannot write the lock file, and keeps writers out instead.
     file: Option<RangeLocks>,
     is_first: bool,
@@ -78,7 +82,7 @@ impl Locks {
                     );
                     return Err(busy(cause).at(lock_path));
                 }
-                (None, (super::board::Board(SharedWords::private(Board::words_for(access.seats))?), true))
+                (None, (private_board(access.seats)?, true))
             }
             Err(error) => return Err(Error::from(error).at(lock_path)),
         };
@@ -93,26 +97,29 @@ impl Locks {
         if !access.read_only && access.lock_data_file && !hold_unless(&data, MAY_WRITE, FROZEN)? {
             return Err(busy("a reader that cannot write the lock file has the database open".into()));
         }
-        let (writer, is_queued, sync) = Default::default();
-        Ok(Locks {
-            board,
-            data,
-            file,
-            is_first,
-            owner: 1,
-            writer,
-            is_queued,
-            sync,
-            reclaiming: Mutex::new(()),
-        })
+        Ok(Locks::new(board, Some(data), file, is_first))
+    }
+
+    /// A board that nobody else sees, and no locks.
+    pub fn private() -> Result<Locks> {
+        Ok(Locks::new(private_board(1)?, None, None, true))
+    }
+
+    fn new(board: Board, data: Option<RangeLocks>, file: Option<RangeLocks>, is_first: bool) -> Locks {
+        let (writer, is_queued, sync, reclaiming) = Default::default();
+        Locks { board, data, file, is_first, owner: 1, writer, is_queued, sync, reclaiming }
     }
 
     pub fn is_first(&self) -> bool {
         self.is_first
     }
 
-    /// Whether the board was filled in by an opener of this layout.
+    /// Whether the board was filled in by an opener of this layout or the first.
     pub fn is_initialised(&self) -> bool {
+        self.is_of_this_layout() || self.board.get(Word::Magic) == FIRST_MAGIC
+    }
+
+    pub fn is_of_this_layout(&self) -> bool {
         self.board.get(Word::Magic) == MAGIC
     }
 
@@ -219,6 +226,17 @@ impl Locks {
         work()
     }
 
+    /// Asks other openers to leave the log when they close.
+    pub fn start_logging(&self) -> Result<()> {
+        Ok(self.file()?.lock(LOGGER, LockMode::Shared)?)
+    }
+
+    /// Tells whether another opener is still logging.
+    pub fn stop_logging(&self) -> Result<bool> {
+        self.file()?.unlock(LOGGER);
+        Ok(self.file()?.is_held_elsewhere(LOGGER)?)
+    }
+
     pub fn is_alive(&self, reader: &Reader) -> Result<bool> {
         match &self.file {
             Some(file) if reader.owner != self.owner => {
@@ -255,8 +273,12 @@ impl Locks {
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        self.data.unlock(HAS_LOCK_FILE);
+        self.data.iter().for_each(|data| data.unlock(HAS_LOCK_FILE));
     }
+}
+
+fn private_board(seats: usize) -> io::Result<Board> {
+    SharedWords::private(Board::words_for(seats)).map(super::board::Board)
 }
 
 /// Maps the board, and tells whether nobody else has it open.

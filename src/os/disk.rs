@@ -29,6 +29,17 @@ pub trait Disk: Debug + Send + Sync {
         usize::try_from(written).map_err(|_| io::Error::last_os_error())
     }
 
+    /// Whether [`write_synced`](Self::write_synced) leaves the rest of the file alone. If not, no log is made.
+    fn syncs_ranges(&self) -> bool {
+        false
+    }
+
+    /// Like [`write`](Self::write), to a file that was opened with `O_DSYNC`. It makes what it wrote durable, and
+    /// perhaps nothing else.
+    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        file.write_at(bytes, offset)
+    }
+
     /// Sets the file's length.
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
         super::system::check_file_size(len)?;
@@ -55,4 +66,9 @@ pub trait Disk: Debug + Send + Sync {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemDisk;
 
-impl Disk for SystemDisk {}
+impl Disk for SystemDisk {
+    /// On macOS, `O_DSYNC` does not empty the drive's cache.
+    fn syncs_ranges(&self) -> bool {
+        cfg!(target_os = "linux")
+    }
+}

@@ -9,7 +9,7 @@ use super::Disk;
 
 /// An open data file.
 pub struct DataFile {
-    file: File,
+    file: Arc<File>,
     disk: Arc<dyn Disk>,
     /// The process's limit when the file was opened. Only a write past it needs to ask again.
     size_limit: u64,
@@ -21,7 +21,21 @@ impl DataFile {
     pub const MAX_WRITE: usize = 64 * 1024;
 
     pub fn new(file: File, disk: Arc<dyn Disk>) -> DataFile {
-        DataFile { file, disk, size_limit: super::system::file_size_limit() }
+        DataFile { file: Arc::new(file), disk, size_limit: super::system::file_size_limit() }
+    }
+
+    /// The same file behind a disk that writes nothing to it, and so is under no limit of size.
+    pub fn behind(&self, disk: Arc<dyn Disk>) -> DataFile {
+        DataFile { file: self.file.clone(), disk, size_limit: u64::MAX }
+    }
+
+    pub(super) fn shared_disk(&self) -> &Arc<dyn Disk> {
+        &self.disk
+    }
+
+    /// Whether the process may write this far into a file.
+    pub fn check_reach(&self, end: u64) -> io::Result<()> {
+        if end > self.size_limit { super::system::check_file_size(end) } else { Ok(()) }
     }
 
     pub fn as_file(&self) -> &File {
@@ -95,9 +109,7 @@ impl DataFile {
     /// Writes `parts` one after another, in one call where the system allows.
     pub fn write_parts(&self, mut offset: u64, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
         let end = parts.iter().fold(offset, |end, part| end + part.len() as u64);
-        if end > self.size_limit {
-            super::system::check_file_size(end)?;
-        }
+        self.check_reach(end)?;
         while !parts.is_empty() {
             let written = retry(|| self.disk.write(&self.file, offset, parts))?;
             if written == 0 {

@@ -33,7 +33,11 @@ impl Mapping {
     }
 
     fn exactly(file: &File, len: usize, page_size: usize) -> io::Result<Mapping> {
-        let bytes = MmapOptions::new().len(len).map_raw_read_only(file)?;
+        Mapping::over(MmapOptions::new().len(len).map_raw_read_only(file)?, page_size)
+    }
+
+    pub(super) fn over(bytes: MmapRaw, page_size: usize) -> io::Result<Mapping> {
+        let len = bytes.len();
         let tags =
             MmapOptions::new().len(len / page_size * size_of::<AtomicU32>()).no_reserve_swap().map_anon()?;
         Ok(Mapping { bytes, tags: tags.into(), writable: None })
@@ -58,6 +62,10 @@ impl Mapping {
         // A process that is killed must have made its writes in order.
         compiler_fence(Ordering::SeqCst);
         true
+    }
+
+    pub(super) fn start(&self) -> *mut u8 {
+        self.bytes.as_mut_ptr()
     }
 
     pub fn len(&self) -> usize {

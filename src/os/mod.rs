@@ -11,9 +11,11 @@ mod file;
 mod fork;
 mod map;
 mod names;
+mod overlay;
 mod pending;
 mod range_lock;
 mod sleep;
+mod synced;
 mod system;
 
 pub use buffer::Buffer;
@@ -22,7 +24,11 @@ pub use file::{DataFile, read_at, write_all_at};
 pub use fork::Generation;
 pub use map::{Mapping, SharedWords, Window};
 pub use names::{already_exists, copy_access, has_other_names, inode, open_or_create};
+pub use overlay::Overlay;
 pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
 pub use sleep::{sleep_on, wake_all};
-pub use system::{MUTEX_SIZE, available_memory, check_file_size, random_id, thread_tag};
+pub use synced::SyncedFile;
+pub use system::{
+    MUTEX_SIZE, available_memory, check_file_size, is_out_of_room, random_id, spawn_unnoticed, thread_tag,
+};

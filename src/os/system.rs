@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
+use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 /// The bytes of a `pthread_mutex_t`.
@@ -14,6 +15,24 @@ pub fn random_id() -> u128 {
     // The keys come from the system's generator. The PID and the time set forked children apart.
     let half = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
     u128::from(half()) << 64 | u128::from(half())
+}
+
+/// Starts a thread that takes no signal, so that a program's handlers run only on threads that it knows of.
+pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    // SAFETY: the calls only fill and read the two sets, for which zero is valid. A new thread inherits the mask.
+    unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let thread = thread::Builder::new().name(name.into()).spawn(run);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread
+    }
+}
+
+/// Whether an error's code says that a file cannot take more bytes.
+pub fn is_out_of_room(code: i32) -> bool {
+    matches!(code, libc::ENOSPC | libc::EDQUOT | libc::EFBIG)
 }
 
 /// The calling thread's handle, for display.

@@ -1,7 +1,7 @@
 //! The meta record, and the slots at the start of the file that hold it.
 
 use super::bytes::{take, take_u64};
-use super::{CommitId, PageNo, PageSize, TableRecord, TreeRecord};
+use super::{CommitId, Log, PageNo, PageSize, TableRecord, TreeRecord};
 use crate::error::{ErrorKind, Result};
 
 /// The distance between slots, whatever the page size.
@@ -13,8 +13,9 @@ const MAGIC: [u8; 8] = *b"MDBXSTOR";
 const VERSION: u32 = 1;
 /// The checksum covers the bytes from here to the slot's length.
 const CHECKED_FROM: usize = 16;
-/// The one required feature bit that is known: the record is in the file's last page.
+/// The required feature bits that are known. The record is in the file's last page, or it names a log.
 const IN_LAST_PAGE: u32 = 1;
+const HAS_LOG: u32 = 2;
 
 /// What stays the same for the life of a database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,7 @@ pub struct Meta {
     pub main: TableRecord,
     pub catalog: TreeRecord,
     pub freelist: TreeRecord,
+    pub log: Option<Log>,
     /// The part of the freelist that rides in the slot.
     pub free_inline: Vec<u8>,
 }
@@ -61,8 +63,8 @@ pub enum Slot {
 }
 
 impl Meta {
-    /// The bytes of a slot before `free_inline`.
-    pub const FIXED_LEN: usize = 316;
+    /// The most bytes of a slot before `free_inline`.
+    pub const FIXED_LEN: usize = 316 + Log::LEN;
 
     pub fn empty(identity: Identity, lineage: u64, quota: Option<u64>) -> Meta {
         Meta {
@@ -77,18 +79,23 @@ impl Meta {
             main: TableRecord::default(),
             catalog: TreeRecord::default(),
             freelist: TreeRecord::default(),
+            log: None,
             free_inline: Vec::new(),
         }
     }
 
     /// The pages that hold data, the meta slots included.
     pub fn used_pages(&self) -> u64 {
-        self.end.0.saturating_sub(self.free_pages)
+        self.end.0.saturating_sub(self.free_pages + self.log_pages())
+    }
+
+    pub fn log_pages(&self) -> u64 {
+        self.log.map_or(0, |log| log.pages)
     }
 
     /// Replaces `out` with the leading bytes of a slot.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        encode_slot(out, self.identity, 0, |out| {
+        encode_slot(out, self.identity, if self.log.is_some() { HAS_LOG } else { 0 }, |out| {
             let quota = self.quota.unwrap_or(u64::MAX);
             for word in [
                 self.lineage,
@@ -104,7 +111,8 @@ impl Meta {
             self.main.encode(out);
             self.catalog.encode(out);
             self.freelist.encode(out);
-            debug_assert_eq!(out.len(), Meta::FIXED_LEN);
+            debug_assert_eq!(out.len() + Log::LEN, Meta::FIXED_LEN);
+            self.log.inspect(|log| log.encode(out));
             out.extend_from_slice(&self.free_inline);
         });
     }
@@ -118,13 +126,13 @@ impl Meta {
 
     /// Reads a slot without checking its sum, for bytes that never left memory.
     pub fn decode_trusted(slot: &[u8]) -> Option<Meta> {
-        let (identity, _, body) = decode_header(slot)?;
-        Meta::decode(identity, body)
+        let (identity, required, body) = decode_header(slot)?;
+        Meta::decode(identity, required, body)
     }
 
-    fn decode(identity: Identity, mut body: &[u8]) -> Option<Meta> {
+    fn decode(identity: Identity, required: u32, mut body: &[u8]) -> Option<Meta> {
         let bytes = &mut body;
-        let meta = Meta {
+        let mut meta = Meta {
             identity,
             lineage: take_u64(bytes)?,
             id: CommitId(take_u64(bytes)?),
@@ -136,12 +144,17 @@ impl Meta {
             main: TableRecord::take(bytes)?,
             catalog: TreeRecord::take(bytes)?,
             freelist: TreeRecord::take(bytes)?,
-            free_inline: bytes.to_vec(),
+            log: None,
+            free_inline: Vec::new(),
         };
+        if required & HAS_LOG != 0 {
+            meta.log = Some(Log::take(bytes, identity.page_size, meta.end)?);
+        }
+        meta.free_inline = bytes.to_vec();
         let sound = meta.id <= CommitId::MAX
             && meta.synced_through <= meta.id
             && (identity.page_size.first_page()..=PageNo::LIMIT).contains(&meta.end)
-            && meta.free_pages < meta.end.0;
+            && meta.free_pages < meta.end.0 - meta.log_pages();
         sound.then_some(meta)
     }
 }
@@ -173,12 +186,13 @@ impl Slot {
         }
         Ok(match decode_header(slot) {
             None => Slot::Damaged,
-            Some((identity, 0, body)) => {
-                Meta::decode(identity, body).map_or(Slot::Damaged, |m| Slot::Record(m.into()))
+            Some((identity, required @ (0 | HAS_LOG), body)) => {
+                Meta::decode(identity, required, body).map_or(Slot::Damaged, |m| Slot::Record(m.into()))
             }
             Some((identity, IN_LAST_PAGE, _)) => Slot::InLastPage(identity),
             Some((_, features, _)) => {
-                let bit = (features & !IN_LAST_PAGE).trailing_zeros();
+                let unknown = features & !(IN_LAST_PAGE | HAS_LOG);
+                let bit = if unknown == 0 { HAS_LOG } else { unknown }.trailing_zeros();
                 return Err(ErrorKind::Unsupported(format!(
                     "required feature bit {bit} needs a newer release"
                 ))

@@ -6,12 +6,14 @@
 mod branch;
 mod bytes;
 mod cells;
+mod changes;
 mod foreign;
 mod layout;
 mod leads;
 mod leaf;
 mod leaf_edit;
 mod link;
+mod log;
 mod meta;
 mod order;
 mod prefetch;
@@ -22,11 +24,13 @@ mod size;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};
+pub use changes::{Change, TableChanges};
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
 pub use link::{CommitId, Link, PageNo, checksum};
+pub use log::{LOG_BLOCK, LOG_HEADER, Log, MAX_LOG, Records};
 pub use meta::{Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
 pub use order::{Comparator, Compare, common_prefix};
 pub use prefetch::{prefetch, prefetch_beside, prefetch_page, prefetch_thinly};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::LogPolicy;
 use crate::os::{Disk, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
@@ -49,6 +50,8 @@ pub struct Config {
     pub access: Access,
     pub write_budget: usize,
     pub write_map: bool,
+    pub commit_log: bool,
+    pub log_policy: LogPolicy,
     pub disk: Arc<dyn Disk>,
 }
 
@@ -70,6 +73,8 @@ impl Default for Config {
             access: Access::default(),
             write_budget: 256 << 20,
             write_map: false,
+            commit_log: true,
+            log_policy: LogPolicy::default(),
             disk: Arc::new(SystemDisk),
         }
     }

@@ -33,7 +33,6 @@ impl Turn {
 impl Store {
     /// The caller holds the writer lock.
     pub(super) fn trim_fully(&self) -> Result<()> {
-        self.finish_abandoned_commit()?;
         self.trim(&self.head()?, 0)
     }
 

@@ -15,23 +15,34 @@
 //! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, and clears it |
 //! | `Durable`, `DurablePages` | the commit on disk, its slot and its size; a pin | `confirm_durable` | sync lock | stays |
 //! | `Fallback` | the commit in the other durable slot; a pin | `confirm_durable` | sync lock | stays |
-//! | `Syncing` | the other durable slot is written and not synced | `write_durable` | sync lock | the lock's next holder syncs, and clears it |
+//! | `LogTail` | the log may be reused up to here | `confirm_durable` | sync lock | the lock's next holder sets it from the named slot |
+//! | `Logging` | this commit's record may be in the log | `Turn::commit` | writer lock | the next writer erases the record, unless it finds the slot |
+//! | `Logged` | this commit's record is on disk | `Turn::commit` | writer lock | stays |
+//! | `Syncing` | the other durable slot is written and not synced | `replace_other_slot` | sync lock | the lock's next holder syncs, and clears it |
 //! | `SyncPin` | the commit that is being synced; a pin | `with_pinned_head` | sync lock | the lock's next holder clears it |
 //! | `Sealed` | both durable slots hold this commit | `close`, `repair` | sync lock | stays until a durable slot is written |
-//! | `Poisoned` | a sync or a slot write failed | `or_poison` | any | stays until the next first opener |
-//! | `Unsynced` | bytes written since the last sync | `Turn::note_written` | writer lock | stays until the next sync |
+//! | `Poisoned` | a sync, or the write of a slot or a record, failed | `or_poison` | any | stays until the next first opener |
+//! | `Unsynced`, `Flushed` | bytes written since the last sync, and before it since `Durable` | `Turn::note_written`, `sync_pages` | writer lock, sync lock | stays until the next sync |
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
 //! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
+//! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
+//! | `LogDamage` | the log is broken before its end, so nobody may write | `choose_head` | alone | stays |
 //! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
 //! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
 
+mod checkpoint;
+mod closing;
 mod config;
 mod length;
 mod location;
+mod log;
 mod opener;
 mod opening;
 mod recovery;
+mod repair;
+mod replay;
+mod route;
 mod seats;
 mod slots;
 mod sync;
@@ -45,8 +56,10 @@ pub use config::{Access, Config, Durability};
 pub use location::Location;
 pub use opener::Store;
 pub use recovery::Recovery;
+pub use replay::Replay;
+pub use route::{LogPolicy, Outline, Route, Upkeep};
 pub use seats::Seat;
 pub use trees::{Role, catalog_entry, trees};
 pub use turn::Turn;
 
-pub use crate::lock::{Reader, Wait};
+pub use crate::lock::{Edition, Reader, Wait};

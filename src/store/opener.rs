@@ -1,17 +1,18 @@
 //! One opener of a database: its files, its map, and its place among the other openers.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::replay::Replayed;
 use super::timer::Timer;
 use super::view::FileView;
-use super::{Config, Location, Recovery};
+use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{Board, Flag, Locks, Word};
-use crate::os::{DataFile, Generation};
+use crate::lock::{Board, Edition, Flag, Locks, Word};
+use crate::os::{DataFile, Generation, SyncedFile};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::tree::Ledger;
 
@@ -25,6 +26,18 @@ pub struct Store {
     pub(super) ledger: Arc<Ledger>,
     pub(super) timer: Timer,
     pub(super) recovery: Option<Recovery>,
+    pub(super) replay: Replay,
+    pub(super) replayed: Replayed,
+    /// For log records, under the writer lock, and for checkpoints' slots, under the sync lock. They are opened when
+    /// first needed and then kept, since closing any descriptor drops the process's POSIX locks on the file.
+    pub(super) record_file: OnceLock<SyncedFile>,
+    pub(super) slot_file: OnceLock<SyncedFile>,
+    /// From this opener's first logged commit until it closes.
+    pub(super) is_logging: AtomicBool,
+    /// Counts down the commits that could have been logged.
+    pub(super) commits_before_log: AtomicU64,
+    /// Stands for the state of the file when this opener last dropped the log to let it shrink.
+    pub(super) tried_shrinking: AtomicU64,
     /// Counts this opener's write transactions.
     pub(super) turns: AtomicU64,
     pub(super) pid: u32,
@@ -34,6 +47,37 @@ pub struct Store {
 }
 
 impl Store {
+    pub(super) fn new(
+        (location, real_path): (Location, PathBuf),
+        config: Config,
+        (identity, file, locks): (Identity, DataFile, Locks),
+        replay: Replay,
+    ) -> Store {
+        Store {
+            ledger: Arc::new(Ledger::new(identity.page_size, config.write_budget)),
+            timer: Timer::default(),
+            recovery: None,
+            replayed: Replayed::default(),
+            record_file: OnceLock::new(),
+            slot_file: OnceLock::new(),
+            is_logging: AtomicBool::new(false),
+            commits_before_log: AtomicU64::new(config.log_policy.after_commits),
+            tried_shrinking: AtomicU64::new(0),
+            turns: AtomicU64::new(0),
+            pid: std::process::id(),
+            generation: Generation::current(),
+            view: Mutex::default(),
+            is_open: false,
+            location,
+            real_path,
+            config,
+            identity,
+            file,
+            locks,
+            replay,
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.location.data
     }
@@ -88,22 +132,37 @@ impl Store {
 
     #[inline]
     pub fn head_id(&self) -> CommitId {
-        CommitId(self.board().get(Word::Head))
+        CommitId(self.board().head().id()).max(self.replayed.id())
     }
 
-    /// The newest commit that is on disk. It is past the head while a synced commit is being published.
+    /// Changes whenever the head's record does.
+    #[inline]
+    pub fn edition(&self) -> Edition {
+        self.board().head()
+    }
+
+    /// The newest commit that is on disk, in a slot or in the log. It is past the head while a synced commit is
+    /// being published.
+    #[inline]
     pub fn durable_id(&self) -> CommitId {
+        CommitId(self.board().get(Word::Logged)).max(self.checkpoint_id())
+    }
+
+    /// The newest commit that is in a durable slot.
+    #[inline]
+    pub fn checkpoint_id(&self) -> CommitId {
         CommitId(self.board().durable().id)
     }
 
-    /// The published record.
+    /// The head's record.
     pub fn head(&self) -> Result<Meta> {
         let mut record = Vec::new();
         loop {
-            let id = self.board().get(Word::Head);
-            self.board().copy_record(id, &mut record);
-            if self.board().get(Word::Head) == id {
-                return self.decode_published(&record);
+            let edition = self.edition();
+            self.board().copy_record(edition, &mut record);
+            let replayed = self.replayed.instead_of(CommitId(edition.id()));
+            if self.edition() == edition {
+                return replayed.map_or_else(|| self.decode_published(&record), |(meta, _)| Ok(meta));
             }
         }
     }

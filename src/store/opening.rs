@@ -4,31 +4,26 @@ use std::fs::OpenOptions;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-
-use parking_lot::Mutex;
 
 use super::slots::Slots;
-use super::timer::Timer;
-use super::{Config, Location, Store};
+use super::{Config, Location, Replay, Store};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{self, Flag, Locks, Word};
-use crate::os::{self, DataFile, Generation};
+use crate::os::{self, DataFile};
 use crate::page::{Identity, Meta, PageSize};
-use crate::tree::Ledger;
 
 impl Store {
-    pub fn open(path: &Path, config: Config) -> Result<Arc<Store>> {
+    pub fn open(path: &Path, config: Config, replay: Replay) -> Result<Arc<Store>> {
         let location = Location::new(path, config.single_file);
-        Store::open_at(location.clone(), config, 3).map_err(|error| error.at(&location.data))
+        Store::open_at(location.clone(), config, replay, 3).map_err(|error| error.at(&location.data))
     }
 
     /// Opens the same database again for a forked child.
     pub fn rejoin(&self) -> Result<Arc<Store>> {
-        Store::open(&self.real_path, Config { create: false, ..self.config.clone() })
+        Store::open(&self.real_path, Config { create: false, ..self.config.clone() }, self.replay)
     }
 
-    fn open_at(location: Location, config: Config, retries: u32) -> Result<Arc<Store>> {
+    fn open_at(location: Location, config: Config, replay: Replay, retries: u32) -> Result<Arc<Store>> {
         let page_size = PageSize::new(config.page_size)?;
         if !(1..=1 << 20).contains(&config.reader_slots) {
             return Err(Error::invalid(format!(
@@ -60,24 +55,9 @@ impl Store {
             drop(locks);
             let retries =
                 retries.checked_sub(1).ok_or(ErrorKind::Busy("the data file keeps being replaced".into()))?;
-            return Store::open_at(location, config, retries);
+            return Store::open_at(location, config, replay, retries);
         }
-        let mut store = Store {
-            locks,
-            ledger: Arc::new(Ledger::new(identity.page_size, config.write_budget)),
-            timer: Timer::default(),
-            recovery: None,
-            turns: AtomicU64::new(0),
-            pid: std::process::id(),
-            generation: Generation::current(),
-            view: Mutex::default(),
-            is_open: false,
-            location,
-            real_path,
-            config,
-            identity,
-            file,
-        };
+        let mut store = Store::new((location, real_path), config, (identity, file, locks), replay);
         if store.locks.is_first() {
             store.recovery = store.choose_head()?;
         } else if !store.board_is_of_this_file()? {
@@ -86,8 +66,12 @@ impl Store {
             );
         }
         store.refuse_rescued_head()?;
-        if !store.config.read_only && !store.board().is(Flag::Repaired) {
-            store.repair()?;
+        if store.config.read_only {
+            store.replay_privately()?;
+        } else if !store.board().is(Flag::Repaired) {
+            let shared = Arc::new(store);
+            Store::repair(&shared)?;
+            store = Arc::into_inner(shared).expect("a repair keeps no reference");
         }
         // Not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
         if !store.config.read_only && !store.board().is(Flag::PathSynced) {

@@ -1,19 +1,21 @@
 //! Finding the head when nobody has the database open.
 //!
 //! The first opener chooses it, which writes nothing to the data file. The first one that may write then
-//! repairs the slots.
+//! replays the log and repairs the slots.
 
-use super::slots::{self, DURABLE, Slots, VOLATILE};
+use super::replay::Reach;
+use super::slots::{DURABLE, Slots};
 use super::{Store, trees};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Flag, Word};
-use crate::os;
-use crate::page::{CommitId, Link, Meta, SLOT_SIZE};
+use crate::page::{CommitId, Link, Meta};
 use crate::tree::{Node, Pages, Tree, Verify};
 
 /// What opening found after the database was not closed cleanly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Recovery {
+    /// The commit that a slot held.
+    base: CommitId,
     commit: CommitId,
     newest: CommitId,
     damaged_slots: usize,
@@ -23,6 +25,15 @@ impl Recovery {
     /// The commit that the database was opened at.
     pub fn commit_id(&self) -> u64 {
         self.commit.0
+    }
+
+    /// The number of commits that were replayed from the log.
+    pub fn replayed_commits(&self) -> u64 {
+        self.commit.0 - self.base.0
+    }
+
+    pub(super) fn stop_at(&mut self, commit: CommitId) {
+        self.commit = commit;
     }
 
     /// The newest commit that was found and discarded, because not all of it had reached the disk.
@@ -36,40 +47,59 @@ impl Recovery {
     }
 }
 
+/// A slot's commit, and how far the log leads from it.
+#[derive(Clone, Copy)]
+struct Candidate<'s> {
+    meta: &'s Meta,
+    /// Only a durable slot is a checkpoint that a replay can start from.
+    reach: Option<Reach>,
+}
+
+impl Candidate<'_> {
+    fn last(&self) -> CommitId {
+        self.reach.map_or(self.meta.id, |reach| reach.id)
+    }
+
+    fn newest_logged(&self) -> CommitId {
+        self.reach.map_or(CommitId(0), |reach| reach.newest)
+    }
+}
+
 impl Store {
     /// Fills in the board. Gives `None` if the database was closed cleanly.
     pub(super) fn choose_head(&self) -> Result<Option<Recovery>> {
         let (board, slots, boot) = (self.board(), Slots::read(&self.file)?, self.file.disk().boot_id());
-        let records = || slots.records.iter().flatten();
-        let newest = records().map(|meta| meta.id).max().unwrap_or_default();
-        let synced = records().map(|meta| meta.synced_through).max().unwrap_or_default();
         let is_of_this_file = self.locks.is_initialised() && self.board_is_of_this_file()?;
-        let has_restarted = is_of_this_file && board.get(Word::Boot) != boot;
-        let (head, is_rescued) = match self.newest_whole(&slots, has_restarted) {
-            Err(error) if self.config.rescue && is_damage(&error) => (slots.candidates()[0], true),
+        let is_of_this_boot = is_of_this_file && board.get(Word::Boot) == boot;
+        // The first release did not pin the fallback.
+        let has_restarted = is_of_this_file && !is_of_this_boot && self.locks.is_of_this_layout();
+        let candidates = self.candidates(&slots)?;
+        let (chosen, is_rescued) = match self.newest_whole(&slots, &candidates, has_restarted) {
+            Err(error) if self.config.rescue && is_damage(&error) => {
+                let newest = candidates.iter().map(|candidate| candidate.meta).max_by_key(|meta| meta.id);
+                (Candidate { meta: newest.expect("there is a candidate"), reach: None }, true)
+            }
             whole => (whole?, false),
         };
+        let (head, last) = (chosen.meta, chosen.last());
+        let logged = candidates.iter().max_by_key(|candidate| candidate.newest_logged());
+        let logged = logged.and_then(|candidate| candidate.reach).filter(|reach| reach.newest > last);
+        let newest =
+            slots.records.iter().flatten().map(|meta| meta.id).chain(logged.map(|reach| reach.newest));
+        let newest = newest.fold(last, CommitId::max);
 
         // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
-        let last = board.durable();
-        let is_recent = is_of_this_file
-            && !has_restarted
+        let is_recent = is_of_this_boot
             // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
             && (boot != 0 || board.is(Flag::Poisoned))
-            && last.id <= head.id.0;
+            && board.durable().id <= last.0;
         let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
-        let durable = if is_recent && slots.holds(last.slot, CommitId(last.id)) || was_interrupted {
-            // Pages that a slot vouches for are on disk, even if that slot is not.
-            Durable { id: last.id.max(synced.0), ..last }
-        } else {
-            let id_in =
-                |slot: &usize| slots.records[*slot].as_ref().map(|meta| meta.id).filter(|&id| id <= head.id);
-            Durable { id: head.id.0, slot: DURABLE.into_iter().max_by_key(id_in).unwrap_or(0) }
-        };
+        let durable = durable_slot(&slots, head, is_recent.then(|| board.durable()), was_interrupted);
         let is_sealed = |slot: usize| {
             slots.records[slot].as_ref().is_some_and(|meta| meta == head && meta.synced_through == newest)
         };
         let is_clean = DURABLE.into_iter().all(is_sealed)
+            && slots.records.iter().flatten().all(|meta| meta.log.is_none())
             && slots.damaged == 0
             && !was_interrupted
             && durable.id == newest.0;
@@ -77,7 +107,7 @@ impl Store {
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
         board.mark(Flag::Rescued, is_rescued);
         board.set_durable(durable);
-        board.set(Word::Fallback, durable.id);
+        board.set(Word::Fallback, slots.oldest_durable().map_or(0, |id| id.0).min(durable.id));
         board.set(Word::DurablePages, head.used_pages());
         board.mark(Flag::Syncing, was_interrupted);
         board.mark(Flag::PathSynced, is_recent && board.is(Flag::PathSynced));
@@ -88,12 +118,24 @@ impl Store {
             .chain([(Word::Boot, boot)])
             .for_each(|(word, value)| board.set(word, value));
         board.set(Word::FileLen, self.file.len()?);
-        board.set(Word::Unsynced, 0);
+        [Word::Unsynced, Word::Flushed, Word::LogTail, Word::Logging]
+            .into_iter()
+            .for_each(|word| board.set(word, 0));
         board.set(Word::Sealed, if is_clean { head.id.0 + 1 } else { 0 });
-        board.set(Word::RolledBack, u64::from(newest > head.id || slots.damaged > 0));
+        board.set(Word::RolledBack, u64::from(newest > last || slots.damaged > 0));
+        board.set(Word::Logged, if is_recent { board.get(Word::Logged).min(last.0) } else { last.0 });
+        board.set(Word::Owed, last.0);
+        // A crash can tear only the last record. One that another follows had been acknowledged.
+        let broken = logged.filter(|reach| reach.newest > last.next());
+        board.set(Word::LogDamage, broken.map_or(0, |reach| reach.page.0 + 1));
         self.publish(head);
         self.locks.reset();
-        Ok((!is_clean).then_some(Recovery { commit: head.id, newest, damaged_slots: slots.damaged }))
+        Ok((!is_clean).then_some(Recovery {
+            base: head.id,
+            commit: last,
+            newest,
+            damaged_slots: slots.damaged,
+        }))
     }
 
     pub(super) fn publish(&self, meta: &Meta) {
@@ -102,27 +144,43 @@ impl Store {
         self.announce(meta.id, &record);
     }
 
-    /// Fails with the damage of the newest commit if none is whole.
-    fn newest_whole<'s>(&self, slots: &'s Slots, has_restarted: bool) -> Result<&'s Meta> {
-        let verify = |meta: &Meta| {
+    /// In the order of preference: the one that leads furthest, and then the one with least to replay.
+    fn candidates<'s>(&self, slots: &'s Slots) -> Result<Vec<Candidate<'s>>> {
+        let mut candidates: Vec<Candidate<'s>> = Vec::new();
+        for (slot, meta) in slots.candidates() {
+            let twin = candidates.iter().find(|other| (other.meta.id, other.meta.log) == (meta.id, meta.log));
+            let reach = match twin {
+                _ if !DURABLE.contains(&slot) => None,
+                Some(twin) => twin.reach,
+                None => self.reach(meta)?,
+            };
+            candidates.push(Candidate { meta, reach });
+        }
+        candidates.sort_by_key(|candidate| {
+            std::cmp::Reverse((candidate.last(), candidate.meta.id, candidate.meta.synced_through))
+        });
+        Ok(candidates)
+    }
+
+    /// Fails with the damage of the first candidate if none is whole.
+    fn newest_whole<'s>(
+        &self,
+        slots: &Slots,
+        candidates: &[Candidate<'s>],
+        has_restarted: bool,
+    ) -> Result<Candidate<'s>> {
+        let mut damage = None;
+        for &candidate in candidates {
             // A power loss explains a durable slot that is passed over, and the pins have kept the older pages.
             // Otherwise the file is damaged, and nothing that its slots say of those pages is taken on trust.
-            let is_suspect = !has_restarted && slots.may_have_durable_after(meta.id);
-            let after = if is_suspect { CommitId(0) } else { meta.synced_through };
-            self.visit_born_after(meta, after, &mut |_, _| Ok(()))
-        };
-        let candidates = slots.candidates();
-        let damage = match verify(candidates[0]) {
-            Err(error) if is_damage(&error) => error,
-            result => return result.map(|()| candidates[0]),
-        };
-        for &meta in &candidates[1..] {
-            match verify(meta) {
-                Err(error) if is_damage(&error) => {}
-                result => return result.map(|()| meta),
+            let is_suspect = !has_restarted && slots.may_have_durable_after(candidate.meta.id);
+            let after = if is_suspect { CommitId(0) } else { candidate.meta.synced_through };
+            match self.visit_born_after(candidate.meta, after, &mut |_, _| Ok(())) {
+                Err(error) if is_damage(&error) => damage = damage.or(Some(error)),
+                result => return result.map(|()| candidate),
             }
         }
-        Err(damage)
+        Err(damage.expect("there is a candidate"))
     }
 
     /// Refuses to join a rescue, with the error that this opener would have met alone.
@@ -130,12 +188,13 @@ impl Store {
         if self.config.rescue || !self.board().is(Flag::Rescued) {
             return Ok(());
         }
-        self.newest_whole(&Slots::read(&self.file)?, false)?;
+        let slots = Slots::read(&self.file)?;
+        self.newest_whole(&slots, &self.candidates(&slots)?, false)?;
         Err(ErrorKind::Busy("a rescue has the database open".into()).into())
     }
 
     /// Verifies and visits the pages and large values of `meta` that were born after a commit.
-    fn visit_born_after(
+    pub(super) fn visit_born_after(
         &self,
         meta: &Meta,
         after: CommitId,
@@ -156,36 +215,19 @@ impl Store {
             Tree::table(&pages, &tree?.1).walk(after, &mut |node| visit_node(&pages, node, visit))
         })
     }
+}
 
-    /// Makes the chosen head durable, and replaces every other slot so that none comes back.
-    pub(super) fn repair(&self) -> Result<()> {
-        let (board, mut head) = (self.board(), self.head()?);
-        // A failed sync marks pages clean without writing them. Those of an acknowledged commit are left alone.
-        let mut copy = Vec::new();
-        self.visit_born_after(&head, CommitId(board.durable().id), &mut |link, bytes| {
-            let (offset, len) =
-                (self.page_size().offset(link.page()), self.page_size().pages_for(bytes.len() as u64));
-            bytes.clone_into(&mut copy);
-            copy.resize(self.page_size().span(len) as usize, 0);
-            Ok(self.file.write(offset, &copy)?)
-        })?;
-        if board.get(Word::RolledBack) != 0 {
-            head.lineage = os::random_id() as u64;
-        }
-        self.sync_pages()?;
-        // A slot is about to vouch for these pages, so no later repair may risk tearing them.
-        board.set_durable(Durable { id: head.id.0, ..board.durable() });
-        self.write_durable(&mut head, true)?;
-        self.or_poison(
-            VOLATILE.into_iter().try_for_each(|slot| slots::write(&self.file, slot, &[0; SLOT_SIZE])),
-        )?;
-        self.write_durable(&mut head, true)?;
-        // A reader that copies the record meanwhile sees old or new values of two words that it does not use.
-        self.publish(&head);
-        board.set(Word::Sealed, head.id.0 + 1);
-        board.mark(Flag::Repaired, true);
-        Ok(())
+/// Which durable slot must not be written next, and through which commit pages are on disk. `recent` is what the last
+/// openers of this boot knew.
+fn durable_slot(slots: &Slots, head: &Meta, recent: Option<Durable>, was_interrupted: bool) -> Durable {
+    let is_named = |last: &Durable| last.id <= head.id.0 && slots.holds(last.slot, CommitId(last.id));
+    if let Some(last) = recent.filter(|last| was_interrupted || is_named(last)) {
+        // Pages that a slot vouches for are on disk, even if that slot is not.
+        let synced = slots.records.iter().flatten().map(|meta| meta.synced_through.0).fold(last.id, u64::max);
+        return Durable { id: synced.min(head.id.0), ..last };
     }
+    let id_in = |slot: &usize| slots.records[*slot].as_ref().map(|meta| meta.id).filter(|&id| id <= head.id);
+    Durable { id: head.id.0, slot: DURABLE.into_iter().max_by_key(id_in).unwrap_or(0) }
 }
 
 fn is_damage(error: &Error) -> bool {

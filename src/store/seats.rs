@@ -2,7 +2,7 @@
 
 use super::{Reader, Store};
 use crate::error::{ErrorKind, Result};
-use crate::lock::Word;
+use crate::lock::{Edition, Word};
 use crate::os;
 use crate::page::{CommitId, Meta};
 use crate::tree::Pages;
@@ -14,12 +14,12 @@ pub struct Seat(usize);
 impl Store {
     /// Pins the head, in the seat `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
     #[inline]
-    pub fn pin(&self, hint: Seat, known: Option<CommitId>, record: &mut Vec<u8>) -> Result<(Seat, CommitId)> {
-        let (board, known) = (self.board(), known.map(|id| id.0));
+    pub fn pin(&self, hint: Seat, known: Option<Edition>, record: &mut Vec<u8>) -> Result<(Seat, Edition)> {
+        let board = self.board();
         loop {
-            if let Some((seat, id)) = board.pin_head(self.locks.owner(), hint.0, known, record) {
+            if let Some((seat, edition)) = board.pin_head(self.locks.owner(), hint.0, known, record) {
                 board.label(seat, self.pid, os::thread_tag());
-                return Ok((Seat(seat), CommitId(id)));
+                return Ok((Seat(seat), edition));
             }
             if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
                 return Err(ErrorKind::ReadersFull { slots: board.seats() }.into());
@@ -29,8 +29,10 @@ impl Store {
 
     /// Decodes the record that came with a pin, and gives its pages. Releases the pin if that fails.
     pub fn load_pinned(&self, seat: Seat, record: &[u8]) -> Result<(Meta, Pages)> {
-        let loaded =
-            self.decode_published(record).and_then(|meta| self.pages(meta.end).map(|pages| (meta, pages)));
+        let loaded = self.decode_published(record).and_then(|meta| match self.replayed_instead_of(meta.id) {
+            Some(replayed) => Ok(replayed),
+            None => self.pages(meta.end).map(|pages| (meta, pages)),
+        });
         loaded.inspect_err(|_| self.unpin(seat))
     }
 

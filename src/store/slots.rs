@@ -51,20 +51,29 @@ impl Slots {
         Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed })
     }
 
-    /// The commits that recovery may choose, newest first. There is at least one. Older ones had lost their pins.
-    pub fn candidates(&self) -> Vec<&Meta> {
-        let records = self.records.iter().flatten();
-        let synced = records.clone().map(|meta| meta.synced_through).max();
-        let oldest_durable = self.records[..2].iter().flatten().map(|meta| meta.id).min();
-        let mut candidates: Vec<_> =
-            records.filter(|meta| Some(meta.id) >= synced.max(oldest_durable)).collect();
-        candidates.sort_by_key(|meta| std::cmp::Reverse((meta.id, meta.synced_through)));
-        candidates
+    /// The slots whose commits recovery may choose. There is at least one. Older commits had lost their pins.
+    pub fn candidates(&self) -> impl Iterator<Item = (usize, &Meta)> {
+        let synced = self.records.iter().flatten().map(|meta| meta.synced_through).max();
+        let oldest = synced.max(self.oldest_durable());
+        let records = self.records.iter().enumerate().filter_map(|(slot, meta)| Some((slot, meta.as_ref()?)));
+        records.filter(move |(_, meta)| Some(meta.id) >= oldest)
+    }
+
+    pub fn oldest_durable(&self) -> Option<CommitId> {
+        self.records[..2].iter().flatten().map(|meta| meta.id).min()
     }
 
     /// Whether a durable slot holds a later commit, or is damaged and may have.
     pub fn may_have_durable_after(&self, id: CommitId) -> bool {
         self.records[..2].iter().any(|record| record.as_ref().is_none_or(|meta| meta.id > id))
+    }
+
+    /// Whether any of them names a log. Others may be writing them meanwhile.
+    pub fn name_a_log(file: &DataFile) -> Result<bool> {
+        let mut bytes = vec![0; SLOTS_LEN];
+        file.read(0, &mut bytes)?;
+        let names_a_log = |slot| matches!(Slot::decode(slot), Ok(Slot::Record(meta)) if meta.log.is_some());
+        Ok(bytes.chunks(SLOT_SIZE).any(names_a_log))
     }
 
     pub fn holds(&self, slot: usize, id: CommitId) -> bool {
@@ -99,8 +108,16 @@ fn identify_foreign(start: &[u8]) -> Error {
     }
 }
 
+pub fn offset(slot: usize) -> u64 {
+    (slot * SLOT_SIZE) as u64
+}
+
 pub fn write(file: &DataFile, slot: usize, bytes: &[u8]) -> std::io::Result<()> {
-    file.write((slot * SLOT_SIZE) as u64, bytes)
+    file.write(offset(slot), bytes)
+}
+
+pub fn blank_volatile(file: &DataFile) -> std::io::Result<()> {
+    VOLATILE.into_iter().try_for_each(|slot| write(file, slot, &[0; SLOT_SIZE]))
 }
 
 /// Writes a slot through the writable map, if there is one. A process that is killed meanwhile leaves it blank

@@ -4,12 +4,11 @@
 //! and only then named, all under the sync lock (invariant 5).
 
 use std::io;
-use std::time::Instant;
 
 use super::Store;
-use super::slots::{self, DURABLE, Slots};
+use super::slots::{self, Slots};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{Flag, Wait, Word};
+use crate::lock::{Flag, Word};
 use crate::page::{CommitId, Meta};
 
 /// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
@@ -33,7 +32,7 @@ impl Store {
     }
 
     pub(super) fn sync_pages(&self) -> Result<()> {
-        self.board().set(Word::Unsynced, 0);
+        self.board().add(Word::Flushed, self.board().take(Word::Unsynced));
         self.or_poison(self.file.sync())
     }
 
@@ -55,26 +54,44 @@ impl Store {
     /// keeps the commit pinned.
     pub(super) fn write_durable(&self, meta: &mut Meta, mut pages_are_synced: bool) -> Result<()> {
         self.check_writable()?;
-        let (board, last) = (self.board(), self.board().durable());
-        if !pages_are_synced && board.get(Word::Unsynced) > MAX_UNSYNCED {
+        if !pages_are_synced && self.board().get(Word::Unsynced) > MAX_UNSYNCED {
             self.sync_pages()?;
             pages_are_synced = true;
         }
-        meta.synced_through = if pages_are_synced { meta.id } else { CommitId(last.id) };
-        let mut record = Vec::new();
+        meta.synced_through = if pages_are_synced { meta.id } else { CommitId(self.board().durable().id) };
+        self.replace_other_slot(meta, |slot, record| {
+            self.or_poison(slots::write(&self.file, slot, record)).and_then(|()| self.sync_pages())
+        })
+    }
+
+    /// The same for a commit whose pages are synced. Where it can, it leaves those of later commits alone.
+    pub(super) fn vouch(&self, meta: &mut Meta) -> Result<()> {
+        let Some(file) = self.synced_file(&self.slot_file) else { return self.write_durable(meta, true) };
+        self.check_writable()?;
+        meta.synced_through = meta.id;
+        self.replace_other_slot(meta, |slot, record| self.or_poison(file.write(slots::offset(slot), record)))
+    }
+
+    fn replace_other_slot(
+        &self,
+        meta: &Meta,
+        put_on_disk: impl FnOnce(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (board, mut record) = (self.board(), Vec::new());
         meta.encode(&mut record);
         board.mark(Flag::Syncing, true);
         board.set(Word::Sealed, 0);
-        self.or_poison(slots::write(&self.file, 1 - last.slot, &record))?;
-        self.confirm_durable(meta)
+        put_on_disk(1 - board.durable().slot, &record)?;
+        self.confirm_durable(meta);
+        Ok(())
     }
 
-    fn confirm_durable(&self, meta: &Meta) -> Result<()> {
-        self.sync_pages()?;
-        self.board().advance_durable(meta.id.0);
-        self.board().set(Word::DurablePages, meta.used_pages());
-        self.board().mark(Flag::Syncing, false);
-        Ok(())
+    fn confirm_durable(&self, meta: &Meta) {
+        let board = self.board();
+        board.advance_durable(meta.id.0, log_position(meta));
+        board.set(Word::DurablePages, meta.used_pages());
+        board.set(Word::Flushed, 0);
+        board.mark(Flag::Syncing, false);
     }
 
     /// Runs `work` under the sync lock, after finishing the sync of a holder who died. That one's slot may be
@@ -83,11 +100,17 @@ impl Store {
         self.locks.with_sync_lock(|| {
             self.check_writable()?;
             let (board, last) = (self.board(), self.board().durable());
-            if board.is(Flag::Syncing)
-                && let Some(meta) = &Slots::read(&self.file)?.records[1 - last.slot]
-                && meta.id.0 > last.id
-            {
-                self.confirm_durable(meta)?;
+            if board.is(Flag::Syncing) {
+                let records = Slots::read(&self.file)?.records;
+                match (&records[last.slot], &records[1 - last.slot]) {
+                    (_, Some(other)) if other.id.0 > last.id => {
+                        self.sync_pages()?;
+                        self.confirm_durable(other);
+                    }
+                    // It may have died between naming its slot and this.
+                    (Some(named), _) => board.set(Word::LogTail, log_position(named)),
+                    _ => {}
+                }
             }
             board.unpin_for_sync();
             work()
@@ -95,7 +118,7 @@ impl Store {
     }
 
     /// Runs `work` on the pinned head, under the sync lock. A deferred writer goes on meanwhile.
-    fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
+    pub(super) fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
         self.with_sync_lock(|| {
             let mut record = Vec::new();
             self.board().pin_for_sync(&mut record);
@@ -108,62 +131,39 @@ impl Store {
     /// Makes every commit so far durable.
     pub fn sync(&self) -> Result<()> {
         self.check_writable()?;
-        let is_behind = |id: u64| self.board().durable().id < id;
-        if !is_behind(self.board().get(Word::Head)) {
+        let is_behind = |id: CommitId| self.durable_id() < id;
+        if !is_behind(self.head_id()) {
             return Ok(());
         }
-        self.with_pinned_head(|head| if is_behind(head.id.0) { self.make_durable(head) } else { Ok(()) })
+        self.with_pinned_head(|head| if is_behind(head.id) { self.make_durable(head) } else { Ok(()) })
     }
 
-    /// Leaves the head in both durable slots, as synced through itself, and the file no longer than its pages.
-    pub fn close(&self) -> Result<()> {
-        if self.config.read_only {
-            return Ok(());
-        }
-        self.check_writable()?;
-        let board = self.board();
-        if board.get(Word::Sealed) == board.get(Word::Head) + 1 && !board.is(Flag::Committing) {
-            return self.when_no_writer(|| self.trim_fully());
-        }
-        if board.is(Flag::Committing) {
-            self.when_no_writer(|| self.finish_abandoned_commit())?;
-        }
-        self.with_pinned_head(|head| {
-            match board.durable().id.cmp(&head.id.0) {
-                std::cmp::Ordering::Less => self.sync_pages()?,
-                std::cmp::Ordering::Equal => {}
-                // Another opener is about to publish a newer commit, and will close after it.
-                std::cmp::Ordering::Greater => return Ok(()),
-            }
-            DURABLE.iter().try_for_each(|_| self.write_durable(head, true))?;
-            board.set(Word::Sealed, head.id.0 + 1);
-            Ok(())
-        })?;
-        self.when_no_writer(|| self.trim_fully())
-    }
-
-    fn when_no_writer(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        if !self.locks.lock_writer(Wait::Until(Instant::now()))? {
-            return Ok(());
-        }
-        let result = work();
-        self.locks.unlock_writer();
-        result
-    }
-
-    /// Completes the commit of a writer that died after writing its slot. Its pages were written before that.
+    /// Finishes the commit of a writer that died after writing its slot. Its pages and its log record were written
+    /// before that. If there is no slot, the id will be used again, and so a record must not stay.
     pub(super) fn finish_abandoned_commit(&self) -> Result<()> {
         let board = self.board();
         if !board.is(Flag::Committing) {
             return Ok(());
         }
         self.with_sync_lock(|| {
-            let (slots, id) = (Slots::read(&self.file)?, self.head_id().next());
-            slots.records.iter().flatten().find(|meta| meta.id == id).inspect(|meta| self.publish(meta));
-            // It may have published the commit, and died before it woke anyone.
-            self.wake_waiters();
+            let (slots, head) = (Slots::read(&self.file)?, self.head()?);
+            let is_logged = board.get(Word::Logging) == head.id.next().0;
+            match slots.records.iter().flatten().find(|meta| meta.id == head.id.next()) {
+                Some(meta) => {
+                    if is_logged {
+                        board.set(Word::Logged, meta.id.0);
+                    }
+                    self.publish(meta);
+                }
+                None if is_logged => self.erase_next_record(&head)?,
+                None => {}
+            }
             board.mark(Flag::Committing, false);
             Ok(())
         })
     }
+}
+
+fn log_position(meta: &Meta) -> u64 {
+    meta.log.map_or(0, |log| log.position)
 }

@@ -1,14 +1,15 @@
-//! The thread that syncs deferred commits now and then. It starts with the first of them.
+//! The thread that syncs deferred commits now and then, and makes checkpoints. It starts when there is first such work.
 
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::Store;
+use crate::os;
 
 #[derive(Default)]
 pub struct Timer(Mutex<State>);
@@ -17,28 +18,44 @@ pub struct Timer(Mutex<State>);
 enum State {
     #[default]
     Idle,
-    /// Dropping the sender ends the thread.
-    Running(Sender<()>, JoinHandle<()>),
+    /// A message asks for a checkpoint. Dropping the sender ends the thread.
+    Running(SyncSender<()>, JoinHandle<()>),
     Stopped,
 }
 
 impl Timer {
     /// Gives `false` if it has been stopped for good.
-    pub fn start(&self, store: &Arc<Store>, interval: Duration) -> io::Result<bool> {
+    pub fn start(&self, store: &Arc<Store>) -> io::Result<bool> {
         let mut state = self.0.lock();
         if let State::Idle = *state {
-            let (store, (sender, receiver)) = (Arc::downgrade(store), mpsc::channel());
-            let interval = interval.max(Duration::from_millis(1));
+            let interval = store.config.sync_interval.unwrap_or(Duration::MAX).max(Duration::from_millis(1));
+            let (store, (sender, receiver)) = (Arc::downgrade(store), mpsc::sync_channel(1));
+            // A failed sync poisons the environment, and so is reported by the next write.
             let run = move || {
-                // A failed sync poisons the environment, and so is reported by the next write.
-                while receiver.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                    Weak::upgrade(&store).map(|store| store.sync());
+                let mut last_sync = Instant::now();
+                loop {
+                    match receiver.recv_timeout(interval.saturating_sub(last_sync.elapsed())) {
+                        Ok(()) => drop(Weak::upgrade(&store).map(|store| store.checkpoint_ahead())),
+                        Err(RecvTimeoutError::Timeout) => {
+                            Weak::upgrade(&store).map(|store| store.sync());
+                            last_sync = Instant::now();
+                        }
+                        Err(RecvTimeoutError::Disconnected) => return,
+                    }
                 }
             };
-            *state =
-                State::Running(sender, thread::Builder::new().name("mdbx-store-sync".into()).spawn(run)?);
+            *state = State::Running(sender, os::spawn_unnoticed("mdbx-store-sync", run)?);
         }
         Ok(matches!(*state, State::Running(..)))
+    }
+
+    /// Where there can be no thread, the commit that finds the log full makes the checkpoint.
+    pub fn ask_for_checkpoint(&self, store: &Arc<Store>) {
+        let _ = self.start(store);
+        if let State::Running(sender, _) = &*self.0.lock() {
+            // It fails if the thread has been asked already.
+            let _ = sender.try_send(());
+        }
     }
 
     /// Waits for a sync that is under way, and tells whether the timer was running.

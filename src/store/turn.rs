@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::slots::{self, VOLATILE};
-use super::{Durability, Store};
+use super::{Durability, Route, Store};
 use crate::error::Result;
 use crate::lock::{Flag, Wait, Word};
 use crate::os::Mapping;
@@ -35,6 +35,11 @@ impl Turn {
         Ok(Some(turn))
     }
 
+    /// For a replay, beside which nobody can be writing.
+    pub(super) fn alone(store: &Arc<Store>) -> Turn {
+        Turn { store: store.clone() }
+    }
+
     #[inline]
     pub fn store(&self) -> &Arc<Store> {
         &self.store
@@ -50,45 +55,49 @@ impl Turn {
         self.board().add(Word::Unsynced, bytes);
     }
 
-    /// Comes before a commit writes its pages. Gives the durability that it is to have.
-    pub fn begin_commit(&self, wanted: Durability) -> Result<Durability> {
-        self.check_writable()?;
-        match (wanted, self.config.sync_interval) {
-            // A transaction that has outlived its environment has no timer to sync it.
-            (Durability::Deferred, Some(interval)) if !self.timer.start(&self.store, interval)? => {
-                Ok(Durability::Synced)
-            }
-            _ => Ok(wanted),
-        }
-    }
-
-    /// Makes `meta`, whose pages have all been written, the head. `map` is that of the transaction's pages.
-    pub fn commit(&self, meta: &mut Meta, durability: Durability, map: &Mapping) -> Result<()> {
+    /// Makes `meta`, whose pages have all been written, the head. `record` is its log record, as
+    /// [`Log::append`](crate::page::Log::append) takes it, and `map` is that of the transaction's pages.
+    pub fn commit(&self, meta: &mut Meta, route: Route, record: &mut Vec<u8>, map: &Mapping) -> Result<()> {
         let board = self.board();
         debug_assert_eq!(meta.id, self.head_id().next());
         debug_assert!(self.page_size().offset(meta.end) <= board.get(Word::FileLen));
+        let logging = if route == Route::Logged { meta.id.0 } else { 0 };
+        if board.get(Word::Logging) != logging {
+            board.set(Word::Logging, logging);
+        }
         // From here until it is cleared, the next writer must look at the slots (invariant 6).
         board.mark(Flag::Committing, true);
-        match durability {
-            Durability::Synced => {
+        match route {
+            Route::Direct => {
                 self.with_sync_lock(|| self.make_durable(meta))?;
                 self.publish(meta);
             }
-            Durability::Deferred => {
-                meta.synced_through = CommitId(board.durable().id);
-                let mut record = Vec::with_capacity(Meta::FIXED_LEN + meta.free_inline.len());
-                meta.encode(&mut record);
-                let slot = VOLATILE[(meta.id.0 & 1) as usize];
-                if !slots::overwrite(map, slot, &record) {
-                    self.or_poison(slots::write(&self.file, slot, &record))?;
-                }
-                self.announce(meta.id, &record);
+            Route::Logged => {
+                self.write_record(meta, record)?;
+                self.write_volatile(meta, record, None)?;
+                board.set(Word::Logged, meta.id.0);
+                self.announce(meta.id, record);
+            }
+            Route::Deferred => {
+                self.write_volatile(meta, record, Some(map))?;
+                self.announce(meta.id, record);
             }
         }
         board.mark(Flag::Committing, false);
         // The commit stands whether or not the file can be shortened.
         let _ = self.trim_spare(meta);
         Ok(())
+    }
+
+    /// Leaves the slot's bytes in `bytes`.
+    fn write_volatile(&self, meta: &mut Meta, bytes: &mut Vec<u8>, map: Option<&Mapping>) -> Result<()> {
+        meta.synced_through = CommitId(self.board().durable().id);
+        meta.encode(bytes);
+        let slot = VOLATILE[(meta.id.0 & 1) as usize];
+        if map.is_some_and(|map| slots::overwrite(map, slot, bytes)) {
+            return Ok(());
+        }
+        self.or_poison(slots::write(&self.file, slot, bytes))
     }
 
     /// Commits a transaction that changed nothing. It uses no id, but what it read becomes as durable as a change

@@ -21,6 +21,13 @@ pub struct FileView {
     random: bool,
 }
 
+impl FileView {
+    /// For a map that stands in for the file, and is never replaced.
+    pub fn fixed(map: Arc<Mapping>) -> FileView {
+        FileView { seen_len: map.len() as u64, map: Some(map), ..FileView::default() }
+    }
+}
+
 impl Store {
     /// A writer always verifies, or damage could steer it: a delete might miss its key, or free another's pages.
     pub fn writer_pages(&self, end: PageNo) -> Result<Pages> {

@@ -12,7 +12,7 @@ impl Store {
     /// Makes a commit the head, and wakes all who wait for one.
     #[inline]
     pub(super) fn announce(&self, id: CommitId, record: &[u8]) {
-        self.board().publish(id.0, record);
+        self.board().publish(self.edition(), id.0, record);
         self.wake_waiters();
     }
 

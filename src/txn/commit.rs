@@ -4,7 +4,9 @@ use super::Writer;
 use super::open_table::Listing;
 use super::output::Output;
 use crate::error::Result;
-use crate::store::Durability;
+use crate::page::{CommitId, LOG_BLOCK, LOG_HEADER, Meta};
+use crate::store::{Durability, Outline, Route, Upkeep};
+use crate::tree::Retired;
 
 impl Writer {
     pub fn has_changed_tables(&mut self) -> bool {
@@ -28,19 +30,41 @@ impl Writer {
         if !self.has_changed_tables() && self.quota() == self.base.quota {
             return Ok(false);
         }
-        self.durability = self.shared.turn.begin_commit(self.durability)?;
-        self.write_pages()?;
-        self.shared.turn.commit(&mut self.base, self.durability, self.shared.pages.mapping())?;
+        let (durability, mut record) = (self.durability, Vec::new());
+        let is_said = durability == Durability::Synced && self.write_changes(&mut record)?;
+        let outline = Outline { durability, record_len: is_said.then_some(record.len()) };
+        let (route, upkeep) = self.shared.turn.choose_route(&self.base, outline)?;
+        self.write_pages(route, upkeep)?;
+        self.shared.turn.commit(&mut self.base, route, &mut record, self.shared.pages.mapping())?;
         Ok(true)
     }
 
+    /// Ends a replay: writes its pages, and gives the record that would make it the head.
+    pub(super) fn into_record(mut self) -> Result<Meta> {
+        self.write_pages(Route::Direct, Upkeep::Keep).map(|()| *self.base)
+    }
+
+    /// Puts the body of a log record after the room for its header. Tells whether that says all that was done.
+    fn write_changes(&mut self, record: &mut Vec<u8>) -> Result<bool> {
+        if !self.shared.room.is_left() || self.quota() != self.base.quota {
+            return Ok(false);
+        }
+        record.reserve(LOG_BLOCK as usize);
+        record.resize(LOG_HEADER, 0);
+        for table in self.tables.iter_mut().filter(|table| table.status.changed) {
+            let Some(changes) = table.changes(&self.shared)? else { return Ok(false) };
+            changes.encode(record);
+        }
+        Ok(self.shared.room.is_left())
+    }
+
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
-    fn write_pages(&mut self) -> Result<()> {
-        let Writer { base: meta, tables, catalog, shared, durability, .. } = self;
+    fn write_pages(&mut self, route: Route, upkeep: Upkeep) -> Result<()> {
+        let Writer { base: meta, tables, catalog, shared, .. } = self;
         let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());
         // A sync would write whole cache units for each page that is stored through the map.
-        if turn.config().write_map && *durability == Durability::Deferred {
+        if turn.config().write_map && route == Route::Deferred {
             output.write_through_map(&shared.pages);
         }
         // One plan for the whole commit keeps its pages together.
@@ -63,8 +87,16 @@ impl Writer {
         (meta.id, meta.main, meta.catalog) = (shared.id, tables[0].record(), *catalog.record());
         meta.quota = turn.ledger().quota();
 
+        let old_log = match upkeep {
+            Upkeep::Keep => None,
+            Upkeep::Drop => meta.log.take(),
+            Upkeep::Make(pages) => output.make_log(pages)?.and_then(|log| meta.log.replace(log)),
+        };
+        // A replay from any earlier checkpoint may need it.
+        let old_log = old_log.map(|log| Retired { page: log.start, pages: log.pages, birth: CommitId(1) });
+
         let trees = tables.iter_mut().map(|table| table.tree_to_commit()).chain([&mut **catalog]);
-        output.finish_commit(trees.flat_map(|tree| tree.drain_retired()), meta)?;
+        output.finish_commit(trees.flat_map(|tree| tree.drain_retired()).chain(old_log), meta)?;
         debug_assert_eq!(meta.used_pages(), turn.ledger().used_pages(), "a page is lost, or counted twice");
         Ok(())
     }

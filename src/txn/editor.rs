@@ -7,7 +7,7 @@ use super::shared::Shared;
 use super::{Name, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
-use crate::page::{Layout, OrderName, PageSize};
+use crate::page::{Change, Layout, OrderName, PageSize};
 use crate::tree::{Builder, Cursor, Hit, Path, Point, Position, Tree, TreeMut, Value};
 
 /// As long as any value that is stored in a leaf.
@@ -118,9 +118,19 @@ impl<'w> Editor<'w> {
         self.table.tree().view()
     }
 
-    #[inline(always)]
-    pub(super) fn change<T>(&mut self, change: impl FnOnce(&mut TreeMut) -> Result<T>) -> Result<T> {
-        self.table.change(self.shared, change)
+    /// Runs a change that a log record says as `noted`.
+    pub(super) fn change<T>(
+        &mut self,
+        noted: Change<'_>,
+        change: impl FnOnce(&mut TreeMut) -> Result<T>,
+    ) -> Result<T> {
+        self.table.note(self.shared, |_| Ok(noted))?;
+        self.table.change_as_noted(self.shared, change)
+    }
+
+    /// Removes an entry whose rank is known, or several.
+    pub(super) fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
+        self.change(Change::Remove { rank, count }, |tree| tree.remove_range(rank, count))
     }
 
     /// Comes before the search for a change, since a flush ends every path.
@@ -180,7 +190,7 @@ impl<'w> Editor<'w> {
     /// The quick way for an entry that is above all others. The caller has called `prepare`.
     #[inline]
     pub(super) fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
-        self.table.try_push(key, value)
+        self.table.try_push(self.shared, key, value)
     }
 
     /// Searches for an entry and stores it. Tells whether it is new. The caller has called `prepare`.
@@ -211,6 +221,7 @@ impl<'w> Editor<'w> {
         let stored_key = self.check_entry(path, hit, key, value.len())?;
         let (key, size, shared) = (stored_key.as_deref().unwrap_or(key), self.size(), self.shared);
         let is_large = size.is_large(key.len(), value.len());
+        let noted = if let Value::Bytes(bytes) = value { Some(bytes) } else { None };
         if let (Value::Zeros(len), false) = (value, is_large) {
             value = Value::Bytes(&ZEROS[..len]);
         }
@@ -219,7 +230,10 @@ impl<'w> Editor<'w> {
         // budget may get no other chance to write the value.
         let goes_to_file =
             is_large && (value.len() > DataFile::MAX_WRITE || self.others.is_none() && self.is_past_budget());
-        self.change(|tree| {
+        if shared.room.is_left() {
+            self.note_put(path, hit, key, noted)?;
+        }
+        self.table.change_as_noted(shared, |tree| {
             if let (Value::Bytes(bytes), true) = (value, goes_to_file) {
                 let mut space = shared.space.lock();
                 value = Value::Written(Output::new(&shared.turn, &mut space).write_value(tree, bytes)?);
@@ -228,10 +242,30 @@ impl<'w> Editor<'w> {
         })
     }
 
+    /// A value of `None` is yet to be filled.
+    #[inline(never)]
+    fn note_put(&mut self, path: &Path, hit: Hit, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let (multi, shared) = (self.layout().multi, self.shared);
+        if multi && hit == Hit::Entry {
+            self.table.note(shared, |tree| Ok(Change::Remove { rank: tree.view().rank(path)?, count: 1 }))?;
+        }
+        match value {
+            Some(_) => {}
+            None if multi => self.table.journal.note_gap(),
+            None => self.table.journal.note_filled(&shared.room, key),
+        }
+        self.table.note(shared, |_| Ok(Change::Put { key, value: value.unwrap_or_default() }))
+    }
+
     /// The value that was just put through a path that follows.
     #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
-        self.table.change(self.shared, |tree| tree.value_mut(path))
+        if self.shared.room.is_left()
+            && let Some(key) = self.view().entry_near(path)?.map(|(key, _)| key.to_vec())
+        {
+            self.note_put(path, Hit::Entry, &key, None)?;
+        }
+        self.table.change_as_noted(self.shared, |tree| tree.value_mut(path))
     }
 
     /// Stores `len` bytes that `fill` writes in place. If it panics, the transaction is poisoned.
@@ -239,7 +273,7 @@ impl<'w> Editor<'w> {
         self.prepare()?;
         Position::default().change(true, |path| {
             self.put_through(path, key, Value::Zeros(len), Put::Overwrite)?;
-            self.change(|tree| tree.value_mut(path).map(fill))
+            self.table.change_as_noted(self.shared, |tree| tree.value_mut(path).map(fill))
         })?;
         // Nobody else can flush a table of a split, which may get no further change.
         if self.others.is_none() { self.prepare() } else { Ok(()) }
@@ -248,7 +282,9 @@ impl<'w> Editor<'w> {
     /// Removes the entry at `path`.
     #[inline]
     pub fn remove_at(&mut self, path: &mut Path) -> Result<()> {
-        self.change(|tree| tree.remove_at(path))
+        self.table
+            .note(self.shared, |tree| Ok(Change::Remove { rank: tree.view().rank(path)?, count: 1 }))?;
+        self.table.change_as_noted(self.shared, |tree| tree.remove_at(path))
     }
 
     /// Removes the key of a table without duplicates, or one duplicate.
@@ -278,7 +314,7 @@ impl<'w> Editor<'w> {
         range.narrow(from, to)?;
         let (count, rank) = (range.len()?, range.rank()?);
         if count > 0 {
-            self.change(|tree| tree.remove_range(rank, count))?;
+            self.remove_ranks(rank, count)?;
         }
         Ok(count)
     }
@@ -286,7 +322,11 @@ impl<'w> Editor<'w> {
     /// Needs no comparator.
     pub fn clear(&mut self) -> Result<()> {
         self.shared.check()?;
-        if self.len() > 0 { self.change(TreeMut::clear) } else { Ok(()) }
+        let count = self.len();
+        if count == 0 {
+            return Ok(());
+        }
+        self.change(Change::Remove { rank: 0, count }, TreeMut::clear)
     }
 
     /// Fills an empty table from a sorted stream, packed. `feed` calls its argument with each entry, whose
@@ -303,7 +343,7 @@ impl<'w> Editor<'w> {
         }
         let (shared, ledger, size) = (self.shared, self.shared.turn.ledger(), self.size());
         let mut builder = Builder::new(self.layout().shape(), size, shared.id);
-        self.change(|tree| {
+        self.table.change(shared, |tree| {
             let mut space = shared.space.lock();
             let mut output = Output::new(&shared.turn, &mut space);
             feed(&mut |key, value| {

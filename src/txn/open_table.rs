@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::budget::Share;
+use super::journal::{Journal, Mark};
 use super::output::Output;
 use super::shared::Shared;
-use super::{Found, Name};
+use super::{Found, Name, Wanted};
 use crate::error::Result;
-use crate::page::{Layout, TableRecord};
+use crate::page::{Change, Layout, TableChanges, TableRecord};
 use crate::tree::{Orders, Pages, Path, TreeMut};
 
 /// Under which name a table is listed.
@@ -30,6 +31,7 @@ pub struct Status {
 pub struct OpenTable {
     pub status: Status,
     tree: TreeMut,
+    pub journal: Journal,
     /// The last entry went to the very end, so the next one is tried there first.
     pub ascending: bool,
     /// It is among those that an early flush visits.
@@ -38,14 +40,20 @@ pub struct OpenTable {
     /// The bytes of drafts that belong to enclosing transactions, or that the last early flush had to leave.
     unflushable: u64,
     /// For each nested transaction that has been lent the table: its depth, and what its abort restores.
-    saved: Vec<(usize, Status)>,
+    saved: Vec<(usize, Status, Mark)>,
 }
 
 impl OpenTable {
     pub fn new(status: Status, tree: TreeMut) -> OpenTable {
+        let mut journal = Journal::default();
+        if status.changed {
+            // It has just been created.
+            journal.note_gap();
+        }
         OpenTable {
             status,
             tree,
+            journal,
             ascending: true,
             may_have_drafts: false,
             share: Share::default(),
@@ -74,9 +82,50 @@ impl OpenTable {
         &self.tree
     }
 
-    /// See [`Shared::change`].
+    /// See [`Shared::change`]. The commit will have no log record.
     #[inline(always)]
     pub fn change<'t, T>(
+        &'t mut self,
+        shared: &Shared,
+        change: impl FnOnce(&'t mut TreeMut) -> Result<T>,
+    ) -> Result<T> {
+        self.journal.note_gap();
+        self.change_as_noted(shared, change)
+    }
+
+    /// Notes a change that is about to be made, for the log record. `describe` runs only if there may be one.
+    #[inline(always)]
+    pub fn note<'c>(
+        &mut self,
+        shared: &Shared,
+        describe: impl FnOnce(&TreeMut) -> Result<Change<'c>>,
+    ) -> Result<()> {
+        if shared.room.is_left() {
+            let (change, orders) = (describe(&self.tree)?, self.tree.view().orders());
+            // A replay has no comparators, and a put needs them.
+            if matches!(change, Change::Put { .. })
+                && (orders.keys.is_custom()
+                    || orders.values.is_custom()
+                    || has_custom_order(&self.status.layout))
+            {
+                self.journal.note_gap();
+            }
+            self.journal.note(&shared.room, change);
+        }
+        Ok(())
+    }
+
+    /// All that the transaction did to the table, if a log record can say it.
+    pub fn changes(&mut self, shared: &Shared) -> Result<Option<TableChanges<'_>>> {
+        let name = if let Listing::Named(name) = &self.status.listing { Some(&**name) } else { None };
+        let tree = self.tree.view().with_orders(Wanted::default().orders(&self.status.layout).0);
+        let changes = self.journal.finish(&shared.room, tree)?;
+        Ok(changes.map(|changes| TableChanges { name, entries: tree.len(), changes }))
+    }
+
+    /// A change that has been [noted](Self::note). If it fails, the abort that follows takes the note back.
+    #[inline(always)]
+    pub fn change_as_noted<'t, T>(
         &'t mut self,
         shared: &Shared,
         change: impl FnOnce(&'t mut TreeMut) -> Result<T>,
@@ -88,9 +137,15 @@ impl OpenTable {
 
     /// Like a change, but it cannot fail: it gives `None` and has done nothing.
     #[inline]
-    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
+    pub fn try_push(&mut self, shared: &Shared, key: &[u8], value: &[u8]) -> Option<&Path> {
         let path = self.ascending.then(|| self.tree.try_push(key, value))??;
         debug_assert!(self.status.changed, "it went to a draft");
+        if shared.room.is_left() {
+            match has_custom_order(&self.status.layout) {
+                true => self.journal.note_gap(),
+                false => self.journal.note(&shared.room, Change::Put { key, value }),
+            }
+        }
         Some(path)
     }
 
@@ -114,6 +169,7 @@ impl OpenTable {
     /// The pages that the table has must read the same under the new layout.
     pub fn relabel(&mut self, layout: Layout) {
         (self.status.layout, self.status.changed) = (layout, true);
+        self.journal.note_gap();
         self.tree.set_shape(layout.shape());
     }
 
@@ -132,28 +188,29 @@ impl OpenTable {
     /// Makes it ready for the transaction after the one that has committed.
     pub fn go_on(&mut self) {
         (self.status.changed, self.may_have_drafts, self.unflushable) = (false, false, 0);
+        self.journal.clear();
         self.tree.go_on();
     }
 
     /// The depth of the innermost transaction that has been lent the table.
     #[inline]
     pub fn depth(&self) -> usize {
-        self.saved.last().map_or(0, |(depth, _)| *depth)
+        self.saved.last().map_or(0, |(depth, ..)| *depth)
     }
 
     pub fn begin_nested(&mut self, depth: usize) {
         debug_assert!(depth > self.depth());
-        self.saved.push((depth, self.status.clone()));
+        self.saved.push((depth, self.status.clone(), self.journal.mark()));
         self.tree.begin_nested();
         self.unflushable = self.tree.draft_bytes();
     }
 
     /// Hands the changes to the parent. Gives `true` if that is nested too, and had not been lent the table.
     pub fn commit_nested(&mut self) -> bool {
-        let (depth, status) = self.saved.pop().expect("a nested transaction has been lent the table");
+        let (depth, status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
         let is_new_to_parent = self.depth() < depth - 1;
         if is_new_to_parent {
-            self.saved.push((depth - 1, status));
+            self.saved.push((depth - 1, status, mark));
         } else {
             self.tree.commit_nested();
             self.unflushable = 0;
@@ -162,8 +219,14 @@ impl OpenTable {
     }
 
     pub fn abort_nested(&mut self) {
-        (_, self.status) = self.saved.pop().expect("a nested transaction has been lent the table");
+        let mark;
+        (_, self.status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
+        self.journal.cut_back(mark);
         self.tree.abort_nested();
         self.unflushable = 0;
     }
+}
+
+fn has_custom_order(layout: &Layout) -> bool {
+    layout.custom_key_order.is_set() || layout.custom_value_order.is_set()
 }

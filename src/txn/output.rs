@@ -3,8 +3,8 @@
 use std::io::IoSlice;
 
 use crate::error::Result;
-use crate::os::{Buffer, DataFile};
-use crate::page::{Link, Meta, PageNo, checksum};
+use crate::os::{self, Buffer, DataFile};
+use crate::page::{Link, Log, Meta, PageNo, checksum};
 use crate::space::{Extent, Host, Space};
 use crate::store::Turn;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
@@ -58,6 +58,22 @@ impl<'w> Output<'w> {
 
     pub fn allocate(&mut self, pages: u64) -> Result<PageNo> {
         self.space.allocate(pages, self.writes.turn)
+    }
+
+    /// Gives `None` if there is no room for a log, which a commit can do without.
+    pub fn make_log(&mut self, pages: u64) -> Result<Option<Log>> {
+        let turn = self.writes.turn;
+        let made = self.allocate(pages).and_then(|start| {
+            turn.make_log(start, pages)
+                .or_else(|error| self.space.give_back([Extent { start, len: pages }]).and(Err(error)))
+        });
+        match made {
+            Err(error) if error.os_code().is_some_and(os::is_out_of_room) && !self.space.is_broken() => {
+                turn.put_off_log();
+                Ok(None)
+            }
+            made => made.map(Some),
+        }
     }
 
     /// Frees the pages of a tree that this transaction wrote and has replaced since.

@@ -2,6 +2,7 @@
 
 use super::{Editor, Put};
 use crate::error::{ErrorKind, Result};
+use crate::page::Change;
 use crate::tree::{Cursor, Hit, Path, Point, Position, Value};
 
 impl Editor<'_> {
@@ -71,9 +72,10 @@ impl Editor<'_> {
         }
         self.put_at(&mut path, hit, key, Value::Bytes(value))?;
         // Nothing from here on may refuse, so it goes by ranks and not by the comparator.
-        self.change(|tree| {
+        let rank = if new == old { old + 1 } else { old };
+        self.change(Change::Remove { rank, count: 1 }, |tree| {
             let mut path = Path::default();
-            tree.view().seek_rank(&mut path, if new == old { old + 1 } else { old })?;
+            tree.view().seek_rank(&mut path, rank)?;
             tree.remove_at(&mut path)?;
             position.change(true, |path| tree.view().seek_rank(path, old))
         })

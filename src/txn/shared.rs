@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::catalog;
+use super::journal::Room;
 use super::open_table::{Listing, OpenTable, Status};
 use crate::error::{ErrorKind, Result};
 use crate::page::{CommitId, Layout, TableRecord};
@@ -17,6 +18,7 @@ pub struct Shared {
     /// Those of the commit that the transaction began at.
     pub(super) pages: Pages,
     pub(super) space: Mutex<Box<Space>>,
+    pub(super) room: Room,
     poisoned: AtomicBool,
     /// The tables of the running split that have been granted a [share](super::budget::Share).
     pub(super) shares: AtomicU64,
@@ -26,11 +28,12 @@ pub struct Shared {
 
 impl Shared {
     #[inline]
-    pub(super) fn new(id: CommitId, pages: Pages, space: Box<Space>, turn: Turn) -> Shared {
+    pub(super) fn new(id: CommitId, pages: Pages, space: Box<Space>, room: Room, turn: Turn) -> Shared {
         Shared {
             id,
             pages,
             space: Mutex::new(space),
+            room,
             poisoned: AtomicBool::new(false),
             shares: AtomicU64::new(0),
             turn,

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{Found, Name, catalog};
 use crate::error::{ErrorKind, Result};
 use crate::page::Meta;
-use crate::store::{Seat, Store};
+use crate::store::{Edition, Seat, Store};
 use crate::tree::{Pages, Tree};
 
 /// It outlives its pin so that it can be renewed, which costs nothing more if the head has not moved.
 pub struct Snapshot {
     store: Arc<Store>,
     seat: Seat,
+    edition: Edition,
     /// Those who share the pin. The last to leave releases it.
     holders: AtomicUsize,
     meta: Meta,
@@ -24,18 +25,27 @@ impl Snapshot {
     /// Pins the head, for one holder.
     pub fn new(store: &Arc<Store>) -> Result<Snapshot> {
         let mut record = Vec::new();
-        let (seat, _) = store.pin(Seat::default(), None, &mut record)?;
+        let (seat, edition) = store.pin(Seat::default(), None, &mut record)?;
         let (meta, pages) = store.load_pinned(seat, &record)?;
-        Ok(Snapshot { store: store.clone(), seat, holders: AtomicUsize::new(1), meta, pages, record })
+        Ok(Snapshot {
+            store: store.clone(),
+            seat,
+            edition,
+            holders: AtomicUsize::new(1),
+            meta,
+            pages,
+            record,
+        })
     }
 
     /// Pins the head again, for one holder, after the last has left.
     #[inline]
     pub fn renew(&mut self) -> Result<()> {
-        let id;
-        (self.seat, id) = self.store.pin(self.seat, Some(self.meta.id), &mut self.record)?;
-        if id != self.meta.id {
+        let edition;
+        (self.seat, edition) = self.store.pin(self.seat, Some(self.edition), &mut self.record)?;
+        if edition != self.edition {
             (self.meta, self.pages) = self.store.load_pinned(self.seat, &self.record)?;
+            self.edition = edition;
         }
         *self.holders.get_mut() = 1;
         Ok(())

@@ -12,7 +12,7 @@ use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Lookout, Space};
-use crate::store::{Store, Turn};
+use crate::store::{Edition, Store, Turn};
 use crate::tree::{Pages, TreeMut};
 
 /// The large parts are boxed, since it changes hands twice in each transaction.
@@ -25,7 +25,7 @@ pub struct Workspace {
 
 /// Where the write transactions of one opener begin, and where each commit leaves its workspace.
 pub struct Desk {
-    kept: Mutex<Option<Workspace>>,
+    kept: Mutex<Option<(Edition, Workspace)>>,
     lookout: Lookout,
     pub(super) store: Arc<Store>,
 }
@@ -36,9 +36,19 @@ impl Desk {
     }
 
     /// Gives the head's workspace and pages.
-    pub(super) fn take_workspace(&self, turn: &mut Turn) -> Result<(Workspace, Pages)> {
-        let kept = self.kept.lock().take().filter(|kept| kept.base.id == turn.head_id());
-        let mut workspace = kept.map_or_else(|| self.open_workspace(turn), Ok)?;
+    pub(super) fn take_workspace(&self, turn: &Turn) -> Result<(Workspace, Pages)> {
+        let kept = self.kept.lock().take().filter(|(edition, _)| *edition == turn.edition());
+        let workspace = kept.map_or_else(|| self.open_workspace(turn, turn.head()?), |(_, kept)| Ok(kept))?;
+        Desk::begin(workspace, turn)
+    }
+
+    /// The same for a replay, whose base is not the head.
+    pub(super) fn workspace_at(&self, turn: &Turn, base: Meta) -> Result<(Workspace, Pages)> {
+        Desk::begin(self.open_workspace(turn, base)?, turn)
+    }
+
+    #[inline(always)]
+    fn begin(mut workspace: Workspace, turn: &Turn) -> Result<(Workspace, Pages)> {
         let Workspace { base, tables, catalog, space } = &mut workspace;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
@@ -54,8 +64,7 @@ impl Desk {
         Ok((workspace, pages))
     }
 
-    fn open_workspace(&self, turn: &Turn) -> Result<Workspace> {
-        let base = turn.head()?;
+    fn open_workspace(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
         let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
@@ -74,6 +83,6 @@ impl Desk {
         workspace.tables.go_on();
         workspace.catalog.go_on();
         workspace.space.go_on();
-        *self.kept.lock() = Some(workspace);
+        *self.kept.lock() = Some((self.store.edition(), workspace));
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::catalog::{self, check_name};
+use super::journal::Room;
 use super::open_table::Listing;
 use super::shared::Shared;
 use super::tables::Tables;
@@ -11,7 +12,7 @@ use super::{Desk, Editor, Found, Name, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Durability, Store, Turn, Wait};
-use crate::tree::{Tree, TreeMut};
+use crate::tree::{Pages, Tree, TreeMut};
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
@@ -35,18 +36,25 @@ pub struct Writer {
 impl Writer {
     /// Gives `None` if the wait for the writer lock ran out.
     pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
-        let Some(mut turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
-        let (Workspace { base, tables, catalog, space }, pages) = desk.take_workspace(&mut turn)?;
-        let id = base.id.next();
-        Ok(Some(Writer {
-            base,
-            durability: turn.config().durability,
-            tables,
-            catalog,
-            savepoints: Vec::new(),
-            desk: desk.clone(),
-            shared: Shared::new(id, pages, space, turn),
-        }))
+        let Some(turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
+        let (workspace, pages) = desk.take_workspace(&turn)?;
+        let room = Room::new(turn.room_for_changes(&workspace.base));
+        Ok(Some(Writer::new(desk.clone(), workspace, pages, room, turn)))
+    }
+
+    /// Begins a replay on `base`, which need not be the head.
+    pub(super) fn at(turn: Turn, base: Meta) -> Result<Writer> {
+        let desk = Desk::new(turn.store().clone());
+        let (workspace, pages) = desk.workspace_at(&turn, base)?;
+        Ok(Writer::new(desk, workspace, pages, Room::new(0), turn))
+    }
+
+    #[inline(always)]
+    fn new(desk: Arc<Desk>, workspace: Workspace, pages: Pages, room: Room, turn: Turn) -> Writer {
+        let Workspace { base, tables, catalog, space } = workspace;
+        let durability = turn.config().durability;
+        let shared = Shared::new(base.id.next(), pages, space, room, turn);
+        Writer { base, durability, tables, catalog, savepoints: Vec::new(), desk, shared }
     }
 
     /// Ends a transaction that has become the head.

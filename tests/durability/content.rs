@@ -27,6 +27,8 @@ pub enum Change {
     /// Stores one value of this many bytes.
     Inflate(usize),
     Deflate,
+    /// Creates every table, which no log record can say.
+    Tables,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -73,6 +75,10 @@ impl Content {
                 }
             }
             Change::Inflate(len) => self.put(txn, 0, BALLAST, noise(rng, len))?,
+            Change::Tables => {
+                PLAIN.into_iter().try_for_each(|table| txn.table_mut(table).map(drop))?;
+                txn.table_mut(TAGS)?;
+            }
             Change::Deflate => self.delete(txn, 0, BALLAST)?,
         }
         // No two commits are alike, and none is empty.

@@ -13,7 +13,7 @@ use crate::content::{Content, noise};
 use crate::machine::{Call, Event, Fault, Machine};
 use crate::platter::Platter;
 use crate::scale::scratch;
-use crate::workload::{Run, Script, Setup, Step, any_step};
+use crate::workload::{Run, Script, Setup, Step};
 
 /// A broken promise.
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Tally {
     pub rollbacks: u64,
     pub torn_slots: u64,
     pub truncations: u64,
+    /// Crashes after which the log was replayed.
+    pub replays: u64,
 }
 
 /// A data file that survived a power loss, and the commit that it opens at.
@@ -73,8 +75,15 @@ pub fn overwrite(path: &Path, bytes: &[u8]) {
 /// Faults of every kind, on about one call in `one_in`, and more on the few calls that matter most.
 pub fn random_faults(mut rng: Rng, one_in: u32) -> impl FnMut(Call) -> Option<Fault> + Send {
     move |call| {
-        let faults =
-            [Fault::Fail(libc::EIO), Fault::KillBefore, Fault::KillAfter, Fault::Short, Fault::Interrupt];
+        let faults = [
+            Fault::Fail(libc::EIO),
+            Fault::KillBefore,
+            Fault::KillAfter,
+            Fault::KillInside,
+            Fault::FailWriteback,
+            Fault::Short,
+            Fault::Interrupt,
+        ];
         let one_in = if call == Call::WritePages { one_in * 4 } else { one_in };
         (rng.u32(..one_in) == 0).then(|| faults[rng.usize(..faults.len())])
     }
@@ -162,7 +171,7 @@ impl Simulator {
                 Event::Write(_, ref bytes) => {
                     is_news = bytes.len() < 4096 || self.rng.u32(..self.thin_out) == 0
                 }
-                Event::Sync { .. } => {}
+                Event::Sync { .. } | Event::SyncRange { .. } => {}
             }
             for _ in 0..if is_news && position >= from { self.outcomes } else { 0 } {
                 let exists = is_named || is_linked && self.rng.bool();
@@ -188,7 +197,7 @@ impl Simulator {
         }
         let head = self.reopen(promise, file.is_some())?;
         if repeat_one_in > 0 && self.rng.u32(..repeat_one_in) == 0 {
-            let script: Script = (0..4).map(|_| any_step(&mut self.rng)).collect();
+            let script: Script = (0..4).map(|_| self.setup.any_step(&mut self.rng)).collect();
             let (start, faults) = (Start { file, head }, random_faults(self.rng.fork(), 8));
             let log = self.play_from(&start, &script, |machine| machine.set_faults(faults));
             let before = self.tally;
@@ -246,6 +255,7 @@ impl Simulator {
         assert!(recovery.is_none_or(|recovery| recovery.commit_id() == id));
         self.tally.crashes += 1;
         self.tally.rollbacks += u64::from(recovery.is_some_and(|found| found.rolled_back_from().is_some()));
+        self.tally.replays += u64::from(recovery.is_some_and(|found| found.replayed_commits() > 0));
         self.tally.torn_slots += u64::from(torn_slots > 0);
         Ok((id, expected.clone()))
     }

@@ -3,11 +3,14 @@
 
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use mdbx_store::{Disk, Options, SystemDisk};
 use parking_lot::{Mutex, MutexGuard};
@@ -23,6 +26,11 @@ pub enum Event {
     /// A sync ended. It concerns the events before `started_at`.
     Sync {
         started_at: usize,
+        failed: bool,
+    },
+    /// A sync by range ended. It concerns these bytes and no others.
+    SyncRange {
+        range: Range<u64>,
         failed: bool,
     },
     /// The data file got its name.
@@ -41,6 +49,8 @@ pub enum Event {
 pub enum Call {
     WritePages,
     WriteSlot,
+    /// A write to the log, with its sync by range.
+    WriteRecord,
     SetLen,
     Sync,
     SyncDir,
@@ -56,7 +66,13 @@ pub enum Fault {
     Interrupt,
     KillBefore,
     KillAfter,
-    /// The call reports success and does nothing, as if the engine had never made it.
+    /// Like `KillAfter`, but before the sync that is part of a write.
+    KillInside,
+    /// Just before the call, the system fails to write back the cache. The next sync on each open file description
+    /// reports that.
+    FailWriteback,
+    /// The call reports success and does nothing, as if the engine had never made it. Of a write with a sync, only
+    /// the sync is left out.
     Omit,
 }
 
@@ -72,6 +88,9 @@ pub struct State {
     synced_dirs: [bool; 2],
     /// Someone is stopped inside a call, and would be waited for by a dying opener.
     is_racing: bool,
+    writeback_errors: u64,
+    /// Those that somebody has heard of. A description that is opened later reports only the others.
+    reported_errors: u64,
 }
 
 /// One boot of a machine with one database.
@@ -115,6 +134,14 @@ impl Machine {
         fs::read(self.dir.join("lock.mdb")).unwrap_or_default()
     }
 
+    /// A word of the lock file's header, numbered as in `src/lock/board.rs`.
+    pub fn lock_word(&self, word: usize) -> u64 {
+        self.lock_file()
+            .get(word * 8..)
+            .and_then(<[u8]>::first_chunk)
+            .map_or(0, |bytes| u64::from_ne_bytes(*bytes))
+    }
+
     pub fn patch_lock_file(&self, offset: u64, bytes: &[u8]) {
         if !bytes.is_empty() {
             let file = OpenOptions::new().write(true).open(self.dir.join("lock.mdb")).unwrap();
@@ -123,18 +150,42 @@ impl Machine {
     }
 
     pub fn spawn(self: &Arc<Machine>) -> Arc<Process> {
-        Arc::new(Process { machine: self.clone(), last_lock_file: Mutex::default(), race: Mutex::default() })
+        let (last_lock_file, race, rival) = Default::default();
+        let errors_before = self.state().reported_errors;
+        Arc::new(Process { machine: self.clone(), errors_before, last_lock_file, race, rival })
     }
 }
 
-type Race = (Call, Box<dyn FnOnce() + Send>);
+impl State {
+    /// Whether a sync on this description reports a failed write-back. `at_opening` are the errors that it does not.
+    /// The engine never uses a description's offset, so that keeps the count, plus one.
+    fn reports_error(&mut self, mut file: &File, at_opening: u64) -> io::Result<bool> {
+        let known = file.stream_position()?.checked_sub(1).unwrap_or(at_opening);
+        file.seek(SeekFrom::Start(self.writeback_errors + 1))?;
+        self.reported_errors = self.writeback_errors;
+        Ok(known < self.writeback_errors)
+    }
+
+    /// Ends a sync that no fault was meant for.
+    fn end_sync(&mut self, call: Call, file: &File, at_opening: u64) -> io::Result<()> {
+        if !self.reports_error(file, at_opening)? {
+            return Ok(());
+        }
+        self.failures.push((call, libc::EIO));
+        Err(io::Error::from_raw_os_error(libc::EIO))
+    }
+}
+
+type Race = (Call, Duration, Box<dyn FnOnce() + Send>);
 
 /// One opener's way to the disk.
 pub struct Process {
     machine: Arc<Machine>,
+    errors_before: u64,
     /// The lock file at the moment of death.
     last_lock_file: Mutex<Option<Vec<u8>>>,
     race: Mutex<Option<Race>>,
+    rival: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Process {
@@ -142,13 +193,18 @@ impl Process {
         Options::new().disk(self.clone()).reader_slots(8).sync_interval(None)
     }
 
-    /// Runs `rival` in the middle of the next such call.
-    pub fn race(&self, call: Call, rival: impl FnOnce() + Send + 'static) {
-        *self.race.lock() = Some((call, Box::new(rival)));
+    /// Runs `rival` in the middle of the next such call. The call goes on after `patience`, since it may hold a lock
+    /// that the rival wants.
+    pub fn race(&self, call: Call, patience: Duration, rival: impl FnOnce() + Send + 'static) {
+        *self.race.lock() = Some((call, patience, Box::new(rival)));
     }
 
-    pub fn cancel_race(&self) {
+    pub fn end_race(&self) {
         self.race.lock().take();
+        if let Some(rival) = self.rival.lock().take() {
+            rival.join().unwrap();
+            self.machine.state().is_racing = false;
+        }
     }
 
     pub fn is_dead(&self) -> bool {
@@ -177,10 +233,16 @@ impl Process {
         }
         let started_at = self.machine.state().log.len();
         let race = self.race.lock().take_if(|race| race.0 == call);
-        if let Some((_, rival)) = race {
+        if let Some((_, patience, rival)) = race {
             self.machine.state().is_racing = true;
-            rival();
-            self.machine.state().is_racing = false;
+            let (running, ended) = mpsc::channel::<()>();
+            *self.rival.lock() = Some(thread::spawn(move || {
+                let _running = running;
+                rival();
+            }));
+            if ended.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Disconnected) {
+                self.end_race();
+            }
         }
         let state = &mut *self.machine.state();
         if !state.is_linked && self.machine.dir.join("data.mdb").exists() {
@@ -189,35 +251,68 @@ impl Process {
         }
         match state.faults.as_mut().and_then(|faults| faults(call)) {
             Some(Fault::Interrupt) => Err(io::Error::from_raw_os_error(libc::EINTR)),
+            Some(Fault::Omit) if call == Call::WriteRecord => perform(state, started_at, Some(Fault::Omit)),
             Some(Fault::Omit) => Ok(0),
             Some(fault @ Fault::Fail(code)) => {
                 perform(state, started_at, Some(fault))?;
                 state.failures.push((call, code));
                 Err(io::Error::from_raw_os_error(code))
             }
-            Some(fault @ (Fault::KillBefore | Fault::KillAfter)) if !state.is_racing => {
-                if fault == Fault::KillAfter {
-                    perform(state, started_at, None)?;
+            Some(fault @ (Fault::KillBefore | Fault::KillAfter | Fault::KillInside)) if !state.is_racing => {
+                if fault != Fault::KillBefore {
+                    perform(state, started_at, Some(fault))?;
                 }
                 self.kill();
                 dead()
+            }
+            // A file that has no name yet is opened anew once it has.
+            Some(Fault::FailWriteback) if state.is_linked => {
+                state.log.push(Event::Sync { started_at: state.log.len(), failed: true });
+                state.writeback_errors += 1;
+                perform(state, started_at, None)
             }
             fault => perform(state, started_at, fault.filter(|&fault| fault == Fault::Short)),
         }
     }
 }
 
+/// Writes to the cache, and gives the number of bytes.
+fn write(state: &mut State, file: &File, offset: u64, mut bytes: Vec<u8>, is_cut: bool) -> io::Result<usize> {
+    if is_cut {
+        bytes.truncate(bytes.len() * 3 / 7 + 1);
+    }
+    file.write_all_at(&bytes, offset)?;
+    let written = bytes.len();
+    state.log.push(Event::Write(offset, bytes));
+    Ok(written)
+}
+
 impl Disk for Process {
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let call = if offset < SLOTS_LEN { Call::WriteSlot } else { Call::WritePages };
         self.call(call, |state, _, fault| {
-            let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
-            if fault.is_some() {
-                bytes.truncate(bytes.len() * 3 / 7 + 1);
+            let bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
+            write(state, file, offset, bytes, matches!(fault, Some(Fault::Fail(_) | Fault::Short)))
+        })
+    }
+
+    fn syncs_ranges(&self) -> bool {
+        true
+    }
+
+    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        let call = if offset < SLOTS_LEN { Call::WriteSlot } else { Call::WriteRecord };
+        self.call(call, |state, _, fault| {
+            // With no room the write fails, and otherwise the sync.
+            let is_cut = matches!(fault, Some(Fault::Fail(libc::ENOSPC) | Fault::Short));
+            let written = write(state, file, offset, bytes.to_vec(), is_cut)?;
+            if !matches!(fault, Some(Fault::Omit | Fault::KillInside | Fault::Fail(libc::ENOSPC))) {
+                let failed = matches!(fault, Some(Fault::Fail(_)));
+                state.log.push(Event::SyncRange { range: offset..offset + written as u64, failed });
             }
-            file.write_all_at(&bytes, offset)?;
-            let written = bytes.len();
-            state.log.push(Event::Write(offset, bytes));
+            if matches!(fault, None | Some(Fault::Short)) {
+                state.end_sync(call, file, state.reported_errors)?;
+            }
             Ok(written)
         })
     }
@@ -233,9 +328,12 @@ impl Disk for Process {
         self.call(Call::SetLen, perform).map(drop)
     }
 
-    fn sync(&self, _: &File) -> io::Result<()> {
+    fn sync(&self, file: &File) -> io::Result<()> {
         let perform = |state: &mut State, started_at, fault| {
             state.log.push(Event::Sync { started_at, failed: matches!(fault, Some(Fault::Fail(_))) });
+            if matches!(fault, None | Some(Fault::Short)) {
+                state.end_sync(Call::Sync, file, self.errors_before)?;
+            }
             Ok(0)
         };
         self.call(Call::Sync, perform).map(drop)

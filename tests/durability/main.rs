@@ -4,6 +4,11 @@
 mod allocations;
 mod content;
 mod crash;
+mod log_crashes;
+mod log_damage;
+mod log_life;
+mod log_replay;
+mod logged;
 mod machine;
 mod platter;
 mod scale;

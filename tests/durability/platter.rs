@@ -66,23 +66,30 @@ impl Platter {
             Event::SetLen(len) => self.set_len(position, len as usize),
             Event::Sync { started_at, failed } => {
                 let covered = self.unsynced.partition_point(|(position, _)| *position < started_at);
-                let mut covered: Vec<_> = self.unsynced.drain(..covered).collect();
-                let mut pattern = Pattern::All(Fate::Kept);
-                if failed {
-                    // As on Linux, the cache keeps the sectors and no later sync writes them. Lengths are
-                    // journalled apart.
-                    let lengths = covered.extract_if(.., |(_, change)| matches!(change, Unsynced::Length(_)));
-                    persist(&mut self.synced, &lengths.collect::<Vec<_>>(), pattern, rng);
-                    pattern = if rng.bool() {
-                        Pattern::All(Fate::Lost)
-                    } else {
-                        Pattern::random(rng, covered.len())
-                    };
-                }
-                persist(&mut self.synced, &covered, pattern, rng);
+                let covered = self.unsynced.drain(..covered).collect();
+                self.sync(covered, failed, rng);
+            }
+            Event::SyncRange { ref range, failed } => {
+                let sectors = range.start as usize / SECTOR * SECTOR..range.end as usize;
+                let is_inside =
+                    |change: &Unsynced| matches!(change, Unsynced::Sector(at, _) if sectors.contains(at));
+                let covered = self.unsynced.extract_if(.., |(_, change)| is_inside(change)).collect();
+                self.sync(covered, failed, rng);
             }
             _ => {}
         }
+    }
+
+    fn sync(&mut self, mut covered: Vec<(usize, Unsynced)>, failed: bool, rng: &mut Rng) {
+        let mut pattern = Pattern::All(Fate::Kept);
+        if failed {
+            // As on Linux, the cache keeps the sectors and no later sync writes them. Lengths are
+            // journalled apart.
+            let lengths = covered.extract_if(.., |(_, change)| matches!(change, Unsynced::Length(_)));
+            persist(&mut self.synced, &lengths.collect::<Vec<_>>(), pattern, rng);
+            pattern = if rng.bool() { Pattern::All(Fate::Lost) } else { Pattern::random(rng, covered.len()) };
+        }
+        persist(&mut self.synced, &covered, pattern, rng);
     }
 
     fn set_len(&mut self, position: usize, len: usize) {

@@ -168,7 +168,18 @@ fn recovery_itself() {
 
 /// Kills the process at each call of `doomed`, lets `sequel` carry on, and crashes from the kill on.
 fn kill_at_every_call(before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
-    let mut simulator = Simulator::new();
+    let faults = [Fault::KillBefore, Fault::KillAfter];
+    fault_at_every_call(&mut Simulator::new(), &faults, before, doomed, sequel);
+}
+
+/// The same for any faults.
+pub fn fault_at_every_call(
+    simulator: &mut Simulator,
+    faults: &[Fault],
+    before: &[(usize, Step)],
+    doomed: Step,
+    sequel: &[(usize, Step)],
+) {
     let script = [before, &[(0, doomed)], sequel].concat();
     for seed in seeds(1, 6) {
         let mut count = |script| {
@@ -176,9 +187,7 @@ fn kill_at_every_call(before: &[(usize, Step)], doomed: Step, sequel: &[(usize, 
             simulator.count_calls(script)
         };
         let ((first, from), (end, _)) = (count(before), count(&script[..=before.len()]));
-        for (call, fault) in
-            (first..end).flat_map(|call| [(call, Fault::KillBefore), (call, Fault::KillAfter)])
-        {
+        for (call, fault) in (first..end).flat_map(|call| faults.iter().map(move |&fault| (call, fault))) {
             simulator.reseed(seed);
             let log = simulator.play(&script, |machine| machine.fault_at(call, fault));
             simulator.rng = Rng::with_seed(seed << 32 | call as u64);

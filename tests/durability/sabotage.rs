@@ -5,6 +5,7 @@ use mdbx_store::Durability::{Deferred, Synced};
 
 use crate::content::Change;
 use crate::crash::{Breach, Simulator};
+use crate::log_crashes::{self, PRELUDE, simulator};
 use crate::machine::{Call, Fault};
 use crate::workload::Step;
 
@@ -13,7 +14,15 @@ const SYNCED: Step = Step::Commit(Synced, Change::Random(10));
 
 /// Omits the calls of one kind whose numbers are in `omitted`.
 fn breach(steps: &[Step], kind: Call, omitted: std::ops::Range<usize>) -> Option<Breach> {
-    let mut simulator = Simulator::new();
+    breach_in(Simulator::new(), steps, kind, omitted)
+}
+
+fn breach_in(
+    mut simulator: Simulator,
+    steps: &[Step],
+    kind: Call,
+    omitted: std::ops::Range<usize>,
+) -> Option<Breach> {
     simulator.outcomes = if omitted.is_empty() { 2 } else { 60 };
     let (script, mut calls): (Vec<_>, _) = (steps.iter().map(|&step| (0, step)).collect(), 0..);
     let log = simulator.play(&script, |machine| {
@@ -50,5 +59,30 @@ fn the_directory_sync_is_missed() {
 fn the_durable_pin_is_missed() {
     let script = |step| [SYNCED, SYNCED, step, step, step, step];
     assert!(breach(&script(DEFERRED), Call::Sync, 0..0).is_none());
-    assert!(breach(&script(Step::CommitWithoutDurablePin), Call::Sync, 0..0).is_some());
+    assert!(breach(&script(Step::CommitWithoutDurablePin(Deferred)), Call::Sync, 0..0).is_some());
+}
+
+#[test]
+fn the_sync_of_each_record_is_missed() {
+    assert!(breach_in(simulator(), &PRELUDE, Call::WriteRecord, 0..0).is_none());
+    for record in 0..2 {
+        assert!(breach_in(simulator(), &PRELUDE, Call::WriteRecord, record..record + 1).is_some());
+    }
+}
+
+/// Creating the file takes one sync, and the two commits that are not logged one each.
+#[test]
+fn the_sync_of_a_checkpoints_pages_is_missed() {
+    let steps = [&PRELUDE[..], &[Step::Checkpoint]].concat();
+    assert!(breach_in(simulator(), &steps, Call::Sync, 4..5).is_none());
+    assert!(breach_in(simulator(), &steps, Call::Sync, 3..4).is_some());
+}
+
+#[test]
+fn the_checkpoints_pin_is_missed() {
+    let script = |step| [&PRELUDE[..], &[step; 4]].concat();
+    assert!(breach_in(simulator(), &script(log_crashes::SYNCED), Call::Sync, 0..0).is_none());
+    assert!(
+        breach_in(simulator(), &script(Step::CommitWithoutDurablePin(Synced)), Call::Sync, 0..0).is_some()
+    );
 }

@@ -2,15 +2,23 @@
 //! returned commit is lost, each error is the system's, and writing resumes or is refused as promised.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use mdbx_store::raw::{self, LogPolicy};
 use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result};
 use parking_lot::Mutex;
 
 use crate::content::{Change, Content};
-use crate::machine::{Call, Event, Machine, Process};
+use crate::machine::{Call, Event, Machine, Process, SLOTS_LEN};
+
+/// Words of the lock file.
+const DURABLE: usize = 16;
+const FALLBACK: usize = 23;
+const POISONED: usize = 25;
 
 /// What one of the two writing processes does. It opens the database first if need be.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +37,15 @@ pub enum Step {
     CloseAgainstCommits(Call),
     /// A commit, while the other process syncs inside this call.
     CommitAgainstSync(Durability, Call),
-    /// A deferred commit whose writer cannot see the pin on the last durable commit.
-    CommitWithoutDurablePin,
+    /// While nobody has the database open, so that only a replay finds the logged commits.
+    LoseVolatileSlots,
+    Checkpoint,
+    /// A checkpoint, while the other process makes synced commits inside this call.
+    CheckpointAgainstCommits(Call),
+    /// A synced commit, while the other process makes a checkpoint inside this call.
+    CommitAgainstCheckpoint(Call),
+    /// A commit whose writer cannot see the pins of the durable slots.
+    CommitWithoutDurablePin(Durability),
 }
 
 pub type Script = Vec<(usize, Step)>;
@@ -40,11 +55,23 @@ pub struct Setup {
     pub page_size: usize,
     pub write_budget: usize,
     pub sync_interval: Option<Duration>,
+    pub log: Option<LogPolicy>,
 }
 
 impl Default for Setup {
     fn default() -> Setup {
-        Setup { page_size: 4096, write_budget: 1 << 28, sync_interval: None }
+        Setup { page_size: 4096, write_budget: 1 << 28, sync_interval: None, log: None }
+    }
+}
+
+impl Setup {
+    pub fn any_step(&self, rng: &mut Rng) -> (usize, Step) {
+        if self.log.is_some() { any_step_with_a_log(rng) } else { any_step(rng) }
+    }
+
+    /// Only with a log can a rival come to need a lock that the call holds.
+    fn patience(&self) -> Duration {
+        Duration::from_millis(if self.log.is_some() { 20 } else { 60_000 })
     }
 }
 
@@ -89,13 +116,17 @@ impl Opener {
 
     /// A writer reads the pins when it begins. For that moment the lock file calls the head durable.
     fn without_durable_pin<T>(&self, begin: impl FnOnce() -> T) -> T {
-        const DURABLE: usize = 16 * 8;
-        let (info, lock_file) = (self.env.info().unwrap(), self.machine.lock_file());
-        let word = *lock_file[DURABLE..].first_chunk().unwrap();
-        assert_eq!(u64::from_ne_bytes(word) >> 1, info.durable_id(), "the lock file's layout has changed");
-        self.machine.patch_lock_file(DURABLE as u64, &(info.commit_id() << 1).to_ne_bytes());
+        let (info, words) =
+            (self.env.info().unwrap(), [DURABLE, FALLBACK].map(|word| self.machine.lock_word(word)));
+        assert_eq!(words[0] >> 1, info.checkpoint_id(), "the lock file's layout has changed");
+        let patch = |values: [u64; 2]| {
+            for (word, value) in [DURABLE, FALLBACK].into_iter().zip(values) {
+                self.machine.patch_lock_file(word as u64 * 8, &value.to_ne_bytes());
+            }
+        };
+        patch([info.commit_id() << 1, info.commit_id()]);
         let begun = begin();
-        self.machine.patch_lock_file(DURABLE as u64, &word);
+        patch(words);
         begun
     }
 
@@ -140,7 +171,7 @@ impl Run {
             let process =
                 self.openers[who].as_ref().map_or_else(|| self.machine.spawn(), |o| o.process.clone());
             let result = self.step(who, &process, step);
-            process.cancel_race();
+            process.end_race();
             self.judge(who, &process, step, result);
             if self.history.lock().rng.u32(..4) == 0 {
                 self.machine.record(Event::LockFile(self.machine.lock_file()));
@@ -155,8 +186,9 @@ impl Run {
         if let Some(opener) = &self.openers[who] {
             return Ok(opener.clone());
         }
-        let Setup { page_size, write_budget, sync_interval } = self.setup;
+        let Setup { page_size, write_budget, sync_interval, log } = self.setup;
         let options = process.options().page_size(page_size).write_budget(write_budget);
+        let options = options.commit_log(log.is_some()).log_policy(log.unwrap_or_default());
         let env = options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir)?;
         let (process, machine, history) = (process.clone(), self.machine.clone(), self.history.clone());
         let opener = Opener { env, process, machine, history };
@@ -177,6 +209,15 @@ impl Run {
             self.leave(2);
             return Ok(());
         }
+        if let Step::LoseVolatileSlots = step {
+            let (offset, blank) = (SLOTS_LEN / 2, vec![0; SLOTS_LEN as usize / 2]);
+            File::options()
+                .write(true)
+                .open(self.machine.dir.join("data.mdb"))?
+                .write_all_at(&blank, offset)?;
+            self.machine.record(Event::Write(offset, blank));
+            return Ok(());
+        }
         let opener = self.open(who, process)?;
         let rival = 1usize.checked_sub(who).and_then(|other| self.openers[other].clone());
         match (step, rival) {
@@ -184,11 +225,19 @@ impl Run {
                 // Otherwise the rival would wait for the sync lock, to finish a dead writer's commit.
                 opener.transact(Change::Random(0), None, false)?;
                 let commit = move |_| rival.transact(Change::Random(8), Some(Durability::Deferred), false);
-                process.race(call, move || drop((0..3).try_for_each(commit)));
+                process.race(call, self.setup.patience(), move || drop((0..3).try_for_each(commit)));
             }
             (Step::CommitAgainstSync(_, call), Some(rival)) => {
                 opener.transact(Change::Random(0), None, false)?;
-                process.race(call, move || drop(rival.make_durable(|env| env.sync())));
+                process.race(call, self.setup.patience(), move || drop(rival.make_durable(|env| env.sync())));
+            }
+            (Step::CheckpointAgainstCommits(call), Some(rival)) => {
+                let commit = move |_| rival.transact(Change::Random(3), Some(Durability::Synced), false);
+                process.race(call, self.setup.patience(), move || drop((0..4).try_for_each(commit)));
+            }
+            (Step::CommitAgainstCheckpoint(call), Some(rival)) => {
+                let checkpoint = move || drop(rival.make_durable(|env| raw::checkpoint(&env)));
+                process.race(call, self.setup.patience(), checkpoint);
             }
             _ => {}
         }
@@ -197,12 +246,19 @@ impl Run {
             Step::CommitAgainstSync(durability, _) => {
                 opener.transact(Change::Random(8), Some(durability), false)
             }
-            Step::CommitWithoutDurablePin => {
-                opener.transact(Change::Random(8), Some(Durability::Deferred), true)
+            Step::CommitAgainstCheckpoint(_) => {
+                opener.transact(Change::Random(3), Some(Durability::Synced), false)
+            }
+            Step::CommitWithoutDurablePin(durability) => {
+                opener.transact(Change::Random(8), Some(durability), true)
+            }
+            Step::Checkpoint | Step::CheckpointAgainstCommits(_) => {
+                opener.make_durable(|env| raw::checkpoint(&env))
             }
             Step::Abort(change) => opener.transact(change, None, false),
             Step::Sync | Step::SyncAgainstCommits(_) => opener.make_durable(|env| env.sync()),
             Step::Close | Step::CloseAgainstCommits(_) => opener.make_durable(Env::close),
+            Step::LoseVolatileSlots => unreachable!(),
             Step::Die => {
                 process.kill();
                 Ok(())
@@ -218,13 +274,19 @@ impl Run {
         let failures = self.machine.state().failures.clone();
         let is_race = matches!(
             step,
-            Step::SyncAgainstCommits(_) | Step::CloseAgainstCommits(_) | Step::CommitAgainstSync(..)
+            Step::SyncAgainstCommits(_)
+                | Step::CloseAgainstCommits(_)
+                | Step::CommitAgainstSync(..)
+                | Step::CheckpointAgainstCommits(_)
+                | Step::CommitAgainstCheckpoint(_)
         );
         match result {
             _ if process.is_dead() => {}
-            // The engine can do without a change of length, and a rival's failure is the rival's to hear of.
+            // The engine can do without a change of length or a log, and a rival's failure is the rival's to hear of.
             Ok(()) => assert!(
-                is_race || failures.iter().all(|failure| failure.0 == Call::SetLen),
+                is_race
+                    || failures.iter().all(|&failure| failure.0 == Call::SetLen
+                        || self.setup.log.is_some() && failure == (Call::WritePages, libc::ENOSPC)),
                 "{step:?} hid {failures:?}"
             ),
             Err(error) => {
@@ -243,7 +305,12 @@ impl Run {
             process.bury();
         }
         let failures = std::mem::take(&mut self.machine.state().failures);
-        if failures.iter().any(|failure| matches!(failure.0, Call::Sync | Call::WriteSlot)) {
+        // So does failing to erase a dead writer's record, which looks like any write of a page.
+        let poisons = |call| {
+            matches!(call, Call::Sync | Call::WriteSlot | Call::WriteRecord)
+                || self.setup.log.is_some() && self.machine.lock_word(POISONED) != 0
+        };
+        if failures.iter().any(|failure| poisons(failure.0)) {
             self.reopen_poisoned();
         }
     }
@@ -277,6 +344,20 @@ pub fn any_step(rng: &mut Rng) -> (usize, Step) {
         19 | 20 => Step::SyncAgainstCommits(in_sync),
         21 => Step::CloseAgainstCommits(in_sync),
         _ => Step::CommitAgainstSync(durability, in_commit),
+    };
+    (rng.usize(..2), step)
+}
+
+/// Mostly synced commits, so that a log is made and used between the steps that end or pass it.
+fn any_step_with_a_log(rng: &mut Rng) -> (usize, Step) {
+    let step = match rng.u32(..32) {
+        0..20 => Step::Commit(Durability::Synced, Change::Random(rng.usize(..8))),
+        20 => Step::Commit(Durability::Synced, Change::Inflate(rng.usize(..80 << 10))),
+        21 => Step::Checkpoint,
+        22 | 23 => Step::CheckpointAgainstCommits([Call::Sync, Call::WriteSlot][rng.usize(..2)]),
+        24 => Step::CommitAgainstCheckpoint([Call::WritePages, Call::WriteRecord][rng.usize(..2)]),
+        25 => Step::Watch,
+        _ => return any_step(rng),
     };
     (rng.usize(..2), step)
 }

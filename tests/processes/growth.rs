@@ -4,7 +4,8 @@ use std::path::Path;
 use std::{fs, thread};
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Env, Result, TableDef};
+use mdbx_store::raw::LogPolicy;
+use mdbx_store::{Env, Options, Result, TableDef};
 
 use crate::child::{Child, alone};
 use crate::history::{self, CYCLE, HEAVY, ROWS, scratch};
@@ -82,8 +83,16 @@ fn a_map_that_cannot_grow_is_an_error_and_the_old_one_stays() {
 
 #[test]
 fn the_file_shrinks_only_once_readers_in_other_processes_have_let_go() {
+    shrink_beside_a_reader(Options::new().commit_log(false));
+    // A checkpoint on a thread could come at any commit, and so could the cut that waits for it.
+    shrink_beside_a_reader(
+        Options::new().log_policy(LogPolicy { in_background: false, ..LogPolicy::default() }),
+    );
+}
+
+fn shrink_beside_a_reader(options: Options) {
     let dir = scratch();
-    let env = Env::open(dir.path()).unwrap();
+    let env = options.open(dir.path()).unwrap();
     let size = || env.info().unwrap().file_size();
     let mut reader = Child::after(dir.path(), &["open-read-only"]);
     history::advance(&env, HEAVY.start).unwrap();

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
+use mdbx_store::raw::LogPolicy;
 use mdbx_store::{Env, Result, TableDef, Txn, WriteTxn};
 use tempfile::TempDir;
 
@@ -22,6 +23,11 @@ pub const CYCLE: u64 = 96;
 /// The part of each cycle in which the ballast is there.
 pub const HEAVY: std::ops::Range<u64> = 40..46;
 const BALLAST_COUNT: u64 = 12;
+
+/// A log from the first commit on, and small enough for frequent checkpoints.
+pub fn eager_log() -> LogPolicy {
+    LogPolicy { after_commits: 0, first_size: 128 << 10, ..LogPolicy::default() }
+}
 
 /// An empty directory that other users may enter, in memory if possible.
 pub fn scratch() -> TempDir {

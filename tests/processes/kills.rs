@@ -97,6 +97,11 @@ fn a_writer_dies_at_each_step_of_a_deferred_commit_and_its_sync() {
 }
 
 #[test]
+fn a_writer_dies_at_each_step_of_making_using_and_releasing_the_log() {
+    kill_at_every_call(5, &["open-logging"], &["advance 1", "advance 1", "close"]);
+}
+
+#[test]
 fn a_writer_dies_at_each_step_of_closing() {
     kill_at_every_call(5, &["open-deferred", "advance 2"], &["close"]);
 }

@@ -8,12 +8,14 @@ mod puppet;
 mod system;
 mod worker;
 
+mod first_release;
 mod fork;
 mod growth;
 mod kills;
 mod lmdb_tools;
 mod namespaces;
 mod openers;
+mod power_cut;
 mod read_only;
 mod readers;
 mod waiting;

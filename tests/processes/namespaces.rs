@@ -12,7 +12,7 @@ use crate::history::{self, scratch};
 
 const NEW_PIDS: &[&str] = &["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"];
 
-fn is_allowed(wrapper: &[&str]) -> bool {
+pub fn is_allowed(wrapper: &[&str]) -> bool {
     let allowed = Command::new("env").args(wrapper).arg("true").output().unwrap().status.success();
     if !allowed {
         eprintln!("skipped: this machine does not allow `{}`", wrapper.join(" "));

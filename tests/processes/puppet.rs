@@ -36,6 +36,14 @@ impl Disk for Fuse {
         self.around(|| SystemDisk.write(file, offset, parts))
     }
 
+    fn syncs_ranges(&self) -> bool {
+        true
+    }
+
+    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        self.around(|| SystemDisk.write_synced(file, offset, bytes))
+    }
+
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
         self.around(|| SystemDisk.set_len(file, len))
     }
@@ -77,6 +85,7 @@ impl Puppet {
             "pid" => return Ok(process::id().into()),
             "outer-pid" => return Ok(fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
             "open" => self.open(Options::new())?,
+            "open-logging" => self.open(Options::new().log_policy(history::eager_log()))?,
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
             "open-read-only" => self.open(Options::new().read_only(true))?,
             "release" => self.reader = None,

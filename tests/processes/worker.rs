@@ -70,6 +70,8 @@ fn visit(path: &Path, rng: &mut Rng, role: Role) -> Result<()> {
     let env = Options::new()
         .read_only(role == Role::Reader && path.join("data.mdb").exists() && rng.bool())
         .reader_slots(READER_SLOTS)
+        .log_policy(history::eager_log())
+        .commit_log(rng.u8(..8) > 0)
         .sync_interval(rng.bool().then_some(Duration::from_millis(1)))
         .write_budget(if rng.bool() { 8 << 10 } else { 8 << 20 })
         .verify(if rng.bool() { Verify::Always } else { Verify::Once })

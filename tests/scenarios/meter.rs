@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use mdbx_store::raw::LogPolicy;
 use mdbx_store::{Disk, Env, Options, SystemDisk};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +20,14 @@ pub struct Calls {
 pub struct Meter(Mutex<Calls>);
 
 impl Meter {
+    /// With no log, so that each synced commit takes the same way.
     pub fn open(options: Options, path: &Path) -> (Env, Arc<Meter>) {
+        Meter::open_logging(options.commit_log(false), path)
+    }
+
+    /// Checkpoints are left to the commits, so that a run repeats exactly.
+    pub fn open_logging(options: Options, path: &Path) -> (Env, Arc<Meter>) {
+        let options = options.log_policy(LogPolicy { in_background: false, ..LogPolicy::default() });
         let meter = Arc::new(Meter::default());
         (options.sync_interval(None).disk(meter.clone()).open(path).unwrap(), meter)
     }
@@ -37,6 +45,15 @@ impl Disk for Meter {
         calls.writes += 1;
         calls.bytes += written as u64;
         Ok(written)
+    }
+
+    fn syncs_ranges(&self) -> bool {
+        true
+    }
+
+    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().syncs += 1;
+        self.write(file, offset, &[IoSlice::new(bytes)])
     }
 
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {

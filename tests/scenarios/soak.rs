@@ -133,6 +133,13 @@ impl Workload {
     }
 
     fn soak(&self, rng: &mut Rng) -> Result<()> {
+        if self.sync_every.is_none() {
+            self.soak_with(true, &mut rng.clone())?;
+        }
+        self.soak_with(false, rng)
+    }
+
+    fn soak_with(&self, commit_log: bool, rng: &mut Rng) -> Result<()> {
         let dir = scratch();
         let durability = self.sync_every.map_or(Durability::Synced, |_| Durability::Deferred);
         let options = Options::new().durability(durability).write_budget(if self.is_restless {
@@ -140,18 +147,21 @@ impl Workload {
         } else {
             1 << 28
         });
-        let envs = Vec::from_iter((0..self.openers).map(|_| Meter::open(options.clone(), dir.path()).0));
+        let envs = Vec::from_iter(
+            (0..self.openers)
+                .map(|_| Meter::open_logging(options.clone().commit_log(commit_log), dir.path()).0),
+        );
         envs[0].batch(|txn| {
             (0..self.values).try_for_each(|key| self.put(txn, key, rng))?;
             (0..self.rows * 130).try_for_each(|key| txn.table_mut(ROWS)?.put(key, &FILLER[..100]))
         })?;
         let (mut readers, mut durable) = (VecDeque::<ReadTxn>::new(), [0; 2]);
-        let (mut most_used, mut most_needed, mut most_pages) = (0, 0, 0);
+        let (mut most_used, mut most_needed, mut most_pages, mut longest_log) = (0, 0, 0, 0);
         for commit in 0..self.commits {
             let env = &envs[rng.usize(..self.openers)];
             let before = env.info()?;
-            if before.durable_id() > durable[1] {
-                durable = [durable[1], before.durable_id()];
+            if before.checkpoint_id() > durable[1] {
+                durable = [durable[1], before.checkpoint_id()];
             }
             self.commit(env, commit, rng)?;
 
@@ -173,8 +183,12 @@ impl Workload {
                 pins.len()
             );
             (most_needed, most_pages) = (most_needed.max(used + held), most_pages.max(info.pages()));
+            assert!(info.log_pages() <= (info.pages() / 4).max(64) && (commit_log || info.log_pages() == 0));
+            // A log needs adjacent pages, and so may extend the file however many are usable. Each is half as long
+            // again as the one before.
+            longest_log = longest_log.max(info.log_pages());
             assert!(
-                most_pages <= self.bound(most_needed),
+                most_pages <= self.bound(most_needed) + 3 * longest_log,
                 "{most_pages} pages where {most_needed} were needed, at commit {commit} of {self:?}"
             );
 
@@ -188,7 +202,10 @@ impl Workload {
                 }
             }
         }
-        println!("{most_pages} pages, {most_needed} needed, bound {}: {self:?}", self.bound(most_needed));
+        println!(
+            "{most_pages} pages, {most_needed} needed, bound {}, log {longest_log}: {self:?}",
+            self.bound(most_needed)
+        );
         assert!(envs[0].read()?.check()?.is_clean());
         Ok(())
     }

@@ -49,6 +49,10 @@ impl AtomicU64 {
         writing(order, Release, |order| self.0.store(value, order));
     }
 
+    pub fn swap(&self, value: u64, order: Ordering) -> u64 {
+        writing(order, AcqRel, |order| self.0.swap(value, order))
+    }
+
     pub fn fetch_add(&self, value: u64, order: Ordering) -> u64 {
         writing(order, AcqRel, |order| self.0.fetch_add(value, order))
     }

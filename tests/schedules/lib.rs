@@ -11,6 +11,7 @@ mod bell;
 mod board;
 mod machine;
 
+mod log;
 mod pins;
 mod seats;
 mod waiting;

@@ -1,19 +1,23 @@
 //! A database cut down to what the protocols protect: a board, and one page for each commit.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
 use crate::atomic::{AtomicU64, FAULT, Fault};
-use crate::board::{Board, Word};
+use crate::board::{Board, Edition};
 
 const COMMITS: usize = 5;
 
 pub struct Machine {
     pub board: Board<Vec<AtomicU64>>,
+    /// That of commit 1.
+    first: Edition,
+    /// Loom would try fewer schedules if the writer read the head from the board just before it stores the next.
+    last: Mutex<Edition>,
     /// Set when the writer finds no pin on the commit. Plain, so that only the board orders it.
     is_reused: [AtomicBool; COMMITS],
 }
@@ -28,8 +32,8 @@ impl Machine {
     pub fn new(seats: usize) -> Arc<Machine> {
         let words = Board::<Vec<AtomicU64>>::words_for(seats);
         let board = Board(std::iter::repeat_with(AtomicU64::default).take(words).collect());
-        board.publish(1, &record_of(1));
-        Arc::new(Machine { board, is_reused: Default::default() })
+        let first = board.publish(board.head(), 1, &record_of(1));
+        Arc::new(Machine { first, last: Mutex::new(first), board, is_reused: Default::default() })
     }
 
     pub fn spawn<T: 'static>(self: &Arc<Self>, work: impl FnOnce(&Machine) -> T + 'static) -> JoinHandle<T> {
@@ -38,14 +42,20 @@ impl Machine {
     }
 
     pub fn publish(&self, id: u64) {
-        self.board.publish(id, &record_of(id));
+        self.publish_record(id, &record_of(id));
+    }
+
+    pub fn publish_record(&self, id: u64, record: &[u8]) {
+        let last = *self.last.lock().unwrap();
+        let edition = self.board.publish(last, id, record);
+        *self.last.lock().unwrap() = edition;
     }
 
     /// What a writer does as it begins.
     pub fn reuse_unpinned(&self) {
         let mut pins = Vec::new();
         self.board.pins(&mut pins);
-        for id in (0..self.board.get(Word::Head)).filter(|id| !pins.contains(id)) {
+        for id in (0..self.board.head().id()).filter(|id| !pins.contains(id)) {
             self.is_reused[id as usize].store(true, Relaxed);
         }
     }
@@ -54,10 +64,11 @@ impl Machine {
         assert!(!self.is_reused[id as usize].load(Relaxed), "a page in use was reused");
     }
 
-    /// Gives the seat and the commit. A reader that has the record of `known` does not copy it again.
+    /// Gives the seat and the commit. A reader that has the record of `known`, commit 1, does not copy it again.
     pub fn begin_read(&self, owner: u16, known: Option<u64>) -> Option<(usize, u64)> {
         let mut record = known.map(record_of).unwrap_or_default();
-        let (seat, id) = self.board.pin_head(owner, 0, known, &mut record)?;
+        let (seat, edition) = self.board.pin_head(owner, 0, known.map(|_| self.first), &mut record)?;
+        let id = edition.id();
         assert!(record == record_of(id), "the record is not that of the pinned commit");
         Some((seat, id))
     }

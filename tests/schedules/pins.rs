@@ -31,7 +31,7 @@ fn sync_beside_a_commit(unpins_early: bool) {
         if unpins_early {
             machine.board.unpin_for_sync();
         }
-        machine.board.advance_durable(durable);
+        machine.board.advance_durable(durable, 0);
         machine.board.unpin_for_sync();
     });
     machine.publish(2);

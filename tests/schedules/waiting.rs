@@ -5,7 +5,6 @@ use std::sync::Arc;
 use loom::sync::Mutex;
 
 use crate::atomic::{AtomicU64, Fault, Ordering::SeqCst};
-use crate::board::Word;
 use crate::machine::{Machine, assert_caught, explore};
 
 /// The system's list of sleepers. It compares the word and adds to the list in one step.
@@ -19,7 +18,7 @@ impl Kernel {
 
     /// Goes as far as falling asleep. One that wakes, or does not sleep, would start again.
     fn wait(&self, machine: &Machine, after: u64) {
-        if let Some(bell) = machine.board.listen(|| machine.board.get(Word::Head) > after) {
+        if let Some(bell) = machine.board.listen(|| machine.board.head().id() > after) {
             let mut sleepers = self.0.lock().unwrap();
             if machine.board.bell().load(SeqCst) == bell {
                 sleepers.push(after);

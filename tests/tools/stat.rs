@@ -120,3 +120,26 @@ fn no_view_lets_a_name_reach_the_terminal_raw() {
         assert!(!outcome.out.contains('\x1b') && !outcome.out.contains("\nname"), "{outcome:?}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_shows_a_live_log_and_the_checker_verifies_it() {
+    let shell = Shell::new();
+    let mut file =
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/compatibility/log-1/replay.mdb")).unwrap();
+    std::fs::write(shell.path("live"), &file).unwrap();
+    assert_eq!(json(&shell, "live")["log"], serde_json::json!({ "pages": 16, "commits": 6 }));
+    assert!(shell.ok("mdbx-stat -H live").contains("Log:        64.00 KiB, with 6 commits since"));
+    assert!(shell.ok("mdbx-chk live").contains("its last 6 commits are only in the log"));
+    shell.ok("mdbx-copy live copy");
+    assert_eq!(json(&shell, "copy")["log"], Value::Null);
+
+    let last_but_two = file.windows(15).position(|bytes| bytes == b"logged value 27").unwrap();
+    file[last_but_two] ^= 1;
+    std::fs::write(shell.path("live"), &file).unwrap();
+    let outcome = shell.run("mdbx-chk live");
+    assert!(
+        outcome.status == 1 && outcome.out.contains(&format!("log, page {}:", last_but_two / 4096)),
+        "{outcome:?}"
+    );
+}

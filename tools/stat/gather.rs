@@ -6,7 +6,7 @@ use std::path::Path;
 use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
-use super::survey::{Fill, Reader, Survey, Table, Tree};
+use super::survey::{Fill, Log, Reader, Survey, Table, Tree};
 use crate::launch::Failure;
 use crate::source::Source;
 use crate::table_name;
@@ -81,6 +81,8 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         page_size,
         pages: info.pages(),
         commit_id: info.commit_id(),
+        log: (info.log_pages() > 0)
+            .then(|| Log { pages: info.log_pages(), commits: info.durable_id() - info.checkpoint_id() }),
         reader_slots: info.reader_slots(),
         reader_slots_used: info.reader_slots_used(),
         readers,
@@ -153,6 +155,7 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
     Ok(Survey {
         lmdb: Some(file.variant()),
         map_address: file.map_address(),
+        log: None,
         map_size: file.map_size(),
         quota: None,
         file_size: file.file_size(),

@@ -27,8 +27,20 @@ fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "Commit:     {}", survey.commit_id)?;
     writeln!(out, "File:       {}", HumanBytes(survey.file_size))?;
-    writeln!(out, "Used:       {}", bytes(survey.pages.saturating_sub(survey.free_pages())))?;
+    writeln!(
+        out,
+        "Used:       {}",
+        bytes(survey.pages.saturating_sub(survey.free_pages() + survey.log_pages()))
+    )?;
     writeln!(out, "Free:       {}", bytes(survey.free_pages()))?;
+    if let Some(log) = survey.log {
+        writeln!(
+            out,
+            "Log:        {}, with {} commits since the last checkpoint",
+            bytes(log.pages),
+            log.commits
+        )?;
+    }
     if let Some(quota) = survey.quota {
         writeln!(out, "Quota:      {}", HumanBytes(quota))?;
     }

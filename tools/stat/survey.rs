@@ -13,6 +13,7 @@ pub struct Survey {
     pub page_size: u64,
     pub pages: u64,
     pub commit_id: u64,
+    pub log: Option<Log>,
     pub reader_slots: usize,
     pub reader_slots_used: usize,
     pub readers: Vec<Reader>,
@@ -22,6 +23,13 @@ pub struct Survey {
     pub tables: Vec<Table>,
     /// The size of a compacting copy, or of an import.
     pub compacted_size: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Log {
+    pub pages: u64,
+    /// The commits that a replay would make again.
+    pub commits: u64,
 }
 
 #[derive(Clone)]
@@ -87,6 +95,10 @@ impl Table {
 }
 
 impl Survey {
+    pub fn log_pages(&self) -> u64 {
+        self.log.map_or(0, |log| log.pages)
+    }
+
     pub fn free_pages(&self) -> u64 {
         self.freelist.as_ref().map_or(0, Freelist::pages)
     }

@@ -12,6 +12,11 @@ pub fn data_file(env: &Env) -> &File {
     env.first_store().file().as_file()
 }
 
+/// Makes a checkpoint now, as the background thread would.
+pub fn checkpoint(env: &Env) -> crate::Result<()> {
+    env.with_session(|session| session.store.checkpoint(|_| true))
+}
+
 /// Makes an empty file an empty database. Unlike the usual creation, this is not atomic.
 pub fn format_empty_file(file: &File, quota: Option<u64>) -> io::Result<()> {
     let identity = Identity { uuid: os::random_id(), page_size: PageSize::DEFAULT };

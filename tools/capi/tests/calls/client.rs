@@ -110,6 +110,13 @@ impl Transaction<'_> {
         self.put_vals(dbi, MDB_val::of(key), MDB_val::of(value), flags)
     }
 
+    #[allow(clippy::mut_from_ref, reason = "as in C")]
+    pub fn reserve(&self, dbi: MDB_dbi, key: &[u8], len: usize) -> Outcome<&mut [u8]> {
+        let mut data = MDB_val { mv_size: len, mv_data: std::ptr::null_mut() };
+        outcome(unsafe { mdb_put(self.0, dbi, &mut MDB_val::of(key), &mut data, MDB_RESERVE) })?;
+        Ok(unsafe { std::slice::from_raw_parts_mut(data.mv_data.cast(), len) })
+    }
+
     pub fn put_vals(&self, dbi: MDB_dbi, mut key: MDB_val, mut data: MDB_val, flags: c_uint) -> Outcome {
         outcome(unsafe { mdb_put(self.0, dbi, &mut key, &mut data, flags) })
     }

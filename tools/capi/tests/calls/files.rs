@@ -110,3 +110,48 @@ fn a_synced_commit_of_nothing_makes_earlier_commits_durable() {
     synced.write().commit().unwrap();
     assert_eq!(ids(), (1, 1));
 }
+
+/// A reserved value is filled after its put has returned, so the record must read it at the commit.
+#[cfg(target_os = "linux")]
+#[test]
+fn synced_commits_are_logged_with_their_reserved_values_and_the_thread_takes_no_signal() {
+    let (dir, crashed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let env = Env::open_with(dir.path(), 0, 1 << 30).unwrap();
+    let len = |number: u8| [10, 5000][usize::from(number % 2)];
+    for number in 0..80 {
+        let txn = env.write();
+        txn.reserve(MAIN, &[number], len(number)).unwrap().fill(number);
+        txn.commit().unwrap();
+    }
+    let find_thread = |_| {
+        // It gets its name only once it runs.
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        let status =
+            |task: std::io::Result<fs::DirEntry>| fs::read_to_string(task.ok()?.path().join("status")).ok();
+        fs::read_dir("/proc/self/task")
+            .unwrap()
+            .filter_map(status)
+            .find(|status| status.contains("mdbx-store-sync"))
+    };
+    let status = (0..100_000).find_map(find_thread).unwrap();
+    let blocked = u64::from_str_radix(&status.split_once("SigBlk:\t").unwrap().1[..16], 16).unwrap();
+    assert!(
+        [libc::SIGINT, libc::SIGTERM, libc::SIGALRM].iter().all(|signal| blocked >> (signal - 1) & 1 == 1)
+    );
+
+    // Once a checkpoint has been made, the next commits are only in the log.
+    let watcher = mdbx_store::Env::open(dir.path()).unwrap();
+    mdbx_store::raw::checkpoint(&watcher).unwrap();
+    for number in 80..84 {
+        let txn = env.write();
+        txn.reserve(MAIN, &[number], len(number)).unwrap().fill(number);
+        txn.commit().unwrap();
+    }
+    let mut file = fs::read(dir.path().join("data.mdb")).unwrap();
+    file[8192..16384].fill(0);
+    fs::write(crashed.path().join("data.mdb"), file).unwrap();
+    assert_eq!(watcher.info().unwrap().checkpoint_id(), 80);
+    let env = Env::open(crashed.path());
+    let txn = env.read();
+    (0..84).for_each(|number| assert_eq!(txn.get(MAIN, &[number]), Ok(&vec![number; len(number)][..])));
+}

@@ -1,0 +1,39 @@
+//! A way to the data file on which each write is durable when it returns, whatever else is waiting to be synced.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::file::retry;
+use super::{DataFile, Disk};
+
+/// It is an open file description of its own. Linux reports a failed write-back once to each, so a write here cannot
+/// swallow the error that a sync elsewhere needs to see. For the same reason, it serves one writer at a time.
+pub struct SyncedFile {
+    file: File,
+    disk: Arc<dyn Disk>,
+}
+
+impl SyncedFile {
+    /// Gives `None` if the system has no such writes, or `path` no longer lets this process write `data`.
+    pub fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
+        let disk = Some(data.shared_disk()).filter(|disk| disk.syncs_ranges())?;
+        let mut options = OpenOptions::new();
+        // Whatever else has taken the name must not make the call wait.
+        let file = options.write(true).custom_flags(libc::O_DSYNC | libc::O_NONBLOCK).open(path).ok()?;
+        let identify = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        (identify(&file)? == identify(data.as_file())?).then(|| SyncedFile { file, disk: disk.clone() })
+    }
+
+    pub fn write(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match retry(|| self.disk.write_synced(&self.file, offset, bytes))? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => (offset, bytes) = (offset + written as u64, &bytes[written..]),
+            }
+        }
+        Ok(())
+    }
+}

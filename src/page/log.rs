@@ -1,0 +1,144 @@
+//! The commit log: a ring of blocks in the data file, and the records in it.
+
+use std::borrow::Cow;
+
+use twox_hash::XxHash3_64;
+
+use super::bytes::take_u64;
+use super::{CommitId, PageNo, PageSize};
+
+/// A record starts on a multiple of this, so that writing it touches no sector of another.
+pub const LOG_BLOCK: u64 = 4096;
+pub const MAX_LOG: u64 = 64 << 20;
+/// The bytes of a record before its body.
+pub const LOG_HEADER: usize = 40;
+
+/// Where the log is, and where the record of the next commit goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Log {
+    pub start: PageNo,
+    pub pages: u64,
+    /// Seeds every checksum, so that nothing that was not written as a record of this log can pass for one.
+    pub salt: u64,
+    /// The bytes of all records so far. The ring has them modulo its length.
+    pub position: u64,
+    /// The checksum of the last record's header, or the salt.
+    pub chain: u64,
+}
+
+struct Header {
+    checksum: u64,
+    previous: u64,
+    id: CommitId,
+    body_len: u64,
+    body_checksum: u64,
+}
+
+impl Log {
+    /// The bytes that it adds to a slot.
+    pub const LEN: usize = 40;
+
+    pub fn new(start: PageNo, pages: u64, salt: u64) -> Log {
+        Log { start, pages, salt, position: 0, chain: salt }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        for word in [self.start.0, self.pages, self.salt, self.position, self.chain] {
+            out.extend_from_slice(&word.to_le_bytes());
+        }
+    }
+
+    /// Reads the log of a commit whose pages reach `end`.
+    pub(super) fn take(bytes: &mut &[u8], size: PageSize, end: PageNo) -> Option<Log> {
+        let [start, pages, salt, position, chain] = [(); 5].map(|()| take_u64(bytes));
+        let log =
+            Log { start: PageNo(start?), pages: pages?, salt: salt?, position: position?, chain: chain? };
+        let is_sound = (1..=size.pages_for(MAX_LOG)).contains(&log.pages)
+            && log.start >= size.first_page()
+            && log.start.0.checked_add(log.pages)? <= end.0
+            && log.position.is_multiple_of(LOG_BLOCK)
+            && log.position < 1 << 62;
+        is_sound.then_some(log)
+    }
+
+    /// The bytes of the ring that a record takes, given those of its header and body.
+    pub fn room_for(len: usize) -> u64 {
+        (len as u64).next_multiple_of(LOG_BLOCK)
+    }
+
+    /// Makes a record of a body that follows [`LOG_HEADER`] spare bytes, and moves past it.
+    pub fn append(&mut self, id: CommitId, record: &mut Vec<u8>) {
+        let (header, body) = record.split_at_mut(LOG_HEADER);
+        let words = [0, self.chain, id.0, body.len() as u64, self.checksum(body)];
+        header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        self.chain = self.checksum(&header[8..]);
+        header[..8].copy_from_slice(&self.chain.to_le_bytes());
+        record.resize(Log::room_for(record.len()) as usize, 0);
+        self.position += record.len() as u64;
+    }
+
+    fn checksum(&self, bytes: &[u8]) -> u64 {
+        // A fuzzer cannot guess checksums, and has to reach the decoders behind them.
+        if cfg!(fuzzing) { 0 } else { XxHash3_64::oneshot_with_seed(self.salt, bytes) }
+    }
+
+    fn header(&self, block: &[u8]) -> Option<Header> {
+        let (whole, mut bytes) = (block.get(..LOG_HEADER)?, block);
+        let [checksum, previous, id, body_len, body_checksum] = [(); 5].map(|()| take_u64(&mut bytes));
+        let header = Header {
+            checksum: checksum?,
+            previous: previous?,
+            id: CommitId(id?),
+            body_len: body_len?,
+            body_checksum: body_checksum?,
+        };
+        (header.checksum == self.checksum(&whole[8..]) && header.id <= CommitId::MAX).then_some(header)
+    }
+}
+
+/// The bodies of the records that follow a commit. It ends at the first that is not whole, or is not the next.
+pub struct Records<'r> {
+    ring: &'r [u8],
+    /// As of the last record given.
+    pub log: Log,
+    pub id: CommitId,
+    /// The records after one commit never overtake its position.
+    room: u64,
+}
+
+impl<'r> Records<'r> {
+    /// `ring` is all of the log's bytes.
+    pub fn after(id: CommitId, log: Log, ring: &'r [u8]) -> Records<'r> {
+        debug_assert!(!ring.is_empty() && (ring.len() as u64).is_multiple_of(LOG_BLOCK));
+        Records { ring, log, id, room: ring.len() as u64 }
+    }
+
+    /// The newest commit of which any header is left, whether or not the records lead to it.
+    pub fn newest_header(&self) -> Option<CommitId> {
+        self.ring.chunks(LOG_BLOCK as usize).filter_map(|block| Some(self.log.header(block)?.id)).max()
+    }
+}
+
+impl<'r> Iterator for Records<'r> {
+    type Item = Cow<'r, [u8]>;
+
+    fn next(&mut self) -> Option<Cow<'r, [u8]>> {
+        let rest = &self.ring[(self.log.position % self.ring.len() as u64) as usize..];
+        let header = self.log.header(rest)?;
+        let len = header.body_len.checked_add(LOG_HEADER as u64).filter(|&len| len <= self.room)? as usize;
+        if header.previous != self.log.chain || header.id != self.id.next() {
+            return None;
+        }
+        let body = match rest.get(LOG_HEADER..len) {
+            Some(body) => Cow::Borrowed(body),
+            None => Cow::Owned([&rest[LOG_HEADER..], &self.ring[..len - rest.len()]].concat()),
+        };
+        if self.log.checksum(&body) != header.body_checksum {
+            return None;
+        }
+        (self.id, self.log.chain) = (header.id, header.checksum);
+        self.log.position += Log::room_for(len);
+        self.room -= Log::room_for(len);
+        Some(body)
+    }
+}

@@ -1,0 +1,58 @@
+//! Leaving the file cleanly closed.
+
+use std::cmp::Ordering;
+use std::time::{Duration, Instant};
+
+use super::Store;
+use super::slots::DURABLE;
+use crate::error::Result;
+use crate::lock::{Flag, Wait, Word};
+
+/// How long to wait for the writer lock to release the log. Its holder may only be another who is closing.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+impl Store {
+    /// Leaves the head in both durable slots, as synced through itself, and the file no longer than its pages. The log
+    /// goes unless another opener is writing to it, who will close later.
+    pub fn close(&self) -> Result<()> {
+        if self.config.read_only {
+            return Ok(());
+        }
+        self.check_writable()?;
+        let board = self.board();
+        if self.leave_log()? {
+            self.when_no_writer(PATIENCE, || self.release_log())?;
+        } else if board.is(Flag::Committing) {
+            self.when_no_writer(Duration::ZERO, || Ok(()))?;
+        }
+        if board.get(Word::Sealed) != board.head().id() + 1 {
+            self.seal()?;
+        }
+        self.when_no_writer(Duration::ZERO, || self.trim_fully())
+    }
+
+    fn seal(&self) -> Result<()> {
+        let board = self.board();
+        self.with_pinned_head(|head| {
+            match board.durable().id.cmp(&head.id.0) {
+                Ordering::Less => self.sync_pages()?,
+                Ordering::Equal => {}
+                // Another opener is about to publish a newer commit, and will close after it.
+                Ordering::Greater => return Ok(()),
+            }
+            DURABLE.iter().try_for_each(|_| self.write_durable(head, true))?;
+            board.set(Word::Sealed, head.id.0 + 1);
+            Ok(())
+        })
+    }
+
+    /// Finishes an abandoned commit and runs `work` under the writer lock, unless that stays taken.
+    fn when_no_writer(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.locks.lock_writer(Wait::Until(Instant::now() + patience))? {
+            return Ok(());
+        }
+        let result = self.finish_abandoned_commit().and_then(|()| work());
+        self.locks.unlock_writer();
+        result
+    }
+}

@@ -1,0 +1,48 @@
+//! What the first opener that may write does with the head that recovery chose.
+
+use std::sync::Arc;
+
+use super::{Store, Turn, slots};
+use crate::error::Result;
+use crate::lock::{Durable, Flag, Word};
+use crate::os;
+use crate::page::{CommitId, Meta};
+use crate::space::Inline;
+
+impl Store {
+    /// Replays the log if that is owed, makes the result durable without a log, and replaces every other slot so that
+    /// none comes back. Whoever dies in it leaves what the next opener can start again from.
+    pub(super) fn repair(self: &Arc<Store>) -> Result<()> {
+        self.check_writable().and_then(|()| self.refuse_broken_log())?;
+        let (board, mut head) = (self.board(), self.head()?);
+        self.write_unsynced_again(&head)?;
+        if self.is_replay_owed() {
+            let last = CommitId(board.get(Word::Owed));
+            head = self.replay(&head, last, Turn::alone(self)).map_err(|(error, _)| error)?;
+        }
+        if board.get(Word::RolledBack) != 0 {
+            head.lineage = os::random_id() as u64;
+        }
+        Inline::release_log(&mut head)?;
+        self.sync_pages()?;
+        // A slot is about to vouch for these pages, so no later repair may replay over them or risk tearing them.
+        self.publish(&head);
+        board.set_durable(Durable { id: head.id.0, ..board.durable() });
+        self.write_durable(&mut head, true)?;
+        self.or_poison(slots::blank_volatile(&self.file))?;
+        self.write_durable(&mut head, true)?;
+        board.set(Word::Sealed, head.id.0 + 1);
+        board.mark(Flag::Repaired, true);
+        Ok(())
+    }
+
+    /// A failed sync marks pages clean without writing them. Those that are known to be on disk are left alone.
+    fn write_unsynced_again(&self, head: &Meta) -> Result<()> {
+        let (size, mut copy) = (self.page_size(), Vec::new());
+        self.visit_born_after(head, self.checkpoint_id(), &mut |link, bytes| {
+            bytes.clone_into(&mut copy);
+            copy.resize(size.span(size.pages_for(bytes.len() as u64)) as usize, 0);
+            Ok(self.file.write(size.offset(link.page()), &copy)?)
+        })
+    }
+}

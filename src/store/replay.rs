@@ -1,0 +1,190 @@
+//! Reading the log, and having its records replayed: into the file, or by an opener that may not write, into memory.
+//!
+//! While a replay is owed, the published head is the checkpoint. Openers read the log before they let the next one in,
+//! and a writer replays it before that too. So nobody reads a log that a replay has released.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::slots::Slots;
+use super::view::FileView;
+use super::{Store, Turn};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lock::{Durable, Locks, Word};
+use crate::os::Overlay;
+use crate::page::{CommitId, Log, MAX_LOG, Meta, PageNo, Records};
+use crate::tree::Pages;
+
+/// Makes the changes of these record bodies to a commit, writes their pages, and gives the result. It publishes
+/// nothing. The bodies that it has not taken if it fails are those after the one that it failed in.
+pub type Replay = fn(Turn, Meta, &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta>;
+
+/// The commit that an opener which may not write shows while a replay is owed. Its readers pin the checkpoint.
+#[derive(Default)]
+pub struct Replayed {
+    /// 0 if none was owed.
+    id: CommitId,
+    commit: Mutex<Option<(Meta, Pages)>>,
+}
+
+impl Replayed {
+    #[inline]
+    pub fn id(&self) -> CommitId {
+        self.id
+    }
+
+    pub fn instead_of(&self, published: CommitId) -> Option<(Meta, Pages)> {
+        (published < self.id).then(|| self.commit.lock().unwrap_or_else(PoisonError::into_inner).clone())?
+    }
+}
+
+/// How far the records after a commit go.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub id: CommitId,
+    /// The log's position after the last of them.
+    pub position: u64,
+    /// Where the next would start.
+    pub page: PageNo,
+    /// The newest commit of which the log holds any trace.
+    pub newest: CommitId,
+}
+
+impl Store {
+    /// Gives `None` if there is no log, or the file is too short for it.
+    fn read_log(&self, meta: &Meta) -> Result<Option<(Log, Vec<u8>)>> {
+        let Some(log) = meta.log else { return Ok(None) };
+        let (offset, len) = (self.page_size().offset(log.start), self.page_size().span(log.pages));
+        if offset + len > self.file.len()? {
+            return Ok(None);
+        }
+        let mut ring = vec![0; len as usize];
+        self.file.read(offset, &mut ring)?;
+        Ok(Some((log, ring)))
+    }
+
+    pub(super) fn reach(&self, meta: &Meta) -> Result<Option<Reach>> {
+        let Some((log, ring)) = self.read_log(meta)? else { return Ok(None) };
+        let mut records = Records::after(meta.id, log, &ring);
+        records.by_ref().for_each(drop);
+        let position = records.log.position;
+        Ok(Some(Reach {
+            id: records.id,
+            position,
+            page: log.start.plus(position % ring.len() as u64 / self.page_size().span(1)),
+            newest: records.newest_header().unwrap_or_default(),
+        }))
+    }
+
+    /// Whether the log leads past the published head.
+    pub(super) fn is_replay_owed(&self) -> bool {
+        self.board().get(Word::Owed) > self.board().head().id()
+    }
+
+    /// Replays the records after `base` up to commit `last`. With an error comes the
+    /// commit before the one that failed.
+    pub(super) fn replay(&self, base: &Meta, last: CommitId, turn: Turn) -> Result<Meta, (Error, CommitId)> {
+        let broken = || (broken_log(base.log.map_or(0, |log| log.start.0)), base.id);
+        let (log, ring) = self.read_log(base).map_err(|error| (error, base.id))?.ok_or_else(broken)?;
+        let mut records = Records::after(base.id, log, &ring);
+        let bodies: Vec<_> = records.by_ref().take((last.0 - base.id.0) as usize).collect();
+        if records.id != last {
+            return Err(broken());
+        }
+        // It is one transaction, and takes the last id.
+        let start = Meta { id: CommitId(last.0 - 1), log: Some(records.log), ..base.clone() };
+        let mut left = bodies.iter();
+        (self.replay)(turn, start, &mut left)
+            .map_err(|error| (error, CommitId(last.0 - 1 - left.len() as u64).max(base.id)))
+    }
+
+    /// Does a replay that is owed in memory. A rescue makes do with the records before one that meets damage.
+    pub(super) fn replay_privately(&mut self) -> Result<()> {
+        if !self.is_replay_owed() {
+            return Ok(());
+        }
+        let (base, mut last) = (self.head()?, CommitId(self.board().get(Word::Owed)));
+        let mut has_failed = false;
+        while last > base.id {
+            let shadow = self.shadow(&base)?;
+            match self.replay(&base, last, Turn::alone(&shadow)) {
+                Ok(meta) => {
+                    let pages = shadow.pages(meta.end)?;
+                    self.replayed = Replayed { id: last, commit: Mutex::new(Some((meta, pages))) };
+                    break;
+                }
+                Err((error, whole))
+                    if self.config.rescue && matches!(error.kind(), ErrorKind::Damaged { .. }) =>
+                {
+                    // Damage that only the end of a replay meets would be met again and again.
+                    last = if has_failed { whole.min(CommitId(base.id.0.midpoint(last.0))) } else { whole };
+                    has_failed = true;
+                }
+                Err((error, _)) => return Err(error),
+            }
+        }
+        self.recovery.iter_mut().for_each(|recovery| recovery.stop_at(last));
+        Ok(())
+    }
+
+    /// A store at `base` whose writes stay in this process's memory.
+    fn shadow(&self, base: &Meta) -> Result<Arc<Store>> {
+        let size = self.page_size();
+        let len = size.offset(base.end);
+        // Each page may be copied, and copied again after an early flush. Entries take less room in the log.
+        let room = 2 * len + 16 * MAX_LOG;
+        let overlay = Overlay::new(self.file.as_file(), len as usize, room as usize, size.bytes())?;
+        let map = overlay.mapping().clone();
+        let files = (self.identity, self.file.behind(Arc::new(overlay)), Locks::private()?);
+        let paths = (self.location.clone(), self.real_path.clone());
+        let mut shadow = Store::new(paths, self.config.clone(), files, self.replay);
+        let board = shadow.board();
+        board.set(Word::FileLen, map.len() as u64);
+        board.set_durable(Durable { id: base.id.0, slot: 0 });
+        board.set(Word::Fallback, base.id.0);
+        shadow.publish(base);
+        *shadow.view.get_mut() = FileView::fixed(map);
+        Ok(Arc::new(shadow))
+    }
+
+    /// What a reader who has pinned `published` is to see, if not that. Once nobody needs it, it is dropped.
+    #[inline]
+    pub(super) fn replayed_instead_of(&self, published: CommitId) -> Option<(Meta, Pages)> {
+        let Replayed { id, commit } = &self.replayed;
+        if id.0 > 0 && published >= *id {
+            let mut commit = commit.lock().unwrap_or_else(PoisonError::into_inner);
+            let needs_it = |reader: super::Reader| reader.owner == self.locks.owner() && reader.id < id.0;
+            commit.take_if(|_| !self.board().readers().any(needs_it));
+        }
+        self.replayed.instead_of(published)
+    }
+
+    /// Fails if recovery found the log broken before its end.
+    pub(super) fn refuse_broken_log(&self) -> Result<()> {
+        self.board().get(Word::LogDamage).checked_sub(1).map_or(Ok(()), |page| Err(broken_log(page)))
+    }
+
+    /// Verifies the records that lead from the last checkpoint to a commit, unless a later one has made them needless.
+    pub fn check_log(&self, meta: &Meta) -> Result<()> {
+        self.refuse_broken_log()?;
+        let (Some(log), durable) = (meta.log, self.board().durable()) else { return Ok(()) };
+        let is_same = |other: &Meta| other.log.is_some_and(|other| other.salt == log.salt);
+        // A writer can tear a look at the slots.
+        let checkpoint =
+            Slots::read(&self.file).ok().and_then(|mut slots| slots.records[durable.slot].take());
+        let Some(checkpoint) = checkpoint.filter(is_same) else { return Ok(()) };
+        let reach = self.reach(&checkpoint)?.filter(|reach| reach.position < log.position);
+        match reach {
+            Some(reach) if self.board().durable() == durable && is_same(&self.head()?) => {
+                Err(Error::damaged(reach.page.0, "the log record that starts there is not whole"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn broken_log(page: u64) -> Error {
+    let problem =
+        "the log's later commits cannot be replayed; open the database read-only, and copy what is left";
+    Error::damaged(page, problem)
+}

@@ -1,0 +1,150 @@
+//! Which way a commit takes to the disk, and when the log is made, moved or dropped.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Durability, Turn};
+use crate::error::Result;
+use crate::lock::Word;
+use crate::page::{Log, MAX_LOG, Meta};
+
+/// A longer record is written only if it spares the commit waiting for three times as many bytes of pages.
+const ALWAYS_WORTH_IT: u64 = 256 << 10;
+
+/// The sizes and counts that govern the log. Tests lower them.
+#[derive(Clone, Copy, Debug)]
+pub struct LogPolicy {
+    /// An opener makes no log before this many commits that it could have logged.
+    pub after_commits: u64,
+    /// The bytes of a new log, at least.
+    pub first_size: u64,
+    /// It also has room for so many records like that of the commit which makes it.
+    pub first_records: u64,
+    /// The bytes that a log may have however small the database is.
+    pub allowance: u64,
+    /// The bytes of pages that the last checkpoint alone may hold, however small the database is.
+    pub held_allowance: u64,
+    /// Whether a thread makes checkpoints ahead of need.
+    pub in_background: bool,
+}
+
+impl Default for LogPolicy {
+    fn default() -> LogPolicy {
+        LogPolicy {
+            after_commits: 32,
+            first_size: 256 << 10,
+            first_records: 16,
+            allowance: 256 << 10,
+            held_allowance: 128 << 20,
+            in_background: true,
+        }
+    }
+}
+
+impl LogPolicy {
+    /// The bytes that a log may grow to, beside this many in use.
+    fn limit(&self, used: u64) -> u64 {
+        (used / 4).clamp(self.allowance, MAX_LOG)
+    }
+}
+
+/// What the choice needs to know of a transaction.
+pub struct Outline {
+    pub durability: Durability,
+    /// The bytes of its log record, if one can say all that it did.
+    pub record_len: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// A volatile slot.
+    Deferred,
+    /// A log record, which is synced, and then a volatile slot.
+    Logged,
+    /// A durable slot, and a sync of the whole file.
+    Direct,
+}
+
+/// What a commit is to do about the log's pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upkeep {
+    Keep,
+    Drop,
+    /// Make a log of this many pages, in place of any other.
+    Make(u64),
+}
+
+impl Turn {
+    /// The bytes of changes that a transaction should keep for a log record. It is 0 if none could be written.
+    #[inline]
+    pub fn room_for_changes(&self, head: &Meta) -> u64 {
+        // A replay cannot pass a commit that is neither logged nor a checkpoint (invariant 18).
+        match self.config.commit_log && self.durable_id() == head.id && self.file.disk().syncs_ranges() {
+            true => self.config.log_policy.limit(self.page_size().span(head.used_pages())) / 4,
+            false => 0,
+        }
+    }
+
+    /// Comes before a commit writes its pages. It may wait for a checkpoint.
+    pub fn choose_route(&self, head: &Meta, outline: Outline) -> Result<(Route, Upkeep)> {
+        self.check_writable()?;
+        let is_deferred = outline.durability == Durability::Deferred
+            // A transaction that has outlived its environment has no timer to sync it.
+            && (self.config.sync_interval.is_none() || self.timer.start(self.store())?);
+        let unlogged = if is_deferred { Route::Deferred } else { Route::Direct };
+        if head.log.is_none() && is_deferred {
+            return Ok((Route::Deferred, Upkeep::Keep));
+        }
+        let (size, policy) = (self.page_size(), &self.config.log_policy);
+        let (used, log_len) = (size.span(self.ledger.used_pages()), size.span(head.log_pages()));
+        // Pages that a logged commit frees stay pinned until the next checkpoint.
+        let frees_much = size.span(head.used_pages()).saturating_sub(used) > (used / 16).max(1 << 20);
+        if log_len > (used / 3).max(policy.allowance) || log_len > 0 && self.may_shrink_much(head) {
+            self.put_off_log();
+            return Ok((unlogged, Upkeep::Drop));
+        }
+        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger.draft_bytes() / 3);
+        let len = outline.record_len.map(Log::room_for).filter(is_worth_it);
+        let Some(len) = len.filter(|_| !is_deferred && !frees_much) else {
+            return Ok((unlogged, Upkeep::Keep));
+        };
+        let may_make =
+            self.commits_before_log.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err();
+        if !(may_make || head.log.is_some()) || !self.join_log()? {
+            return Ok((Route::Direct, Upkeep::Keep));
+        }
+
+        let wanted =
+            (2 * log_len).max(policy.first_records * len).max(policy.first_size).min(policy.limit(used));
+        // Moving takes a direct commit, which has least to sync just after a checkpoint.
+        let is_well_used = |log: Log| {
+            log.position >= log_len / 2 && self.board().log_in_use(log.position) < log_len / 2
+                || log.position >= log_len
+                || len > log_len / 4
+        };
+        if may_make
+            && wanted >= (log_len + log_len / 2).max(size.span(1))
+            && head.log.is_none_or(is_well_used)
+        {
+            return Ok((Route::Direct, Upkeep::Make(wanted / size.span(1))));
+        }
+        if len > log_len / 2 || self.file.check_reach(size.offset(head.end)).is_err() {
+            return Ok((Route::Direct, Upkeep::Keep));
+        }
+        self.make_room(head, len)?;
+        Ok((Route::Logged, Upkeep::Keep))
+    }
+
+    /// Whether the file is mostly free, and no reader is to blame. The log or the checkpoint may then be holding its
+    /// tail. That is tried only once until the length changes or the end is lowered, since live data may be holding it too.
+    fn may_shrink_much(&self, head: &Meta) -> bool {
+        let len = self.board().get(Word::FileLen);
+        let (needed, state) = (
+            self.page_size().span(head.used_pages().max(self.ledger.used_pages()) + head.log_pages()),
+            len + head.lowered_at.0,
+        );
+        len > (4 * needed).max(2 << 20)
+            && self.tried_shrinking.load(Relaxed) != state
+            && self.pins(&mut Vec::new()).0 >= self.board().get(Word::Fallback)
+            && self.tried_shrinking.swap(state, Relaxed) != state
+    }
+}

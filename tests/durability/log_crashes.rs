@@ -1,0 +1,214 @@
+//! Power losses, deaths and I/O errors in every phase of the log's life.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use mdbx_store::Durability::{Deferred, Synced};
+use mdbx_store::raw::LogPolicy;
+
+use crate::content::Change;
+use crate::crash::{Simulator, random_faults};
+use crate::machine::{Call, Event, Fault, SLOTS_LEN};
+use crate::power_loss::fault_at_every_call;
+use crate::scale::{is_long, seeds};
+use crate::workload::{Script, Step};
+
+pub const SYNCED: Step = Step::Commit(Synced, Change::Random(3));
+const DEFERRED: Step = Step::Commit(Deferred, Change::Random(3));
+/// Leaves a log with two records.
+pub const PRELUDE: [Step; 4] = [Step::Commit(Synced, Change::Tables), SYNCED, SYNCED, SYNCED];
+
+/// The log is made at once, and a few dozen commits make it grow and wrap.
+pub const SMALL: LogPolicy = LogPolicy {
+    after_commits: 0,
+    first_size: 32 << 10,
+    first_records: 2,
+    allowance: 64 << 10,
+    held_allowance: 1 << 20,
+    in_background: false,
+};
+
+pub fn simulator() -> Simulator {
+    let mut simulator = Simulator::new();
+    simulator.setup.log = Some(SMALL);
+    simulator
+}
+
+pub fn by(who: usize, steps: &[Step]) -> Script {
+    steps.iter().map(|&step| (who, step)).collect()
+}
+
+/// The offsets at which records were synced.
+fn records(log: &[Event]) -> Vec<u64> {
+    let start =
+        |event: &Event| if let Event::SyncRange { range, .. } = event { Some(range.start) } else { None };
+    log.iter().filter_map(start).filter(|&start| start >= SLOTS_LEN).collect()
+}
+
+#[test]
+fn the_log_is_made_grows_wraps_and_is_released() {
+    let mut simulator = simulator();
+    for (seed, page_size) in seeds(1, 24).zip([4096, 4096, 16 << 10].into_iter().cycle()) {
+        simulator.reseed(seed);
+        simulator.setup.page_size = page_size;
+        let log = simulator.play(&by(0, &[&PRELUDE[..], &[SYNCED; 44], &[Step::Close]].concat()), |_| {});
+        let (records, zeros) =
+            (records(&log), |bytes: &[u8]| bytes.len() >= 32 << 10 && bytes.iter().all(|&byte| byte == 0));
+        assert!(
+            records.iter().enumerate().any(|(index, at)| records[..index].contains(at)),
+            "it never wrapped"
+        );
+        assert_eq!(
+            log.iter().filter(|event| matches!(event, Event::Write(_, bytes) if zeros(bytes))).count(),
+            2
+        );
+        simulator.crash(&log, 0).unwrap();
+    }
+    assert!(simulator.report().replays > 0);
+}
+
+#[test]
+fn logged_commits_among_deferred_and_large_ones() {
+    let mut simulator = simulator();
+    let script = |rng: &mut Rng| {
+        let mut step = |_| match rng.u32(..12) {
+            0 => DEFERRED,
+            1 => Step::Commit(Synced, Change::Inflate(40 << 10)),
+            2 => Step::Commit(Synced, Change::Frames),
+            3 => Step::Sync,
+            _ => SYNCED,
+        };
+        by(0, &[&PRELUDE[..], &(0..20).map(&mut step).collect::<Vec<_>>()].concat())
+    };
+    for write_budget in [1 << 28, 16 << 10] {
+        simulator.setup.write_budget = write_budget;
+        simulator.sweep(seeds(1, 20), script).unwrap();
+    }
+    assert!(simulator.report().replays > 0);
+}
+
+/// The commit that frees most of the file drops the log, whose pages the last checkpoint still needs.
+#[test]
+fn the_log_is_dropped_and_the_file_shrinks() {
+    let mut simulator = simulator();
+    (simulator.thin_out, simulator.outcomes) = (3, 1);
+    for durability in [Synced, Deferred] {
+        let (inflate, deflate) =
+            (Step::Commit(Synced, Change::Inflate(1400 << 10)), Step::Commit(durability, Change::Deflate));
+        let steps =
+            [&[inflate], &PRELUDE[..], &[deflate, DEFERRED, DEFERRED], &[SYNCED; 5], &[Step::Close]].concat();
+        simulator.sweep(seeds(1, 8), |_| by(0, &steps)).unwrap();
+    }
+    assert!(simulator.report().replays > 0);
+}
+
+/// The log may be reused only up to a checkpoint that is on disk, while commits go on filling it.
+#[test]
+fn checkpoints_that_race_logged_commits() {
+    let mut simulator = simulator();
+    let script = |rng: &mut Rng| {
+        let races = [
+            Step::CheckpointAgainstCommits(Call::Sync),
+            Step::CheckpointAgainstCommits(Call::WriteSlot),
+            Step::CommitAgainstCheckpoint(Call::WritePages),
+            Step::CommitAgainstCheckpoint(Call::WriteRecord),
+            Step::CloseAgainstCommits(Call::Sync),
+        ];
+        let mut rounds = races.map(|race| [(1, SYNCED), (0, SYNCED), (1, SYNCED), (0, race)]);
+        rng.shuffle(&mut rounds);
+        [by(1, &PRELUDE), rounds.concat()].concat()
+    };
+    simulator.sweep(seeds(1, 30), script).unwrap();
+    assert!(simulator.report().replays > 0);
+}
+
+#[test]
+fn checkpoints_in_the_background() {
+    let mut simulator = simulator();
+    simulator.setup.log = Some(LogPolicy { in_background: true, ..SMALL });
+    for seed in seeds(1, 20) {
+        simulator.reseed(seed);
+        let script = [by(0, &PRELUDE), (0..30).map(|i| (i / 7 % 2, SYNCED)).collect()].concat();
+        let log = simulator.play(&script, |machine| {
+            machine.set_faults(|_| {
+                std::thread::sleep(Duration::from_micros(200));
+                None
+            });
+        });
+        simulator.crash(&log, 0).unwrap();
+    }
+    assert!(simulator.report().replays > 0);
+}
+
+#[test]
+fn a_replay_itself() {
+    let mut simulator = simulator();
+    (simulator.outcomes, simulator.repeat_one_in) = (1, 8);
+    simulator.sweep(seeds(1, 30), |_| by(0, &[&PRELUDE[..], &[SYNCED; 6]].concat())).unwrap();
+    assert!(simulator.report().repeated > 0);
+}
+
+fn at_every_call(faults: &[Fault], before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
+    let mut simulator = simulator();
+    (simulator.outcomes, simulator.thin_out) = if is_long() { (1, 1) } else { (1, 6) };
+    fault_at_every_call(&mut simulator, faults, before, doomed, sequel);
+}
+
+const DEATHS: [Fault; 3] = [Fault::KillBefore, Fault::KillInside, Fault::KillAfter];
+const ERRORS: [Fault; 3] = [Fault::Fail(libc::EIO), Fault::Fail(libc::ENOSPC), Fault::FailWriteback];
+
+/// The next commit has the dead one's id, and must not be mistaken for it even if it has no record.
+#[test]
+fn after_a_logging_writer_died_and_another_carried_on() {
+    for next in [DEFERRED, SYNCED] {
+        at_every_call(
+            &DEATHS,
+            &[by(1, &PRELUDE), by(0, &[SYNCED])].concat(),
+            SYNCED,
+            &by(1, &[next, SYNCED]),
+        );
+    }
+}
+
+#[test]
+fn after_a_process_died_making_the_log_a_checkpoint_or_the_release() {
+    let sequel = by(1, &[SYNCED, SYNCED]);
+    at_every_call(&DEATHS[1..], &by(1, &PRELUDE[..1]), SYNCED, &sequel);
+    for doomed in [Step::Checkpoint, Step::Close] {
+        at_every_call(&DEATHS, &[by(1, &[Step::Read]), by(0, &PRELUDE)].concat(), doomed, &sequel);
+    }
+}
+
+/// Without its volatile slots the file needs a replay. A reader keeps the dead writer's lock file in use, or not.
+#[test]
+fn after_a_process_died_or_failed_in_a_replay() {
+    for watch in [&[][..], &[Step::Watch]] {
+        let before = by(0, &[&PRELUDE[..], &[Step::Die, Step::LoseVolatileSlots], watch].concat());
+        at_every_call(&[Fault::KillAfter, Fault::Fail(libc::EIO)], &before, Step::Read, &by(1, &[SYNCED]));
+    }
+}
+
+#[test]
+fn after_an_io_error_at_any_call() {
+    let sequel = by(0, &[SYNCED, Step::Checkpoint]);
+    at_every_call(&ERRORS, &by(0, &PRELUDE[..1]), SYNCED, &sequel);
+    for doomed in [SYNCED, Step::Checkpoint, Step::Close] {
+        at_every_call(&ERRORS, &by(0, &PRELUDE), doomed, &sequel);
+    }
+}
+
+#[test]
+fn everything_at_once() {
+    let mut simulator = simulator();
+    (simulator.outcomes, simulator.repeat_one_in) = (1, 200);
+    for seed in seeds(3, 160) {
+        simulator.reseed(seed);
+        simulator.setup.write_budget = if seed % 3 == 0 { 24 << 10 } else { 1 << 28 };
+        let steps = (0..48).map(|_| simulator.setup.any_step(&mut simulator.rng));
+        let script: Script = [(0, PRELUDE[0])].into_iter().chain(steps).collect();
+        let faults = random_faults(simulator.rng.fork(), 16);
+        let log = simulator.play(&script, |machine| machine.set_faults(faults));
+        simulator.crash(&log, 0).unwrap();
+    }
+    assert!(simulator.report().replays > 0);
+}

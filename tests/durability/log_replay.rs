@@ -1,0 +1,154 @@
+//! Whatever a transaction does, a replay of the log gives the same entries, without comparators.
+
+use std::cmp::Ordering;
+
+use fastrand::Rng;
+use mdbx_store::codec::Bytes;
+use mdbx_store::{ErrorKind, Kind, Multi, Order, Result, TableDef, TableMut, Unique, WriteTxn};
+
+use crate::content::noise;
+use crate::logged::{EAGER, Logged, state};
+use crate::scale::seeds;
+use crate::specimen::options;
+
+type Def<M> = TableDef<'static, Bytes, Bytes, M>;
+
+fn backwards(a: &[u8], b: &[u8]) -> Ordering {
+    b.cmp(a)
+}
+
+const CUSTOM: Order = Order::custom("backwards", &backwards);
+const UNIQUE: [Def<Unique>; 5] = [
+    Def::main(),
+    Def::new("reversed").key_order(Order::REVERSED).align(8),
+    Def::new("integer").key_order(Order::INTEGER),
+    Def::new("whole").whole_separators(),
+    Def::new("custom").key_order(CUSTOM),
+];
+const MULTI: [Def<Multi>; 4] = [
+    Def::new("varied"),
+    Def::new("fixed").fixed_width(),
+    Def::new("reversed values").value_order(Order::REVERSED),
+    Def::new("custom values").value_order(CUSTOM),
+];
+
+/// Tables in a custom order come last, and are picked less often, since a put there ends the record.
+fn pick<M: Copy>(defs: &[Def<M>], rng: &mut Rng) -> Def<M> {
+    let last = defs.len() - usize::from(rng.u8(..4) > 0);
+    defs[rng.usize(..last)]
+}
+
+/// A refusal changes nothing, so it must leave no trace in the record either.
+fn unless_refused(result: Result<()>) -> Result<()> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::OutOfOrder | ErrorKind::WrongWidth { .. }) => Ok(()),
+        result => result,
+    }
+}
+
+fn edit<M: Kind>(
+    table: &mut TableMut<'_, Bytes, Bytes, M>,
+    keys: u32,
+    longest: usize,
+    rng: &mut Rng,
+) -> Result<()> {
+    let [key, other] = [(); 2].map(|()| rng.u32(..keys).to_be_bytes());
+    let len = if rng.u8(..4) == 0 { rng.usize(..longest) } else { 200 };
+    let mut value = noise(rng, len);
+    unless_refused(match rng.u32(..200) {
+        0..110 => table.put(&key, &value),
+        110..120 => table.insert(&key, &value).map(drop),
+        120..130 => table.append(&(keys + rng.u32(..keys)).to_be_bytes(), &value),
+        130..136 => table.delete(&key).map(drop),
+        136 => table.delete_range(&key[..]..&other[..]).map(drop),
+        137 if rng.u8(..4) == 0 => table.clear(),
+        choice => {
+            let mut cursor = table.cursor_mut()?;
+            cursor.seek(&key)?;
+            (0..rng.u8(..20)).try_for_each(|_| cursor.next().map(drop))?;
+            if let Some((_, old)) = cursor.next()?.filter(|(_, old)| !old.is_empty() && rng.bool()) {
+                // Most likely still between its neighbours.
+                value = old.to_vec();
+                value[old.len() / 2] ^= 1;
+            }
+            if choice % 4 == 0 { cursor.delete().map(drop) } else { cursor.replace(&value).map(drop) }
+        }
+    })
+}
+
+fn change(txn: &mut WriteTxn<'_>, rng: &mut Rng) -> Result<()> {
+    match rng.u32(..200) {
+        0..70 => edit(&mut txn.table_mut(pick(&UNIQUE, rng))?, 150, 6000, rng),
+        70..160 => edit(&mut txn.table_mut(pick(&MULTI, rng))?, 4, 400, rng),
+        160..172 => {
+            let (key, len) = (rng.u32(..150).to_be_bytes(), rng.usize(..6000));
+            txn.table_mut(pick(&UNIQUE, rng))?.put_with(&key, len, |value| rng.fill(value))
+        }
+        172..178 => {
+            let (mut split, mut other) = (txn.split(), rng.fork());
+            let (mut unique, mut multi) =
+                (split.table_mut(pick(&UNIQUE, rng))?, split.table_mut(pick(&MULTI, rng))?);
+            std::thread::scope(|scope| {
+                let thread = scope.spawn(|| edit(&mut multi, 4, 400, &mut other));
+                edit(&mut unique, 150, 6000, rng).and(thread.join().unwrap())
+            })
+        }
+        178 if rng.u8(..4) == 0 => txn.remove_table("whole").map(drop),
+        179 if txn.try_table(UNIQUE[3])?.is_some() => {
+            txn.remove_table("renamed").and_then(|_| txn.rename_table("whole", "renamed"))
+        }
+        180 => txn.set_quota(Some(rng.u64(1 << 30..1 << 31))),
+        _ => {
+            let mut nested = txn.nested()?;
+            (0..3).try_for_each(|_| change(&mut nested, rng))?;
+            if rng.bool() { nested.commit() } else { Ok(()) }
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_change_is_replayed_or_makes_a_checkpoint() {
+    let mut replayed = 0;
+    for seed in seeds(2, 60) {
+        let budget = [1 << 28, 12 << 10][seed as usize % 2];
+        let (db, rng) = (
+            Logged::with(|options| options.log_policy(EAGER).write_budget(budget)),
+            &mut Rng::with_seed(seed),
+        );
+        for commit in 0..160 {
+            let mut txn = db.env.write().unwrap();
+            (0..if commit == 0 { 1500 } else { rng.u32(1..6) })
+                .try_for_each(|_| change(&mut txn, rng))
+                .unwrap();
+            txn.commit().unwrap();
+            db.machine.state().log.clear();
+            if commit % 4 == 0 && db.logged_commits() > 0 {
+                let path = db.place(&db.after_power_loss());
+                let env = options(&path)
+                    .read_only(rng.bool())
+                    .write_budget([1 << 28, 1][rng.usize(..2)])
+                    .open(&path)
+                    .unwrap();
+                assert!(state(&env) == state(&db.env), "seed {seed}, commit {commit}");
+                assert_eq!(env.info().unwrap().quota(), db.env.info().unwrap().quota());
+                replayed += env.recovery().unwrap().replayed_commits();
+            }
+        }
+    }
+    println!("{replayed} commits were replayed");
+    assert!(replayed > 100);
+}
+
+#[test]
+fn a_delete_in_a_custom_order_is_logged_and_a_put_is_not() {
+    let db = Logged::new(EAGER);
+    let put = |key: u8| db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.put(&[key], b"")).unwrap();
+    let delete = |key: u8| assert!(db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.delete(&[key])).unwrap());
+    (0..9).for_each(put);
+    [1, 5, 6].into_iter().for_each(delete);
+    assert_eq!(db.logged_commits(), 2);
+    let path = db.place(&db.after_power_loss());
+    assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
+    put(5);
+    assert_eq!(db.logged_commits(), 0);
+}

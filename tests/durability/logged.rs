@@ -1,0 +1,96 @@
+//! A database with a live log, and what a power loss could leave of it.
+
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use mdbx_store::dump::DumpOptions;
+use mdbx_store::raw::LogPolicy;
+use mdbx_store::{Env, Options};
+use tempfile::TempDir;
+
+use crate::crash::overwrite;
+use crate::machine::Machine;
+use crate::recovery::PAGE;
+use crate::scale::scratch;
+
+/// A log of the usual size at once, and no thread.
+pub const EAGER: LogPolicy = LogPolicy {
+    after_commits: 0,
+    first_size: 256 << 10,
+    first_records: 16,
+    allowance: 256 << 10,
+    held_allowance: 128 << 20,
+    in_background: false,
+};
+
+pub struct Logged {
+    pub env: Env,
+    pub machine: Arc<Machine>,
+    dir: TempDir,
+}
+
+impl Logged {
+    pub fn new(policy: LogPolicy) -> Logged {
+        Logged::with(|options| options.log_policy(policy))
+    }
+
+    pub fn with(configure: impl FnOnce(Options) -> Options) -> Logged {
+        let dir = scratch();
+        let machine = Machine::boot(dir.path());
+        Logged { env: configure(machine.spawn().options()).open(&dir).unwrap(), machine, dir }
+    }
+
+    pub fn open_again(&self) -> Options {
+        self.machine.spawn().options()
+    }
+
+    pub fn file(&self) -> Vec<u8> {
+        fs::read(self.env.data_path()).unwrap()
+    }
+
+    /// The file without its volatile slots, so that only a replay finds the logged commits.
+    pub fn after_power_loss(&self) -> Vec<u8> {
+        let mut file = self.file();
+        file[2 * PAGE..4 * PAGE].fill(0);
+        file
+    }
+
+    /// Puts a file beside the database.
+    pub fn place(&self, file: &[u8]) -> PathBuf {
+        let path = self.dir.path().join("crashed");
+        overwrite(&path, file);
+        path
+    }
+
+    /// The commits that only the log has on disk.
+    pub fn logged_commits(&self) -> u64 {
+        let info = self.env.info().unwrap();
+        info.durable_id() - info.checkpoint_id()
+    }
+}
+
+pub fn word(file: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(*file[at..].first_chunk().unwrap())
+}
+
+/// The bytes of the log that the first slot names.
+pub fn log_of(file: &[u8]) -> Range<usize> {
+    word(file, 316) as usize * PAGE..(word(file, 316) + word(file, 324)) as usize * PAGE
+}
+
+/// Whether a slot has the log's feature bit.
+pub fn names_a_log(file: &[u8]) -> bool {
+    file.chunks(PAGE).take(4).any(|slot| slot[20] & 2 != 0)
+}
+
+/// The last commit and all its entries, once the checker has passed them.
+pub fn state(env: &Env) -> (u64, String) {
+    let (txn, mut dump) = (env.read().unwrap(), Vec::new());
+    let report = txn.check().unwrap();
+    assert!(report.is_clean(), "{:?}", report.problems());
+    let _ = txn.dump(&mut dump, DumpOptions::new().all_tables()).unwrap();
+    let dump = String::from_utf8(dump).unwrap();
+    (txn.id(), dump.split_inclusive('\n').filter(|line| !line.starts_with("mapsize=")).collect())
+}
