@@ -17,6 +17,10 @@ pub enum Dataset {
     Commits {
         value_len: usize,
     },
+    /// The same records, in a store that is closed between samples.
+    Durable {
+        value_len: usize,
+    },
     Mixed,
     BeyondMemory,
     Series,
@@ -34,6 +38,10 @@ pub struct Target {
     pub size: Option<f64>,
     /// No worse at any of the three percentiles.
     pub latency: bool,
+    /// At least this many times as fast as the fastest of all peers.
+    pub over_best: Option<f64>,
+    /// No worse at p99.9.
+    pub tail: bool,
 }
 
 impl fmt::Display for Target {
@@ -42,6 +50,8 @@ impl fmt::Display for Target {
             self.speed.map(|speed| format!("{speed}x")),
             self.size.map(|size| format!("size {size}")),
             self.latency.then(|| "latency no worse".to_owned()),
+            self.over_best.map(|speed| format!("{speed}x the best peer")),
+            self.tail.then(|| "p99.9 no worse".to_owned()),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
@@ -113,6 +123,54 @@ impl CommitShape {
             None => row.speed(1.5).size((self.value_len == 4096).then_some(0.55)),
             Some(threads) => row.rust_only().speed((threads == 32 && self.synced).then_some(8.0)),
         }
+    }
+}
+
+/// One row of `durable`.
+#[derive(Clone, Copy)]
+pub struct DurableShape {
+    name: &'static str,
+    pub value_len: usize,
+    /// In each call.
+    pub puts: u64,
+    /// In each sample, by all threads. They fill our log several times.
+    pub calls: u64,
+    pub reads_first: bool,
+    /// More than one share their commits.
+    pub threads: u64,
+    target: Target,
+}
+
+impl DurableShape {
+    pub fn all() -> [DurableShape; 6] {
+        let over_best = |ratio| Target { over_best: Some(ratio), ..Target::default() };
+        let one = DurableShape {
+            name: "1",
+            value_len: 400,
+            puts: 1,
+            calls: 16_000,
+            reads_first: false,
+            threads: 1,
+            target: over_best(1.3),
+        };
+        let over_lmdb = Target { speed: Some(2.0), ..Target::default() };
+        [
+            DurableShape { target: Target { tail: true, ..one.target }, ..one },
+            DurableShape { name: "update", reads_first: true, ..one },
+            DurableShape { name: "20", puts: 20, calls: 5000, target: over_best(1.0), ..one },
+            DurableShape { name: "1000", puts: 1000, calls: 250, target: over_lmdb, ..one },
+            DurableShape { name: "threads", threads: 32, calls: 96_000, ..one },
+            DurableShape { name: "large", value_len: 4096, calls: 12_000, ..one },
+        ]
+    }
+
+    pub fn id(self) -> String {
+        format!("durable/{}", self.name)
+    }
+
+    fn row(self) -> Row {
+        let row = Row::new(self.id(), Dataset::Durable { value_len: self.value_len }, "put");
+        Row { target: self.target, rust_only: self.threads > 1, ..row }
     }
 }
 
@@ -221,6 +279,7 @@ fn build() -> Vec<Row> {
     for (value_len, synced) in [(400, false), (400, true), (4096, false), (4096, true)] {
         rows.extend(CommitShape::all(value_len, synced).map(CommitShape::row));
     }
+    rows.extend(DurableShape::all().map(DurableShape::row));
     rows.extend(MIXED_WRITE_PERCENTS.map(|percent| Row {
         target: Target { latency: true, ..Target::default() },
         ..Row::new(format!("mixed/{percent}"), Mixed, "call")

@@ -52,6 +52,10 @@ impl Store for Ours {
     fn open(dir: &Path, settings: &Settings) -> Result<Ours> {
         let durability = if settings.synced { Durability::Synced } else { Durability::Deferred };
         let mut options = Options::new().durability(durability).write_map(settings.write_map);
+        if settings.churn {
+            // These rows judge the allocator. The log and its checkpoint have an allowance of their own.
+            options = options.commit_log(false);
+        }
         if !settings.timer {
             options = options.sync_interval(None);
         }

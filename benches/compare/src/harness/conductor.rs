@@ -29,8 +29,12 @@ pub fn conduct(plan: &Plan) -> Result<()> {
 
     for rows in catalog::rows().chunk_by(|a, b| a.dataset == b.dataset) {
         let takes_part = |engine: &Engine| rows.iter().any(|row| plan.wants(*engine, row));
-        let (alone, together): (Vec<_>, Vec<_>) =
-            engines.iter().copied().filter(takes_part).partition(|engine| engine.works_in_background());
+        let stays_open = !matches!(rows[0].dataset, Dataset::Durable { .. });
+        let (alone, together): (Vec<_>, Vec<_>) = engines
+            .iter()
+            .copied()
+            .filter(takes_part)
+            .partition(|engine| stays_open && engine.works_in_background());
         for group in [together.as_slice()].into_iter().chain(alone.chunks(1)) {
             conductor.alternate(group, rows[0].dataset, scratch.path())?;
         }

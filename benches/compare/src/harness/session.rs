@@ -67,7 +67,15 @@ impl Session {
 
     pub fn close<S: Store>(&self, store: S) -> Result<()> {
         drop(store);
+        self.sync_files()
+    }
+
+    pub fn sync_files(&self) -> Result<()> {
         files::sync(&self.store_dir())
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        files::size(&self.store_dir())
     }
 
     /// Makes the engine forget what it has mapped, cached or verified. The page cache stays warm.
@@ -145,7 +153,7 @@ impl Session {
     /// Reports a row with the store's size, which means nothing if the row was cut short.
     pub fn report_with_size(&self, row: &str, store: &impl Store, measurement: Measurement) -> Result<()> {
         store.flush()?;
-        let size = (!measurement.time_boxed).then(|| files::size(&self.store_dir())).transpose()?;
+        let size = (!measurement.time_boxed).then(|| self.size()).transpose()?;
         self.report(row, Measurement { size, ..measurement })
     }
 }

@@ -101,7 +101,7 @@ fn by_engine<const N: usize>(
 
 /// Median times beside the targets.
 pub fn summary(results: &Results) -> String {
-    let titles = ["Spread", "Ratio", "Size", "Target", "Met", "Faster peer"];
+    let titles = ["Spread", "Ratio", "Over best", "Size", "Target", "Met", "Faster peer"];
     let text = by_engine(
         results,
         |cell| Some(median(cell)),
@@ -115,6 +115,7 @@ pub fn summary(results: &Results) -> String {
             Some([
                 spread(ours),
                 verdict.speed.map(ratio).unwrap_or_default(),
+                verdict.over_best.map(ratio).unwrap_or_default(),
                 verdict.size.map(|size| format!("{size:.2}")).unwrap_or_default(),
                 verdict.target.clone(),
                 verdict.outcome(),

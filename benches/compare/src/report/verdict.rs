@@ -12,6 +12,8 @@ pub struct Verdict {
     pub engine: Engine,
     /// How many times as fast as the faster reference.
     pub speed: Option<f64>,
+    /// How many times as fast as the fastest of all peers, if the target asks.
+    pub over_best: Option<f64>,
     /// As a fraction of the smaller reference.
     pub size: Option<f64>,
     /// How many times as fast as the better reference at each percentile.
@@ -50,7 +52,12 @@ impl Verdict {
         // The references have no timer, and no writable map.
         let is_unmatched = matches!(engine, Engine::OursTimer | Engine::OursWritemap);
         let target = if is_unmatched { Target::default() } else { row.target };
+        let peers = cells.iter().filter(|(engine, _)| engine.role() != Role::Subject);
+        let fastest = target.over_best.and(peers.map(|(_, peer)| peer.median).min_by(f64::total_cmp));
+        let over_best = fastest.map(|fastest| fastest / cell.median);
         let checks = [
+            ("speed", target.over_best.map(|least| over_best.map(|speed| speed >= least))),
+            ("latency", target.tail.then(|| latency.map(|ratios| ratios[2] >= 1.0))),
             ("speed", target.speed.map(|least| speed.map(|speed| speed >= least))),
             ("size", target.size.map(|most| size.map(|size| size <= most))),
             (
@@ -63,7 +70,7 @@ impl Verdict {
         let missed = asked
             .filter(|asked| !asked.is_empty())
             .map(|asked| asked.into_iter().filter_map(|(part, met)| (!met).then_some(part)).collect());
-        Verdict { row: &row.id, engine, speed, size, latency, target: target.to_string(), missed }
+        Verdict { row: &row.id, engine, speed, over_best, size, latency, target: target.to_string(), missed }
     }
 
     pub fn label(&self) -> String {
@@ -110,6 +117,8 @@ mod tests {
         assert_eq!(series(101.0, 60), "no: speed");
         assert_eq!(series(100.0, 61), "no: size");
         assert_eq!(outcome("mixed/1", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
+        assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.3, 1)]), "yes");
+        assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.2, 1)]), "no: speed");
         assert_eq!(outcome("series/write", &[(Ours, 1.0, 1), (Redb, 9.0, 9)]), "");
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{beyond_memory, churn, commit, fill, read, read_while_writing, series};
+use super::{beyond_memory, churn, commit, durable, fill, read, read_while_writing, series};
 use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset};
 use crate::engines::{ChurnStore, Store, WithChurnStore, WithStore};
 use crate::harness::{Job, Session};
@@ -39,10 +39,13 @@ impl WithStore for Session {
                 read::gets(&self, fill::load::<S>(&self, records)?, records, "small").map(drop)
             }
             Dataset::Shuffled(shape) => fill::shuffled::<S>(&self, records(2_000_000, shape, 100)),
-            Dataset::Commits { value_len } => {
+            dataset @ (Dataset::Commits { value_len } | Dataset::Durable { value_len }) => {
                 let records =
                     records(if value_len < 1000 { 250_000 } else { 50_000 }, KeyShape::Decimal, value_len);
-                commit::single_records::<S>(&mut self, records)
+                match dataset {
+                    Dataset::Durable { .. } => durable::run::<S>(&mut self, records),
+                    _ => commit::single_records::<S>(&mut self, records),
+                }
             }
             Dataset::Mixed => commit::mixed::<S>(&self, records(50_000, KeyShape::Decimal, 4000)),
             Dataset::BeyondMemory => beyond_memory::run::<S>(&mut self),

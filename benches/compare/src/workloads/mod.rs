@@ -5,6 +5,7 @@ mod churn;
 mod commit;
 mod crowd;
 mod dispatch;
+mod durable;
 mod fill;
 mod model;
 mod read;

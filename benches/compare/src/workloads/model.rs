@@ -73,6 +73,17 @@ impl Writer<'_> {
         store.put(commit, &decimal_key(index), &self.value)
     }
 
+    /// Replaces `pairs` with so many keys, each followed by its next value. The caller stores them in order.
+    pub fn pick_pairs(&mut self, count: u64, pairs: &mut Vec<u8>) {
+        pairs.clear();
+        for _ in 0..count {
+            let (index, version) = self.pick();
+            stamp(&mut self.value, index, version);
+            pairs.extend_from_slice(&decimal_key(index));
+            pairs.extend_from_slice(&self.value);
+        }
+    }
+
     /// The new version comes from the stored one, so a stale read shows in [`Model::verify`].
     #[inline]
     pub fn update(&mut self, store: &impl Store, commit: Commit) -> Result<()> {
