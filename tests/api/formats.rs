@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::CString;
 
 use mdbx_store::codec::{Bincode, Borrowed, Borrowing, Bytes, Codec, Json, MessagePack, Scratch, Serde};
 use mdbx_store::{ErrorKind, Result, TableDef};
@@ -133,6 +134,30 @@ fn what_would_not_read_back_is_refused() {
         );
     }
     assert_fails!(encode::<Json<BTreeMap<(u8, u8), u8>>>(&[((1, 2), 3)].into()), ErrorKind::Codec(_));
+}
+
+#[test]
+fn an_untagged_variant_that_an_earlier_one_would_take_is_refused() -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Id {
+        Short(u8),
+        Signed(i64),
+        Long(u64),
+        Text(String),
+        Raw(CString),
+    }
+    for item in [Id::Short(5), Id::Signed(-5), Id::Signed(256), Id::Long(u64::MAX), Id::Text("a".into())] {
+        assert_eq!(Json::<Id>::decode(&encode::<Json<Id>>(&item)?)?, item);
+        assert_eq!(MessagePack::<Id>::decode(&encode::<MessagePack<Id>>(&item)?)?, item);
+    }
+    for item in [Id::Signed(5), Id::Long(5), Id::Long(256)] {
+        assert_fails!(encode::<Json<Id>>(&item), ErrorKind::Codec(_));
+        assert_fails!(encode::<MessagePack<Id>>(&item), ErrorKind::Codec(_));
+    }
+    // Bytes that are valid text are read as text.
+    assert_fails!(encode::<MessagePack<Id>>(&Id::Raw(c"a".into())), ErrorKind::Codec(_));
+    encode::<MessagePack<Id>>(&Id::Raw(c"\xff".into())).map(drop)
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,9 @@
 //! A number that stands for what a value shows to serde, so that values compare without `PartialEq`.
 //!
-//! It covers the names of fields and variants, which a compact format does not store. It ignores the order
-//! within sequences, maps and strings: serde cannot tell a list from a hash set, whose order varies, nor plain
-//! text from such a set joined with commas. Tuples and arrays keep their order.
+//! It covers the names of fields and variants, which a compact format does not store, and the types of numbers,
+//! which may be all that tells the variants of an untagged enum apart. It ignores the order within sequences, maps and
+//! strings: serde cannot tell a list from a hash set, whose order varies, nor plain text from such a set joined with
+//! commas. Tuples and arrays keep their order.
 
 use std::fmt;
 
@@ -52,8 +53,8 @@ impl ser::Error for Refusal {
 
 #[derive(Clone, Copy)]
 enum Tag {
-    Number = 1,
-    Text,
+    Text = 1,
+    Bytes,
     None,
     Some,
     Unit,
@@ -78,6 +79,20 @@ static OF_BYTE: [u64; 256] = {
     }
     table
 };
+
+#[inline]
+fn of_bytes(tag: Tag, bytes: &[u8]) -> u64 {
+    mix(tag as u64, bytes.iter().fold(0u64, |sum, &byte| sum.wrapping_add(OF_BYTE[usize::from(byte)])))
+}
+
+const fn of_type(name: &str) -> u64 {
+    let (mut state, mut at) = (0, 0);
+    while at < name.len() {
+        state = mix(state, name.as_bytes()[at] as u64);
+        at += 1;
+    }
+    state
+}
 
 #[inline]
 fn of_name(name: &str) -> u64 {
@@ -111,7 +126,7 @@ macro_rules! numbers {
     ($($method:ident($number:ident: $Type:ty) => $bits:expr;)*) => {$(
         #[inline]
         fn $method(self, $number: $Type) -> Result<u64, Refusal> {
-            Ok(mix(Tag::Number as u64, $bits))
+            Ok(mix(const { of_type(stringify!($Type)) }, $bits))
         }
     )*};
 }
@@ -146,13 +161,12 @@ impl<'s> Serializer for &'s mut Survey {
 
     #[inline]
     fn serialize_str(self, text: &str) -> Result<u64, Refusal> {
-        self.serialize_bytes(text.as_bytes())
+        Ok(of_bytes(Tag::Text, text.as_bytes()))
     }
 
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Result<u64, Refusal> {
-        let sum = bytes.iter().fold(0u64, |sum, &byte| sum.wrapping_add(OF_BYTE[usize::from(byte)]));
-        Ok(mix(Tag::Text as u64, sum))
+        Ok(of_bytes(Tag::Bytes, bytes))
     }
 
     fn serialize_none(self) -> Result<u64, Refusal> {

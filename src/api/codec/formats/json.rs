@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 /// `#[serde(default)]`. It reads and writes what heed's `SerdeJson` does.
 ///
 /// As with [`Serde`](super::Serde), a write refuses an item that would not read back as itself. The usual causes are
-/// a float that is not finite, `Some(None)`, a map whose keys are not strings or numbers, and nesting over 127 deep.
+/// a float that is not finite, `Some(None)`, a map whose keys are not strings or numbers, nesting over 127 deep, and a
+/// variant of an untagged enum whose content also fits an earlier one of another type.
 ///
 /// ```
 /// use mdbx_store::codec::{Codec, Json};
