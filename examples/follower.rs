@@ -32,18 +32,30 @@ fn follow(source: &Env, replica: &Env, mut is_done: impl FnMut() -> Result<bool>
     }
 }
 
+/// Smaller pages than the source's might not hold its keys.
+fn open_replica(source: &Env, path: &Path) -> Result<Env> {
+    Options::new().page_size(source.info()?.page_size()).open(path)
+}
+
 /// Takes a replica that holds what `old` does to what `new` does, in one commit.
 fn catch_up(replica: &Env, old: &ReadTxn, new: &ReadTxn) -> Result<()> {
     let mut txn = replica.write()?;
     for change in new.table_changes_since(old)? {
         match change {
             Change::Added(name, info) => update_table(&mut txn, &name, &info, None, new)?,
-            Change::Removed(name, info) => discard(&mut txn, &name, &info)?,
+            Change::Removed(name, _) => name.map_or(Ok(()), |name| txn.remove_table(name).map(drop))?,
             Change::Changed { key: name, old: was, new: info } if options(&was) == options(&info) => {
                 update_table(&mut txn, &name, &info, Some(old), new)?
             }
             Change::Changed { key: name, old: was, new: info } => {
-                discard(&mut txn, &name, &was)?;
+                match &name {
+                    Some(name) => drop(txn.remove_table(name)?),
+                    None => {
+                        // The empty main table keeps its options if they will do. Those of the other kind never do.
+                        clear_main(&mut txn, was.is_multi())?;
+                        clear_main(&mut txn, !info.is_multi())?;
+                    }
+                }
                 update_table(&mut txn, &name, &info, None, new)?
             }
         }
@@ -95,12 +107,10 @@ fn apply<M: Kind>(
     Ok(())
 }
 
-/// The main table cannot be removed, but takes new options once it is empty.
-fn discard(txn: &mut WriteTxn, name: &Option<TableName>, info: &TableInfo) -> Result<()> {
-    match name {
-        Some(name) => txn.remove_table(name).map(drop),
-        None if info.is_multi() => txn.table_mut(TableDef::<Bytes, Bytes, Multi>::main())?.clear(),
-        None => txn.table_mut(TableDef::<Bytes, Bytes>::main())?.clear(),
+fn clear_main(txn: &mut WriteTxn, is_multi: bool) -> Result<()> {
+    match is_multi {
+        true => txn.table_mut(TableDef::<Bytes, Bytes, Multi>::main())?.clear(),
+        false => txn.table_mut(TableDef::<Bytes, Bytes>::main())?.clear(),
     }
 }
 
@@ -128,6 +138,7 @@ fn order(stored: StoredOrder) -> Result<Order> {
 }
 
 const COMMITS: u64 = 300;
+const MAIN: TableDef<Bytes, Bytes, Multi> = TableDef::main();
 
 /// The other process.
 fn write(path: &Path) -> Result<()> {
@@ -136,7 +147,7 @@ fn write(path: &Path) -> Result<()> {
     const NOTES: TableDef<Str, Str> = TableDef::new("notes");
 
     let (env, mut rng) = (Env::open(path)?, fastrand::Rng::with_seed(1));
-    for commit in 0..COMMITS {
+    for commit in 1..COMMITS {
         let mut txn = env.write()?;
         for id in std::iter::repeat_with(|| rng.u64(..2000)).take(20) {
             if (id + commit).is_multiple_of(4) {
@@ -163,7 +174,12 @@ fn write(path: &Path) -> Result<()> {
 fn demonstrate() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("source");
-    let (source, replica) = (Env::open(&path)?, Env::open(dir.path().join("replica"))?);
+    let source = Options::new().page_size(8192).open(&path)?;
+    let replica = open_replica(&source, &dir.path().join("replica"))?;
+    // Whatever an earlier run left is replaced.
+    replica.batch(|txn| txn.table_mut(MAIN.fixed_width())?.put(b"left", b"over"))?;
+    source
+        .batch(|txn| [&b"a"[..], b"ab"].iter().try_for_each(|it| txn.table_mut(MAIN)?.put(&[7; 3000], it)))?;
     let mut writer = Command::new(current_exe()?).arg("--write").arg(&path).spawn()?;
     let steps = follow(&source, &replica, || Ok(writer.try_wait()?.is_some()))?;
     assert!(writer.wait()?.success());
@@ -181,8 +197,8 @@ fn main() -> Result<()> {
         [] => demonstrate(),
         [flag, path] if flag == "--write" => write(path.as_ref()),
         [source, replica] => {
-            follow(&Options::new().read_only(true).open(source)?, &Env::open(replica)?, || Ok(false))
-                .map(drop)
+            let source = Options::new().read_only(true).open(source)?;
+            follow(&source, &open_replica(&source, replica.as_ref())?, || Ok(false)).map(drop)
         }
         _ => Err(ErrorKind::InvalidArgument("usage: follower [SOURCE REPLICA]".into()).into()),
     }
