@@ -28,10 +28,11 @@ impl Env {
     /// that awaits it. It must not call `write` or `batch`, or wait for a task.
     ///
     /// Nothing happens until the future is polled. The thread's queue holds 1,024 closures; when it is full,
-    /// futures keep theirs and wait their turn.
+    /// futures keep theirs and wait their turn. One that is not polled when its turn comes lets the others pass.
     ///
     /// **Dropping the future** affects no other caller. If `work` has not begun, it never runs. If it has, it
-    /// runs to its end and may still be committed.
+    /// runs to its end and may still be committed. The database stays open while the thread waits for the writer
+    /// lock or writes, even if all futures and clones are gone.
     ///
     /// ```
     /// # use mdbx_store::{Error, TableDef, codec::Str};

@@ -19,7 +19,10 @@ impl Env {
     ///
     /// It does not poll, and a commit pays nothing for it while nobody waits. A commit counts once readers can
     /// see it, so a deferred one need not be durable yet. If a writer is killed at the very end of its commit, that
-    /// one may be noticed only with the next, or when the time is up.
+    /// one may be noticed only when the next write transaction begins, or when the time is up.
+    ///
+    /// After a failed sync in any process, a wait for a commit that has not come fails with
+    /// [`ErrorKind::EnvPoisoned`]. Drop the environment and its transactions then: nobody can write until all have.
     ///
     /// [`ReadTxn::changes_since`] tells what the commits did.
     ///
@@ -97,7 +100,7 @@ struct State {
     tickets: u64,
     has_thread: bool,
     is_listening: bool,
-    /// The system refused to let the thread sleep.
+    /// Nobody may write any more, or the system refused to let the thread sleep.
     failure: Option<Error>,
 }
 

@@ -2,16 +2,22 @@
 //!
 //! Each future has a ticket, and is let in and served in the ticket's order. No item and no waker is dropped or
 //! woken under the lock, since that runs the caller's code.
+//!
+//! Room is kept for a woken future only for a while, since its task may not poll it until another is done. One that
+//! comes late keeps its ticket, and so is the first to be let in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 use std::{mem, panic, thread};
 
 use crate::error::{ErrorKind, Result};
 use crate::os::Generation;
 
 const CAPACITY: usize = 1024;
+/// How long room is kept for a future that has been woken.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct Queue<T> {
     generation: Generation,
@@ -24,8 +30,8 @@ type Ticket = u64;
 /// A ticket is in one of the three collections at most. Nobody waits while there is room.
 struct State<T> {
     items: BTreeMap<Ticket, T>,
-    /// These have been woken, and room is kept for their items.
-    invited: BTreeSet<Ticket>,
+    /// These were woken at these times, and room is kept for their items.
+    invited: BTreeMap<Ticket, Instant>,
     waiting: BTreeMap<Ticket, Waker>,
     tickets: Ticket,
     has_thread: bool,
@@ -67,26 +73,37 @@ impl<T> Queue<T> {
 
     /// Gives `false` once the queue is closed.
     pub fn wait_for_item(&self) -> bool {
-        let state = self.changed.wait_while(self.lock(), |state| state.items.is_empty() && !state.is_closed);
-        !state.unwrap_or_else(PoisonError::into_inner).is_closed
+        loop {
+            let now = Instant::now();
+            self.take(|state| state.invited.retain(|_, woken| now < *woken + PATIENCE));
+            let state = self.lock();
+            if state.is_closed || !state.items.is_empty() {
+                return !state.is_closed;
+            } else if state.waiting.is_empty() {
+                drop(self.changed.wait(state));
+            } else {
+                drop(self.changed.wait_timeout(state, PATIENCE));
+            }
+        }
     }
 
     pub fn pop(&self) -> Option<T> {
         self.take(|state| state.items.pop_first()).map(|(_, item)| item)
     }
 
-    /// Takes out one ticket, and gives any room that this leaves to the future that has waited longest.
+    /// Takes out tickets, and gives any room that this leaves to the futures that have waited longest.
     fn take<R>(&self, take: impl FnOnce(&mut State<T>) -> R) -> R {
-        let mut state = self.lock();
+        let (mut state, mut wakers) = (self.lock(), Vec::new());
         let taken = take(&mut state);
-        if state.has_room()
+        while state.has_room()
             && let Some((ticket, waker)) = state.waiting.pop_first()
         {
-            state.invited.insert(ticket);
-            drop(state);
-            // That executor's panic is no concern of whoever made room.
-            drop(panic::catch_unwind(|| waker.wake()));
+            state.invited.insert(ticket, Instant::now());
+            wakers.push(waker);
         }
+        drop(state);
+        // An executor's panic is no concern of whoever made room.
+        wakers.into_iter().for_each(|waker| drop(panic::catch_unwind(|| waker.wake())));
         taken
     }
 
@@ -120,7 +137,10 @@ impl<T> Place<T> {
             return Poll::Ready(Ok(()));
         }
         let (waker, mut state) = (waker.clone(), self.queue.lock());
-        if !state.invited.remove(&self.ticket) && !state.has_room() {
+        if state.invited.remove(&self.ticket).is_none() && !state.has_room() {
+            if state.items.is_empty() && state.waiting.is_empty() {
+                self.queue.changed.notify_one();
+            }
             let replaced = state.waiting.insert(self.ticket, waker);
             drop(state);
             drop(replaced);

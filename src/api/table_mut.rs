@@ -242,6 +242,8 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
 
     /// Like [`update`](Self::update), for a closure with an error type of its own.
     ///
+    /// The closure's error is given as it is, so one from [`Update::set`] names the key, but not the path or the table.
+    ///
     /// ```
     /// # use mdbx_store::{TableDef, codec::Str};
     /// # let dir = tempfile::tempdir()?;

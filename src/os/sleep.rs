@@ -16,6 +16,8 @@ pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<(
     let error = io::Error::last_os_error();
     match error.raw_os_error() {
         Some(libc::EAGAIN | libc::EINTR | libc::ETIMEDOUT) => Ok(()),
+        // When it is short of memory, macOS asks to be called again.
+        Some(libc::EFAULT | libc::ENOMEM) if cfg!(target_os = "macos") => Ok(()),
         _ => Err(error),
     }
 }

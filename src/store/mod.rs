@@ -12,7 +12,7 @@
 //! |---|---|---|---|---|
 //! | `Head` | the newest published commit | `Turn::commit` | writer lock | stays |
 //! | `Asked` above `Answered` | someone waits for the `Bell` to move | `wait_until` | none | the next commit rings once, and clears it |
-//! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, and clears it |
+//! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, rings, and clears it |
 //! | `Durable`, `DurablePages` | the commit on disk, its slot and its size; a pin | `confirm_durable` | sync lock | stays |
 //! | `Fallback` | the commit in the other durable slot; a pin | `confirm_durable` | sync lock | stays |
 //! | `LogTail` | the log may be reused up to here | `confirm_durable` | sync lock | the lock's next holder sets it from the named slot |

@@ -28,7 +28,7 @@ impl Store {
 
     /// After such a failure nobody knows what the disk holds, and trying again could only hide that.
     pub(super) fn or_poison(&self, result: io::Result<()>) -> Result<()> {
-        Ok(result.inspect_err(|_| self.board().mark(Flag::Poisoned, true))?)
+        Ok(result.inspect_err(|_| self.poison())?)
     }
 
     pub(super) fn sync_pages(&self) -> Result<()> {
@@ -156,7 +156,8 @@ impl Store {
                     self.publish(meta);
                 }
                 None if is_logged => self.erase_next_record(&head)?,
-                None => {}
+                // It may have died between publishing and waking.
+                None => self.wake_waiters(),
             }
             board.mark(Flag::Committing, false);
             Ok(())

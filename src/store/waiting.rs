@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::Store;
-use crate::error::Result;
-use crate::lock::Wait;
+use crate::error::{ErrorKind, Result};
+use crate::lock::{Flag, Wait};
 use crate::os;
 use crate::page::CommitId;
 
@@ -22,10 +22,26 @@ impl Store {
         self.board().ring(os::wake_all);
     }
 
+    /// Stops all writing, and so ends every wait (invariant 8).
+    #[cold]
+    pub(super) fn poison(&self) {
+        self.board().mark(Flag::Poisoned, true);
+        // A flag is not ordered with the requests as the head is, so the bell must move whether or not one shows.
+        self.board().listen(|| true);
+        self.wake_waiters();
+    }
+
     /// Sleeps until `is_over`, and gives `false` if the time ran out first. It looks again after each commit and
     /// each [`wake_waiters`](Self::wake_waiters).
+    ///
+    /// It fails once nobody may write, since the waiter would keep the database from being recovered.
     pub fn wait_until(&self, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
+        let is_poisoned = || self.board().is(Flag::Poisoned);
         while !is_over() {
+            if is_poisoned() {
+                // A last commit may have come between the two looks.
+                return if is_over() { Ok(true) } else { Err(ErrorKind::EnvPoisoned.into()) };
+            }
             let left = match wait {
                 Wait::Forever => Duration::MAX,
                 Wait::Until(deadline) => deadline.saturating_duration_since(Instant::now()),
@@ -33,7 +49,7 @@ impl Store {
             if left.is_zero() {
                 return Ok(false);
             }
-            if let Some(bell) = self.board().listen(&is_over) {
+            if let Some(bell) = self.board().listen(|| is_over() || is_poisoned()) {
                 os::sleep_on(self.board().bell(), bell, left)?;
             }
         }

@@ -1,13 +1,14 @@
 //! Waiting for a commit, and writing from async code. Most futures are polled by hand, to fix the order of events.
 
+use std::fs::File;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
-use mdbx_store::{Env, Error, ErrorKind, Options, Result};
+use mdbx_store::{Disk, Env, Error, ErrorKind, Options, Result};
 
 use crate::fixture::{Db, NUMBERS, assert_fails, numbers, panics};
 
@@ -111,6 +112,39 @@ fn each_future_is_woken_by_the_commit_that_it_waits_for() -> Result<()> {
 }
 
 #[test]
+fn a_failed_sync_ends_every_wait_so_that_the_waiters_can_close() -> Result<()> {
+    #[derive(Debug, Default)]
+    struct Breakable(AtomicBool);
+    impl Disk for Breakable {
+        fn sync(&self, _: &File) -> io::Result<()> {
+            if self.0.load(SeqCst) { Err(io::Error::other("broken")) } else { Ok(()) }
+        }
+    }
+    let (dir, disk) = (tempfile::tempdir()?, Arc::new(Breakable::default()));
+    let writer = Options::new().disk(disk.clone()).open(&dir)?;
+    let follower = Options::new().read_only(true).open(&dir)?;
+    put(&writer, 1).finish()?;
+    thread::scope(|scope| {
+        let future = Task::start(follower.wait_for_commit_async(1));
+        let thread = scope.spawn(|| follower.wait_for_commit(1, PATIENCE));
+        // Gives both time to fall asleep.
+        thread::sleep(Duration::from_millis(20));
+        disk.0.store(true, SeqCst);
+        assert_fails!(put(&writer, 2).finish(), ErrorKind::Io(_));
+        assert_fails!(future.finish(), ErrorKind::EnvPoisoned);
+        assert_fails!(thread.join().unwrap(), ErrorKind::EnvPoisoned);
+    });
+    assert_fails!(writer.wait_for_commit(1, Duration::ZERO), ErrorKind::EnvPoisoned);
+    assert_fails!(Task::start(writer.wait_for_commit_async(1)).finish(), ErrorKind::EnvPoisoned);
+    // The commits before the failure are still given.
+    assert_eq!(follower.wait_for_commit(0, Duration::ZERO)?.unwrap().id(), 1);
+    assert_eq!(Task::start(follower.wait_for_commit_async(0)).finish()?.id(), 1);
+
+    drop((writer, follower));
+    put(&Env::open(&dir)?, 3).finish()
+}
+
+#[test]
 fn the_database_is_closed_when_the_last_user_lets_go() -> Result<()> {
     let dir = tempfile::tempdir()?;
     for key in 0..20 {
@@ -208,7 +242,12 @@ fn a_full_queue_makes_futures_wait_their_turn() -> Result<()> {
         let runs = runs.clone();
         Task::start(db.batch_async(move |_| Ok::<_, Error>(runs.fetch_add(1, SeqCst))))
     };
-    let lock = db.write()?;
+    let ((began, has_begun), (go_on, may_go_on)) = (mpsc::channel(), mpsc::channel());
+    let running = Task::start(db.batch_async(move |_| {
+        began.send(()).unwrap();
+        may_go_on.recv().map_err(Error::codec)
+    }));
+    has_begun.recv().unwrap();
     let mut queued: Vec<_> = std::iter::repeat_with(call).take(1024).collect();
     let [first, second, third] = [(); 3].map(|()| call());
     assert!(!first.was_woken());
@@ -217,13 +256,28 @@ fn a_full_queue_makes_futures_wait_their_turn() -> Result<()> {
     queued.pop();
     assert!(first.was_woken() && !second.was_woken());
     drop(first);
-    drop(lock);
+    go_on.send(()).unwrap();
+    running.finish()?;
     for (turn, task) in queued.into_iter().enumerate() {
         assert_eq!(task.finish()?, turn);
     }
     assert_eq!(runs.load(SeqCst), 1023, "the others still hold their closures");
     assert_eq!((second.finish()?, third.finish()?), (1023, 1024));
     Ok(())
+}
+
+/// As in a loop over a buffered stream of writes whose body awaits another.
+#[test]
+fn futures_that_are_woken_but_not_polled_hold_up_no_others() -> Result<()> {
+    let db = Db::new();
+    let call = || Task::start(db.batch_async(|_| Ok::<_, Error>(())));
+    let lock = db.write()?;
+    let neglected: Vec<_> = std::iter::repeat_with(call).take(4 * 1024).collect();
+    let last = put(&db, 1);
+    drop(lock);
+    last.finish()?;
+    put(&db, 2).finish()?;
+    neglected.into_iter().try_for_each(Task::finish)
 }
 
 #[test]

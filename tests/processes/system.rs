@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
 use std::panic::{self, AssertUnwindSafe};
 use std::{fs, io};
 
@@ -38,6 +39,29 @@ pub fn limit_address_space(more: Option<u64>) {
         checked(libc::getrlimit(libc::RLIMIT_AS, &mut limit));
         limit.rlim_cur = more.map_or(limit.rlim_max, |more| used + more);
         checked(libc::setrlimit(libc::RLIMIT_AS, &limit));
+    }
+}
+
+/// Ends the process when this thread next tries to wake those who sleep on a word that processes share.
+pub fn die_before_waking() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
+    let step = |code: u32, k: u32, skip: u8| sock_filter { code: code as u16, jt: 0, jf: skip, k };
+    let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
+    let mut steps = [
+        load(offset_of!(seccomp_data, nr)),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_futex as u32, 3),
+        load(offset_of!(seccomp_data, args) + 8),
+        step(BPF_JMP | BPF_JEQ, libc::FUTEX_WAKE as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the only pointer is to the program, which the kernel copies.
+    unsafe {
+        // It leaves no core file.
+        checked(libc::prctl(libc::PR_SET_DUMPABLE, 0u64));
+        checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64));
+        checked(libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &raw const program));
     }
 }
 

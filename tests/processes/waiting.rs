@@ -77,6 +77,22 @@ fn a_killed_waiter_holds_up_nobody() {
 }
 
 #[test]
+fn the_next_writer_wakes_those_whom_a_killed_one_did_not() {
+    let dir = scratch();
+    let env = Env::open(dir.path()).unwrap();
+    let mut writer = Child::after(dir.path(), &["open", "die-before-waking"]);
+    let mut waiter = Child::after(dir.path(), &["open-read-only"]);
+    waiter.send("wait-after 0");
+    sleeps_once_waiting(waiter.pid());
+    writer.send("advance 1");
+    // It survives only on a system that hides the waiter's call, if it commits before the waiter has asked.
+    if writer.receive().is_none() {
+        env.write().unwrap().abort();
+    }
+    assert_eq!(waiter.receive(), Some(Ok(1)));
+}
+
+#[test]
 fn a_forked_child_waits_and_writes_with_threads_of_its_own() {
     alone(|| {
         let dir = scratch();
