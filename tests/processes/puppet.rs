@@ -94,7 +94,7 @@ impl Puppet {
             "close" => self.env.take().unwrap().close()?,
             "drop-privileges" => system::drop_privileges(),
             "die-at" => self.fuse.0.store(number, SeqCst),
-            "die-before-waking" => system::die_before_waking(),
+            "die-before-waking" => return Ok(system::die_before_waking().into()),
             "keep-writing" => worker::start(self.path.clone(), number, worker::Role::Writer),
             "keep-reading" => worker::start(self.path.clone(), number, worker::Role::Reader),
             "await-work" => worker::await_round(),

@@ -43,7 +43,8 @@ pub fn limit_address_space(more: Option<u64>) {
 }
 
 /// Ends the process when this thread next tries to wake those who sleep on a word that processes share.
-pub fn die_before_waking() {
+/// Gives `false` if the system cannot filter calls.
+pub fn die_before_waking() -> bool {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
     let step = |code: u32, k: u32, skip: u8| sock_filter { code: code as u16, jt: 0, jf: skip, k };
     let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
@@ -61,7 +62,7 @@ pub fn die_before_waking() {
         // It leaves no core file.
         checked(libc::prctl(libc::PR_SET_DUMPABLE, 0u64));
         checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64));
-        checked(libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &raw const program));
+        libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &raw const program) == 0
     }
 }
 

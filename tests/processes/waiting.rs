@@ -80,7 +80,10 @@ fn a_killed_waiter_holds_up_nobody() {
 fn the_next_writer_wakes_those_whom_a_killed_one_did_not() {
     let dir = scratch();
     let env = Env::open(dir.path()).unwrap();
-    let mut writer = Child::after(dir.path(), &["open", "die-before-waking"]);
+    let mut writer = Child::after(dir.path(), &["open"]);
+    if writer.run("die-before-waking") == 0 {
+        return eprintln!("skipped: this system has no seccomp");
+    }
     let mut waiter = Child::after(dir.path(), &["open-read-only"]);
     waiter.send("wait-after 0");
     sleeps_once_waiting(waiter.pid());
