@@ -128,8 +128,11 @@ impl<'w> Editor<'w> {
         self.table.change_as_noted(self.shared, change)
     }
 
-    /// Removes an entry whose rank is known, or several.
+    /// Removes an entry whose rank is known, or several. Needs no comparator.
     pub(super) fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
+        if self.must_flush() {
+            self.flush_at(&mut Position::default())?;
+        }
         self.change(Change::Remove { rank, count }, |tree| tree.remove_range(rank, count))
     }
 
@@ -145,16 +148,22 @@ impl<'w> Editor<'w> {
         if self.check_and_weigh()? { self.flush_at(position) } else { Ok(()) }
     }
 
-    /// Tells whether a flush must come first. Other threads of a split may change the answer at any time.
+    /// Tells whether a flush must come first.
     #[inline(always)]
     fn check_and_weigh(&self) -> Result<bool> {
         self.shared.check()?;
         Wanted::require(&self.missing)?;
-        Ok(self.is_past_budget()
+        Ok(self.must_flush())
+    }
+
+    /// Other threads of a split may change the answer at any time.
+    #[inline(always)]
+    fn must_flush(&self) -> bool {
+        self.is_past_budget()
             && match &self.others {
                 Some(others) => others.is_over_budget(self.shared),
                 None => self.table.is_over_its_share(),
-            })
+            }
     }
 
     #[inline(always)]
@@ -314,7 +323,7 @@ impl<'w> Editor<'w> {
         range.narrow(from, to)?;
         let (count, rank) = (range.len()?, range.rank()?);
         if count > 0 {
-            self.remove_ranks(rank, count)?;
+            self.change(Change::Remove { rank, count }, |tree| tree.remove_range(rank, count))?;
         }
         Ok(count)
     }

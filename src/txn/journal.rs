@@ -32,7 +32,7 @@ impl Room {
 #[derive(Default)]
 pub struct Journal {
     changes: Vec<u8>,
-    /// Keys whose values are filled in place, and so are read at the commit. Reading one too many does no harm.
+    /// Keys whose values are filled in place, and so are read at the commit. Each has a put among the changes.
     filled: Vec<Box<[u8]>>,
     /// Something was done to the table that no record can say.
     has_gap: bool,
@@ -42,6 +42,7 @@ pub struct Journal {
 #[derive(Clone, Copy)]
 pub struct Mark {
     len: usize,
+    filled: usize,
     has_gap: bool,
 }
 
@@ -74,17 +75,18 @@ impl Journal {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { len: self.changes.len(), has_gap: self.has_gap }
+        Mark { len: self.changes.len(), filled: self.filled.len(), has_gap: self.has_gap }
     }
 
     pub fn cut_back(&mut self, mark: Mark) {
         self.changes.truncate(mark.len);
+        self.filled.truncate(mark.filled);
         self.has_gap = mark.has_gap;
     }
 
     #[inline]
     pub fn clear(&mut self) {
-        self.cut_back(Mark { len: 0, has_gap: false });
+        self.cut_back(Mark { len: 0, filled: 0, has_gap: false });
         self.changes.shrink_to(KEPT_ROOM);
         self.filled = Vec::new();
     }

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use mdbx_store::codec::Bytes;
 use mdbx_store::{ErrorKind, Kind, Multi, Order, Result, TableDef, TableMut, Unique, WriteTxn};
 
+use crate::allocations::peak_during;
 use crate::content::noise;
 use crate::logged::{EAGER, Logged, state};
 use crate::scale::seeds;
@@ -151,4 +152,38 @@ fn a_delete_in_a_custom_order_is_logged_and_a_put_is_not() {
     assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
     put(5);
     assert_eq!(db.logged_commits(), 0);
+}
+
+#[test]
+fn a_value_that_an_aborted_child_filled_leaves_no_put_in_the_record() {
+    let db = Logged::new(EAGER);
+    let put = |key: u8| db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.put(&[key], b"old")).unwrap();
+    (0..3).for_each(put);
+    assert!(db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.delete(&[0])).unwrap());
+    let mut txn = db.env.write().unwrap();
+    assert!(txn.table_mut(UNIQUE[4]).unwrap().delete(&[1]).unwrap());
+    txn.nested().unwrap().table_mut(UNIQUE[4]).unwrap().put_with(&[2], 3, |value| value.fill(1)).unwrap();
+    txn.commit().unwrap();
+    assert_eq!(db.logged_commits(), 1);
+    let path = db.place(&db.after_power_loss());
+    assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
+}
+
+#[test]
+fn a_replay_of_scattered_deletes_keeps_to_the_write_budget() {
+    let db = Logged::new(EAGER);
+    let (table, keys) = (UNIQUE[4], || (0..3000u32).rev().map(u32::to_be_bytes));
+    db.env.batch(|txn| keys().try_for_each(|key| txn.table_mut(table)?.put(&key, &[1; 900]))).unwrap();
+    db.env.batch(|txn| txn.table_mut(UNIQUE[0])?.put(b"makes the log", b"")).unwrap();
+    let delete = |txn: &mut WriteTxn<'_>, key: [u8; 4]| txn.table_mut(table)?.delete(&key).map(drop);
+    db.env.batch(|txn| keys().step_by(4).try_for_each(|key| delete(txn, key))).unwrap();
+    assert_eq!(db.logged_commits(), 1);
+    let path = db.place(&db.after_power_loss());
+    let mut env = None;
+    let peak = peak_during(|| env = options(&path).read_only(true).write_budget(64 << 10).open(&path).ok());
+    // The log itself is read whole. The deletes change 3 MB of leaves.
+    assert!(peak < 600 << 10, "{peak}");
+    let env = env.unwrap();
+    let txn = env.read().unwrap();
+    assert!(txn.table(table).unwrap().len() == 2250 && txn.check().unwrap().is_clean());
 }
