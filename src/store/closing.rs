@@ -19,16 +19,22 @@ impl Store {
             return Ok(());
         }
         self.check_writable()?;
-        let board = self.board();
-        if self.leave_log()? {
-            self.when_no_writer(PATIENCE, || self.release_log())?;
-        } else if board.is(Flag::Committing) {
-            self.when_no_writer(Duration::ZERO, || Ok(()))?;
+        let (board, mut must_release) = (self.board(), self.leave_log()?);
+        loop {
+            if must_release {
+                self.when_no_writer(PATIENCE, || self.release_log())?;
+            } else if board.is(Flag::Committing) {
+                self.when_no_writer(Duration::ZERO, || Ok(()))?;
+            }
+            if board.get(Word::Sealed) != board.head().id() + 1 {
+                self.seal()?;
+            }
+            // The last logger may have closed meanwhile, and waited in vain for the lock that this opener held.
+            must_release = self.when_no_writer(Duration::ZERO, || self.trim_fully())? && self.leave_log()?;
+            if !must_release {
+                return Ok(());
+            }
         }
-        if board.get(Word::Sealed) != board.head().id() + 1 {
-            self.seal()?;
-        }
-        self.when_no_writer(Duration::ZERO, || self.trim_fully())
     }
 
     fn seal(&self) -> Result<()> {
@@ -46,13 +52,13 @@ impl Store {
         })
     }
 
-    /// Finishes an abandoned commit and runs `work` under the writer lock, unless that stays taken.
-    fn when_no_writer(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Finishes an abandoned commit and runs `work` under the writer lock. Gives `false` if that stays taken.
+    fn when_no_writer(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<bool> {
         if !self.locks.lock_writer(Wait::Until(Instant::now() + patience))? {
-            return Ok(());
+            return Ok(false);
         }
         let result = self.finish_abandoned_commit().and_then(|()| work());
         self.locks.unlock_writer();
-        result
+        result.map(|()| true)
     }
 }

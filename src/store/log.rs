@@ -8,7 +8,7 @@ use super::{Store, Turn};
 use crate::error::Result;
 use crate::lock::Word;
 use crate::os::{self, DataFile, SyncedFile};
-use crate::page::{LOG_BLOCK, Log, Meta, PageNo};
+use crate::page::{CommitId, LOG_BLOCK, Log, Meta, PageNo};
 use crate::space::Inline;
 
 static ZEROS: [u8; DataFile::MAX_WRITE] = [0; DataFile::MAX_WRITE];
@@ -23,6 +23,11 @@ impl Turn {
         }
         self.note_written(len);
         Ok(Log::new(start, pages, os::random_id() as u64))
+    }
+
+    /// The birth to retire a log with. A replay from either durable slot may need it, but an older reader does not.
+    pub fn log_birth(&self) -> CommitId {
+        CommitId(self.board().get(Word::Fallback).max(1))
     }
 
     /// Tells whether this opener can write records. If so, others leave the log alone when they close.
@@ -57,7 +62,7 @@ impl Store {
 
     /// Has this opener make some more commits before it tries for a log.
     pub fn put_off_log(&self) {
-        self.commits_before_log.store(self.config.log_policy.after_commits, Relaxed);
+        self.commits_before_log.fetch_max(self.config.log_policy.after_commits, Relaxed);
     }
 
     /// Makes sure that no replay finds a record after the head's. The caller holds both locks.

@@ -4,7 +4,7 @@ use super::Writer;
 use super::open_table::Listing;
 use super::output::Output;
 use crate::error::Result;
-use crate::page::{CommitId, LOG_BLOCK, LOG_HEADER, Meta};
+use crate::page::{LOG_BLOCK, LOG_HEADER, Meta};
 use crate::store::{Durability, Outline, Route, Upkeep};
 use crate::tree::Retired;
 
@@ -92,8 +92,8 @@ impl Writer {
             Upkeep::Drop => meta.log.take(),
             Upkeep::Make(pages) => output.make_log(pages)?.and_then(|log| meta.log.replace(log)),
         };
-        // A replay from any earlier checkpoint may need it.
-        let old_log = old_log.map(|log| Retired { page: log.start, pages: log.pages, birth: CommitId(1) });
+        let old_log =
+            old_log.map(|log| Retired { page: log.start, pages: log.pages, birth: turn.log_birth() });
 
         let trees = tables.iter_mut().map(|table| table.tree_to_commit()).chain([&mut **catalog]);
         output.finish_commit(trees.flat_map(|tree| tree.drain_retired()).chain(old_log), meta)?;

@@ -1,6 +1,7 @@
 //! When there is a log, how large it and the file get, and who sees its commits after a crash.
 
 use std::fs;
+use std::time::Duration;
 
 use fastrand::Rng;
 use mdbx_store::raw::LogPolicy;
@@ -64,6 +65,36 @@ fn the_log_stays_until_the_last_who_writes_to_it_has_closed() {
     drop(other);
     assert!(!names_a_log(&db.file()));
     assert_eq!(state(&reader).0, 8);
+}
+
+#[test]
+fn a_closer_who_kept_the_last_logger_from_releasing_the_log_does_that_itself() {
+    let db = Logged::new(EAGER);
+    let process = db.machine.spawn();
+    let other = process.options().open(db.env.data_path()).unwrap();
+    commits(&db.env, 0..4);
+    let logger = db.env.clone();
+    process.race(Call::SetLen, Duration::from_secs(60), move || logger.close().unwrap());
+    drop(other);
+    assert!(!names_a_log(&db.file()));
+}
+
+#[test]
+fn a_forgotten_reader_holds_no_log_that_came_after_it() {
+    let db = Logged::new(LogPolicy { allowance: 32 << 10, ..EAGER });
+    fill(&db.env, 0..50, 1).unwrap();
+    let reader = db.env.read().unwrap();
+    let fill_and_drain = |_| {
+        fill(&db.env, 0..600, 1).unwrap();
+        commits(&db.env, 0..2);
+        assert!(log_bytes(&db.env) > 64 << 10);
+        db.env.batch(|txn| txn.table_mut(PLAIN[0])?.clear()).unwrap();
+        assert_eq!(log_bytes(&db.env), 0);
+        db.env.info().unwrap().pages()
+    };
+    let pages = Vec::from_iter((0..24).map(fill_and_drain));
+    assert!(pages[23] < pages[7] + 64, "{pages:?}");
+    assert!(reader.check().unwrap().is_clean() && state(&db.env).0 == 97);
 }
 
 #[test]
