@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
@@ -36,6 +37,20 @@ impl DataFile {
     /// Whether the process may write this far into a file.
     pub fn check_reach(&self, end: u64) -> io::Result<()> {
         if end > self.size_limit { super::system::check_file_size(end) } else { Ok(()) }
+    }
+
+    /// Whether a file of `len` bytes could take `more`, as far as the system tells. It does not tell of a user's quota.
+    pub fn can_grow(&self, len: u64, more: u64) -> bool {
+        // SAFETY: `statvfs` is plain integers, and the call only fills it.
+        let facts = unsafe {
+            let mut facts: libc::statvfs = std::mem::zeroed();
+            (libc::fstatvfs(self.file.as_raw_fd(), &mut facts) == 0).then_some(facts)
+        };
+        // A filesystem that has no fixed size reports no blocks.
+        let facts = facts.filter(|facts| facts.f_blocks > 0);
+        self.check_reach(len + more).is_ok()
+            && facts
+                .is_none_or(|facts| u128::from(facts.f_bavail) * u128::from(facts.f_frsize) >= more.into())
     }
 
     pub fn as_file(&self) -> &File {
@@ -91,7 +106,6 @@ impl DataFile {
     pub fn start_writeback(&self, offset: u64, len: u64) {
         #[cfg(target_os = "linux")]
         if len > 0 {
-            use std::os::fd::AsRawFd;
             // SAFETY: the call takes no pointers. It does not wait, and so leaves any error for the sync to report.
             unsafe {
                 libc::sync_file_range(

@@ -5,9 +5,6 @@ use crate::error::Result;
 use crate::lock::Word;
 use crate::page::Meta;
 
-/// The most bytes of pages for the last checkpoint alone to hold. A replay takes about as much memory.
-const MAX_HELD: u64 = 1 << 30;
-
 impl Store {
     /// Whether the log, with `more` bytes added, or the pages that the last checkpoint alone holds, are past
     /// `1 / share` of what they may be.
@@ -16,7 +13,7 @@ impl Store {
         let Some(log) = head.log else { return false };
         let (pinned, used) = (size.span(board.get(Word::DurablePages)), size.span(head.used_pages()));
         let replaced = (pinned + board.get(Word::Flushed) + board.get(Word::Unsynced)).saturating_sub(used);
-        let allowed = (used / 4).min(MAX_HELD).max(self.config.log_policy.held_allowance);
+        let allowed = self.config.log_policy.held_limit(used);
         board.log_in_use(log.position) + more > size.span(log.pages) / share
             || pinned > allowed && replaced > allowed / share
     }

@@ -17,9 +17,9 @@ impl Turn {
         let (board, file, needed) = (self.board(), &self.file, self.page_size().offset(end));
         if needed > board.get(Word::FileLen) {
             let roomy = needed + growth_step(needed);
-            let len =
-                file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed))?;
-            board.set(Word::FileLen, len);
+            let len = file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed));
+            board.set(Word::FileLen, len.inspect_err(|error| self.note_failure(error))?);
+            self.watch_room();
         }
         Ok(())
     }

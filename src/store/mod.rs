@@ -42,6 +42,7 @@ mod opening;
 mod recovery;
 mod repair;
 mod replay;
+mod room;
 mod route;
 mod seats;
 mod slots;

@@ -36,6 +36,8 @@ pub struct Store {
     pub(super) is_logging: AtomicBool,
     /// Counts down the commits that could have been logged.
     pub(super) commits_before_log: AtomicU64,
+    /// The disk is short of room, so this opener's next commit drops the log.
+    pub(super) must_drop_log: AtomicBool,
     /// Stands for the state of the file when this opener last dropped the log to let it shrink.
     pub(super) tried_shrinking: AtomicU64,
     /// Counts this opener's write transactions.
@@ -62,6 +64,7 @@ impl Store {
             slot_file: OnceLock::new(),
             is_logging: AtomicBool::new(false),
             commits_before_log: AtomicU64::new(config.log_policy.after_commits),
+            must_drop_log: AtomicBool::new(false),
             tried_shrinking: AtomicU64::new(0),
             turns: AtomicU64::new(0),
             pid: std::process::id(),

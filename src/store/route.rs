@@ -9,6 +9,8 @@ use crate::page::{Log, MAX_LOG, Meta};
 
 /// A longer record is written only if it spares the commit waiting for three times as many bytes of pages.
 const ALWAYS_WORTH_IT: u64 = 256 << 10;
+/// The most bytes of pages for the last checkpoint alone to hold. A replay takes about as much memory.
+const MAX_HELD: u64 = 1 << 30;
 
 /// The sizes and counts that govern the log. Tests lower them.
 #[derive(Clone, Copy, Debug)]
@@ -42,8 +44,13 @@ impl Default for LogPolicy {
 
 impl LogPolicy {
     /// The bytes that a log may grow to, beside this many in use.
-    fn limit(&self, used: u64) -> u64 {
+    pub(super) fn limit(&self, used: u64) -> u64 {
         (used / 4).clamp(self.allowance, MAX_LOG)
+    }
+
+    /// The bytes of pages that the last checkpoint alone may hold, beside this many in use.
+    pub(super) fn held_limit(&self, used: u64) -> u64 {
+        (used / 4).min(MAX_HELD).max(self.held_allowance)
     }
 }
 
@@ -98,7 +105,10 @@ impl Turn {
         let (used, log_len) = (size.span(self.ledger.used_pages()), size.span(head.log_pages()));
         // Pages that a logged commit frees stay pinned until the next checkpoint.
         let frees_much = size.span(head.used_pages()).saturating_sub(used) > (used / 16).max(1 << 20);
-        if log_len > (used / 3).max(policy.allowance) || log_len > 0 && self.may_shrink_much(head) {
+        let is_cramped = self.must_drop_log.load(Relaxed) && self.must_drop_log.swap(false, Relaxed);
+        if log_len > (used / 3).max(policy.allowance)
+            || log_len > 0 && (is_cramped || self.may_shrink_much(head))
+        {
             self.put_off_log();
             return Ok((unlogged, Upkeep::Drop));
         }
@@ -125,6 +135,10 @@ impl Turn {
             && wanted >= (log_len + log_len / 2).max(size.span(1))
             && head.log.is_none_or(is_well_used)
         {
+            if !self.has_room_to_log(used) {
+                self.put_off_log();
+                return Ok((Route::Direct, Upkeep::Drop));
+            }
             return Ok((Route::Direct, Upkeep::Make(wanted / size.span(1))));
         }
         if len > log_len / 2 || self.file.check_reach(size.offset(head.end)).is_err() {

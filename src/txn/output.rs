@@ -62,6 +62,8 @@ impl<'w> Output<'w> {
 
     /// Gives `None` if there is no room for a log, which a commit can do without.
     pub fn make_log(&mut self, pages: u64) -> Result<Option<Log>> {
+        // The commit's own pages must not find that the log has taken the last of the room.
+        self.writes.write_held()?;
         let turn = self.writes.turn;
         let made = self.allocate(pages).and_then(|start| {
             turn.make_log(start, pages)
@@ -205,7 +207,9 @@ impl Writes<'_> {
         }
         let (size, mut parts) = (self.turn.page_size(), [IoSlice::new(&[]); MAX_PARTS]);
         parts.iter_mut().zip(&self.held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
-        self.turn.file().write_parts(size.offset(self.extent.start), &mut parts[..self.held.len()])?;
+        let written =
+            self.turn.file().write_parts(size.offset(self.extent.start), &mut parts[..self.held.len()]);
+        written.inspect_err(|error| self.turn.note_failure(error))?;
         self.written += size.span(self.extent.len);
         self.calls += 1;
         self.turn.ledger().recycle(self.held.drain(..));
@@ -215,11 +219,14 @@ impl Writes<'_> {
     fn directly(&mut self, page: PageNo, bytes: &[u8]) -> Result<()> {
         let size = self.turn.page_size();
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
-        self.turn.file().write(size.offset(page), whole)?;
+        let write = |offset, bytes: &[u8]| {
+            self.turn.file().write(offset, bytes).inspect_err(|error| self.turn.note_failure(error))
+        };
+        write(size.offset(page), whole)?;
         if !rest.is_empty() {
             let mut last = vec![0; size.bytes()];
             last[..rest.len()].copy_from_slice(rest);
-            self.turn.file().write(size.offset(page) + whole.len() as u64, &last)?;
+            write(size.offset(page) + whole.len() as u64, &last)?;
         }
         self.written += size.span(size.pages_for(bytes.len() as u64));
         Ok(())

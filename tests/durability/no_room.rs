@@ -7,9 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::process::Command;
 use std::sync::Arc;
 
+use mdbx_store::raw::LogPolicy;
 use mdbx_store::{CopyOptions, Disk, Env, Options, Result};
 use parking_lot::Mutex;
 
+use crate::content::PLAIN;
+use crate::logged::EAGER;
 use crate::recovery::{PAGE, fill, scan};
 use crate::scale::scratch;
 
@@ -28,6 +31,10 @@ impl Disk for SmallDisk {
         }
         blocks.insert(offset / PAGE);
         file.write_at(&parts[0][..parts[0].len().min(PAGE - offset % PAGE)], offset as u64)
+    }
+
+    fn syncs_ranges(&self) -> bool {
+        true
     }
 
     fn sync(&self, _: &File) -> io::Result<()> {
@@ -64,6 +71,35 @@ fn a_full_disk_keeps_the_last_commit_and_writing_resumes_when_there_is_room() {
         *disk.capacity.lock() = 200;
         assert!(fill_up(&env, libc::ENOSPC) > stored + 500);
     }
+}
+
+/// Rewrites every leaf of `keys` entries, a few in each commit, and gives the number of commits that failed.
+fn overwrite_all(env: &Env, keys: u32) -> usize {
+    let overwrite = |first: u32| {
+        let mut keys = (first..keys).step_by(7).take(6);
+        env.batch(|txn| keys.try_for_each(|key| txn.table_mut(PLAIN[0])?.put(key, &[1; 500])))
+    };
+    (0..keys).step_by(42).filter(|&first| overwrite(first).is_err()).count()
+}
+
+/// The system knows nothing of this disk's size, as with a user's quota.
+#[test]
+fn after_one_refusal_the_log_and_the_checkpoint_give_their_room_to_the_data() {
+    let (dir, disk) = (scratch(), Arc::new(SmallDisk { capacity: 450.into(), ..SmallDisk::default() }));
+    let policy = LogPolicy { after_commits: 2, ..EAGER };
+    let env = Options::new().disk(disk).log_policy(policy).open(dir.path()).unwrap();
+    fill(&env, 0..2100, 1).unwrap();
+    assert_eq!(overwrite_all(&env, 2100), 1);
+    assert!(overwrite_all(&env, 2100) == 0 && fill_up(&env, libc::ENOSPC) > 2700);
+}
+
+#[test]
+fn a_log_that_fills_the_disk_does_not_fail_the_commit_that_makes_it() {
+    let (dir, disk) = (scratch(), Arc::new(SmallDisk { capacity: 30.into(), ..SmallDisk::default() }));
+    let env = Options::new().disk(disk).log_policy(EAGER).open(dir.path()).unwrap();
+    fill(&env, 0..1, 1).unwrap();
+    fill(&env, 0..50, 1).unwrap();
+    assert_eq!((scan(&env).unwrap().len(), env.info().unwrap().log_pages()), (50, 0));
 }
 
 #[allow(unsafe_code)]
@@ -109,4 +145,10 @@ fn the_file_size_limit_is_an_error_and_not_a_signal() {
     assert_too_large(env.read().unwrap().copy_to(dir.path().join("copy"), CopyOptions::new()));
     limit_file_size(2_000_000);
     fill(&env, 0..stored, 2).unwrap();
+
+    // The data fits, but not with a log and all that a checkpoint would hold.
+    let dir = scratch();
+    let env = Options::new().log_policy(EAGER).open(dir.path()).unwrap();
+    (0..42).for_each(|batch| fill(&env, batch * 50..batch * 50 + 50, 1).unwrap());
+    assert_eq!(overwrite_all(&env, 2100) + overwrite_all(&env, 2100), 0);
 }
