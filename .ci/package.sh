@@ -37,6 +37,7 @@ for root in packaged cloned; do
     "$bin/mdbx-copy" -c app.db "$root/copy"
     "$bin/mdbx-dump" -a "$root/copy" | "$bin/mdbx-load" "$root/loaded"
     "$bin/mdbx-drop" -d -s tags "$root/loaded"
+    "$bin/mdbx-admin" quota "$root/loaded" 1GiB
     "$bin/mdbx-chk" "$root/loaded" > /dev/null
     test "$("$bin/mdbx-stat" -s users "$root/loaded" | tail -n 1)" = "  Entries: 1"
 done

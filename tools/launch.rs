@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, Command, Parser, ValueEnum};
 use clap_complete::Shell;
+use clap_mangen::Man;
 use mdbx_store::{Error, ErrorKind};
 
 /// What a shell reports for a program that SIGPIPE ended.
@@ -101,7 +102,7 @@ fn generate(what: Generated, mut command: Command) -> Result<ExitCode, Failure> 
     let mut text = Vec::new();
     let name = env!("CARGO_BIN_NAME");
     match what {
-        Generated::Man => clap_mangen::Man::new(command).render(&mut text)?,
+        Generated::Man => write_manual(command, &mut text)?,
         Generated::Bash => clap_complete::generate(Shell::Bash, &mut command, name, &mut text),
         Generated::Zsh => clap_complete::generate(Shell::Zsh, &mut command, name, &mut text),
         Generated::Fish => clap_complete::generate(Shell::Fish, &mut command, name, &mut text),
@@ -110,6 +111,29 @@ fn generate(what: Generated, mut command: Command) -> Result<ExitCode, Failure> 
     out.write_all(&text)?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// One page, on which each subcommand has a section.
+fn write_manual(mut command: Command, out: &mut Vec<u8>) -> io::Result<()> {
+    if !command.has_subcommands() {
+        return Man::new(command).render(out);
+    }
+    command.build();
+    let page = Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_options_section(out)?;
+    for subcommand in command.get_subcommands() {
+        let (section, mut text) = (Man::new(subcommand.clone()), Vec::new());
+        section.render_synopsis_section(&mut text)?;
+        section.render_description_section(&mut text)?;
+        section.render_options_section(&mut text)?;
+        writeln!(out, ".SH {}", subcommand.get_name().to_uppercase())?;
+        out.extend(String::from_utf8_lossy(&text).replace("\n.SH ", "\n.SS ").bytes());
+    }
+    page.render_extra_section(out)?;
+    page.render_version_section(out)
 }
 
 /// Prints one line on standard error, after the tool's name.

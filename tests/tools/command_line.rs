@@ -2,20 +2,25 @@
 
 use crate::shell::Shell;
 
-const TOOLS: [&str; 6] = ["mdbx-chk", "mdbx-copy", "mdbx-drop", "mdbx-dump", "mdbx-load", "mdbx-stat"];
+const TOOLS: [&str; 7] =
+    ["mdbx-admin", "mdbx-chk", "mdbx-copy", "mdbx-drop", "mdbx-dump", "mdbx-load", "mdbx-stat"];
 
 #[test]
 fn help_version_manual_and_completions() {
     let shell = Shell::new();
     for tool in TOOLS {
+        let (in_manual, in_completions) = match tool {
+            "mdbx-admin" => ("1.5GiB", "quota"),
+            _ => ("single\\-file", "--single-file"),
+        };
         assert!(shell.ok(&format!("{tool} --help")).contains(&format!("Examples:\n  {tool} ")));
         assert_eq!(shell.ok(&format!("{tool} -V")), format!("{tool} {}\n", env!("CARGO_PKG_VERSION")));
         let manual = shell.ok(&format!("{tool} --generate man"));
-        assert!(manual.contains(&format!(".TH {tool} 1")) && manual.contains("single\\-file"), "{manual}");
+        assert!(manual.contains(&format!(".TH {tool} 1")) && manual.contains(in_manual), "{manual}");
         assert!(
             shell
                 .ok(&format!("{tool} --generate bash | tee script; bash -n script"))
-                .contains("--single-file")
+                .contains(in_completions)
         );
         assert!(shell.ok(&format!("{tool} --generate zsh; {tool} --generate fish")).contains("#compdef"));
     }
@@ -31,6 +36,9 @@ fn bad_usage_exits_as_lmdbs_tools_do() {
         ("mdbx-copy -z lmdb new", 1),
         ("mdbx-load a b", 1),
         ("mdbx-drop", 1),
+        ("mdbx-admin", 1),
+        ("mdbx-admin quota", 1),
+        ("mdbx-admin lmdb", 1),
         ("mdbx-chk", 2),
     ] {
         let outcome = shell.run(script);
@@ -46,7 +54,7 @@ fn what_is_no_database_gives_one_line_and_creates_nothing() {
     let shell = Shell::new();
     shell.ok("mkdir empty; echo some text >text; cp $FIXTURES/encrypted.mdb .");
     let before = shell.ok("find . | sort");
-    for tool in ["mdbx-stat", "mdbx-dump", "mdbx-drop", "mdbx-copy -c"] {
+    for tool in ["mdbx-stat", "mdbx-dump", "mdbx-drop", "mdbx-copy -c", "mdbx-admin quota"] {
         shell.fails(&format!("{tool} missing"), "missing/data.mdb: No such file");
         shell.fails(&format!("{tool} empty"), "empty/data.mdb: No such file");
         shell.fails(&format!("{tool} text"), "text: not a database");

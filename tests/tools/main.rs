@@ -11,5 +11,6 @@ mod drop;
 mod dump;
 mod load;
 mod load_dialects;
+mod quota;
 mod shell;
 mod stat;

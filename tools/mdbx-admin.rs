@@ -1,0 +1,31 @@
+//! `mdbx-admin`: looks after a database while it is in use. Each subcommand has a file in `admin/`.
+
+mod admin;
+mod launch;
+
+use std::process::ExitCode;
+
+use admin::Command;
+use clap::Parser;
+use launch::{Failure, launch};
+
+/// Look after a database while it is in use
+#[derive(Parser)]
+#[command(name = "mdbx-admin", after_help = EXAMPLES, arg_required_else_help = true)]
+#[command(disable_help_subcommand = true)]
+struct Args {
+    // Optional only so that `--generate` can do without.
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  mdbx-admin quota app.db 10GiB    Limit the data";
+
+fn main() -> ExitCode {
+    launch(1, |args: Args| match args.command {
+        Some(command) => command.run(),
+        None => Err(Failure::Message("name a command; --help lists them".into())),
+    })
+}
