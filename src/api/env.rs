@@ -74,6 +74,9 @@ impl Env {
 
     /// Waits until no other write transaction is open in any process, and begins one.
     ///
+    /// Writers take turns in the order in which they asked, with a timeout or without. Only threads that share an
+    /// `Env` may pass one another, for half a millisecond each time.
+    ///
     /// The lock belongs to the transaction and not to a thread. A thread that calls this while it holds a
     /// write transaction of the same database waits for ever. Async code uses
     /// [`batch_async`](Self::batch_async) instead.
@@ -139,6 +142,8 @@ impl Env {
 
     /// Syncs and marks the file as cleanly closed. Dropping the environment does the same, but cannot report
     /// an error. Clones and transactions stay usable.
+    ///
+    /// An environment that has committed nothing does not wait long for another's sync, and leaves the rest to that one.
     pub fn close(self) -> Result<()> {
         self.with_session(|session| session.store.close())
     }

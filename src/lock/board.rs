@@ -38,11 +38,16 @@ pub enum Word {
     Writer = 22,
     /// The commit in the other durable slot, which recovery may fall back to.
     Fallback = 23,
+    /// Not 0 while anyone stands in line for the writer lock.
+    Contended = 28,
     /// The pages that the durable commit uses.
     DurablePages = 31,
     /// No seat from this one on has been taken.
     SeatsUsed = 32,
     NextOwner = 33,
+    /// No place in the line from this one on has been taken.
+    PlacesUsed = 34,
+    NextTicket = 35,
     /// The log's position as of the durable commit. A replay would start there.
     LogTail = 40,
     /// The newest commit whose log record is on disk.
@@ -67,8 +72,6 @@ pub enum Flag {
     Committing = 26,
     /// A durable slot has been written and not yet synced.
     Syncing = 27,
-    /// Two openers have wanted to write at once, so writers queue in the kernel.
-    Contended = 28,
     /// The names that lead to the data file are on disk.
     PathSynced = 29,
     /// No commit is whole, and a rescue has made the newest the head all the same.
@@ -107,8 +110,11 @@ pub struct Reader {
 /// Two copies of the meta record, used in turn: a length, then the bytes.
 const RECORDS: usize = 64;
 const RECORD_WORDS: usize = 520;
+/// The places of those who wait for the writer lock.
+const LINE: usize = RECORDS + 2 * RECORD_WORDS;
+const LINE_WORDS: usize = 256;
 /// A seat is a cache line: the pin, then a PID and a thread for display.
-const SEATS: usize = RECORDS + 2 * RECORD_WORDS;
+const SEATS: usize = LINE + LINE_WORDS;
 const SEAT_WORDS: usize = 8;
 /// A pin holds its owner above the commit id, so that one exchange both takes the seat and pins. 0 is free.
 const ID_BITS: u32 = 48;
@@ -186,6 +192,10 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     #[inline]
     pub fn head(&self) -> Edition {
         Edition(self.get(Word::Head))
+    }
+
+    pub fn places(&self) -> &[AtomicU64] {
+        &self.0[LINE..SEATS]
     }
 
     /// Takes the writer lock, or gives its holder.

@@ -1,11 +1,13 @@
 //! Waiting for locks that belong to no thread.
 
+use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Condvar, PoisonError};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
-use crate::os::{LockMode, RangeLocks};
+use crate::os::{LockMode, Mutex, RangeLocks};
 
 /// How long to wait for a lock.
 #[derive(Clone, Copy)]
@@ -15,63 +17,62 @@ pub enum Wait {
 }
 
 impl Wait {
-    /// Repeats `attempt`, with growing pauses, until it succeeds or time is up.
-    pub(super) fn poll(self, mut attempt: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
-        let mut pause = Duration::from_micros(50);
-        while !attempt()? {
-            let left = match self {
-                Wait::Forever => Some(pause),
-                Wait::Until(deadline) => deadline.checked_duration_since(Instant::now()),
-            };
-            let Some(left) = left else { return Ok(false) };
-            std::thread::sleep(pause.min(left));
-            pause = (pause * 2).min(Duration::from_millis(2));
+    /// The time that is left.
+    pub fn left(self) -> Duration {
+        match self {
+            Wait::Forever => Duration::MAX,
+            Wait::Until(deadline) => deadline.saturating_duration_since(Instant::now()),
+        }
+    }
+
+    /// Locks a byte exclusively. The kernel has no wait with a timeout, so that one tries again and again.
+    pub(super) fn lock(self, file: &RangeLocks, byte: u64) -> io::Result<bool> {
+        if let Wait::Forever = self {
+            return file.lock(byte, LockMode::Exclusive).map(|()| true);
+        }
+        while !file.try_lock(byte, LockMode::Exclusive)? {
+            if self.left().is_zero() {
+                return Ok(false);
+            }
+            std::thread::sleep(Duration::from_millis(1));
         }
         Ok(true)
     }
-
-    /// Locks a byte exclusively. The kernel has no wait with a timeout.
-    pub(super) fn lock(self, file: &RangeLocks, byte: u64) -> io::Result<bool> {
-        match self {
-            Wait::Forever => file.lock(byte, LockMode::Exclusive).map(|()| true),
-            Wait::Until(_) => self.poll(|| file.try_lock(byte, LockMode::Exclusive)),
-        }
-    }
 }
+
+/// For so long, running threads may pass the first who waits. Waking it takes longer than a small commit.
+const SLICE: Duration = Duration::from_micros(500);
+
+const HELD: u32 = 1;
+/// Changes only under the queue's mutex.
+const WANTED: u32 = 2;
 
 /// Other processes see one owner for each opener, so its threads queue here first.
 #[derive(Default)]
 pub struct Gate {
-    state: Mutex<State>,
-    released: Condvar,
+    state: AtomicU32,
+    queue: Mutex<Queue>,
 }
 
 #[derive(Default)]
-struct State {
-    is_held: bool,
-    /// A waiter has been woken and has not run yet. Waking another would cost a system call for nothing.
+struct Queue {
+    /// What each waiter sleeps on, in the order of their coming.
+    waiters: VecDeque<Arc<Condvar>>,
+    /// When the first of them became that.
+    since: Option<Instant>,
+    /// It has been woken and has not run yet. Waking it again would cost a system call for nothing.
     is_waking: bool,
+    /// The gate is held for it.
+    is_handed_over: bool,
 }
 
 impl Gate {
     /// Waits for this opener's other threads, and stays in if `exclude_others` succeeds too.
+    #[inline]
     pub fn enter(&self, wait: Wait, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
-        let mut state = self.state.lock();
-        while state.is_held {
-            let is_late = match wait {
-                Wait::Forever => {
-                    self.released.wait(&mut state);
-                    false
-                }
-                Wait::Until(deadline) => self.released.wait_until(&mut state, deadline).timed_out(),
-            };
-            state.is_waking = false;
-            if is_late && state.is_held {
-                return Ok(false);
-            }
+        if !self.try_enter() && !self.queue_up(wait) {
+            return Ok(false);
         }
-        state.is_held = true;
-        drop(state);
         let entered = exclude_others();
         if !matches!(entered, Ok(true)) {
             self.leave();
@@ -79,9 +80,56 @@ impl Gate {
         entered
     }
 
+    #[inline]
+    fn try_enter(&self) -> bool {
+        self.state.fetch_or(HELD, Acquire) & HELD == 0
+    }
+
+    #[cold]
+    fn queue_up(&self, wait: Wait) -> bool {
+        let (own, mut queue) = (Arc::new(Condvar::new()), self.queue.lock());
+        queue.waiters.push_back(own.clone());
+        queue.since.get_or_insert_with(Instant::now);
+        self.state.fetch_or(WANTED, Relaxed);
+        let is_own = |waiter: &Arc<Condvar>| Arc::ptr_eq(waiter, &own);
+        loop {
+            let is_first = is_own(&queue.waiters[0]);
+            let has_entered = is_first && (std::mem::take(&mut queue.is_handed_over) || self.try_enter());
+            queue.is_waking &= !is_first;
+            let left = wait.left();
+            if has_entered || left.is_zero() {
+                // The first gives up only on a gate that is held, whose holder will wake the next.
+                queue.waiters.retain(|waiter| !is_own(waiter));
+                if is_first {
+                    queue.since = queue.waiters.front().map(|_| Instant::now());
+                }
+                if queue.waiters.is_empty() {
+                    self.state.fetch_and(!WANTED, Relaxed);
+                }
+                return has_entered;
+            }
+            queue = own.wait_timeout(queue, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
+    #[inline]
     pub fn leave(&self) {
-        let mut state = self.state.lock();
-        state.is_held = false;
-        state.is_waking = state.is_waking || self.released.notify_one();
+        if self.state.compare_exchange(HELD, 0, Release, Relaxed).is_err() {
+            self.leave_to_waiter();
+        }
+    }
+
+    #[cold]
+    fn leave_to_waiter(&self) {
+        let mut queue = self.queue.lock();
+        queue.is_handed_over = queue.since.is_some_and(|since| since.elapsed() >= SLICE);
+        if !queue.is_handed_over {
+            self.state.fetch_and(!HELD, Release);
+        }
+        if let Some(first) = queue.waiters.front().filter(|_| !queue.is_waking).cloned() {
+            queue.is_waking = true;
+            drop(queue);
+            first.notify_one();
+        }
     }
 }

@@ -3,7 +3,9 @@
 mod bell;
 mod board;
 mod gate;
+mod line;
 mod opener;
+mod writer;
 
 use std::sync::atomic;
 

@@ -3,15 +3,13 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::gate::Gate;
-use super::{Flag, Reader, Wait, Word};
+use super::{Reader, Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, LockMode, RangeLocks, SharedWords};
+use crate::os::{self, LockMode, Mutex, RangeLocks, SharedWords};
 
 pub type Board = super::board::Board<SharedWords>;
 
@@ -23,7 +21,6 @@ const FIRST_MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
 /// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
 const PRESENT: u64 = 0;
 const OPENING: u64 = 1;
-const WRITER_QUEUE: u64 = 2;
 const SYNC: u64 = 3;
 /// Shared by the openers who are writing to the log.
 const LOGGER: u64 = 4;
@@ -55,9 +52,7 @@ pub struct Locks {
     file: Option<RangeLocks>,
     is_first: bool,
     owner: u16,
-    writer: Gate,
-    /// This opener's writer holds the byte that others queue for.
-    is_queued: AtomicBool,
+    pub(super) writer: Gate,
     sync: Gate,
     reclaiming: Mutex<()>,
 }
@@ -106,8 +101,8 @@ impl Locks {
     }
 
     fn new(board: Board, data: Option<RangeLocks>, file: Option<RangeLocks>, is_first: bool) -> Locks {
-        let (writer, is_queued, sync, reclaiming) = Default::default();
-        Locks { board, data, file, is_first, owner: 1, writer, is_queued, sync, reclaiming }
+        let (writer, sync, reclaiming) = Default::default();
+        Locks { board, data, file, is_first, owner: 1, writer, sync, reclaiming }
     }
 
     pub fn is_first(&self) -> bool {
@@ -123,17 +118,14 @@ impl Locks {
         self.board.get(Word::Magic) == MAGIC
     }
 
-    /// Frees every seat of earlier openers.
+    /// Frees every seat and place of earlier openers.
     pub fn reset(&self) {
-        self.board.0[Board::words_for(0)..]
-            .iter()
-            .filter(|word| word.load(Relaxed) != 0)
-            .for_each(|word| word.store(0, Relaxed));
+        let words = self.board.places().iter().chain(&self.board.0[Board::words_for(0)..]);
+        words.filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
         self.board.set(Word::Seats, self.board.seats() as u64);
-        self.board.set(Word::SeatsUsed, 0);
-        self.board.set(Word::SyncPin, 0);
-        self.board.set(Word::Writer, 0);
-        self.board.mark(Flag::Contended, false);
+        [Word::SeatsUsed, Word::SyncPin, Word::Writer, Word::Contended, Word::PlacesUsed, Word::NextTicket]
+            .into_iter()
+            .for_each(|word| self.board.set(word, 0));
         self.board.set(Word::Magic, MAGIC);
     }
 
@@ -173,46 +165,13 @@ impl Locks {
         self.owner
     }
 
-    fn file(&self) -> Result<&RangeLocks> {
+    #[inline]
+    pub(super) fn file(&self) -> Result<&RangeLocks> {
         self.file.as_ref().ok_or_else(|| ErrorKind::ReadOnly.into())
     }
 
-    /// The lock is a word of the board, so an opener who writes alone makes no system call for it.
-    pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
-        let file = self.file()?;
-        Ok(self.writer.enter(wait, || {
-            if !self.board.is(Flag::Contended) && self.board.lock_writer(self.owner).is_ok() {
-                return Ok(true);
-            }
-            self.board.mark(Flag::Contended, true);
-            if !wait.lock(file, WRITER_QUEUE)? {
-                return Ok(false);
-            }
-            // Whoever holds the word now has died, or took it before there was a queue.
-            let locked = wait.poll(|| match self.board.lock_writer(self.owner) {
-                Ok(()) => Ok(true),
-                Err(holder) => Ok(self.if_dead(file, holder, || self.board.unlock_writer(holder))?.is_some()
-                    && self.board.lock_writer(self.owner).is_ok()),
-            });
-            match locked {
-                Ok(true) => self.is_queued.store(true, Relaxed),
-                _ => file.unlock(WRITER_QUEUE),
-            }
-            locked
-        })?)
-    }
-
-    pub fn unlock_writer(&self) {
-        self.board.unlock_writer(self.owner);
-        if let (true, Some(file)) = (self.is_queued.load(Relaxed), &self.file) {
-            self.is_queued.store(false, Relaxed);
-            file.unlock(WRITER_QUEUE);
-        }
-        self.writer.leave();
-    }
-
-    /// Runs `work` under the sync lock.
-    pub fn with_sync_lock<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Runs `work` under the sync lock. It is `Busy` if the wait runs out.
+    pub fn with_sync_lock<T>(&self, wait: Wait, work: impl FnOnce() -> Result<T>) -> Result<T> {
         struct Held<'l>(&'l Gate, &'l RangeLocks);
         impl Drop for Held<'_> {
             fn drop(&mut self) {
@@ -221,7 +180,9 @@ impl Locks {
             }
         }
         let file = self.file()?;
-        self.sync.enter(Wait::Forever, || Wait::Forever.lock(file, SYNC))?;
+        if !self.sync.enter(wait, || wait.lock(file, SYNC))? {
+            return Err(busy("another opener is syncing".into()));
+        }
         let _held = Held(&self.sync, file);
         work()
     }
@@ -258,7 +219,12 @@ impl Locks {
     }
 
     /// Runs `clear` if another opener has died.
-    fn if_dead<T>(&self, file: &RangeLocks, owner: u16, clear: impl FnOnce() -> T) -> io::Result<Option<T>> {
+    pub(super) fn if_dead<T>(
+        &self,
+        file: &RangeLocks,
+        owner: u16,
+        clear: impl FnOnce() -> T,
+    ) -> io::Result<Option<T>> {
         // Holding the owner's byte keeps a new opener from taking its number meanwhile. Shared, or another who
         // is clearing would pass for the owner.
         let (_alone, byte) = (self.reclaiming.lock(), ALIVE + u64::from(owner));

@@ -2,7 +2,7 @@
 
 use super::{Store, Turn};
 use crate::error::Result;
-use crate::lock::Word;
+use crate::lock::{Wait, Word};
 use crate::page::Meta;
 
 impl Store {
@@ -20,7 +20,7 @@ impl Store {
 
     /// Leaves the head in both durable slots if `is_due`. Writers go on meanwhile, logged ones too.
     pub fn checkpoint(&self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
-        self.with_pinned_head(|head| {
+        self.with_pinned_head(Wait::Forever, |head| {
             let board = self.board();
             if !is_due(head) {
                 return Ok(());

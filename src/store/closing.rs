@@ -1,14 +1,15 @@
 //! Leaving the file cleanly closed.
 
 use std::cmp::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Store;
 use super::slots::DURABLE;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Wait, Word};
 
-/// How long to wait for the writer lock to release the log. Its holder may only be another who is closing.
+/// How long to wait for a lock that closing can do without. Its holder may only be another who is closing.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 impl Store {
@@ -19,27 +20,40 @@ impl Store {
             return Ok(());
         }
         self.check_writable()?;
+        if self.has_committed.load(Relaxed) {
+            return self.tidy_up(Wait::Forever);
+        }
+        // This opener has nothing to lose. Whoever keeps the sync lock may be stopped, and will close later.
+        match self.tidy_up(Wait::Until(Instant::now() + PATIENCE)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// `wait` is for the sync lock.
+    fn tidy_up(&self, wait: Wait) -> Result<()> {
         let (board, mut must_release) = (self.board(), self.leave_log()?);
         loop {
             if must_release {
-                self.when_no_writer(PATIENCE, || self.release_log())?;
+                self.when_no_writer(PATIENCE, wait, || self.release_log(wait))?;
             } else if board.is(Flag::Committing) {
-                self.when_no_writer(Duration::ZERO, || Ok(()))?;
+                self.when_no_writer(Duration::ZERO, wait, || Ok(()))?;
             }
             if board.get(Word::Sealed) != board.head().id() + 1 {
-                self.seal()?;
+                self.seal(wait)?;
             }
             // The last logger may have closed meanwhile, and waited in vain for the lock that this opener held.
-            must_release = self.when_no_writer(Duration::ZERO, || self.trim_fully())? && self.leave_log()?;
+            must_release =
+                self.when_no_writer(Duration::ZERO, wait, || self.trim_fully())? && self.leave_log()?;
             if !must_release {
                 return Ok(());
             }
         }
     }
 
-    fn seal(&self) -> Result<()> {
+    fn seal(&self, wait: Wait) -> Result<()> {
         let board = self.board();
-        self.with_pinned_head(|head| {
+        self.with_pinned_head(wait, |head| {
             match board.durable().id.cmp(&head.id.0) {
                 Ordering::Less => self.sync_pages()?,
                 Ordering::Equal => {}
@@ -53,11 +67,16 @@ impl Store {
     }
 
     /// Finishes an abandoned commit and runs `work` under the writer lock. Gives `false` if that stays taken.
-    fn when_no_writer(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+    fn when_no_writer(
+        &self,
+        patience: Duration,
+        wait: Wait,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
         if !self.locks.lock_writer(Wait::Until(Instant::now() + patience))? {
             return Ok(false);
         }
-        let result = self.finish_abandoned_commit().and_then(|()| work());
+        let result = self.finish_abandoned_commit(wait).and_then(|()| work());
         self.locks.unlock_writer();
         result.map(|()| true)
     }

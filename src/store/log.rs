@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::slots::{self, Slots};
 use super::{Store, Turn};
 use crate::error::Result;
-use crate::lock::Word;
+use crate::lock::{Wait, Word};
 use crate::os::{self, DataFile, SyncedFile};
 use crate::page::{CommitId, LOG_BLOCK, Log, Meta, PageNo};
 use crate::space::Inline;
@@ -81,9 +81,9 @@ impl Store {
 
     /// Publishes the head again with the log's pages free, and blanks the volatile slots, which may name it. The
     /// caller holds the writer lock, and seals the durable slots next.
-    pub(super) fn release_log(&self) -> Result<()> {
+    pub(super) fn release_log(&self, wait: Wait) -> Result<()> {
         self.put_off_log();
-        self.with_pinned_head(|head| {
+        self.with_pinned_head(wait, |head| {
             // From here on no replay needs the log, whichever slots a crash leaves.
             if self.board().durable().id < head.id.0 {
                 self.sync_pages()?;

@@ -4,15 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-
 use super::replay::Replayed;
 use super::timer::Timer;
 use super::view::FileView;
 use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Edition, Flag, Locks, Word};
-use crate::os::{DataFile, Generation, SyncedFile};
+use crate::os::{DataFile, Generation, Mutex, SyncedFile};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::tree::Ledger;
 
@@ -42,6 +40,7 @@ pub struct Store {
     pub(super) tried_shrinking: AtomicU64,
     /// Counts this opener's write transactions.
     pub(super) turns: AtomicU64,
+    pub(super) has_committed: AtomicBool,
     pub(super) pid: u32,
     pub(super) generation: Generation,
     pub(super) view: Mutex<FileView>,
@@ -67,6 +66,7 @@ impl Store {
             must_drop_log: AtomicBool::new(false),
             tried_shrinking: AtomicU64::new(0),
             turns: AtomicU64::new(0),
+            has_committed: AtomicBool::new(false),
             pid: std::process::id(),
             generation: Generation::current(),
             view: Mutex::default(),

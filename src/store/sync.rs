@@ -8,7 +8,7 @@ use std::io;
 use super::Store;
 use super::slots::{self, Slots};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{Flag, Word};
+use crate::lock::{Flag, Wait, Word};
 use crate::page::{CommitId, Meta};
 
 /// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
@@ -96,8 +96,8 @@ impl Store {
 
     /// Runs `work` under the sync lock, after finishing the sync of a holder who died. That one's slot may be
     /// on disk, so its commit must stay pinned.
-    pub(super) fn with_sync_lock(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.locks.with_sync_lock(|| {
+    pub(super) fn with_sync_lock(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.locks.with_sync_lock(wait, || {
             self.check_writable()?;
             let (board, last) = (self.board(), self.board().durable());
             if board.is(Flag::Syncing) {
@@ -118,8 +118,12 @@ impl Store {
     }
 
     /// Runs `work` on the pinned head, under the sync lock. A deferred writer goes on meanwhile.
-    pub(super) fn with_pinned_head(&self, work: impl FnOnce(&mut Meta) -> Result<()>) -> Result<()> {
-        self.with_sync_lock(|| {
+    pub(super) fn with_pinned_head(
+        &self,
+        wait: Wait,
+        work: impl FnOnce(&mut Meta) -> Result<()>,
+    ) -> Result<()> {
+        self.with_sync_lock(wait, || {
             let mut record = Vec::new();
             self.board().pin_for_sync(&mut record);
             let result = self.decode_published(&record).and_then(|mut head| work(&mut head));
@@ -135,17 +139,19 @@ impl Store {
         if !is_behind(self.head_id()) {
             return Ok(());
         }
-        self.with_pinned_head(|head| if is_behind(head.id) { self.make_durable(head) } else { Ok(()) })
+        self.with_pinned_head(Wait::Forever, |head| {
+            if is_behind(head.id) { self.make_durable(head) } else { Ok(()) }
+        })
     }
 
     /// Finishes the commit of a writer that died after writing its slot. Its pages and its log record were written
     /// before that. If there is no slot, the id will be used again, and so a record must not stay.
-    pub(super) fn finish_abandoned_commit(&self) -> Result<()> {
+    pub(super) fn finish_abandoned_commit(&self, wait: Wait) -> Result<()> {
         let board = self.board();
         if !board.is(Flag::Committing) {
             return Ok(());
         }
-        self.with_sync_lock(|| {
+        self.with_sync_lock(wait, || {
             let (slots, head) = (Slots::read(&self.file)?, self.head()?);
             let is_logged = board.get(Word::Logging) == head.id.next().0;
             match slots.records.iter().flatten().find(|meta| meta.id == head.id.next()) {

@@ -6,10 +6,8 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::Store;
-use crate::os;
+use crate::os::{self, Mutex};
 
 #[derive(Default)]
 pub struct Timer(Mutex<State>);

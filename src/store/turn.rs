@@ -28,7 +28,7 @@ impl Turn {
         }
         let turn = Turn { store: store.clone() };
         store.check_writable()?;
-        store.finish_abandoned_commit()?;
+        store.finish_abandoned_commit(Wait::Forever)?;
         if store.turns.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
             store.clear_dead_readers()?;
         }
@@ -65,11 +65,12 @@ impl Turn {
         if board.get(Word::Logging) != logging {
             board.set(Word::Logging, logging);
         }
+        self.has_committed.store(true, Relaxed);
         // From here until it is cleared, the next writer must look at the slots (invariant 6).
         board.mark(Flag::Committing, true);
         match route {
             Route::Direct => {
-                self.with_sync_lock(|| self.make_durable(meta))?;
+                self.with_sync_lock(Wait::Forever, || self.make_durable(meta))?;
                 self.publish(meta);
             }
             Route::Logged => {

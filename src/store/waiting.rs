@@ -1,7 +1,5 @@
 //! Publishing a commit, and waiting for one.
 
-use std::time::{Duration, Instant};
-
 use super::Store;
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Wait};
@@ -42,10 +40,7 @@ impl Store {
                 // A last commit may have come between the two looks.
                 return if is_over() { Ok(true) } else { Err(ErrorKind::EnvPoisoned.into()) };
             }
-            let left = match wait {
-                Wait::Forever => Duration::MAX,
-                Wait::Until(deadline) => deadline.saturating_duration_since(Instant::now()),
-            };
+            let left = wait.left();
             if left.is_zero() {
                 return Ok(false);
             }

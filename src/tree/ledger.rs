@@ -2,10 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::error::{ErrorKind, Result};
-use crate::os::Buffer;
+use crate::os::{Buffer, Mutex};
 use crate::page::PageSize;
 
 /// The most bytes of spare buffers to keep between transactions.

@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use super::catalog;
 use super::journal::Room;
 use super::open_table::{Listing, OpenTable, Status};
 use crate::error::{ErrorKind, Result};
+use crate::os::Mutex;
 use crate::page::{CommitId, Layout, TableRecord};
 use crate::space::Space;
 use crate::store::{Store, Turn};

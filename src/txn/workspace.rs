@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::open_table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
+use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Lookout, Space};
 use crate::store::{Edition, Store, Turn};

@@ -16,6 +16,20 @@ pub fn kill(pid: u32) {
     checked(unsafe { libc::kill(pid as libc::pid_t, libc::SIGKILL) });
 }
 
+/// Stops a process as Ctrl-Z does, and waits until all its threads have stopped. It must be a child.
+pub fn stop(pid: u32) {
+    // SAFETY: the calls take no pointers but a null one, which is allowed.
+    unsafe {
+        checked(libc::kill(pid as libc::pid_t, libc::SIGSTOP));
+        checked(libc::waitpid(pid as libc::pid_t, std::ptr::null_mut(), libc::WUNTRACED));
+    }
+}
+
+pub fn resume(pid: u32) {
+    // SAFETY: the call takes no pointers.
+    checked(unsafe { libc::kill(pid as libc::pid_t, libc::SIGCONT) });
+}
+
 /// Makes file permissions apply, which they do not to root.
 pub fn drop_privileges() {
     const NOBODY: u32 = 65534;

@@ -9,6 +9,8 @@ mod bell;
 #[path = "../../src/lock/board.rs"]
 #[allow(dead_code, reason = "the library uses the rest")]
 mod board;
+#[path = "../../src/lock/line.rs"]
+mod line;
 mod machine;
 
 mod log;

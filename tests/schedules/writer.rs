@@ -1,7 +1,7 @@
 //! The writer's word: it has one holder, who sees all that the last one did.
 
-use crate::atomic::Fault;
-use crate::board::Flag;
+use crate::atomic::{Fault, Ordering::SeqCst};
+use crate::board::{Flag, Word};
 use crate::machine::{Machine, assert_caught, explore};
 
 const DEAD: u16 = 9;
@@ -44,4 +44,43 @@ fn the_checker_catches_a_takeover_that_does_not_compare() {
         two_writers_succeed_a_dead_one,
         "there is not exactly one writer",
     );
+}
+
+/// The waiter does not sleep for good: it gets the lock, or its place has changed.
+fn a_holder_leaves_as_a_waiter_comes() {
+    let machine = Machine::new(1);
+    machine.board.lock_writer(1).unwrap();
+    let holder = machine.spawn(|machine| {
+        machine.board.unlock_writer(1);
+        if machine.board.get(Word::Contended) != 0 {
+            machine.board.call_first(|_| ());
+        }
+    });
+    let (place, value) = machine.board.stand_in_line(machine.board.take_ticket(2)).unwrap();
+    let is_locked = machine.board.lock_writer(2).is_ok();
+    holder.join().unwrap();
+    assert!(is_locked || place.load(SeqCst) != value, "the waiter was not called");
+}
+
+#[test]
+fn a_waiter_gets_the_lock_or_a_call() {
+    explore(a_holder_leaves_as_a_waiter_comes);
+}
+
+#[test]
+fn the_line_is_in_the_order_of_tickets_whatever_the_places() {
+    explore(|| {
+        let board = &Machine::new(1).board;
+        let waiters = [7, 5, 6].map(|owner| board.take_ticket(owner));
+        waiters.iter().rev().for_each(|&waiter| assert!(board.stand_in_line(waiter).is_some()));
+        // One that was taken for stopped comes back.
+        board.remove_from_line(waiters[0]);
+        board.stand_in_line(waiters[0]);
+        for owner in [7, 5, 6] {
+            let first = board.first_in_line().unwrap();
+            assert_eq!((first.owner(), board.get(Word::Contended)), (owner, 1));
+            board.remove_from_line(first);
+        }
+        assert_eq!((board.first_in_line(), board.get(Word::Contended)), (None, 0));
+    });
 }
