@@ -3,7 +3,9 @@
 mod launch;
 mod progress;
 mod source;
+mod table_name;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
@@ -12,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use launch::{Failure, launch, say};
-use mdbx_store::{CopyOptions, Options};
+use mdbx_store::{CopyOptions, LmdbFile, Options};
 use progress::Progress;
 use source::Source;
 
@@ -32,6 +34,13 @@ struct Args {
     /// Replace SRC with its compacted copy; nobody may have it open
     #[arg(long, conflicts_with = "destination")]
     in_place: bool,
+    /// In an import, record that TABLE's keys are in a custom order, named ORDER or else `lmdb`; an empty TABLE is
+    /// the main one
+    #[arg(long, value_name = "TABLE[=ORDER]", conflicts_with = "in_place")]
+    key_order: Vec<OsString>,
+    /// The same for TABLE's duplicates
+    #[arg(long, value_name = "TABLE[=ORDER]", conflicts_with = "in_place")]
+    value_order: Vec<OsString>,
     /// The database to copy
     #[arg(value_name = "SRC")]
     source: PathBuf,
@@ -58,7 +67,9 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
         Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let source = Source::open(&args.source, false)?;
+    let mut source = Source::open(&args.source, false)?;
+    name_orders(&mut source, &args.key_order, LmdbFile::name_key_order)?;
+    name_orders(&mut source, &args.value_order, LmdbFile::name_value_order)?;
     let options = CopyOptions::new()
         .compact(args.compact)
         .single_file(args.single_file)
@@ -77,6 +88,28 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
         .flat_map(|report| report.warnings())
         .for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Calls `name` with each `TABLE[=ORDER]`. It is cut at the last `=`.
+fn name_orders(
+    source: &mut Source,
+    arguments: &[OsString],
+    name: fn(&mut LmdbFile, Option<&[u8]>, &str) -> mdbx_store::Result<()>,
+) -> Result<(), Failure> {
+    for argument in arguments.iter().map(|argument| argument.as_encoded_bytes()) {
+        let Source::Lmdb(file) = source else {
+            return Err(Failure::Message("orders are named only in an import, and SRC is not LMDB's".into()));
+        };
+        let (table, order) = match argument.iter().rposition(|&byte| byte == b'=') {
+            Some(at) => (&argument[..at], str::from_utf8(&argument[at + 1..])),
+            None => (argument, Ok("lmdb")),
+        };
+        let order = order.map_err(|_| Failure::Message("the name of an order must be UTF-8".into()))?;
+        let table =
+            table_name::resolve(table, || Ok(file.tables()?.into_iter().map(|(name, _)| name).collect()));
+        name(file, Some(&table[..]).filter(|table| !table.is_empty()), order)?;
+    }
+    Ok(())
 }
 
 /// Standard output without its line buffering.

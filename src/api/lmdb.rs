@@ -11,7 +11,7 @@ use crate::admin::{FreeGroup, Freelist, TreeStats, transfer};
 use crate::error::Result;
 use crate::lmdb::{Slot, Snapshot, Tree};
 use crate::os::SystemDisk;
-use crate::page::{CommitId, Link, PageNo, PageSize, TreeRecord};
+use crate::page::{CommitId, Link, OrderName, PageNo, PageSize, TreeRecord};
 
 /// An LMDB database of data version 1 (LMDB 0.9), 2 or 3 (LMDB 1.0), 32- or 64-bit, little-endian.
 ///
@@ -30,7 +30,7 @@ use crate::page::{CommitId, Link, PageNo, PageSize, TreeRecord};
 /// # Ok::<(), mdbx_store::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct LmdbFile(Snapshot);
+pub struct LmdbFile(Snapshot, transfer::NamedOrders);
 
 impl LmdbFile {
     /// Opens a directory that holds `data.mdb`, or a data file.
@@ -38,23 +38,40 @@ impl LmdbFile {
     /// Fails with [`ErrorKind::NotADatabase`](crate::ErrorKind::NotADatabase) if it is not LMDB's, and with
     /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported) if it is encrypted, big-endian or libmdbx's.
     pub fn open(path: impl AsRef<Path>) -> Result<LmdbFile> {
-        Snapshot::open(path.as_ref()).map(LmdbFile)
+        Snapshot::open(path.as_ref()).map(|snapshot| LmdbFile(snapshot, Default::default()))
+    }
+
+    /// Makes an import record that a table's keys are in the [custom order](crate::Order::custom) of this name.
+    /// `None` is the main table.
+    ///
+    /// LMDB records no comparator, and entries that happen to be in byte order too do not show one. The import
+    /// fails if there is no such table.
+    pub fn name_key_order(&mut self, table: Option<&[u8]>, order: &str) -> Result<()> {
+        OrderName::new(order).map(|order| self.1.entry(table).keys = order)
+    }
+
+    /// The same for a table's duplicates. The import fails if it is not a table of sorted duplicates.
+    pub fn name_value_order(&mut self, table: Option<&[u8]>, order: &str) -> Result<()> {
+        OrderName::new(order).map(|order| self.1.entry(table).values = order)
     }
 
     /// Converts it into a new, packed database at `path`, which appears only when it is complete and synced.
     ///
-    /// A table in a custom order keeps it, under the name `lmdb`, with a warning.
+    /// A table in a custom order keeps it. Unless that was [named](Self::name_key_order), it gets the name `lmdb`,
+    /// with a warning.
     pub fn import_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<Report> {
         let options = RefCell::new(options);
         let destination = || options.borrow().destination(path.as_ref(), Arc::new(SystemDisk));
-        transfer::import_to_path(self.0.path(), destination, &mut |progress| {
+        transfer::import_to_path(self.0.path(), &self.1, destination, &mut |progress| {
             options.borrow_mut().report(progress)
         })
     }
 
     /// Like [`import_to`](Self::import_to), but writes the data file to a stream. It reads the source twice.
     pub fn import_to_writer(&self, mut writer: impl Write, mut options: CopyOptions<'_>) -> Result<Report> {
-        transfer::import_to_stream(self.0.path(), &mut writer, &mut |progress| options.report(progress))
+        transfer::import_to_stream(self.0.path(), &self.1, &mut writer, &mut |progress| {
+            options.report(progress)
+        })
     }
 
     /// Writes what `mdb_dump` would. See [`ReadTxn::dump`](crate::ReadTxn::dump).

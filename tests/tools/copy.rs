@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use mdbx_store::{Multi, Options, TableDef};
+use mdbx_store::{Multi, Options, StoredOrder, TableDef};
 
 use crate::shell::Shell;
 
@@ -142,4 +142,39 @@ fn whoever_opens_during_a_compaction_writes_to_the_new_file() {
     Options::new().compact(shell.path("db"), start_loader).unwrap();
     assert!(loader.unwrap().wait().unwrap().success());
     assert_eq!(shell.pairs("-s late db"), "key,value");
+}
+
+#[test]
+fn an_import_records_the_orders_that_are_named() {
+    let shell = Shell::with_db();
+    let orders = "--key-order empty --key-order =mine --key-order dups=outer --value-order dups=inner";
+    shell.ok(&format!("mdbx-copy {orders} lmdb new; mdbx-copy {orders} lmdb >piped; mdbx-chk -q new"));
+    let custom = |name: &str| StoredOrder::Custom(name.into());
+    for copy in ["new", "piped"] {
+        let txn = shell.env(copy).read().unwrap();
+        let [empty, dups, plain] = ["empty", "dups", "plain"].map(|name| txn.table_info(name).unwrap());
+        assert_eq!([empty.key_order(), plain.key_order()], [custom("lmdb"), StoredOrder::Bytes]);
+        assert_eq!([dups.key_order(), dups.value_order()], [custom("outer"), custom("inner")]);
+        assert_eq!(txn.main_table_info().unwrap().key_order(), custom("mine"));
+    }
+    assert_eq!(shell.pairs("-s dups new"), shell.pairs("-s dups lmdb"));
+
+    // An order that the entries show takes the name too, and needs no warning.
+    shell.ok(
+        "mdbx-copy --key-order 'custom keys=down' --value-order 'custom values' $FIXTURES/oddities.mdb odd",
+    );
+    assert_eq!(
+        shell.env("odd").read().unwrap().table_info("custom keys").unwrap().key_order(),
+        custom("down")
+    );
+
+    for (arguments, words) in [
+        ("--key-order absent lmdb", "lmdb: table \"absent\": no such table"),
+        ("--value-order plain lmdb", "no sorted duplicates"),
+        ("--key-order plain= lmdb", "must not be empty"),
+        ("--key-order plain db", "not LMDB's"),
+    ] {
+        shell.fails(&format!("mdbx-copy {arguments} refused"), words);
+        assert!(!shell.path("refused").exists());
+    }
 }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::gauge::Gauge;
+use super::named_orders::NamedOrders;
 use super::report::Report;
 use super::sequence::{Sequence, Step};
 use super::table_flags::{FOREIGN_ORDER, foreign_order, idle_flags_warning, layout_of_flags};
@@ -17,34 +18,38 @@ use crate::txn::check_name;
 /// Starts again if the source changes meanwhile, or needs larger pages.
 pub(crate) fn import_to_path(
     source: &Path,
+    orders: &NamedOrders,
     destination: impl Fn() -> Destination<'static>,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Report> {
-    let attempt =
-        |snapshot: &Snapshot| with_fitting_pages(|size| import(snapshot, destination(), size, progress));
+    let attempt = |snapshot: &Snapshot| {
+        with_fitting_pages(|size| import(snapshot, orders, destination(), size, progress))
+    };
     Snapshot::retry(source, || true, attempt)
 }
 
 /// A stream cannot be started again, so a dry run finds the page size first.
 pub(crate) fn import_to_stream(
     source: &Path,
+    orders: &NamedOrders,
     out: &mut dyn Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Report> {
     let dry_run = |snapshot: &Snapshot| {
         with_fitting_pages(|size| {
-            import(snapshot, Destination::Stream(&mut io::sink()), size, &mut |_| {}).map(|_| size)
+            import(snapshot, orders, Destination::Stream(&mut io::sink()), size, &mut |_| {}).map(|_| size)
         })
     };
     let size = Snapshot::retry(source, || true, dry_run)?;
-    import(&Snapshot::open(source)?, Destination::Stream(out), size, progress)
+    import(&Snapshot::open(source)?, orders, Destination::Stream(out), size, progress)
 }
 
 #[cfg(feature = "unstable")]
 pub(crate) fn import_to_memory(snapshot: &Snapshot) -> Result<Vec<u8>> {
     with_fitting_pages(|size| {
         let mut file = Vec::new();
-        import(snapshot, Destination::Stream(&mut file), size, &mut |_| {}).map(|_| file)
+        import(snapshot, &NamedOrders::default(), Destination::Stream(&mut file), size, &mut |_| {})
+            .map(|_| file)
     })
 }
 
@@ -67,12 +72,17 @@ fn with_fitting_pages<T>(mut attempt: impl FnMut(PageSize) -> Result<T>) -> Resu
 
 fn import(
     snapshot: &Snapshot,
+    orders: &NamedOrders,
     destination: Destination<'_>,
     size: PageSize,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Report> {
-    let mut importer =
-        Importer { walker: snapshot.walker(), gauge: Gauge::new(progress), report: Report::default() };
+    let mut importer = Importer {
+        walker: snapshot.walker(),
+        orders,
+        gauge: Gauge::new(progress),
+        report: Report::default(),
+    };
     destination
         .write(size, |image, meta| snapshot.confirmed(|| importer.all_tables(snapshot, image, meta)))?;
     let Importer { gauge, mut report, .. } = importer;
@@ -86,6 +96,7 @@ fn import(
 
 struct Importer<'a> {
     walker: Walker<'a>,
+    orders: &'a NamedOrders,
     gauge: Gauge<'a>,
     report: Report,
 }
@@ -101,6 +112,10 @@ impl Importer<'_> {
                 Error::damaged(twice.tree.holder, "a table is listed twice").in_table(Some(&twice.name))
             );
         }
+        self.orders.check(|name| match name {
+            None => Some(&snapshot.meta.main),
+            Some(name) => tables.iter().find(|table| table.name[..] == *name).map(|table| &table.tree),
+        })?;
         for tree in tables.iter().map(|table| &table.tree).chain([&snapshot.meta.main]) {
             self.gauge.expect(tree.entries, tree.pages().saturating_mul(snapshot.meta.page_size as u64));
         }
@@ -137,6 +152,8 @@ impl Importer<'_> {
         // None of these changes alters how the pages read, since separators are whole already.
         let Layout { key_order, value_order, fixed_width, custom_key_order, custom_value_order, .. } =
             &mut record.layout;
+        let named = self.orders.of(name);
+        (*custom_key_order, *custom_value_order) = (named.keys, named.values);
         let mut warn = |warning: &str| self.report.warn_of(name, warning);
         for (what, is_custom, custom, misfit, kind) in [
             ("keys", custom_keys, custom_key_order, sequence.misfits.integer_key, key_order),
@@ -148,7 +165,7 @@ impl Importer<'_> {
                     "its integer {what} are not all of 4 or of 8 bytes, so they are in reversed order now"
                 ));
             }
-            if is_custom {
+            if is_custom && !custom.is_set() {
                 *custom = foreign_order();
                 warn(&format!(
                     "its {what} are in a custom order (or damaged); that order is kept under the name \

@@ -6,6 +6,7 @@ mod dump_store;
 mod gauge;
 mod import;
 mod load;
+mod named_orders;
 mod report;
 mod sequence;
 mod table_flags;
@@ -20,6 +21,7 @@ pub(crate) use dump_store::dump_store;
 pub(crate) use import::import_to_memory;
 pub(crate) use import::{import_to_path, import_to_stream};
 pub(crate) use load::{LoadPlan, Loader};
+pub(crate) use named_orders::NamedOrders;
 pub use report::Report;
 pub use text::{Encoding, escape_name};
 #[cfg(feature = "unstable")]
