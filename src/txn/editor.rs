@@ -129,7 +129,7 @@ impl<'w> Editor<'w> {
     }
 
     /// Removes an entry whose rank is known, or several. Needs no comparator.
-    pub(super) fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
+    pub fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
         if self.must_flush() {
             self.flush_at(&mut Position::default())?;
         }

@@ -41,11 +41,16 @@ impl Editor<'_> {
         self.prepare_at(position)?;
         let cursor = Cursor::resume(self.tree()?, &mut *position)?;
         let Some(key) = cursor.key().map(<[u8]>::to_vec) else { return Ok(false) };
+        self.replace_at(position, &key, value).map(|()| true)
+    }
+
+    /// The position is on an entry whose key equals `key`. The caller has called `prepare_at`.
+    pub fn replace_at(&mut self, position: &mut Position, key: &[u8], value: Value<'_>) -> Result<()> {
+        debug_assert!(position.is_on_entry());
         match value {
-            Value::Bytes(value) if self.layout().multi => self.replace_duplicate(position, &key, value)?,
-            _ => position.change(true, |path| self.put_at(path, Hit::Entry, &key, value))?,
+            Value::Bytes(value) if self.layout().multi => self.replace_duplicate(position, key, value),
+            _ => position.change(true, |path| self.put_at(path, Hit::Entry, key, value)),
         }
-        Ok(true)
     }
 
     fn replace_duplicate(&mut self, position: &mut Position, key: &[u8], value: &[u8]) -> Result<()> {
@@ -53,7 +58,7 @@ impl Editor<'_> {
         let (mut before, mut after) =
             (Cursor::resume(tree, position.clone())?, Cursor::resume(tree, position.clone())?);
         let order = tree.orders().values;
-        if before.prev_value()? && order.compare(before.value()?, value).is_ge()
+        if before.prev_value()? && order.compare(value, before.value()?).is_le()
             || after.next_value()? && order.compare(value, after.value()?).is_ge()
         {
             return Err(ErrorKind::OutOfOrder.into());

@@ -6,7 +6,7 @@ use crate::tree::{self, Point};
 
 /// It is unplaced, on an entry, or in a gap between entries. Each move tells whether it ended on an entry.
 ///
-/// A move that takes `search` uses the key comparator if that is set, and passes each leaf of a key if not.
+/// A move that takes `search` passes each leaf of a key unless that is set. It never calls a custom comparator.
 #[derive(Clone)]
 pub struct Cursor<'t>(pub(super) tree::Cursor<'t>);
 
@@ -90,13 +90,44 @@ impl<'t> Cursor<'t> {
     /// Goes to the first entry of the next key.
     #[inline]
     pub fn next_key(&mut self, search: bool) -> Result<bool> {
-        self.0.next_key(search)
+        if search && self.has_comparator() { self.other_key_by_rank(true) } else { self.0.next_key(search) }
     }
 
     /// Goes to the last entry of the previous key.
     #[inline]
     pub fn prev_key(&mut self, search: bool) -> Result<bool> {
-        self.0.prev_key(search)
+        if search && self.has_comparator() { self.other_key_by_rank(false) } else { self.0.prev_key(search) }
+    }
+
+    #[inline]
+    fn has_comparator(&self) -> bool {
+        self.0.tree().orders().keys.is_custom()
+    }
+
+    /// Finds the end of a key that goes on in other leaves by probing ranks, since all its cells hold the same bytes.
+    fn other_key_by_rank(&mut self, forwards: bool) -> Result<bool> {
+        let step = |cursor: &mut tree::Cursor<'t>| if forwards { cursor.next() } else { cursor.prev() };
+        let cursor = &mut self.0;
+        let Some(key) = cursor.key().filter(|_| cursor.tree().shape().multi) else { return step(cursor) };
+        let mut stride = cursor.run().len() as u64;
+        cursor.set_place(if forwards { cursor.run().len() - 1 } else { 0 });
+        if !step(cursor)? || cursor.key() != Some(key) {
+            return Ok(cursor.key().is_some());
+        }
+        // The entry at `inside` has the key, and at most `left` more in this direction do.
+        let mut inside = cursor.rank()?;
+        let mut left = if forwards { cursor.tree().len().saturating_sub(inside + 1) } else { inside };
+        while left > 0 {
+            let by = stride.min(left.div_ceil(2));
+            let probe = if forwards { inside + by } else { inside - by };
+            if cursor.nth(probe)? && cursor.key() == Some(key) {
+                (inside, left, stride) = (probe, left - by, by * 2);
+            } else {
+                left = by - 1;
+            }
+        }
+        cursor.nth(inside)?;
+        step(cursor)
     }
 
     /// Goes to the next duplicate, or else to the gap after the last.
@@ -113,12 +144,18 @@ impl<'t> Cursor<'t> {
 
     /// Goes to the first duplicate of the current key.
     pub fn first_value(&mut self, search: bool) -> Result<bool> {
-        self.0.first_value(search)
+        match search && self.has_comparator() {
+            true => Ok(self.key().is_some() && self.prev_key(true).and_then(|_| self.advance())?),
+            false => self.0.first_value(search),
+        }
     }
 
     /// Goes to the last duplicate of the current key.
     pub fn last_value(&mut self, search: bool) -> Result<bool> {
-        self.0.last_value(search)
+        match search && self.has_comparator() {
+            true => Ok(self.key().is_some() && self.next_key(true).and_then(|_| self.retreat())?),
+            false => self.0.last_value(search),
+        }
     }
 
     /// On a duplicate, goes to the first of those that share its key and its leaf.

@@ -44,9 +44,10 @@ impl Editor<'_> {
         self.0.value_mut(cursor.0.position().path())
     }
 
-    /// Replaces the value at `cursor`, and tells whether there is one. A duplicate must keep its place.
-    pub fn replace_current(&mut self, cursor: &mut Cursor<'_>, value: &[u8]) -> Result<bool> {
-        self.0.replace_current(cursor.0.at(), Value::Bytes(value))
+    /// Replaces the value at `cursor`, which is on an entry of `key`. A duplicate must keep its place.
+    pub fn replace_current(&mut self, cursor: &mut Cursor<'_>, key: &[u8], value: &[u8]) -> Result<()> {
+        self.0.prepare_at(cursor.0.at())?;
+        self.0.replace_at(cursor.0.at(), key, Value::Bytes(value))
     }
 
     /// Removes the entry at `cursor`, which is left in the gap, and tells whether there was one.
@@ -62,6 +63,13 @@ impl Editor<'_> {
             Some(value) => self.0.remove(Point::before_value(key, value)),
             None => self.0.remove_key(key),
         }
+    }
+
+    /// Removes `count` entries from the one at `rank` on. It calls no comparator, and never flushes.
+    pub fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
+        debug_assert!(count > 0 && rank + count <= self.0.len());
+        self.0.tree()?;
+        self.0.remove_ranks(rank, count)
     }
 
     /// Removes all entries.

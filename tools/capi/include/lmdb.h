@@ -49,7 +49,7 @@ typedef struct MDB_stat {
 typedef struct MDB_envinfo {
     void *me_mapaddr; /* always null */
     size_t me_mapsize;
-    size_t me_last_pgno;
+    size_t me_last_pgno; /* never past the map size, though the file's free pages may be */
     size_t me_last_txnid;
     unsigned int me_maxreaders;
     unsigned int me_numreaders; /* the most slots that have been in use */
@@ -72,6 +72,7 @@ typedef void(MDB_rel_func)(MDB_val *item, void *oldptr, void *newptr, void *relc
 #define MDB_NOLOCK 0x400000     /* the caller may lock the data file; the lock file is still used */
 #define MDB_NORDAHEAD 0x800000  /* no readahead for point reads */
 #define MDB_NOMEMINIT 0x1000000 /* + no effect */
+#define MDB_PREVSNAPSHOT 0x2000000 /* refused with ENOTSUP */
 
 /* Flags of a table. Those it was created with hold. */
 #define MDB_REVERSEKEY 0x02 /* keys compare from their last byte */
@@ -169,7 +170,8 @@ int mdb_env_set_assert(MDB_env *env, MDB_assert_func *func);
 int mdb_env_stat(MDB_env *env, MDB_stat *stat);
 int mdb_env_info(MDB_env *env, MDB_envinfo *info);
 
-/* Copies of the last commit, while writers go on. No database is replaced. A descriptor may be a pipe. */
+/* Copies of the last commit, while writers go on. No database is replaced. A descriptor may be a pipe:
+ * if its reader goes, the result is EPIPE and no signal. */
 int mdb_env_copy(MDB_env *env, const char *path);
 int mdb_env_copy2(MDB_env *env, const char *path, unsigned int flags);
 int mdb_env_copyfd(MDB_env *env, mdb_filehandle_t fd);
@@ -180,9 +182,11 @@ int mdb_reader_list(MDB_env *env, MDB_msg_func *func, void *ctx);
 /* Frees the slots of dead processes, and counts them. */
 int mdb_reader_check(MDB_env *env, int *dead);
 
-/* Transactions. Only one that writes can have a child, and it waits until the child ends. */
+/* Transactions. One that writes can have children: one that writes, or any number that read. Those see its
+ * changes, and any thread may begin and use one. The parent gives MDB_BAD_TXN until they have all ended. */
 int mdb_txn_begin(MDB_env *env, MDB_txn *parent, unsigned int flags, MDB_txn **txn);
-/* Both free the transaction, whatever the result, and the cursors of a write transaction. */
+/* Both free the transaction, whatever the result, and close the cursors of a write transaction.
+ * Closing those again is harmless. */
 int mdb_txn_commit(MDB_txn *txn);
 void mdb_txn_abort(MDB_txn *txn);
 /* A read transaction lets go of its snapshot, and takes the newest. */
@@ -200,7 +204,8 @@ int mdb_dbi_flags(MDB_txn *txn, MDB_dbi dbi, unsigned int *flags);
 int mdb_stat(MDB_txn *txn, MDB_dbi dbi, MDB_stat *stat);
 /* With del 0 it empties the table. With 1 it deletes it and closes the handle. */
 int mdb_drop(MDB_txn *txn, MDB_dbi dbi, int del);
-/* Every program that searches or changes the table must set the same comparators. */
+/* Every program that searches or changes the table must set the same comparators. Their first argument
+ * is the very MDB_val that the caller gave. */
 int mdb_set_compare(MDB_txn *txn, MDB_dbi dbi, MDB_cmp_func *cmp);
 int mdb_set_dupsort(MDB_txn *txn, MDB_dbi dbi, MDB_cmp_func *cmp);
 /* These return less than 0, 0 or more than 0, in the order of the table's keys and of its duplicates. */

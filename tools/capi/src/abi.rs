@@ -16,6 +16,7 @@ pub const MDB_NOTLS: c_uint = 0x200000;
 pub const MDB_NOLOCK: c_uint = 0x400000;
 pub const MDB_NORDAHEAD: c_uint = 0x800000;
 pub const MDB_NOMEMINIT: c_uint = 0x1000000;
+pub const MDB_PREVSNAPSHOT: c_uint = 0x2000000;
 
 // Flags of a table.
 pub const MDB_REVERSEKEY: c_uint = 0x2;

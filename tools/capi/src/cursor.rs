@@ -1,26 +1,33 @@
-//! The object behind `MDB_cursor`.
+//! What stands behind `MDB_cursor`: a box for one that reads, and a [`Ticket`] for one that writes.
+//!
+//! Where a function takes such a handle, it is null, a ticket, or a box that has not been closed.
 
 use crate::abi::MDB_dbi;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::handles::FREELIST;
 use crate::read::Stamp;
-use crate::txn::{Kind, Txn};
+use crate::tickets::Ticket;
+use crate::txn::{Kind, Level, Txn};
 use crate::walker::Walker;
 use crate::write::{CursorId, Writing};
 
 /// `MDB_cursor`.
 pub struct Cursor {
-    /// The one that it was opened or renewed in. A read cursor outlives it, and can then be renewed or closed.
+    /// The one that it was opened or renewed in. The cursor outlives it, and can then be renewed or closed.
     txn: *mut Txn,
-    pub(crate) dbi: MDB_dbi,
-    state: State,
+    dbi: MDB_dbi,
+    /// The walker may be used only while the transaction has this stamp.
+    stamp: Stamp,
+    walker: Walker<'static>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is always on the heap already")]
-enum State {
-    /// The walker may be used only while the transaction has this stamp.
-    Read(Stamp, Walker<'static>),
-    Write(CursorId),
+/// A cursor of a write transaction, which keeps its place. Both are live while its ticket holds.
+#[derive(Clone, Copy)]
+pub struct WriteCursor {
+    /// The one that it was opened in.
+    pub txn: *mut Txn,
+    pub dbi: MDB_dbi,
+    pub id: CursorId,
 }
 
 impl Cursor {
@@ -32,112 +39,125 @@ impl Cursor {
         match kind {
             Kind::Read(reading) => {
                 reading.txn().or(Err(INVALID_ARGUMENT))?;
-                let state = State::Read(reading.stamp, reading.walker(database, dbi)?);
-                Ok(Box::into_raw(Box::new(Cursor { txn, dbi, state })))
+                let (stamp, (table, traits, listed)) = (reading.stamp, reading.merged(database, dbi)?);
+                let place = Box::new_uninit();
+                let walker = Walker::new(table, listed, traits);
+                Ok(Box::into_raw(Box::write(place, Cursor { txn, dbi, stamp, walker })))
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
-                let state = State::Write(level.innermost()?.open_cursor(dbi)?);
-                let cursor = Box::into_raw(Box::new(Cursor { txn, dbi, state }));
-                level.cursors.push(cursor);
-                Ok(cursor)
+                let writing = level.innermost()?;
+                let id = writing.open_cursor(dbi)?;
+                let ticket =
+                    Ticket::issue(WriteCursor { txn, dbi, id }).inspect_err(|_| writing.close_cursor(id))?;
+                level.cursors.push(ticket);
+                Ok(ticket.as_pointer())
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn reading<'c>(handle: *mut Cursor) -> Result<&'c mut Cursor> {
+        require(Ticket::of(handle).is_none(), INVALID_ARGUMENT)?;
+        // SAFETY: it is null or a live box.
+        unsafe { handle.as_mut() }.ok_or(INVALID_ARGUMENT)
     }
 
     /// # Safety
     /// `txn` is a live transaction.
-    pub(crate) unsafe fn renew(&mut self, txn: *mut Txn) -> Result {
+    pub(crate) unsafe fn renew(handle: *mut Cursor, txn: *mut Txn) -> Result {
         // SAFETY: as the caller promised.
-        let Txn { database, kind: Kind::Read(reading), .. } = (unsafe { &mut *txn }) else {
-            return Err(INVALID_ARGUMENT);
-        };
-        require(matches!(self.state, State::Read(..)) && reading.txn().is_ok(), INVALID_ARGUMENT)?;
-        self.state = State::Read(reading.stamp, reading.walker(database, self.dbi)?);
-        self.txn = txn;
+        let (cursor, Txn { database, kind, .. }) = unsafe { (Cursor::reading(handle)?, &mut *txn) };
+        let Kind::Read(reading) = kind else { return Err(INVALID_ARGUMENT) };
+        reading.txn().or(Err(INVALID_ARGUMENT))?;
+        cursor.walker = reading.walker(database, cursor.dbi)?;
+        (cursor.txn, cursor.stamp) = (txn, reading.stamp);
         Ok(())
     }
 
     /// # Safety
-    /// `cursor` is a live cursor, and is not used again.
-    pub(crate) unsafe fn close(cursor: *mut Cursor) {
-        // SAFETY: it is a box. A write cursor is freed with its transaction, so that is still live.
-        unsafe {
-            let owned = Box::from_raw(cursor);
-            if let State::Write(_) = owned.state
-                && let Kind::Write(level) = &mut (*owned.txn).kind
-            {
-                level.cursors.retain(|&listed| listed != cursor);
-                owned.untrack(level.shared());
-            }
-        }
+    /// A box is not used again.
+    pub(crate) unsafe fn close(handle: *mut Cursor) -> Result {
+        let Some(ticket) = Ticket::of(handle) else {
+            // SAFETY: as the caller promised.
+            return require(!handle.is_null(), INVALID_ARGUMENT)
+                .map(|()| drop(unsafe { Box::from_raw(handle) }));
+        };
+        let cursor = ticket.redeem().ok_or(INVALID_ARGUMENT)?;
+        let level = cursor.level()?;
+        level.cursors.retain(|&listed| listed != ticket);
+        level.shared().close_cursor(cursor.id);
+        Ok(())
     }
 
-    pub(crate) fn untrack(&self, writing: &mut Writing<'_>) {
-        if let State::Write(id) = self.state {
-            writing.close_cursor(id);
-        }
-    }
-
-    /// The transaction that it acts in: for a write cursor, the innermost.
-    pub(crate) fn txn(&self) -> *mut Txn {
-        let mut txn = self.txn;
-        while let State::Write(_) = self.state
-            // SAFETY: a write cursor's transaction is live, and so are its descendants.
-            && let Kind::Write(level) = unsafe { &(*txn).kind }
-            && !level.child.is_null()
-        {
-            txn = level.child;
-        }
-        txn
+    /// The transaction that it acts in, which for a write cursor is the innermost, and its table.
+    pub(crate) unsafe fn describe(handle: *mut Cursor) -> Result<(*mut Txn, MDB_dbi)> {
+        let Some(ticket) = Ticket::of(handle) else {
+            // SAFETY: it is a handle.
+            return unsafe { Cursor::reading(handle) }.map(|cursor| (cursor.txn, cursor.dbi));
+        };
+        let WriteCursor { txn, dbi, .. } = ticket.cursor()?;
+        // SAFETY: the ticket holds.
+        Ok((unsafe { Txn::innermost(txn) }, dbi))
     }
 
     /// # Safety
-    /// Its transaction is live.
+    /// The transaction of a read cursor is live.
     #[inline(always)]
-    pub(crate) unsafe fn walker(&mut self) -> Result<&mut Walker<'static>> {
-        // SAFETY: as the caller promised.
-        let is_current = match (&self.state, unsafe { &(*self.txn).kind }) {
-            (State::Read(stamp, _), Kind::Read(reading)) => *stamp == reading.stamp,
-            _ => false,
-        };
-        if !is_current {
-            // SAFETY: as the caller promised.
-            return unsafe { self.find_walker() };
+    pub(crate) unsafe fn walker<'c>(handle: *mut Cursor) -> Result<&'c mut Walker<'static>> {
+        if let Some(ticket) = Ticket::of(handle) {
+            return WriteCursor::walker(ticket);
         }
-        let State::Read(_, walker) = &mut self.state else { return Err(INVALID_ARGUMENT) };
-        Ok(walker)
+        // SAFETY: as the caller promised.
+        unsafe {
+            let cursor = Cursor::reading(handle)?;
+            if !matches!(&(*cursor.txn).kind, Kind::Read(reading) if cursor.stamp == reading.stamp) {
+                cursor.catch_up()?;
+            }
+            Ok(&mut cursor.walker)
+        }
     }
 
+    /// Follows a renewal of its transaction, or a new comparator.
     #[inline(never)]
-    unsafe fn find_walker(&mut self) -> Result<&mut Walker<'static>> {
+    unsafe fn catch_up(&mut self) -> Result {
         // SAFETY: the caller promised that the transaction is live.
-        let Txn { database, kind, .. } = unsafe { &mut *self.txn };
-        match (&mut self.state, kind) {
-            (State::Read(stamp, walker), Kind::Read(reading)) => {
-                if stamp.resets == reading.stamp.resets {
-                    let (table, traits, listed) = reading.merged(database, self.dbi)?;
-                    walker.traits = traits;
-                    walker.at.rebind(table, listed)?;
-                } else {
-                    *walker = reading.walker(database, self.dbi)?;
-                }
-                *stamp = reading.stamp;
-                Ok(walker)
-            }
-            (State::Write(id), Kind::Write(level)) => level.shared().lend_walker(*id),
-            _ => Err(INVALID_ARGUMENT),
+        let Txn { database, kind: Kind::Read(reading), .. } = (unsafe { &mut *self.txn }) else {
+            return Err(INVALID_ARGUMENT);
+        };
+        if self.stamp.resets == reading.stamp.resets {
+            let (table, traits, listed) = reading.merged(database, self.dbi)?;
+            self.walker.traits = traits;
+            self.walker.at.rebind(table, listed)?;
+        } else {
+            self.walker = reading.walker(database, self.dbi)?;
         }
+        self.stamp = reading.stamp;
+        Ok(())
     }
 
     /// The transaction to change, and this cursor in it.
-    #[inline]
-    pub(crate) fn writing(&mut self) -> Result<(&mut Writing<'static>, CursorId)> {
-        let State::Write(id) = self.state else { return Err(READ_ONLY) };
-        // SAFETY: a write cursor is freed with its transaction, so that is live.
+    #[inline(always)]
+    pub(crate) fn writing<'c>(handle: *mut Cursor) -> Result<(&'c mut Writing<'static>, WriteCursor)> {
+        let refusal = if handle.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
+        let cursor = Ticket::of(handle).ok_or(refusal)?.cursor()?;
+        Ok((cursor.level()?.shared(), cursor))
+    }
+}
+
+impl WriteCursor {
+    #[inline(always)]
+    fn level<'c>(self) -> Result<&'c mut Level> {
+        // SAFETY: a transaction ends the tickets of its cursors before it is freed, and one call at a time uses it.
         match unsafe { &mut (*self.txn).kind } {
-            Kind::Write(level) => Ok((level.shared(), id)),
-            Kind::Read(_) => Err(READ_ONLY),
+            Kind::Write(level) => Ok(level),
+            Kind::Read(_) => Err(INVALID_ARGUMENT),
         }
+    }
+
+    #[inline(never)]
+    fn walker<'c>(ticket: Ticket) -> Result<&'c mut Walker<'static>> {
+        let cursor = ticket.cursor()?;
+        cursor.level()?.shared().lend_walker(cursor.id)
     }
 }

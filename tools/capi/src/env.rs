@@ -12,9 +12,10 @@ use mdbx_store::{Access, Durability, Env, Options, raw};
 
 use crate::abi::*;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
+use crate::dialect::Dialect;
 use crate::handles::Handles;
 use crate::map_size::{self, MapSize};
-use crate::spares::Spares;
+use crate::spares::{Shelf, Spares};
 use crate::txn::Txn;
 
 const CHANGEABLE: c_uint = MDB_NOSYNC | MDB_NOMETASYNC | MDB_MAPASYNC | MDB_NOMEMINIT;
@@ -26,6 +27,7 @@ const READERS_WITHOUT_LOCKS: c_uint = 4096;
 
 /// `MDB_env`.
 pub struct Environment {
+    pub(crate) dialect: Dialect,
     flags: AtomicU32,
     max_readers: AtomicU32,
     max_tables: AtomicU32,
@@ -39,15 +41,18 @@ pub struct Environment {
 pub struct Database {
     /// First, so that no snapshot is left when the engine closes.
     pub spares: Spares<Txn>,
+    pub spare_writer: Shelf<Txn>,
     pub engine: Env,
     pub handles: Handles,
     pub path: CString,
     pub page_size: usize,
+    pub max_key: usize,
 }
 
 impl Environment {
-    pub(crate) fn new() -> Environment {
+    pub(crate) fn new(dialect: Dialect) -> Environment {
         Environment {
+            dialect,
             flags: AtomicU32::new(0),
             max_readers: AtomicU32::new(DEFAULT_READERS),
             max_tables: AtomicU32::new(0),
@@ -111,8 +116,8 @@ impl Environment {
     }
 
     pub(crate) fn open(&self, name: &CStr, mut flags: c_uint, mode: u32) -> Result {
+        require(flags & (MDB_FIXEDMAP | MDB_PREVSNAPSHOT) == 0, Code(libc::ENOTSUP))?;
         require(self.database.get().is_none() && flags & !(CHANGEABLE | FIXED) == 0, INVALID_ARGUMENT)?;
-        require(flags & MDB_FIXEDMAP == 0, Code(libc::ENOTSUP))?;
         if flags & MDB_RDONLY != 0 {
             flags &= !MDB_WRITEMAP;
         }
@@ -126,6 +131,7 @@ impl Environment {
             .read_only(has(MDB_RDONLY))
             .single_file(has(MDB_NOSUBDIR))
             .file_mode(mode)
+            .page_size(self.dialect.page_size())
             .write_map(has(MDB_WRITEMAP))
             .quota(quota)
             .reader_slots(
@@ -145,10 +151,12 @@ impl Environment {
         let handles = Handles::new(self.max_tables.load(Relaxed) as usize);
         let database = Database {
             spares: Spares::new(),
+            spare_writer: Shelf::new(),
             engine,
             handles,
             path: name.into(),
             page_size: info.page_size(),
+            max_key: self.dialect.max_key(info.page_size()),
         };
         self.database.set(database).map_err(|_| INVALID_ARGUMENT)
     }

@@ -26,9 +26,25 @@ pub enum Side {
     Values,
 }
 
-/// A transaction, together with those nested in it.
+/// A transaction, together with the write transactions nested in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Owner(u64);
+pub struct Owner {
+    id: u64,
+    /// A nested read transaction may use the handles of this one too. For others it is their own id.
+    parent: u64,
+}
+
+impl Owner {
+    pub fn new(parent: Option<Owner>) -> Owner {
+        static OWNERS: AtomicU64 = AtomicU64::new(0);
+        let id = OWNERS.fetch_add(1, Ordering::Relaxed);
+        Owner { id, parent: parent.map_or(id, |parent| parent.id) }
+    }
+
+    fn is_among(self, claims: &[Owner]) -> bool {
+        claims.iter().any(|claim| claim.id == self.id || claim.id == self.parent)
+    }
+}
 
 /// A transaction's share in a handle that no commit has made lasting yet.
 pub struct Claim {
@@ -71,7 +87,7 @@ impl Handles {
     pub fn get(&self, dbi: MDB_dbi, owner: Owner) -> Result<Handle> {
         let slots = self.slots.lock();
         let slot = slots.get(dbi as usize).and_then(Option::as_ref).ok_or(INVALID_ARGUMENT)?;
-        require(slot.claims.as_ref().is_none_or(|claims| claims.contains(&owner)), INVALID_ARGUMENT)?;
+        require(slot.claims.as_ref().is_none_or(|claims| owner.is_among(claims)), INVALID_ARGUMENT)?;
         Ok(slot.handle.clone())
     }
 
@@ -93,7 +109,7 @@ impl Handles {
             claims: Some(Vec::new()),
         });
         let dbi = index as MDB_dbi;
-        let Some(claims) = slot.claims.as_mut().filter(|claims| !claims.contains(&owner)) else {
+        let Some(claims) = slot.claims.as_mut().filter(|claims| !owner.is_among(claims)) else {
             return Ok((dbi, None));
         };
         claims.push(owner);
@@ -149,9 +165,8 @@ pub struct Cache<T> {
 }
 
 impl<T> Cache<T> {
-    pub fn new() -> Cache<T> {
-        static OWNERS: AtomicU64 = AtomicU64::new(0);
-        Cache { owner: Owner(OWNERS.fetch_add(1, Ordering::Relaxed)), known: Vec::new(), version: 0 }
+    pub fn new(owner: Owner) -> Cache<T> {
+        Cache { owner, known: Vec::new(), version: 0 }
     }
 
     /// Locks only for a handle that is new to it, and calls `resolve` only if that has nothing to show.

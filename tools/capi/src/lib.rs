@@ -1,8 +1,8 @@
 //! LMDB 0.9's C interface on mdbx-store. `include/lmdb.h` is its reference.
 //!
 //! The functions in `calls` check pointers and stop panics. `txn` and `cursor` are the objects behind the
-//! handles. What lies below them is safe Rust, but for the cached borrows in `read` and `write::open_tables`, and the calls to C in
-//! `comparator`.
+//! handles. What lies below them is safe Rust, but for the cached borrows in `read` and `write::open_tables`, and the
+//! calls to C in `comparator`, `broken_pipe` and `dialect`.
 //!
 //! # Safety
 //!
@@ -12,10 +12,12 @@
 #![allow(clippy::missing_safety_doc, reason = "the contract is the same for all, and stated above")]
 
 pub mod abi;
+mod broken_pipe;
 mod calls;
 mod code;
 mod comparator;
 mod cursor;
+mod dialect;
 mod env;
 mod handles;
 mod listing;
@@ -25,11 +27,13 @@ mod read;
 mod schema;
 mod spares;
 mod table;
+mod tickets;
 mod txn;
 mod walker;
 mod write;
 
 pub use calls::*;
 pub use cursor::Cursor;
+pub use dialect::Dialect;
 pub use env::Environment;
 pub use txn::Txn;

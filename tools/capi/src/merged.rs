@@ -112,7 +112,7 @@ impl<'t> Merged<'t> {
     #[inline]
     pub fn seek(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
         let table = self.own.table();
-        self.passed = self.listed.partition_point(|entry| table.compare_keys(&entry.key, key).is_lt());
+        self.passed = self.listed.partition_point(|entry| table.compare_keys(key, &entry.key).is_gt());
         self.is_on_listed = false;
         self.own.go_before(key, value)?;
         self.advance()

@@ -4,17 +4,19 @@
 //! borrow keeps the [`Stamp`] with it.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use mdbx_store::Txn;
 use mdbx_store::raw::{Binding, Comparators, Reader, Table};
 
 use crate::abi::{MDB_INTEGERKEY, MDB_dbi};
-use crate::code::{BAD_TXN, NOT_FOUND, Result};
+use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result};
 use crate::env::{Database, Environment};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
 use crate::table::{self, Traits};
 use crate::walker::Walker;
+use crate::write::{Common, writer_of};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
@@ -25,8 +27,9 @@ pub struct Stamp {
 }
 
 pub struct Reading {
-    /// A box of its own, so that borrowing this mutably does not end the borrows of it.
-    reader: NonNull<Reader>,
+    source: Source,
+    /// Borrowed from the source. `None` after a reset.
+    txn: Option<&'static Txn>,
     pub id: u64,
     pub stamp: Stamp,
     tables: Cache<(Table<'static>, Traits)>,
@@ -34,24 +37,44 @@ pub struct Reading {
     free_pages: Option<Vec<Listed>>,
 }
 
+enum Source {
+    /// A box of its own, so that borrowing this mutably does not end the borrows of it.
+    Snapshot(NonNull<Reader>),
+    /// A write transaction, which resets this before it changes again.
+    Parent(Arc<Common>),
+}
+
 impl Reading {
     pub fn new(env: &Environment) -> Result<Reading> {
         let reader = NonNull::from(Box::leak(Box::new(Reader::new(&env.database()?.engine)?)));
-        let mut reading = Reading {
-            reader,
-            id: 0,
-            stamp: Stamp::default(),
-            tables: Cache::new(),
-            names: None,
-            free_pages: None,
-        };
+        let mut reading = Reading::of(Source::Snapshot(reader), Owner::new(None));
         reading.admit(env).map(|()| reading)
     }
 
+    /// It must be listed among its parent's readers before that goes on.
+    pub fn nested(common: Arc<Common>, parent: Owner) -> Reading {
+        // SAFETY: a parent does not change while it lists a reader, and resets one that it takes off the list.
+        let txn = unsafe { &*std::ptr::from_ref(writer_of(&common).txn()) };
+        let mut reading = Reading::of(Source::Parent(common), Owner::new(Some(parent)));
+        (reading.txn, reading.id) = (Some(txn), txn.id());
+        reading
+    }
+
+    fn of(source: Source, owner: Owner) -> Reading {
+        let (stamp, tables) = (Stamp::default(), Cache::new(owner));
+        Reading { source, txn: None, id: 0, stamp, tables, names: None, free_pages: None }
+    }
+
     #[inline]
-    fn reader(&self) -> &'static Reader {
+    pub fn parent(&self) -> Option<&Common> {
+        if let Source::Parent(common) = &self.source { Some(common) } else { None }
+    }
+
+    #[inline]
+    fn reader(&self) -> Result<&'static Reader> {
+        let Source::Snapshot(reader) = self.source else { return Err(INVALID_ARGUMENT) };
         // SAFETY: the box lives as long as `self`, and is changed only after the stamp has moved.
-        unsafe { self.reader.as_ref() }
+        Ok(unsafe { reader.as_ref() })
     }
 
     pub fn owner(&self) -> Owner {
@@ -60,21 +83,25 @@ impl Reading {
 
     #[inline]
     pub fn txn(&self) -> Result<&'static Txn> {
-        self.reader().txn().ok_or(BAD_TXN)
+        self.txn.ok_or(BAD_TXN)
     }
 
     #[inline]
     pub fn reset(&mut self) {
         self.stamp.resets += 1;
-        // SAFETY: the stamp has moved, and the cached tables are not used while the snapshot is released.
-        unsafe { self.reader.as_mut() }.release();
+        self.txn = None;
+        if let Source::Snapshot(reader) = &mut self.source {
+            // SAFETY: the stamp has moved, and the cached tables are not used while the snapshot is released.
+            unsafe { reader.as_mut() }.release();
+        }
     }
 
     /// Follows a reset.
     #[inline]
     pub fn renew(&mut self, env: &Environment) -> Result {
+        let Source::Snapshot(mut reader) = self.source else { return Err(INVALID_ARGUMENT) };
         // SAFETY: the reset ended all borrows but the cached tables, which go if the snapshot changes.
-        let reader = unsafe { self.reader.as_mut() };
+        let reader = unsafe { reader.as_mut() };
         if reader.is_inherited() {
             self.forget_snapshot();
             *reader = Reader::new(&env.database()?.engine)?;
@@ -86,11 +113,13 @@ impl Reading {
 
     #[inline]
     fn admit(&mut self, env: &Environment) -> Result {
+        let reader = self.reader()?;
+        self.txn = reader.txn();
         let id = self.txn()?.id();
         if std::mem::replace(&mut self.id, id) != id {
             self.forget_snapshot();
         }
-        env.map_size.check(id, self.reader().quota_and_use()).inspect_err(|_| self.reset())
+        env.map_size.check(id, reader.quota_and_use()).inspect_err(|_| self.reset())
     }
 
     fn forget_snapshot(&mut self) {
@@ -125,7 +154,9 @@ impl Reading {
 
     pub fn free_pages(&mut self) -> Result<&'static [Listed]> {
         if self.free_pages.is_none() {
-            self.free_pages = Some(listing::free_pages(&self.reader().freelist().ok_or(BAD_TXN)??));
+            // A write transaction's are not known before it commits.
+            let Ok(reader) = self.reader() else { return Ok(&[]) };
+            self.free_pages = Some(listing::free_pages(&reader.freelist().ok_or(BAD_TXN)??));
         }
         Ok(lend(&self.free_pages))
     }
@@ -166,7 +197,9 @@ fn lend(listed: &Option<Vec<Listed>>) -> &'static [Listed] {
 impl Drop for Reading {
     fn drop(&mut self) {
         self.forget_snapshot();
-        // SAFETY: `new` leaked the box, and nothing uses it after this.
-        drop(unsafe { Box::from_raw(self.reader.as_ptr()) });
+        if let Source::Snapshot(reader) = self.source {
+            // SAFETY: `new` leaked the box, and nothing uses it after this.
+            drop(unsafe { Box::from_raw(reader.as_ptr()) });
+        }
     }
 }

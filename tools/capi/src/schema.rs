@@ -7,7 +7,7 @@ use mdbx_store::raw::{self, Binding, Compare, Table};
 use crate::abi::*;
 use crate::code::{BAD_SIZE, BAD_TXN, INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::handles::{FREELIST, MAIN, Side};
-use crate::table::{self, MAX_KEY, STORED_FLAGS};
+use crate::table::{self, STORED_FLAGS};
 use crate::txn::{Kind, Txn};
 
 impl Txn {
@@ -36,8 +36,8 @@ impl Txn {
         require(!name.is_empty(), BAD_SIZE)?;
         require(main.get(name)?.is_none(), INCOMPATIBLE)?;
         require(creates, NOT_FOUND)?;
-        let writing = self.writing()?;
-        require(name.len() <= MAX_KEY, BAD_SIZE)?;
+        let (max_key, writing) = (self.database.max_key, self.writing()?);
+        require(name.len() <= max_key, BAD_SIZE)?;
         writing.change(|writing| writing.create_table(name, table::layout_of(flags)))
     }
 

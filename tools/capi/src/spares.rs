@@ -5,25 +5,26 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 const SHELVES: usize = 64;
 
+/// Room for one object.
 #[repr(align(128))]
-struct Shelf<T>(AtomicPtr<T>);
+pub struct Shelf<T>(AtomicPtr<T>);
 
 /// Each thread has a shelf for one object, which it shares only if there are many threads.
 pub struct Spares<T>([Shelf<T>; SHELVES]);
 
 impl<T> Spares<T> {
     pub fn new() -> Spares<T> {
-        Spares(std::array::from_fn(|_| Shelf(AtomicPtr::default())))
+        Spares(std::array::from_fn(|_| Shelf::new()))
     }
 
     #[inline]
     pub fn take(&self) -> Option<Box<T>> {
-        self.own_shelf().exchange(ptr::null_mut())
+        self.own_shelf().take()
     }
 
     #[inline]
     pub fn put(&self, spare: Box<T>) {
-        self.own_shelf().exchange(Box::into_raw(spare));
+        self.own_shelf().put(spare);
     }
 
     #[inline]
@@ -35,6 +36,20 @@ impl<T> Spares<T> {
 }
 
 impl<T> Shelf<T> {
+    pub fn new() -> Shelf<T> {
+        Shelf(AtomicPtr::default())
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<Box<T>> {
+        self.exchange(ptr::null_mut())
+    }
+
+    #[inline]
+    pub fn put(&self, spare: Box<T>) {
+        self.exchange(Box::into_raw(spare));
+    }
+
     #[inline]
     fn exchange(&self, new: *mut T) -> Option<Box<T>> {
         let old = self.0.swap(new, Ordering::AcqRel);
@@ -45,6 +60,6 @@ impl<T> Shelf<T> {
 
 impl<T> Drop for Shelf<T> {
     fn drop(&mut self) {
-        self.exchange(ptr::null_mut());
+        self.take();
     }
 }

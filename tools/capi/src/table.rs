@@ -9,9 +9,6 @@ use crate::abi::*;
 use crate::code::{BAD_SIZE, INCOMPATIBLE, Result, require};
 use crate::handles::{Handle, Side};
 
-/// The longest key and the longest duplicate. The engine takes more, but LMDB could not take those back.
-pub const MAX_KEY: usize = 511;
-
 pub const STORED_FLAGS: c_uint =
     MDB_REVERSEKEY | MDB_DUPSORT | MDB_INTEGERKEY | MDB_DUPFIXED | MDB_INTEGERDUP | MDB_REVERSEDUP;
 

@@ -1,14 +1,15 @@
 //! The object behind `MDB_txn`.
 
+use std::ffi::c_uint;
 use std::ptr::{self, NonNull};
 
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
-use crate::cursor::Cursor;
 use crate::env::{Database, Environment};
 use crate::handles::{Claim, Handle, Owner};
 use crate::read::Reading;
-use crate::write::Writing;
+use crate::tickets::Ticket;
+use crate::write::{Common, Writing};
 
 /// `MDB_txn`.
 pub struct Txn {
@@ -29,10 +30,21 @@ pub enum Kind {
 pub struct Level {
     /// A box that the outermost owns.
     writing: NonNull<Writing<'static>>,
+    /// That part of it which any thread may use.
+    common: NonNull<Common>,
     parent: *mut Txn,
-    pub child: *mut Txn,
-    /// Those that were opened in it and are not closed. They are freed with it.
-    pub cursors: Vec<*mut Cursor>,
+    child: *mut Txn,
+    /// Those that were opened in it and are not closed. They end with it.
+    pub cursors: Vec<Ticket>,
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        if self.parent.is_null() {
+            // SAFETY: this is the outermost level, which owns the box, and the last to use it.
+            drop(unsafe { Box::from_raw(self.writing.as_ptr()) });
+        }
+    }
 }
 
 impl Level {
@@ -69,40 +81,78 @@ impl Txn {
         }
     }
 
-    pub(crate) fn begin_write(env: &'static Environment) -> Result<Box<Txn>> {
-        let writing = NonNull::from(Box::leak(Box::new(Writing::new(env)?)));
-        let (parent, child) = (ptr::null_mut(), ptr::null_mut());
-        Txn::new(env, Kind::Write(Level { writing, parent, child, cursors: Vec::new() }))
+    pub(crate) fn begin_write(env: &'static Environment, flags: c_uint) -> Result<Box<Txn>> {
+        let mut txn = match env.database()?.spare_writer.take() {
+            Some(spare) => spare,
+            None => {
+                let writing = Box::leak(Box::new(Writing::new(env)?));
+                let (common, writing) = (NonNull::from(&**writing.common()), NonNull::from(writing));
+                let (parent, child) = (ptr::null_mut(), ptr::null_mut());
+                Txn::new(env, Kind::Write(Level { writing, common, parent, child, cursors: Vec::new() }))?
+            }
+        };
+        let Kind::Write(level) = &mut txn.kind else { unreachable!("a spare writer writes") };
+        level.shared().begin(flags).map(|()| txn)
     }
 
     /// # Safety
     /// `parent` is a live transaction.
-    pub(crate) unsafe fn begin_nested(parent: *mut Txn, is_read_only: bool) -> Result<*mut Txn> {
+    pub(crate) unsafe fn begin_nested_write(parent: *mut Txn) -> Result<*mut Txn> {
         // SAFETY: as the caller promised.
         let Txn { env, kind: Kind::Write(level), .. } = (unsafe { &mut *parent }) else {
             return Err(INVALID_ARGUMENT);
         };
-        require(!is_read_only, BAD_TXN)?;
         level.innermost()?.begin_nested()?;
-        let nested = Level { writing: level.writing, parent, child: ptr::null_mut(), cursors: Vec::new() };
+        let (writing, common) = (level.writing, level.common);
+        let nested = Level { writing, common, parent, child: ptr::null_mut(), cursors: Vec::new() };
         level.child = Box::into_raw(Txn::new(env, Kind::Write(nested))?);
         Ok(level.child)
     }
 
-    /// Ends a transaction and those nested in it, and frees them whatever the result.
+    /// # Safety
+    /// `parent` is a live transaction. Other threads may be making this same call, and no other.
+    pub(crate) unsafe fn begin_nested_read(parent: *const Txn) -> Result<*mut Txn> {
+        // SAFETY: as the caller promised.
+        let Txn { env, owner, kind: Kind::Write(level), .. } = (unsafe { &*parent }) else {
+            return Err(INVALID_ARGUMENT);
+        };
+        require(level.child.is_null(), BAD_TXN)?;
+        // SAFETY: both last as long as the outermost level, and `add_reader` lets in one thread at a time.
+        unsafe { level.common.as_ref() }.add_reader(|is_first| {
+            // SAFETY: as above.
+            let writing = unsafe { &mut *level.writing.as_ptr() };
+            if is_first {
+                writing.check()?;
+                writing.has_lent = true;
+            }
+            Txn::new(env, Kind::Read(Reading::nested(writing.common().clone(), *owner))).map(Box::into_raw)
+        })
+    }
+
+    /// The last of the write transactions that are nested in `txn`, or else itself.
+    ///
+    /// # Safety
+    /// `txn` is a live transaction.
+    #[inline]
+    pub(crate) unsafe fn innermost(mut txn: *mut Txn) -> *mut Txn {
+        // SAFETY: it is live, and so is each of its descendants.
+        while let Kind::Write(level) = unsafe { &(*txn).kind }
+            && !level.child.is_null()
+        {
+            txn = level.child;
+        }
+        txn
+    }
+
+    /// Ends a transaction and those nested in it. It frees them whatever the result, but for nested readers.
     ///
     /// # Safety
     /// `txn` is a live transaction, and is not used again.
     #[inline]
     pub(crate) unsafe fn end(txn: *mut Txn, commit: bool) -> Result {
-        let (mut innermost, mut result) = (txn, Ok(()));
         // SAFETY: `txn` is a live box, and so is each of its descendants. Each is taken once, the innermost first.
         unsafe {
-            while let Kind::Write(Level { child, .. }) = (*innermost).kind
-                && !child.is_null()
-            {
-                innermost = child;
-            }
+            let (mut innermost, mut result) = (Txn::innermost(txn), Ok(()));
             loop {
                 let parent =
                     if let Kind::Write(level) = &(*innermost).kind { level.parent } else { ptr::null_mut() };
@@ -115,16 +165,24 @@ impl Txn {
         }
     }
 
-    /// It has no child.
+    /// It has no child that writes.
     #[inline]
     fn finish(mut self: Box<Txn>, commit: bool) -> Result {
         let result = match &mut self.kind {
-            Kind::Read(reading) => reading.txn().map(drop).inspect(|()| reading.reset()),
+            Kind::Read(reading) => {
+                reading.reset();
+                Ok(())
+            }
             Kind::Write(level) => finish_write(level, commit, &mut self.claims),
         };
         self.settle_claims(commit && result.is_ok());
-        if matches!(self.kind, Kind::Read(_)) {
-            self.database.spares.put(self);
+        match &self.kind {
+            Kind::Read(reading) => match reading.parent() {
+                None => self.database.spares.put(self),
+                Some(parent) => parent.remove_reader(&*self),
+            },
+            Kind::Write(level) if level.parent.is_null() => self.database.spare_writer.put(self),
+            Kind::Write(_) => {}
         }
         result
     }
@@ -136,8 +194,16 @@ impl Txn {
         }
     }
 
+    /// As in LMDB, this does nothing to a nested transaction.
     #[inline]
     pub(crate) fn reset(&mut self) {
+        if matches!(&self.kind, Kind::Read(reading) if reading.parent().is_none()) {
+            self.stop_reading();
+        }
+    }
+
+    #[inline]
+    fn stop_reading(&mut self) {
         if let Kind::Read(reading) = &mut self.kind {
             reading.reset();
             self.settle_claims(false);
@@ -190,16 +256,20 @@ impl Txn {
 
 /// A child that commits hands its claims to its parent.
 fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Result {
-    for cursor in std::mem::take(&mut level.cursors) {
-        // SAFETY: a listed cursor is a live box, which the caller may not use after the transaction.
-        unsafe { Box::from_raw(cursor) }.untrack(level.shared());
+    if level.shared().common().has_readers() {
+        // They should have ended first. Now each refuses all calls, until its owner ends it.
+        for reader in level.shared().common().take_readers() {
+            // SAFETY: a listed reader is live, and nobody uses it while its parent ends.
+            unsafe { &mut *reader }.stop_reading();
+        }
+    }
+    while let Some(ticket) = level.cursors.pop() {
+        ticket.redeem().into_iter().for_each(|cursor| level.shared().close_cursor(cursor.id));
     }
     // SAFETY: a parent outlives its child.
     let Some(Txn { kind: Kind::Write(parent), claims: inherited, .. }) = (unsafe { level.parent.as_mut() })
     else {
-        // SAFETY: this is the outermost level, which owns the box, and the last to use it.
-        let writing = unsafe { Box::from_raw(level.writing.as_ptr()) };
-        return if commit { writing.commit() } else { Ok(()) };
+        return level.shared().end(commit);
     };
     parent.child = ptr::null_mut();
     if !commit {

@@ -48,14 +48,9 @@ impl<'t> Walker<'t> {
         Walker { at: Merged::new(table, listed), mark: Mark::On, traits }
     }
 
-    /// `key` and `value` are asked for only by the operations that read them.
+    /// An operation that takes no key.
     #[inline(always)]
-    pub fn apply<'a>(
-        &mut self,
-        op: c_uint,
-        key: impl FnOnce() -> Result<&'a [u8]>,
-        value: impl FnOnce() -> Result<&'a [u8]>,
-    ) -> Result<Reply<'t>> {
+    pub fn apply(&mut self, op: c_uint) -> Result<Reply<'t>> {
         let is_on_entry = self.mark == Mark::On && self.at.own.key().is_some();
         let result = match op {
             MDB_NEXT if is_on_entry => self.next_entry().map(|()| Reply::Entry),
@@ -63,16 +58,34 @@ impl<'t> Walker<'t> {
             MDB_NEXT_DUP if is_on_entry && self.traits.has_duplicates => {
                 self.next_value().map(|()| Reply::Entry)
             }
+            _ => self.step(op),
+        };
+        self.note_damage(result)
+    }
+
+    /// An operation that takes a key. `key` and `value` are asked for in the order in which LMDB checks them.
+    #[inline(always)]
+    pub fn search<'a>(
+        &mut self,
+        op: c_uint,
+        key: impl FnOnce() -> Result<&'a [u8]>,
+        value: impl FnOnce() -> Result<&'a [u8]>,
+    ) -> Result<Reply<'t>> {
+        let result = match op {
             MDB_SET => self.find(key()?).map(|()| Reply::Value),
             MDB_SET_KEY => self.find(key()?).map(|()| Reply::Entry),
             MDB_SET_RANGE => self.seek(key()?, None).map(|()| Reply::Entry),
-            MDB_GET_BOTH | MDB_GET_BOTH_RANGE => {
+            _ => {
                 let value = value()?;
                 require(self.traits.has_duplicates, INCOMPATIBLE)?;
                 self.find_value(key()?, value, op == MDB_GET_BOTH).map(|()| Reply::Value)
             }
-            _ => self.step(op),
         };
+        self.note_damage(result)
+    }
+
+    #[inline(always)]
+    fn note_damage<T>(&mut self, result: Result<T>) -> Result<T> {
         if matches!(result, Err(DAMAGED)) {
             self.at.unplace();
             self.mark = Mark::Lost;
@@ -152,16 +165,16 @@ impl<'t> Walker<'t> {
                 NOT_FOUND,
             ),
             Ok(()) | Err(NOT_FOUND) if self.at.own.is_placed() => {
-                self.stay_with_key(key)?;
+                self.stay_with_key(|walker| walker.has_key(key))?;
                 Err(NOT_FOUND)
             }
             result => result,
         }
     }
 
-    /// From the first entry after `key`, goes back to stand past the key's duplicates if it has any.
-    pub fn stay_with_key(&mut self, key: &[u8]) -> Result<bool> {
-        let has_values = self.at.retreat()? && self.has_key(key);
+    /// From the first entry after a key, goes back to stand past its duplicates if it has any.
+    pub fn stay_with_key(&mut self, is_on_key: impl FnOnce(&Self) -> bool) -> Result<bool> {
+        let has_values = self.at.retreat()? && is_on_key(self);
         if has_values {
             self.mark = Mark::PastValues;
         } else {

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use crate::abi::MDB_val;
-use crate::code::{BAD_SIZE, INVALID_ARGUMENT, Result, require};
+use crate::code::{BAD_SIZE, Code, INVALID_ARGUMENT, Result, require};
+use crate::comparator::{Argument, Given, Redirected};
 use crate::write::Writing;
 
 #[inline]
@@ -44,27 +45,41 @@ pub unsafe fn bytes<'a>(val: *const MDB_val) -> Result<&'a [u8]> {
     Ok(unsafe { std::slice::from_raw_parts(mv_data.cast(), mv_size) })
 }
 
-/// Runs a change with a key and a value. They are copied first if they could lie in a page that it moves.
-#[inline]
+/// Runs a change with a key and a value, which is empty if it is null.
+#[inline(always)]
 pub unsafe fn change_with<T>(
     writing: &mut Writing<'static>,
-    (key, value): (MDB_val, MDB_val),
+    (key, value): (*mut MDB_val, *mut MDB_val),
     change: impl FnOnce(&mut Writing<'static>, &[u8], &[u8]) -> Result<T>,
 ) -> Result<T> {
-    // SAFETY: as the caller promised.
-    let (key, value) = unsafe { (bytes(&key)?, bytes(&value)?) };
-    let (mut copy, len) = (Vec::new(), key.len() + value.len());
-    let (key, value) = if writing.has_lent && value.len() <= u32::MAX as usize {
-        copy = std::mem::take(&mut writing.scratch);
-        copy.clear();
-        copy.try_reserve(len).or(Err(crate::code::Code(libc::ENOMEM)))?;
-        copy.extend_from_slice(key);
-        copy.extend_from_slice(value);
-        copy.split_at(key.len())
-    } else {
-        (key, value)
-    };
-    let result = writing.change(|writing| change(writing, key, value));
-    writing.scratch = copy;
-    result
+    // SAFETY: as the caller promised. A change compares before it moves anything, unless it flushes.
+    unsafe {
+        let mut slices = (bytes(key)?, if value.is_null() { &[] } else { bytes(value)? });
+        let (mut copy, mut redirected) = (None, None);
+        if writing.has_lent && slices.1.len() <= u32::MAX as usize {
+            slices = copy_both(copy.insert(std::mem::take(&mut writing.scratch)), slices)?;
+            if writing.may_flush() {
+                // The two may be one, so what was changed last is restored first.
+                let key = Redirected::new(Argument::new(key, slices.0));
+                redirected = Some((Redirected::new(Argument::new(value, slices.1)), key));
+            }
+        }
+        let given = Given::note(|| [Argument::new(key, slices.0), Argument::new(value, slices.1)]);
+        let result = writing.change(|writing| change(writing, slices.0, slices.1));
+        drop((given, redirected));
+        if let Some(copy) = copy {
+            writing.scratch = copy;
+        }
+        result
+    }
+}
+
+/// Arguments are copied if they could lie in a page that their change moves.
+#[inline]
+pub fn copy_both<'c>(copy: &'c mut Vec<u8>, (key, value): (&[u8], &[u8])) -> Result<(&'c [u8], &'c [u8])> {
+    copy.clear();
+    copy.try_reserve(key.len() + value.len()).or(Err(Code(libc::ENOMEM)))?;
+    copy.extend_from_slice(key);
+    copy.extend_from_slice(value);
+    Ok(copy.split_at(key.len()))
 }

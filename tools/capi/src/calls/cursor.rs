@@ -3,15 +3,16 @@
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 
-use super::arguments::{bytes, exclusive, give, shared};
+use super::arguments::{bytes, give};
 use crate::abi::*;
 use crate::code::{INVALID_ARGUMENT, Result, guard, require};
+use crate::comparator::{Argument, Given};
 use crate::cursor::Cursor;
 use crate::txn::Txn;
 use crate::walker::Reply;
 
 /// Makes an unplaced cursor.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_open(txn: *mut Txn, dbi: MDB_dbi, cursor: *mut *mut Cursor) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -20,39 +21,39 @@ pub unsafe extern "C" fn mdb_cursor_open(txn: *mut Txn, dbi: MDB_dbi, cursor: *m
     })
 }
 
-/// Frees a cursor.
-#[unsafe(no_mangle)]
+/// Frees a cursor. One that has ended with its write transaction is left alone.
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_close(cursor: *mut Cursor) {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { require(!cursor.is_null(), INVALID_ARGUMENT).map(|()| Cursor::close(cursor)) });
+    guard(|| unsafe { Cursor::close(cursor) });
 }
 
 /// Hands a read cursor to another read transaction, unplaced.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_renew(txn: *mut Txn, cursor: *mut Cursor) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         require(!txn.is_null(), INVALID_ARGUMENT)?;
-        exclusive(cursor)?.renew(txn)
+        Cursor::renew(cursor, txn)
     })
 }
 
 /// The cursor's transaction.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_txn(cursor: *mut Cursor) -> *mut Txn {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { shared(cursor).map_or(ptr::null_mut(), Cursor::txn) }
+    unsafe { Cursor::describe(cursor).map_or(ptr::null_mut(), |(txn, _)| txn) }
 }
 
 /// The cursor's table.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_dbi(cursor: *mut Cursor) -> MDB_dbi {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { shared(cursor).map_or(0, |cursor| cursor.dbi) }
+    unsafe { Cursor::describe(cursor).map_or(0, |(_, dbi)| dbi) }
 }
 
 /// Moves a cursor, and gives the key and the data that are not null.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_get(
     cursor: *mut Cursor,
     key: *mut MDB_val,
@@ -90,8 +91,18 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
     require(!data.is_null() || !needs_data, INVALID_ARGUMENT)?;
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
-        let walker = exclusive(cursor)?.walker()?;
-        let reply = walker.apply(op, || bytes(key), || bytes(data))?;
+        let walker = Cursor::walker(cursor)?;
+        let reply = match op {
+            MDB_SET | MDB_SET_KEY | MDB_SET_RANGE | MDB_GET_BOTH | MDB_GET_BOTH_RANGE => {
+                let argument = |val| bytes(val).map_or(Argument::NONE, |bytes| Argument::new(val, bytes));
+                // The other searches may be given data that is not initialised.
+                let data =
+                    if matches!(op, MDB_GET_BOTH | MDB_GET_BOTH_RANGE) { data } else { ptr::null_mut() };
+                let _given = Given::note(|| [argument(key), argument(data)]);
+                walker.search(op, || bytes(key), || bytes(data))
+            }
+            _ => walker.apply(op),
+        }?;
         if !data.is_null() {
             data.write(MDB_val::of(if let Reply::Run(run) = reply { run } else { walker.at.value()? }));
         }
@@ -103,8 +114,8 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
 }
 
 /// Gives the number of duplicates of the cursor's key.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_count(cursor: *mut Cursor, count: *mut usize) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(count, || Ok(exclusive(cursor)?.walker()?.count()? as usize)) })
+    guard(|| unsafe { give(count, || Ok(Cursor::walker(cursor)?.count()? as usize)) })
 }

@@ -1,18 +1,20 @@
 //! Getting, putting and deleting entries.
 
 use std::ffi::{c_int, c_uint};
+use std::ptr;
 
-use super::arguments::{bytes, change_with, exclusive, give, shared};
+use super::arguments::{bytes, change_with, copy_both, exclusive, give};
 use crate::abi::*;
 use crate::code::{BAD_SIZE, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, Result, guard, require};
+use crate::comparator::{Argument, Given, Redirected};
 use crate::cursor::Cursor;
 use crate::txn::Txn;
-use crate::write::{CursorId, Data, Stored, Writing};
+use crate::write::{Data, Stored, Writing};
 
 const PUT_FLAGS: c_uint = MDB_NOOVERWRITE | MDB_NODUPDATA | MDB_RESERVE | MDB_APPEND | MDB_APPENDDUP;
 
 /// Gives the value of a key, or its first duplicate.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_get(
     txn: *mut Txn,
     dbi: MDB_dbi,
@@ -20,11 +22,17 @@ pub unsafe extern "C" fn mdb_get(
     data: *mut MDB_val,
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(data, || exclusive(txn)?.get(dbi, bytes(key)?)) })
+    guard(|| unsafe {
+        give(data, || {
+            let (txn, slice) = (exclusive(txn)?, bytes(key)?);
+            let _given = Given::note(|| [Argument::new(key, slice), Argument::NONE]);
+            txn.get(dbi, slice)
+        })
+    })
 }
 
 /// Stores an entry.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_put(
     txn: *mut Txn,
     dbi: MDB_dbi,
@@ -34,8 +42,7 @@ pub unsafe extern "C" fn mdb_put(
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        require(flags & !PUT_FLAGS == 0, INVALID_ARGUMENT)?;
-        let key = *shared(key)?;
+        require(flags & !PUT_FLAGS == 0 && !key.is_null(), INVALID_ARGUMENT)?;
         put(exclusive(txn)?.writing()?, key, data, flags, |writing, key, data| {
             writing.put(dbi, key, data, flags)
         })
@@ -43,7 +50,7 @@ pub unsafe extern "C" fn mdb_put(
 }
 
 /// Stores an entry, and moves the cursor to it.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_put(
     cursor: *mut Cursor,
     key: *mut MDB_val,
@@ -52,17 +59,17 @@ pub unsafe extern "C" fn mdb_cursor_put(
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        let (cursor, key) = (exclusive(cursor)?, *shared(key)?);
+        require(!key.is_null(), INVALID_ARGUMENT)?;
         if flags & MDB_MULTIPLE != 0 {
             return put_multiple(cursor, key, data, flags & !MDB_MULTIPLE);
         }
-        let (writing, id) = cursor.writing()?;
-        put(writing, key, data, flags, |writing, key, data| writing.put_at(id, key, data, flags))
+        let (writing, cursor) = Cursor::writing(cursor)?;
+        put(writing, key, data, flags, |writing, key, data| writing.put_at(cursor.id, key, data, flags))
     })
 }
 
 /// Deletes a key, or one duplicate if `data` is not null.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_del(
     txn: *mut Txn,
     dbi: MDB_dbi,
@@ -71,10 +78,11 @@ pub unsafe extern "C" fn mdb_del(
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        let (key, writing) = (*shared(key)?, exclusive(txn)?.writing()?);
+        require(!key.is_null(), INVALID_ARGUMENT)?;
+        let writing = exclusive(txn)?.writing()?;
         // Without duplicates it is ignored, and may be uninitialised.
         let has_value = !data.is_null() && writing.traits(dbi)?.has_duplicates;
-        let value = if has_value { *data } else { MDB_val::of(&[]) };
+        let value = if has_value { data } else { ptr::null_mut() };
         change_with(writing, (key, value), |writing, key, value| {
             writing.delete(dbi, key, has_value.then_some(value))
         })
@@ -82,19 +90,18 @@ pub unsafe extern "C" fn mdb_del(
 }
 
 /// Deletes the entry at a cursor, or with `MDB_NODUPDATA` its key.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_del(cursor: *mut Cursor, flags: c_uint) -> c_int {
-    // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe {
-        let (writing, id) = exclusive(cursor)?.writing()?;
-        writing.change(|writing| writing.delete_at(id, flags & MDB_NODUPDATA != 0))
+    guard(|| {
+        let (writing, cursor) = Cursor::writing(cursor)?;
+        writing.change(|writing| writing.delete_at(cursor.id, flags & MDB_NODUPDATA != 0))
     })
 }
 
 #[inline(always)]
 unsafe fn put(
     writing: &mut Writing<'static>,
-    key: MDB_val,
+    key: *mut MDB_val,
     data: *mut MDB_val,
     flags: c_uint,
     store: impl FnOnce(&mut Writing<'static>, &[u8], Data<'_>) -> Result<Stored>,
@@ -103,7 +110,7 @@ unsafe fn put(
     // SAFETY: the caller keeps the crate's contract. The pointer of a reservation is not read.
     unsafe {
         let reserved = (flags & MDB_RESERVE != 0).then(|| Data::Reserve((*data).mv_size));
-        let value = if reserved.is_some() { MDB_val::of(&[]) } else { *data };
+        let value = if reserved.is_some() { ptr::null_mut() } else { data };
         let stored = change_with(writing, (key, value), |writing, key, value| {
             store(writing, key, reserved.unwrap_or(Data::Bytes(value)))
         })?;
@@ -116,37 +123,39 @@ unsafe fn put(
 }
 
 /// `data` is two values: the width and the start of an array, then its count, which becomes the number stored.
-unsafe fn put_multiple(cursor: &mut Cursor, key: MDB_val, data: *mut MDB_val, flags: c_uint) -> Result {
+#[inline(never)]
+unsafe fn put_multiple(
+    cursor: *mut Cursor,
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    mut flags: c_uint,
+) -> Result {
     require(!data.is_null(), INVALID_ARGUMENT)?;
     // SAFETY: the caller keeps the crate's contract.
     let (MDB_val { mv_size: width, mv_data }, stored) = unsafe { (*data, &mut (*data.add(1)).mv_size) };
-    let (count, dbi) = (std::mem::take(stored), cursor.dbi);
-    let (writing, id) = cursor.writing()?;
-    require(writing.traits(dbi)?.is_fixed_width, INCOMPATIBLE)?;
+    let count = std::mem::take(stored);
+    let (writing, cursor) = Cursor::writing(cursor)?;
+    require(writing.traits(cursor.dbi)?.is_fixed_width, INCOMPATIBLE)?;
     require(count > 0 && flags & MDB_RESERVE == 0, INVALID_ARGUMENT)?;
-    let array =
-        MDB_val { mv_size: width.checked_mul(count).filter(|&len| len > 0).ok_or(BAD_SIZE)?, mv_data };
-    // SAFETY: the caller keeps the crate's contract.
+    let mv_size = width.checked_mul(count).filter(|&len| len > 0).ok_or(BAD_SIZE)?;
+    // SAFETY: the caller keeps the crate's contract, and the copies outlive all that is pointed at them.
     unsafe {
-        change_with(writing, (key, array), |writing, key, array| {
-            put_each(writing, id, key, array.chunks(width), flags, stored)
-        })
-    }
-}
-
-fn put_each<'v>(
-    writing: &mut Writing<'_>,
-    id: CursorId,
-    key: &[u8],
-    values: impl Iterator<Item = &'v [u8]>,
-    mut flags: c_uint,
-    stored: &mut usize,
-) -> Result {
-    for value in values {
-        require(matches!(writing.put_at(id, key, Data::Bytes(value), flags)?, Stored::Done), KEY_EXISTS)?;
-        // The other flags are about the key, which is there now.
-        flags &= MDB_NODUPDATA | MDB_APPENDDUP;
-        *stored += 1;
+        let (mut slices, mut copy) = ((bytes(key)?, bytes(&MDB_val { mv_size, mv_data })?), Vec::new());
+        let mut _key = None;
+        if writing.has_lent {
+            slices = copy_both(&mut copy, slices)?;
+            _key = Redirected::new(Argument::new(key, slices.0));
+        }
+        for value in slices.1.chunks(width) {
+            let _value = Redirected::new(Argument::new(data, value));
+            let _given = Given::note(|| [Argument::new(key, slices.0), Argument::new(data, value)]);
+            let put =
+                writing.change(|writing| writing.put_at(cursor.id, slices.0, Data::Bytes(value), flags))?;
+            require(matches!(put, Stored::Done), KEY_EXISTS)?;
+            // The other flags are about the key, which is there now.
+            flags &= MDB_NODUPDATA | MDB_APPENDDUP;
+            (*data.add(1)).mv_size += 1;
+        }
     }
     Ok(())
 }

@@ -10,19 +10,26 @@ use mdbx_store::{CopyOptions, raw};
 
 use super::arguments::{give, shared, text};
 use crate::abi::*;
+use crate::broken_pipe::SigpipeHeld;
 use crate::code::{Code, INVALID_ARGUMENT, READ_ONLY, guard, require};
+use crate::dialect::Dialect;
 use crate::env::{Environment, check_place, path_of};
-use crate::table::MAX_KEY;
 
 /// Makes an environment that is not open yet.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_create(env: *mut *mut Environment) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(env, || Ok(Box::into_raw(Box::new(Environment::new())))) })
+    unsafe { create_environment(env, Dialect::Released) }
+}
+
+/// The same, for a caller that expects another build of LMDB.
+pub unsafe fn create_environment(env: *mut *mut Environment, dialect: Dialect) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe { give(env, || Ok(Box::into_raw(Box::new(Environment::new(dialect))))) })
 }
 
 /// Opens or creates the database.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_open(
     env: *mut Environment,
     path: *const c_char,
@@ -36,14 +43,14 @@ pub unsafe extern "C" fn mdb_env_open(
 }
 
 /// Syncs, closes and frees the environment.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_close(env: *mut Environment) {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { require(!env.is_null(), INVALID_ARGUMENT).map(|()| drop(Box::from_raw(env))) });
 }
 
 /// Makes deferred commits durable.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_sync(env: *mut Environment, force: c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -57,14 +64,14 @@ pub unsafe extern "C" fn mdb_env_sync(env: *mut Environment, force: c_int) -> c_
 }
 
 /// Copies the last commit to a new database.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_copy(env: *mut Environment, path: *const c_char) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     unsafe { mdb_env_copy2(env, path, 0) }
 }
 
 /// The same, with flags.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_copy2(env: *mut Environment, path: *const c_char, flags: c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -77,40 +84,40 @@ pub unsafe extern "C" fn mdb_env_copy2(env: *mut Environment, path: *const c_cha
 }
 
 /// Writes a copy of the last commit to a descriptor.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_copyfd(env: *mut Environment, fd: c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     unsafe { mdb_env_copyfd2(env, fd, 0) }
 }
 
 /// The same, with flags.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_copyfd2(env: *mut Environment, fd: c_int, flags: c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         require(fd >= 0, Code(libc::EBADF))?;
-        let file = ManuallyDrop::new(File::from_raw_fd(fd));
+        let (file, _held) = (ManuallyDrop::new(File::from_raw_fd(fd)), SigpipeHeld::new());
         let options = CopyOptions::new().compact(flags & MDB_CP_COMPACT != 0);
         Ok(shared(env)?.database()?.engine.read()?.copy_to_writer(&*file, options)?)
     })
 }
 
 /// Sets or clears flags that may change while it is open.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_flags(env: *mut Environment, flags: c_uint, onoff: c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env)?.set_flags(flags, onoff != 0) })
 }
 
 /// Gives the flags.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_flags(env: *mut Environment, flags: *mut c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { give(flags, || Ok(shared(env)?.flags())) })
 }
 
 /// Gives the path that was opened, or null.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_path(env: *mut Environment, path: *mut *const c_char) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -119,7 +126,7 @@ pub unsafe extern "C" fn mdb_env_get_path(env: *mut Environment, path: *mut *con
 }
 
 /// Gives the descriptor of the data file, or -1.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_fd(env: *mut Environment, fd: *mut c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -130,55 +137,59 @@ pub unsafe extern "C" fn mdb_env_get_fd(env: *mut Environment, fd: *mut c_int) -
 }
 
 /// Sets the quota.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_mapsize(env: *mut Environment, size: usize) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env)?.set_map_size(size as u64) })
 }
 
 /// Sets the size of the reader table.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_maxreaders(env: *mut Environment, readers: c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env)?.set_max_readers(readers) })
 }
 
 /// Gives the size of the reader table.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_maxreaders(env: *mut Environment, readers: *mut c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { give(readers, || Ok(shared(env)?.max_readers())) })
 }
 
 /// Sets how many named tables can have a handle at once.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_maxdbs(env: *mut Environment, dbs: MDB_dbi) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env)?.set_max_tables(dbs) })
 }
 
 /// The longest key, and the longest duplicate.
-#[unsafe(no_mangle)]
-pub extern "C" fn mdb_env_get_maxkeysize(_env: *mut Environment) -> c_int {
-    MAX_KEY as c_int
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
+pub unsafe extern "C" fn mdb_env_get_maxkeysize(env: *mut Environment) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    let env = unsafe { shared(env) };
+    let dialect = env.map_or(Dialect::Released, |env| env.dialect);
+    let database = env.and_then(Environment::database);
+    database.map_or_else(|_| dialect.max_key(dialect.page_size()), |database| database.max_key) as c_int
 }
 
 /// Keeps a pointer for the caller.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_userctx(env: *mut Environment, context: *mut c_void) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env).map(|env| env.context.store(context, Relaxed)) })
 }
 
 /// Gives that pointer back.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_userctx(env: *mut Environment) -> *mut c_void {
     // SAFETY: the caller keeps the crate's contract.
     unsafe { shared(env).map_or(std::ptr::null_mut(), |env| env.context.load(Relaxed)) }
 }
 
 /// The function is never called, since no failure here aborts the process.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_set_assert(env: *mut Environment, _function: *const c_void) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { shared(env).map(drop) })

@@ -11,7 +11,7 @@ use crate::env::Environment;
 use crate::table;
 
 /// The release of LMDB whose interface this is.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_version(
     major: *mut c_int,
     minor: *mut c_int,
@@ -27,14 +27,14 @@ pub unsafe extern "C" fn mdb_version(
 }
 
 /// The text of a return code.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_strerror(code: c_int) -> *const c_char {
     // SAFETY: `strerror` takes any number.
     unsafe { code::text(code).map_or_else(|| libc::strerror(code).cast_const(), |text| text.as_ptr()) }
 }
 
 /// Gives the size of the main table at the last commit.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_stat(env: *mut Environment, stat: *mut MDB_stat) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
@@ -48,17 +48,20 @@ pub unsafe extern "C" fn mdb_env_stat(env: *mut Environment, stat: *mut MDB_stat
 }
 
 /// Gives facts about the file and its readers.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_info(env: *mut Environment, info: *mut MDB_envinfo) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         give(info, || {
             let env = shared(env)?;
             let info = env.database()?.engine.info()?;
+            let map_size = env.map_size.shown(&info);
+            // Free pages may lie past the map size, but programs subtract this from it without a sign.
+            let pages = info.pages().min(map_size / info.page_size() as u64);
             Ok(MDB_envinfo {
                 me_mapaddr: std::ptr::null_mut(),
-                me_mapsize: env.map_size.shown(&info) as usize,
-                me_last_pgno: info.pages().saturating_sub(1) as usize,
+                me_mapsize: map_size as usize,
+                me_last_pgno: pages.saturating_sub(1) as usize,
                 me_last_txnid: info.commit_id() as usize,
                 me_maxreaders: env.max_readers(),
                 me_numreaders: info.reader_slots_used() as c_uint,
@@ -68,7 +71,7 @@ pub unsafe extern "C" fn mdb_env_info(env: *mut Environment, info: *mut MDB_envi
 }
 
 /// Calls `print` with each line of the reader table, until it returns less than 0.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_reader_list(
     env: *mut Environment,
     print: Option<MDB_msg_func>,
@@ -97,7 +100,7 @@ pub unsafe extern "C" fn mdb_reader_list(
 }
 
 /// Frees the reader slots of dead processes, and gives their number.
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_reader_check(env: *mut Environment, dead: *mut c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {

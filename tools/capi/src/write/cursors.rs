@@ -13,7 +13,7 @@ use crate::code::Result;
 use crate::walker::{Mark, Walker};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct CursorId(usize);
+pub struct CursorId(pub usize);
 
 /// A cursor apart from any version of its table. Without a rank it is unplaced.
 #[derive(Clone, Copy, Default)]

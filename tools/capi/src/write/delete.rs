@@ -45,8 +45,10 @@ impl Writing<'_> {
         let first = if needs_rank || has_others { walker.at.rank()? } else { 0 };
 
         let mut editor = self.tables.edit(dbi)?;
-        let _ =
-            if whole_key { editor.remove(key, None) } else { editor.remove_current(cursor.for_change()) }?;
+        match whole_key {
+            true => editor.remove_ranks(first, count)?,
+            false => editor.remove_current(cursor.for_change()).map(drop)?,
+        }
         if needs_rank {
             cursor.set_parked(Parked { rank: Some(first), mark: Mark::On });
         }
@@ -70,9 +72,11 @@ fn settle(walker: &mut Walker<'_>, key: &[u8], first: u64) -> Result<Parked> {
         return Ok(Parked::default());
     }
     walker.mark = Mark::KeyGone;
-    if walker.traits.has_duplicates && walker.has_key(key) {
+    // All entries of a key have the same bytes for it.
+    let is_on_key = |walker: &Walker<'_>| walker.at.key() == Some(key);
+    if walker.traits.has_duplicates && is_on_key(walker) {
         walker.mark = Mark::ValueGone;
-    } else if walker.traits.has_duplicates && walker.stay_with_key(key)? {
+    } else if walker.traits.has_duplicates && walker.stay_with_key(is_on_key)? {
         return Ok(Parked { rank: Some(first.saturating_sub(1)), mark: walker.mark });
     }
     Ok(Parked { rank: Some(first), mark: walker.mark })

@@ -1,5 +1,6 @@
 //! A write transaction with those nested in it, and the cursors that it keeps in place.
 
+mod common;
 mod cursors;
 mod delete;
 mod open_tables;
@@ -7,6 +8,8 @@ mod put;
 mod state;
 mod tables;
 
+pub use common::Common;
 pub use cursors::CursorId;
+pub use open_tables::writer_of;
 pub use put::{Data, Stored};
 pub use state::Writing;

@@ -1,7 +1,10 @@
 //! The tables of a write transaction, by handle.
 
+use std::sync::Arc;
+
 use mdbx_store::raw::{Binding, Editor, Table, TableId, Writer};
 
+use super::Common;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
 use crate::env::Database;
@@ -19,10 +22,9 @@ pub struct Bound {
     pub is_unsettled: bool,
 }
 
-/// It stays at one address while anything that it has [lent](Self::lend) is in use.
 pub struct OpenTables<'e> {
     pub database: &'e Database,
-    writer: Writer,
+    pub common: Arc<Common>,
     bound: Cache<Bound>,
     names: Option<Vec<Listed>>,
     /// Moves whenever the writer or the names may change.
@@ -30,8 +32,14 @@ pub struct OpenTables<'e> {
 }
 
 impl<'e> OpenTables<'e> {
-    pub fn new(database: &'e Database, writer: Writer) -> OpenTables<'e> {
-        OpenTables { database, writer, bound: Cache::new(), names: None, stamp: 0 }
+    pub fn new(database: &'e Database) -> OpenTables<'e> {
+        OpenTables {
+            database,
+            common: Arc::default(),
+            bound: Cache::new(Owner::new(None)),
+            names: None,
+            stamp: 0,
+        }
     }
 
     pub fn owner(&self) -> Owner {
@@ -45,16 +53,30 @@ impl<'e> OpenTables<'e> {
 
     #[inline]
     pub fn writer(&self) -> &Writer {
-        &self.writer
+        writer_of(&self.common)
     }
 
-    pub fn writer_mut(&mut self) -> &mut Writer {
+    /// No read transaction is nested in it.
+    #[inline]
+    fn place(&mut self) -> &mut Option<Writer> {
+        debug_assert!(!self.common.has_readers());
         self.stamp += 1;
-        &mut self.writer
+        // SAFETY: only this and the readers borrow it, and the stamp has ended all that this has lent.
+        unsafe { &mut *self.common.writer.get() }
     }
 
-    pub fn into_writer(self) -> Writer {
-        self.writer
+    #[inline]
+    pub fn writer_mut(&mut self) -> &mut Writer {
+        self.place().as_mut().expect("a transaction is running")
+    }
+
+    pub fn begin(&mut self, writer: Writer) {
+        *self.place() = Some(writer);
+    }
+
+    pub fn end(&mut self) -> Option<Writer> {
+        self.forget();
+        self.place().take()
     }
 
     pub fn forget_names(&mut self) {
@@ -69,15 +91,15 @@ impl<'e> OpenTables<'e> {
     }
 
     #[inline(always)]
-    fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &mut Bound, &mut Writer)> {
+    fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &mut Bound, &Common)> {
         let (handle, bound) = self.bound.get(&self.database.handles, dbi, |handle| {
-            let (table, layout, traits) = table::resolve(self.writer.txn(), handle)?;
+            let (table, layout, traits) = table::resolve(writer_of(&self.common).txn(), handle)?;
             // The main table is not created here, so it gets its whole separators with its first entry.
             let is_unsettled = super::tables::settled(layout, handle.comparators) != layout
                 || handle.name.is_none() && table.is_empty() && !layout.whole_separators;
             Ok(Bound { binding: Binding::new(layout, handle.comparators), id: None, traits, is_unsettled })
         })?;
-        Ok((handle, bound, &mut self.writer))
+        Ok((handle, bound, &self.common))
     }
 
     #[inline]
@@ -85,20 +107,30 @@ impl<'e> OpenTables<'e> {
         self.parts(dbi).map(|(_, bound, _)| &*bound)
     }
 
+    /// Opens a table for changing.
+    #[inline(always)]
+    pub fn id(&mut self, dbi: MDB_dbi) -> Result<TableId> {
+        self.bound(dbi)?.id.map_or_else(|| self.open(dbi), Ok)
+    }
+
+    #[inline(never)]
+    fn open(&mut self, dbi: MDB_dbi) -> Result<TableId> {
+        let (handle, bound, _) = self.parts(dbi)?;
+        let (name, binding) = (handle.name.clone(), bound.binding);
+        let id = self.writer_mut().open(name.as_deref(), &binding)?;
+        self.parts(dbi)?.1.id = Some(id);
+        Ok(id)
+    }
+
     #[inline]
     pub fn edit(&mut self, dbi: MDB_dbi) -> Result<Editor<'_>> {
-        self.stamp += 1;
-        let (handle, bound, writer) = self.parts(dbi)?;
-        let id = match bound.id {
-            Some(id) => id,
-            None => *bound.id.insert(writer.open(handle.name.as_deref(), &bound.binding)?),
-        };
-        Ok(writer.edit(id))
+        self.id(dbi).map(|id| self.writer_mut().edit(id))
     }
 
     #[inline(always)]
     pub fn read(&mut self, dbi: MDB_dbi) -> Result<(Table<'_>, Traits)> {
-        let (handle, bound, writer) = self.parts(dbi)?;
+        let (handle, bound, common) = self.parts(dbi)?;
+        let writer = writer_of(common);
         let table = match bound.id {
             Some(id) => writer.read(id)?,
             None => Table::open(writer.txn(), handle.name.as_deref(), handle.comparators)?.0,
@@ -117,7 +149,7 @@ impl<'e> OpenTables<'e> {
         }
         let names = match &self.names {
             Some(names) => names,
-            None => self.names.insert(listing::tables(self.writer.txn(), table)?),
+            None => self.names.insert(listing::tables(writer_of(&self.common).txn(), table)?),
         };
         // SAFETY: so are the names.
         Ok((table, unsafe { &*std::ptr::from_ref(names.as_slice()) }, traits))
@@ -126,6 +158,13 @@ impl<'e> OpenTables<'e> {
     /// Whether `key` shows in this table as the name of another.
     #[inline]
     pub fn is_name(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<bool> {
-        Ok(dbi == MAIN && table::exists(self.writer.txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
+        Ok(dbi == MAIN && table::exists(self.writer().txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
     }
+}
+
+/// The borrow must end before the writer is next changed.
+#[inline]
+pub fn writer_of(common: &Common) -> &Writer {
+    // SAFETY: it is changed only through an exclusive borrow of its tables, and while it has no readers.
+    unsafe { &*common.writer.get() }.as_ref().expect("a transaction is running")
 }

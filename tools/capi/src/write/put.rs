@@ -8,7 +8,7 @@ use super::cursors::CursorId;
 use super::state::Writing;
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
-use crate::table::{MAX_KEY, Traits};
+use crate::table::Traits;
 use crate::walker::{Mark, Walker};
 
 #[derive(Clone, Copy)]
@@ -26,11 +26,11 @@ pub enum Stored {
 }
 
 #[inline]
-fn check(traits: Traits, key: &[u8], data: Data<'_>) -> Result {
-    require((1..=MAX_KEY).contains(&key.len()), BAD_SIZE)?;
+fn check(traits: Traits, max_key: usize, key: &[u8], data: Data<'_>) -> Result {
+    require((1..=max_key).contains(&key.len()), BAD_SIZE)?;
     match data {
         Data::Reserve(_) if traits.has_duplicates => Err(INVALID_ARGUMENT),
-        Data::Bytes(value) if traits.has_duplicates => require(value.len() <= MAX_KEY, BAD_SIZE),
+        Data::Bytes(value) if traits.has_duplicates => require(value.len() <= max_key, BAD_SIZE),
         Data::Bytes(value) => require(value.len() <= u32::MAX as usize, BAD_SIZE),
         Data::Reserve(len) => require(len <= u32::MAX as usize, BAD_SIZE),
     }?;
@@ -40,10 +40,10 @@ fn check(traits: Traits, key: &[u8], data: Data<'_>) -> Result {
 impl Writing<'_> {
     #[inline]
     pub fn put(&mut self, dbi: MDB_dbi, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
-        let bound = self.tables.bound(dbi)?;
+        let (max_key, bound) = (self.tables.database.max_key, self.tables.bound(dbi)?);
         let is_simple =
             !bound.is_unsettled && (flags == 0 || flags == MDB_APPEND && !bound.traits.has_duplicates);
-        check(bound.traits, key, data)?;
+        check(bound.traits, max_key, key, data)?;
         match data {
             Data::Bytes(value)
                 if is_simple && !self.prepare(dbi, None)? && !self.tables.is_name(dbi, key)? =>
@@ -63,7 +63,7 @@ impl Writing<'_> {
         let (dbi, has) = (self.cursors.get(id).dbi, |flag| flags & flag != 0);
         let bound = self.tables.bound(dbi)?;
         let (traits, is_unsettled) = (bound.traits, bound.is_unsettled);
-        check(traits, key, data)?;
+        check(traits, self.tables.database.max_key, key, data)?;
         let has_others = self.prepare(dbi, Some(id))?;
         if let Some(kept) = self.look_before_put(id, traits, key, data, flags)? {
             return Ok(kept);
@@ -83,9 +83,9 @@ impl Writing<'_> {
         let result = match data {
             // A duplicate that would change its place is the caller's mistake, and no clash of keys.
             Data::Bytes(value) if has(MDB_CURRENT) && !has(MDB_APPENDDUP) => {
-                match editor.replace_current(at, value) {
+                match editor.replace_current(at, key, value) {
                     Err(error) if Code::from(error.clone()) == KEY_EXISTS => return Err(INVALID_ARGUMENT),
-                    result => result.map(|_| false),
+                    result => result.map(|()| false),
                 }
             }
             Data::Bytes(value) => editor.put_and_go(at, key, value, mode),

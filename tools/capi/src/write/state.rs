@@ -1,9 +1,13 @@
 //! What a write transaction holds, and how it begins, nests and ends.
 
+use std::ffi::c_uint;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mdbx_store::Durability;
 use mdbx_store::raw::Writer;
 
+use super::Common;
 use super::cursors::Cursors;
 use super::open_tables::OpenTables;
 use crate::abi::*;
@@ -13,13 +17,13 @@ use crate::handles::{MAIN, Owner};
 use crate::listing;
 use crate::table::Traits;
 
-/// Every call acts on the innermost transaction.
+/// Every call acts on the innermost transaction. Once that has ended, all this serves the next.
 pub struct Writing<'e> {
-    /// First, so that it is lowered before the next writer can raise it.
-    flag: WritingFlag<'e>,
+    env: &'e Environment,
     pub(super) tables: OpenTables<'e>,
     pub(super) cursors: Cursors,
     stored_quota: Option<u64>,
+    is_deferred: bool,
     has_failed: bool,
     /// A pointer into a changed page may have been given out, and so may come back as an argument.
     pub has_lent: bool,
@@ -28,32 +32,45 @@ pub struct Writing<'e> {
     pub(super) deleted_key: Vec<u8>,
 }
 
-struct WritingFlag<'e>(&'e Environment);
-
-impl Drop for WritingFlag<'_> {
-    fn drop(&mut self) {
-        self.0.is_writing.store(false, Relaxed);
-    }
-}
+/// The most bytes of room for copies to keep between transactions.
+const KEPT_SCRATCH: usize = 64 << 10;
 
 impl<'e> Writing<'e> {
     pub fn new(env: &'e Environment) -> Result<Writing<'e>> {
-        let database = env.database()?;
-        let mut writer = Writer::new(&database.engine)?;
-        let (stored_quota, used) = writer.quota_and_use();
-        env.map_size.check(writer.txn().id() - 1, (stored_quota, used))?;
-        writer.set_quota(env.map_size.get().or(stored_quota))?;
-        env.is_writing.store(true, Relaxed);
         Ok(Writing {
-            flag: WritingFlag(env),
-            tables: OpenTables::new(database, writer),
+            env,
+            tables: OpenTables::new(env.database()?),
             cursors: Cursors::default(),
-            stored_quota,
+            stored_quota: None,
+            is_deferred: false,
             has_failed: false,
             has_lent: false,
             scratch: Vec::new(),
             deleted_key: Vec::new(),
         })
+    }
+
+    /// Waits for the writer lock.
+    pub fn begin(&mut self, flags: c_uint) -> Result {
+        let (env, mut writer) = (self.env, Writer::new(&self.tables.database.engine)?);
+        let (stored_quota, used) = writer.quota_and_use();
+        env.map_size.check(writer.txn().id() - 1, (stored_quota, used))?;
+        writer.set_quota(env.map_size.get().or(stored_quota))?;
+        env.is_writing.store(true, Relaxed);
+        self.tables.begin(writer);
+        (self.stored_quota, self.is_deferred) = (stored_quota, env.dialect.defers(flags));
+        (self.has_failed, self.has_lent) = (false, false);
+        Ok(())
+    }
+
+    pub fn common(&self) -> &Arc<Common> {
+        &self.tables.common
+    }
+
+    /// Whether the next change may move the pages of every table before it has searched.
+    #[inline]
+    pub fn may_flush(&self) -> bool {
+        self.tables.writer().may_flush()
     }
 
     pub fn owner(&self) -> Owner {
@@ -66,7 +83,7 @@ impl<'e> Writing<'e> {
 
     #[inline]
     pub fn check(&self) -> Result {
-        require(!self.has_failed, BAD_TXN)
+        require(!self.has_failed && !self.tables.common.has_readers(), BAD_TXN)
     }
 
     /// Runs a change. The engine could go on after a full map, but programs count on the commit to fail then.
@@ -131,16 +148,24 @@ impl<'e> Writing<'e> {
         }
     }
 
-    pub fn commit(self) -> Result {
-        self.check()?;
-        let Writing { flag, tables, mut stored_quota, .. } = self;
-        let (env, mut writer) = (flag.0, tables.into_writer());
-        drop(flag);
+    /// Ends the outermost transaction. Its cursors are closed.
+    pub fn end(&mut self, commit: bool) -> Result {
+        let (env, checked, mut stored_quota) = (self.env, self.check(), self.stored_quota);
+        let mut writer = self.tables.end().ok_or(BAD_TXN)?;
+        // Lowered before the next writer can raise it.
+        env.is_writing.store(false, Relaxed);
+        if self.scratch.capacity() > KEPT_SCRATCH {
+            self.scratch = Vec::new();
+        }
+        if !commit {
+            return Ok(());
+        }
+        checked?;
         if writer.has_changed_tables() {
             stored_quota = stored_quota.map(|stored| stored.max(env.map_size.get().unwrap_or(0)));
             env.map_size.note_own_commit(writer.txn().id());
         }
         writer.set_quota(stored_quota)?;
-        Ok(writer.commit(env.durability())?)
+        Ok(writer.commit(if self.is_deferred { Durability::Deferred } else { env.durability() })?)
     }
 }

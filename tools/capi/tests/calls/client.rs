@@ -40,7 +40,11 @@ impl Env {
 
     /// It has room for 2 named tables and 4 readers.
     pub fn open_with(path: &Path, flags: c_uint, map_size: usize) -> Outcome<Env> {
-        let env = Env(given(|env| unsafe { mdb_env_create(env) })?);
+        Env(given(|env| unsafe { mdb_env_create(env) })?).opened(path, flags, map_size)
+    }
+
+    pub fn opened(self, path: &Path, flags: c_uint, map_size: usize) -> Outcome<Env> {
+        let env = self;
         env.set_map_size(map_size)?;
         outcome(unsafe { mdb_env_set_maxdbs(env.0, 2) })?;
         outcome(unsafe { mdb_env_set_maxreaders(env.0, 4) })?;
@@ -96,7 +100,16 @@ impl Drop for Env {
 
 pub struct Transaction<'e>(pub *mut Txn, PhantomData<&'e Env>);
 
-impl Transaction<'_> {
+// Tests keep to one thread at a time, but for beginning nested readers.
+unsafe impl Send for Transaction<'_> {}
+unsafe impl Sync for Transaction<'_> {}
+
+impl<'e> Transaction<'e> {
+    pub fn nested(&self, flags: c_uint) -> Outcome<Transaction<'e>> {
+        given(|txn| unsafe { mdb_txn_begin(mdb_txn_env(self.0), self.0, flags, txn) })
+            .map(|txn| Transaction(txn, PhantomData))
+    }
+
     pub fn open(&self, name: Option<&CStr>, flags: c_uint) -> Outcome<MDB_dbi> {
         given(|dbi| unsafe { mdb_dbi_open(self.0, name.map_or(null(), CStr::as_ptr), flags, dbi) })
     }
@@ -164,7 +177,7 @@ impl Drop for Transaction<'_> {
     }
 }
 
-pub struct Place<'t>(*mut Cursor, PhantomData<&'t ()>);
+pub struct Place<'t>(pub *mut Cursor, PhantomData<&'t ()>);
 
 impl Place<'_> {
     pub fn step(&self, op: c_uint) -> Outcome<(&[u8], &[u8])> {

@@ -1,3 +1,7 @@
+use std::cell::Cell;
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::ptr::null_mut;
 
 use crate::client::*;
@@ -99,4 +103,53 @@ fn bad_arguments_leave_the_transaction_usable() {
     assert_eq!(unsafe { lmdb::mdb_get(null_mut(), MAIN, null_mut(), null_mut()) }, libc::EINVAL);
     txn.put(MAIN, &[0; 511], b"", 0).unwrap();
     txn.commit().unwrap();
+}
+
+#[test]
+fn the_pages_shown_stay_within_the_map_while_readers_make_the_file_grow() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open_with(dir.path(), MDB_NOSYNC, 256 << 10).unwrap();
+    let pin = |_| {
+        let txn = env.write();
+        txn.put(MAIN, b"key", &[0; 100 << 10], 0).and_then(|()| txn.commit()).unwrap();
+        env.read()
+    };
+    let _readers = [1, 2, 3, 4].map(pin);
+    assert!(dir.path().join("data.mdb").metadata().unwrap().len() > 256 << 10);
+    assert_eq!((env.info().me_mapsize, env.info().me_last_pgno), (256 << 10, 63));
+    env.set_map_size(1 << 20).unwrap();
+    assert!((100..255).contains(&env.info().me_last_pgno));
+}
+
+#[test]
+fn flags_that_cannot_be_honoured_are_refused_before_anything_is_made() {
+    let dir = tempfile::tempdir().unwrap();
+    for flags in [MDB_FIXEDMAP, MDB_PREVSNAPSHOT, MDB_PREVSNAPSHOT | MDB_RDONLY] {
+        assert_eq!(Env::open_with(dir.path(), flags, 0).err(), Some(libc::ENOTSUP));
+    }
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_copy_to_a_broken_pipe_fails_and_raises_no_signal() {
+    thread_local!(static SIGNALS: Cell<u32> = const { Cell::new(0) });
+    extern "C" fn count(_: libc::c_int) {
+        SIGNALS.set(SIGNALS.get() + 1);
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    env.fill(0..100).unwrap();
+    // A socket that is shut down breaks as a pipe does, even if another test's child has a copy of its ends.
+    let (broken, _peer) = UnixStream::pair().unwrap();
+    broken.shutdown(Shutdown::Write).unwrap();
+    // SAFETY: the handler only counts, and the descriptor and the byte are live.
+    unsafe {
+        libc::signal(libc::SIGPIPE, count as *const () as libc::sighandler_t);
+        for flags in [0, MDB_CP_COMPACT] {
+            assert_eq!(lmdb::mdb_env_copyfd2(env.0, broken.as_raw_fd(), flags), libc::EPIPE);
+        }
+        assert_eq!(SIGNALS.get(), 0);
+        libc::write(broken.as_raw_fd(), c"".as_ptr().cast(), 1);
+    }
+    assert_eq!(SIGNALS.get(), 1, "the caller's own writes still raise it");
 }

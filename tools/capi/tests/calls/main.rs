@@ -1,8 +1,11 @@
 //! What comparing with LMDB cannot show: differences by design, damage, cost, and the engine's own view.
 
+mod arguments;
 mod client;
 mod cost;
 mod cursors;
 mod files;
 mod limits;
+mod master;
+mod nesting;
 mod orders;

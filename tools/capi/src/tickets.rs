@@ -1,0 +1,111 @@
+//! What a caller holds for a write cursor.
+//!
+//! Such a cursor ends with its transaction. Some programs never close it, and others close it afterwards, when
+//! another thread may have opened the next. A pointer would leak for the first or dangle for the second. So the
+//! caller gets a number that passes for a pointer: a slot of one table, and which use of that slot it is.
+
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+use crate::abi::MDB_dbi;
+use crate::code::{Code, INVALID_ARGUMENT, Result, require};
+use crate::cursor::{Cursor, WriteCursor};
+use crate::txn::Txn;
+use crate::write::CursorId;
+
+/// No pointer to a read cursor has the lowest bit. The highest keeps a collector from taking it for its own memory.
+const TAKEN: usize = 1 | 1 << (usize::BITS - 1);
+const MAX_SLOTS: usize = 1 << 22;
+/// The slot's number lies below this bit, and the count of its uses from there up.
+const ONE_USE: usize = MAX_SLOTS << 1;
+const BLOCK: usize = 256;
+
+struct Slot {
+    /// The last ticket, which loses the bits of [`TAKEN`] when it ends.
+    ticket: AtomicUsize,
+    txn: AtomicPtr<Txn>,
+    dbi: AtomicU32,
+    id: AtomicUsize,
+}
+
+/// The table grows to the most write cursors that were ever open at once, and takes no lock.
+struct Block {
+    slots: [Slot; BLOCK],
+    next: OnceLock<Box<Block>>,
+}
+
+static FIRST: Block = Block::new();
+
+impl Block {
+    const fn new() -> Block {
+        let slots = [const {
+            Slot {
+                ticket: AtomicUsize::new(0),
+                txn: AtomicPtr::new(ptr::null_mut()),
+                dbi: AtomicU32::new(0),
+                id: AtomicUsize::new(0),
+            }
+        }; BLOCK];
+        Block { slots, next: OnceLock::new() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Ticket(usize);
+
+impl Ticket {
+    /// Gives `None` for a read cursor, and for null.
+    #[inline(always)]
+    pub fn of(cursor: *mut Cursor) -> Option<Ticket> {
+        (cursor.addr() & 1 != 0).then_some(Ticket(cursor.addr()))
+    }
+
+    pub fn as_pointer(self) -> *mut Cursor {
+        ptr::without_provenance_mut(self.0)
+    }
+
+    pub fn issue(cursor: WriteCursor) -> Result<Ticket> {
+        let mut block = &FIRST;
+        for first in (0..MAX_SLOTS).step_by(BLOCK) {
+            for (number, slot) in (first..).zip(&block.slots) {
+                let last = slot.ticket.load(Relaxed);
+                let ticket = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
+                if last & TAKEN == 0 && slot.ticket.compare_exchange(last, ticket, Acquire, Relaxed).is_ok() {
+                    slot.txn.store(cursor.txn, Relaxed);
+                    slot.dbi.store(cursor.dbi, Relaxed);
+                    slot.id.store(cursor.id.0, Relaxed);
+                    return Ok(Ticket(ticket));
+                }
+            }
+            block = block.next.get_or_init(|| Box::new(Block::new()));
+        }
+        Err(Code(libc::ENOMEM))
+    }
+
+    #[inline(always)]
+    fn slot(self) -> Result<&'static Slot> {
+        let (mut block, mut number) = (&FIRST, (self.0 % ONE_USE) >> 1);
+        while number >= BLOCK {
+            (block, number) = (block.next.get().ok_or(INVALID_ARGUMENT)?, number - BLOCK);
+        }
+        let slot = &block.slots[number];
+        require(slot.ticket.load(Relaxed) == self.0, INVALID_ARGUMENT).map(|()| slot)
+    }
+
+    /// Fails once the cursor has ended.
+    #[inline(always)]
+    pub fn cursor(self) -> Result<WriteCursor> {
+        let Slot { txn, dbi, id, .. } = self.slot()?;
+        let dbi: MDB_dbi = dbi.load(Relaxed);
+        Ok(WriteCursor { txn: txn.load(Relaxed), dbi, id: CursorId(id.load(Relaxed)) })
+    }
+
+    /// Ends it, unless it has ended already.
+    pub fn redeem(self) -> Option<WriteCursor> {
+        let cursor = self.cursor().ok()?;
+        self.slot().ok()?.ticket.store(self.0 & !TAKEN, Release);
+        Some(cursor)
+    }
+}

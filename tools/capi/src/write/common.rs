@@ -1,0 +1,67 @@
+//! What a write transaction has in common with the read transactions that are nested in it.
+//!
+//! Those read its uncommitted pages, on any thread. While there is one, the parent refuses every call but to
+//! begin another, to close a cursor and to end. So nothing changes under them.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mdbx_store::raw::Writer;
+
+use crate::code::Result;
+use crate::txn::Txn;
+
+/// It lies apart from the rest of the parent, which is borrowed exclusively even for a call that it refuses.
+#[derive(Default)]
+pub struct Common {
+    /// `None` between transactions.
+    pub(super) writer: UnsafeCell<Option<Writer>>,
+    readers: Mutex<Vec<*mut Txn>>,
+    has_readers: AtomicBool,
+}
+
+// SAFETY: the writer is `Send` and `Sync`, and is changed only while there is no reader. The list is locked.
+unsafe impl Send for Common {}
+// SAFETY: as above.
+unsafe impl Sync for Common {}
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<Writer>();
+};
+
+impl Common {
+    #[inline]
+    pub fn has_readers(&self) -> bool {
+        self.has_readers.load(Acquire)
+    }
+
+    fn readers(&self) -> MutexGuard<'_, Vec<*mut Txn>> {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lists the reader that `make` gives. Only one `make` runs at a time, and is told whether it is the first.
+    pub fn add_reader(&self, make: impl FnOnce(bool) -> Result<*mut Txn>) -> Result<*mut Txn> {
+        let mut readers = self.readers();
+        let reader = make(readers.is_empty())?;
+        readers.push(reader);
+        self.has_readers.store(true, Release);
+        Ok(reader)
+    }
+
+    /// It may have been taken off the list already.
+    pub fn remove_reader(&self, reader: *const Txn) {
+        let mut readers = self.readers();
+        if let Some(index) = readers.iter().rposition(|&listed| listed.cast_const() == reader) {
+            readers.swap_remove(index);
+        }
+        self.has_readers.store(!readers.is_empty(), Release);
+    }
+
+    pub fn take_readers(&self) -> Vec<*mut Txn> {
+        let mut readers = self.readers();
+        self.has_readers.store(false, Release);
+        std::mem::take(&mut readers)
+    }
+}
