@@ -199,6 +199,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn is_out_of_room(&self) -> bool {
+        self.os_code().is_some_and(crate::os::is_out_of_room)
+    }
+
     /// The error for a [`Codec`](crate::Codec) to return.
     #[cold]
     pub fn codec(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {

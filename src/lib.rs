@@ -59,9 +59,9 @@ pub use api::parsers;
 #[cfg(feature = "unstable")]
 pub use api::raw;
 pub use api::{
-    Change, Changes, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind, Limits, Multi,
-    Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
-    TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
+    Change, Changes, Compaction, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind,
+    Limits, Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table,
+    TableDef, TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
 pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};

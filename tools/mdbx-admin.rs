@@ -2,6 +2,7 @@
 
 mod admin;
 mod launch;
+mod progress;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,7 @@ struct Args {
 
 const EXAMPLES: &str = "\
 Examples:
+  mdbx-admin compact app.db        Give free space back
   mdbx-admin quota app.db 10GiB    Limit the data";
 
 fn main() -> ExitCode {

@@ -1,6 +1,7 @@
 //! Work on a whole database: statistics, checking, copying, dumping, loading and importing.
 
 mod check;
+mod compaction;
 mod copy;
 mod image;
 mod page_set;
@@ -9,6 +10,7 @@ mod stat;
 pub mod transfer;
 
 pub use check::{CheckReport, Problem, check};
+pub use compaction::Compactor;
 pub use copy::{Progress, copy};
 pub use image::Destination;
 pub use stat::{FreeGroup, Freelist, TreeStats, freelist, used_bytes};

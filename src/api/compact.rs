@@ -1,4 +1,4 @@
-//! Compacting a database in place.
+//! Replacing a closed database with its compacted copy.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -15,6 +15,7 @@ impl Options {
     /// It fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) if the database is open, in this process or
     /// another. Whoever opens it meanwhile waits, and gets the new file. The swap is atomic, so a crash leaves
     /// one whole file or the other. The owner and permissions are kept, and commit ids start again at 1.
+    /// [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
     pub fn compact(&self, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<()> {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
         let compact = || {

@@ -162,6 +162,10 @@ impl ReaderInfo {
         Ok(store.readers()?.into_iter().map(|(reader, is_alive)| ReaderInfo { reader, is_alive }).collect())
     }
 
+    pub(super) fn alive(reader: Reader) -> ReaderInfo {
+        ReaderInfo { reader, is_alive: true }
+    }
+
     /// The commit that it reads.
     pub fn commit_id(&self) -> u64 {
         self.reader.id

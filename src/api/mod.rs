@@ -8,6 +8,7 @@ mod byte_range;
 mod changes;
 pub mod codec;
 mod compact;
+mod compaction;
 mod context;
 mod copy;
 mod cursor;
@@ -38,6 +39,7 @@ mod txn;
 mod write_txn;
 
 pub use changes::{Change, Changes};
+pub use compaction::Compaction;
 pub use context::Entry;
 pub use copy::CopyOptions;
 pub use cursor::Cursor;

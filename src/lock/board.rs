@@ -60,6 +60,8 @@ pub enum Word {
     Flushed = 44,
     /// The commit under way, if it writes a log record before its slot, and otherwise 0.
     Logging = 45,
+    /// The time until which writers place their pages for a compaction, or 0.
+    PackUntil = 47,
 }
 
 #[derive(Clone, Copy)]

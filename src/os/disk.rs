@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -46,6 +47,11 @@ pub trait Disk: Debug + Send + Sync {
         file.set_len(len)
     }
 
+    /// May set room aside for a range that the file is about to grow by, and fail if there is none.
+    fn reserve(&self, _file: &File, _range: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Makes the file's content and length durable: `fdatasync` on Linux, `F_FULLFSYNC` on macOS.
     fn sync(&self, file: &File) -> io::Result<()> {
         file.sync_data()
@@ -70,5 +76,9 @@ impl Disk for SystemDisk {
     /// On macOS, `O_DSYNC` does not empty the drive's cache.
     fn syncs_ranges(&self) -> bool {
         cfg!(target_os = "linux")
+    }
+
+    fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        super::blocks::reserve_if_scarce(file, range)
     }
 }

@@ -139,6 +139,12 @@ impl DataFile {
         retry(|| self.disk.set_len(&self.file, len))
     }
 
+    /// Lengthens the file by a range. On a disk that is nearly full it is this that fails, and not a later write.
+    pub fn grow(&self, range: std::ops::Range<u64>) -> io::Result<()> {
+        self.check_reach(range.end)?;
+        self.disk.reserve(&self.file, range.clone()).and_then(|()| self.set_len(range.end))
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         retry(|| self.disk.sync(&self.file))
     }

@@ -5,6 +5,7 @@
 #[cfg(not(all(any(target_os = "linux", target_os = "macos"), target_pointer_width = "64")))]
 compile_error!("mdbx-store supports only 64-bit Linux and macOS");
 
+mod blocks;
 mod buffer;
 mod disk;
 mod file;
@@ -19,6 +20,7 @@ mod sleep;
 mod synced;
 mod system;
 
+pub use blocks::holes;
 pub use buffer::Buffer;
 pub use disk::{Disk, SystemDisk};
 pub use file::{DataFile, read_at, write_all_at};
@@ -33,4 +35,5 @@ pub use sleep::{sleep_on, wake_all};
 pub use synced::SyncedFile;
 pub use system::{
     MUTEX_SIZE, available_memory, check_file_size, is_out_of_room, random_id, spawn_unnoticed, thread_tag,
+    unix_seconds,
 };

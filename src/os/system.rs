@@ -35,6 +35,13 @@ pub fn is_out_of_room(code: i32) -> bool {
     matches!(code, libc::ENOSPC | libc::EDQUOT | libc::EFBIG)
 }
 
+/// The time of day in whole seconds, which takes a few instructions and no system call.
+#[inline]
+pub fn unix_seconds() -> u64 {
+    // SAFETY: the call accepts a null pointer.
+    unsafe { libc::time(std::ptr::null_mut()) as u64 }
+}
+
 /// The calling thread's handle, for display.
 #[inline]
 pub fn thread_tag() -> u64 {

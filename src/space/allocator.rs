@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::allocated::Allocated;
+use super::packing::Packing;
 use super::supply::Supply;
 use super::{Extent, Group, Lookout};
 use crate::error::{Error, Result};
@@ -15,9 +16,14 @@ const MIN_TAIL: u64 = 1 << 20;
 /// What the allocator needs of the open database.
 pub trait Host {
     /// Makes the file reach a page. The allocator asks before it moves its end, so a refusal changes nothing.
+    /// One for want of room may have removed pins.
     fn grow(&self, end: PageNo) -> Result<()>;
     /// Gives every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
     fn read_pins(&self, pins: &mut Vec<u64>);
+    /// Whether a compaction is under way.
+    fn packs_low(&self) -> bool {
+        false
+    }
 }
 
 pub struct Space {
@@ -30,6 +36,7 @@ pub struct Space {
     pub(super) free_pages: u64,
     pub(super) supply: Supply,
     pub(super) plan: Plan,
+    pub(super) packing: Packing,
     /// One for each open nested transaction.
     nested: Vec<Allocated>,
     broken: bool,
@@ -82,6 +89,7 @@ impl Space {
             free_pages: head.free_pages,
             supply: Supply::open(head, tree, lookout)?,
             plan: Plan::default(),
+            packing: Packing::default(),
             nested: Vec::new(),
             broken: false,
         })
@@ -96,6 +104,7 @@ impl Space {
     /// Starts a transaction.
     pub fn begin(&mut self, pages: &Pages, host: &dyn Host) -> Result<()> {
         self.supply.freelist.tree.set_pages(pages.clone());
+        self.packing.is_on = host.packs_low();
         self.supply.watch.begin(CommitId(self.id.0 - 1), host);
         self.supply.release_at_hand()
     }

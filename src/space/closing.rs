@@ -16,7 +16,7 @@ const MAX_VACATED: u64 = 256;
 impl Space {
     /// A shorter tail would only be grown again.
     fn least_tail(&self) -> u64 {
-        self.min_tail.max(self.end.0 / 16)
+        if self.packing.cuts_any_tail { 1 } else { self.min_tail.max(self.end.0 / 16) }
     }
 
     /// If few pages are in use after a usable extent that would be worth giving back, gives its end. Single

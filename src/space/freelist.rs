@@ -206,7 +206,7 @@ impl Freelist {
     }
 
     /// The first extent of the index that ends at or after a page.
-    fn reaching(&self, page: PageNo) -> Result<Option<Extent>> {
+    pub fn reaching(&self, page: PageNo) -> Result<Option<Extent>> {
         self.extent_near(BY_END, &key(BY_END, [page.0]), false)
     }
 

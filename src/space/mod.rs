@@ -19,6 +19,7 @@ mod extent;
 mod freelist;
 mod group;
 mod inline;
+mod packing;
 mod placement;
 mod pool;
 mod supply;

@@ -2,7 +2,7 @@
 
 use super::supply::{BATCH, Demand, MAX_POOL};
 use super::{Extent, Host, Space};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::page::PageNo;
 
 /// While fewer pages than this are in scraps, a long extent may be cut, or the file extended, to keep a
@@ -27,6 +27,9 @@ impl Space {
         let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
         let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
         self.guarded(|space| {
+            if space.packing.is_on {
+                return space.plan_lowest(wanted, host);
+            }
             space.supply.expect(pages, host)?;
             // Each step below passes over the pool.
             space.supply.shed(SMALL_POOL + 4 * pages as usize)?;
@@ -48,10 +51,24 @@ impl Space {
             Ok(())
         })?;
         if self.plan.pages < wanted {
-            let extent = self.extend(wanted - self.plan.pages, host)?;
-            self.plan.push(extent);
+            match self.extend(wanted - self.plan.pages, host) {
+                Ok(extent) => self.plan.push(extent),
+                Err(error) if error.is_out_of_room() => {
+                    return self.plan_without_growing(wanted, error, host);
+                }
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
+    }
+
+    /// The file cannot grow. Uses the pages that were passed over, and those that have just lost their pins.
+    #[cold]
+    fn plan_without_growing(&mut self, wanted: u64, cause: Error, host: &dyn Host) -> Result<()> {
+        self.guarded(|space| {
+            space.supply.read_pins_again(host).and_then(|()| space.plan_lowest(wanted, host))
+        })?;
+        if self.plan.pages < wanted { Err(cause) } else { Ok(()) }
     }
 
     /// Gives an extent for short-lived pages, or else how many of them go to the end of the file.
@@ -98,9 +115,27 @@ impl Space {
         }
     }
 
-    /// The search is in proportion to the pages, however fragmented the file is.
     pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {
-        let found = self.guarded(|Space { supply, .. }| {
+        let found = self.find_usable(pages, host)?;
+        found.map_or_else(|| self.extend(pages, host), Ok).or_else(|cause| {
+            if !cause.is_out_of_room() {
+                return Err(cause);
+            }
+            self.guarded(|space| space.supply.read_pins_again(host))?;
+            self.find_usable(pages, host)?.ok_or(cause)
+        })
+    }
+
+    /// The search is in proportion to the pages, however fragmented the file is.
+    fn find_usable(&mut self, pages: u64, host: &dyn Host) -> Result<Option<Extent>> {
+        if self.packing.is_on {
+            let found = self.guarded(|space| space.find_low_extent(pages, host))?;
+            // The search below knows nothing of the pages that a compaction avoids.
+            if found.is_some() || self.packing.cuts_any_tail {
+                return Ok(found);
+            }
+        }
+        self.guarded(|Space { supply, .. }| {
             supply.expect(pages, host)?;
             if supply.watch.credit < pages {
                 let owed = pages + BATCH - supply.watch.credit;
@@ -117,7 +152,6 @@ impl Space {
             }
             supply.watch.credit = supply.watch.credit.saturating_sub(pages);
             supply.shed(MAX_POOL).map(|()| found)
-        })?;
-        found.map_or_else(|| self.extend(pages, host), Ok)
+        })
     }
 }

@@ -55,6 +55,11 @@ impl Supply {
         if self.watch.expect(pages, host) { self.release_at_hand() } else { Ok(()) }
     }
 
+    pub fn read_pins_again(&mut self, host: &dyn Host) -> Result<()> {
+        self.watch.read_again(host);
+        self.release_at_hand()
+    }
+
     /// Releases the groups outside the tree that no pin holds.
     pub fn release_at_hand(&mut self) -> Result<()> {
         if self.freelist.tree.record().depth == 0 {

@@ -100,11 +100,16 @@ impl Watch {
     pub fn expect(&mut self, pages: u64, host: &dyn Host) -> bool {
         let must_read = self.is_stale && pages > self.allowance;
         if must_read {
-            self.read(host);
-            self.tidy();
+            self.read_again(host);
         }
         self.allowance = self.allowance.saturating_sub(pages);
         must_read
+    }
+
+    /// Takes the pins in the middle of a transaction.
+    pub fn read_again(&mut self, host: &dyn Host) {
+        self.read(host);
+        self.tidy();
     }
 
     /// Takes the pins, and notes the gaps that have lost one.

@@ -1,8 +1,8 @@
 //! Growing and trimming the data file.
 
 use super::{Store, Turn};
-use crate::error::Result;
-use crate::lock::Word;
+use crate::error::{ErrorKind, Result};
+use crate::lock::{Flag, Word};
 use crate::page::{Meta, PageNo};
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
@@ -17,8 +17,16 @@ impl Turn {
         let (board, file, needed) = (self.board(), &self.file, self.page_size().offset(end));
         if needed > board.get(Word::FileLen) {
             let roomy = needed + growth_step(needed);
-            let len = file.set_len(roomy).map(|()| roomy).or_else(|_| file.set_len(needed).map(|()| needed));
-            board.set(Word::FileLen, len.inspect_err(|error| self.note_failure(error))?);
+            let reach = |len| file.grow(board.get(Word::FileLen)..len).map(|()| len);
+            let len = reach(roomy).or_else(|_| reach(needed));
+            if let Err(error) = &len {
+                self.note_failure(error);
+                // The allocator tries to do without the room, which it must not if that sync has failed.
+                if board.is(Flag::Poisoned) {
+                    return Err(ErrorKind::EnvPoisoned.into());
+                }
+            }
+            board.set(Word::FileLen, len?);
             self.watch_room();
         }
         Ok(())

@@ -24,6 +24,7 @@
 //! | `Poisoned` | a sync, or the write of a slot or a record, failed | `or_poison` | any | stays until the next first opener |
 //! | `Unsynced`, `Flushed` | bytes written since the last sync, and before it since `Durable` | `Turn::note_written`, `sync_pages` | writer lock, sync lock | stays until the next sync |
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
+//! | `PackUntil` | a compaction is under way, until this time | `ask_to_pack_low` | none | the first writer after that time clears it |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
 //! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
@@ -45,6 +46,7 @@ mod replay;
 mod room;
 mod route;
 mod seats;
+mod shrinking;
 mod slots;
 mod sync;
 mod timer;

@@ -28,8 +28,8 @@ impl Turn {
         }
     }
 
-    /// Comes when pages could not be written, or the file could not grow. Without a commit nothing else would make a
-    /// checkpoint, so every later one would fail for want of the pages that the last checkpoint holds.
+    /// Comes when pages could not be written, or the file could not grow. It frees the pages that only the durable
+    /// slots hold. Without a commit nothing else might, so every later one would fail for want of them.
     #[cold]
     pub fn note_failure(&self, error: &io::Error) {
         // The head that a replay starts from must keep its log.
@@ -43,7 +43,7 @@ impl Turn {
                 self.commits_before_log.store(commits, Relaxed);
                 self.must_drop_log.store(true, Relaxed);
             }
-            head.log.is_some()
+            true
         });
     }
 }

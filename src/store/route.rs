@@ -118,7 +118,8 @@ impl Turn {
             return Ok((unlogged, Upkeep::Keep));
         };
         let may_make =
-            self.commits_before_log.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err();
+            self.commits_before_log.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+                && !self.packs_low();
         if !(may_make || head.log.is_some()) || !self.join_log()? {
             return Ok((Route::Direct, Upkeep::Keep));
         }

@@ -4,6 +4,7 @@
 //! when a commit is durable, is decided elsewhere.
 
 mod builder;
+mod compaction;
 mod cursor;
 mod cut;
 mod diff;
@@ -24,6 +25,7 @@ mod view;
 mod walk;
 
 pub use builder::Builder;
+pub use compaction::{Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};
 pub use diff::{Diff, Difference};
 pub use edit::{Retired, TreeMut};

@@ -19,7 +19,7 @@ pub struct Change<'e> {
 }
 
 /// A packed page that is not yet a draft. Its link has only the count.
-type Piece = (Buffer, Child);
+pub(super) type Piece = (Buffer, Child);
 
 impl TreeMut {
     /// Makes a change to the drafted leaf of `path` by spreading its entries over more pages.
@@ -135,7 +135,7 @@ impl TreeMut {
     }
 
     /// `left` is the entry before the first.
-    fn pack_leaf(
+    pub(super) fn pack_leaf(
         &self,
         left: Option<&Entry<'_>>,
         entries: &[Entry<'_>],
@@ -152,7 +152,12 @@ impl TreeMut {
         Ok((page, Child::new(separator.unwrap_or_default(), Link::draft(0, entries.len() as u64))))
     }
 
-    fn pack_branches(&self, children: &[Child], level: usize, wanted_cut: usize) -> Result<Vec<Piece>> {
+    pub(super) fn pack_branches(
+        &self,
+        children: &[Child],
+        level: usize,
+        wanted_cut: usize,
+    ) -> Result<Vec<Piece>> {
         let pack = |piece: Range<usize>| {
             let (mut page, children) = (self.ledger().buffer(1)?, &children[piece]);
             BranchMut::write(&mut page, level, self.shape, children);
@@ -170,7 +175,7 @@ impl TreeMut {
     }
 
     /// The position of the path's page at `level` in its parent.
-    fn index_in_parent(&self, path: &Path, level: usize) -> usize {
+    pub(super) fn index_in_parent(&self, path: &Path, level: usize) -> usize {
         if level + 1 < self.record.depth.into() { path.index(level + 1) } else { 0 }
     }
 

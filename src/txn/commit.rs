@@ -59,7 +59,7 @@ impl Writer {
     }
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
-    fn write_pages(&mut self, route: Route, upkeep: Upkeep) -> Result<()> {
+    pub(super) fn write_pages(&mut self, route: Route, upkeep: Upkeep) -> Result<()> {
         let Writer { base: meta, tables, catalog, shared, .. } = self;
         let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());

@@ -5,6 +5,7 @@ mod catalog;
 mod chain;
 mod claims;
 mod commit;
+mod compaction;
 mod editor;
 mod journal;
 mod open_table;
@@ -21,6 +22,7 @@ mod writer;
 
 pub use catalog::{MAX_NAME, Name, check_name};
 pub use claims::Claims;
+pub use compaction::{Mover, Sweep};
 pub use editor::{Editor, Put};
 pub use replay::open;
 pub use snapshot::Snapshot;

@@ -39,6 +39,10 @@ impl Host for Turn {
     fn read_pins(&self, pins: &mut Vec<u64>) {
         Turn::read_pins(self, pins);
     }
+
+    fn packs_low(&self) -> bool {
+        self.store().packs_low()
+    }
 }
 
 impl<'w> Output<'w> {
@@ -105,6 +109,11 @@ impl<'w> Output<'w> {
         pages.trust(&link);
         tree.set_pages(pages);
         Ok(link)
+    }
+
+    /// Stores a large value in pages that have been allocated, and gives pages that include them.
+    pub fn write_at(mut self, page: PageNo, bytes: &[u8]) -> Result<Pages> {
+        self.writes.directly(page, bytes).and_then(|()| self.into_pages())
     }
 
     /// Gives pages that include all that was written.

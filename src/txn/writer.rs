@@ -163,7 +163,7 @@ impl Writer {
         self.shared.check().map(|()| self.tables.get(number).tree().view())
     }
 
-    fn open_existing(&mut self, name: &[u8]) -> Result<Option<usize>> {
+    pub(super) fn open_existing(&mut self, name: &[u8]) -> Result<Option<usize>> {
         match self.open(Some(name), None) {
             Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => Ok(None),
             result => result.map(Some),

@@ -5,6 +5,7 @@ mod batch;
 mod changes;
 mod codec_errors;
 mod codecs;
+mod compaction;
 mod cursors;
 mod everyday;
 mod fixture;

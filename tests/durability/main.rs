@@ -16,6 +16,7 @@ mod specimen;
 mod workload;
 
 // The tests.
+mod compaction;
 mod copies;
 mod damage;
 mod fallback;

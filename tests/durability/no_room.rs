@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 use std::sync::Arc;
 
+use mdbx_store::codec::Bytes;
 use mdbx_store::raw::LogPolicy;
-use mdbx_store::{CopyOptions, Disk, Env, Options, Result};
+use mdbx_store::{CopyOptions, Disk, Durability, Env, ErrorKind, Options, Result, TableDef};
 use parking_lot::Mutex;
 
 use crate::content::PLAIN;
@@ -21,6 +23,18 @@ use crate::scale::scratch;
 struct SmallDisk {
     blocks: Mutex<HashSet<usize>>,
     capacity: Mutex<usize>,
+    /// Whether it gives blocks when the file grows, if it is asked to.
+    reserves: bool,
+}
+
+impl SmallDisk {
+    fn with_room(reserves: bool) -> Arc<SmallDisk> {
+        Arc::new(SmallDisk { capacity: usize::MAX.into(), reserves, ..SmallDisk::default() })
+    }
+
+    fn fill_up(&self) {
+        *self.capacity.lock() = self.blocks.lock().len();
+    }
 }
 
 impl Disk for SmallDisk {
@@ -35,6 +49,21 @@ impl Disk for SmallDisk {
 
     fn syncs_ranges(&self) -> bool {
         true
+    }
+
+    fn reserve(&self, _: &File, range: Range<u64>) -> io::Result<()> {
+        let (mut blocks, wanted) =
+            (self.blocks.lock(), range.start as usize / PAGE..range.end as usize / PAGE);
+        if self.reserves && blocks.len() + wanted.len() > *self.capacity.lock() {
+            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+        }
+        blocks.extend(wanted.filter(|_| self.reserves));
+        Ok(())
+    }
+
+    fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
+        self.blocks.lock().retain(|block| block * PAGE < len as usize);
+        file.set_len(len)
     }
 
     fn sync(&self, _: &File) -> io::Result<()> {
@@ -100,6 +129,62 @@ fn a_log_that_fills_the_disk_does_not_fail_the_commit_that_makes_it() {
     fill(&env, 0..1, 1).unwrap();
     fill(&env, 0..50, 1).unwrap();
     assert_eq!((scan(&env).unwrap().len(), env.info().unwrap().log_pages()), (50, 0));
+}
+
+const BLOBS: TableDef<u32, Bytes> = TableDef::new("blobs");
+
+fn put_all(env: &Env, keys: Range<u32>, len: usize) -> Result<()> {
+    env.batch(|txn| {
+        keys.into_iter().try_for_each(|key| txn.table_mut(BLOBS)?.put(key, &vec![key as u8; len]))
+    })
+}
+
+#[test]
+fn a_deferred_writer_syncs_to_free_the_pages_that_it_deleted() {
+    for (reserves, count, len) in
+        [(true, 400, 1000), (true, 4, 100_000), (false, 400, 1000), (false, 4, 100_000)]
+    {
+        let (dir, disk) = (scratch(), SmallDisk::with_room(reserves));
+        let options = Options::new().disk(disk.clone()).durability(Durability::Deferred).sync_interval(None);
+        let env = options.open(dir.path()).unwrap();
+        put_all(&env, 0..2 * count, len).and_then(|()| env.sync()).unwrap();
+        env.batch(|txn| txn.table_mut(BLOBS)?.clear()).unwrap();
+        disk.fill_up();
+        if !reserves {
+            // It is a write that fails, which is too late for this transaction.
+            assert_eq!(put_all(&env, 0..count, len).unwrap_err().os_code(), Some(libc::ENOSPC));
+        }
+        put_all(&env, 0..count, len).unwrap();
+        assert!(env.read().unwrap().check().unwrap().is_clean());
+    }
+}
+
+#[test]
+fn compaction_on_a_full_disk_keeps_to_the_free_pages_that_have_blocks() {
+    let (dir, disk) = (scratch(), SmallDisk::with_room(false));
+    let env = Options::new().disk(disk.clone()).open(dir.path()).unwrap();
+    put_all(&env, 0..2400, 500).unwrap();
+    let (reader, pages) = (env.read().unwrap(), env.info().unwrap().pages());
+    env.batch(|txn| txn.table_mut(BLOBS)?.retain(|key, _| key % 3 > 0)).unwrap();
+    disk.fill_up();
+    let error = env.compaction().unwrap().run(|_| {}).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::StorageFull));
+    assert!(error.to_string().contains("too few of the file's free pages"), "{error}");
+    drop((reader, env));
+
+    // The same file as a sparse copy, in which only the last 30 pages that were freed have blocks.
+    let (old, holes) = (std::fs::read(dir.path().join("data.mdb")).unwrap(), 4..pages as usize - 30);
+    let (dir, disk) = (scratch(), SmallDisk::with_room(false));
+    let file = File::create(dir.path().join("data.mdb")).unwrap();
+    for (number, page) in old.chunks(PAGE).enumerate().filter(|(number, _)| !holes.contains(number)) {
+        disk.write(&file, (number * PAGE) as u64, &[IoSlice::new(page)]).unwrap();
+    }
+    disk.fill_up();
+    let env = Options::new().disk(disk).open(dir.path()).unwrap();
+    env.compaction().unwrap().run(|_| {}).unwrap();
+    let txn = env.read().unwrap();
+    assert!(txn.check().unwrap().is_clean() && txn.table(BLOBS).unwrap().len() == 1600);
+    assert!(env.info().unwrap().pages() < pages * 8 / 10, "{:?} of {pages}", env.info());
 }
 
 #[allow(unsafe_code)]

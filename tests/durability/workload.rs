@@ -46,6 +46,10 @@ pub enum Step {
     CommitAgainstCheckpoint(Call),
     /// A commit whose writer cannot see the pins of the durable slots.
     CommitWithoutDurablePin(Durability),
+    /// A whole compaction in small steps, between which the other process commits now and then.
+    Compact {
+        scrub: bool,
+    },
 }
 
 pub type Script = Vec<(usize, Step)>;
@@ -112,6 +116,36 @@ impl Opener {
         let durable = if durability == Durability::Synced { id } else { self.env.info()?.durable_id() };
         self.machine.record(Event::Acknowledged(durable));
         Ok(())
+    }
+
+    fn compact(&self, scrub: bool, rival: Option<Opener>) -> Result<()> {
+        let mut compaction =
+            self.env.compaction()?.scrub(scrub).step_size(32 << 10).wait_for_readers(Duration::ZERO);
+        loop {
+            // This finishes a dead writer's commit, so that the next id is known.
+            self.transact(Change::Random(0), None, false)?;
+            let mut history = self.history.lock();
+            let (id, turn) = (history.returned + 1, history.rng.usize(..8));
+            let content = history.attempts[&(id - 1)].clone();
+            history.attempts.insert(id, content.clone());
+            drop(history);
+            self.machine.record(Event::Attempt(id, content));
+            let has_more = compaction.step()?;
+            self.machine.record(Event::Acknowledged(self.env.info()?.durable_id()));
+            if !has_more {
+                return Ok(());
+            }
+            if let Some((rival, durability)) =
+                rival.as_ref().zip([Durability::Synced, Durability::Deferred].get(turn))
+            {
+                let result = rival.transact(Change::Random(3), Some(*durability), false);
+                // A process is found dead only in a step of its own.
+                if rival.process.is_dead() {
+                    return Ok(());
+                }
+                result?;
+            }
+        }
     }
 
     /// A writer reads the pins when it begins. For that moment the lock file calls the head durable.
@@ -221,6 +255,7 @@ impl Run {
         let opener = self.open(who, process)?;
         let rival = 1usize.checked_sub(who).and_then(|other| self.openers[other].clone());
         match (step, rival) {
+            (Step::Compact { scrub }, rival) => return opener.compact(scrub, rival),
             (Step::SyncAgainstCommits(call) | Step::CloseAgainstCommits(call), Some(rival)) => {
                 // Otherwise the rival would wait for the sync lock, to finish a dead writer's commit.
                 opener.transact(Change::Random(0), None, false)?;
@@ -258,7 +293,7 @@ impl Run {
             Step::Abort(change) => opener.transact(change, None, false),
             Step::Sync | Step::SyncAgainstCommits(_) => opener.make_durable(|env| env.sync()),
             Step::Close | Step::CloseAgainstCommits(_) => opener.make_durable(Env::close),
-            Step::LoseVolatileSlots => unreachable!(),
+            Step::LoseVolatileSlots | Step::Compact { .. } => unreachable!(),
             Step::Die => {
                 process.kill();
                 Ok(())
@@ -279,6 +314,7 @@ impl Run {
                 | Step::CommitAgainstSync(..)
                 | Step::CheckpointAgainstCommits(_)
                 | Step::CommitAgainstCheckpoint(_)
+                | Step::Compact { .. }
         );
         match result {
             _ if process.is_dead() => {}

@@ -6,6 +6,7 @@ mod against_lmdb;
 mod ambiguous_input;
 mod chk;
 mod command_line;
+mod compact;
 mod copy;
 mod drop;
 mod dump;

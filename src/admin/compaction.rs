@@ -1,0 +1,407 @@
+//! Compaction in place: which stage follows which, and when to wait, to try again or to stop.
+//!
+//! Sparse pages are repacked first. Then come rounds, each of which moves large values and then pages out of the
+//! tail, waits for the readers that still see them there, and cuts the file. A round that leaves values with no
+//! hole to go to is followed by one that first empties a stretch of the file, so that its holes become one.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Progress, freelist};
+use crate::error::{Error, Result};
+use crate::os;
+use crate::page::{CommitId, Meta, PageNo};
+use crate::space::Extent;
+use crate::store::{Reader, Store};
+use crate::tree::Quarry;
+use crate::txn::{Desk, Mover, Snapshot, Sweep};
+
+/// The fewest pages that a step is cut down to.
+const LEAST_STEP: u64 = 4;
+/// Repacking branches lets more leaves be repacked together, so it is done again while it saves much.
+const MAX_REPACKINGS: u32 = 4;
+/// Other writers can spoil a round, so it takes this many in a row that gain little to end the work.
+const MAX_IDLE_ROUNDS: u32 = 2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub scrubs: bool,
+    /// How long to wait for readers, in all.
+    pub patience: Duration,
+    pub step_bytes: u64,
+}
+
+#[derive(Clone)]
+enum Stage {
+    /// Releases what is due, and lowers the end past a free tail.
+    Tidy,
+    /// Holds how many times it has been done before.
+    Repack(Sweep, u32),
+    /// The same in any case, wherever the pages go.
+    Sweep(Sweep),
+    /// Chooses a stretch to empty for the values that are stuck.
+    PlanEviction,
+    /// Empties a stretch of the file, which no step may write to meanwhile.
+    Evict(Sweep, Extent),
+    /// These two get their sweeps when they begin, since the range depends on what came before.
+    LowerValues(Option<Sweep>),
+    LowerPages(Option<Sweep>),
+    /// Waits for the readers that are older than a commit: the head when it begins.
+    Await(Option<CommitId>),
+    /// Cuts the file, and decides whether another round follows.
+    Cut,
+    Erase(PageNo),
+}
+
+pub struct Compactor {
+    pub settings: Settings,
+    store: Arc<Store>,
+    desk: Arc<Desk>,
+    /// `None` before the first step.
+    stages: Option<VecDeque<Stage>>,
+    /// The head's end and id at the first step. The id follows this compaction's commits.
+    first_end: PageNo,
+    last_commit: CommitId,
+    /// What the last round could not move; see [`Sweep`].
+    stuck_pages: u64,
+    longest_stuck: u64,
+    least_excess: u64,
+    idle_rounds: u32,
+    /// Once a write has found the disk full: the pages that have no blocks, and the pages that a step may write.
+    shortage: Option<(Vec<Extent>, u64)>,
+    holder: Option<Reader>,
+    waiting_since: Option<Instant>,
+    waited: Duration,
+    has_given_up: bool,
+    progress: Progress,
+}
+
+/// The end that the file is to be brought down to. It leaves room for a few commits.
+fn goal(head: &Meta) -> PageNo {
+    PageNo(head.used_pages() + head.log_pages() + slack(head))
+}
+
+fn slack(head: &Meta) -> u64 {
+    head.used_pages() / 64 + 2 * LEAST_STEP
+}
+
+/// The pages beyond the goal, unless they are too few to trouble about.
+fn excess(head: &Meta) -> u64 {
+    Some(head.end.0.saturating_sub(goal(head).0)).filter(|&excess| excess > slack(head)).unwrap_or(0)
+}
+
+fn round() -> [Stage; 5] {
+    [Stage::LowerValues(None), Stage::LowerPages(None), Stage::Await(None), Stage::Tidy, Stage::Cut]
+}
+
+impl Compactor {
+    pub fn new(store: Arc<Store>, desk: Arc<Desk>) -> Compactor {
+        Compactor {
+            settings: Settings { scrubs: false, patience: Duration::from_secs(10), step_bytes: 2 << 20 },
+            store,
+            desk,
+            stages: None,
+            first_end: PageNo(0),
+            last_commit: CommitId(0),
+            stuck_pages: 0,
+            longest_stuck: 0,
+            least_excess: u64::MAX,
+            idle_rounds: 0,
+            shortage: None,
+            holder: None,
+            waiting_since: None,
+            waited: Duration::ZERO,
+            has_given_up: false,
+            progress: Progress { done: 0, total: 0 },
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    /// The reader that is being waited for, or that was given up on.
+    pub fn holder(&self) -> Option<Reader> {
+        self.holder
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.waiting_since.is_some()
+    }
+
+    /// Tells whether there is more to do. After an error, the next call tries the same again.
+    pub fn step(&mut self) -> Result<bool> {
+        self.store.check_writable()?;
+        let mut stages = self.stages.clone().map_or_else(|| self.start(), Ok)?;
+        let Some(stage) = stages.pop_front() else { return Ok(false) };
+        match self.run(stage, &mut stages) {
+            Err(error) if error.is_out_of_room() => return self.make_do(error),
+            result => result?,
+        }
+        if let Some((_, pages)) = &mut self.shortage {
+            *pages = pages.saturating_add(pages.div_ceil(4));
+        }
+        let has_more = !stages.is_empty();
+        if !has_more {
+            self.progress.done = self.progress.total;
+            self.store.ask_to_pack_low(false);
+        }
+        self.stages = Some(stages);
+        Ok(has_more)
+    }
+
+    fn start(&mut self) -> Result<VecDeque<Stage>> {
+        self.store.clear_dead_readers()?;
+        let (head, scrubs) = (self.store.head()?, self.settings.scrubs);
+        (self.first_end, self.last_commit) = (head.end, head.id);
+        let pages = head.used_pages() * (2 + u64::from(scrubs));
+        self.progress.total = self.store.page_size().span(pages);
+        let mut stages = VecDeque::from([Stage::Tidy]);
+        stages.extend(scrubs.then(|| Stage::Sweep(Sweep::new(Quarry::OldSeparators))));
+        stages.push_back(Stage::Repack(Sweep::new(Quarry::SparsePages), 0));
+        stages.extend(round());
+        stages.extend(self.erasure());
+        Ok(stages)
+    }
+
+    fn erasure(&self) -> impl Iterator<Item = Stage> + use<> {
+        let stages = [Stage::Await(None), Stage::Tidy, Stage::Erase(PageNo(0))];
+        self.settings.scrubs.then_some(stages).into_iter().flatten()
+    }
+
+    fn step_pages(&self) -> u64 {
+        let pages = self.settings.step_bytes / self.store.page_size().span(1);
+        self.shortage.as_ref().map_or(pages, |(_, most)| pages.min(*most)).clamp(LEAST_STEP, u32::MAX.into())
+    }
+
+    /// The disk is full. The step is tried again without the pages that have no blocks, and then in smaller steps.
+    fn make_do(&mut self, error: Error) -> Result<bool> {
+        if self.store.check_writable().is_err() {
+            return Err(error);
+        }
+        let (size, pages) = (self.store.page_size(), self.step_pages());
+        let mut holes = Vec::<Extent>::new();
+        for hole in os::holes(self.store.file().as_file())? {
+            let after = holes.last().map_or(0, |last| last.end().0);
+            let (start, end) = (after.max(hole.start / size.span(1)), size.pages_for(hole.end));
+            holes.extend((start < end).then(|| Extent { start: PageNo(start), len: end - start }));
+        }
+        if self.shortage.replace((holes, pages / 2)).is_none() || pages > LEAST_STEP {
+            return Ok(true);
+        }
+        self.shortage = None;
+        let advice = "too few of the file's free pages can be written for compaction to go on; \
+            make a little room on the disk, or end the oldest readers";
+        Err(io::Error::new(io::ErrorKind::StorageFull, format!("{}: {advice}", error.kind())).into())
+    }
+
+    /// Does one step of a stage, and puts back what is left of it.
+    fn run(&mut self, stage: Stage, stages: &mut VecDeque<Stage>) -> Result<()> {
+        let mut avoided = self.shortage.as_ref().map_or(Vec::new(), |(holes, _)| holes.clone());
+        match stage {
+            Stage::Await(mark) => {
+                let (head, mark) = (self.store.head()?, mark.unwrap_or(self.store.head_id()));
+                if (self.settings.scrubs || excess(&head) > 0) && self.waits_for_readers(mark, stages)? {
+                    stages.push_front(Stage::Await(Some(mark)));
+                }
+                return Ok(());
+            }
+            Stage::PlanEviction => {
+                self.eviction()?.into_iter().rev().for_each(|stage| stages.push_front(stage));
+                return Ok(());
+            }
+            Stage::Tidy | Stage::Cut => self.free_replaced_pages()?,
+            Stage::Evict(..) if self.shortage.is_some() => return Ok(()),
+            Stage::Evict(_, stretch) => avoided = vec![stretch],
+            Stage::Erase(_) => avoided.clear(),
+            _ => {}
+        }
+        let mut mover = Mover::begin(&self.desk, &avoided)?;
+        let head = mover.head().clone();
+        let is_erasing = matches!(stage, Stage::Erase(_));
+        let rest = self.work(&mut mover, &head, stage, stages)?;
+        // The log may lie anywhere. Whoever wants one makes another afterwards.
+        let drops_log = head.log.is_some_and(|log| {
+            self.settings.scrubs || excess(&head) > 0 && log.start.plus(log.pages) > goal(&head)
+        });
+        if mover.finish(drops_log)? {
+            self.last_commit = head.id.next();
+            self.free_replaced_pages()?;
+        }
+        if is_erasing {
+            self.store.sync_free_pages()?;
+        }
+        rest.into_iter().for_each(|rest| stages.push_front(rest));
+        Ok(())
+    }
+
+    /// Both durable slots must move on for that. Other writers go on meanwhile.
+    fn free_replaced_pages(&self) -> Result<()> {
+        self.store.checkpoint(|_| true)
+    }
+
+    /// The part of a step that holds the writer lock. Gives what is left of the stage.
+    fn work(
+        &mut self,
+        mover: &mut Mover,
+        head: &Meta,
+        stage: Stage,
+        stages: &mut VecDeque<Stage>,
+    ) -> Result<Option<Stage>> {
+        let pages = self.step_pages();
+        Ok(match stage {
+            Stage::Await(_) | Stage::PlanEviction => unreachable!("it takes no lock"),
+            Stage::Tidy => (!mover.tidy()?).then_some(Stage::Tidy),
+            Stage::Sweep(mut sweep) => self.sweep(mover, &mut sweep, pages)?.then_some(Stage::Sweep(sweep)),
+            Stage::Evict(mut sweep, stretch) => {
+                self.sweep(mover, &mut sweep, pages)?.then_some(Stage::Evict(sweep, stretch))
+            }
+            Stage::Repack(mut sweep, before) => {
+                // A reader keeps every page that is replaced, so going on could double the file.
+                let is_growing =
+                    head.end > self.first_end.plus(pages) && mover.usable_below(head.end, pages)? < pages;
+                let mark = if is_growing { self.last_commit } else { CommitId(0) };
+                if self.waits_for_readers(mark, stages)? {
+                    Some(Stage::Repack(sweep, before))
+                } else if self.has_given_up {
+                    None
+                } else if self.sweep(mover, &mut sweep, pages)? {
+                    Some(Stage::Repack(sweep, before))
+                } else {
+                    (sweep.pages_saved > head.used_pages() / 16 && before + 1 < MAX_REPACKINGS)
+                        .then(|| Stage::Repack(Sweep::new(Quarry::SparsePages), before + 1))
+                }
+            }
+            Stage::LowerValues(None) | Stage::LowerPages(None) if excess(head) == 0 => None,
+            Stage::LowerValues(sweep) => {
+                let mut sweep = sweep.unwrap_or(Sweep::new(Quarry::ValuesIn(goal(head)..PageNo::LIMIT)));
+                let has_more = self.sweep(mover, &mut sweep, pages)?;
+                (self.stuck_pages, self.longest_stuck) = (sweep.stuck_pages, sweep.longest_stuck);
+                has_more.then_some(Stage::LowerValues(Some(sweep)))
+            }
+            Stage::LowerPages(sweep) => {
+                // The values that are stuck will need the room just below the goal.
+                let from = PageNo(goal(head).0.saturating_sub(self.stuck_pages));
+                let mut sweep = sweep.unwrap_or(Sweep::new(Quarry::PagesIn(from..PageNo::LIMIT)));
+                self.lower_pages(mover, head, &mut sweep)?.then_some(Stage::LowerPages(Some(sweep)))
+            }
+            Stage::Cut => {
+                let is_long =
+                    self.store.file().len()? > self.store.page_size().offset(head.end.plus(slack(head)));
+                if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)? {
+                    return Ok(Some(Stage::Cut));
+                }
+                mover.trim()?;
+                if !self.has_given_up && self.is_another_round_due(head) {
+                    round().into_iter().rev().for_each(|stage| stages.push_front(stage));
+                    if self.stuck_pages > 0 && self.shortage.is_none() {
+                        stages.push_front(Stage::PlanEviction);
+                    }
+                    // Cutting the file has made room on the disk, perhaps.
+                    self.shortage = None;
+                }
+                None
+            }
+            Stage::Erase(from) => mover.erase(from, pages)?.map(Stage::Erase),
+        })
+    }
+
+    /// Tells whether there is more of it.
+    fn sweep(&mut self, mover: &mut Mover, sweep: &mut Sweep, pages: u64) -> Result<bool> {
+        let before = sweep.pages_handled;
+        mover.sweep(sweep, pages)?;
+        let done = self.progress.done + self.store.page_size().span(sweep.pages_handled - before);
+        self.progress = Progress { done, total: self.progress.total.max(done + done / 16) };
+        Ok(!sweep.is_over())
+    }
+
+    fn lower_pages(&mut self, mover: &mut Mover, head: &Meta, sweep: &mut Sweep) -> Result<bool> {
+        let Quarry::PagesIn(range) = &mut sweep.quarry else { unreachable!("the stage made the sweep") };
+        while range.start < head.end {
+            let room = mover.usable_below(range.start, self.step_pages())?;
+            if room >= LEAST_STEP {
+                return self.sweep(mover, sweep, room);
+            }
+            // Other writers have used up the room, or readers hold it.
+            range.start = range.start.plus(slack(head));
+        }
+        Ok(false)
+    }
+
+    fn is_another_round_due(&mut self, head: &Meta) -> bool {
+        let excess = excess(head);
+        let has_gained = excess < self.least_excess - self.least_excess / 16;
+        self.idle_rounds = if has_gained { 0 } else { self.idle_rounds + 1 };
+        self.least_excess = self.least_excess.min(excess);
+        excess > 0 && self.idle_rounds <= MAX_IDLE_ROUNDS
+    }
+
+    /// The stages that make a hole where there is least to move away. The file may grow by that much meanwhile.
+    fn eviction(&self) -> Result<Vec<Stage>> {
+        let snapshot = Snapshot::new(&self.store)?;
+        let len = (snapshot.meta().end.0 / 8).max(self.longest_stuck + 2 * slack(snapshot.meta()));
+        let stretch = freest_stretch(&snapshot, len);
+        snapshot.remove_holder();
+        let Some(stretch) = stretch? else { return Ok(Vec::new()) };
+        let evict = |quarry| Stage::Evict(Sweep::evicting(quarry), stretch);
+        let range = stretch.start..stretch.end();
+        Ok(vec![
+            evict(Quarry::ValuesIn(range.clone())),
+            evict(Quarry::PagesIn(range)),
+            Stage::Await(None),
+            Stage::Tidy,
+        ])
+    }
+
+    /// Whether a reader is older than `mark`, and there is patience left for it. When that runs out, the stages
+    /// are cut down to what can be done all the same.
+    fn waits_for_readers(&mut self, mark: CommitId, stages: &mut VecDeque<Stage>) -> Result<bool> {
+        if self.has_given_up {
+            return Ok(false);
+        }
+        let readers = self.store.readers()?.into_iter().filter(|(reader, _)| reader.id < mark.0);
+        let (alive, dead): (Vec<_>, Vec<_>) = readers.partition(|(_, is_alive)| *is_alive);
+        if !dead.is_empty() {
+            self.store.clear_dead_readers()?;
+        }
+        self.holder = alive.into_iter().map(|(reader, _)| reader).min_by_key(|reader| reader.id);
+        let now = Instant::now();
+        self.waited += self.waiting_since.take().map_or(Duration::ZERO, |since| now - since);
+        if self.holder.is_some() && self.waited >= self.settings.patience {
+            self.has_given_up = true;
+            *stages = [Stage::Tidy, Stage::Cut].into_iter().chain(self.erasure()).collect();
+        } else if self.holder.is_some() {
+            self.waiting_since = Some(now);
+            self.store.ask_to_pack_low(true);
+        }
+        Ok(self.waiting_since.is_some() || !dead.is_empty() && !self.has_given_up)
+    }
+}
+
+impl Drop for Compactor {
+    fn drop(&mut self) {
+        if self.stages.as_ref().is_some_and(|stages| !stages.is_empty()) && !self.store.is_inherited() {
+            self.store.ask_to_pack_low(false);
+        }
+    }
+}
+
+/// The `len` adjacent pages that have the most free ones among them, and the lowest such.
+fn freest_stretch(snapshot: &Snapshot, len: u64) -> Result<Option<Extent>> {
+    let list = freelist(snapshot.meta(), snapshot.pages())?;
+    let mut runs = Vec::from_iter(list.groups().iter().flat_map(|group| group.runs().iter().cloned()));
+    runs.sort_unstable_by_key(|run| run.start);
+    let (mut best, mut past, mut free) = (None::<(u64, u64)>, 0, 0);
+    for first in &runs {
+        while let Some(run) = runs.get(past).filter(|run| run.start < first.start + len) {
+            (past, free) = (past + 1, free + run.end - run.start);
+        }
+        let inside = free.saturating_sub(runs[past - 1].end.saturating_sub(first.start + len));
+        best = best.filter(|(most, _)| *most >= inside).or(Some((inside, first.start)));
+        free -= first.end - first.start;
+    }
+    // The file's growth must not be part of it.
+    Ok(best.map(|(_, start)| Extent { start: PageNo(start), len: len.min(snapshot.meta().end.0 - start) }))
+}

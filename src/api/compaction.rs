@@ -1,0 +1,119 @@
+//! Compacting a database while it is in use.
+
+use std::fmt;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Env, ReaderInfo};
+use crate::admin::{Compactor, Progress};
+use crate::error::Result;
+
+/// How often [`Compaction::run`] looks whether a reader has gone.
+const POLL: Duration = Duration::from_millis(10);
+
+/// A compaction in place, which gives a database's free space back to the filesystem while readers and writers in
+/// any process carry on.
+///
+/// It is a series of ordinary commits that change no entry. They repack sparse pages and move pages and large values
+/// towards the start of the file, which is then cut. It needs no comparators and no second copy. It can be dropped,
+/// or its process killed, at any point.
+///
+/// ```
+/// # use mdbx_store::{TableDef, codec::Bytes};
+/// # let dir = tempfile::tempdir()?;
+/// # let env = mdbx_store::Env::open(&dir)?;
+/// # const EVENTS: TableDef<u32, Bytes> = TableDef::new("events");
+/// # env.batch(|txn| (0..2000).try_for_each(|key| txn.table_mut(EVENTS)?.put(key, &[0; 500][..])))?;
+/// env.batch(|txn| txn.table_mut(EVENTS)?.delete_range(..1900))?;
+/// let before = env.info()?.file_size();
+///
+/// let mut compaction = env.compaction()?;
+/// compaction.run(|_| {})?;
+/// assert!(compaction.held_by().is_none() && env.info()?.file_size() < before / 4);
+/// # Ok::<(), mdbx_store::Error>(())
+/// ```
+#[must_use = "it does nothing until it is run or stepped"]
+pub struct Compaction {
+    compactor: Compactor,
+    env: Env,
+}
+
+impl Env {
+    /// Prepares a [`Compaction`].
+    pub fn compaction(&self) -> Result<Compaction> {
+        self.with_session(|session| {
+            session.store.check_writable()?;
+            Ok(Compaction {
+                compactor: Compactor::new(session.store.clone(), session.desk.clone()),
+                env: self.clone(),
+            })
+        })
+    }
+}
+
+impl Compaction {
+    /// Also erases what was deleted or overwritten before the first step: from the log, from branches, and from the
+    /// free pages that no reader sees. The filesystem and the device may still have old blocks. Set it before
+    /// the first step.
+    pub fn scrub(mut self, scrub: bool) -> Compaction {
+        self.compactor.settings.scrubs = scrub;
+        self
+    }
+
+    /// How long to wait, in all, for readers whose snapshots hold the work up. The default is ten seconds.
+    pub fn wait_for_readers(mut self, limit: Duration) -> Compaction {
+        self.compactor.settings.patience = limit;
+        self
+    }
+
+    /// About how many bytes a step rewrites, unless a single value is longer. The default is 2 MiB.
+    pub fn step_size(mut self, bytes: usize) -> Compaction {
+        self.compactor.settings.step_bytes = bytes as u64;
+        self
+    }
+
+    /// Makes at most one commit, syncs it, and tells whether there is more to do.
+    ///
+    /// Like [`Env::write`] it waits for the writer lock. It never waits for a reader: while [`held_by`](Self::held_by)
+    /// names one, pause between calls. After an error it can be called again.
+    ///
+    /// On a full disk it goes on within the file's free pages. If they are too few, the error is an
+    /// [`Io`](crate::ErrorKind::Io) of the kind [`StorageFull`](std::io::ErrorKind::StorageFull).
+    pub fn step(&mut self) -> Result<bool> {
+        self.compactor.step().map_err(|error| error.at(self.env.data_path()))
+    }
+
+    /// Takes all the steps that are left, with a pause for other writers after each, and calls `report` after each.
+    pub fn run(&mut self, mut report: impl FnMut(&Compaction)) -> Result<()> {
+        loop {
+            let start = Instant::now();
+            let has_more = self.step()?;
+            let pause = if self.compactor.is_waiting() { POLL } else { (start.elapsed() / 8).min(POLL) };
+            report(self);
+            if !has_more {
+                return Ok(());
+            }
+            thread::sleep(pause);
+        }
+    }
+
+    /// How far it has come. The total is an estimate, and may rise.
+    pub fn progress(&self) -> Progress {
+        self.compactor.progress()
+    }
+
+    /// The oldest reader that it is waiting for. Once it has ended, the reader that it gave up on, if any: the file
+    /// is then longer than it could be, and neither the pages of that snapshot nor its log are scrubbed.
+    pub fn held_by(&self) -> Option<ReaderInfo> {
+        self.compactor.holder().map(ReaderInfo::alive)
+    }
+}
+
+impl fmt::Debug for Compaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compaction")
+            .field("progress", &self.progress())
+            .field("held_by", &self.held_by())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,287 @@
+//! One tree's part in a compaction: finding the next piece of work, and doing it.
+//!
+//! Places are ranks and no keys are compared, so it serves any order. Changes between two calls can shift the
+//! ranks, which makes a sweep repeat or miss a little and harms nothing.
+
+use std::ops::Range;
+
+use super::edit::Target;
+use super::pages::malformed;
+use super::path::Step;
+use super::reshape::Piece;
+use super::{Path, Tree, TreeMut, cut};
+use crate::error::Result;
+use crate::page::{Branch, Child, Leaf, Link, PageNo, Separator, Trend};
+
+/// Pages are repacked only if that saves one in this many.
+const LEAST_SAVING: usize = 32;
+
+/// What a sweep looks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Quarry {
+    /// Siblings that would fit fewer pages.
+    SparsePages,
+    /// Separators that may be left over from deleted entries.
+    OldSeparators,
+    /// Large values that have a page in this range.
+    ValuesIn(Range<PageNo>),
+    /// Leaves and branches in this range.
+    PagesIn(Range<PageNo>),
+}
+
+/// How far a sweep has come. It goes through the leaves first, and then through each level above.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spot {
+    level: usize,
+    rank: u64,
+}
+
+pub struct Finding {
+    /// It holds until the tree is changed.
+    pub work: Option<Work>,
+    /// Where to look next.
+    pub next: Spot,
+    pub pages_read: u64,
+}
+
+pub enum Work {
+    Pages(Chore),
+    /// The caller copies it, and has the tree [link to the copy](TreeMut::relink).
+    Value(Path, Link),
+}
+
+pub struct Chore {
+    path: Path,
+    /// That of the pages concerned.
+    level: usize,
+    change: Change,
+}
+
+enum Change {
+    /// Replaces the siblings from the path's page on.
+    Repack { old: Vec<Link>, new: Vec<Piece> },
+    /// Copies the siblings at these positions.
+    Move(Vec<usize>),
+    /// Replaces the path's page and the sibling before it, by the same with another separator.
+    Separate(Vec<Child>),
+}
+
+impl Chore {
+    /// The pages that it writes, apart from the branches above.
+    pub fn pages(&self) -> u64 {
+        match &self.change {
+            Change::Repack { new, .. } => new.len() as u64,
+            Change::Move(positions) => positions.len() as u64,
+            Change::Separate(_) => 0,
+        }
+    }
+
+    pub fn pages_saved(&self) -> u64 {
+        if let Change::Repack { old, new } = &self.change { (old.len() - new.len()) as u64 } else { 0 }
+    }
+}
+
+/// A page, and the way to it.
+struct Reached {
+    path: Path,
+    link: Link,
+    /// The rank of its first entry.
+    first: u64,
+}
+
+impl Tree<'_> {
+    /// Goes down to the page at a spot, or to one above it at which `stops` holds.
+    fn reach(&self, spot: Spot, stops: impl Fn(&Link) -> bool) -> Result<Reached> {
+        debug_assert!(spot.level < self.depth() && spot.rank < self.len());
+        let (mut path, mut link, mut within) = (Path::default(), self.root, spot.rank);
+        let mut level = self.depth() - 1;
+        while level > spot.level && !stops(&link) {
+            let branch = self.branch(&link, level)?;
+            let (index, rest, _) =
+                branch.locate(within, link.count()).ok_or_else(|| malformed(link.page()))?;
+            path.steps[level] = Step::new(&link, index);
+            let child = branch.link(index).filter(|child| rest < child.count() && rest <= within);
+            (link, within, level) = (child.ok_or_else(|| malformed(link.page()))?, rest, level - 1);
+        }
+        path.steps[level] = Step::new(&link, 0);
+        Ok(Reached { path, link, first: spot.rank - within })
+    }
+
+    /// Up to `most` pages at a level, from the path's on, and whether their parent has more.
+    fn siblings(&self, path: &Path, level: usize, most: usize) -> Result<(Vec<(usize, Link)>, bool)> {
+        if level + 1 == self.depth() {
+            return Ok((vec![(0, self.root)], false));
+        }
+        let (parent, start) = (self.branch_at(path, level + 1)?, path.index(level + 1));
+        Ok((parent.links_in(start..start + most).collect(), start + most < parent.len()))
+    }
+
+    /// The key of the entry at a rank, with its value if that is a duplicate.
+    fn entry_to_separate(&self, path: &mut Path, rank: u64) -> Result<(&[u8], &[u8])> {
+        self.seek_rank(path, rank)?;
+        let entry = self.leaf_at(path)?.cell(path.index(0)).and_then(|cell| match self.shape.multi {
+            true => Some((cell.key, cell.run()?.get(path.place)?)),
+            false => Some((cell.key, &[][..])),
+        });
+        entry.ok_or_else(|| path.steps[0].malformed())
+    }
+}
+
+impl TreeMut {
+    /// Looks at up to `most` pages from a spot on, and changes nothing. Gives `None` once the sweep is over.
+    pub fn find_work(&self, quarry: &Quarry, mut spot: Spot, most: usize) -> Result<Option<Finding>> {
+        debug_assert!(most >= 2);
+        if spot.rank >= self.record.entries() {
+            spot = Spot { level: spot.level + 1, rank: 0 };
+        }
+        let depth = usize::from(self.record.depth);
+        Ok(Some(match quarry {
+            Quarry::SparsePages if spot.level + 1 < depth => self.find_sparse(spot, most)?,
+            Quarry::OldSeparators if spot.level == 0 && depth > 1 => self.find_old_separator(spot)?,
+            Quarry::ValuesIn(pages) if spot.level == 0 && self.record.large_pages > 0 => {
+                self.find_value(spot, pages)?
+            }
+            Quarry::PagesIn(pages) if spot.level < depth => self.find_pages(spot, most, pages)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn find_sparse(&self, spot: Spot, most: usize) -> Result<Finding> {
+        let (tree, level) = (self.view(), spot.level);
+        let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
+        let (siblings, has_more) = tree.siblings(&path, level, most)?;
+        let old = Vec::from_iter(siblings.iter().map(|(_, link)| *link));
+        self.pages.read_ahead_all(old.iter().copied());
+        let (mut next, pages_read) = (Spot { level, rank: first + entries_in(&old) }, old.len() as u64);
+        let Some(new) = self.repack(&path, level, &siblings)? else {
+            return Ok(Finding { work: None, next, pages_read });
+        };
+        if has_more {
+            // The last page has room for some of what follows.
+            next.rank = next.rank.saturating_sub(new.last().map_or(0, |(_, last)| last.link.count()));
+        }
+        let chore = Chore { path, level, change: Change::Repack { old, new } };
+        Ok(Finding { work: Some(Work::Pages(chore)), next, pages_read })
+    }
+
+    /// Packs siblings as full as they go, if that is worth it.
+    fn repack(&self, path: &Path, level: usize, siblings: &[(usize, Link)]) -> Result<Option<Vec<Piece>>> {
+        let (shape, size, parent) = (self.shape, self.pages.size(), self.view().branch_at(path, level + 1)?);
+        let (mut entries, mut children) = (Vec::new(), Vec::new());
+        for &(position, ref link) in siblings {
+            let page = self.page_to_edit(link, level)?;
+            let unpacked = if level == 0 {
+                Leaf::new(page, shape).and_then(|leaf| leaf.unpack(&mut entries))
+            } else {
+                let before =
+                    if position == 0 { Some(Separator::default()) } else { parent.separator(position) };
+                before.and_then(|before| Branch::new(page, level, shape)?.unpack(before, &mut children))
+            };
+            unpacked.ok_or_else(|| malformed(link.page()))?;
+        }
+        let cuts = match level {
+            0 => cut::leaves(&entries, shape, size, Some((entries.len() - 1, Trend::Ascending))),
+            _ => cut::branches(&children, shape, size, children.len()),
+        };
+        if siblings.len().saturating_sub(cuts.len()) * LEAST_SAVING < siblings.len() {
+            return Ok(None);
+        }
+        if level > 0 {
+            return self.pack_branches(&children, level, children.len()).map(Some);
+        }
+        let pack = |cut: Range<usize>| self.pack_leaf(entries[..cut.start].last(), &entries[cut], None);
+        cuts.into_iter().map(pack).collect::<Result<_>>().map(Some)
+    }
+
+    /// Looks at the one separator before a leaf, at whatever level that is.
+    fn find_old_separator(&self, spot: Spot) -> Result<Finding> {
+        let tree = self.view();
+        let Reached { path, link, first } = tree.reach(spot, |_| false)?;
+        let mut finding =
+            Finding { work: None, next: Spot { rank: first + link.count(), ..spot }, pages_read: 1 };
+        let Some(above) = (1..tree.depth()).find(|&level| path.index(level) > 0).filter(|_| first > 0) else {
+            return Ok(finding);
+        };
+        let (parent, position) = (tree.branch_at(&path, above)?, path.index(above));
+        let left = tree.entry_to_separate(&mut Path::default(), first - 1)?;
+        let new = Separator::between(self.shape, left, tree.entry_to_separate(&mut Path::default(), first)?);
+        let stored = parent.separator(position).zip(parent.link(position - 1).zip(parent.link(position)));
+        let (old, (before, after)) = stored.ok_or_else(|| path.steps[above].malformed())?;
+        if old.value != new.value || new.rest.strip_prefix(old.prefix) != Some(old.rest) {
+            let change =
+                Change::Separate(vec![Child::new(Separator::default(), before), Child::new(new, after)]);
+            finding.work = Some(Work::Pages(Chore { path, level: above - 1, change }));
+        }
+        Ok(finding)
+    }
+
+    fn find_value(&self, spot: Spot, pages: &Range<PageNo>) -> Result<Finding> {
+        let (tree, size) = (self.view(), self.pages.size());
+        let Reached { mut path, link, first } = tree.reach(spot, |link| !link.has_large())?;
+        let mut finding =
+            Finding { work: None, next: Spot { rank: first + link.count(), ..spot }, pages_read: 1 };
+        if !link.has_large() {
+            return Ok(finding);
+        }
+        let leaf = tree.leaf(&link)?;
+        for (index, value) in leaf.large_values_in((spot.rank - first) as usize..leaf.len()) {
+            let value = value.ok_or_else(|| malformed(link.page()))?;
+            if value.page() < pages.end && value.page().plus(size.pages_for(value.count())) > pages.start {
+                path.steps[0].set_index(index);
+                (finding.work, finding.next.rank) =
+                    (Some(Work::Value(path, value)), first + index as u64 + 1);
+                break;
+            }
+        }
+        Ok(finding)
+    }
+
+    /// It reads only the branches above.
+    fn find_pages(&self, spot: Spot, most: usize, pages: &Range<PageNo>) -> Result<Finding> {
+        let (tree, level) = (self.view(), spot.level);
+        let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
+        let (mut siblings, _) = tree.siblings(&path, level, most)?;
+        let next = Spot { level, rank: first + entries_in(siblings.iter().map(|(_, link)| link)) };
+        siblings.retain(|(_, link)| link.draft_index().is_none() && pages.contains(&link.page()));
+        self.pages.read_ahead_all(siblings.iter().map(|(_, link)| *link));
+        let change = Change::Move(siblings.iter().map(|(position, _)| *position).collect());
+        let work = (!siblings.is_empty()).then_some(Work::Pages(Chore { path, level, change }));
+        Ok(Finding { work, next, pages_read: 1 })
+    }
+
+    pub fn carry_out(&mut self, Chore { mut path, level, change }: Chore) -> Result<()> {
+        self.draft_path(&mut path, level + 1)?;
+        let position = self.index_in_parent(&path, level);
+        match change {
+            Change::Repack { old, new } => {
+                self.swap_pages(&path, level, position, &old, new, Trend::Scattered)
+            }
+            Change::Separate(children) => self.replace_children(
+                &path,
+                level + 1,
+                position - 1..position + 1,
+                children,
+                Trend::Scattered,
+            ),
+            Change::Move(positions) => positions.into_iter().try_for_each(|position| {
+                if level + 1 < self.record.depth.into() {
+                    path.steps[level + 1].set_index(position);
+                }
+                self.copy_page(&mut path, level)
+            }),
+        }
+    }
+
+    /// Puts a copy in the place of the large value at `path`.
+    pub fn relink(&mut self, mut path: Path, old: &Link, copy: Link) -> Result<()> {
+        debug_assert_eq!((old.count(), old.checksum()), (copy.count(), copy.checksum()));
+        self.draft_path(&mut path, 0)?;
+        self.leaf_mut(&path).set_large(path.index(0), copy);
+        self.gain(&copy, Target::Large);
+        self.lose(old, Target::Large)
+    }
+}
+
+fn entries_in<'l>(links: impl IntoIterator<Item = &'l Link>) -> u64 {
+    links.into_iter().map(Link::count).sum()
+}

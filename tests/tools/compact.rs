@@ -1,0 +1,56 @@
+//! `mdbx-admin compact`.
+
+use mdbx_store::codec::Bytes;
+use mdbx_store::{Env, TableDef};
+
+use crate::shell::Shell;
+
+/// An open database with a small table behind a large one that has been removed.
+fn mostly_free(shell: &Shell) -> Env {
+    let env = shell.env("db");
+    Shell::fill(&env, "gone", 1000, 1000);
+    Shell::fill(&env, "kept", 50, 1000);
+    env.batch(|txn| txn.remove_table("gone")).unwrap();
+    assert!(env.info().unwrap().file_size() > 1 << 20);
+    env
+}
+
+#[test]
+fn it_shrinks_a_database_that_is_open() {
+    let shell = Shell::new();
+    let env = mostly_free(&shell);
+    let before = shell.content("db");
+    assert!(shell.ok("mdbx-admin compact db").starts_with("The file had 1."));
+    assert!(env.info().unwrap().file_size() < 200 << 10);
+    shell.ok("mdbx-chk -q db");
+    assert_eq!(shell.content("db"), before);
+    shell.fails("mdbx-admin compact missing", "missing/data.mdb: No such file");
+    shell.fails("mdbx-admin compact lmdb", "import it with `mdbx-copy");
+}
+
+#[test]
+fn it_names_the_reader_that_it_gave_up_on() {
+    let shell = Shell::new();
+    let env = mostly_free(&shell);
+    let reader = env.read().unwrap();
+    for wait in ["0", "30ms"] {
+        let outcome = shell.run(&format!("mdbx-admin compact --wait {wait} db"));
+        let named = format!("the reader of commit {} in process {}", reader.id(), std::process::id());
+        assert!(outcome.status == 2 && outcome.err.contains(&named), "{outcome:?}");
+    }
+    drop(reader);
+    shell.ok("mdbx-admin compact --wait 0 db");
+    assert!(env.info().unwrap().file_size() < 200 << 10);
+}
+
+#[test]
+fn a_scrub_erases_what_was_deleted() {
+    const TABLE: TableDef<u32, Bytes> = TableDef::new("kept");
+    let shell = Shell::new();
+    let env = shell.env("db");
+    Shell::fill(&env, "kept", 50, 1000);
+    env.batch(|txn| txn.table_mut(TABLE)?.put(7, &b"a secret"[..])).unwrap();
+    env.batch(|txn| txn.table_mut(TABLE)?.delete(7)).unwrap();
+    shell.ok("grep -q 'a secret' db/data.mdb; mdbx-admin compact --scrub db");
+    assert_eq!(shell.run("grep -q 'a secret' db/data.mdb").status, 1);
+}
