@@ -3,12 +3,12 @@
 mod launch;
 mod progress;
 mod source;
+mod stream;
 mod table_name;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -119,5 +119,5 @@ fn standard_output() -> Result<File, Failure> {
             "a database is not for a terminal; give DST, or redirect the output".into(),
         ));
     }
-    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+    Ok(stream::as_file(io::stdout())?)
 }

@@ -4,7 +4,6 @@ mod launch;
 mod table_name;
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -44,7 +43,7 @@ fn main() -> ExitCode {
 fn drop_table(args: Args) -> Result<ExitCode, Failure> {
     let env = Options::new().create(false).open(&args.path)?;
     let mut txn = env.write()?;
-    let name = args.table.map(|name| table_name::resolve(name.as_bytes(), || txn.table_names()));
+    let name = args.table.map(|name| table_name::resolve(name.as_encoded_bytes(), || txn.table_names()));
     let name = name.as_deref();
     let info = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?;
     match name {

@@ -3,14 +3,12 @@
 mod launch;
 mod progress;
 mod source;
+mod stream;
 mod table_name;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -102,7 +100,7 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
     }
     options = options.encoding(if args.print { Encoding::Printable } else { Encoding::Hex });
     options = match &args.table {
-        Some(name) => options.table(table_name::resolve(name.as_bytes(), || table_names(source))),
+        Some(name) => options.table(table_name::resolve(name.as_encoded_bytes(), || table_names(source))),
         None if args.all => options.all_tables(),
         None => options,
     };
@@ -132,7 +130,7 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn new(args: &'a Args) -> Result<Output<'a>, Failure> {
         let path = args.file.as_deref().filter(|path| *path != Path::new("-"));
-        let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let is_same = |a: &Path, b: &Path| a.is_file() && same_file::is_same_file(a, b).unwrap_or(false);
         let mut lock = args.path.clone().into_os_string();
         lock.push("-lock");
         let own = [
@@ -142,9 +140,7 @@ impl<'a> Output<'a> {
             args.path.join("lock.mdb"),
             args.path.with_file_name("lock.mdb"),
         ];
-        if let Some(path) =
-            path.filter(|path| path.is_file() && own.iter().any(|own| identity(own) == identity(path)))
-        {
+        if let Some(path) = path.filter(|path| path.is_file() && own.iter().any(|own| is_same(own, path))) {
             return Err(Failure::Message(format!(
                 "{}: the output would overwrite the database",
                 path.display()
@@ -160,7 +156,7 @@ impl<'a> Output<'a> {
     /// Some filesystems report that they are full only now.
     fn sync(&self) -> io::Result<()> {
         match &self.file {
-            Some(file) if self.path.is_some() && file.metadata()?.is_file() => file.sync_all(),
+            Some(file) if self.path.is_some_and(Path::is_file) => file.sync_all(),
             _ => Ok(()),
         }
     }
@@ -171,7 +167,7 @@ impl Write for Output<'_> {
         let file = match (&mut self.file, self.path) {
             (Some(file), _) => file,
             (none, Some(path)) => none.insert(File::create(path)?),
-            (none, None) => none.insert(io::stdout().as_fd().try_clone_to_owned()?.into()),
+            (none, None) => none.insert(stream::as_file(io::stdout())?),
         };
         file.write(bytes)
     }

@@ -2,13 +2,12 @@
 
 mod launch;
 mod progress;
+mod stream;
 mod table_name;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -78,7 +77,7 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
     options = options.overwrite(!args.no_overwrite);
     if let Some(table) = &args.table {
         let existing = || Options::new().read_only(true).open(&args.path)?.read()?.table_names();
-        options = options.table(table_name::resolve(table.as_bytes(), existing));
+        options = options.table(table_name::resolve(table.as_encoded_bytes(), existing));
     }
     if let Some(bytes) = args.max_value {
         options = options.max_value(bytes);
@@ -113,10 +112,10 @@ impl Input {
     fn open(path: Option<&Path>) -> io::Result<Input> {
         let file = match path {
             Some(path) => File::open(path)?,
-            None => io::stdin().as_fd().try_clone_to_owned()?.into(),
+            None => stream::as_file(io::stdin())?,
         };
         let total =
-            Some(file.metadata()?).filter(|metadata| metadata.is_file()).map_or(0, |metadata| metadata.len());
+            file.metadata().ok().filter(|metadata| metadata.is_file()).map_or(0, |metadata| metadata.len());
         Ok(Input { file, done: 0, total, bar: Progress::new(), failure: None })
     }
 }

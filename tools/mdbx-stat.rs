@@ -7,7 +7,6 @@ mod table_name;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -62,7 +61,7 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<ExitCode, Failure> {
     let everything = args.json || args.human;
     let tables = match &args.table {
-        Some(name) => Tables::Named(name.as_bytes()),
+        Some(name) => Tables::Named(name.as_encoded_bytes()),
         None if args.all || everything => Tables::All,
         None if args.readers > 0 && args.freelist == 0 => Tables::None,
         None => Tables::Main,
