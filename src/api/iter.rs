@@ -8,6 +8,7 @@ use super::codec::{Bytes, Codec};
 use super::context::{Context, Entry, decoded, decoded_at};
 use super::def::Types;
 use crate::error::{Error, Result};
+use crate::os::saturate;
 use crate::page::Run;
 use crate::tree::{Cursor, Pair, Range};
 
@@ -83,7 +84,7 @@ impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
 
     fn count(mut self) -> usize {
         match self.range.len() {
-            Ok(len) => len as usize,
+            Ok(len) => saturate(len),
             // A number cannot tell of damage, so this is what a loop would meet: some entries and an error.
             Err(_) => self.keys().fold(0, |count, _| count + 1),
         }
@@ -91,7 +92,7 @@ impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         // An error may end it early.
-        (0, self.range.known_len().map(|len| len as usize))
+        (0, self.range.known_len().and_then(|len| len.try_into().ok()))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::admin::{FreeGroup, Freelist, TreeStats, transfer};
 use crate::error::Result;
 use crate::lmdb::{Slot, Snapshot, Tree};
 use crate::os::SystemDisk;
-use crate::page::{CommitId, Link, OrderName, PageNo, PageSize, TreeRecord};
+use crate::page::{CommitId, Link, OrderName, PageNo, TreeRecord};
 
 /// An LMDB database of data version 1 (LMDB 0.9), 2 or 3 (LMDB 1.0), 32- or 64-bit, little-endian.
 ///
@@ -196,7 +196,7 @@ impl LmdbSize {
 
 fn stats_of(tree: &Tree) -> TreeStats {
     // Of the root's link, statistics show only the count.
-    let count = tree.entries.min(PageSize::MAX_VALUE as u64);
+    let count = tree.entries.min(Link::MAX_COUNT);
     TreeStats(TreeRecord {
         root: Link::stored(PageNo(0), CommitId(1), count, false, 0),
         depth: tree.depth.min(u8::MAX.into()) as u8,

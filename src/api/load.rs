@@ -114,8 +114,10 @@ fn load_and_close(env: Env, loader: Loader<'_>) -> Result<Report> {
 /// Loads under another name, so that nobody can open a database that a failure would have to remove.
 fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report> {
     let staged = target.with_file_name(format!("loading-{:08x}.tmp", os::random_id() as u32));
-    let dumped =
-        loader.page_size().and_then(|bytes| PageSize::new(bytes as usize).ok()).unwrap_or(PageSize::DEFAULT);
+    let dumped = loader
+        .page_size()
+        .and_then(|bytes| PageSize::new(os::saturate(bytes)).ok())
+        .unwrap_or(PageSize::DEFAULT);
     let page_size = PageSize::new(config.page_size)?.bytes().max(dumped.bytes());
     let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(&staged)?;
     let pending = PendingFile::adopt(&staged, target, config.disk.clone())?;

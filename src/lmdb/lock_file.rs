@@ -1,4 +1,5 @@
-//! LMDB's lock file, which is looked at and never changed. The offsets are those of 64-bit Linux.
+//! LMDB's lock file, which is looked at and never changed. The offsets are those of Linux, with
+//! this system's size of word.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,10 +11,11 @@ use crate::os::{self, RangeLocks};
 
 const DEFAULT_SLOTS: u64 = 126;
 const SLOT: usize = 64;
+const WORD: usize = size_of::<usize>();
 /// The size of `pthread_mutex_t`, which LMDB keeps in its lock file.
 const MUTEX: usize = os::MUTEX_SIZE;
 /// The header and the writer's mutex come before the slots, each padded to a cache line.
-const FIRST_SLOT: usize = (MUTEX + 20).next_multiple_of(SLOT) + MUTEX.next_multiple_of(SLOT);
+const FIRST_SLOT: usize = (MUTEX + WORD + 12).next_multiple_of(SLOT) + MUTEX.next_multiple_of(SLOT);
 
 /// The place where an LMDB environment keeps its reader table.
 #[derive(Debug, Default)]
@@ -58,7 +60,7 @@ impl LockFile {
         let mut bytes = Vec::new();
         File::open(&self.0)?.take(64 << 20).read_to_end(&mut bytes)?;
         // Lock format 1 has its mutex before the counters; later ones have it after them.
-        let count_at = if u16_at(&bytes, 4) == Some(1) { 16 + MUTEX } else { 16 };
+        let count_at = if u16_at(&bytes, 4) == Some(1) { 8 + MUTEX + WORD } else { 8 + WORD };
         let high_water = u32_at(&bytes, count_at).unwrap_or(0) as usize;
         let slots = bytes.get(FIRST_SLOT..).unwrap_or_default().chunks_exact(SLOT).take(high_water);
         Ok(slots.map(decode_slot).collect())
@@ -66,7 +68,11 @@ impl LockFile {
 }
 
 fn decode_slot(slot: &[u8]) -> Option<Slot> {
-    let word = |at: usize| slot[at..].first_chunk().copied().map(u64::from_le_bytes);
-    let pid = u32_at(slot, 8).filter(|&pid| pid != 0)?;
-    Some(Slot { pid, thread: word(16)?, txn: word(0).filter(|&txn| txn != u64::MAX) })
+    let word = |at: usize| slot[at..].first_chunk().copied().map(usize::from_le_bytes);
+    let pid = u32_at(slot, WORD).filter(|&pid| pid != 0)?;
+    Some(Slot {
+        pid,
+        thread: word(2 * WORD)? as u64,
+        txn: word(0).filter(|&txn| txn != usize::MAX).map(|txn| txn as u64),
+    })
 }

@@ -43,7 +43,7 @@ impl Storage {
             Storage::File(file) => os::read_at(file, offset, buffer),
             #[cfg(feature = "unstable")]
             Storage::Memory(bytes) => {
-                io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)
+                io::Read::read(&mut bytes.get(os::saturate(offset)..).unwrap_or_default(), buffer)
             }
         }
     }

@@ -19,6 +19,7 @@ mod range_lock;
 mod sleep;
 mod synced;
 mod system;
+mod width;
 
 pub use blocks::holes;
 pub use buffer::Buffer;
@@ -37,3 +38,4 @@ pub use system::{
     MUTEX_SIZE, available_memory, check_file_size, is_out_of_room, random_id, spawn_unnoticed, thread_tag,
     unix_seconds,
 };
+pub use width::saturate;

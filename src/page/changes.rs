@@ -1,6 +1,7 @@
 //! The body of a log record: for each table that a commit changed, its changes in order.
 
 use super::{put_varint, take_varint};
+use crate::os::saturate;
 
 /// A change to a table. Neither kind depends on how the entries lie in pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,5 +76,5 @@ impl<'c> TableChanges<'c> {
 }
 
 fn take_slice<'b>(bytes: &mut &'b [u8], len: u64) -> Option<&'b [u8]> {
-    bytes.split_off(..len as usize)
+    bytes.split_off(..saturate(len))
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::os::saturate;
+
 /// The position of a page in the data file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PageNo(pub u64);
@@ -33,7 +35,7 @@ const PAGE_BITS: u32 = 40;
 const BIRTH_BITS: u32 = 48;
 /// Where the count lies in a link's second word.
 const COUNT_SHIFT: u32 = PAGE_BITS + BIRTH_BITS - 64;
-const COUNT_MASK: u64 = ((1 << 39) - 1) << COUNT_SHIFT;
+const COUNT_MASK: u64 = Link::MAX_COUNT << COUNT_SHIFT;
 
 /// A reference to a page or a large value.
 ///
@@ -47,6 +49,8 @@ pub struct Link {
 }
 
 impl Link {
+    pub const MAX_COUNT: u64 = (1 << 39) - 1;
+
     pub const LEN: usize = 20;
 
     #[inline]
@@ -99,7 +103,7 @@ impl Link {
     #[inline]
     pub fn draft_index(&self) -> Option<usize> {
         // The low bits of the birth nearly always settle it.
-        (self.low < PageNo::LIMIT.0 && self.birth().0 == 0).then_some(self.low as usize)
+        (self.low < PageNo::LIMIT.0 && self.birth().0 == 0).then_some(saturate(self.low))
     }
 
     /// The entries below a page, or the bytes of a large value.

@@ -1,6 +1,6 @@
 //! The page size, and the limits that follow from it.
 
-use super::{PageNo, SLOTS_LEN};
+use super::{Link, PageNo, SLOTS_LEN};
 use crate::error::{Error, Result};
 
 /// A power of two from 4 to 64 KiB.
@@ -11,8 +11,9 @@ pub struct PageSize {
 
 impl PageSize {
     pub const DEFAULT: PageSize = PageSize { shift: 12 };
-    /// The longest value: what a link's count can hold.
-    pub const MAX_VALUE: usize = (1 << 39) - 1;
+    /// The longest value: what a link's count can hold, and a slice.
+    pub const MAX_VALUE: usize =
+        if usize::BITS < 64 { isize::MAX as usize } else { Link::MAX_COUNT as usize };
 
     pub fn new(bytes: usize) -> Result<PageSize> {
         if !bytes.is_power_of_two() || !(4096..=65536).contains(&bytes) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{Generation, Mapping, Window};
+use crate::os::{Generation, Mapping, Window, saturate};
 use crate::page::{Link, PageNo, PageSize, checksum};
 
 /// When a page is checked against its checksum.
@@ -42,7 +42,7 @@ pub struct Pages {
 impl Pages {
     /// The file and the map must both reach `end`.
     pub fn new(map: Arc<Mapping>, size: PageSize, end: PageNo, verify: Verify, random: bool) -> Pages {
-        let window = Window::new(map, size.first_page().0 as usize..end.0 as usize, size.bytes());
+        let window = Window::new(map, size.first_page().0 as usize..saturate(end.0), size.bytes());
         Pages { window, size, verify, random, generation: Generation::current() }
     }
 
@@ -72,12 +72,12 @@ impl Pages {
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
     #[inline(always)]
     pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
-        self.window.get(page.0 as usize, 1).map(|(bytes, _)| bytes)
+        self.window.get(saturate(page.0), 1).map(|(bytes, _)| bytes)
     }
 
     #[inline(always)]
     fn locate(&self, link: &Link, pages: u64) -> Result<(&[u8], &AtomicU32)> {
-        self.window.get(link.page().0 as usize, pages as usize).ok_or_else(|| outside(link.page()))
+        self.window.get(saturate(link.page().0), saturate(pages)).ok_or_else(|| outside(link.page()))
     }
 
     /// The page that a link leads to.
@@ -117,7 +117,7 @@ impl Pages {
     /// Marks what this process wrote itself, which may lie past the end.
     #[inline]
     pub fn trust(&self, link: &Link) {
-        if let Some(tag) = self.mapping().tags().get(link.page().0 as usize) {
+        if let Some(tag) = self.mapping().tags().get(saturate(link.page().0)) {
             tag.store(tag_of(link) | SOUND, Ordering::Relaxed);
         }
     }
@@ -129,7 +129,7 @@ impl Pages {
     /// Whether this opener has verified or written the page, through whatever link.
     #[inline]
     pub fn has_met(&self, page: PageNo) -> bool {
-        self.window.get(page.0 as usize, 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
+        self.window.get(saturate(page.0), 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
     }
 
     /// Writes free pages through the writable map, if there is one and this opener has met them before. For
@@ -144,7 +144,8 @@ impl Pages {
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
     #[inline(always)]
     pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
-        if let (None, Some((bytes, tag))) = (link.draft_index(), self.window.get(link.page().0 as usize, 1)) {
+        if let (None, Some((bytes, tag))) = (link.draft_index(), self.window.get(saturate(link.page().0), 1))
+        {
             prefetch(bytes);
             crate::page::prefetch(std::slice::from_ref(tag));
         }
@@ -154,7 +155,7 @@ impl Pages {
     #[inline]
     pub fn read_ahead(&self, page: PageNo, pages: u64) {
         if self.random {
-            self.mapping().read_ahead(self.size.offset(page) as usize, self.size.span(pages) as usize);
+            self.mapping().read_ahead(saturate(self.size.offset(page)), saturate(self.size.span(pages)));
         }
     }
 

@@ -4,6 +4,7 @@ use super::drafts::Draft;
 use super::pages::malformed;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
+use crate::os::saturate;
 use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord};
 
 /// A tree with more entries is taken to be larger than a core's own cache.
@@ -131,7 +132,7 @@ impl<'t> Tree<'t> {
         match link.draft_index() {
             None => self.pages.large(link),
             Some(index) => {
-                self.draft(index)?.get(..link.count() as usize).ok_or_else(|| malformed(link.page()))
+                self.draft(index)?.get(..saturate(link.count())).ok_or_else(|| malformed(link.page()))
             }
         }
     }
