@@ -1,5 +1,8 @@
 //! The public API, one file to a topic. What must not compile is in `src/api/borrowing.rs`.
 
+#[path = "../platform/mod.rs"]
+mod platform;
+
 mod alignment;
 mod batch;
 mod changes;

@@ -1,13 +1,13 @@
 //! The settings for opening a database.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use mdbx_store::{Access, Durability, Env, ErrorKind, Options, Result, Verify};
 
 use crate::fixture::{Db, NUMBERS, assert_fails, numbers};
+use crate::platform::ENOENT;
 
 fn files(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).unwrap();
@@ -22,7 +22,7 @@ fn a_missing_database_is_created_only_if_that_is_wanted() -> Result<()> {
     let path = dir.path().join("a/b");
     for options in [Options::new().create(false), Options::new().read_only(true)] {
         let error = options.open(&path).unwrap_err();
-        assert_eq!(error.os_code(), Some(libc::ENOENT));
+        assert_eq!(error.os_code(), Some(ENOENT));
         assert!(error.path().unwrap().starts_with(&path), "{error}");
         assert!(files(dir.path()).is_empty());
     }
@@ -41,7 +41,9 @@ fn a_single_file_has_its_lock_beside_it_and_is_recognised_later() -> Result<()> 
         .open(&path)?
         .batch(|txn| txn.table_mut(NUMBERS)?.put(1, 1))?;
     assert_eq!(files(dir.path()), ["app", "app-lock"]);
+    #[cfg(unix)]
     for name in ["app", "app-lock"] {
+        use std::os::unix::fs::PermissionsExt;
         assert_eq!(fs::metadata(dir.path().join(name))?.permissions().mode() & 0o777, 0o600);
     }
     assert_eq!(numbers(&*Env::open(&path)?.read()?)?, [1]);

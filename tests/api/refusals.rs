@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -13,6 +12,7 @@ use mdbx_store::dump::LoadOptions;
 use mdbx_store::{Disk, Env, ErrorKind, Multi, Options, Order, Result, SystemDisk, TableDef, Verify};
 
 use crate::fixture::{BLOBS, Db, NUMBERS, SETS, assert_fails, panics};
+use crate::platform::FileExt;
 
 const ROWS: TableDef<u64, Bytes> = TableDef::new("rows");
 

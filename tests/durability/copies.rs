@@ -10,6 +10,7 @@ use mdbx_store::{CopyOptions, Env, Order, ReadTxn, StoredOrder};
 use crate::content::{Change, Content, TAGS};
 use crate::crash::overwrite;
 use crate::machine::{Call, Event, Fault, Machine};
+use crate::platform::{EIO, ENOSPC, EPIPE};
 use crate::platter::Platter;
 use crate::recovery::{PAGE, closed_file, fill, forge_slots, scan};
 use crate::scale::scratch;
@@ -99,7 +100,7 @@ fn a_closed_pipe_is_the_systems_error() {
     for compact in [false, true] {
         let (_, writer) = io::pipe().unwrap();
         let error = txn.copy_to_writer(writer, CopyOptions::new().compact(compact)).unwrap_err();
-        assert_eq!(error.os_code(), Some(libc::EPIPE));
+        assert_eq!(error.os_code(), Some(EPIPE));
     }
 }
 
@@ -129,12 +130,9 @@ fn a_copy_that_fails_at_any_call_leaves_nothing() {
         let machine = Machine::boot(&target);
         let txn = machine.spawn().options().read_only(true).open(&source).unwrap().read().unwrap();
         let succeeds = |&call: &usize| {
-            machine.fault_at(call, Fault::Fail(libc::ENOSPC));
+            machine.fault_at(call, Fault::Fail(ENOSPC));
             let Err(error) = txn.copy_to(&target, CopyOptions::new().compact(compact)) else { return true };
-            assert_eq!(
-                (error.os_code(), error.path()),
-                (Some(libc::ENOSPC), Some(&*target.join("data.mdb")))
-            );
+            assert_eq!((error.os_code(), error.path()), (Some(ENOSPC), Some(&*target.join("data.mdb"))));
             assert!(!target.exists(), "call {call}");
             false
         };
@@ -174,6 +172,6 @@ fn the_first_writer_syncs_the_name_of_a_copy_whose_maker_died() {
     drop(machine.spawn().options().open(&target).unwrap());
     assert!(machine.state().log.iter().any(|event| matches!(event, Event::NameSynced)));
     // Once is enough.
-    machine.set_faults(|call| (call == Call::SyncDir).then_some(Fault::Fail(libc::EIO)));
+    machine.set_faults(|call| (call == Call::SyncDir).then_some(Fault::Fail(EIO)));
     fill(&machine.spawn().options().open(&target).unwrap(), 0..1, 2).unwrap();
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::content::{Content, noise};
 use crate::machine::{Call, Event, Fault, Machine};
+use crate::platform::{EIO, FileExt};
 use crate::platter::Platter;
 use crate::scale::scratch;
 use crate::workload::{Run, Script, Setup, Step};
@@ -76,7 +76,7 @@ pub fn overwrite(path: &Path, bytes: &[u8]) {
 pub fn random_faults(mut rng: Rng, one_in: u32) -> impl FnMut(Call) -> Option<Fault> + Send {
     move |call| {
         let faults = [
-            Fault::Fail(libc::EIO),
+            Fault::Fail(EIO),
             Fault::KillBefore,
             Fault::KillAfter,
             Fault::KillInside,

@@ -5,6 +5,7 @@ use mdbx_store::Durability::{Deferred, Synced};
 use crate::content::Change;
 use crate::crash::Simulator;
 use crate::machine::Fault;
+use crate::platform::{EIO, ENOSPC};
 use crate::scale::{is_long, seeds};
 use crate::workload::{Script, Step};
 
@@ -46,12 +47,12 @@ fn fail_every_call(code: i32) {
 
 #[test]
 fn an_io_error_at_every_call() {
-    fail_every_call(libc::EIO);
+    fail_every_call(EIO);
 }
 
 #[test]
 fn no_space_at_every_call() {
-    fail_every_call(libc::ENOSPC);
+    fail_every_call(ENOSPC);
 }
 
 #[test]

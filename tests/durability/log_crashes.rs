@@ -9,6 +9,7 @@ use mdbx_store::raw::LogPolicy;
 use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
 use crate::machine::{Call, Event, Fault, SLOTS_LEN};
+use crate::platform::{EIO, ENOSPC};
 use crate::power_loss::fault_at_every_call;
 use crate::scale::{is_long, seeds};
 use crate::workload::{Script, Step};
@@ -155,7 +156,7 @@ fn at_every_call(faults: &[Fault], before: &[(usize, Step)], doomed: Step, seque
 }
 
 const DEATHS: [Fault; 3] = [Fault::KillBefore, Fault::KillInside, Fault::KillAfter];
-const ERRORS: [Fault; 3] = [Fault::Fail(libc::EIO), Fault::Fail(libc::ENOSPC), Fault::FailWriteback];
+const ERRORS: [Fault; 3] = [Fault::Fail(EIO), Fault::Fail(ENOSPC), Fault::FailWriteback];
 
 /// The next commit has the dead one's id, and must not be mistaken for it even if it has no record.
 #[test]
@@ -184,7 +185,7 @@ fn after_a_process_died_making_the_log_a_checkpoint_or_the_release() {
 fn after_a_process_died_or_failed_in_a_replay() {
     for watch in [&[][..], &[Step::Watch]] {
         let before = by(0, &[&PRELUDE[..], &[Step::Die, Step::LoseVolatileSlots], watch].concat());
-        at_every_call(&[Fault::KillAfter, Fault::Fail(libc::EIO)], &before, Step::Read, &by(1, &[SYNCED]));
+        at_every_call(&[Fault::KillAfter, Fault::Fail(EIO)], &before, Step::Read, &by(1, &[SYNCED]));
     }
 }
 

@@ -10,6 +10,7 @@ use mdbx_store::{CopyOptions, Durability, Env, ErrorKind};
 use crate::content::PLAIN;
 use crate::logged::{EAGER, Logged, log_of, names_a_log, state};
 use crate::machine::{Call, Fault};
+use crate::platform::ENOSPC;
 use crate::recovery::{PAGE, fill};
 use crate::specimen::options;
 
@@ -115,7 +116,7 @@ fn commits_go_on_where_there_is_no_room_for_a_log() {
     // The pages of the commit come first.
     let mut writes = 0..;
     db.machine.set_faults(move |call| {
-        (call == Call::WritePages && writes.next() == Some(2)).then_some(Fault::Fail(libc::ENOSPC))
+        (call == Call::WritePages && writes.next() == Some(2)).then_some(Fault::Fail(ENOSPC))
     });
     commits(&db.env, 2..5);
     assert_eq!((db.machine.state().failures.len(), log_bytes(&db.env), state(&db.env).0), (1, 0, 5));

@@ -5,7 +5,6 @@ use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IoSlice, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -16,6 +15,7 @@ use mdbx_store::{Disk, Options, SystemDisk};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::content::Content;
+use crate::platform::{EIO, ENOSPC, FileExt};
 
 /// The bytes of the four meta slots.
 pub const SLOTS_LEN: u64 = 16 << 10;
@@ -69,7 +69,7 @@ pub enum Fault {
     /// Like `KillAfter`, but before the sync that is part of a write.
     KillInside,
     /// Just before the call, the system fails to write back the cache. The next sync on each open file description
-    /// reports that.
+    /// reports that. This is how Linux behaves, and it is not simulated on Windows.
     FailWriteback,
     /// The call reports success and does nothing, as if the engine had never made it. Of a write with a sync, only
     /// the sync is left out.
@@ -168,11 +168,11 @@ impl State {
 
     /// Ends a sync that no fault was meant for.
     fn end_sync(&mut self, call: Call, file: &File, at_opening: u64) -> io::Result<()> {
-        if !self.reports_error(file, at_opening)? {
+        if cfg!(windows) || !self.reports_error(file, at_opening)? {
             return Ok(());
         }
-        self.failures.push((call, libc::EIO));
-        Err(io::Error::from_raw_os_error(libc::EIO))
+        self.failures.push((call, EIO));
+        Err(io::Error::from_raw_os_error(EIO))
     }
 }
 
@@ -250,7 +250,7 @@ impl Process {
             state.log.push(Event::Linked);
         }
         match state.faults.as_mut().and_then(|faults| faults(call)) {
-            Some(Fault::Interrupt) => Err(io::Error::from_raw_os_error(libc::EINTR)),
+            Some(Fault::Interrupt) => Err(io::ErrorKind::Interrupted.into()),
             Some(Fault::Omit) if call == Call::WriteRecord => perform(state, started_at, Some(Fault::Omit)),
             Some(Fault::Omit) => Ok(0),
             Some(fault @ Fault::Fail(code)) => {
@@ -266,7 +266,7 @@ impl Process {
                 dead()
             }
             // A file that has no name yet is opened anew once it has.
-            Some(Fault::FailWriteback) if state.is_linked => {
+            Some(Fault::FailWriteback) if state.is_linked && cfg!(unix) => {
                 state.log.push(Event::Sync { started_at: state.log.len(), failed: true });
                 state.writeback_errors += 1;
                 perform(state, started_at, None)
@@ -304,9 +304,9 @@ impl Disk for Process {
         let call = if offset < SLOTS_LEN { Call::WriteSlot } else { Call::WriteRecord };
         self.call(call, |state, _, fault| {
             // With no room the write fails, and otherwise the sync.
-            let is_cut = matches!(fault, Some(Fault::Fail(libc::ENOSPC) | Fault::Short));
+            let is_cut = matches!(fault, Some(Fault::Fail(ENOSPC) | Fault::Short));
             let written = write(state, file, offset, bytes.to_vec(), is_cut)?;
-            if !matches!(fault, Some(Fault::Omit | Fault::KillInside | Fault::Fail(libc::ENOSPC))) {
+            if !matches!(fault, Some(Fault::Omit | Fault::KillInside | Fault::Fail(ENOSPC))) {
                 let failed = matches!(fault, Some(Fault::Fail(_)));
                 state.log.push(Event::SyncRange { range: offset..offset + written as u64, failed });
             }

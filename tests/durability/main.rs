@@ -1,5 +1,8 @@
 //! Power loss, I/O errors and damage. `MDBX_STORE_LONG=1` selects the long run; see `docs/durability.md`.
 
+#[path = "../platform/mod.rs"]
+mod platform;
+
 // The harness.
 mod allocations;
 mod content;

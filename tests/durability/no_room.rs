@@ -4,17 +4,16 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::process::Command;
 use std::sync::Arc;
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::LogPolicy;
-use mdbx_store::{CopyOptions, Disk, Durability, Env, ErrorKind, Options, Result, TableDef};
+use mdbx_store::{Disk, Durability, Env, ErrorKind, Options, Result, TableDef};
 use parking_lot::Mutex;
 
 use crate::content::PLAIN;
 use crate::logged::EAGER;
+use crate::platform::{ENOSPC, FileExt};
 use crate::recovery::{PAGE, fill, scan};
 use crate::scale::scratch;
 
@@ -41,7 +40,7 @@ impl Disk for SmallDisk {
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let (mut blocks, offset) = (self.blocks.lock(), offset as usize);
         if !blocks.contains(&(offset / PAGE)) && blocks.len() >= *self.capacity.lock() {
-            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+            return Err(io::Error::from_raw_os_error(ENOSPC));
         }
         blocks.insert(offset / PAGE);
         file.write_at(&parts[0][..parts[0].len().min(PAGE - offset % PAGE)], offset as u64)
@@ -55,7 +54,7 @@ impl Disk for SmallDisk {
         let (mut blocks, wanted) =
             (self.blocks.lock(), range.start as usize / PAGE..range.end as usize / PAGE);
         if self.reserves && blocks.len() + wanted.len() > *self.capacity.lock() {
-            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+            return Err(io::Error::from_raw_os_error(ENOSPC));
         }
         blocks.extend(wanted.filter(|_| self.reserves));
         Ok(())
@@ -87,18 +86,18 @@ fn a_full_disk_keeps_the_last_commit_and_writing_resumes_when_there_is_room() {
     for write_budget in [16 << 10, 1 << 28] {
         let (dir, disk) = (scratch(), Arc::new(SmallDisk::default()));
         let options = Options::new().disk(disk.clone()).write_budget(write_budget);
-        assert_eq!(options.open(dir.path()).unwrap_err().os_code(), Some(libc::ENOSPC));
+        assert_eq!(options.open(dir.path()).unwrap_err().os_code(), Some(ENOSPC));
         assert_eq!(dir.path().read_dir().unwrap().count(), 0);
 
         *disk.capacity.lock() = 100;
-        let stored = fill_up(&options.open(dir.path()).unwrap(), libc::ENOSPC);
+        let stored = fill_up(&options.open(dir.path()).unwrap(), ENOSPC);
         options.open(dir.path()).unwrap().close().unwrap();
         let env = options.open(dir.path()).unwrap();
         // Closing has freed what the commit before the last one held.
-        assert!(env.recovery().is_none() && (stored..=stored + 50).contains(&fill_up(&env, libc::ENOSPC)));
+        assert!(env.recovery().is_none() && (stored..=stored + 50).contains(&fill_up(&env, ENOSPC)));
 
         *disk.capacity.lock() = 200;
-        assert!(fill_up(&env, libc::ENOSPC) > stored + 500);
+        assert!(fill_up(&env, ENOSPC) > stored + 500);
     }
 }
 
@@ -119,7 +118,7 @@ fn after_one_refusal_the_log_and_the_checkpoint_give_their_room_to_the_data() {
     let env = Options::new().disk(disk).log_policy(policy).open(dir.path()).unwrap();
     fill(&env, 0..2100, 1).unwrap();
     assert_eq!(overwrite_all(&env, 2100), 1);
-    assert!(overwrite_all(&env, 2100) == 0 && fill_up(&env, libc::ENOSPC) > 2700);
+    assert!(overwrite_all(&env, 2100) == 0 && fill_up(&env, ENOSPC) > 2700);
 }
 
 #[test]
@@ -152,7 +151,7 @@ fn a_deferred_writer_syncs_to_free_the_pages_that_it_deleted() {
         disk.fill_up();
         if !reserves {
             // It is a write that fails, which is too late for this transaction.
-            assert_eq!(put_all(&env, 0..count, len).unwrap_err().os_code(), Some(libc::ENOSPC));
+            assert_eq!(put_all(&env, 0..count, len).unwrap_err().os_code(), Some(ENOSPC));
         }
         put_all(&env, 0..count, len).unwrap();
         assert!(env.read().unwrap().check().unwrap().is_clean());
@@ -187,6 +186,7 @@ fn compaction_on_a_full_disk_keeps_to_the_free_pages_that_have_blocks() {
     assert!(env.info().unwrap().pages() < pages * 8 / 10, "{:?} of {pages}", env.info());
 }
 
+#[cfg(unix)]
 #[allow(unsafe_code)]
 fn limit_file_size(bytes: u64) {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -198,12 +198,13 @@ fn limit_file_size(bytes: u64) {
 }
 
 /// A write past the limit raises SIGXFSZ, which would end the process.
+#[cfg(unix)]
 #[test]
 fn the_file_size_limit_is_an_error_and_not_a_signal() {
     const IN_CHILD: &str = "MDBX_STORE_TEST_FILE_SIZE_LIMIT";
     if std::env::var_os(IN_CHILD).is_none() {
         // The limit is the whole process's.
-        let mut child = Command::new(std::env::current_exe().unwrap());
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
         child.args(["--exact", "no_room::the_file_size_limit_is_an_error_and_not_a_signal"]);
         let output = child.env(IN_CHILD, "1").output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
@@ -227,7 +228,7 @@ fn the_file_size_limit_is_an_error_and_not_a_signal() {
     limit_file_size(200_000);
     let env = Env::open(dir.path()).unwrap();
     assert_too_large(fill(&env, 0..stored, 2));
-    assert_too_large(env.read().unwrap().copy_to(dir.path().join("copy"), CopyOptions::new()));
+    assert_too_large(env.read().unwrap().copy_to(dir.path().join("copy"), mdbx_store::CopyOptions::new()));
     limit_file_size(2_000_000);
     fill(&env, 0..stored, 2).unwrap();
 

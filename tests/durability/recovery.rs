@@ -10,6 +10,7 @@ use mdbx_store::{CopyOptions, Env, Error, ErrorKind, Result, Verify};
 use crate::content::PLAIN;
 use crate::crash::overwrite;
 use crate::machine::{Call, Fault, Machine};
+use crate::platform::EIO;
 use crate::platter::Platter;
 use crate::scale::scratch;
 use crate::specimen::options;
@@ -195,7 +196,7 @@ fn without_a_boot_id_an_old_lock_file_gets_no_acknowledged_page_rewritten() {
     process.kill();
     drop(env);
     machine.patch_lock_file(0, &old_lock_file);
-    machine.set_faults(|call| (call == Call::WritePages).then_some(Fault::Fail(libc::EIO)));
+    machine.set_faults(|call| (call == Call::WritePages).then_some(Fault::Fail(EIO)));
     assert_eq!(scan(&machine.spawn().options().open(dir.path()).unwrap()).unwrap(), [2; 40]);
 }
 
@@ -204,9 +205,9 @@ fn fail_a_commit(dir: &Path, boot: u64, failing: Call) -> std::sync::Arc<Machine
     let machine = Machine::with_boot_id(dir, boot);
     let [env, other] = [(); 2].map(|()| machine.spawn().options().open(dir).unwrap());
     fill(&env, 0..40, 1).unwrap();
-    let mut fault = Some(Fault::Fail(libc::EIO));
+    let mut fault = Some(Fault::Fail(EIO));
     machine.set_faults(move |call| fault.take_if(|_| call == failing));
-    assert_eq!(fill(&env, 0..40, 2).unwrap_err().os_code(), Some(libc::EIO));
+    assert_eq!(fill(&env, 0..40, 2).unwrap_err().os_code(), Some(EIO));
     let calls = machine.state().log.len();
     for env in [env, other] {
         assert_eq!(scan(&env).unwrap(), [1; 40]);

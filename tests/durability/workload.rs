@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::content::{Change, Content};
 use crate::machine::{Call, Event, Machine, Process, SLOTS_LEN};
+use crate::platform::{ENOSPC, FileExt};
 
 /// Words of the lock file.
 const DURABLE: usize = 16;
@@ -322,7 +322,7 @@ impl Run {
             Ok(()) => assert!(
                 is_race
                     || failures.iter().all(|&failure| failure.0 == Call::SetLen
-                        || self.setup.log.is_some() && failure == (Call::WritePages, libc::ENOSPC)),
+                        || self.setup.log.is_some() && failure == (Call::WritePages, ENOSPC)),
                 "{step:?} hid {failures:?}"
             ),
             Err(error) => {

@@ -59,5 +59,6 @@ fn anything_else_is_no_database() {
     for file in [&[][..], b"text", &[0; 3 * PAGE], &ours] {
         assert!(matches!(LmdbFile::open(directory_of(file)).unwrap_err().kind(), ErrorKind::NotADatabase));
     }
+    #[cfg(unix)]
     assert!(matches!(LmdbFile::open("/dev/null").unwrap_err().kind(), ErrorKind::NotADatabase));
 }

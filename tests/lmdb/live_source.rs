@@ -4,7 +4,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use mdbx_store::dump::DumpOptions;
@@ -12,6 +11,7 @@ use mdbx_store::{CopyOptions, ErrorKind, LmdbFile};
 use tempfile::TempDir;
 
 use crate::fixture::{self, META_TXN, PAGE, content, directory_of, dump_store, expected_content};
+use crate::platform::FileExt;
 
 /// Commits that change nothing.
 fn commit(dir: &Path, count: u64) {

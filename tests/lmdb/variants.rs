@@ -7,6 +7,7 @@ use mdbx_store::{CopyOptions, Env, LmdbFile, Multi, StoredOrder, TableDef};
 use tempfile::TempDir;
 
 use crate::fixture::{self, VARIANTS, content, dump_lmdb, dump_store, expected_content};
+use crate::platform::EEXIST;
 
 #[test]
 fn each_variant_is_named_and_dumps_as_lmdb_dumps_it() {
@@ -77,7 +78,7 @@ fn the_source_and_its_lock_file_are_left_alone() {
     let _ = file.import_to(&out, CopyOptions::new()).unwrap();
     assert!(file.readers().unwrap().is_empty(), "nobody holds the lock file, so its content is stale");
     assert!(file.reader_slots() >= 499);
-    assert_eq!(file.import_to(&source, CopyOptions::new()).unwrap_err().os_code(), Some(libc::EEXIST));
+    assert_eq!(file.import_to(&source, CopyOptions::new()).unwrap_err().os_code(), Some(EEXIST));
     assert_eq!(fs::read(source.path().join("lock.mdb")).unwrap(), lock);
     assert_eq!(fs::read(source.path().join("data.mdb")).unwrap(), fixture::bytes("v1-64.mdb"));
 }
