@@ -70,7 +70,7 @@ impl Session {
     pub fn read(&self) -> Result<ReadTxn> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static FIRST: usize = THREADS.fetch_add(1, Ordering::Relaxed).wrapping_mul(TRIES + 1));
-        let fresh = || Snapshot::new(&self.store).map(|snapshot| Arc::new(Txn(State::Read(snapshot))));
+        let fresh = || Snapshot::new(&self.store).map(|snapshot| Arc::new(Txn(State::Read(snapshot.into()))));
         let first = FIRST.with(|first| *first);
         for index in (0..TRIES).map(|step| first.wrapping_add(step) % SHELVES) {
             let Some(mut shelf) = self.shelves[index].0.try_lock() else { continue };

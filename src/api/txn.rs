@@ -35,9 +35,8 @@ use crate::txn::{Found, Name, Snapshot, Writer};
 /// ```
 pub struct Txn(pub(super) State);
 
-#[allow(clippy::large_enum_variant, reason = "it is always on the heap already")]
 pub(super) enum State {
-    Read(Snapshot),
+    Read(Box<Snapshot>),
     Write(Writer),
 }
 

@@ -37,7 +37,7 @@ use crate::txn::{Claims, Writer};
 pub struct WriteTxn<'p>(Holder<'p>);
 
 enum Holder<'p> {
-    Outermost(Box<Txn>),
+    Outermost(Txn),
     Nested(Nested<'p>),
 }
 
@@ -63,8 +63,9 @@ fn writer_at(txn: &mut Txn, depth: usize) -> &mut Writer {
 }
 
 impl WriteTxn<'static> {
+    #[inline]
     pub(super) fn new(writer: Writer) -> WriteTxn<'static> {
-        WriteTxn(Holder::Outermost(Box::new(Txn(State::Write(writer)))))
+        WriteTxn(Holder::Outermost(Txn(State::Write(writer))))
     }
 }
 

@@ -223,10 +223,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         let words = self.record(edition);
         words[0].store(record.len() as u64, Relaxed);
         let (whole, rest) = record.as_chunks::<8>();
-        let last = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
-        for (word, bytes) in words[1..].iter().zip(whole.iter().chain([&last])) {
+        for (word, bytes) in words[1..].iter().zip(whole) {
             word.store(u64::from_le_bytes(*bytes), Relaxed);
         }
+        words[1 + whole.len()]
+            .store(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
         self.set(Word::Head, edition.0);
         edition
     }
@@ -338,11 +339,12 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         out.extend(self.readers().map(|reader| reader.id));
         // In this order, a pin on its way from each of these words to the next is seen in one of them.
         out.extend(self.get(Word::SyncPin).checked_sub(1));
-        out.push(self.durable().id);
-        out.push(self.get(Word::Fallback));
-        out.push(self.head().id());
+        let (durable, fallback) = (self.durable().id, self.get(Word::Fallback));
+        out.extend([fallback, durable, self.head().id()]);
         // Readers that come and go in turn leave long ascending stretches, which a stable sort merges.
-        out.sort();
+        if !out.is_sorted() {
+            out.sort();
+        }
         out.dedup();
     }
 

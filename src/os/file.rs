@@ -35,6 +35,7 @@ impl DataFile {
     }
 
     /// Whether the process may write this far into a file.
+    #[inline]
     pub fn check_reach(&self, end: u64) -> io::Result<()> {
         if end > self.size_limit { super::system::check_file_size(end) } else { Ok(()) }
     }
@@ -85,7 +86,15 @@ impl DataFile {
         Ok(())
     }
 
+    #[inline]
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        match bytes.len() {
+            1..=Self::MAX_WRITE => self.write_parts(offset, &mut [IoSlice::new(bytes)]),
+            _ => self.write_in_pieces(offset, bytes),
+        }
+    }
+
+    fn write_in_pieces(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         (offset..)
             .step_by(Self::MAX_WRITE)
             .zip(bytes.chunks(Self::MAX_WRITE))
@@ -121,18 +130,34 @@ impl DataFile {
     }
 
     /// Writes `parts` one after another, in one call where the system allows.
-    pub fn write_parts(&self, mut offset: u64, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
-        let end = parts.iter().fold(offset, |end, part| end + part.len() as u64);
-        self.check_reach(end)?;
-        while !parts.is_empty() {
-            let written = retry(|| self.disk.write(&self.file, offset, parts))?;
+    #[inline(always)]
+    pub fn write_parts(&self, offset: u64, parts: &mut [IoSlice<'_>]) -> io::Result<()> {
+        let len = parts.iter().map(|part| part.len()).sum::<usize>();
+        self.check_reach(offset + len as u64)?;
+        match retry(|| self.disk.write(&self.file, offset, parts))? {
+            written if written == len => Ok(()),
+            written => self.write_rest(offset, parts, written),
+        }
+    }
+
+    #[cold]
+    fn write_rest(
+        &self,
+        mut offset: u64,
+        mut parts: &mut [IoSlice<'_>],
+        mut written: usize,
+    ) -> io::Result<()> {
+        loop {
             if written == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
             offset += written as u64;
             IoSlice::advance_slices(&mut parts, written);
+            if parts.is_empty() {
+                return Ok(());
+            }
+            written = retry(|| self.disk.write(&self.file, offset, parts))?;
         }
-        Ok(())
     }
 
     pub fn set_len(&self, len: u64) -> io::Result<()> {
@@ -161,6 +186,7 @@ pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Repeats a call that a signal interrupted.
+#[inline]
 pub(super) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {

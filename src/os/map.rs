@@ -122,6 +122,7 @@ unsafe impl Sync for Window {}
 impl Window {
     /// The caller holds a pin on these pages, and the file has them. Those that the map lacks are left out.
     pub fn new(map: Arc<Mapping>, pages: Range<usize>, page_size: usize) -> Window {
+        assert!((4096..=65536).contains(&page_size));
         let count = pages.end.min(map.len() / page_size).min(map.tags().len()).saturating_sub(pages.start);
         let bytes = NonNull::new(map.bytes.as_mut_ptr()).unwrap_or(NonNull::dangling());
         Window { bytes, tags: NonNull::from(map.tags()).cast(), first: pages.start, count, page_size, map }
@@ -142,6 +143,8 @@ impl Window {
         if index >= self.count || pages > self.count - index {
             return None;
         }
+        // SAFETY: `new` asserts it. It spares each reader of a page several checks.
+        unsafe { std::hint::assert_unchecked(self.page_size >= 4096 && self.page_size <= 65536) };
         // SAFETY: `new` made sure that both maps reach these pages. Pinned pages are neither rewritten
         // (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
         Some(unsafe {

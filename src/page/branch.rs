@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::bytes::{set_u16, u16_at};
 use super::cells::{Cells, CellsMut, HEADER, LEAD, partition};
 use super::leads::lead;
-use super::order::{compare_bytes, leading, shared_len};
+use super::order::{compare_bytes, has_prefix, leading, shared_len};
 use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch, prefetch_thinly};
 
 /// A locator is the cell's end, then the link.
@@ -195,10 +195,16 @@ impl<'p> Branch<'p> {
         let (mut candidates, mut rest) = (1..self.len(), key);
         if !order.is_custom() {
             let (prefix, reversed) = (self.prefix()?, self.shape.reversed);
-            if shared_len(key, prefix, reversed) < prefix.len() {
+            if !has_prefix(key, prefix, reversed) {
                 return Some(if order.compare(key, prefix).is_lt() { 0 } else { self.len() - 1 });
             }
-            candidates = self.cells.ties(1, lead(key, prefix.len(), reversed));
+            // The first child has no lead, so the leads below count the children that are passed.
+            let (leads, lead) = (self.cells.leads::<1>(), lead(key, prefix.len(), reversed));
+            let (below, is_tie) = leads.search(lead);
+            if !is_tie {
+                return Some(below);
+            }
+            candidates = 1 + below..1 + leads.end_of_ties(below, lead);
             if !self.shape.whole_keys {
                 rest = &key[prefix.len()..];
             }

@@ -19,6 +19,13 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     Some(*taken)
 }
 
+/// Fills the front of `room`, and leaves the rest.
+#[inline(always)]
+pub fn put<const N: usize>(room: &mut &mut [u8], bytes: [u8; N]) {
+    let (front, rest) = std::mem::take(room).split_first_chunk_mut().expect("the fields fit their record");
+    (*front, *room) = (bytes, rest);
+}
+
 #[inline]
 pub fn take_u64(bytes: &mut &[u8]) -> Option<u64> {
     take(bytes).map(u64::from_le_bytes)

@@ -3,16 +3,20 @@
 //! Cells lie in order from the end of the page towards the front, with no holes. A locator of `S` bytes starts
 //! with the total length of the cells up to and including its own. Free bytes are zero.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::leads;
+use super::leads::Leads;
 
 pub const HEADER: usize = 8;
 pub const LEAD: usize = 4;
+const SMALLEST_PAGE: usize = 4096;
 const COUNT_AT: usize = 2;
 const PREFIX_LEN_AT: usize = 4;
 
+/// The page has at least the smallest size, and holds the leads and the locators.
 #[derive(Clone, Copy)]
 pub struct Cells<'p, const S: usize> {
     page: &'p [u8],
@@ -20,14 +24,19 @@ pub struct Cells<'p, const S: usize> {
 }
 
 impl<'p, const S: usize> Cells<'p, S> {
-    pub const EMPTY: Cells<'static, S> = Cells { page: &[], locators: &[] };
+    pub const EMPTY: Cells<'static, S> = Cells { page: &[0; SMALLEST_PAGE], locators: &[] };
 
     /// Fails unless the page is of this level and has at least one cell.
     #[inline(always)]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
-        let count = u16_at(page, COUNT_AT)?;
-        let locators = page.get(HEADER + LEAD * count..)?.get(..S * count)?.as_chunks().0;
-        (usize::from(page[0]) == level && count > 0).then_some(Cells { page, locators })
+        let count = u16_at(page.first_chunk::<SMALLEST_PAGE>()?, COUNT_AT)?;
+        if usize::from(page[0]) != level || count == 0 || HEADER + (LEAD + S) * count > page.len() {
+            return None;
+        }
+        // SAFETY: the page has room for that many leads and locators, and any bytes are a locator.
+        let locators =
+            unsafe { std::slice::from_raw_parts(page.as_ptr().add(HEADER + LEAD * count).cast(), count) };
+        Some(Cells { page, locators })
     }
 
     #[inline]
@@ -81,12 +90,15 @@ impl<'p, const S: usize> Cells<'p, S> {
         Some(u32::from_le_bytes(*self.page.get(HEADER + LEAD * index..)?.first_chunk()?))
     }
 
-    /// The cells from `first` on whose lead is `lead`.
+    /// The leads of the cells from `FIRST` on.
     #[inline(always)]
-    pub fn ties(&self, first: usize, lead: u32) -> Range<usize> {
-        let leads = self.page.get(HEADER + LEAD * first..).unwrap_or_default().as_chunks().0;
-        let found = leads::equal_range(leads, self.locators.len().saturating_sub(first), lead);
-        first + found.start..first + found.end
+    pub fn leads<const FIRST: usize>(&self) -> Leads<'p> {
+        const { assert!(FIRST <= 1 && S >= LEAD && SMALLEST_PAGE >= HEADER + 4 * Leads::OVERSHOOT) };
+        // SAFETY: a page has at least the smallest size, and its leads take no more of it than its locators.
+        unsafe {
+            let bytes = self.page.get_unchecked(HEADER + LEAD * FIRST..);
+            Leads::new(bytes, self.locators.len().saturating_sub(FIRST))
+        }
     }
 
     /// Whether the cells follow one another and stay clear of the locators.
@@ -109,12 +121,14 @@ pub struct CellsMut<'p, const S: usize> {
 impl<'p, const S: usize> CellsMut<'p, S> {
     #[inline(always)]
     pub fn new(page: &'p mut [u8]) -> Self {
+        assert!(page.len() >= SMALLEST_PAGE);
         let count = u16_at(page, COUNT_AT).unwrap_or(0);
         CellsMut { page, count }
     }
 
     /// Starts a page of `count` cells, each of which [`fill`](Self::fill) must then give in order.
     pub fn format(page: &'p mut [u8], level: usize, count: usize, prefix_len: usize) -> Self {
+        assert!(page.len() >= SMALLEST_PAGE);
         page.fill(0);
         page[0] = level as u8;
         set_u16(page, COUNT_AT, count);
@@ -132,7 +146,14 @@ impl<'p, const S: usize> CellsMut<'p, S> {
 
     #[inline(always)]
     pub fn view(&self) -> Cells<'_, S> {
-        Cells { page: self.page, locators: &self.page[self.locator_at(0)..].as_chunks().0[..self.count] }
+        let locators = self.page[self.locator_at(0)..self.locator_at(self.count)].as_ptr().cast();
+        // SAFETY: those are the bytes of that many locators.
+        Cells { page: self.page, locators: unsafe { std::slice::from_raw_parts(locators, self.count) } }
+    }
+
+    #[inline]
+    pub fn page_mut(&mut self) -> &mut [u8] {
+        self.page
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use std::hint::select_unpredictable;
 
 /// Leads that one round of vector compares covers: a cache line.
 const WINDOW: usize = 16;
@@ -10,52 +10,83 @@ const WINDOW: usize = 16;
 /// The four bytes of `key` that follow the first `skip` in comparing order, padded with zeros.
 #[inline(always)]
 pub fn lead(key: &[u8], skip: usize, reversed: bool) -> u32 {
+    if !reversed && let Some(bytes) = key.get(skip..skip + 4).and_then(<[u8]>::first_chunk) {
+        return u32::from_be_bytes(*bytes);
+    }
     let len = key.len().saturating_sub(skip);
-    if reversed {
-        return (0..len.min(4)).fold(0, |lead, i| lead | u32::from(key[len - 1 - i]) << (24 - 8 * i));
-    }
-    let rest = &key[key.len() - len..];
-    match (rest.first_chunk(), key.last_chunk()) {
-        (Some(bytes), _) => u32::from_be_bytes(*bytes),
-        (None, Some(bytes)) => (u64::from(u32::from_be_bytes(*bytes)) << (32 - 8 * len)) as u32,
-        (None, None) => (0..len).fold(0, |lead, i| lead | u32::from(rest[i]) << (24 - 8 * i)),
+    match key.last_chunk() {
+        _ if reversed => {
+            (0..len.min(4)).fold(0, |lead, i| lead | u32::from(key[len - 1 - i]) << (24 - 8 * i))
+        }
+        Some(bytes) => (u64::from(u32::from_be_bytes(*bytes)) << (32 - 8 * len)) as u32,
+        None => (0..len).fold(0, |lead, i| lead | u32::from(key[skip + i]) << (24 - 8 * i)),
     }
 }
 
-/// The positions among the first `count` leads that equal `lead`; where it belongs, if there are none.
-///
-/// `leads` runs on to the end of the page, so that a window may overshoot `count`.
-#[inline(always)]
-pub fn equal_range(leads: &[[u8; 4]], count: usize, lead: u32) -> Range<usize> {
-    let Some(leads) = leads.get(..count + WINDOW) else { return 0..0 };
-    let start = count_below(leads, count, lead);
-    let end = if start >= count || u32::from_le_bytes(leads[start]) != lead {
-        start
-    } else if start + 1 == count || u32::from_le_bytes(leads[start + 1]) != lead {
-        start + 1
-    } else {
-        count_through(leads, count, lead).max(start)
-    };
-    start..end
+/// Sorted leads, and after them at least a window's worth of other bytes of their page.
+#[derive(Clone, Copy)]
+pub struct Leads<'p> {
+    bytes: &'p [[u8; 4]],
+    count: usize,
 }
 
-#[inline(never)]
-fn count_through(leads: &[[u8; 4]], count: usize, lead: u32) -> usize {
-    lead.checked_add(1).map_or(count, |next| count_below(leads, count, next))
-}
+impl<'p> Leads<'p> {
+    /// The bytes that must follow the leads.
+    pub const OVERSHOOT: usize = 4 * WINDOW;
 
-#[inline(always)]
-fn count_below(leads: &[[u8; 4]], count: usize, lead: u32) -> usize {
-    let (mut base, mut len) = (0, count);
-    while len > WINDOW {
-        // Three probes at once, none of which waits for another.
-        let quarter = len / 4;
-        let below = |probe: usize| usize::from(u32::from_le_bytes(leads[base + probe * quarter]) < lead);
-        base += quarter * (below(3) + below(2) + below(1));
-        len -= 3 * quarter;
+    /// The first `count` leads of `bytes`.
+    ///
+    /// # Safety
+    /// At least [`OVERSHOOT`](Self::OVERSHOOT) bytes follow them.
+    #[inline(always)]
+    pub unsafe fn new(bytes: &'p [u8], count: usize) -> Leads<'p> {
+        debug_assert!(4 * count + Leads::OVERSHOOT <= bytes.len());
+        Leads { bytes: bytes.as_chunks().0, count }
     }
-    let Some(window) = leads[base..].first_chunk() else { return base };
-    base + below_in_window(window, lead).min(len)
+
+    /// Whether there is such a lead, and it equals `lead`.
+    #[inline(always)]
+    fn is_equal(self, index: usize, lead: u32) -> bool {
+        // SAFETY: `bytes` has that many leads.
+        index < self.count && u32::from_le_bytes(unsafe { *self.bytes.get_unchecked(index) }) == lead
+    }
+
+    /// The position of the first lead that is not below `lead`, and whether it is equal.
+    #[inline(always)]
+    pub fn search(self, lead: u32) -> (usize, bool) {
+        let index = self.count_below(lead);
+        (index, self.is_equal(index, lead))
+    }
+
+    /// The end of the leads that equal `lead`, as the one at `first` does.
+    #[inline(always)]
+    pub fn end_of_ties(self, first: usize, lead: u32) -> usize {
+        if self.is_equal(first + 1, lead) { self.count_through(lead).max(first + 1) } else { first + 1 }
+    }
+
+    #[inline(never)]
+    fn count_through(self, lead: u32) -> usize {
+        lead.checked_add(1).map_or(self.count, |next| self.count_below(next))
+    }
+
+    #[inline(always)]
+    fn count_below(self, lead: u32) -> usize {
+        // However a damaged page's leads lie, `base + len` stays within the count.
+        let (mut base, mut len) = (0, self.count);
+        while len > WINDOW {
+            // Three probes at once, none of which waits for another.
+            let quarter = len / 4;
+            for probe in [base + quarter, base + 2 * quarter, base + 3 * quarter] {
+                // SAFETY: a probe is below `base + len`.
+                let own = u32::from_le_bytes(unsafe { *self.bytes.get_unchecked(probe) });
+                base = select_unpredictable(own < lead, probe, base);
+            }
+            len -= 3 * quarter;
+        }
+        // SAFETY: `base` is at most the count, and a window follows that.
+        let window = unsafe { &*self.bytes.as_ptr().add(base).cast() };
+        base + below_in_window(window, lead).min(len)
+    }
 }
 
 /// SSE2 is part of every x86-64 processor, so this inlines into the search with no dispatch.
@@ -92,6 +123,13 @@ mod tests {
 
     use super::*;
 
+    fn equal_range(leads: &[[u8; 4]], lead: u32) -> std::ops::Range<usize> {
+        // SAFETY: a window is left over.
+        let leads = unsafe { Leads::new(leads.as_flattened(), leads.len().checked_sub(WINDOW).unwrap()) };
+        let (first, is_tie) = leads.search(lead);
+        first..if is_tie { leads.end_of_ties(first, lead) } else { first }
+    }
+
     fn near_the_edges() -> impl Strategy<Value = u32> {
         prop_oneof![0..4u32, 0x7fff_fffe..0x8000_0002u32, u32::MAX - 2..=u32::MAX, any::<u32>()]
     }
@@ -106,9 +144,15 @@ mod tests {
             sorted.sort_unstable();
             let leads: Vec<_> = sorted.iter().chain(&after).map(|lead| lead.to_le_bytes()).collect();
             let expected = sorted.partition_point(|&h| h < lead)..sorted.partition_point(|&h| h <= lead);
-            prop_assert_eq!(equal_range(&leads, sorted.len(), lead), expected);
+            prop_assert_eq!(equal_range(&leads, lead), expected);
             let window = leads.first_chunk().unwrap();
             prop_assert_eq!(below_in_window(window, lead), portable_below_in_window(window, lead));
+        }
+
+        #[test]
+        fn a_search_of_unsorted_leads_stays_among_them(leads in vec(any::<[u8; 4]>(), WINDOW..600), lead: u32) {
+            let found = equal_range(&leads, lead);
+            prop_assert!(found.start <= found.end && found.end <= leads.len() - WINDOW);
         }
 
         #[test]

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::cells::Cells;
 use super::leads::lead;
-use super::order::{leading, shared_len};
-use super::{Comparator, Link, PageSize, Run, Shape, common_prefix, prefetch, prefetch_thinly};
+use super::order::{is_equal, leading, shared_len};
+use super::{Comparator, Link, PageSize, Run, Shape, prefetch, prefetch_thinly};
 
 /// A locator is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const LOCATOR: usize = 4;
@@ -119,13 +119,15 @@ impl<'p> Leaf<'p> {
         marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.large())))
     }
 
-    /// The cells that could hold `key`, judging by their leads alone.
+    /// The first cell that could hold `key`, judging by the leads alone, and whether any could.
     #[inline(always)]
-    pub fn candidates(&self, key: &[u8], order: Comparator) -> Range<usize> {
-        if order.is_custom() {
-            return 0..self.len();
-        }
-        self.cells.ties(0, lead(key, self.cells.prefix_len(), self.shape.reversed))
+    pub fn first_candidate(&self, key: &[u8], order: Comparator) -> (usize, bool) {
+        if order.is_custom() { (0, true) } else { self.cells.leads::<0>().search(self.lead_of(key)) }
+    }
+
+    #[inline(always)]
+    fn lead_of(&self, key: &[u8]) -> u32 {
+        lead(key, self.cells.prefix_len(), self.shape.reversed)
     }
 
     #[inline]
@@ -143,25 +145,34 @@ impl<'p> Leaf<'p> {
         prefetch(&bytes[bytes.len().saturating_sub(1280)..]);
     }
 
-    /// The cell of `key` among its [`candidates`](Self::candidates), if it is there.
+    /// The cell of `key`, if it is there, given its [`first_candidate`](Self::first_candidate).
     #[inline(always)]
-    pub fn find(&self, candidates: Range<usize>, key: &[u8], order: Comparator) -> Option<Option<Cell<'p>>> {
-        if candidates.len() == 1 && !order.is_custom() {
-            let cell = self.cell(candidates.start)?;
-            return Some(
-                (cell.key.len() == key.len() && common_prefix(cell.key, key) == key.len()).then_some(cell),
-            );
+    pub fn find(
+        &self,
+        (first, is_any): (usize, bool),
+        key: &[u8],
+        order: Comparator,
+    ) -> Option<Option<Cell<'p>>> {
+        if !is_any {
+            return Some(None);
         }
-        match self.find_among(candidates, key, order)? {
+        let cell = self.cell(first)?;
+        if !order.is_custom() && is_equal(cell.key, key) {
+            return Some(Some(cell));
+        }
+        match self.find_among_ties(first, key, order)? {
             (index, true) => self.cell(index).map(Some),
             (_, false) => Some(None),
         }
     }
 
-    /// Searches among [`candidates`](Self::candidates). The position is exact only if `key` is found.
+    /// Searches the candidates from the first on. The position is exact only if `key` has the page's prefix.
     #[inline(always)]
-    fn find_among(&self, candidates: Range<usize>, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
-        let Range { mut start, mut end } = candidates;
+    fn find_among_ties(&self, mut start: usize, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
+        let mut end = match order.is_custom() {
+            true => self.len(),
+            false => self.cells.leads::<0>().end_of_ties(start, self.lead_of(key)),
+        };
         while start < end {
             let middle = start + (end - start) / 2;
             match order.compare(key, self.key(middle)?) {
@@ -176,7 +187,11 @@ impl<'p> Leaf<'p> {
     /// The first cell whose key is not below `key`, and whether it is equal.
     #[inline(always)]
     pub fn search(&self, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
-        let (index, found) = self.find_among(self.candidates(key, order), key, order)?;
+        let (index, found) = match self.first_candidate(key, order) {
+            (first, true) if !order.is_custom() && is_equal(self.key(first)?, key) => (first, true),
+            (first, true) => self.find_among_ties(first, key, order)?,
+            none => none,
+        };
         let prefix_len = self.cells.prefix_len();
         if found || prefix_len == 0 || order.is_custom() {
             return Some((index, found));
@@ -234,5 +249,5 @@ impl<'p> Leaf<'p> {
 
 #[inline]
 fn key_field(locator: &[u8; LOCATOR]) -> usize {
-    u16::from_le_bytes([locator[2], locator[3]]).into()
+    (u32::from_le_bytes(*locator) >> 16) as usize
 }

@@ -186,8 +186,14 @@ impl<'p> LeafMut<'p> {
     /// Replaces the payload of a cell and keeps its key.
     #[inline]
     pub fn replace(&mut self, index: usize, payload: &[u8], marked: bool) -> bool {
-        let Some(cell) = self.view().cell(index) else { return false };
-        let key_len = cell.key.len();
+        let leaf = self.view();
+        let Some(cell) = leaf.cell(index) else { return false };
+        let (key_len, start) = (cell.key.len(), leaf.distance_to(cell.payload) as usize);
+        if cell.payload.len() == payload.len() && cell.marked == marked {
+            let page = self.cells.page_mut();
+            page[start..start + payload.len()].copy_from_slice(payload);
+            return true;
+        }
         let (old, new) =
             (self.shape.cell_len(key_len, cell.payload.len()), self.shape.cell_len(key_len, payload.len()));
         if new > old + self.cells.room() {

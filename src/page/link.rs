@@ -103,7 +103,11 @@ impl Link {
     #[inline]
     pub fn draft_index(&self) -> Option<usize> {
         // The low bits of the birth nearly always settle it.
-        (self.low < PageNo::LIMIT.0 && self.birth().0 == 0).then_some(saturate(self.low))
+        if self.low >> PAGE_BITS != 0 {
+            return None;
+        }
+        std::hint::cold_path();
+        (self.birth().0 == 0).then_some(saturate(self.low))
     }
 
     /// The entries below a page, or the bytes of a large value.
@@ -146,5 +150,17 @@ impl fmt::Debug for Link {
 #[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
     // A fuzzer cannot guess checksums, and has to reach the decoders behind them.
-    if cfg!(fuzzing) { 0 } else { twox_hash::XxHash3_64::oneshot(bytes) as u32 }
+    if cfg!(fuzzing) {
+        return 0;
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(hash) = super::xxh3::of_blocks(bytes) {
+        return hash as u32;
+    }
+    of_any_length(bytes)
+}
+
+#[inline(never)]
+fn of_any_length(bytes: &[u8]) -> u32 {
+    twox_hash::XxHash3_64::oneshot(bytes) as u32
 }

@@ -1,6 +1,6 @@
 //! The meta record, and the slots at the start of the file that hold it.
 
-use super::bytes::{take, take_u64};
+use super::bytes::{put, take, take_u64};
 use super::{CommitId, Log, PageNo, PageSize, TableRecord, TreeRecord};
 use crate::error::{ErrorKind, Result};
 
@@ -96,21 +96,19 @@ impl Meta {
     /// Replaces `out` with the leading bytes of a slot.
     pub fn encode(&self, out: &mut Vec<u8>) {
         encode_slot(out, self.identity, if self.log.is_some() { HAS_LOG } else { 0 }, |out| {
-            let quota = self.quota.unwrap_or(u64::MAX);
-            for word in [
-                self.lineage,
-                self.id.0,
-                self.synced_through.0,
-                self.end.0,
-                self.lowered_at.0,
-                self.free_pages,
-                quota,
-            ] {
-                out.extend_from_slice(&word.to_le_bytes());
-            }
-            self.main.encode(out);
-            self.catalog.encode(out);
-            self.freelist.encode(out);
+            let mut fields = [0; 7 * 8 + TableRecord::LEN + 2 * TreeRecord::LEN];
+            let room = &mut &mut fields[..];
+            put(room, self.lineage.to_le_bytes());
+            put(room, self.id.0.to_le_bytes());
+            put(room, self.synced_through.0.to_le_bytes());
+            put(room, self.end.0.to_le_bytes());
+            put(room, self.lowered_at.0.to_le_bytes());
+            put(room, self.free_pages.to_le_bytes());
+            put(room, self.quota.unwrap_or(u64::MAX).to_le_bytes());
+            put(room, self.main.to_bytes());
+            put(room, self.catalog.to_bytes());
+            put(room, self.freelist.to_bytes());
+            out.extend_from_slice(&fields);
             debug_assert_eq!(out.len() + Log::LEN, Meta::FIXED_LEN);
             self.log.inspect(|log| log.encode(out));
             out.extend_from_slice(&self.free_inline);
@@ -221,13 +219,13 @@ fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
     Some((Identity { uuid, page_size }, required?, bytes))
 }
 
+#[inline]
 fn encode_slot(out: &mut Vec<u8>, identity: Identity, required: u32, body: impl FnOnce(&mut Vec<u8>)) {
     out.clear();
     out.reserve(512);
+    let words = [0, 0, VERSION, required, 0, identity.page_size.bytes() as u32].map(u32::to_le_bytes);
     out.extend_from_slice(&MAGIC);
-    for word in [0, 0, VERSION, required, 0, identity.page_size.bytes() as u32] {
-        out.extend_from_slice(&word.to_le_bytes());
-    }
+    out.extend_from_slice(words.as_flattened());
     out.extend_from_slice(&identity.uuid.to_le_bytes());
     body(out);
     debug_assert!(out.len() <= SLOT_SIZE);

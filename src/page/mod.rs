@@ -21,6 +21,8 @@ mod record;
 mod run;
 mod run_edit;
 mod size;
+#[cfg(target_arch = "x86_64")]
+mod xxh3;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
 pub use bytes::{put_varint, take_varint};

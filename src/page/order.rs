@@ -47,6 +47,30 @@ fn compare_reversed(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
+/// The same as `==`, without a call for short strings.
+#[inline(always)]
+pub fn is_equal(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    match a.len() {
+        len if len != b.len() => false,
+        8..=16 => ends_agree::<8>(a, b),
+        0 => true,
+        len @ 1..4 => ends_agree::<1>(a, b) && a[len / 2] == b[len / 2],
+        4..8 => ends_agree::<4>(a, b),
+        17..=32 => ends_agree::<16>(a, b),
+        _ => a == b,
+    }
+}
+
+/// Whether `key` starts with `prefix`, at the end at which comparing starts.
+#[inline(always)]
+pub fn has_prefix(key: &[u8], prefix: &[u8], reversed: bool) -> bool {
+    key.len() >= prefix.len() && is_equal(leading(key, prefix.len(), reversed), prefix)
+}
+
 /// The number of leading bytes that are equal.
 #[inline(always)]
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
@@ -105,11 +129,16 @@ mod tests {
 
     #[test]
     fn comparing_by_words_agrees_with_comparing_by_bytes() {
-        for (a_len, b_len, at) in (0..27 * 27 * 27).map(|n| (n % 27, n / 27 % 27, n / 27 / 27)) {
-            let a: Vec<u8> = (0..a_len).map(|i| i as u8 * 9).collect();
-            let b: Vec<u8> = (0..b_len).map(|i| (i as u8 * 9) ^ if i == at { 0x80 } else { 0 }).collect();
+        for (a_len, b_len, at) in (0..36 * 36 * 36).map(|n| (n % 36, n / 36 % 36, n / 36 / 36)) {
+            let a: Vec<u8> = (0..a_len).map(|i| i as u8 * 7).collect();
+            let b: Vec<u8> = (0..b_len).map(|i| (i as u8 * 7) ^ if i == at { 0x80 } else { 0 }).collect();
             assert_eq!(common_prefix(&a, &b), a_len.min(b_len).min(at));
             assert_eq!(compare_bytes(&a, &b), a.cmp(&b));
+            assert_eq!(is_equal(&a, &b), a == b);
+            assert_eq!(
+                [false, true].map(|end| has_prefix(&a, &b, end)),
+                [a.starts_with(&b), a.ends_with(&b)]
+            );
             assert_eq!(compare_reversed(&a, &b), a.iter().rev().cmp(b.iter().rev()));
         }
     }

@@ -1,6 +1,6 @@
 //! The records that describe a tree and a table.
 
-use super::bytes::{take, take_u64};
+use super::bytes::{put, take, take_u64};
 use super::{Layout, Link, OrderKind, OrderName, PageNo};
 
 /// No tree has more levels. A branch has at least two children, so this allows 2^31 leaves at the least.
@@ -19,6 +19,8 @@ pub struct TreeRecord {
 }
 
 impl TreeRecord {
+    pub(super) const LEN: usize = 48;
+
     #[inline]
     pub fn entries(&self) -> u64 {
         self.root.count()
@@ -29,13 +31,14 @@ impl TreeRecord {
         self.branch_pages.wrapping_add(self.leaf_pages).wrapping_add(self.large_pages)
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        let mut bytes = [0; 48];
+    #[inline(always)]
+    pub(super) fn to_bytes(self) -> [u8; TreeRecord::LEN] {
+        let mut bytes = [0; TreeRecord::LEN];
         bytes[..Link::LEN].copy_from_slice(&self.root.to_bytes());
         bytes[Link::LEN] = self.depth;
         let counts = [self.branch_pages, self.leaf_pages, self.large_pages].map(u64::to_le_bytes);
         bytes[24..].copy_from_slice(counts.as_flattened());
-        out.extend_from_slice(&bytes);
+        bytes
     }
 
     #[inline]
@@ -77,26 +80,24 @@ impl TableRecord {
         TableRecord { tree: TreeRecord::default(), layout }
     }
 
-    pub fn to_bytes(self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(TableRecord::LEN);
-        self.encode(&mut bytes);
-        bytes
-    }
-
     #[inline]
     pub fn from_bytes(mut bytes: &[u8]) -> Option<TableRecord> {
         TableRecord::take(&mut bytes).filter(|_| bytes.is_empty())
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+    #[inline]
+    pub fn to_bytes(self) -> [u8; TableRecord::LEN] {
         let layout = &self.layout;
         let flags = (u8::from(layout.multi) * MULTI)
             | (u8::from(layout.fixed_width) * FIXED_WIDTH)
             | (u8::from(layout.whole_separators) * WHOLE_SEPARATORS);
-        self.tree.encode(out);
-        out.extend_from_slice(&[flags, layout.align_shift, layout.key_order as u8, layout.value_order as u8]);
-        out.extend_from_slice(&layout.custom_key_order.0);
-        out.extend_from_slice(&layout.custom_value_order.0);
+        let mut bytes = [0; TableRecord::LEN];
+        let out = &mut &mut bytes[..];
+        put(out, self.tree.to_bytes());
+        put(out, [flags, layout.align_shift, layout.key_order as u8, layout.value_order as u8]);
+        put(out, layout.custom_key_order.0);
+        put(out, layout.custom_value_order.0);
+        bytes
     }
 
     #[inline]

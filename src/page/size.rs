@@ -46,6 +46,12 @@ impl PageSize {
         bytes.div_ceil(1 << self.shift)
     }
 
+    /// The whole pages in `bytes` bytes.
+    #[inline]
+    pub fn pages_in(self, bytes: u64) -> u64 {
+        bytes >> self.shift
+    }
+
     /// The first page after the meta slots.
     pub fn first_page(self) -> PageNo {
         PageNo(self.pages_for(SLOTS_LEN as u64))

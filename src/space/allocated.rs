@@ -18,6 +18,7 @@ impl Allocated {
         Allocated { ends: BTreeMap::new(), old_end }
     }
 
+    #[inline(never)]
     pub fn add(&mut self, extent: Extent) {
         let end = self.ends.remove(&extent.end()).unwrap_or(extent.end());
         let before = self.ends.range_mut(..extent.end()).next_back().map(|(_, end)| end);

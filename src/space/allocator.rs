@@ -50,9 +50,17 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    #[inline]
     pub fn push(&mut self, extent: Extent) {
         self.extents.push_back(extent);
         self.pages += extent.len;
+    }
+
+    #[inline]
+    pub fn sort_from(&mut self, index: usize) {
+        if !self.extents.range(index..).is_sorted() {
+            self.extents.make_contiguous()[index..].sort_unstable();
+        }
     }
 
     /// Takes out this many pages, from the extent at an index on.
@@ -71,8 +79,11 @@ impl Plan {
 
     #[inline]
     pub fn next(&mut self) -> PageNo {
-        let page = self.extents.front_mut().expect("a page is planned").take_front(1).start;
-        self.extents.pop_front_if(|extent| extent.len == 0);
+        let front = self.extents.front_mut().expect("a page is planned");
+        let page = front.take_front(1).start;
+        if front.len == 0 {
+            self.extents.pop_front();
+        }
         self.pages -= 1;
         page
     }
@@ -96,6 +107,7 @@ impl Space {
     }
 
     /// Comes once the commit has become the head. The space is then as if it had been opened from that.
+    #[inline]
     pub fn go_on(&mut self) {
         self.supply.watch.committed();
         self.id = self.id.next();
@@ -103,9 +115,9 @@ impl Space {
 
     /// Starts a transaction.
     pub fn begin(&mut self, pages: &Pages, host: &dyn Host) -> Result<()> {
-        self.supply.freelist.tree.set_pages(pages.clone());
+        self.supply.freelist.tree.update_pages(pages);
         self.packing.is_on = host.packs_low();
-        self.supply.watch.begin(CommitId(self.id.0 - 1), host);
+        self.supply.watch.begin(CommitId(self.id.0 - 1), self.supply.freelist.filed_through, host);
         self.supply.release_at_hand()
     }
 
@@ -155,7 +167,7 @@ impl Space {
     }
 
     /// Gives this many adjacent pages.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
         let start = if pages == 1 {
@@ -221,24 +233,20 @@ impl Space {
         }
     }
 
-    /// Files what the commit retires under its floors. No nested transaction may be open.
-    pub fn retire(&mut self, retired: impl IntoIterator<Item = Retired>) -> Result<()> {
+    /// Files what the commit retires under its floors, before [`close`](Self::close). No nested transaction may be open.
+    pub fn retire(&mut self, retired: &[Retired]) -> Result<()> {
         debug_assert!(self.nested.is_empty());
-        let (mut unseen, Supply { pool, groups, watch, .. }) = (Vec::new(), &mut self.supply);
-        let (id, mut filed, mut twice) = (self.id, 0, Ok(()));
-        retired.into_iter().for_each(|Retired { page, pages, birth }| {
-            let extent = Extent { start: page, len: pages };
-            if birth >= id {
-                return unseen.push(extent);
+        let (id, mut has_unseen, Supply { pool, groups, watch, .. }) = (self.id, false, &mut self.supply);
+        let extent = |retired: &Retired| Extent { start: retired.page, len: retired.pages };
+        for retired in retired {
+            has_unseen |= retired.birth >= id;
+            if retired.birth < id {
+                pool.place_of(extent(retired))?;
+                groups.file(Group::floor_below(retired.birth, watch.pins()), id, extent(retired));
+                self.free_pages += retired.pages;
             }
-            if let Err(error) = pool.place_of(extent) {
-                twice = Err(error);
-            }
-            groups.file(Group::floor_below(birth, watch.pins()), id, extent);
-            filed += pages;
-        });
-        self.free_pages += twice.map(|()| filed)?;
-        groups.tidy(self.id)?;
-        if unseen.is_empty() { Ok(()) } else { self.give_back(unseen) }
+        }
+        let unseen = retired.iter().filter(|retired| retired.birth >= id);
+        if has_unseen { self.give_back(unseen.map(extent)) } else { Ok(()) }
     }
 }

@@ -21,10 +21,21 @@ impl Space {
 
     /// If few pages are in use after a usable extent that would be worth giving back, gives its end. Single
     /// pages keep below it, since those that every commit replaces would else stay there for good.
-    pub(super) fn tail_to_vacate(&self) -> Result<PageNo> {
-        if self.free_pages < self.least_tail() {
-            return Ok(PageNo::LIMIT);
-        }
+    #[inline]
+    pub(super) fn tail_to_vacate(&mut self) -> Result<PageNo> {
+        if self.may_have_long_extent() { self.find_tail_to_vacate() } else { Ok(PageNo::LIMIT) }
+    }
+
+    /// Whether any usable extent could be worth giving back. It searches no tree.
+    #[inline]
+    fn may_have_long_extent(&mut self) -> bool {
+        let least = self.least_tail();
+        self.free_pages >= least
+            && (!self.supply.freelist.has_no_index
+                || self.supply.pool.tightest(least, PageNo::LIMIT).is_some())
+    }
+
+    fn find_tail_to_vacate(&self) -> Result<PageNo> {
         let mut limit = PageNo::LIMIT;
         for extent in self.near_the_end()? {
             if self.end.0 - extent.end().0 <= extent.len / 8 + self.usable_from(extent.end())? {
@@ -88,7 +99,7 @@ impl Space {
     }
 
     fn lower_end(&mut self) -> Result<()> {
-        if self.free_pages < self.least_tail() {
+        if !self.may_have_long_extent() {
             return Ok(());
         }
         let (mut end, mut listed) = (self.end, Vec::new());
@@ -122,6 +133,7 @@ impl Space {
         &'s mut self,
         host: &dyn Host,
     ) -> Result<(&'s mut TreeMut, impl FnMut() -> PageNo + use<'s>)> {
+        self.supply.groups.tidy(self.id)?;
         self.drop_plan()?;
         self.release_to_shrink()?;
         self.vacate_own_pages()?;
@@ -136,8 +148,13 @@ impl Space {
         let drafts = loop {
             let drafts = self.supply.freelist.tree.single_page_drafts();
             if self.supply.freelist.tree.has_retired() {
-                let retired = Vec::from_iter(self.supply.freelist.tree.drain_retired());
-                self.retire(retired)?;
+                let mut retired = Vec::new();
+                self.supply.freelist.tree.drain_retired(|some| {
+                    retired.extend_from_slice(some);
+                    Ok(())
+                })?;
+                self.retire(&retired)?;
+                self.supply.groups.tidy(self.id)?;
             } else if !self.supply.groups.fit_inline() {
                 self.supply.file_groups(self.id)?;
             } else if self.plan.pages < drafts {
@@ -170,7 +187,9 @@ impl Space {
         Inline::encode(supply.pool.extents(), supply.groups.as_slice(), &mut meta.free_inline);
         supply.freelist.tree.go_on();
         supply.pool.shrink_to(MAX_POOL);
-        self.plan.extents.shrink_to(MAX_POOL);
+        if self.plan.extents.capacity() > MAX_POOL {
+            self.plan.extents.shrink_to(MAX_POOL);
+        }
         Ok(())
     }
 }

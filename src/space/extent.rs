@@ -35,6 +35,9 @@ pub fn freed_twice(page: PageNo) -> Error {
 
 /// Sorts a list and joins the extents that touch. Fails if two overlap.
 pub fn coalesce(extents: &mut Vec<Extent>) -> Result<()> {
+    if extents.is_sorted_by(|extent, next| extent.end() < next.start) {
+        return Ok(());
+    }
     // A stable sort merges the sorted stretches that these lists are made of.
     extents.sort_by_key(|extent| extent.start);
     let mut shared = None;
@@ -48,12 +51,18 @@ pub fn coalesce(extents: &mut Vec<Extent>) -> Result<()> {
 }
 
 /// Appends a sorted list: its length, then the gap before and the length of each extent.
+#[inline(always)]
 pub fn encode(extents: &[Extent], out: &mut Vec<u8>) {
     put_varint(out, extents.len() as u64);
     let mut end = 0;
     for extent in extents {
-        put_varint(out, extent.start.0 - end);
-        put_varint(out, extent.len);
+        match (extent.start.0 - end, extent.len) {
+            (gap @ ..0x80, len @ ..0x80) => out.extend_from_slice(&[gap as u8, len as u8]),
+            (gap @ ..0x4000, len @ ..0x80) => {
+                out.extend_from_slice(&[gap as u8 | 0x80, (gap >> 7) as u8, len as u8])
+            }
+            (gap, len) => [gap, len].into_iter().for_each(|number| put_varint(out, number)),
+        }
         end = extent.end().0;
     }
 }

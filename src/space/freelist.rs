@@ -86,11 +86,14 @@ pub struct Freelist {
     pub pages: Range<PageNo>,
     /// The index is known to be empty, which spares its searches.
     pub has_no_index: bool,
+    /// No group in the tree was retired by a later commit.
+    pub filed_through: CommitId,
 }
 
 impl Freelist {
     pub fn new(tree: TreeMut, pages: Range<PageNo>) -> Freelist {
-        Freelist { has_no_index: tree.record().depth == 0, tree, pages }
+        let root = tree.record().root;
+        Freelist { has_no_index: tree.record().depth == 0, filed_through: root.birth(), tree, pages }
     }
 
     fn damaged(&self) -> Error {
@@ -107,6 +110,7 @@ impl Freelist {
     }
 
     pub fn add_group(&mut self, group: &Group) -> Result<()> {
+        self.filed_through = self.filed_through.max(group.retired_at);
         group.extents.chunks(CHUNK).try_for_each(|chunk| {
             self.put_chunk(&key(GROUP, [group.floor.0, group.retired_at.0, chunk[0].start.0]), chunk)
         })

@@ -16,13 +16,24 @@ pub struct Group {
 
 impl Group {
     /// `pins` are ascending.
+    #[inline]
     pub fn is_free(floor: CommitId, retired_at: CommitId, pins: &[u64]) -> bool {
-        pins.get(pins.partition_point(|&pin| pin <= floor.0)).is_none_or(|&pin| pin >= retired_at.0)
+        pins.get(pins_below(floor.0 + 1, pins)).is_none_or(|&pin| pin >= retired_at.0)
     }
 
     /// The greatest pin below a commit, or 0.
+    #[inline]
     pub(super) fn floor_below(commit: CommitId, pins: &[u64]) -> CommitId {
-        CommitId(pins[..pins.partition_point(|&pin| pin < commit.0)].last().copied().unwrap_or(0))
+        CommitId(pins.get(pins_below(commit.0, pins).wrapping_sub(1)).copied().unwrap_or(0))
+    }
+}
+
+#[inline]
+fn pins_below(commit: u64, pins: &[u64]) -> usize {
+    match *pins {
+        // With no reader there are only the checkpoint and the head.
+        [first, second] => usize::from(first < commit) + usize::from(second < commit),
+        _ => pins.partition_point(|&pin| pin < commit),
     }
 }
 
@@ -50,12 +61,17 @@ impl Groups {
 
     /// Moves the pages that no pin sees to the pool, and gives their number.
     pub fn release(&mut self, pins: &[u64], pool: &mut Pool) -> Result<u64> {
-        let is_free = |group: &mut Group| Group::is_free(group.floor, group.retired_at, pins);
-        self.all.extract_if(.., is_free).try_fold(0, |pages, Group { mut extents, .. }| {
-            let added = pool.add(extents.drain(..))?;
-            keep_spare(&mut self.spare, extents);
-            Ok(pages + added)
-        })
+        let mut pages = 0;
+        // The newest are the likeliest to go.
+        for index in (0..self.all.len()).rev() {
+            if Group::is_free(self.all[index].floor, self.all[index].retired_at, pins) {
+                let mut extents = self.all.remove(index).extents;
+                pages += pool.add_all(&extents)?;
+                extents.clear();
+                keep_spare(&mut self.spare, extents);
+            }
+        }
+        Ok(pages)
     }
 
     /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
@@ -63,7 +79,7 @@ impl Groups {
         if self.all.len() < 2 {
             return Ok(());
         }
-        let pins_below = |group: &Group| pins.partition_point(|&pin| pin < group.retired_at.0);
+        let pins_below = |group: &Group| pins_below(group.retired_at.0, pins);
         let mut result = Ok(());
         self.all.sort_unstable_by_key(|group| (group.floor, group.retired_at));
         self.all.dedup_by(|later, kept| {
@@ -81,15 +97,26 @@ impl Groups {
     }
 
     /// Adds an extent, out of order until [`tidy`](Self::tidy).
+    #[inline]
     pub fn file(&mut self, floor: CommitId, retired_at: CommitId, extent: Extent) {
+        let is_last =
+            self.all.last().is_some_and(|last| (last.retired_at, last.floor) == (retired_at, floor));
+        let index = if is_last { self.all.len() - 1 } else { self.find_or_add(floor, retired_at) };
+        let extents = &mut self.all[index].extents;
+        match extents.last_mut() {
+            Some(last) if last.end() == extent.start => last.len += extent.len,
+            _ => extents.push(extent),
+        }
+    }
+
+    fn find_or_add(&mut self, floor: CommitId, retired_at: CommitId) -> usize {
         let found =
             self.all.binary_search_by_key(&(retired_at, floor), |group| (group.retired_at, group.floor));
-        let index = found.unwrap_or_else(|index| {
+        found.unwrap_or_else(|index| {
             self.all
                 .insert(index, Group { floor, retired_at, extents: self.spare.pop().unwrap_or_default() });
             index
-        });
-        self.all[index].extents.push(extent);
+        })
     }
 
     pub fn tidy(&mut self, retired_at: CommitId) -> Result<()> {

@@ -25,6 +25,10 @@ impl Space {
     /// The lasting pages fill holes. A few short-lived ones get an extent, which the next commits free again whole.
     fn plan_more(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
         let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
+        if self.plan.pages == 0 {
+            // That takes it back to the start of its buffer.
+            self.plan.extents.clear();
+        }
         let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
         self.guarded(|space| {
             if space.packing.is_on {
@@ -45,7 +49,7 @@ impl Space {
             if limit < PageNo::LIMIT {
                 space.plan_singles(singles, 0, PageNo::LIMIT)?;
             }
-            space.plan.extents.make_contiguous()[first..].sort_unstable();
+            space.plan.sort_from(first);
             space.plan_last(together);
             space.supply.watch.credit = space.supply.watch.credit.saturating_sub(pages);
             Ok(())
@@ -74,8 +78,8 @@ impl Space {
     /// Gives an extent for short-lived pages, or else how many of them go to the end of the file.
     fn place_together(&mut self, pages: u64, limit: PageNo) -> Result<(Option<Extent>, u64)> {
         let (supply, spare) = (&mut self.supply, SPARE.min(self.end.0 / 32));
-        if let Some(scrap) = supply.pool.tightest(pages, limit).filter(|extent| extent.len < Extent::LONG) {
-            return Ok((Some(supply.pool.take_front(scrap.start, pages)), 0));
+        if let Some(scrap) = supply.pool.take_tightest(pages, Extent::LONG - 1, limit) {
+            return Ok((Some(scrap), 0));
         }
         supply.release_scraps(SPARE, limit)?;
         let scraps = supply.pool.pages_in_up_to(pages - 1, limit);

@@ -22,7 +22,11 @@ impl Pool {
     }
 
     /// The extents that start below a page.
+    #[inline]
     fn below(&self, limit: PageNo) -> &[Extent] {
+        if limit == PageNo::LIMIT {
+            return &self.extents;
+        }
         &self.extents[..self.extents.partition_point(|extent| extent.start < limit)]
     }
 
@@ -33,23 +37,42 @@ impl Pool {
 
     /// Gives the number of pages that were added.
     pub fn add(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
+        let first = self.trim_unjoined();
+        self.unjoined.extend(extents);
+        self.add_unjoined(first)
+    }
+
+    pub fn add_all(&mut self, extents: &[Extent]) -> Result<u64> {
+        let first = self.trim_unjoined();
+        self.unjoined.extend_from_slice(extents);
+        self.add_unjoined(first)
+    }
+
+    /// Gives the length that is left.
+    #[inline]
+    fn trim_unjoined(&mut self) -> usize {
         if self.unjoined.len() > 2 * self.extents.len() + 64 {
             self.unjoined.clone_from(&self.extents);
         }
-        let first = self.unjoined.len();
-        self.unjoined.extend(extents);
-        let new = first..self.unjoined.len();
-        let pages = self.unjoined[new.clone()].iter().map(|extent| extent.len).sum();
-        if new.len() <= FEW {
-            new.into_iter().try_for_each(|index| self.insert(self.unjoined[index]))?;
-        } else {
-            self.extents.extend_from_slice(&self.unjoined[new]);
-            coalesce(&mut self.extents)?;
-            self.longest = u64::MAX;
-        }
-        Ok(pages)
+        self.unjoined.len()
     }
 
+    fn add_unjoined(&mut self, first: usize) -> Result<u64> {
+        let (new, mut pages) = (first..self.unjoined.len(), 0);
+        if new.len() <= FEW {
+            for index in new {
+                pages += self.unjoined[index].len;
+                self.insert(self.unjoined[index])?;
+            }
+            return Ok(pages);
+        }
+        self.extents.extend_from_slice(&self.unjoined[first..]);
+        coalesce(&mut self.extents)?;
+        self.longest = u64::MAX;
+        Ok(self.unjoined[first..].iter().map(|extent| extent.len).sum())
+    }
+
+    #[inline(always)]
     fn insert(&mut self, mut extent: Extent) -> Result<()> {
         debug_assert!(extent.len > 0);
         let index = self.place_of(extent)?;
@@ -71,6 +94,7 @@ impl Pool {
     }
 
     /// Where an extent belongs. Fails if the pool has any of its pages.
+    #[inline]
     pub fn place_of(&self, extent: Extent) -> Result<usize> {
         let index = self.extents.partition_point(|own| own.end() <= extent.start);
         match self.extents.get(index).filter(|next| next.start < extent.end()) {
@@ -83,6 +107,11 @@ impl Pool {
     pub fn take_front(&mut self, start: PageNo, len: u64) -> Extent {
         let index = self.below(start).len();
         debug_assert!(self.extents[index].start == start && self.extents[index].len >= len);
+        self.take_at(index, len)
+    }
+
+    #[inline]
+    fn take_at(&mut self, index: usize, len: u64) -> Extent {
         let taken = self.extents[index].take_front(len);
         if self.extents[index].len == 0 {
             self.extents.remove(index);
@@ -91,19 +120,35 @@ impl Pool {
     }
 
     /// The shortest extent of at least `len` pages that starts below `limit`, the lowest if there are several.
+    #[inline]
     pub fn tightest(&mut self, len: u64, limit: PageNo) -> Option<Extent> {
         if len > self.longest {
-            return None;
+            None
+        } else {
+            self.place_of_tightest(len, limit).map(|index| self.extents[index])
         }
-        let mut best = None::<Extent>;
-        for extent in self.below(limit).iter().filter(|extent| extent.len >= len) {
-            best = best.filter(|best| best.len <= extent.len).or(Some(*extent));
-            if extent.len == len {
-                break;
+    }
+
+    /// Takes `len` pages from that extent, unless it has over `most`.
+    pub fn take_tightest(&mut self, len: u64, most: u64, limit: PageNo) -> Option<Extent> {
+        let index = self.place_of_tightest(len, limit).filter(|&index| self.extents[index].len <= most)?;
+        Some(self.take_at(index, len))
+    }
+
+    fn place_of_tightest(&mut self, len: u64, limit: PageNo) -> Option<usize> {
+        let (mut best, mut least_spare) = (None, PageNo::LIMIT.0);
+        for (index, extent) in self.below(limit).iter().enumerate() {
+            // That of a shorter extent wraps around.
+            let spare = extent.len.wrapping_sub(len);
+            if spare < least_spare {
+                (best, least_spare) = (Some(index), spare);
+                if spare == 0 {
+                    break;
+                }
             }
         }
         if best.is_none() && limit == PageNo::LIMIT {
-            self.longest = len - 1;
+            self.longest = self.longest.min(len - 1);
         }
         best
     }
@@ -114,8 +159,15 @@ impl Pool {
 
     /// Gives up to this many pages to `take`, from the shortest extents that start below `limit`.
     pub fn take_shortest(&mut self, mut pages: u64, limit: PageNo, mut take: impl FnMut(Extent)) {
-        if pages == 1 {
-            return self.tightest(1, limit).into_iter().for_each(|own| take(self.take_front(own.start, 1)));
+        if pages <= FEW as u64 {
+            while pages > 0
+                && let Some(index) = self.place_of_tightest(1, limit)
+            {
+                let taken = self.take_at(index, pages.min(self.extents[index].len));
+                pages -= taken.len;
+                take(taken);
+            }
+            return;
         }
         while pages > 0
             && let Some(shortest) = self.below(limit).iter().map(|extent| extent.len).min()
@@ -164,6 +216,7 @@ impl Pool {
     }
 
     /// Gives back the memory of a large transaction.
+    #[inline]
     pub fn shrink_to(&mut self, extents: usize) {
         if self.unjoined.len() > extents {
             self.unjoined.clone_from(&self.extents);

@@ -52,11 +52,12 @@ impl Supply {
     /// Comes before pages are allocated.
     #[inline]
     pub fn expect(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
-        if self.watch.expect(pages, host) { self.release_at_hand() } else { Ok(()) }
+        let has_read = self.watch.expect(pages, self.freelist.filed_through, host);
+        if has_read { self.release_at_hand() } else { Ok(()) }
     }
 
     pub fn read_pins_again(&mut self, host: &dyn Host) -> Result<()> {
-        self.watch.read_again(host);
+        self.watch.read_again(self.freelist.filed_through, host);
         self.release_at_hand()
     }
 
@@ -95,10 +96,12 @@ impl Supply {
 
     /// Releases what the allocation of this many single pages owes, and goes on until there are scraps for them
     /// all, as far as the work stays in proportion.
+    #[inline]
     pub fn release_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
-        if self.watch.has_searched_all() {
-            return Ok(());
-        }
+        if self.watch.has_searched_all() { Ok(()) } else { self.search_for_scraps(pages, limit) }
+    }
+
+    fn search_for_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
         let mut scraps = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
         if scraps.min(self.watch.credit) < pages {
             let (wanted, least) = (pages + BATCH, self.least_release());
@@ -177,6 +180,7 @@ impl Supply {
     }
 
     /// If the pool has over `limit` extents, moves half of that and the excess to the index.
+    #[inline]
     pub fn shed(&mut self, limit: usize) -> Result<()> {
         if self.pool.extents().len() <= limit {
             return Ok(());

@@ -70,9 +70,13 @@ impl Watch {
 
     /// Starts a transaction. Where there are many pins, several small ones share a reading of them, so that its
     /// cost follows the pages that they allocate. Every head in between is taken to be pinned.
-    pub fn begin(&mut self, head: CommitId, host: &dyn Host) {
+    ///
+    /// No group in the freelist tree was retired after `filed_through`.
+    pub fn begin(&mut self, head: CommitId, filed_through: CommitId, host: &dyn Host) {
         // If the last one did not commit, what it released is in its groups again.
-        self.unsearched.append(&mut self.searched);
+        if !self.searched.is_empty() {
+            self.unsearched.append(&mut self.searched);
+        }
         self.credit = self.committed_credit;
         let last = self.pins.last().copied();
         let missed = last.and_then(|last| head.0.checked_sub(last));
@@ -80,7 +84,7 @@ impl Watch {
             (self.is_stale, self.allowance) = (true, self.allowance - missed.max(1));
             self.pins.extend(head.0 + 1 - missed..=head.0);
         } else {
-            self.read(host);
+            self.read(filed_through, host);
             // Other openers have retired pages under pins that were never seen here.
             let unseen = last.filter(|_| missed.is_none_or(|missed| missed > 1));
             let floor = |last: u64| Group::floor_below(CommitId(last.min(head.0) + 1), &self.pins);
@@ -97,29 +101,29 @@ impl Watch {
 
     /// Counts pages that are about to be allocated. Tells whether that made it read the pins again.
     #[inline]
-    pub fn expect(&mut self, pages: u64, host: &dyn Host) -> bool {
+    pub fn expect(&mut self, pages: u64, filed_through: CommitId, host: &dyn Host) -> bool {
         let must_read = self.is_stale && pages > self.allowance;
         if must_read {
-            self.read_again(host);
+            self.read_again(filed_through, host);
         }
         self.allowance = self.allowance.saturating_sub(pages);
         must_read
     }
 
     /// Takes the pins in the middle of a transaction.
-    pub fn read_again(&mut self, host: &dyn Host) {
-        self.read(host);
+    pub fn read_again(&mut self, filed_through: CommitId, host: &dyn Host) {
+        self.read(filed_through, host);
         self.tidy();
     }
 
-    /// Takes the pins, and notes the gaps that have lost one.
-    fn read(&mut self, host: &dyn Host) {
+    /// Takes the pins, and notes the gaps that have lost one which may have held a group of the tree.
+    fn read(&mut self, filed_through: CommitId, host: &dyn Host) {
         std::mem::swap(&mut self.pins, &mut self.earlier);
         host.read_pins(&mut self.pins);
         (self.is_stale, self.allowance) = (false, self.pins.len() as u64 / PINS_A_PAGE);
         debug_assert!(!self.pins.is_empty() && self.pins.is_sorted());
         let (mut above, mut noted) = (0, None);
-        for &old in &self.earlier {
+        for &old in self.earlier.iter().take_while(|&&old| old < filed_through.0) {
             while self.pins.get(above).is_some_and(|&pin| pin < old) {
                 above += 1;
             }
@@ -131,6 +135,7 @@ impl Watch {
         }
     }
 
+    #[inline]
     fn tidy(&mut self) {
         if self.unsearched.len() < 2 {
             return;

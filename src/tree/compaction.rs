@@ -267,7 +267,7 @@ impl TreeMut {
                 if level + 1 < self.record.depth.into() {
                     path.steps[level + 1].set_index(position);
                 }
-                self.copy_page(&mut path, level)
+                self.copy_pages(&mut path, level..level + 1)
             }),
         }
     }

@@ -1,5 +1,6 @@
 //! A tree that a write transaction is changing, and the copying of pages into drafts.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::drafts::{Drafts, KEPT_ROOM};
@@ -7,7 +8,9 @@ use super::flush::Pending;
 use super::path::Step;
 use super::{Ledger, Orders, Pages, Path, Tree};
 use crate::error::{Error, Result};
-use crate::page::{Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, TreeRecord};
+use crate::page::{
+    Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, TreeRecord, checksum,
+};
 
 /// Stored pages that the tree no longer links to.
 #[derive(Clone, Copy, Debug)]
@@ -138,6 +141,14 @@ impl TreeMut {
         self.pages = pages;
     }
 
+    /// Like [`set_pages`](Self::set_pages), at no cost if the tree has those.
+    #[inline]
+    pub fn update_pages(&mut self, pages: &Pages) {
+        if !self.pages.has_window_of(pages) {
+            self.pages = pages.clone();
+        }
+    }
+
     /// Fills an empty tree with what a [`Builder`](super::Builder) made.
     pub fn adopt(&mut self, record: TreeRecord) {
         debug_assert_eq!(self.record.depth, 0);
@@ -147,6 +158,7 @@ impl TreeMut {
 
     /// How many of the pages that it replaced were written by the last few commits. Their successors are likely
     /// to be as short-lived.
+    #[inline]
     pub fn short_lived_pages(&self) -> u64 {
         self.retired.iter().filter(|retired| retired.birth.0 + 8 >= self.birth.0).count() as u64
     }
@@ -156,11 +168,18 @@ impl TreeMut {
         !(self.retired.is_empty() && self.discarded.is_empty())
     }
 
-    /// Gives all pages retired so far. No nested transaction may be open.
-    pub fn drain_retired(&mut self) -> impl Iterator<Item = Retired> {
+    /// Gives all pages retired so far to `take`. No nested transaction may be open.
+    #[inline]
+    pub fn drain_retired(&mut self, mut take: impl FnMut(&[Retired]) -> Result<()>) -> Result<()> {
         debug_assert!(self.savepoints.is_empty());
         self.offered = 0;
-        self.retired.drain(..).chain(self.discarded.drain(..))
+        for list in [&mut self.retired, &mut self.discarded] {
+            if !list.is_empty() {
+                take(list)?;
+                list.clear();
+            }
+        }
+        Ok(())
     }
 
     /// Offers the pages that this transaction both wrote and replaced, and forgets those that are taken.
@@ -237,45 +256,62 @@ impl TreeMut {
     }
 
     /// A page whose content may be carried into a draft.
-    #[inline]
+    #[inline(always)]
     pub(super) fn page_to_edit(&self, link: &Link, level: usize) -> Result<&[u8]> {
-        let (shape, size) = (self.shape, self.pages.size());
+        let is_sound = move |page: &[u8]| match level {
+            0 => Leaf::new(page, self.shape).is_some_and(|leaf| leaf.validate(self.pages.size())),
+            _ => {
+                Branch::new(page, level, self.shape).is_some_and(|branch| branch.validate(self.pages.size()))
+            }
+        };
         match link.draft_index() {
             Some(index) => self.view().draft(index),
-            None if level == 0 => {
-                self.pages.page_to_edit(link, |p| Leaf::new(p, shape).is_some_and(|p| p.validate(size)))
-            }
-            None => self
-                .pages
-                .page_to_edit(link, |p| Branch::new(p, level, shape).is_some_and(|p| p.validate(size))),
+            None => self.pages.page_to_edit(link, is_sound),
         }
+    }
+
+    #[inline(always)]
+    fn is_own(&self, step: Step) -> bool {
+        step.draft_index().is_some_and(|index| self.drafts.is_own(index))
     }
 
     /// Makes the pages on `path`, from the root down to `lowest`, drafts of the running transaction.
     #[inline]
     pub(super) fn draft_path(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
         self.tail = None;
-        let is_own =
-            |tree: &TreeMut, step: Step| step.draft_index().is_some_and(|index| tree.drafts.is_own(index));
-        for level in (lowest..self.record.depth.into()).rev() {
-            if !is_own(self, path.steps[level]) {
-                self.copy_page(path, level)?;
-            }
-        }
-        Ok(())
+        let steps = path.steps.get(lowest..self.record.depth.into()).unwrap_or_default();
+        let copies = steps.iter().take_while(|step| !self.is_own(**step)).count();
+        debug_assert!(steps[copies..].iter().all(|step| self.is_own(*step)), "only a draft links to a draft");
+        if copies == 0 { Ok(()) } else { self.copy_pages(path, lowest..lowest + copies) }
     }
 
-    /// The pages above are drafts.
-    pub(super) fn copy_page(&mut self, path: &mut Path, level: usize) -> Result<()> {
-        let old = self.view().link_at(path, level)?;
-        let page = self.page_to_edit(&old, level)?;
-        let mut copy = self.ledger().buffer(1)?;
-        copy.copy_from_slice(page);
-        let new = Link::draft(self.drafts.add(copy), old.count());
-        self.retire(&old, 1);
-        path.steps[level] = Step::new(&new, path.index(level));
-        self.last_copied[level] = path.index(level) as u16;
-        self.update_link(path, level, |link| *link = new);
+    /// Copies the path's pages at these levels. Those above are drafts.
+    pub(super) fn copy_pages(&mut self, path: &mut Path, levels: Range<usize>) -> Result<()> {
+        let mut old = self.view().link_at(path, levels.end - 1)?;
+        for level in levels.clone().rev() {
+            let (page, index) = (self.page_to_edit(&old, level)?, path.index(level));
+            let below = match level > levels.start {
+                true => Branch::new(page, level, self.shape).and_then(|branch| branch.link(index)),
+                false => Some(old),
+            };
+            let below = below.ok_or_else(|| path.steps[level].malformed())?;
+            let is_root = level + 1 == usize::from(self.record.depth);
+            let copy = match is_root.then(|| self.ledger().take_root(&old)).flatten() {
+                Some(kept) => kept,
+                None => {
+                    let mut copy = self.ledger().buffer(1)?;
+                    copy.copy_from_slice(page);
+                    copy
+                }
+            };
+            debug_assert!(*copy == *page || checksum(&copy) == old.checksum());
+            let new = Link::draft(self.drafts.add(copy), old.count());
+            self.retire(&old, 1);
+            path.steps[level] = Step::new(&new, index);
+            self.last_copied[level] = index as u16;
+            self.update_link(path, level, |link| *link = new);
+            old = below;
+        }
         Ok(())
     }
 

@@ -10,6 +10,8 @@ use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum};
 
 /// A list with room for a small commit's drafts is kept for the next.
 const KEPT_PENDING: usize = 8;
+/// Few trees have more levels.
+const SHALLOW: usize = 6;
 const ALL_CELLS: Range<usize> = 0..usize::MAX;
 
 /// Takes bytes and finds adjacent pages for them.
@@ -24,6 +26,10 @@ pub trait Sink {
     fn expect(&mut self, pages: u64) -> Result<()>;
     /// Stores a draft of one or more pages.
     fn write_draft(&mut self, draft: Buffer) -> Result<PageNo>;
+    /// The same for one page, which may be a tree's root.
+    fn write_page(&mut self, draft: Buffer, _is_root: bool) -> Result<PageNo> {
+        self.write_draft(draft)
+    }
 }
 
 /// A draft, and the cell or child of another that links to it.
@@ -54,6 +60,13 @@ impl TreeMut {
 
     fn store_all(&mut self, sink: &mut impl Sink) -> Result<()> {
         self.tail = None;
+        let depth = usize::from(self.record.depth);
+        if self.drafts.len() == depth && self.record.large_pages == 0 && !self.drafts.is_nested() {
+            sink.expect(depth as u64)?;
+            if self.store_one_path(sink)? {
+                return Ok(());
+            }
+        }
         let mut pending = std::mem::take(&mut self.pending);
         self.list_pending(&mut pending);
         let size = self.pages.size();
@@ -73,6 +86,40 @@ impl TreeMut {
             self.pending = pending;
         }
         Ok(())
+    }
+
+    /// Stores the drafts if they are the path that was copied last, and tells whether they were. There is one for
+    /// each level, and the tree has no large values.
+    #[inline(always)]
+    fn store_one_path(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        // Those of one path are made from the root down.
+        let depth = usize::from(self.record.depth);
+        let (mut link, mut counts) = (self.record.root, [0; SHALLOW]);
+        for (index, draft) in self.drafts.as_slice().iter().enumerate().take(depth) {
+            let (level, Some(count)) = (depth - 1 - index, counts.get_mut(index)) else { return Ok(false) };
+            *count = link.count();
+            if link.page().0 != index as u64 || link.birth().0 != 0 {
+                return Ok(false);
+            }
+            if level > 0 {
+                let branch = Branch::new(&draft.bytes, level, self.shape);
+                let child = branch.and_then(|branch| branch.link(self.last_copied[level].into()));
+                let Some(child) = child else { return Ok(false) };
+                link = child;
+            }
+        }
+        for (level, index) in (0..depth).rev().enumerate() {
+            let mut bytes = self.drafts.take(index);
+            if level > 0 {
+                let position = self.last_copied[level].into();
+                BranchMut::new(&mut bytes, self.shape).update_link(position, |child| *child = link);
+            }
+            let sum = checksum(&bytes);
+            link = Link::stored(sink.write_page(bytes, index == 0)?, self.birth, counts[index], false, sum);
+            self.pages.trust(&link);
+        }
+        self.record.root = link;
+        Ok(true)
     }
 
     /// Lists the drafts to store, breadth first.

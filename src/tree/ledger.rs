@@ -2,17 +2,26 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use crate::error::{ErrorKind, Result};
-use crate::os::{Buffer, Mutex};
-use crate::page::PageSize;
+use crate::os::Buffer;
+use crate::page::{CommitId, Link, PageNo, PageSize};
 
 /// The most bytes of spare buffers to keep between transactions.
-const KEPT: usize = 32 << 20;
+const KEPT: u64 = 32 << 20;
+
+const KEPT_ROOTS: usize = 8;
 
 pub struct Ledger {
     size: PageSize,
     budget: u64,
+    /// The locks are only tried. A thread of a split that finds one taken goes to the allocator.
     spare: Mutex<Vec<Buffer>>,
+    /// The buffers that the last commits wrote their roots from, with the pages and births that those got.
+    roots: Mutex<Vec<(PageNo, CommitId, Buffer)>>,
+    /// An empty list, kept for its room.
+    list: Mutex<Vec<Buffer>>,
     draft_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
     quota: AtomicU64,
@@ -27,6 +36,8 @@ impl Ledger {
             size,
             budget: budget as u64,
             spare: Mutex::default(),
+            roots: Mutex::default(),
+            list: Mutex::default(),
             draft_bytes: zero(),
             quota,
             used_pages: zero(),
@@ -36,7 +47,7 @@ impl Ledger {
     /// A buffer of whole pages for a new draft. One page may hold old content; more are zero.
     #[inline]
     pub fn buffer(&self, pages: u64) -> Result<Buffer> {
-        let spare = if pages == 1 { self.spare.lock().pop() } else { None };
+        let spare = if pages == 1 { self.spare.try_lock().and_then(|mut spare| spare.pop()) } else { None };
         let buffer = spare.map_or_else(|| Buffer::zeroed(self.size.span(pages) as usize), Ok)?;
         self.draft_bytes.fetch_add(buffer.len() as u64, Relaxed);
         Ok(buffer)
@@ -44,10 +55,12 @@ impl Ledger {
 
     #[inline]
     pub fn recycle(&self, buffers: impl IntoIterator<Item = Buffer>) {
-        let (mut spare, mut bytes) = (self.spare.lock(), 0);
+        let (mut spare, mut bytes) = (self.spare.try_lock(), 0);
         for buffer in buffers {
             bytes += buffer.len() as u64;
-            if buffer.len() == self.size.bytes() {
+            if buffer.len() == self.size.bytes()
+                && let Some(spare) = &mut spare
+            {
                 spare.push(buffer);
             }
         }
@@ -55,7 +68,53 @@ impl Ledger {
         debug_assert!(before >= bytes);
     }
 
+    /// Like [`recycle`](Self::recycle), for a root that a commit has written. The next is likely to change it again.
+    #[inline]
+    pub fn keep_root(&self, page: PageNo, birth: CommitId, buffer: Buffer) {
+        self.draft_bytes.fetch_sub(buffer.len() as u64, Relaxed);
+        if let Some(mut roots) = self.roots.try_lock() {
+            if roots.len() >= KEPT_ROOTS
+                && let Some(mut spare) = self.spare.try_lock()
+            {
+                spare.push(roots.remove(0).2);
+            }
+            roots.push((page, birth, buffer));
+        }
+    }
+
+    /// A buffer for a new draft that holds a stored root already.
+    #[inline]
+    pub fn take_root(&self, link: &Link) -> Option<Buffer> {
+        let mut roots = self.roots.try_lock()?;
+        let index =
+            roots.iter().position(|(page, birth, _)| (*page, *birth) == (link.page(), link.birth()))?;
+        let (.., buffer) = roots.swap_remove(index);
+        self.draft_bytes.fetch_add(buffer.len() as u64, Relaxed);
+        Some(buffer)
+    }
+
+    /// Comes before any transaction that does not follow a commit of this opener's. That one may have failed, and
+    /// its id have been used again.
+    pub fn forget_roots(&self) {
+        self.roots.try_lock().expect("only the writer takes it").clear();
+    }
+
+    /// An empty list for buffers, which as a rule has room already.
+    #[inline]
+    pub fn take_list(&self) -> Vec<Buffer> {
+        self.list.try_lock().map(|mut list| std::mem::take(&mut *list)).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn keep_list(&self, list: Vec<Buffer>) {
+        debug_assert!(list.is_empty());
+        if let Some(mut kept) = self.list.try_lock() {
+            *kept = list;
+        }
+    }
+
     /// Starts the counts of a new transaction.
+    #[inline]
     pub fn open(&self, used_pages: u64, quota: Option<u64>) {
         self.draft_bytes.store(0, Relaxed);
         self.set_used_pages(used_pages);
@@ -63,8 +122,11 @@ impl Ledger {
     }
 
     /// Gives most spare buffers back to the allocator.
+    #[inline]
     pub fn trim(&self) {
-        self.spare.lock().truncate(KEPT.min(self.budget as usize) / self.size.bytes());
+        if let Some(mut spare) = self.spare.try_lock() {
+            spare.truncate(self.size.pages_in(KEPT.min(self.budget)) as usize);
+        }
     }
 
     pub fn page_size(&self) -> PageSize {

@@ -38,18 +38,17 @@ impl<'t> Tree<'t> {
             return keys.iter().try_for_each(|key| found(self.get(key)?));
         }
         let order = self.orders.keys;
-        let mut narrowed: [_; BATCH] = std::array::from_fn(|_| (Leaf::empty(), 0..0));
+        let mut narrowed: [_; BATCH] = std::array::from_fn(|_| (Leaf::empty(), (0, false)));
         for ((key, link), narrowed) in keys.iter().zip(&*links).zip(&mut narrowed) {
             let leaf = self.leaf(link)?;
-            let candidates = leaf.candidates(key, order);
-            leaf.prefetch_cell(candidates.start);
-            *narrowed = (leaf, candidates);
+            let candidate = leaf.first_candidate(key, order);
+            leaf.prefetch_cell(candidate.0);
+            *narrowed = (leaf, candidate);
         }
         let mut cells = [None; BATCH];
-        for (((key, link), (leaf, candidates)), cell) in
-            keys.iter().zip(&*links).zip(narrowed).zip(&mut cells)
+        for (((key, link), (leaf, candidate)), cell) in keys.iter().zip(&*links).zip(narrowed).zip(&mut cells)
         {
-            *cell = leaf.find(candidates, key, order).ok_or_else(|| malformed(link.page()))?;
+            *cell = leaf.find(candidate, key, order).ok_or_else(|| malformed(link.page()))?;
             if let Some(large) = cell.filter(|cell| cell.marked).and_then(|cell| cell.large()) {
                 self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()));
             }

@@ -34,6 +34,8 @@ pub struct Pages {
     window: Window,
     size: PageSize,
     verify: Verify,
+    /// The bits of a tag that may vouch for a page.
+    trusted: u32,
     /// The system does no readahead, so whoever knows what comes next asks for it.
     random: bool,
     generation: Generation,
@@ -43,11 +45,24 @@ impl Pages {
     /// The file and the map must both reach `end`.
     pub fn new(map: Arc<Mapping>, size: PageSize, end: PageNo, verify: Verify, random: bool) -> Pages {
         let window = Window::new(map, size.first_page().0 as usize..saturate(end.0), size.bytes());
-        Pages { window, size, verify, random, generation: Generation::current() }
+        Pages {
+            window,
+            size,
+            verify,
+            trusted: trusted_bits(verify),
+            random,
+            generation: Generation::current(),
+        }
     }
 
     pub fn verifying(&self, verify: Verify) -> Pages {
-        Pages { verify, ..self.clone() }
+        Pages { verify, trusted: trusted_bits(verify), ..self.clone() }
+    }
+
+    /// Whether both reach the same pages through one map.
+    #[inline]
+    pub fn has_window_of(&self, other: &Pages) -> bool {
+        std::ptr::eq(self.mapping(), other.mapping()) && self.end() == other.end()
     }
 
     #[inline]
@@ -55,6 +70,7 @@ impl Pages {
         self.size
     }
 
+    #[inline]
     pub fn end(&self) -> PageNo {
         PageNo(self.window.end() as u64)
     }
@@ -80,10 +96,11 @@ impl Pages {
         self.window.get(saturate(link.page().0), saturate(pages)).ok_or_else(|| outside(link.page()))
     }
 
-    /// The page that a link leads to.
+    /// The page that a link leads to. What `prefetch` asks for arrives together with the tag.
     #[inline(always)]
-    pub fn page(&self, link: &Link) -> Result<&[u8]> {
+    pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let (bytes, tag) = self.locate(link, 1)?;
+        prefetch(bytes);
         self.verify(link, bytes, tag).map(|()| bytes)
     }
 
@@ -98,20 +115,26 @@ impl Pages {
     }
 
     /// A page whose content is about to be carried into a draft.
-    #[inline]
+    #[inline(always)]
     pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
         let (bytes, tag) = self.locate(link, 1)?;
-        let seen = tag.load(Ordering::Relaxed);
-        if seen != tag_of(link) | SOUND || self.verify == Verify::Always {
-            if seen != tag_of(link) || self.verify == Verify::Always {
-                compare_checksum(*link, bytes, tag)?;
-            }
-            if !is_sound(bytes) {
-                return Err(malformed(link.page()));
-            }
-            self.trust(link);
+        if tag.load(Ordering::Relaxed) & (self.trusted | SOUND) != tag_of(link) | SOUND {
+            self.admit(*link, is_sound)?;
         }
         Ok(bytes)
+    }
+
+    #[cold]
+    fn admit(&self, link: Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<()> {
+        let (bytes, tag) = self.locate(&link, 1)?;
+        if tag.load(Ordering::Relaxed) & self.trusted != tag_of(&link) {
+            compare_checksum(link.page(), [link.checksum(), tag_of(&link)], bytes, tag)?;
+        }
+        if !is_sound(bytes) {
+            return Err(malformed(link.page()));
+        }
+        self.trust(&link);
+        Ok(())
     }
 
     /// Marks what this process wrote itself, which may lie past the end.
@@ -122,6 +145,7 @@ impl Pages {
         }
     }
 
+    #[inline]
     pub fn mapping(&self) -> &Mapping {
         self.window.mapping()
     }
@@ -181,22 +205,31 @@ impl Pages {
 
     #[inline(always)]
     fn verify(&self, link: &Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
-        match self.verify {
-            Verify::Once if tag.load(Ordering::Relaxed) & !SOUND == tag_of(link) => Ok(()),
-            Verify::Never => Ok(()),
-            _ => compare_checksum(*link, bytes, tag),
+        if tag.load(Ordering::Relaxed) & self.trusted == tag_of(link) {
+            return Ok(());
+        }
+        std::hint::cold_path();
+        if self.verify == Verify::Never {
+            Ok(())
+        } else {
+            compare_checksum(link.page(), [link.checksum(), tag_of(link)], bytes, tag)
         }
     }
 }
 
+fn trusted_bits(verify: Verify) -> u32 {
+    if verify == Verify::Always { 0 } else { !SOUND }
+}
+
+/// It takes the parts of a link, which lets a search keep that in registers.
 #[cold]
-fn compare_checksum(link: Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
-    if checksum(bytes) != link.checksum() {
+fn compare_checksum(page: PageNo, [sum, verified]: [u32; 2], bytes: &[u8], tag: &AtomicU32) -> Result<()> {
+    if checksum(bytes) != sum {
         tag.store(0, Ordering::Relaxed);
-        return Err(Error::damaged(link.page().0, "its checksum does not match"));
+        return Err(Error::damaged(page.0, "its checksum does not match"));
     }
-    if tag.load(Ordering::Relaxed) & !SOUND != tag_of(&link) {
-        tag.store(tag_of(&link), Ordering::Relaxed);
+    if tag.load(Ordering::Relaxed) & !SOUND != verified {
+        tag.store(verified, Ordering::Relaxed);
     }
     Ok(())
 }

@@ -139,7 +139,7 @@ impl<'t> Tree<'t> {
     }
 
     /// The link that leads to the path's page at `level`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn link_at(&self, path: &Path, level: usize) -> Result<Link> {
         if level + 1 >= self.depth() {
             return Ok(self.root);
@@ -161,25 +161,24 @@ impl<'t> Tree<'t> {
     ) -> Result<Leaf<'t>> {
         self.pages.check_process()?;
         for level in (1..level + 1).rev() {
-            let branch = self.branch(&link, level)?;
+            let branch = self.branch_for::<SEARCH>(&link, level)?;
             let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
             let (index, child) = chosen.ok_or_else(|| malformed(link.page()))?;
             path.steps[level] = Step::new(&link, index);
             link = child;
-            if SEARCH {
-                self.prefetch_for_search(&link, level - 1);
-            }
         }
         (path.steps[0], path.place) = (Step::new(&link, 0), 0);
-        self.leaf(&link)
+        self.leaf_for::<SEARCH>(&link)
     }
 
     /// Sets `path` before the first entry that is above `point`, or at the end of the leaf before that one.
     pub fn seek(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
-        self.specialised(
-            #[inline(always)]
-            |tree| tree.search(path, point),
-        )
+        if self.is_plain() { self.as_plain().search(path, point) } else { self.seek_in_any_tree(path, point) }
+    }
+
+    #[inline(never)]
+    fn seek_in_any_tree(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
+        self.search(path, point)
     }
 
     #[inline(always)]
@@ -200,20 +199,25 @@ impl<'t> Tree<'t> {
             #[inline(always)]
             |branch| branch.search(key, orders.keys, reaches),
         )?;
-        let found = leaf.search(key, orders.keys).and_then(|(index, found)| {
-            Some(match within {
-                _ if !found => (index, 0, Hit::Nothing),
-                Within::AfterAll => (index + 1, 0, Hit::Nothing),
-                Within::Before(value) | Within::After(value) if self.shape.multi => {
-                    match leaf.cell(index)?.run()?.search(value, orders.values)? {
-                        (place, true) if matches!(within, Within::After(_)) => (index, place + 1, Hit::Key),
-                        (place, true) => (index, place, Hit::Entry),
-                        (place, false) => (index, place, Hit::Key),
+        let found = leaf.search(key, orders.keys).and_then(
+            #[inline(always)]
+            |(index, found)| {
+                Some(match within {
+                    _ if !found => (index, 0, Hit::Nothing),
+                    Within::AfterAll => (index + 1, 0, Hit::Nothing),
+                    Within::Before(value) | Within::After(value) if self.shape.multi => {
+                        match leaf.cell(index)?.run()?.search(value, orders.values)? {
+                            (place, true) if matches!(within, Within::After(_)) => {
+                                (index, place + 1, Hit::Key)
+                            }
+                            (place, true) => (index, place, Hit::Entry),
+                            (place, false) => (index, place, Hit::Key),
+                        }
                     }
-                }
-                _ => (index, 0, Hit::Entry),
-            })
-        });
+                    _ => (index, 0, Hit::Entry),
+                })
+            },
+        );
         let (index, place, hit) = found.ok_or_else(|| path.steps[0].malformed())?;
         path.steps[0].set_index(index);
         path.place = place;

@@ -261,7 +261,7 @@ impl TreeMut {
             for sibling in position + 1 - CLUSTER..position {
                 path.steps[2].set_index(sibling);
                 if self.view().link_at(&path, 1)?.draft_index().is_none() {
-                    self.copy_page(&mut path, 1)?;
+                    self.copy_pages(&mut path, 1..2)?;
                 }
             }
         }

@@ -10,6 +10,9 @@ use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableReco
 /// A tree with more entries is taken to be larger than a core's own cache.
 const CACHED_ENTRIES: u64 = 10_000;
 
+/// The branches of a shorter file are taken to stay in that cache.
+const CACHED_BRANCHES: PageNo = PageNo(20_000);
+
 /// The orders of a tree's keys and of its duplicates.
 #[derive(Clone, Copy)]
 pub struct Orders {
@@ -89,52 +92,66 @@ impl<'t> Tree<'t> {
     }
 
     #[inline(always)]
-    fn load(&self, link: &Link) -> Result<&'t [u8]> {
+    fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
         match link.draft_index() {
-            None => self.pages.page(link),
-            Some(index) => self.draft(index),
+            None => self.pages.page(link, prefetch),
+            Some(index) => self.draft(index).inspect(|page| prefetch(page)),
         }
     }
 
     #[inline(always)]
     pub(super) fn branch(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
-        Branch::new(self.load(link)?, level, self.shape).ok_or_else(|| malformed(link.page()))
+        self.branch_for::<false>(link, level)
     }
 
     #[inline(always)]
     pub(super) fn leaf(&self, link: &Link) -> Result<Leaf<'t>> {
-        Leaf::new(self.load(link)?, self.shape).ok_or_else(|| malformed(link.page()))
+        self.leaf_for::<false>(link)
     }
 
-    /// Starts loading what a search will read of the page at `level`. Higher levels stay in the cache.
+    /// With `SEARCH`, it starts loading what a search will read. The highest levels stay in the cache.
     ///
     /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
     /// leads and then again for the one link or cell that they point to.
     #[inline(always)]
-    pub(super) fn prefetch_for_search(&self, link: &Link, level: usize) {
-        if let Some(draft) = link.draft_index().and_then(|index| self.drafts.get(index)) {
-            if level == 0 { Leaf::prefetch(&draft.bytes) } else { Branch::prefetch(&draft.bytes) }
-        } else if level <= 1 || level == 2 && self.len() > CACHED_ENTRIES * 100 {
-            self.pages.prefetch(
-                link,
-                #[inline(always)]
-                |page| match level {
-                    0 if self.len() > CACHED_ENTRIES => Leaf::prefetch_deeply(page),
-                    1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
-                    0 => Leaf::prefetch(page),
-                    _ => Branch::prefetch(page),
-                },
-            );
-        }
+    pub(super) fn branch_for<const SEARCH: bool>(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
+        let page = self.load(
+            link,
+            #[inline(always)]
+            |page| match level {
+                _ if !SEARCH || self.pages.end() < CACHED_BRANCHES => {}
+                1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
+                1 | 2 => Branch::prefetch(page),
+                _ => {}
+            },
+        )?;
+        Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
+    #[inline(always)]
+    pub(super) fn leaf_for<const SEARCH: bool>(&self, link: &Link) -> Result<Leaf<'t>> {
+        let page = self.load(
+            link,
+            #[inline(always)]
+            |page| match self.len() > CACHED_ENTRIES {
+                _ if !SEARCH => {}
+                true => Leaf::prefetch_deeply(page),
+                false => Leaf::prefetch(page),
+            },
+        )?;
+        Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))
+    }
+
+    #[inline(always)]
     pub(super) fn large(&self, link: &Link) -> Result<&'t [u8]> {
-        match link.draft_index() {
-            None => self.pages.large(link),
-            Some(index) => {
-                self.draft(index)?.get(..saturate(link.count())).ok_or_else(|| malformed(link.page()))
-            }
-        }
+        Tree::large_in(self.pages, self.drafts, *link)
+    }
+
+    /// It takes no tree, so that a caller's copy of one can stay in registers.
+    fn large_in(pages: &'t Pages, drafts: &'t [Draft], link: Link) -> Result<&'t [u8]> {
+        let Some(index) = link.draft_index() else { return pages.large(&link) };
+        let bytes = drafts.get(index).and_then(|draft| draft.bytes.get(..saturate(link.count())));
+        bytes.ok_or_else(|| malformed(link.page()))
     }
 
     /// The value of a cell in a table without duplicates. `leaf` is the cell's page.
@@ -148,16 +165,26 @@ impl<'t> Tree<'t> {
 
     /// The value of `key`, or its first duplicate.
     pub fn get(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
-        if self.shape.multi {
-            return Ok(self.first_duplicate(key)?.map(|(_, value)| value));
+        match self.is_plain() {
+            true => self.as_plain().value_under(key),
+            false => self.get_in_any_tree(key),
         }
-        self.specialised(
-            #[inline(always)]
-            |tree| match tree.descend_to_cell(key)? {
-                Some((cell, leaf)) => self.value_of(cell, leaf).map(Some),
-                None => Ok(None),
-            },
-        )
+    }
+
+    #[inline(never)]
+    fn get_in_any_tree(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
+        match self.shape.multi {
+            true => Ok(self.first_duplicate(key)?.map(|(_, value)| value)),
+            false => self.value_under(key),
+        }
+    }
+
+    #[inline(always)]
+    fn value_under(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
+        match self.descend_to_cell(key)? {
+            Some((cell, leaf)) => self.value_of(cell, leaf).map(Some),
+            None => Ok(None),
+        }
     }
 
     /// Like `get`, but it reads no large value.
@@ -187,15 +214,13 @@ impl<'t> Tree<'t> {
     /// code for all others from it.
     #[inline(always)]
     pub(super) fn specialised<T>(&self, work: impl FnOnce(&Tree<'t>) -> T) -> T {
-        if self.is_plain() {
-            work(&Tree {
-                shape: Shape { whole_keys: self.shape.whole_keys, ..Shape::default() },
-                orders: Orders::BYTES,
-                ..*self
-            })
-        } else {
-            work(self)
-        }
+        if self.is_plain() { work(&self.as_plain()) } else { work(self) }
+    }
+
+    #[inline(always)]
+    pub(super) fn as_plain(&self) -> Tree<'t> {
+        let shape = Shape { whole_keys: self.shape.whole_keys, ..Shape::default() };
+        Tree { shape, orders: Orders::BYTES, ..*self }
     }
 
     /// Whether keys are unique and in byte order, and values are not aligned.
@@ -214,13 +239,12 @@ impl<'t> Tree<'t> {
         }
         let mut link = self.root;
         for level in (1..self.depth()).rev() {
-            let branch = self.branch(&link, level)?;
+            let branch = self.branch_for::<true>(&link, level)?;
             let child = branch.search(key, order, |_| false).and_then(|index| branch.link(index));
             link = child.ok_or_else(|| malformed(link.page()))?;
-            self.prefetch_for_search(&link, level - 1);
         }
-        let leaf = self.leaf(&link)?;
-        let cell = leaf.find(leaf.candidates(key, order), key, order);
+        let leaf = self.leaf_for::<true>(&link)?;
+        let cell = leaf.find(leaf.first_candidate(key, order), key, order);
         Ok(cell.ok_or_else(|| malformed(link.page()))?.map(|cell| (cell, link.page())))
     }
 }

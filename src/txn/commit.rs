@@ -1,7 +1,6 @@
 //! Commit: flush every tree, then have the store make the result the head.
 
 use super::Writer;
-use super::open_table::Listing;
 use super::output::Output;
 use crate::error::Result;
 use crate::page::{LOG_BLOCK, LOG_HEADER, Meta};
@@ -14,6 +13,7 @@ impl Writer {
     }
 
     /// No nested transaction may be open. A transaction that changed nothing uses no id.
+    #[inline]
     pub fn commit(mut self) -> Result<()> {
         let has_changed = self.become_head().map_err(|error| error.at(self.store().path()))?;
         if has_changed {
@@ -30,12 +30,12 @@ impl Writer {
         if !self.has_changed_tables() && self.quota() == self.base.quota {
             return Ok(false);
         }
-        let (durability, mut record) = (self.durability, Vec::new());
-        let is_said = durability == Durability::Synced && self.write_changes(&mut record)?;
-        let outline = Outline { durability, record_len: is_said.then_some(record.len()) };
+        let durability = self.durability;
+        let is_said = durability == Durability::Synced && self.write_changes()?;
+        let outline = Outline { durability, record_len: is_said.then_some(self.record.len()) };
         let (route, upkeep) = self.shared.turn.choose_route(&self.base, outline)?;
         self.write_pages(route, upkeep)?;
-        self.shared.turn.commit(&mut self.base, route, &mut record, self.shared.pages.mapping())?;
+        self.shared.turn.commit(&mut self.base, route, &mut self.record, self.shared.pages.mapping())?;
         Ok(true)
     }
 
@@ -45,10 +45,12 @@ impl Writer {
     }
 
     /// Puts the body of a log record after the room for its header. Tells whether that says all that was done.
-    fn write_changes(&mut self, record: &mut Vec<u8>) -> Result<bool> {
+    fn write_changes(&mut self) -> Result<bool> {
         if !self.shared.room.is_left() || self.quota() != self.base.quota {
             return Ok(false);
         }
+        let record = &mut self.record;
+        record.clear();
         record.reserve(LOG_BLOCK as usize);
         record.resize(LOG_HEADER, 0);
         for table in self.tables.iter_mut().filter(|table| table.status.changed) {
@@ -63,18 +65,20 @@ impl Writer {
         let Writer { base: meta, tables, catalog, shared, .. } = self;
         let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());
+        output.begin_commit(shared.id);
         // A sync would write whole cache units for each page that is stored through the map.
         if turn.config().write_map && route == Route::Deferred {
             output.write_through_map(&shared.pages);
         }
         // One plan for the whole commit keeps its pages together.
-        let is_named = |listing: &Listing| matches!(listing, Listing::Named(_));
-        let changes_catalog =
-            tables.iter().any(|table| table.status.changed && is_named(&table.status.listing));
-        let catalog_pages =
-            catalog.single_page_drafts().max(u64::from(changes_catalog) * u64::from(catalog.record().depth));
-        let pages = tables.iter().map(|table| table.tree().single_page_drafts()).sum::<u64>();
-        let short_lived = tables.iter().map(|table| table.tree().short_lived_pages()).sum();
+        let (mut pages, mut short_lived, mut catalog_pages) = (0, 0, catalog.single_page_drafts());
+        for table in tables.iter().filter(|table| table.status.changed) {
+            pages += table.tree().single_page_drafts();
+            short_lived += table.tree().short_lived_pages();
+            if table.name().is_some() {
+                catalog_pages = catalog_pages.max(catalog.record().depth.into());
+            }
+        }
         output.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
 
         for table in tables.iter_mut().filter(|table| table.status.changed) {
@@ -84,7 +88,10 @@ impl Writer {
             }
         }
         catalog.flush(&mut output)?;
-        (meta.id, meta.main, meta.catalog) = (shared.id, tables[0].record(), *catalog.record());
+        (meta.id, meta.catalog) = (shared.id, *catalog.record());
+        if tables[0].status.changed {
+            meta.main = tables[0].record();
+        }
         meta.quota = turn.ledger().quota();
 
         let old_log = match upkeep {
@@ -92,11 +99,14 @@ impl Writer {
             Upkeep::Drop => meta.log.take(),
             Upkeep::Make(pages) => output.make_log(pages)?.and_then(|log| meta.log.replace(log)),
         };
-        let old_log =
-            old_log.map(|log| Retired { page: log.start, pages: log.pages, birth: turn.log_birth() });
-
-        let trees = tables.iter_mut().map(|table| table.tree_to_commit()).chain([&mut **catalog]);
-        output.finish_commit(trees.flat_map(|tree| tree.drain_retired()).chain(old_log), meta)?;
+        if let Some(log) = old_log {
+            output.retire(&[Retired { page: log.start, pages: log.pages, birth: turn.log_birth() }])?;
+        }
+        for table in tables.iter_mut().filter(|table| table.status.changed) {
+            table.tree_to_commit().drain_retired(|retired| output.retire(retired))?;
+        }
+        catalog.drain_retired(|retired| output.retire(retired))?;
+        output.finish_commit(meta)?;
         debug_assert_eq!(meta.used_pages(), turn.ledger().used_pages(), "a page is lost, or counted twice");
         Ok(())
     }

@@ -88,6 +88,8 @@ impl Journal {
     pub fn clear(&mut self) {
         self.cut_back(Mark { len: 0, filled: 0, has_gap: false });
         self.changes.shrink_to(KEPT_ROOM);
-        self.filled = Vec::new();
+        if self.filled.capacity() > 0 {
+            self.filled = Vec::new();
+        }
     }
 }

@@ -152,7 +152,7 @@ impl OpenTable {
     /// For the commit, whose failure ends the transaction anyway.
     #[inline]
     pub fn tree_to_commit(&mut self) -> &mut TreeMut {
-        debug_assert!(self.saved.is_empty() && (self.status.changed || self.tree.draft_bytes() == 0));
+        debug_assert!(self.saved.is_empty() && self.status.changed);
         &mut self.tree
     }
 
@@ -162,8 +162,8 @@ impl OpenTable {
     }
 
     #[inline]
-    pub fn set_pages(&mut self, pages: Pages) {
-        self.tree.set_pages(pages);
+    pub fn update_pages(&mut self, pages: &Pages) {
+        self.tree.update_pages(pages);
     }
 
     /// The pages that the table has must read the same under the new layout.
@@ -186,7 +186,9 @@ impl OpenTable {
     }
 
     /// Makes it ready for the transaction after the one that has committed.
+    #[inline]
     pub fn go_on(&mut self) {
+        debug_assert!(self.tree.draft_bytes() == 0 && !self.tree.has_retired());
         (self.status.changed, self.may_have_drafts, self.unflushable) = (false, false, 0);
         self.journal.clear();
         self.tree.go_on();

@@ -4,7 +4,7 @@ use std::io::IoSlice;
 
 use crate::error::Result;
 use crate::os::{self, Buffer, DataFile};
-use crate::page::{Link, Log, Meta, PageNo, checksum};
+use crate::page::{CommitId, Link, Log, Meta, PageNo, checksum};
 use crate::space::{Extent, Host, Space};
 use crate::store::Turn;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
@@ -23,6 +23,10 @@ struct Writes<'w> {
     /// Drafts for the adjacent pages of `extent`.
     held: Vec<Buffer>,
     extent: Extent,
+    /// The commit that is being written, if this is not an early flush.
+    commit: Option<CommitId>,
+    /// A bit for each page of `extent`, set if it is a root of that commit.
+    roots: u16,
     written: u64,
     calls: u64,
     /// Pages from here on are new to the file.
@@ -46,9 +50,28 @@ impl Host for Turn {
 }
 
 impl<'w> Output<'w> {
+    #[inline]
     pub fn new(turn: &'w Turn, space: &'w mut Space) -> Output<'w> {
-        let (held, extent, old_end) = (Vec::new(), Extent::default(), space.end());
-        Output { space, writes: Writes { turn, held, extent, written: 0, calls: 0, old_end, mapped: None } }
+        let (held, extent, old_end) = (turn.ledger().take_list(), Extent::default(), space.end());
+        Output {
+            space,
+            writes: Writes {
+                turn,
+                held,
+                extent,
+                commit: None,
+                roots: 0,
+                written: 0,
+                calls: 0,
+                old_end,
+                mapped: None,
+            },
+        }
+    }
+
+    /// Says that the trees which follow are those of a commit, so that the ledger may keep their roots.
+    pub fn begin_commit(&mut self, id: CommitId) {
+        self.writes.commit = Some(id);
     }
 
     pub fn write_through_map(&mut self, pages: &'w Pages) {
@@ -62,6 +85,17 @@ impl<'w> Output<'w> {
 
     pub fn allocate(&mut self, pages: u64) -> Result<PageNo> {
         self.space.allocate(pages, self.writes.turn)
+    }
+
+    #[inline(always)]
+    fn place(&mut self, len: u64, draft: Buffer, is_root: bool) -> Result<PageNo> {
+        match self.space.allocate(len, self.writes.turn) {
+            Ok(start) => self.writes.draft(Extent { start, len }, draft, is_root).map(|()| start),
+            Err(error) => {
+                self.writes.turn.ledger().recycle([draft]);
+                Err(error)
+            }
+        }
     }
 
     /// Gives `None` if there is no room for a log, which a commit can do without.
@@ -123,9 +157,14 @@ impl<'w> Output<'w> {
         self.writes.turn.writer_pages(self.space.end())
     }
 
-    /// Lists the pages that a commit retires, stores the freelist, and enters it in the commit's record.
-    pub fn finish_commit(mut self, retired: impl Iterator<Item = Retired>, meta: &mut Meta) -> Result<()> {
-        self.space.retire(retired)?;
+    /// See [`Space::retire`].
+    pub fn retire(&mut self, retired: &[Retired]) -> Result<()> {
+        self.space.retire(retired)
+    }
+
+    /// Stores the freelist, and enters it in the commit's record.
+    #[inline]
+    pub fn finish_commit(mut self, meta: &mut Meta) -> Result<()> {
         let (freelist, next_page) = self.space.close(self.writes.turn)?;
         freelist.flush(&mut Planned { next_page, writes: &mut self.writes })?;
         self.writes.finish()?;
@@ -139,13 +178,12 @@ impl Sink for Output<'_> {
     }
 
     fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
-        match self.allocate(self.writes.turn.page_size().pages_for(draft.len() as u64)) {
-            Ok(page) => self.writes.draft(page, draft).map(|()| page),
-            Err(error) => {
-                self.writes.turn.ledger().recycle([draft]);
-                Err(error)
-            }
-        }
+        self.place(self.writes.turn.page_size().pages_for(draft.len() as u64), draft, false)
+    }
+
+    #[inline(always)]
+    fn write_page(&mut self, draft: Buffer, is_root: bool) -> Result<PageNo> {
+        self.place(1, draft, is_root)
     }
 }
 
@@ -175,32 +213,45 @@ impl<F: FnMut() -> PageNo> Sink for Planned<'_, '_, F> {
 
     fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
         debug_assert_eq!(draft.len(), self.writes.turn.page_size().bytes());
-        let page = (self.next_page)();
-        self.writes.draft(page, draft).map(|()| page)
+        let start = (self.next_page)();
+        self.writes.draft(Extent { start, len: 1 }, draft, false).map(|()| start)
     }
 }
 
 impl Writes<'_> {
-    fn draft(&mut self, page: PageNo, draft: Buffer) -> Result<()> {
-        let (size, len) = (self.turn.page_size(), draft.len() as u64);
-        let mut result = Ok(());
+    #[inline(always)]
+    fn draft(&mut self, place: Extent, draft: Buffer, is_root: bool) -> Result<()> {
+        let (page, mut result) = (place.start, Ok(()));
         if draft.len() > DataFile::MAX_WRITE {
             result = self.directly(page, &draft);
         } else if self.mapped.is_some_and(|mapped| mapped.overwrite(page, &draft)) {
-            self.written += len;
+            self.written += draft.len() as u64;
         } else {
-            if page != self.extent.end() || size.span(self.extent.len) + len > self.longest(page) {
+            if !self.held.is_empty()
+                && (page != self.extent.end()
+                    || self.turn.page_size().span(self.extent.len + place.len) > self.longest(page))
+            {
                 result = self.write_held();
             }
-            if self.held.is_empty() {
-                self.extent = Extent { start: page, len: 0 };
+            match self.held.is_empty() {
+                true => (self.extent, self.roots) = (place, 0),
+                false => self.extent.len += place.len,
             }
-            self.extent.len += size.pages_for(len);
+            self.roots |= u16::from(is_root).unbounded_shl((page.0 - self.extent.start.0) as u32);
             self.held.push(draft);
             return result;
         }
-        self.turn.ledger().recycle([draft]);
+        self.give_up(page, draft, is_root);
         result
+    }
+
+    /// Hands on the buffer that pages were written from.
+    #[inline(always)]
+    fn give_up(&self, page: PageNo, buffer: Buffer, is_root: bool) {
+        match self.commit {
+            Some(id) if is_root => self.turn.ledger().keep_root(page, id, buffer),
+            _ => self.turn.ledger().recycle([buffer]),
+        }
     }
 
     /// Where a flush goes to scattered pages, the new ones will be rewritten one by one too. That is quicker in
@@ -211,17 +262,28 @@ impl Writes<'_> {
     }
 
     fn write_held(&mut self) -> Result<()> {
-        if self.held.is_empty() {
-            return Ok(());
+        let (file, size) = (self.turn.file(), self.turn.page_size());
+        let offset = size.offset(self.extent.start);
+        match &self.held[..] {
+            [] => return Ok(()),
+            [only] => file.write_parts(offset, &mut [IoSlice::new(only)]),
+            [first, second] => file.write_parts(offset, &mut [first, second].map(|part| IoSlice::new(part))),
+            held => {
+                let mut parts = [IoSlice::new(&[]); MAX_PARTS];
+                parts.iter_mut().zip(held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
+                file.write_parts(offset, &mut parts[..held.len()])
+            }
         }
-        let (size, mut parts) = (self.turn.page_size(), [IoSlice::new(&[]); MAX_PARTS]);
-        parts.iter_mut().zip(&self.held).for_each(|(part, buffer)| *part = IoSlice::new(buffer));
-        let written =
-            self.turn.file().write_parts(size.offset(self.extent.start), &mut parts[..self.held.len()]);
-        written.inspect_err(|error| self.turn.note_failure(error))?;
+        .inspect_err(|error| self.turn.note_failure(error))?;
         self.written += size.span(self.extent.len);
         self.calls += 1;
-        self.turn.ledger().recycle(self.held.drain(..));
+        if self.roots == 0 {
+            self.turn.ledger().recycle(std::iter::from_fn(|| self.held.pop()));
+        }
+        while let Some(buffer) = self.held.pop() {
+            self.extent.len -= size.pages_in(buffer.len() as u64);
+            self.give_up(self.extent.end(), buffer, self.roots >> self.extent.len & 1 != 0);
+        }
         Ok(())
     }
 
@@ -253,5 +315,6 @@ impl Drop for Writes<'_> {
         if !self.held.is_empty() {
             self.turn.ledger().recycle(self.held.drain(..));
         }
+        self.turn.ledger().keep_list(std::mem::take(&mut self.held));
     }
 }

@@ -15,7 +15,7 @@ use crate::tree::{Pages, Path, Point, TreeMut, Value};
 pub struct Shared {
     pub(super) id: CommitId,
     /// Those of the commit that the transaction began at.
-    pub(super) pages: Pages,
+    pub(super) pages: Box<Pages>,
     pub(super) space: Mutex<Box<Space>>,
     pub(super) room: Room,
     poisoned: AtomicBool,
@@ -27,7 +27,7 @@ pub struct Shared {
 
 impl Shared {
     #[inline]
-    pub(super) fn new(id: CommitId, pages: Pages, space: Box<Space>, room: Room, turn: Turn) -> Shared {
+    pub(super) fn new(id: CommitId, pages: Box<Pages>, space: Box<Space>, room: Room, turn: Turn) -> Shared {
         Shared {
             id,
             pages,
@@ -40,8 +40,8 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn into_parts(self) -> (Box<Space>, Turn) {
-        (self.space.into_inner(), self.turn)
+    pub(super) fn into_parts(self) -> (Box<Space>, Box<Pages>, Turn) {
+        (self.space.into_inner(), self.pages, self.turn)
     }
 
     #[inline]
@@ -101,6 +101,9 @@ impl Shared {
         };
         let (ledger, shape) = (self.turn.ledger().clone(), record.layout.shape());
         let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
-        Ok(OpenTable::new(status, TreeMut::new(self.pages.clone(), ledger, record.tree, shape, self.id)))
+        Ok(OpenTable::new(
+            status,
+            TreeMut::new(Pages::clone(&self.pages), ledger, record.tree, shape, self.id),
+        ))
     }
 }

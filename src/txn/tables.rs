@@ -181,14 +181,14 @@ impl Tables {
     /// After a commit, keeps a few of the tables that it changed open for the next.
     pub fn go_on(&mut self) {
         debug_assert!(self.chain.is_empty() && self.register.nested.is_empty());
-        let open = self.all.len();
-        self.all.retain(|table| match table.status.listing {
+        let stays = |table: &OpenTable| match table.status.listing {
             Listing::Main => true,
             Listing::Named(_) => table.status.changed,
             Listing::Removed => false,
-        });
-        self.all.truncate(KEPT);
-        if self.all.len() < open {
+        };
+        if self.all.len() > KEPT || !self.all.iter().all(stays) {
+            self.all.retain(stays);
+            self.all.truncate(KEPT);
             self.all.shrink_to(KEPT);
             self.register = Register::default();
             self.all.iter().enumerate().for_each(|(number, table)| self.register.enter(number, table));

@@ -14,12 +14,19 @@ use crate::space::{Lookout, Space};
 use crate::store::{Edition, Store, Turn};
 use crate::tree::{Pages, TreeMut};
 
+/// The bytes of a record that a workspace keeps room for.
+const KEPT_RECORD: usize = 64 << 10;
+
 /// The large parts are boxed, since it changes hands twice in each transaction.
 pub struct Workspace {
     pub base: Box<Meta>,
-    pub tables: Tables,
+    pub tables: Box<Tables>,
     pub catalog: Box<TreeMut>,
     pub space: Box<Space>,
+    /// Those of `base`, or of an earlier commit.
+    pub pages: Box<Pages>,
+    /// Room for a commit's log record and slot.
+    pub record: Vec<u8>,
 }
 
 /// Where the write transactions of one opener begin, and where each commit leaves its workspace.
@@ -34,51 +41,62 @@ impl Desk {
         Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
     }
 
-    /// Gives the head's workspace and pages.
-    pub(super) fn take_workspace(&self, turn: &Turn) -> Result<(Workspace, Pages)> {
+    /// Gives the head's workspace.
+    #[inline(always)]
+    pub(super) fn take_workspace(&self, turn: &Turn) -> Result<Workspace> {
         let kept = self.kept.lock().take().filter(|(edition, _)| *edition == turn.edition());
-        let workspace = kept.map_or_else(|| self.open_workspace(turn, turn.head()?), |(_, kept)| Ok(kept))?;
-        Desk::begin(workspace, turn)
+        let mut workspace =
+            kept.map_or_else(|| self.open_workspace(turn, turn.head()?), |(_, kept)| Ok(kept))?;
+        Desk::begin(&mut workspace, turn).map(|()| workspace)
     }
 
     /// The same for a replay, whose base is not the head.
-    pub(super) fn workspace_at(&self, turn: &Turn, base: Meta) -> Result<(Workspace, Pages)> {
-        Desk::begin(self.open_workspace(turn, base)?, turn)
+    pub(super) fn workspace_at(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
+        let mut workspace = self.open_workspace(turn, base)?;
+        Desk::begin(&mut workspace, turn).map(|()| workspace)
     }
 
     #[inline(always)]
-    fn begin(mut workspace: Workspace, turn: &Turn) -> Result<(Workspace, Pages)> {
-        let Workspace { base, tables, catalog, space } = &mut workspace;
+    fn begin(workspace: &mut Workspace, turn: &Turn) -> Result<()> {
+        let Workspace { base, tables, catalog, space, pages, .. } = workspace;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }
-        let pages = turn.writer_pages(base.end)?;
+        if pages.end() != base.end {
+            **pages = turn.writer_pages(base.end)?;
+        }
         if pages.end() < base.end {
             return Err(Error::damaged(pages.end().0, "the file is cut short there"));
         }
-        tables.iter_mut().for_each(|table| table.set_pages(pages.clone()));
-        catalog.set_pages(pages.clone());
-        space.begin(&pages, turn)?;
+        tables.iter_mut().for_each(|table| table.update_pages(pages));
+        catalog.update_pages(pages);
+        space.begin(pages, turn)?;
         turn.ledger().open(base.used_pages(), base.quota);
-        Ok((workspace, pages))
+        Ok(())
     }
 
+    #[inline(never)]
     fn open_workspace(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
+        turn.ledger().forget_roots();
         let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
         Ok(Workspace {
-            tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))),
+            tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))).into(),
             catalog: tree(base.catalog, Shape::default()).into(),
             space: Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?.into(),
             base: base.into(),
+            pages: pages.into(),
+            record: Vec::new(),
         })
     }
 
     /// Takes the workspace of the commit that has just become the head.
+    #[inline(always)]
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
+        workspace.record.shrink_to(KEPT_RECORD);
         workspace.tables.go_on();
         workspace.catalog.go_on();
         workspace.space.go_on();

@@ -12,7 +12,7 @@ use super::{Desk, Editor, Found, Name, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Durability, Store, Turn, Wait};
-use crate::tree::{Pages, Tree, TreeMut};
+use crate::tree::{Tree, TreeMut};
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
@@ -26,8 +26,9 @@ struct Savepoint {
 pub struct Writer {
     pub(super) base: Box<Meta>,
     pub(super) durability: Durability,
-    pub(super) tables: Tables,
+    pub(super) tables: Box<Tables>,
     pub(super) catalog: Box<TreeMut>,
+    pub(super) record: Vec<u8>,
     savepoints: Vec<Savepoint>,
     desk: Arc<Desk>,
     pub(super) shared: Shared,
@@ -35,33 +36,35 @@ pub struct Writer {
 
 impl Writer {
     /// Gives `None` if the wait for the writer lock ran out.
+    #[inline]
     pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
         let Some(turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
-        let (workspace, pages) = desk.take_workspace(&turn)?;
+        let workspace = desk.take_workspace(&turn)?;
         let room = Room::new(turn.room_for_changes(&workspace.base));
-        Ok(Some(Writer::new(desk.clone(), workspace, pages, room, turn)))
+        Ok(Some(Writer::new(desk.clone(), workspace, room, turn)))
     }
 
     /// Begins a replay on `base`, which need not be the head.
     pub(super) fn at(turn: Turn, base: Meta) -> Result<Writer> {
         let desk = Desk::new(turn.store().clone());
-        let (workspace, pages) = desk.workspace_at(&turn, base)?;
-        Ok(Writer::new(desk, workspace, pages, Room::new(0), turn))
+        let workspace = desk.workspace_at(&turn, base)?;
+        Ok(Writer::new(desk, workspace, Room::new(0), turn))
     }
 
     #[inline(always)]
-    fn new(desk: Arc<Desk>, workspace: Workspace, pages: Pages, room: Room, turn: Turn) -> Writer {
-        let Workspace { base, tables, catalog, space } = workspace;
+    fn new(desk: Arc<Desk>, workspace: Workspace, room: Room, turn: Turn) -> Writer {
+        let Workspace { base, tables, catalog, space, pages, record } = workspace;
         let durability = turn.config().durability;
         let shared = Shared::new(base.id.next(), pages, space, room, turn);
-        Writer { base, durability, tables, catalog, savepoints: Vec::new(), desk, shared }
+        Writer { base, durability, tables, catalog, record, savepoints: Vec::new(), desk, shared }
     }
 
     /// Ends a transaction that has become the head.
+    #[inline(always)]
     pub(super) fn hand_on(self) {
-        let Writer { base, tables, catalog, desk, shared, .. } = self;
-        let (space, turn) = shared.into_parts();
-        desk.keep_workspace(Workspace { base, tables, catalog, space });
+        let Writer { base, tables, catalog, record, desk, shared, .. } = self;
+        let (space, pages, turn) = shared.into_parts();
+        desk.keep_workspace(Workspace { base, tables, catalog, space, pages, record });
         drop(turn);
     }
 

@@ -152,7 +152,7 @@ impl Allocator {
 
     /// Commits, and retires these pages, which were born in these commits. Then comes [`begin`](Self::begin).
     pub fn commit(&mut self, pages: impl IntoIterator<Item = (Range<u64>, u64)>) -> Result<()> {
-        self.space.retire(pages.into_iter().map(|(pages, birth)| retired(pages, birth)))?;
+        self.space.retire(&Vec::from_iter(pages.into_iter().map(|(pages, birth)| retired(pages, birth))))?;
         let (tree, next_page) = self.space.close(&self.ground)?;
         tree.flush(&mut Planned(&self.ground.file, next_page))?;
         self.head.id = self.head.id.next();

@@ -17,7 +17,7 @@ impl Reader {
     /// Holds the last commit.
     pub fn new(env: &Env) -> Result<Reader> {
         let snapshot = env.with_session(|session| Snapshot::new(&session.store))?;
-        Ok(Reader { txn: Txn(State::Read(snapshot)), is_held: true })
+        Ok(Reader { txn: Txn(State::Read(snapshot.into())), is_held: true })
     }
 
     #[inline]
