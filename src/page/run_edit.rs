@@ -96,11 +96,13 @@ impl<'v> Splice<'v> {
 mod tests {
     use crate::page::{Entry, LeafMut, LeafSizer, Shape};
 
-    /// A leaf with this run between two others, or `None` if a page of `size` cannot hold it.
+    /// A leaf with this run between two others, or `None` if `size` bytes cannot hold them. The first is padded by the
+    /// size of the smallest page.
     fn leaf(shape: Shape, size: usize, run: &[Vec<u8>]) -> Option<Vec<u8>> {
         let neighbour = vec![9; usize::from(shape.align_mask) + 1];
+        let (padded, size) = (vec![9; 4096 + neighbour.len()], 4096 + size);
         let entry = |key, value| Entry { key, value, large: false };
-        let mut entries = vec![entry(b"a", &neighbour)];
+        let mut entries = vec![entry(b"a", &padded)];
         entries.extend(run.iter().map(|value| entry(b"bb", value)));
         entries.push(entry(b"c", &neighbour));
         let mut sizer = LeafSizer::new(shape);

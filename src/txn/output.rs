@@ -230,16 +230,18 @@ impl Writes<'_> {
             if !self.held.is_empty()
                 && (page != self.extent.end()
                     || self.turn.page_size().span(self.extent.len + place.len) > self.longest(page))
+                && let Err(error) = self.write_held()
             {
-                result = self.write_held();
+                self.turn.ledger().recycle([draft]);
+                return Err(error);
             }
             match self.held.is_empty() {
                 true => (self.extent, self.roots) = (place, 0),
                 false => self.extent.len += place.len,
             }
-            self.roots |= u16::from(is_root).unbounded_shl((page.0 - self.extent.start.0) as u32);
+            self.roots |= u16::from(is_root) << (page.0 - self.extent.start.0);
             self.held.push(draft);
-            return result;
+            return Ok(());
         }
         self.give_up(page, draft, is_root);
         result
