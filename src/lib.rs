@@ -63,6 +63,7 @@ pub use api::{
     Limits, Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table,
     TableDef, TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
+pub use api::{Counters, OpenerInfo, WriterInfo};
 pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]

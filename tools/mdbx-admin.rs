@@ -3,6 +3,7 @@
 mod admin;
 mod launch;
 mod progress;
+mod writing;
 
 use std::process::ExitCode;
 

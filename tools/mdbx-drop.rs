@@ -2,6 +2,7 @@
 
 mod launch;
 mod table_name;
+mod writing;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Kind, Multi, Options, Result, TableDef, Unique, WriteTxn};
+use mdbx_store::{Kind, Multi, Result, TableDef, Unique, WriteTxn};
 
 /// Empty a table, or remove it
 ///
@@ -41,7 +42,7 @@ fn main() -> ExitCode {
 }
 
 fn drop_table(args: Args) -> Result<ExitCode, Failure> {
-    let env = Options::new().create(false).open(&args.path)?;
+    let env = writing::options(&args.path).create(false).open(&args.path)?;
     let mut txn = env.write()?;
     let name = args.table.map(|name| table_name::resolve(name.as_encoded_bytes(), || txn.table_names()));
     let name = name.as_deref();

@@ -4,6 +4,7 @@ mod launch;
 mod progress;
 mod stream;
 mod table_name;
+mod writing;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -82,7 +83,7 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
     if let Some(bytes) = args.max_value {
         options = options.max_value(bytes);
     }
-    let mut database = Options::new().single_file(args.single_file);
+    let mut database = writing::options(&args.path).single_file(args.single_file);
     if let Some(bytes) = args.page_size {
         database = database.page_size(bytes);
     }

@@ -1,9 +1,11 @@
 //! Facts about an environment, its readers and its tables.
 
 use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::admin::TreeStats;
 use crate::error::Result;
+use crate::os;
 use crate::page::{Meta, OrderKind, OrderName, PageSize, TableRecord};
 use crate::store::{Reader, Store};
 use crate::txn::{MAX_NAME, MAX_NESTING};
@@ -57,6 +59,8 @@ pub struct EnvInfo {
     pub(super) head: Meta,
     durable_id: u64,
     checkpoint_id: u64,
+    last_commit_time: Option<SystemTime>,
+    last_sync_time: Option<SystemTime>,
     file_size: u64,
     reader_slots: usize,
     reader_slots_used: usize,
@@ -66,7 +70,10 @@ impl EnvInfo {
     pub(super) fn of(store: &Store) -> Result<EnvInfo> {
         let (checkpoint_id, durable_id, head) =
             (store.checkpoint_id().0, store.durable_id().0, store.head()?);
+        let time = |seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds));
         Ok(EnvInfo {
+            last_commit_time: store.last_commit_time(head.id).and_then(time),
+            last_sync_time: store.last_sync_time().and_then(time),
             durable_id: durable_id.min(head.id.0),
             checkpoint_id: checkpoint_id.min(head.id.0),
             head,
@@ -94,6 +101,17 @@ impl EnvInfo {
     /// The last commit that would survive a power loss without a replay of the log.
     pub fn checkpoint_id(&self) -> u64 {
         self.checkpoint_id
+    }
+
+    /// When the last commit was made, to the second. For a deferred commit it may be as early as when its
+    /// transaction began. Only the lock file keeps it, so it is `None` for a new copy, and may be after a crash.
+    pub fn last_commit_time(&self) -> Option<SystemTime> {
+        self.last_commit_time
+    }
+
+    /// When anything was last synced, to the second, if that was since the database was last closed by all.
+    pub fn last_sync_time(&self) -> Option<SystemTime> {
+        self.last_sync_time
     }
 
     /// Those of the [`pages`](Self::pages) that the log takes; see [`Options::commit_log`](crate::Options::commit_log).
@@ -139,6 +157,8 @@ impl fmt::Debug for EnvInfo {
             .field("commit_id", &self.commit_id())
             .field("durable_id", &self.durable_id())
             .field("checkpoint_id", &self.checkpoint_id())
+            .field("last_commit_time", &self.last_commit_time())
+            .field("last_sync_time", &self.last_sync_time())
             .field("pages", &self.pages())
             .field("log_pages", &self.log_pages())
             .field("free_pages", &self.free_pages())
@@ -181,6 +201,11 @@ impl ReaderInfo {
         self.reader.thread
     }
 
+    /// How long ago it began, to within a second, by the system's clock.
+    pub fn age(&self) -> Duration {
+        Duration::from_secs(os::unix_seconds().saturating_sub(self.reader.began))
+    }
+
     /// Whether its process is still running.
     pub fn is_alive(&self) -> bool {
         self.is_alive
@@ -193,6 +218,7 @@ impl fmt::Debug for ReaderInfo {
             .field("commit_id", &self.commit_id())
             .field("pid", &self.pid())
             .field("thread", &self.thread())
+            .field("age", &self.age())
             .field("is_alive", &self.is_alive())
             .finish()
     }

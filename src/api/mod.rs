@@ -1,5 +1,6 @@
 //! The public types: environment, transactions, tables, cursors and codecs.
 
+mod activity;
 mod batch;
 mod batch_async;
 #[cfg(doctest)]
@@ -38,6 +39,7 @@ mod table_mut;
 mod txn;
 mod write_txn;
 
+pub use activity::{Counters, OpenerInfo, WriterInfo};
 pub use changes::{Change, Changes};
 pub use compaction::Compaction;
 pub use context::Entry;

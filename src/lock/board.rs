@@ -62,6 +62,19 @@ pub enum Word {
     Logging = 45,
     /// The time until which writers place their pages for a compaction, or 0.
     PackUntil = 47,
+    /// The rest are for display. Times are in seconds since 1970. This is when the writer lock was last taken, above
+    /// the process that took it.
+    Holder = 48,
+    /// The commit that the next word is of, mixed with the database's identity.
+    LastCommit = 49,
+    LastCommitTime = 50,
+    LastSync = 51,
+    Commits = 52,
+    PageBytes = 53,
+    RecordBytes = 54,
+    Syncs = 56,
+    SyncNanos = 57,
+    LockWaitNanos = 58,
 }
 
 #[derive(Clone, Copy)]
@@ -107,6 +120,8 @@ pub struct Reader {
     pub id: u64,
     pub pid: u32,
     pub thread: u64,
+    /// In seconds since 1970.
+    pub began: u64,
 }
 
 /// Two copies of the meta record, used in turn: a length, then the bytes.
@@ -115,8 +130,10 @@ const RECORD_WORDS: usize = 520;
 /// The places of those who wait for the writer lock.
 const LINE: usize = RECORDS + 2 * RECORD_WORDS;
 const LINE_WORDS: usize = 256;
-/// A seat is a cache line: the pin, then a PID and a thread for display.
-const SEATS: usize = LINE + LINE_WORDS;
+/// A word for each opener, for display.
+const ROSTER: usize = LINE + LINE_WORDS;
+/// A seat is a cache line: the pin, then a PID, a thread and a time for display.
+const SEATS: usize = ROSTER + super::ROSTER_WORDS;
 const SEAT_WORDS: usize = 8;
 /// A pin holds its owner above the commit id, so that one exchange both takes the seat and pins. 0 is free.
 const ID_BITS: u32 = 48;
@@ -145,6 +162,18 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     #[inline]
     pub fn set(&self, word: Word, value: u64) {
         self.0[word as usize].store(value, SeqCst);
+    }
+
+    /// Sets a word that is only for display.
+    #[inline]
+    pub fn note(&self, word: Word, value: u64) {
+        self.0[word as usize].store(value, Relaxed);
+    }
+
+    /// Adds to such a word, which changes only under the writer lock.
+    #[inline]
+    pub fn count(&self, word: Word, amount: u64) {
+        self.note(word, self.0[word as usize].load(Relaxed).wrapping_add(amount));
     }
 
     /// Gives the value before.
@@ -197,7 +226,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     pub fn places(&self) -> &[AtomicU64] {
-        &self.0[LINE..SEATS]
+        &self.0[LINE..ROSTER]
+    }
+
+    pub fn roster(&self) -> &[AtomicU64] {
+        &self.0[ROSTER..SEATS]
     }
 
     /// Takes the writer lock, or gives its holder.
@@ -296,9 +329,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     #[inline]
-    pub fn label(&self, seat: usize, pid: u32, thread: u64) {
-        self.seat(seat)[1].store(pid.into(), Relaxed);
-        self.seat(seat)[2].store(thread, Relaxed);
+    pub fn label(&self, seat: usize, pid: u32, thread: u64, began: u64) {
+        let words = self.seat(seat);
+        words[1].store(pid.into(), Relaxed);
+        words[2].store(thread, Relaxed);
+        words[3].store(began, Relaxed);
     }
 
     #[inline]
@@ -329,6 +364,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
                 id,
                 pid: words[1].load(Relaxed) as u32,
                 thread: words[2].load(Relaxed),
+                began: words[3].load(Relaxed),
             })
         })
     }

@@ -70,9 +70,12 @@ impl Gate {
     /// Waits for this opener's other threads, and stays in if `exclude_others` succeeds too.
     #[inline]
     pub fn enter(&self, wait: Wait, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
-        if !self.try_enter() && !self.queue_up(wait) {
-            return Ok(false);
-        }
+        if self.try_enter() || self.queue_up(wait) { self.stay_if(exclude_others) } else { Ok(false) }
+    }
+
+    /// The second half of [`enter`](Self::enter).
+    #[inline]
+    pub fn stay_if(&self, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
         let entered = exclude_others();
         if !matches!(entered, Ok(true)) {
             self.leave();
@@ -81,12 +84,12 @@ impl Gate {
     }
 
     #[inline]
-    fn try_enter(&self) -> bool {
+    pub fn try_enter(&self) -> bool {
         self.state.fetch_or(HELD, Acquire) & HELD == 0
     }
 
     #[cold]
-    fn queue_up(&self, wait: Wait) -> bool {
+    pub fn queue_up(&self, wait: Wait) -> bool {
         let (own, mut queue) = (Arc::new(Condvar::new()), self.queue.lock());
         queue.waiters.push_back(own.clone());
         queue.since.get_or_insert_with(Instant::now);

@@ -12,3 +12,6 @@ use std::sync::atomic;
 pub use board::{Durable, Edition, Flag, Reader, Word};
 pub use gate::Wait;
 pub use opener::{Access, Board, Locks};
+
+/// The most openers that are listed.
+const ROSTER_WORDS: usize = 512;

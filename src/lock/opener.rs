@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::gate::Gate;
-use super::{Reader, Wait, Word};
+use super::{Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, LockMode, Mutex, RangeLocks, SharedWords};
 
@@ -198,11 +198,9 @@ impl Locks {
         Ok(self.file()?.is_held_elsewhere(LOGGER)?)
     }
 
-    pub fn is_alive(&self, reader: &Reader) -> Result<bool> {
+    pub fn is_alive(&self, owner: u16) -> Result<bool> {
         match &self.file {
-            Some(file) if reader.owner != self.owner => {
-                Ok(file.is_held_elsewhere(ALIVE + u64::from(reader.owner))?)
-            }
+            Some(file) if owner != self.owner => Ok(file.is_held_elsewhere(ALIVE + u64::from(owner))?),
             _ => Ok(true),
         }
     }

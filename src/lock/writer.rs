@@ -27,12 +27,23 @@ impl Locks {
     #[inline]
     pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
         let (file, board) = (self.file()?, self.board());
-        Ok(self.writer.enter(wait, || {
+        if !self.writer.try_enter() && !self.timing_wait(|| self.writer.queue_up(wait)) {
+            return Ok(false);
+        }
+        Ok(self.writer.stay_if(|| {
             if board.get(Word::Contended) == 0 && board.lock_writer(self.owner()).is_ok() {
                 return Ok(true);
             }
-            self.queue_for_writer(file, wait)
+            self.timing_wait(|| self.queue_for_writer(file, wait))
         })?)
+    }
+
+    #[cold]
+    fn timing_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = wait();
+        self.board().add(Word::LockWaitNanos, start.elapsed().as_nanos() as u64);
+        result
     }
 
     #[inline]

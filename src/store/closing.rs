@@ -73,7 +73,7 @@ impl Store {
         wait: Wait,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<bool> {
-        if !self.locks.lock_writer(Wait::Until(Instant::now() + patience))? {
+        if !self.lock_writer(Wait::Until(Instant::now() + patience))? {
             return Ok(false);
         }
         let result = self.finish_abandoned_commit(wait).and_then(|()| work());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::LogPolicy;
+use super::{LogPolicy, LongWait};
 use crate::os::{Disk, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
@@ -52,6 +52,7 @@ pub struct Config {
     pub write_map: bool,
     pub commit_log: bool,
     pub log_policy: LogPolicy,
+    pub long_wait: Option<LongWait>,
     pub disk: Arc<dyn Disk>,
 }
 
@@ -75,6 +76,7 @@ impl Default for Config {
             write_map: false,
             commit_log: true,
             log_policy: LogPolicy::default(),
+            long_wait: None,
             disk: Arc::new(SystemDisk),
         }
     }

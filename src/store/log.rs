@@ -49,7 +49,10 @@ impl Turn {
         log.append(meta.id, record);
         debug_assert!(self.board().log_in_use(log.position) <= len, "invariant 19");
         let (first, wrapped) = record.split_at(record.len().min((len - at) as usize));
-        self.or_poison(file.write(start + at, first).and_then(|()| file.write(start, wrapped)))
+        self.board().count(Word::RecordBytes, record.len() as u64);
+        self.or_poison(
+            self.timing_sync(|| file.write(start + at, first).and_then(|()| file.write(start, wrapped))),
+        )
     }
 }
 

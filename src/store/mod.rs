@@ -32,6 +32,7 @@
 //! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
 //! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
 
+mod activity;
 mod checkpoint;
 mod closing;
 mod config;
@@ -55,6 +56,7 @@ mod turn;
 mod view;
 mod waiting;
 
+pub use activity::{Counts, Holder, LongWait, Opener};
 pub use config::{Access, Config, Durability};
 pub use location::Location;
 pub use opener::Store;

@@ -187,6 +187,7 @@ impl Drop for Store {
             self.timer.stop();
             // Whoever wants to see an error calls `Env::close`. The next opener recovers.
             let _ = self.close();
+            self.strike_off();
         }
     }
 }

@@ -59,6 +59,7 @@ impl Store {
         }
         let mut store = Store::new((location, real_path), config, (identity, file, locks), replay);
         if store.locks.is_first() {
+            store.reset_activity();
             store.recovery = store.choose_head()?;
         } else if !store.board_is_of_this_file()? {
             return Err(
@@ -79,6 +80,7 @@ impl Store {
             store.board().mark(Flag::PathSynced, true);
         }
         store.locks.finish_opening()?;
+        store.enrol();
         store.is_open = true;
         Ok(Arc::new(store))
     }

@@ -18,7 +18,7 @@ impl Store {
         let board = self.board();
         loop {
             if let Some((seat, edition)) = board.pin_head(self.locks.owner(), hint.0, known, record) {
-                board.label(seat, self.pid, os::thread_tag());
+                board.label(seat, self.pid, os::thread_tag(), os::unix_seconds());
                 return Ok((Seat(seat), edition));
             }
             if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
@@ -61,7 +61,7 @@ impl Store {
 
     /// Each reader, and whether its process is running.
     pub fn readers(&self) -> Result<Vec<(Reader, bool)>> {
-        self.board().readers().map(|reader| Ok((reader, self.locks.is_alive(&reader)?))).collect()
+        self.board().readers().map(|reader| Ok((reader, self.locks.is_alive(reader.owner)?))).collect()
     }
 
     /// Frees the seats of openers that have died, and gives their count.

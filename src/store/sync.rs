@@ -33,7 +33,7 @@ impl Store {
 
     pub(super) fn sync_pages(&self) -> Result<()> {
         self.board().add(Word::Flushed, self.board().take(Word::Unsynced));
-        self.or_poison(self.file.sync())
+        self.or_poison(self.timing_sync(|| self.file.sync()))
     }
 
     /// The caller holds the sync lock, and keeps the commit pinned.
@@ -69,7 +69,9 @@ impl Store {
         let Some(file) = self.synced_file(&self.slot_file) else { return self.write_durable(meta, true) };
         self.check_writable()?;
         meta.synced_through = meta.id;
-        self.replace_other_slot(meta, |slot, record| self.or_poison(file.write(slots::offset(slot), record)))
+        self.replace_other_slot(meta, |slot, record| {
+            self.or_poison(self.timing_sync(|| file.write(slots::offset(slot), record)))
+        })
     }
 
     fn replace_other_slot(

@@ -23,7 +23,7 @@ impl Turn {
     /// Gives `None` if the wait for the writer lock ran out.
     pub fn take(store: &Arc<Store>, wait: Wait) -> Result<Option<Turn>> {
         store.check_writable()?;
-        if !store.locks.lock_writer(wait)? {
+        if !store.lock_writer(wait)? {
             return Ok(None);
         }
         let turn = Turn { store: store.clone() };
@@ -53,6 +53,7 @@ impl Turn {
     /// Counts bytes of pages that were written, for the next sync.
     pub fn note_written(&self, bytes: u64) {
         self.board().add(Word::Unsynced, bytes);
+        self.board().count(Word::PageBytes, bytes);
     }
 
     /// Makes `meta`, whose pages have all been written, the head. `record` is its log record, as
@@ -85,6 +86,7 @@ impl Turn {
             }
         }
         board.mark(Flag::Committing, false);
+        self.count_commit(meta.id);
         // The commit stands whether or not the file can be shortened.
         let _ = self.trim_spare(meta);
         Ok(())

@@ -3,6 +3,7 @@
 #[path = "../platform/mod.rs"]
 mod platform;
 
+mod activity;
 mod alignment;
 mod batch;
 mod changes;

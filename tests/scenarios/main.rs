@@ -8,6 +8,7 @@ mod heap;
 mod meter;
 
 mod commit_cost;
+mod compaction;
 mod file_size;
 mod large_transaction;
 mod many_tables;

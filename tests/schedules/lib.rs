@@ -18,3 +18,6 @@ mod pins;
 mod seats;
 mod waiting;
 mod writer;
+
+/// No protocol uses the roster, and each word slows every run.
+const ROSTER_WORDS: usize = 0;

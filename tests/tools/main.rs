@@ -2,6 +2,7 @@
 //!
 //! The ignored tests need LMDB's own tools or sample files; `.ci/lmdb-tools.sh` runs them.
 
+mod activity;
 mod against_lmdb;
 mod ambiguous_input;
 mod chk;

@@ -65,7 +65,7 @@ fn it_shows_which_reader_holds_how_much() {
     let human = shell.ok("mdbx-stat -H db");
     let row = [std::process::id().to_string(), "1".into(), "4".into()];
     assert!(
-        human.lines().any(|line| line.split_whitespace().take(3).eq(&row) && line.ends_with("iB")),
+        human.lines().any(|line| line.split_whitespace().take(3).eq(&row) && line.contains("iB ")),
         "{human}"
     );
     let classic = shell.ok("mdbx-stat -r db");

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::HumanBytes;
-use mdbx_store::{Options, ReaderInfo};
+use mdbx_store::ReaderInfo;
 
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
+use crate::writing;
 
 /// The exit status if a reader kept the work from being completed.
 const HELD: u8 = 2;
@@ -37,7 +38,7 @@ fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let env = Options::new().create(false).open(&args.path)?;
+    let env = writing::options(&args.path).create(false).open(&args.path)?;
     let (before, bar) = (env.info()?.file_size(), Progress::new());
     let mut compaction = env.compaction()?.scrub(args.scrub).wait_for_readers(args.wait);
     // The commit of the reader that is being waited for, and when to mention it.
@@ -63,5 +64,6 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 fn describe(reader: &ReaderInfo) -> String {
-    format!("the reader of commit {} in process {}", reader.commit_id(), reader.pid())
+    let age = humantime::format_duration(reader.age());
+    format!("the reader of commit {} in process {}, {age} old", reader.commit_id(), reader.pid())
 }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use mdbx_store::Options;
 
 use crate::launch::{Failure, say};
+use crate::writing;
 
 /// Show the quota, set it, or lift it
 ///
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         writeln!(io::stdout(), "{}", quota.map_or("none".into(), |bytes| bytes.to_string()))?;
         return Ok(ExitCode::SUCCESS);
     };
-    let env = Options::new().create(false).open(&args.path)?;
+    let env = writing::options(&args.path).create(false).open(&args.path)?;
     let mut txn = env.write()?;
     txn.set_quota(quota)?;
     txn.commit()?;

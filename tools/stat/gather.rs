@@ -6,7 +6,7 @@ use std::path::Path;
 use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
-use super::survey::{Fill, Log, Reader, Survey, Table, Tree};
+use super::survey::{Activity, Fill, Log, Reader, Survey, Table, Tree};
 use crate::launch::Failure;
 use crate::source::Source;
 use crate::table_name;
@@ -53,6 +53,8 @@ pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
 fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
     // Before this process takes a slot of its own.
     let (info, readers) = (env.info()?, readers_of(env)?);
+    let openers = env.openers()?.into_iter().filter(|opener| !opener.is_this_env()).collect();
+    let activity = Activity { info: info.clone(), writer: env.writer()?, openers, counters: env.counters()? };
     let cleared =
         if query.clear_readers { Some((env.clear_stale_readers()?, readers_of(env)?)) } else { None };
     let (txn, page_size) = (env.read()?, info.page_size() as u64);
@@ -83,6 +85,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         commit_id: info.commit_id(),
         log: (info.log_pages() > 0)
             .then(|| Log { pages: info.log_pages(), commits: info.durable_id() - info.checkpoint_id() }),
+        activity: Some(activity),
         reader_slots: info.reader_slots(),
         reader_slots_used: info.reader_slots_used(),
         readers,
@@ -99,6 +102,7 @@ fn readers_of(env: &Env) -> Result<Vec<Reader>> {
         thread: reader.thread(),
         commit_id: Some(reader.commit_id()),
         is_alive: Some(reader.is_alive()),
+        age: Some(reader.age()),
     });
     Ok(readers.collect())
 }
@@ -150,12 +154,14 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
             thread: slot.thread(),
             commit_id: slot.commit_id(),
             is_alive: None,
+            age: None,
         })
         .collect();
     Ok(Survey {
         lmdb: Some(file.variant()),
         map_address: file.map_address(),
         log: None,
+        activity: None,
         map_size: file.map_size(),
         quota: None,
         file_size: file.file_size(),

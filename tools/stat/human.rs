@@ -1,21 +1,26 @@
 //! A survey for people: where the space goes, and who holds it.
 
 use std::io::{Result, Write};
+use std::time::SystemTime;
 
+use humantime::{format_duration, format_rfc3339_seconds};
 use indicatif::{HumanBytes, HumanCount};
 use mdbx_store::dump::escape_name;
 
-use super::survey::{Reader, Survey, Table};
+use super::survey::{Activity, Reader, Survey, Table};
+
+const GONE: &str = "  (its process is gone)";
 
 pub fn write_human(out: &mut impl Write, survey: &Survey) -> Result<()> {
     summary(out, survey)?;
+    survey.activity.iter().try_for_each(|facts| activity(out, facts))?;
     writeln!(out, "\n{:>15} {:>12} {:>5}  Table", "Entries", "Size", "Fill")?;
     survey.tables.iter().try_for_each(|row| table(out, row))?;
     let readers = survey.cleared.as_ref().map_or(&survey.readers, |(_, left)| left);
     if readers.is_empty() {
         return writeln!(out, "\nNo readers.");
     }
-    writeln!(out, "\n{:>15} {:>12} {:>12} {:>12}", "Reader's pid", "Commit", "Behind by", "Holds")?;
+    writeln!(out, "\n{:>15} {:>12} {:>12} {:>12}  Age", "Reader's pid", "Commit", "Behind by", "Holds")?;
     readers.iter().try_for_each(|row| reader(out, survey, row))
 }
 
@@ -51,6 +56,47 @@ fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
     Ok(())
 }
 
+fn activity(out: &mut impl Write, Activity { info, writer, openers, counters }: &Activity) -> Result<()> {
+    // A time in the future may be one that cannot be printed.
+    let when = |time: Option<SystemTime>| match time.filter(|time| time.elapsed().is_ok()) {
+        Some(time) => format_rfc3339_seconds(time).to_string(),
+        None => "not known".into(),
+    };
+    writeln!(out, "\nCommitted:  {}", when(info.last_commit_time()))?;
+    writeln!(out, "Durable:    {}", info.durable_id())?;
+    if info.last_sync_time().is_some() {
+        writeln!(out, "Synced:     {}", when(info.last_sync_time()))?;
+    }
+    match writer {
+        Some(writer) => {
+            let state = if writer.is_alive() { "" } else { GONE };
+            writeln!(
+                out,
+                "Writer:     process {}, for {}{state}",
+                writer.pid(),
+                format_duration(writer.age())
+            )?
+        }
+        None => writeln!(out, "Writer:     none")?,
+    }
+    if openers.is_empty() {
+        return writeln!(out, "Open in:    no other process");
+    }
+    let processes = openers
+        .iter()
+        .map(|opener| format!("{}{}", opener.pid(), if opener.is_read_only() { " (read-only)" } else { "" }));
+    writeln!(out, "Open in:    {}", Vec::from_iter(processes).join(", "))?;
+    writeln!(
+        out,
+        "Work:       {} commits, {} written, {} syncs in {:.1?}, {:.1?} waiting to write",
+        HumanCount(counters.commits()),
+        HumanBytes(counters.bytes_written()),
+        HumanCount(counters.syncs()),
+        counters.sync_time(),
+        counters.lock_wait_time(),
+    )
+}
+
 fn table(out: &mut impl Write, table: &Table) -> Result<()> {
     let (bytes, used) = table.fill.map_or((0, 0), |fill| (fill.bytes, fill.used_bytes));
     let fill = if bytes == 0 { "-".into() } else { format!("{:.0}%", 100.0 * used as f64 / bytes as f64) };
@@ -64,6 +110,7 @@ fn reader(out: &mut impl Write, survey: &Survey, reader: &Reader) -> Result<()> 
     let Some(commit) = reader.commit_id else { return writeln!(out, "{:>15} {:>12}", reader.pid, "idle") };
     let (behind, held) =
         (survey.commit_id.saturating_sub(commit), HumanBytes(survey.held_by(reader)).to_string());
-    let state = if reader.is_alive == Some(false) { "  (its process is gone)" } else { "" };
-    writeln!(out, "{:>15} {commit:>12} {behind:>12} {held:>12}{state}", reader.pid)
+    let state = if reader.is_alive == Some(false) { GONE } else { "" };
+    let age = reader.age.map_or("-".into(), |age| format_duration(age).to_string());
+    writeln!(out, "{:>15} {commit:>12} {behind:>12} {held:>12}  {age}{state}", reader.pid)
 }

@@ -1,7 +1,9 @@
 //! A survey as one JSON object. Fields may be added, but none is ever removed or changed.
 
 use std::io::{Result, Write};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use mdbx_store::{Counters, OpenerInfo, WriterInfo};
 use serde_json::{Value, json};
 
 use super::survey::{Survey, Table};
@@ -13,9 +15,11 @@ pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
             "thread": reader.thread,
             "commit_id": reader.commit_id,
             "alive": reader.is_alive,
+            "age_seconds": reader.age.map(|age| age.as_secs()),
             "held_bytes": survey.held_by(reader),
         })
     });
+    let activity = survey.activity.as_ref();
     let object = json!({
         "format": if survey.lmdb.is_some() { "lmdb" } else { "mdbx-store" },
         "file_size": survey.file_size,
@@ -27,11 +31,40 @@ pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
         "log": survey.log.map(|log| json!({ "pages": log.pages, "commits": log.commits })),
         "compacted_size": survey.compacted_size,
         "commit_id": survey.commit_id,
+        "durable_id": activity.map(|activity| activity.info.durable_id()),
+        "last_commit_time": activity.and_then(|activity| seconds(activity.info.last_commit_time()?)),
+        "last_sync_time": activity.and_then(|activity| seconds(activity.info.last_sync_time()?)),
+        "writer": activity.and_then(|activity| activity.writer).map(writer),
+        "openers": activity.map(|activity| activity.openers.iter().map(opener).collect::<Value>()),
+        "counters": activity.map(|activity| counters(activity.counters)),
         "reader_slots": survey.reader_slots,
         "readers": readers.collect::<Value>(),
         "tables": survey.tables.iter().map(table).collect::<Value>(),
     });
     writeln!(out, "{object:#}")
+}
+
+fn seconds(time: SystemTime) -> Option<u64> {
+    Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs())
+}
+
+fn writer(writer: WriterInfo) -> Value {
+    json!({ "pid": writer.pid(), "age_seconds": writer.age().as_secs(), "alive": writer.is_alive() })
+}
+
+fn opener(opener: &OpenerInfo) -> Value {
+    json!({ "pid": opener.pid(), "read_only": opener.is_read_only() })
+}
+
+fn counters(counters: Counters) -> Value {
+    json!({
+        "commits": counters.commits(),
+        "pages_written": counters.pages_written(),
+        "bytes_written": counters.bytes_written(),
+        "syncs": counters.syncs(),
+        "sync_seconds": counters.sync_time().as_secs_f64(),
+        "lock_wait_seconds": counters.lock_wait_time().as_secs_f64(),
+    })
 }
 
 fn table(table: &Table) -> Value {

@@ -1,6 +1,8 @@
 //! The facts about a database, in the same terms for this store and for LMDB.
 
-use mdbx_store::{Freelist, TreeStats};
+use std::time::Duration;
+
+use mdbx_store::{Counters, EnvInfo, Freelist, OpenerInfo, TreeStats, WriterInfo};
 
 pub struct Survey {
     /// Names the variant of an LMDB file.
@@ -14,6 +16,8 @@ pub struct Survey {
     pub pages: u64,
     pub commit_id: u64,
     pub log: Option<Log>,
+    /// `None` for LMDB.
+    pub activity: Option<Activity>,
     pub reader_slots: usize,
     pub reader_slots_used: usize,
     pub readers: Vec<Reader>,
@@ -23,6 +27,14 @@ pub struct Survey {
     pub tables: Vec<Table>,
     /// The size of a compacting copy, or of an import.
     pub compacted_size: Option<u64>,
+}
+
+/// Who uses the database, apart from this tool, and what they have done.
+pub struct Activity {
+    pub info: EnvInfo,
+    pub writer: Option<WriterInfo>,
+    pub openers: Vec<OpenerInfo>,
+    pub counters: Counters,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +52,7 @@ pub struct Reader {
     pub commit_id: Option<u64>,
     /// `None` where it is not known.
     pub is_alive: Option<bool>,
+    pub age: Option<Duration>,
 }
 
 pub struct Table {
