@@ -300,6 +300,27 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.next_across()
     }
 
+    /// Goes to a neighbouring entry if that takes no call: it is in this run, or in this leaf and not large.
+    /// Otherwise the cursor stays, and it is for `next` or `prev` to report what is malformed.
+    #[cfg(feature = "unstable")]
+    #[inline(always)]
+    pub fn step_nearby(&mut self, forwards: bool) -> Option<Pair<'t>> {
+        let (key, step) = (self.key()?, if forwards { 1 } else { -1 });
+        if self.tree.shape.multi {
+            let place =
+                self.position().path.place.checked_add_signed(step).filter(|&at| at < self.run.len())?;
+            let value = self.run.get(place)?;
+            self.at().path.place = place;
+            return Some((key, value));
+        }
+        let index = self.index().checked_add_signed(step).filter(|&at| at < self.leaf.len())?;
+        let cell = self.leaf.cell(index).filter(|cell| !cell.marked)?;
+        self.fetch_beside(cell.key);
+        (self.key, self.payload, self.is_large) = (cell.key, cell.payload, false);
+        self.at().path.steps[0].set_index(index);
+        Some((cell.key, cell.payload))
+    }
+
     #[inline(never)]
     fn next_across(&mut self) -> Result<bool> {
         match self.position().state {

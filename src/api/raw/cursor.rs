@@ -58,6 +58,12 @@ impl<'t> Cursor<'t> {
         self.0.prev()
     }
 
+    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or run and has no large value.
+    #[inline(always)]
+    pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
+        self.0.step_nearby(forwards)
+    }
+
     /// Steps off an entry into the gap before it.
     #[inline]
     pub fn leave_backwards(&mut self) {

@@ -23,6 +23,14 @@ pub const DAMAGED: Code = Code(MDB_CORRUPTED);
 pub const BAD_TXN: Code = Code(MDB_BAD_TXN);
 pub const BAD_SIZE: Code = Code(MDB_BAD_VALSIZE);
 
+impl Code {
+    /// The engine could go on after a full map, but programs count on the commit to fail then.
+    #[inline]
+    pub fn fails_transaction(self) -> bool {
+        matches!(self.0, MDB_MAP_FULL | MDB_CORRUPTED)
+    }
+}
+
 /// Fails with `code` unless `condition` holds.
 #[inline]
 pub fn require(condition: bool, code: Code) -> Result {

@@ -101,20 +101,34 @@ impl Cursor {
         Ok((unsafe { Txn::innermost(txn) }, dbi))
     }
 
+    /// That of a read cursor which needs no work to go on.
+    ///
+    /// # Safety
+    /// The transaction of a read cursor is live.
+    #[inline(always)]
+    pub(crate) unsafe fn ready_walker<'c>(handle: *mut Cursor) -> Option<&'c mut Walker<'static>> {
+        // SAFETY: as the caller promised.
+        let cursor = unsafe { Cursor::reading(handle) }.ok()?;
+        // SAFETY: as the caller promised.
+        let is_ready =
+            matches!(unsafe { &(*cursor.txn).kind }, Kind::Read(reading) if cursor.stamp == reading.stamp);
+        is_ready.then_some(&mut cursor.walker)
+    }
+
     /// # Safety
     /// The transaction of a read cursor is live.
     #[inline(always)]
     pub(crate) unsafe fn walker<'c>(handle: *mut Cursor) -> Result<&'c mut Walker<'static>> {
-        if let Some(ticket) = Ticket::of(handle) {
-            return WriteCursor::walker(ticket);
+        if Ticket::of(handle).is_some() {
+            let (writing, cursor) = Cursor::writing(handle)?;
+            return writing.lend_walker(cursor.id);
         }
         // SAFETY: as the caller promised.
         unsafe {
-            let cursor = Cursor::reading(handle)?;
-            if !matches!(&(*cursor.txn).kind, Kind::Read(reading) if cursor.stamp == reading.stamp) {
-                cursor.catch_up()?;
-            }
-            Ok(&mut cursor.walker)
+            Cursor::ready_walker(handle).map_or_else(
+                || Cursor::reading(handle).and_then(|cursor| cursor.catch_up().map(|()| &mut cursor.walker)),
+                Ok,
+            )
         }
     }
 
@@ -153,11 +167,5 @@ impl WriteCursor {
             Kind::Write(level) => Ok(level),
             Kind::Read(_) => Err(INVALID_ARGUMENT),
         }
-    }
-
-    #[inline(never)]
-    fn walker<'c>(ticket: Ticket) -> Result<&'c mut Walker<'static>> {
-        let cursor = ticket.cursor()?;
-        cursor.level()?.shared().lend_walker(cursor.id)
     }
 }

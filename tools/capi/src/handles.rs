@@ -187,6 +187,13 @@ impl<T> Cache<T> {
         }
     }
 
+    /// What it has resolved already.
+    #[inline(always)]
+    pub fn peek(&self, handles: &Handles, dbi: MDB_dbi) -> Option<&T> {
+        let (_, resolved) = self.known.get(dbi as usize)?.as_ref()?;
+        resolved.as_ref().filter(|_| self.version == handles.version())
+    }
+
     #[inline(never)]
     fn fill(
         &mut self,

@@ -16,6 +16,9 @@ pub struct Listed {
 /// The named tables, in the order of the main table's keys.
 pub fn tables(txn: &Txn, main: Table<'_>) -> Result<Vec<Listed>> {
     let mut listed = Vec::new();
+    if Table::catalog(txn)?.is_empty() {
+        return Ok(listed);
+    }
     for name in txn.table_names()? {
         listed.push(Listed { key: name.as_bytes().into(), value: record(&txn.table_info(&name)?) });
     }

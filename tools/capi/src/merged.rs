@@ -47,6 +47,7 @@ impl<'t> Merged<'t> {
         self.own.table().len() + self.listed.len() as u64
     }
 
+    #[inline]
     pub fn has_listed(&self) -> bool {
         !self.listed.is_empty()
     }

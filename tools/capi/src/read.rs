@@ -10,7 +10,7 @@ use mdbx_store::Txn;
 use mdbx_store::raw::{Binding, Comparators, Reader, Table};
 
 use crate::abi::{MDB_INTEGERKEY, MDB_dbi};
-use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result};
+use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::env::{Database, Environment};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
@@ -127,22 +127,33 @@ impl Reading {
         (self.names, self.free_pages) = (None, None);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn table(&mut self, database: &Database, dbi: MDB_dbi) -> Result<&(Table<'static>, Traits)> {
         let txn = self.txn()?;
         let resolve = |handle: &Handle| table::resolve(txn, handle).map(|(table, _, traits)| (table, traits));
         self.tables.get(&database.handles, dbi, resolve).map(|(_, table)| &*table)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, database: &Database, dbi: MDB_dbi, key: &[u8]) -> Result<&[u8]> {
         let (table, traits) = self.table(database, dbi)?;
         traits.check_search(key)?;
-        match (table.get(key)?, traits.lists_tables) {
-            (Some(value), _) => Ok(value),
-            (None, true) if table::exists(self.txn()?, key)? => listing::value_of(self.names(database)?, key),
-            (None, _) => Err(NOT_FOUND),
-        }
+        table.get(key)?.map_or_else(|| self.get_listed(database, dbi, key), Ok)
+    }
+
+    /// A table that it has found before, and that is searched without a comparator.
+    #[inline(always)]
+    pub fn plain_table(&self, database: &Database, dbi: MDB_dbi) -> Option<&Table<'static>> {
+        let (table, traits) = self.txn.and(self.tables.peek(&database.handles, dbi))?;
+        (!traits.has_comparator && !traits.lacks_key_order).then_some(table)
+    }
+
+    /// Follows a search that has missed among the table's own entries.
+    #[inline(never)]
+    pub fn get_listed(&mut self, database: &Database, dbi: MDB_dbi, key: &[u8]) -> Result<&'static [u8]> {
+        require(dbi == MAIN && table::exists(self.txn()?, key)?, NOT_FOUND)?;
+        require(self.table(database, MAIN)?.1.lists_tables, NOT_FOUND)?;
+        listing::value_of(self.names(database)?, key)
     }
 
     fn names(&mut self, database: &Database) -> Result<&'static [Listed]> {
@@ -174,6 +185,7 @@ impl Reading {
     }
 
     /// A table, and the entries that show among its own.
+    #[inline]
     pub fn merged(
         &mut self,
         database: &Database,

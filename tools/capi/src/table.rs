@@ -77,6 +77,7 @@ pub struct Traits {
     pub is_fixed_width: bool,
     /// The names of the other tables show among its keys.
     pub lists_tables: bool,
+    pub has_comparator: bool,
     /// It is in a custom order, and the handle has no comparator.
     pub lacks_key_order: bool,
     pub lacks_value_order: bool,
@@ -109,6 +110,7 @@ pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, 
         has_duplicates: layout.multi,
         is_fixed_width: layout.fixed_width,
         lists_tables: handle.name.is_none() && can_list_tables(&layout),
+        has_comparator: handle.comparators.keys.is_some() || handle.comparators.values.is_some(),
         lacks_key_order: layout.custom_key_order.is_set() && handle.comparators.keys.is_none(),
         lacks_value_order: layout.custom_value_order.is_set() && handle.comparators.values.is_none(),
     };

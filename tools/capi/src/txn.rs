@@ -238,9 +238,16 @@ impl Txn {
 
     #[inline]
     pub(crate) fn writing(&mut self) -> Result<&mut Writing<'static>> {
+        let writing = self.unchecked_writing()?;
+        writing.check().map(|()| writing)
+    }
+
+    /// The same, for a caller that will [check](Writing::check) it if need be.
+    #[inline(always)]
+    pub(crate) fn unchecked_writing(&mut self) -> Result<&mut Writing<'static>> {
         match &mut self.kind {
             Kind::Read(reading) => Err(if reading.txn().is_ok() { READ_ONLY } else { INVALID_ARGUMENT }),
-            Kind::Write(level) => level.innermost(),
+            Kind::Write(level) => require(level.child.is_null(), BAD_TXN).map(|()| level.shared()),
         }
     }
 

@@ -44,8 +44,15 @@ pub struct Walker<'t> {
 }
 
 impl<'t> Walker<'t> {
+    #[inline]
     pub fn new(table: Table<'t>, listed: &'t [Listed], traits: Traits) -> Walker<'t> {
         Walker { at: Merged::new(table, listed), mark: Mark::On, traits }
+    }
+
+    /// Most steps of a scan. Gives `None`, and stays, if this one takes any more than its own leaf or run.
+    #[inline(always)]
+    pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
+        if self.mark == Mark::On && !self.at.has_listed() { self.at.own.step_nearby(forwards) } else { None }
     }
 
     /// An operation that takes no key.

@@ -45,7 +45,7 @@ pub unsafe fn bytes<'a>(val: *const MDB_val) -> Result<&'a [u8]> {
     Ok(unsafe { std::slice::from_raw_parts(mv_data.cast(), mv_size) })
 }
 
-/// Runs a change with a key and a value, which is empty if it is null.
+/// Runs a change with a key and a value, which is empty if it is null. The transaction has been checked.
 #[inline(always)]
 pub unsafe fn change_with<T>(
     writing: &mut Writing<'static>,
@@ -65,7 +65,7 @@ pub unsafe fn change_with<T>(
             }
         }
         let given = Given::note(|| [Argument::new(key, slices.0), Argument::new(value, slices.1)]);
-        let result = writing.change(|writing| change(writing, slices.0, slices.1));
+        let result = writing.change_after_check(|writing| change(writing, slices.0, slices.1));
         drop((given, redirected));
         if let Some(copy) = copy {
             writing.scratch = copy;
@@ -75,7 +75,7 @@ pub unsafe fn change_with<T>(
 }
 
 /// Arguments are copied if they could lie in a page that their change moves.
-#[inline]
+#[inline(never)]
 pub fn copy_both<'c>(copy: &'c mut Vec<u8>, (key, value): (&[u8], &[u8])) -> Result<(&'c [u8], &'c [u8])> {
     copy.clear();
     copy.try_reserve(key.len() + value.len()).or(Err(Code(libc::ENOMEM)))?;

@@ -1,13 +1,14 @@
 //! Opening and moving cursors.
 
 use std::ffi::{c_int, c_uint};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use super::arguments::{bytes, give};
 use crate::abi::*;
-use crate::code::{INVALID_ARGUMENT, Result, guard, require};
+use crate::code::{Code, INVALID_ARGUMENT, Result, guard, require};
 use crate::comparator::{Argument, Given};
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, WriteCursor};
 use crate::txn::Txn;
 use crate::walker::Reply;
 
@@ -63,23 +64,74 @@ pub unsafe extern "C" fn mdb_cursor_get(
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
         match op {
-            MDB_NEXT => step::<MDB_NEXT>(cursor, key, data),
-            MDB_PREV => step::<MDB_PREV>(cursor, key, data),
-            MDB_NEXT_DUP => step::<MDB_NEXT_DUP>(cursor, key, data),
+            MDB_NEXT | MDB_NEXT_DUP => step::<true>(cursor, key, data, op),
+            MDB_PREV | MDB_PREV_DUP => step::<false>(cursor, key, data, op),
+            MDB_GET_CURRENT => step_far(cursor, key, data, op),
             _ => get_any(cursor, key, data, op),
         }
     }
 }
 
-/// A scan's step is so short that choosing among the operations would be much of it, so each gets its own code.
+/// A scan's step is so short that choosing among the operations would be much of it, so it has code of its own.
 #[inline(never)]
-unsafe fn step<const OP: c_uint>(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val) -> c_int {
+unsafe extern "C" fn step<const FORWARDS: bool>(
+    cursor: *mut Cursor,
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    op: c_uint,
+) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { get(cursor, key, data, OP) })
+    unsafe {
+        let step = || Cursor::ready_walker(cursor)?.step_nearby(FORWARDS);
+        match catch_unwind(AssertUnwindSafe(step)) {
+            Ok(Some(entry)) => give_entry(key, data, entry.into()),
+            Ok(None) => return step_far(cursor, key, data, op),
+            Err(_) => return MDB_PANIC,
+        }
+    }
+    0
+}
+
+#[inline(always)]
+unsafe fn give_entry(key: *mut MDB_val, data: *mut MDB_val, [own_key, value]: [&[u8]; 2]) {
+    // SAFETY: the caller keeps the crate's contract.
+    let _ = unsafe { [give(data, || Ok(MDB_val::of(value))), give(key, || Ok(MDB_val::of(own_key)))] };
+}
+
+/// Tries the short ways of a write cursor.
+#[inline(never)]
+unsafe extern "C" fn step_far(
+    cursor: *mut Cursor,
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    op: c_uint,
+) -> c_int {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe {
+        if let Ok((writing, WriteCursor { id, .. })) = Cursor::writing(cursor) {
+            let entry = match writing.get_in_sweep(id, op, !data.is_null())? {
+                None if matches!(op, MDB_NEXT | MDB_NEXT_DUP) => {
+                    writing.lend_walker(id)?.step_nearby(true).map(Into::into)
+                }
+                entry => entry,
+            };
+            if let Some(entry) = entry {
+                give_entry(key, data, entry);
+                return Ok(());
+            }
+        }
+        let code = get_any(cursor, key, data, op);
+        require(code == 0, Code(code))
+    })
 }
 
 #[inline(never)]
-unsafe fn get_any(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_uint) -> c_int {
+unsafe extern "C" fn get_any(
+    cursor: *mut Cursor,
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    op: c_uint,
+) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { get(cursor, key, data, op) })
 }

@@ -8,8 +8,8 @@ use crate::abi::*;
 use crate::code::{BAD_SIZE, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, Result, guard, require};
 use crate::comparator::{Argument, Given, Redirected};
 use crate::cursor::Cursor;
-use crate::txn::Txn;
-use crate::write::{Data, Stored, Writing};
+use crate::txn::{Kind, Txn};
+use crate::write::{CursorId, Data, Stored, Writing};
 
 const PUT_FLAGS: c_uint = MDB_NOOVERWRITE | MDB_NODUPDATA | MDB_RESERVE | MDB_APPEND | MDB_APPENDDUP;
 
@@ -23,12 +23,28 @@ pub unsafe extern "C" fn mdb_get(
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
+        if let Ok(Txn { kind: Kind::Read(reading), database, .. }) = exclusive(txn)
+            && let Some(table) = reading.plain_table(database, dbi)
+            && let Ok(key @ [_, ..]) = bytes(key)
+            && !data.is_null()
+        {
+            let value = table.get(key)?.map_or_else(|| reading.get_listed(database, dbi, key), Ok)?;
+            return give(data, || Ok(MDB_val::of(value)));
+        }
+        get_any(txn, dbi, key, data)
+    })
+}
+
+#[inline(never)]
+unsafe fn get_any(txn: *mut Txn, dbi: MDB_dbi, key: *mut MDB_val, data: *mut MDB_val) -> Result {
+    // SAFETY: the caller keeps the crate's contract.
+    unsafe {
         give(data, || {
             let (txn, slice) = (exclusive(txn)?, bytes(key)?);
             let _given = Given::note(|| [Argument::new(key, slice), Argument::NONE]);
             txn.get(dbi, slice)
         })
-    })
+    }
 }
 
 /// Stores an entry.
@@ -43,9 +59,7 @@ pub unsafe extern "C" fn mdb_put(
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         require(flags & !PUT_FLAGS == 0 && !key.is_null(), INVALID_ARGUMENT)?;
-        put(exclusive(txn)?.writing()?, key, data, flags, |writing, key, data| {
-            writing.put(dbi, key, data, flags)
-        })
+        put(exclusive(txn)?.unchecked_writing()?, (dbi, None), key, data, flags)
     })
 }
 
@@ -64,7 +78,7 @@ pub unsafe extern "C" fn mdb_cursor_put(
             return put_multiple(cursor, key, data, flags & !MDB_MULTIPLE);
         }
         let (writing, cursor) = Cursor::writing(cursor)?;
-        put(writing, key, data, flags, |writing, key, data| writing.put_at(cursor.id, key, data, flags))
+        put(writing, (cursor.dbi, Some(cursor.id)), key, data, flags)
     })
 }
 
@@ -94,25 +108,46 @@ pub unsafe extern "C" fn mdb_del(
 pub unsafe extern "C" fn mdb_cursor_del(cursor: *mut Cursor, flags: c_uint) -> c_int {
     guard(|| {
         let (writing, cursor) = Cursor::writing(cursor)?;
-        writing.change(|writing| writing.delete_at(cursor.id, flags & MDB_NODUPDATA != 0))
+        writing.delete_or_sweep(cursor.id, flags & MDB_NODUPDATA != 0)
     })
 }
 
 #[inline(always)]
 unsafe fn put(
     writing: &mut Writing<'static>,
+    through: (MDB_dbi, Option<CursorId>),
     key: *mut MDB_val,
     data: *mut MDB_val,
     flags: c_uint,
-    store: impl FnOnce(&mut Writing<'static>, &[u8], Data<'_>) -> Result<Stored>,
 ) -> Result {
+    // SAFETY: the caller keeps the crate's contract. The pointer of a reservation is not read.
+    unsafe {
+        if flags & MDB_RESERVE == 0
+            && let (Ok(key), Ok(value)) = (bytes(key), bytes(data))
+            && let Some(result) = writing.put_in_lane(through, key, value, flags)
+        {
+            return result;
+        }
+        put_any(writing, through, key, data, flags)
+    }
+}
+
+#[inline(never)]
+unsafe fn put_any(
+    writing: &mut Writing<'static>,
+    through: (MDB_dbi, Option<CursorId>),
+    key: *mut MDB_val,
+    data: *mut MDB_val,
+    flags: c_uint,
+) -> Result {
+    writing.check()?;
     require(!data.is_null(), INVALID_ARGUMENT)?;
     // SAFETY: the caller keeps the crate's contract. The pointer of a reservation is not read.
     unsafe {
         let reserved = (flags & MDB_RESERVE != 0).then(|| Data::Reserve((*data).mv_size));
         let value = if reserved.is_some() { ptr::null_mut() } else { data };
         let stored = change_with(writing, (key, value), |writing, key, value| {
-            store(writing, key, reserved.unwrap_or(Data::Bytes(value)))
+            writing.put(through, key, reserved.unwrap_or(Data::Bytes(value)), flags)
         })?;
         if let Stored::Reserved(value) | Stored::Kept(value) = stored {
             writing.has_lent = true;
@@ -149,8 +184,9 @@ unsafe fn put_multiple(
         for value in slices.1.chunks(width) {
             let _value = Redirected::new(Argument::new(data, value));
             let _given = Given::note(|| [Argument::new(key, slices.0), Argument::new(data, value)]);
-            let put =
-                writing.change(|writing| writing.put_at(cursor.id, slices.0, Data::Bytes(value), flags))?;
+            let put = writing.change(|writing| {
+                writing.put((cursor.dbi, Some(cursor.id)), slices.0, Data::Bytes(value), flags)
+            })?;
             require(matches!(put, Stored::Done), KEY_EXISTS)?;
             // The other flags are about the key, which is there now.
             flags &= MDB_NODUPDATA | MDB_APPENDDUP;

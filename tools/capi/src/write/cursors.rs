@@ -38,6 +38,11 @@ impl Tracked {
         self.parked.map_or_else(|| self.walker.at.own.is_placed(), |parked| parked.rank.is_some())
     }
 
+    /// It is not parked.
+    pub fn mark(&self) -> Mark {
+        self.walker.mark
+    }
+
     pub fn set_parked(&mut self, parked: Parked) {
         self.parked = Some(parked);
     }
@@ -157,14 +162,18 @@ impl Writing<'_> {
         let cursors = &mut self.cursors.0;
         let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
         if index == cursors.len() {
-            cursors.push(None);
+            cursors.resize_with(index + 1, || None);
         }
         cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new() });
         Ok(CursorId(index))
     }
 
     pub fn close_cursor(&mut self, id: CursorId) {
+        self.leave_sweep(id);
         self.cursors.0[id.0] = None;
+        while self.cursors.0.last().is_some_and(Option::is_none) {
+            self.cursors.0.truncate(self.cursors.0.len() - 1);
+        }
     }
 
     /// Runs `work` with a cursor of its own.
@@ -202,9 +211,15 @@ impl Writing<'_> {
     }
 
     /// Comes before every change to a table. Tells whether it has other cursors to keep in place.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        if self.tables.writer().may_flush() {
+        let is_alone = self.cursors.0.len() == usize::from(except.is_some());
+        if is_alone && !self.may_flush() { Ok(false) } else { self.park_others(dbi, except) }
+    }
+
+    #[inline(never)]
+    fn park_others(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
+        if self.may_flush() {
             self.park_all()?;
             self.tables.writer_mut().flush()?;
         }

@@ -1,5 +1,7 @@
 //! `mdb_del` and `mdb_cursor_del`.
 
+use mdbx_store::raw::TableId;
+
 use super::cursors::{CursorId, Parked};
 use super::state::Writing;
 use crate::abi::MDB_dbi;
@@ -21,12 +23,13 @@ impl Writing<'_> {
                 Some(value) => walker.find_value(key, value, true),
                 None => walker.find(key),
             })?;
-            this.delete_at(id, value.is_none())
+            this.delete_at(id, value.is_none()).map(drop)
         })
     }
 
-    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key.
-    pub fn delete_at(&mut self, id: CursorId, whole_key: bool) -> Result {
+    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key. Gives the table if a
+    /// [sweep](super::sweep) could go on from there: the cursor is alone in it, and on the next of its own entries.
+    pub(super) fn delete_at(&mut self, id: CursorId, whole_key: bool) -> Result<Option<TableId>> {
         let dbi = self.cursors.get(id).dbi;
         let has_others = self.prepare(dbi, Some(id))?;
         let (cursor, key) = (self.cursors.get(id), &mut self.deleted_key);
@@ -44,7 +47,8 @@ impl Writing<'_> {
         let needs_rank = whole_key || walker.at.has_listed();
         let first = if needs_rank || has_others { walker.at.rank()? } else { 0 };
 
-        let mut editor = self.tables.edit(dbi)?;
+        let table = self.tables.id(dbi)?;
+        let mut editor = self.tables.writer_mut().edit(table);
         match whole_key {
             true => editor.remove_ranks(first, count)?,
             false => editor.remove_current(cursor.for_change()).map(drop)?,
@@ -57,10 +61,11 @@ impl Writing<'_> {
             walker.at.advance()?;
         }
         let refuge = settle(walker, key, first)?;
+        let is_on_next = walker.at.own.key().is_some() && walker.mark != Mark::PastValues;
         if has_others {
             self.cursors.note_removal(dbi, Some(id), first, count, refuge);
         }
-        Ok(())
+        Ok((is_on_next && !has_others && !needs_rank).then_some(table))
     }
 }
 

@@ -3,9 +3,11 @@
 mod common;
 mod cursors;
 mod delete;
+mod lane;
 mod open_tables;
 mod put;
 mod state;
+mod sweep;
 mod tables;
 
 pub use common::Common;

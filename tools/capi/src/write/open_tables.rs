@@ -27,6 +27,8 @@ pub struct OpenTables<'e> {
     pub common: Arc<Common>,
     bound: Cache<Bound>,
     names: Option<Vec<Listed>>,
+    /// There may be named tables. If not, the main table has only its own entries.
+    pub has_names: bool,
     /// Moves whenever the writer or the names may change.
     stamp: u64,
 }
@@ -38,6 +40,7 @@ impl<'e> OpenTables<'e> {
             common: Arc::default(),
             bound: Cache::new(Owner::new(None)),
             names: None,
+            has_names: false,
             stamp: 0,
         }
     }
@@ -71,6 +74,7 @@ impl<'e> OpenTables<'e> {
     }
 
     pub fn begin(&mut self, writer: Writer) {
+        self.has_names = !Table::catalog(writer.txn()).is_ok_and(|catalog| catalog.is_empty());
         *self.place() = Some(writer);
     }
 
@@ -102,7 +106,7 @@ impl<'e> OpenTables<'e> {
         Ok((handle, bound, &self.common))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bound(&mut self, dbi: MDB_dbi) -> Result<&Bound> {
         self.parts(dbi).map(|(_, bound, _)| &*bound)
     }
@@ -122,7 +126,7 @@ impl<'e> OpenTables<'e> {
         Ok(id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn edit(&mut self, dbi: MDB_dbi) -> Result<Editor<'_>> {
         self.id(dbi).map(|id| self.writer_mut().edit(id))
     }
@@ -144,7 +148,7 @@ impl<'e> OpenTables<'e> {
         let (table, traits) = self.read(dbi)?;
         // SAFETY: the writer is changed only through methods that move the stamp.
         let table = unsafe { std::mem::transmute::<Table<'_>, Table<'static>>(table) };
-        if !traits.lists_tables {
+        if !(traits.lists_tables && self.has_names) {
             return Ok((table, &[], traits));
         }
         let names = match &self.names {
@@ -156,9 +160,14 @@ impl<'e> OpenTables<'e> {
     }
 
     /// Whether `key` shows in this table as the name of another.
-    #[inline]
+    #[inline(always)]
     pub fn is_name(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<bool> {
-        Ok(dbi == MAIN && table::exists(self.writer().txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
+        if dbi == MAIN && self.has_names { self.is_listed(key) } else { Ok(false) }
+    }
+
+    #[inline(never)]
+    fn is_listed(&mut self, key: &[u8]) -> Result<bool> {
+        Ok(table::exists(self.writer().txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::Put;
+use mdbx_store::raw::{Put, TableId};
 
 use super::cursors::CursorId;
+use super::lane::Lane;
+use super::open_tables::Bound;
 use super::state::Writing;
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
@@ -25,46 +27,92 @@ pub enum Stored {
     Kept(MDB_val),
 }
 
-#[inline]
-fn check(traits: Traits, max_key: usize, key: &[u8], data: Data<'_>) -> Result {
+#[inline(always)]
+fn check(traits: Traits, (max_key, max_value): (usize, usize), key: &[u8], data: Data<'_>) -> Result {
     require((1..=max_key).contains(&key.len()), BAD_SIZE)?;
     match data {
         Data::Reserve(_) if traits.has_duplicates => Err(INVALID_ARGUMENT),
-        Data::Bytes(value) if traits.has_duplicates => require(value.len() <= max_key, BAD_SIZE),
-        Data::Bytes(value) => require(value.len() <= u32::MAX as usize, BAD_SIZE),
-        Data::Reserve(len) => require(len <= u32::MAX as usize, BAD_SIZE),
+        Data::Reserve(len) => require(len <= max_value, BAD_SIZE),
+        Data::Bytes(value) => require(value.len() <= max_value, BAD_SIZE),
     }?;
     traits.check_change()
 }
 
 impl Writing<'_> {
+    /// Stores an entry, and takes the cursor to it if there is one.
     #[inline]
-    pub fn put(&mut self, dbi: MDB_dbi, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
-        let (max_key, bound) = (self.tables.database.max_key, self.tables.bound(dbi)?);
-        let is_simple =
-            !bound.is_unsettled && (flags == 0 || flags == MDB_APPEND && !bound.traits.has_duplicates);
-        check(bound.traits, max_key, key, data)?;
-        match data {
-            Data::Bytes(value)
-                if is_simple && !self.prepare(dbi, None)? && !self.tables.is_name(dbi, key)? =>
+    pub fn put(
+        &mut self,
+        (dbi, cursor): (MDB_dbi, Option<CursorId>),
+        key: &[u8],
+        data: Data<'_>,
+        flags: c_uint,
+    ) -> Result<Stored> {
+        let (database, version) = (self.tables.database, self.tables.database.handles.version());
+        let &Bound { traits, is_unsettled, .. } = self.tables.bound(dbi)?;
+        let max_value = if traits.has_duplicates { database.max_key } else { u32::MAX as usize };
+        check(traits, (database.max_key, max_value), key, data)?;
+        let is_plain = !is_unsettled && (flags == 0 || flags == MDB_APPEND && !traits.has_duplicates);
+        match (data, cursor) {
+            (Data::Bytes(value), _)
+                if is_plain && !self.prepare(dbi, cursor)? && !self.tables.is_name(dbi, key)? =>
             {
-                self.tables.edit(dbi)?.put(
-                    key,
-                    value,
-                    if flags == 0 { Put::Overwrite } else { Put::Append },
-                )?;
+                let (table, mode) =
+                    (self.tables.id(dbi)?, if flags == 0 { Put::Overwrite } else { Put::Append });
+                self.put_plainly(table, cursor, key, value, mode)?;
+                if !(self.has_lent || traits.has_comparator || traits.lists_tables && self.tables.has_names) {
+                    self.lane = Some(Lane { dbi, cursor, flags, table, mode, max_value, version });
+                }
                 Ok(Stored::Done)
             }
-            _ => self.with_cursor(dbi, |this, id| this.put_at(id, key, data, flags)),
+            (_, Some(id)) => self.put_with_care(id, key, data, flags),
+            (_, None) => self.with_cursor(dbi, |this, id| this.put_with_care(id, key, data, flags)),
         }
     }
 
-    pub fn put_at(&mut self, id: CursorId, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
+    /// The engine's put is all that it takes.
+    #[inline(always)]
+    pub(super) fn put_plainly(
+        &mut self,
+        table: TableId,
+        cursor: Option<CursorId>,
+        key: &[u8],
+        value: &[u8],
+        mode: Put,
+    ) -> Result {
+        let mut editor = self.tables.writer_mut().edit(table);
+        let Some(id) = cursor else { return Ok(editor.put(key, value, mode).map(drop)?) };
+        let cursor = self.cursors.get(id);
+        match editor.put_and_go(cursor.for_change(), key, value, mode) {
+            Ok(_) => cursor.follow_put(),
+            Err(error) => return Err(self.refuse(id, error.into())),
+        }
+        Ok(())
+    }
+
+    /// An append that is refused leaves its cursor on the last entry.
+    #[cold]
+    fn refuse(&mut self, id: CursorId, code: Code) -> Code {
+        if code == KEY_EXISTS { self.walk(id, |walker| walker.last()).err().unwrap_or(code) } else { code }
+    }
+
+    /// Any put that has passed its checks.
+    #[inline(never)]
+    fn put_with_care(&mut self, id: CursorId, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
         let (dbi, has) = (self.cursors.get(id).dbi, |flag| flags & flag != 0);
         let bound = self.tables.bound(dbi)?;
         let (traits, is_unsettled) = (bound.traits, bound.is_unsettled);
-        check(traits, self.tables.database.max_key, key, data)?;
         let has_others = self.prepare(dbi, Some(id))?;
+        if let (MDB_APPENDDUP, Data::Bytes(value), true) =
+            (flags, data, traits.has_duplicates && !is_unsettled)
+        {
+            let cursor = self.cursors.get(id);
+            // If it is refused, the way below finds out again, and leaves the cursor where LMDB does.
+            if self.tables.edit(dbi)?.append_value_and_go(cursor.for_change(), key, value)? {
+                cursor.follow_put();
+                return self.note_new_entry(id, has_others).map(|()| Stored::Done);
+            }
+        }
         if let Some(kept) = self.look_before_put(id, traits, key, data, flags)? {
             return Ok(kept);
         }
@@ -91,9 +139,9 @@ impl Writing<'_> {
             Data::Bytes(value) => editor.put_and_go(at, key, value, mode),
             Data::Reserve(len) => editor.reserve_and_go(at, key, len, mode),
         };
-        let is_new = match result.map_err(Code::from) {
-            Err(KEY_EXISTS) => return self.walk(id, |walker| walker.last()).and(Err(KEY_EXISTS)),
-            result => result?,
+        let is_new = match result {
+            Ok(is_new) => is_new,
+            Err(error) => return Err(self.refuse(id, error.into())),
         };
         cursor.follow_put();
         let stored = match data {
@@ -105,11 +153,17 @@ impl Writing<'_> {
                 Stored::Reserved(MDB_val { mv_size: len, mv_data: room.as_mut_ptr().cast() })
             }
         };
-        if is_new && has_others {
-            let rank = self.walk(id, |walker| walker.at.rank())?;
+        self.note_new_entry(id, is_new && has_others).map(|()| stored)
+    }
+
+    /// Keeps the other cursors in their places, if the one that made an entry is not alone.
+    #[inline]
+    fn note_new_entry(&mut self, id: CursorId, has_others: bool) -> Result {
+        if has_others {
+            let (dbi, rank) = (self.cursors.get(id).dbi, self.walk(id, |walker| walker.at.rank())?);
             self.cursors.note_insertion(dbi, Some(id), rank);
         }
-        Ok(stored)
+        Ok(())
     }
 
     /// Makes the checks that the engine's put does not. A refusal leaves the cursor on the entry in the way.

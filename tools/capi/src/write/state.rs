@@ -9,7 +9,9 @@ use mdbx_store::raw::Writer;
 
 use super::Common;
 use super::cursors::Cursors;
+use super::lane::Lane;
 use super::open_tables::OpenTables;
+use super::sweep::Sweep;
 use crate::abi::*;
 use crate::code::{BAD_TXN, Code, NOT_FOUND, Result, require};
 use crate::env::Environment;
@@ -30,6 +32,11 @@ pub struct Writing<'e> {
     /// Room for copies of such arguments.
     pub scratch: Vec<u8>,
     pub(super) deleted_key: Vec<u8>,
+    pub(super) lane: Option<Lane>,
+    /// There is none while the transaction has failed, or has readers.
+    pub(super) sweep: Option<Sweep>,
+    /// A copy of the entry that a sweep has come to.
+    pub(super) swept_to: Vec<u8>,
 }
 
 /// The most bytes of room for copies to keep between transactions.
@@ -47,6 +54,9 @@ impl<'e> Writing<'e> {
             has_lent: false,
             scratch: Vec::new(),
             deleted_key: Vec::new(),
+            lane: None,
+            sweep: None,
+            swept_to: Vec::new(),
         })
     }
 
@@ -81,19 +91,37 @@ impl<'e> Writing<'e> {
         self.tables.writer().txn()
     }
 
-    #[inline]
-    pub fn check(&self) -> Result {
-        require(!self.has_failed && !self.tables.common.has_readers(), BAD_TXN)
+    /// Comes before every call that reads or changes a table.
+    #[inline(always)]
+    pub fn check(&mut self) -> Result {
+        require(!self.has_failed && !self.tables.common.has_readers(), BAD_TXN)?;
+        self.lane = None;
+        if self.sweep.is_some() { self.end_sweep() } else { Ok(()) }
     }
 
-    /// Runs a change. The engine could go on after a full map, but programs count on the commit to fail then.
-    #[inline]
+    pub(super) fn fail(&mut self) {
+        (self.has_failed, self.sweep) = (true, None);
+    }
+
+    /// Runs work that the caller was told is done already.
+    pub(super) fn fail_unless(&mut self, work: impl FnOnce(&mut Self) -> Result) -> Result {
+        self.has_failed = true;
+        work(self).map(|()| self.has_failed = false)
+    }
+
+    /// Runs a change.
+    #[inline(always)]
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.check()?;
+        self.change_after_check(change)
+    }
+
+    #[inline(always)]
+    pub fn change_after_check<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         // It stays set if the change panics.
         self.has_failed = true;
         let result = change(self);
-        self.has_failed = matches!(result, Err(Code(MDB_MAP_FULL | MDB_CORRUPTED)));
+        self.has_failed = matches!(result, Err(code) if code.fails_transaction());
         result
     }
 
@@ -102,10 +130,11 @@ impl<'e> Writing<'e> {
         Ok(self.tables.bound(dbi)?.traits)
     }
 
+    #[inline]
     pub fn get(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<MDB_val> {
-        self.traits(dbi)?.check_search(key)?;
         self.has_lent = true;
-        let (table, _) = self.tables.read(dbi)?;
+        let (table, traits) = self.tables.read(dbi)?;
+        traits.check_search(key)?;
         if let Some(value) = table.get(key)? {
             return Ok(MDB_val::of(value));
         }
@@ -136,6 +165,7 @@ impl<'e> Writing<'e> {
     }
 
     pub fn abort_nested(&mut self) {
+        (self.lane, self.sweep) = (None, None);
         self.tables.writer_mut().abort_nested();
         self.end_nested(false);
         self.has_failed = false;
@@ -150,7 +180,9 @@ impl<'e> Writing<'e> {
 
     /// Ends the outermost transaction. Its cursors are closed.
     pub fn end(&mut self, commit: bool) -> Result {
-        let (env, checked, mut stored_quota) = (self.env, self.check(), self.stored_quota);
+        let (env, mut stored_quota) = (self.env, self.stored_quota);
+        let checked = if commit { self.check() } else { Ok(()) };
+        (self.lane, self.sweep) = (None, None);
         let mut writer = self.tables.end().ok_or(BAD_TXN)?;
         // Lowered before the next writer can raise it.
         env.is_writing.store(false, Relaxed);

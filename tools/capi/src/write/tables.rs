@@ -32,6 +32,7 @@ pub(super) fn settled(layout: Layout, comparators: Comparators) -> Layout {
 impl Writing<'_> {
     pub fn create_table(&mut self, name: &[u8], layout: Layout) -> Result {
         let has_cursors = self.prepare(MAIN, None)?;
+        self.tables.has_names = true;
         self.tables.writer_mut().open(Some(name), &Binding::new(layout, Comparators::default()))?;
         self.tables.forget_names();
         if has_cursors {

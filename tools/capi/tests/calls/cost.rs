@@ -1,6 +1,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use mdbx_store::{Durability, Options, TableDef, codec::Str};
+
 use crate::client::*;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -56,4 +58,29 @@ fn reads_allocate_nothing() {
         allocations(|| assert_eq!(std::iter::from_fn(|| cursor.step(MDB_NEXT).ok()).count(), 5001)),
         0
     );
+}
+
+#[test]
+fn a_commit_allocates_no_more_than_through_the_rust_api() {
+    let dir = tempfile::tempdir().unwrap();
+    let (c, rust) = (dir.path().join("c"), dir.path().join("rust"));
+    std::fs::create_dir(&c).unwrap();
+    let env = Env::open(&c);
+    let through_c = || {
+        let txn = env.write();
+        let cursor = txn.cursor(MAIN);
+        cursor.put(b"key", b"old", 0).and_then(|()| cursor.step(MDB_FIRST)).unwrap();
+        cursor.put(b"key", b"new", MDB_CURRENT).unwrap();
+        drop(cursor);
+        txn.commit().unwrap();
+    };
+    let engine = Options::new().durability(Durability::Deferred).sync_interval(None).open(rust).unwrap();
+    let through_rust = || {
+        let mut txn = engine.write().unwrap();
+        txn.table_mut(TableDef::<Str, Str>::main()).unwrap().put("key", "new").unwrap();
+        txn.commit().unwrap();
+    };
+    let counted = |commit: &dyn Fn()| [(); 2].map(|()| allocations(|| (0..20).for_each(|_| commit())))[1];
+    let (c, rust) = (counted(&through_c), counted(&through_rust));
+    assert!(c <= rust, "{c} against {rust}");
 }

@@ -153,3 +153,40 @@ fn a_copy_to_a_broken_pipe_fails_and_raises_no_signal() {
     }
     assert_eq!(SIGNALS.get(), 1, "the caller's own writes still raise it");
 }
+
+#[test]
+fn a_put_that_follows_others_like_it_is_checked_as_the_first_was() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open_with(dir.path(), MDB_NOSYNC, 64 << 10).unwrap();
+    let txn = env.write();
+    let [plain, multi] = [(c"plain", 0), (c"multi", MDB_DUPSORT)]
+        .map(|(name, flags)| txn.open(Some(name), MDB_CREATE | flags).unwrap());
+    let second =
+        |dbi, key: &[u8], value: &[u8]| txn.put(dbi, b"a", b"", 0).and_then(|()| txn.put(dbi, key, value, 0));
+    assert_eq!([second(plain, b"", b""), second(plain, &[1; 512], b"")], [Err(MDB_BAD_VALSIZE); 2]);
+    assert_eq!(second(multi, b"b", &[1; 512]), Err(MDB_BAD_VALSIZE));
+    assert_eq!(second(MAIN, b"plain", b""), Err(MDB_INCOMPATIBLE));
+
+    let cursor = txn.cursor(plain);
+    assert_eq!(
+        [b"c", b"e", b"d"].map(|key| cursor.put(key, b"", MDB_APPEND)),
+        [Ok(()), Ok(()), Err(MDB_KEYEXIST)]
+    );
+    second(plain, b"b", b"").unwrap();
+    assert_eq!(cursor.step(MDB_GET_CURRENT).unwrap().0, b"e");
+    drop(cursor);
+    txn.commit().unwrap();
+
+    let txn = env.write();
+    let child = txn.nested(0).unwrap();
+    child.put(plain, b"f", b"", 0).unwrap();
+    assert_eq!(txn.put(plain, b"g", b"", 0), Err(MDB_BAD_TXN));
+    drop(child);
+    txn.put(multi, b"h", b"", 0).unwrap();
+    // SAFETY: the environment is open.
+    unsafe { lmdb::mdb_dbi_close(env.0, multi) };
+    assert_eq!(txn.put(multi, b"i", b"", 0), Err(libc::EINVAL));
+    txn.put(plain, b"j", b"", 0).unwrap();
+    assert_eq!(txn.put(plain, b"large", &[0; 64 << 10], 0), Err(MDB_MAP_FULL));
+    assert_eq!(txn.put(plain, b"k", b"", 0), Err(MDB_BAD_TXN));
+}

@@ -9,3 +9,4 @@ mod limits;
 mod master;
 mod nesting;
 mod orders;
+mod sweeps;

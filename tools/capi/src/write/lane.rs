@@ -1,0 +1,55 @@
+//! Plain puts that follow one another. All but the first skip the checks whose answers cannot have changed.
+
+use std::ffi::c_uint;
+
+use mdbx_store::raw::{Put, TableId};
+
+use super::cursors::CursorId;
+use super::state::Writing;
+use crate::abi::MDB_dbi;
+use crate::code::{Code, Result};
+
+/// The last call was such a put. [Any other](Writing::check) ends the lane.
+///
+/// So the table is open, has no comparator and lists no names, no other cursor has a place in it, and no pointer
+/// into its pages has been given out.
+#[derive(Clone, Copy)]
+pub(super) struct Lane {
+    pub dbi: MDB_dbi,
+    pub cursor: Option<CursorId>,
+    pub flags: c_uint,
+    pub table: TableId,
+    pub mode: Put,
+    pub max_value: usize,
+    /// That of the handles, which other threads may change.
+    pub version: u64,
+}
+
+impl Writing<'_> {
+    /// Gives `None`, and does nothing, unless this put is like the last.
+    #[inline(always)]
+    pub fn put_in_lane(
+        &mut self,
+        (dbi, cursor): (MDB_dbi, Option<CursorId>),
+        key: &[u8],
+        value: &[u8],
+        flags: c_uint,
+    ) -> Option<Result> {
+        let (lane, database) = (self.lane.as_ref()?, self.tables.database);
+        let is_alike = lane.dbi == dbi && lane.cursor == cursor && lane.flags == flags;
+        let fits = (1..=database.max_key).contains(&key.len()) && value.len() <= lane.max_value;
+        let goes_on = is_alike && fits && lane.version == database.handles.version() && !self.may_flush();
+        let (table, mode) = (lane.table, lane.mode);
+        goes_on
+            .then(|| self.put_plainly(table, cursor, key, value, mode).map_err(|code| self.leave_lane(code)))
+    }
+
+    #[cold]
+    fn leave_lane(&mut self, code: Code) -> Code {
+        self.lane = None;
+        if code.fails_transaction() {
+            self.fail();
+        }
+        code
+    }
+}

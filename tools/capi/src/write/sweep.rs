@@ -1,0 +1,122 @@
+//! Deleting a range through a cursor, at the cost of the engine's range delete.
+//!
+//! LMDB has no such call, so programs delete an entry, step to the next, and so on. Once a lone cursor has done
+//! that a few times, each further delete only steps over its entry. They are all removed together before any other
+//! call sees the table.
+//!
+//! That call may be a read, after which what the cursor gave must still be valid. So meanwhile it gives copies.
+
+use std::ffi::c_uint;
+
+use mdbx_store::raw::TableId;
+
+use super::cursors::{CursorId, Parked};
+use super::state::Writing;
+use crate::abi::*;
+use crate::code::Result;
+use crate::walker::Mark;
+
+/// Removing by rank takes three descents, which a shorter range would not repay.
+const DELETED_SINGLY: u32 = 3;
+
+/// Adjacent entries that one cursor is deleting. That is on the entry after them.
+pub(super) struct Sweep {
+    /// `None` once it is closed.
+    cursor: Option<CursorId>,
+    table: TableId,
+    /// Those that were removed at once.
+    removed: u32,
+    /// Those that are still in the table, and the rank of the first.
+    pending: u64,
+    first: u64,
+}
+
+impl Writing<'_> {
+    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key.
+    #[inline]
+    pub fn delete_or_sweep(&mut self, id: CursorId, whole_key: bool) -> Result {
+        let mut removed = 0;
+        if let Some(sweep) = self.sweep.as_ref().filter(|sweep| sweep.cursor == Some(id) && !whole_key) {
+            if sweep.removed < DELETED_SINGLY {
+                removed = sweep.removed;
+            } else if self.pass_over(id).inspect_err(|_| self.fail())? {
+                return Ok(());
+            }
+        }
+        let table = self.change(|writing| writing.delete_at(id, whole_key))?;
+        self.sweep =
+            table.map(|table| Sweep { cursor: Some(id), table, removed: removed + 1, pending: 0, first: 0 });
+        Ok(())
+    }
+
+    /// Adds the cursor's entry to the pending ones, unless it is the last of its table or of its key's duplicates.
+    #[inline]
+    fn pass_over(&mut self, id: CursorId) -> Result<bool> {
+        let Some(sweep) = &mut self.sweep else { return Ok(false) };
+        let walker = self.cursors.get(id).walker(&mut self.tables)?;
+        let (own, has_duplicates) = (&mut walker.at.own, walker.traits.has_duplicates);
+        if own.step_nearby(true).is_none() && !if has_duplicates { own.next_value() } else { own.advance() }?
+        {
+            return Ok(own.retreat().map(|_| false)?);
+        }
+        if sweep.pending == 0 {
+            sweep.first = own.rank()?.saturating_sub(1);
+        }
+        sweep.pending += 1;
+        walker.mark = if has_duplicates { Mark::ValueGone } else { Mark::KeyGone };
+        Ok(true)
+    }
+
+    /// Answers an operation that leaves the sweeping cursor where it is. Gives the key, and the value if wanted.
+    #[inline]
+    pub fn get_in_sweep(
+        &mut self,
+        id: CursorId,
+        op: c_uint,
+        wants_value: bool,
+    ) -> Result<Option<[&[u8]; 2]>> {
+        let Some(sweep) = self.sweep.as_ref().filter(|sweep| sweep.cursor == Some(id)) else {
+            return Ok(None);
+        };
+        let walker = self.cursors.get(id).walker(&mut self.tables)?;
+        let stays = matches!(
+            (op, walker.mark),
+            (MDB_GET_CURRENT, _) | (MDB_NEXT, Mark::KeyGone) | (MDB_NEXT | MDB_NEXT_DUP, Mark::ValueGone)
+        );
+        let Some(key) = walker.at.own.key().filter(|_| stays) else { return Ok(None) };
+        (walker.mark, self.has_lent) = (Mark::On, true);
+        let value = if wants_value { walker.at.own.value()? } else { &[] };
+        if sweep.pending == 0 {
+            return Ok(Some([key, value]));
+        }
+        // A value that does not fit a leaf has pages of its own, which stay. The room for the rest must not
+        // move either, since the same entry can be asked for twice.
+        let (copy, page_size) = (&mut self.swept_to, self.tables.database.page_size);
+        let is_large = key.len() + value.len() > page_size;
+        copy.clear();
+        copy.reserve(page_size);
+        copy.extend_from_slice(key);
+        copy.extend_from_slice(if is_large { &[] } else { value });
+        let (key, copied) = copy.split_at(key.len());
+        Ok(Some([key, if is_large { value } else { copied }]))
+    }
+
+    /// Removes the entries that are pending. If that fails, so does the transaction.
+    #[inline(never)]
+    pub(super) fn end_sweep(&mut self) -> Result {
+        let Some(Sweep { cursor, table, pending: count @ 1.., first, .. }) = self.sweep.take() else {
+            return Ok(());
+        };
+        if let Some(id) = cursor {
+            let cursor = self.cursors.get(id);
+            cursor.set_parked(Parked { rank: Some(first), mark: cursor.mark() });
+        }
+        self.fail_unless(|writing| Ok(writing.tables.writer_mut().edit(table).remove_ranks(first, count)?))
+    }
+
+    /// The cursor is about to be closed.
+    #[inline]
+    pub(super) fn leave_sweep(&mut self, id: CursorId) {
+        self.sweep.iter_mut().for_each(|sweep| _ = sweep.cursor.take_if(|cursor| *cursor == id));
+    }
+}
