@@ -12,20 +12,21 @@ cargo run --example time_series -- --points 20000
 
 cd benches/compare
 cargo fmt --check
-# The adapters of libmdbx and redb would take minutes to build; these two need no build to be linted.
+# The adapters of libmdbx, redb and fjall would take minutes to build; these two need no build to be linted.
 cargo clippy --all-targets --features rocksdb,leveldb -- -D warnings
 cargo test
 cargo build
 compare=${CARGO_TARGET_DIR:-target}/debug/compare
 
-if ! "$compare" --scale 0.001 --repeats 2 --engines ours,ours-timer,lmdb --dir "$scratch" \
+if ! "$compare" --scale 0.001 --repeats 2 --workloads '*' --engines ours,ours-timer,lmdb --dir "$scratch" \
     --json "$scratch/run.json" >"$scratch/log" 2>&1; then
     grep -v '^[|[]' "$scratch/log"
     exit 1
 fi
-"$compare" report "$scratch/run.json" --markdown "$scratch/tables.md" --svg "$scratch/chart.svg"
+cp ../../docs/performance.md "$scratch/page.md"
+"$compare" report "$scratch/run.json" --into "$scratch/page.md" --svg "$scratch/chart.svg"
 "$compare" list | while read -r row _; do
-    grep -Eq "^\| $row +\|.*[0-9]x " "$scratch/tables.md" || { echo "no ratio for $row"; exit 1; }
+    grep -Eq "^\| $row \|.* [0-9]+\.[0-9]{2}x? \|" "$scratch/page.md" || { echo "no ratio for $row"; exit 1; }
 done
 grep -q 'series/compact' "$scratch/chart.svg"
 echo "compare: every row ran and passed its checks"

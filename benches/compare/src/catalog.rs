@@ -1,19 +1,18 @@
 //! Every row of the comparison, in the order in which it runs, with its target.
 
-use std::fmt;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::records::KeyShape;
+use crate::engines::Engine;
+use crate::target::Target;
 
 /// A database that each engine loads once, for all the rows that use it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Dataset {
     Sequential,
-    RandomKeys,
     Small,
-    Shuffled(KeyShape),
+    Shuffled,
     Commits {
         value_len: usize,
     },
@@ -25,36 +24,9 @@ pub enum Dataset {
     BeyondMemory,
     Series,
     PlainSeries,
+    Phases,
     /// One of [`CHURN_SHAPES`], by its place.
     Churn(usize),
-}
-
-/// What is asked of mdbx-store, against the better of LMDB and libmdbx.
-#[derive(Clone, Copy, Default)]
-pub struct Target {
-    /// At least this many times as fast.
-    pub speed: Option<f64>,
-    /// At most this fraction of the size.
-    pub size: Option<f64>,
-    /// No worse at any of the three percentiles.
-    pub latency: bool,
-    /// At least this many times as fast as the fastest of all peers.
-    pub over_best: Option<f64>,
-    /// No worse at p99.9.
-    pub tail: bool,
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [
-            self.speed.map(|speed| format!("{speed}x")),
-            self.size.map(|size| format!("size {size}")),
-            self.latency.then(|| "latency no worse".to_owned()),
-            self.over_best.map(|speed| format!("{speed}x the best peer")),
-            self.tail.then(|| "p99.9 no worse".to_owned()),
-        ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
 }
 
 pub struct Row {
@@ -62,28 +34,56 @@ pub struct Row {
     pub dataset: Dataset,
     /// What one operation is.
     pub unit: &'static str,
+    /// For the Rust interface, without a writable map.
     pub target: Target,
     /// The row measures `get_many` or `batch`, which lmdb.h does not offer.
     pub rust_only: bool,
+    /// The row also runs with writable maps, which help only unsynced writes.
+    pub with_write_map: bool,
+    /// Its sizes say something that those of no other row do.
+    pub shows_size: bool,
 }
 
 impl Row {
     fn new(id: impl Into<String>, dataset: Dataset, unit: &'static str) -> Row {
-        Row { id: id.into(), dataset, unit, target: Target::default(), rust_only: false }
+        let (id, target) = (id.into(), Target::default());
+        Row { id, dataset, unit, target, rust_only: false, with_write_map: false, shows_size: false }
     }
 
-    fn speed(mut self, ratio: impl Into<Option<f64>>) -> Row {
-        self.target.speed = ratio.into();
+    fn speed(mut self, ratio: f64) -> Row {
+        self.target.speed = Some(ratio);
         self
     }
 
-    fn size(mut self, fraction: impl Into<Option<f64>>) -> Row {
-        self.target.size = fraction.into();
-        self
+    fn size(mut self, fraction: f64) -> Row {
+        self.target.size = Some(fraction);
+        self.shows_size()
     }
 
     fn rust_only(self) -> Row {
         Row { rust_only: true, ..self }
+    }
+
+    fn with_write_map(self) -> Row {
+        Row { with_write_map: true, ..self }
+    }
+
+    fn shows_size(self) -> Row {
+        Row { shows_size: true, ..self }
+    }
+
+    pub fn target_of(&self, engine: Engine) -> Target {
+        let none = Target::default();
+        match engine {
+            Engine::Ours => self.target,
+            Engine::OursWritemap if !self.matches("mixed") && !self.matches("fillseq") => {
+                Target { over_best: Some(1.0), ..none }
+            }
+            Engine::OursCapi => {
+                Target { speed: Some(if self.matches("readrandom") { 2.0 } else { 1.0 }), ..none }
+            }
+            _ => none,
+        }
     }
 
     /// Whether `pattern` gives the leading parts of the id. A `*` stands for any one part.
@@ -93,35 +93,68 @@ impl Row {
     }
 }
 
-/// One row of single-record commits.
+/// One row of unsynced commits of one record.
 #[derive(Clone, Copy)]
 pub struct CommitShape {
+    pub id: &'static str,
     pub value_len: usize,
-    pub synced: bool,
     pub reads_first: bool,
-    /// So many threads share their commits; `None` is one thread with ordinary transactions.
-    pub threads: Option<usize>,
 }
 
+pub const COMMIT_SHAPES: [CommitShape; 3] = [
+    CommitShape { id: "overwrite/400", value_len: 400, reads_first: false },
+    CommitShape { id: "updaterandom", value_len: 400, reads_first: true },
+    CommitShape { id: "overwrite/4096", value_len: 4096, reads_first: false },
+];
+
 impl CommitShape {
-    pub fn all(value_len: usize, synced: bool) -> impl Iterator<Item = CommitShape> {
-        [None, Some(1), Some(4), Some(16), Some(32)].into_iter().flat_map(move |threads| {
-            [false, true].map(|reads_first| CommitShape { value_len, synced, reads_first, threads })
-        })
+    fn row(self) -> Row {
+        let row = Row::new(self.id, Dataset::Commits { value_len: self.value_len }, "put");
+        let row = row.speed(1.2).with_write_map();
+        if self.value_len == 4096 { row.size(0.55) } else { row }
+    }
+}
+
+/// One row of `phases`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Load,
+    Single,
+    Batches,
+    Unsynced,
+    Ranges,
+    /// By so many threads.
+    Gets(usize),
+    Remove,
+    Compact,
+}
+
+pub const PHASE_THREADS: [usize; 5] = [1, 4, 8, 16, 32];
+
+impl Phase {
+    pub fn all() -> impl Iterator<Item = Phase> {
+        use Phase::*;
+        [Load, Single, Batches, Unsynced, Ranges]
+            .into_iter()
+            .chain(PHASE_THREADS.map(Gets))
+            .chain([Remove, Compact])
     }
 
     pub fn id(self) -> String {
-        let name = if self.reads_first { "updaterandom" } else { "overwrite" };
-        let durability = if self.synced { "synced" } else { "unsynced" };
-        let rest = format!("{name}/{}/{durability}", self.value_len);
-        self.threads.map_or(rest.clone(), |threads| format!("batch/{threads}/{rest}"))
+        self.row().id
     }
 
-    pub fn row(self) -> Row {
-        let row = Row::new(self.id(), Dataset::Commits { value_len: self.value_len }, "write");
-        match self.threads {
-            None => row.speed(1.5).size((self.value_len == 4096).then_some(0.55)),
-            Some(threads) => row.rust_only().speed((threads == 32 && self.synced).then_some(8.0)),
+    fn row(self) -> Row {
+        let row = |name: &str, unit| Row::new(format!("phases/{name}"), Dataset::Phases, unit);
+        match self {
+            Phase::Load => row("load", "put"),
+            Phase::Single => row("single", "put"),
+            Phase::Batches => row("batches", "put"),
+            Phase::Unsynced => row("unsynced", "put"),
+            Phase::Ranges => row("ranges", "range"),
+            Phase::Gets(threads) => row(&format!("get/{threads}"), "get"),
+            Phase::Remove => row("remove", "delete").shows_size(),
+            Phase::Compact => row("compact", "record").shows_size(),
         }
     }
 }
@@ -133,7 +166,7 @@ pub struct DurableShape {
     pub value_len: usize,
     /// In each call.
     pub puts: u64,
-    /// In each sample, by all threads. They fill our log several times.
+    /// In each sample, by all threads.
     pub calls: u64,
     pub reads_first: bool,
     /// More than one share their commits.
@@ -148,7 +181,7 @@ impl DurableShape {
             name: "1",
             value_len: 400,
             puts: 1,
-            calls: 16_000,
+            calls: 8000,
             reads_first: false,
             threads: 1,
             target: over_best(1.3),
@@ -156,11 +189,11 @@ impl DurableShape {
         let over_lmdb = Target { speed: Some(2.0), ..Target::default() };
         [
             DurableShape { target: Target { tail: true, ..one.target }, ..one },
-            DurableShape { name: "update", reads_first: true, ..one },
-            DurableShape { name: "20", puts: 20, calls: 5000, target: over_best(1.0), ..one },
-            DurableShape { name: "1000", puts: 1000, calls: 250, target: over_lmdb, ..one },
-            DurableShape { name: "threads", threads: 32, calls: 96_000, ..one },
-            DurableShape { name: "large", value_len: 4096, calls: 12_000, ..one },
+            DurableShape { name: "update", reads_first: true, calls: 6000, ..one },
+            DurableShape { name: "20", puts: 20, calls: 2500, target: over_best(1.0), ..one },
+            DurableShape { name: "1000", puts: 1000, calls: 100, target: over_lmdb, ..one },
+            DurableShape { name: "threads", threads: 32, calls: 40_000, ..one },
+            DurableShape { name: "large", value_len: 4096, calls: 5000, ..one },
         ]
     }
 
@@ -170,7 +203,7 @@ impl DurableShape {
 
     fn row(self) -> Row {
         let row = Row::new(self.id(), Dataset::Durable { value_len: self.value_len }, "put");
-        Row { target: self.target, rust_only: self.threads > 1, ..row }
+        Row { target: self.target, rust_only: self.threads > 1, shows_size: self.puts == 20, ..row }
     }
 }
 
@@ -259,41 +292,43 @@ pub fn position(id: &str) -> Option<usize> {
 
 fn build() -> Vec<Row> {
     use Dataset::*;
-    let gets = |name: &str, dataset| {
-        [
-            Row::new(format!("readrandom/{name}"), dataset, "get").speed(2.0),
-            Row::new(format!("readmany/{name}"), dataset, "get").speed(4.0).rust_only(),
-        ]
-    };
-    let mut rows = vec![Row::new("fillseq", Sequential, "put").speed(1.5)];
-    rows.extend(gets("decimal", Sequential));
-    for id in ["scan/first", "scan/repeated", "scan/backwards", "scan/ranges"] {
-        rows.push(Row::new(id, Sequential, "record").speed(1.5));
-    }
-    rows.push(Row::new("readwhilewriting", Sequential, "get").speed(1.8));
-    rows.extend(gets("random", RandomKeys));
-    rows.extend(gets("small", Small));
-    for shape in [KeyShape::Decimal, KeyShape::Random] {
-        rows.push(Row::new(format!("fillrandom/{shape}"), Shuffled(shape), "put").speed(1.3).size(1.0));
-    }
-    for (value_len, synced) in [(400, false), (400, true), (4096, false), (4096, true)] {
-        rows.extend(CommitShape::all(value_len, synced).map(CommitShape::row));
-    }
+    let many = |id: &str, dataset| Row::new(id, dataset, "get").speed(5.0).rust_only();
+    let mut rows = vec![
+        Row::new("fillseq", Sequential, "put").speed(1.2).with_write_map().shows_size(),
+        Row::new("scan/first", Sequential, "record").speed(1.3),
+        Row::new("scan/repeated", Sequential, "record").speed(1.7),
+        Row::new("scan/backwards", Sequential, "record").speed(1.7),
+        Row::new("scan/ranges", Sequential, "record").speed(1.7),
+        Row::new("readrandom/large", Sequential, "get").speed(2.2),
+        many("readmany/large", Sequential),
+        Row {
+            target: Target { speed: Some(2.0), writer: true, ..Target::default() },
+            ..Row::new("readwhilewriting", Sequential, "get")
+        },
+        Row::new("readrandom/small", Small, "get"),
+        many("readmany/small", Small),
+        Row::new("open", Small, "open").speed(0.5),
+        Row::new("fillrandom", Shuffled, "put").speed(1.2).size(1.0).with_write_map(),
+    ];
+    rows.extend(COMMIT_SHAPES.map(CommitShape::row));
     rows.extend(DurableShape::all().map(DurableShape::row));
     rows.extend(MIXED_WRITE_PERCENTS.map(|percent| Row {
         target: Target { latency: true, ..Target::default() },
+        with_write_map: percent == 10,
+        shows_size: percent == 10,
         ..Row::new(format!("mixed/{percent}"), Mixed, "call")
     }));
     rows.extend([
+        Row::new("series/write", Series, "point").size(0.6).with_write_map(),
+        Row::new("series/query", Series, "point").speed(1.7),
+        Row::new("series/delete", Series, "point").speed(2.5).shows_size(),
+        Row::new("series/compact", Series, "point").speed(2.0).size(0.2),
+        Row::new("series-plain/write", PlainSeries, "point").speed(1.2).size(0.8).with_write_map(),
+    ]);
+    rows.extend(Phase::all().map(Phase::row));
+    rows.extend([
         Row::new("beyond-memory/get", BeyondMemory, "get").speed(1.0),
-        Row::new("beyond-memory/get-many", BeyondMemory, "get").speed(3.0).rust_only(),
-        Row::new("series/write", Series, "point").speed(1.5).size(0.6),
-        Row::new("series/query", Series, "point").speed(1.5),
-        Row::new("series/delete", Series, "point").speed(3.0),
-        Row::new("series/query-again", Series, "point").speed(1.5),
-        Row::new("series/compact", Series, "point").speed(1.0).size(0.2),
-        Row::new("series/write-again", Series, "point").speed(1.5),
-        Row::new("series-plain/write", PlainSeries, "point").speed(1.5).size(0.8),
+        Row::new("beyond-memory/get-many", BeyondMemory, "get").speed(2.0).rust_only(),
     ]);
     let churn =
         |(place, shape): (usize, &ChurnShape)| Row::new(shape.id(), Churn(place), "commit").size(1.15);
@@ -308,9 +343,9 @@ mod tests {
     #[test]
     fn a_pattern_matches_whole_leading_parts() {
         let matching = |pattern| rows().iter().filter(|row| row.matches(pattern)).count();
-        assert_eq!(matching("series"), 6);
+        assert_eq!(matching("series"), 4);
         assert_eq!(matching("mixed/1"), 1);
-        assert_eq!(matching("batch/32/*/*/synced"), 4);
+        assert_eq!(matching("*/get/*"), 5);
         assert_eq!(matching("fillseq/more"), 0);
     }
 }

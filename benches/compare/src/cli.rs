@@ -12,7 +12,7 @@ use crate::harness::{self, Plan};
 use crate::report::{self, Results};
 use crate::{catalog, workloads};
 
-/// Measures mdbx-store beside LMDB, libmdbx, redb, RocksDB and LevelDB.
+/// Measures mdbx-store beside LMDB and other embedded stores.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
@@ -28,12 +28,12 @@ enum Command {
     List,
     /// Turns the JSON of one or several runs into Markdown tables and a chart
     Report {
-        /// Results of runs at one scale; a later file replaces what an earlier one measured
+        /// Results of runs at one scale; a later file replaces the rows that it measured again
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        /// Writes the tables here and not to standard output
+        /// Puts the tables between the marks of this page, such as docs/performance.md, and not on standard output
         #[arg(long, value_name = "FILE")]
-        markdown: Option<PathBuf>,
+        into: Option<PathBuf>,
         /// Draws the chart here
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
@@ -48,7 +48,7 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.command {
         None => harness::conduct(&arguments.plan),
         Some(Command::List) => list(),
-        Some(Command::Report { files, markdown, svg }) => render(&files, markdown, svg),
+        Some(Command::Report { files, into, svg }) => render(&files, into, svg),
         Some(Command::Worker { job }) => workloads::work(&job),
     };
     match outcome {
@@ -65,12 +65,12 @@ pub fn run() -> ExitCode {
 
 fn list() -> Result<()> {
     for row in catalog::rows() {
-        writeln!(io::stdout(), "{:<44}per {:<8}{}", row.id, row.unit, row.target)?;
+        writeln!(io::stdout(), "{:<26}per {:<8}{}", row.id, row.unit, row.target)?;
     }
     Ok(())
 }
 
-fn render(files: &[PathBuf], markdown: Option<PathBuf>, svg: Option<PathBuf>) -> Result<()> {
+fn render(files: &[PathBuf], into: Option<PathBuf>, svg: Option<PathBuf>) -> Result<()> {
     let mut results = Results::default();
     for file in files {
         results.merge(Results::load(file)?).with_context(|| file.display().to_string())?;
@@ -80,8 +80,9 @@ fn render(files: &[PathBuf], markdown: Option<PathBuf>, svg: Option<PathBuf>) ->
     if let Some(path) = svg {
         save(path, report::chart(&results)?)?;
     }
-    match markdown {
-        Some(path) => save(path, report::markdown(&results)),
-        None => Ok(write!(io::stdout(), "{}", report::markdown(&results))?),
-    }
+    let tables = report::markdown(&results);
+    let Some(path) = into else { return Ok(write!(io::stdout(), "{tables}")?) };
+    let page = || report::replace_marked(&fs::read_to_string(&path)?, &tables);
+    let page = page().with_context(|| path.display().to_string())?;
+    save(path, page)
 }

@@ -9,6 +9,7 @@ mod engines;
 mod harness;
 mod records;
 mod report;
+mod target;
 mod workloads;
 
 fn main() -> std::process::ExitCode {

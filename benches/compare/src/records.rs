@@ -3,11 +3,9 @@
 //! A record is known by its index. Keys sort as their indexes do. A value holds its index, a version
 //! that each overwrite raises, and filler.
 
-use std::fmt;
 use std::slice::ChunksExact;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 
 /// Scrambles a number: the output function of SplitMix64.
 #[inline]
@@ -33,18 +31,12 @@ impl Dice {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum KeyShape {
     /// The index as 16 decimal digits.
     Decimal,
     /// 24 random bytes.
     Random,
-}
-
-impl fmt::Display for KeyShape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == KeyShape::Decimal { "decimal" } else { "random" })
-    }
 }
 
 /// The records of one dataset.

@@ -46,6 +46,7 @@ pub trait CApi: Sized + Sync {
 pub trait CTxn: Sized {
     fn get(&self, key: &[u8]) -> Result<Option<&[u8]>>;
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
+    fn delete(&mut self, key: &[u8]) -> Result<()>;
     fn cursor(&mut self) -> Result<impl CCursor>;
     fn delete_values(&mut self, key: &[u8], values: Range<&[u8]>) -> Result<()>;
     /// Gives up a reader's snapshot and keeps its slot.
@@ -108,6 +109,11 @@ impl<A: CApi> Store for CTree<A> {
         A::open(dir, settings).map(CTree)
     }
 
+    fn open_and_get(dir: &Path, settings: &Settings, key: &[u8], see: impl FnOnce(&[u8])) -> Result<()> {
+        A::open(dir, settings)?.read()?.get(key)?.map(see);
+        Ok(())
+    }
+
     fn version(&self) -> String {
         self.0.version()
     }
@@ -138,6 +144,12 @@ impl<A: CApi> Store for CTree<A> {
         txn.commit()
     }
 
+    fn delete_all(&self, keys: &Packed) -> Result<()> {
+        let mut txn = self.0.write()?;
+        keys.iter().try_for_each(|key| txn.delete(key))?;
+        txn.commit()
+    }
+
     fn getter(&self) -> Result<impl Getter> {
         let mut txn = self.0.read()?;
         txn.reset()?;
@@ -152,11 +164,12 @@ impl<A: CApi> Store for CTree<A> {
         Ok(())
     }
 
-    fn scan(&self, direction: Direction, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, direction: Direction, most: usize, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
         let step = if direction == Direction::Forwards { Move::Next } else { Move::Previous };
         let mut txn = self.0.read()?;
         let mut cursor = txn.cursor()?;
-        while let Some((key, value)) = cursor.go(step, &[], &[])? {
+        for _ in 0..most {
+            let Some((key, value)) = cursor.go(step, &[], &[])? else { break };
             see(key, value);
         }
         Ok(())

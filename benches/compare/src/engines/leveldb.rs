@@ -33,7 +33,6 @@ unsafe extern "C" {
         value_len: *mut usize,
         error: Message,
     ) -> *mut u8;
-    fn leveldb_writebatch_delete(batch: Handle, key: *const u8, key_len: usize);
     fn leveldb_free(memory: *mut u8);
 }
 
@@ -44,14 +43,13 @@ impl LsmApi for LevelDb {
 
     fn open(dir: &Path, settings: &Settings) -> Result<LevelDb> {
         let path = CString::new(dir.as_os_str().as_bytes())?;
-        let write_buffer = settings.memory.map_or(64 << 20, |memory| memory as usize / 16);
         // SAFETY: the database copies the options. The filter policy must outlive it, and is never freed.
         let db = unsafe {
             let options = leveldb_options_create();
             leveldb_options_set_create_if_missing(options, 1);
             // Uncompressed blocks are read straight from the mapped files, with no block cache.
             leveldb_options_set_compression(options, 0);
-            leveldb_options_set_write_buffer_size(options, write_buffer);
+            leveldb_options_set_write_buffer_size(options, settings.write_buffer());
             leveldb_options_set_max_file_size(options, 32 << 20);
             leveldb_options_set_filter_policy(options, leveldb_filterpolicy_create_bloom(10));
             let db = checked(|error| leveldb_open(options, path.as_ptr(), error));
@@ -94,8 +92,7 @@ impl LsmApi for LevelDb {
         cursor.walk(Direction::Forwards, |key, _| {
             let within = key < keys.end;
             if within {
-                // SAFETY: the batch is open, and copies the key.
-                unsafe { leveldb_writebatch_delete(batch.raw, key.as_ptr(), key.len()) };
+                batch.delete(key);
             }
             within
         })

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
 use libloading::Library;
@@ -19,6 +20,7 @@ use super::store::Settings;
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        #[derive(Clone, Copy)]
         struct Functions {
             $($name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
@@ -134,17 +136,26 @@ impl CApi for Lmdb {
     type Txn<'e> = Txn<'e>;
 
     fn open(dir: &Path, settings: &Settings) -> Result<Lmdb> {
-        let functions = match &settings.library {
-            Some(path) => Functions::load(path).with_context(|| path.display().to_string())?,
-            None => Functions::BUILT_IN,
+        // A process measures one library, and loading it is no part of opening a store.
+        static LOADED: OnceLock<Functions> = OnceLock::new();
+        let functions = match (&settings.library, LOADED.get()) {
+            (None, _) => Functions::BUILT_IN,
+            (Some(_), Some(loaded)) => *loaded,
+            (Some(path), None) => {
+                let loaded = Functions::load(path).with_context(|| path.display().to_string())?;
+                *LOADED.get_or_init(|| loaded)
+            }
         };
         let mut this = Lmdb { functions, env: null_mut(), table: 0, churned: [0; 2] };
         let created = call!(this, mdb_env_create(&mut this.env));
         this.check(created)?;
-        this.check(call!(this, mdb_env_set_mapsize(this.env, MAP_SIZE)))?;
+        // A reader maps no more than the file holds.
+        let map_size = if settings.read_only { 1 } else { MAP_SIZE };
+        this.check(call!(this, mdb_env_set_mapsize(this.env, map_size)))?;
         this.check(call!(this, mdb_env_set_maxdbs(this.env, 1 + MDB_dbi::from(settings.churn))))?;
         let when = |wanted: bool, flag: c_uint| if wanted { flag } else { 0 };
         let flags = sys::MDB_NOMEMINIT
+            | when(settings.read_only, sys::MDB_RDONLY)
             | when(!settings.synced, sys::MDB_NOSYNC)
             | when(settings.write_map, sys::MDB_WRITEMAP)
             | when(settings.churn, sys::MDB_NOTLS)
@@ -155,7 +166,7 @@ impl CApi for Lmdb {
         let name = if settings.series { c"series".as_ptr() } else { null() };
         let flags = when(settings.series, sys::MDB_CREATE | sys::MDB_DUPSORT);
         let (mut table, mut churned) = (0, [0; 2]);
-        let txn = this.write()?;
+        let txn = if settings.read_only { this.read() } else { this.write() }?;
         this.check(call!(this, mdb_dbi_open(txn.raw, name, flags, &mut table)))?;
         if settings.churn {
             for (name, table) in [c"a", c"b"].into_iter().zip(&mut churned) {
@@ -216,6 +227,11 @@ impl CTxn for Txn<'_> {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         let env = self.env;
         env.check(call!(env, mdb_put(self.raw, env.table, &mut lend(key), &mut lend(value), 0)))
+    }
+
+    #[inline]
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.env.check(call!(self.env, mdb_del(self.raw, self.env.table, &mut lend(key), null_mut())))
     }
 
     #[inline]

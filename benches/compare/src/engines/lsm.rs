@@ -42,6 +42,7 @@ macro_rules! common_functions {
             writeoptions_destroy(options: Handle);
             writebatch_create() -> Handle;
             writebatch_put(batch: Handle, key: *const u8, key_len: usize, value: *const u8, value_len: usize);
+            writebatch_delete(batch: Handle, key: *const u8, key_len: usize);
             writebatch_destroy(batch: Handle);
             create_iterator(db: Handle, options: Handle) -> Handle;
             iter_seek(iterator: Handle, key: *const u8, key_len: usize);
@@ -150,6 +151,12 @@ pub struct Batch<'s> {
     pub raw: Handle,
 }
 
+impl Batch<'_> {
+    pub fn delete(&mut self, key: &[u8]) {
+        call!(self.shared, writebatch_delete(self.raw, key.as_ptr(), key.len()));
+    }
+}
+
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         call!(self.shared, writebatch_destroy(self.raw));
@@ -247,6 +254,13 @@ impl<A: LsmApi> Store for Lsm<A> {
         self.put(commit, key, buffer)
     }
 
+    fn delete_all(&self, keys: &Packed) -> Result<()> {
+        self.0.shared().write(|batch| {
+            keys.iter().for_each(|key| batch.delete(key));
+            Ok(())
+        })
+    }
+
     fn getter(&self) -> Result<impl Getter> {
         Ok(self)
     }
@@ -259,7 +273,7 @@ impl<A: LsmApi> Store for Lsm<A> {
         self.0.get_many(keys, see)
     }
 
-    fn scan(&self, direction: Direction, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, direction: Direction, mut most: usize, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
         let mut cursor = self.0.shared().cursor();
         match direction {
             Direction::Forwards => cursor.seek(&[]),
@@ -267,7 +281,8 @@ impl<A: LsmApi> Store for Lsm<A> {
         }
         cursor.walk(direction, |key, value| {
             see(key, value);
-            true
+            most -= 1;
+            most > 0
         })
     }
 

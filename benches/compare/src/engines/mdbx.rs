@@ -83,10 +83,13 @@ impl CApi for Mdbx {
         call!(mdbx_setup_debug(sys::MDBX_LOG_ERROR, sys::MDBX_DBG_NONE, None));
         let mut this = Mdbx { env: null_mut(), table: 0 };
         check(call!(mdbx_env_create(&mut this.env)))?;
-        check(call!(mdbx_env_set_geometry(this.env, -1, -1, MAP_SIZE as isize, GROWTH_STEP, -1, 4096)))?;
+        if !settings.read_only {
+            check(call!(mdbx_env_set_geometry(this.env, -1, -1, MAP_SIZE as isize, GROWTH_STEP, -1, 4096)))?;
+        }
         check(call!(mdbx_env_set_option(this.env, sys::MDBX_opt_max_db, 1)))?;
         let when = |wanted: bool, flag| if wanted { flag } else { 0 };
         let flags = sys::MDBX_NOMEMINIT
+            | when(settings.read_only, sys::MDBX_RDONLY)
             | when(!settings.synced, sys::MDBX_UTTERLY_NOSYNC)
             | when(settings.write_map, sys::MDBX_WRITEMAP)
             | when(settings.no_readahead, sys::MDBX_NORDAHEAD);
@@ -96,7 +99,7 @@ impl CApi for Mdbx {
         let name = if settings.series { c"series".as_ptr() } else { null() };
         let flags = when(settings.series, sys::MDBX_CREATE | sys::MDBX_DUPSORT);
         let mut table = 0;
-        let txn = this.write()?;
+        let txn = if settings.read_only { this.read() } else { this.write() }?;
         check(call!(mdbx_dbi_open(txn.raw, name, flags, &mut table)))?;
         txn.commit()?;
         this.table = table;
@@ -150,6 +153,11 @@ impl CTxn for Txn<'_> {
     #[inline]
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check(call!(mdbx_put(self.raw, self.env.table, &lend(key), &mut lend(value), sys::MDBX_UPSERT)))
+    }
+
+    #[inline]
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        check(call!(mdbx_del(self.raw, self.env.table, &lend(key), null())))
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 
 mod c_tree;
 mod churn_store;
+#[cfg(feature = "fjall")]
+mod fjall;
 #[cfg(feature = "leveldb")]
 mod leveldb;
 mod lmdb;
@@ -15,6 +17,8 @@ mod redb;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
 mod roster;
+#[cfg(any(feature = "bdb", feature = "wiredtiger"))]
+mod shimmed;
 mod store;
 
 pub use churn_store::{Change, ChurnStore, Table};

@@ -52,6 +52,9 @@ impl Store for Ours {
     fn open(dir: &Path, settings: &Settings) -> Result<Ours> {
         let durability = if settings.synced { Durability::Synced } else { Durability::Deferred };
         let mut options = Options::new().durability(durability).write_map(settings.write_map);
+        if settings.read_only {
+            options = options.read_only(true);
+        }
         if settings.churn {
             // These rows judge the allocator. The log and its checkpoint have an allowance of their own.
             options = options.commit_log(false);
@@ -108,6 +111,13 @@ impl Store for Ours {
         Ok(())
     }
 
+    fn delete_all(&self, keys: &Packed) -> Result<()> {
+        self.write(Commit::Own, |txn| {
+            let mut table = txn.table_mut(RECORDS)?;
+            keys.iter().try_for_each(|key| table.delete(key).map(drop))
+        })
+    }
+
     fn getter(&self) -> Result<impl Getter> {
         Ok(self)
     }
@@ -130,16 +140,16 @@ impl Store for Ours {
         Ok(())
     }
 
-    fn scan(&self, direction: Direction, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, direction: Direction, most: usize, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
         let txn = self.0.read()?;
         let table = txn.table(RECORDS)?;
         if direction == Direction::Forwards {
-            for entry in table.iter()? {
+            for entry in table.iter()?.take(most) {
                 let (key, value) = entry?;
                 see(key, value);
             }
         } else {
-            for entry in table.iter()?.rev() {
+            for entry in table.iter()?.rev().take(most) {
                 let (key, value) = entry?;
                 see(key, value);
             }

@@ -42,10 +42,17 @@ impl Store for Redb {
     const COMPACTS_IN_PLACE: bool = true;
 
     fn open(dir: &Path, settings: &Settings) -> Result<Redb> {
-        let cache = settings.memory.map_or(4 << 30, |memory| memory as usize / 4);
-        let database = Database::builder().set_cache_size(cache).create(dir.join("data.redb"))?;
+        let database = Database::builder().set_cache_size(settings.cache()).create(dir.join("data.redb"))?;
         let durability = if settings.synced { Durability::Immediate } else { Durability::None };
         Ok(Redb { database, durability })
+    }
+
+    fn open_and_get(dir: &Path, _: &Settings, key: &[u8], see: impl FnOnce(&[u8])) -> Result<()> {
+        let database = Database::builder().open_read_only(dir.join("data.redb"))?;
+        if let Some(value) = database.begin_read()?.open_table(RECORDS)?.get(key)? {
+            see(value.value());
+        }
+        Ok(())
     }
 
     fn version(&self) -> String {
@@ -89,6 +96,13 @@ impl Store for Redb {
         })
     }
 
+    fn delete_all(&self, keys: &Packed) -> Result<()> {
+        self.write(|txn| {
+            let mut table = txn.open_table(RECORDS)?;
+            keys.iter().try_for_each(|key| Ok(table.remove(key).map(drop)?))
+        })
+    }
+
     fn flush(&self) -> Result<()> {
         Ok(self.database.begin_write()?.commit()?)
     }
@@ -107,10 +121,12 @@ impl Store for Redb {
         Ok(())
     }
 
-    fn scan(&self, direction: Direction, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
+    fn scan(&self, direction: Direction, most: usize, mut see: impl FnMut(&[u8], &[u8])) -> Result<()> {
         let table = self.database.begin_read()?.open_table(RECORDS)?;
         let mut all = table.iter()?;
-        while let Some(entry) = if direction == Direction::Forwards { all.next() } else { all.next_back() } {
+        for _ in 0..most {
+            let entry = if direction == Direction::Forwards { all.next() } else { all.next_back() };
+            let Some(entry) = entry else { break };
             let (key, value) = entry?;
             see(key.value(), value.value());
         }

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
 use anyhow::Result;
@@ -42,6 +42,16 @@ unsafe extern "C" {
         families: *mut Handle,
         error: Message,
     ) -> Handle;
+    fn rocksdb_open_for_read_only_column_families(
+        options: Handle,
+        path: *const c_char,
+        count: c_int,
+        names: *const *const c_char,
+        family_options: *const Handle,
+        families: *mut Handle,
+        refuse_log: u8,
+        error: Message,
+    ) -> Handle;
     fn rocksdb_column_family_handle_destroy(family: Handle);
     fn rocksdb_get_pinned(db: Handle, options: Handle, key: *const u8, len: usize, error: Message) -> Handle;
     fn rocksdb_batched_multi_get_cf(
@@ -69,7 +79,7 @@ unsafe extern "C" {
 pub struct RocksDb {
     shared: Shared,
     family: Handle,
-    version: String,
+    dir: PathBuf,
 }
 
 // SAFETY: threads may share a column family.
@@ -94,13 +104,11 @@ impl LsmApi for RocksDb {
 
     fn open(dir: &Path, settings: &Settings) -> Result<RocksDb> {
         let path = CString::new(dir.as_os_str().as_bytes())?;
-        let (cache_size, write_buffer) =
-            settings.memory.map_or((4 << 30, 64 << 20), |memory| (memory as usize / 4, memory as usize / 16));
         let mut family = null_mut();
         // SAFETY: each object is copied, shared or taken over by the one that it is given to.
         let db = unsafe {
             let (options, table) = (rocksdb_options_create(), rocksdb_block_based_options_create());
-            let cache = rocksdb_cache_create_lru(cache_size);
+            let cache = rocksdb_cache_create_lru(settings.cache());
             rocksdb_block_based_options_set_block_cache(table, cache);
             rocksdb_block_based_options_set_filter_policy(
                 table,
@@ -109,26 +117,35 @@ impl LsmApi for RocksDb {
             rocksdb_options_set_block_based_table_factory(options, table);
             rocksdb_options_set_create_if_missing(options, 1);
             rocksdb_options_set_compression(options, 0);
-            rocksdb_options_set_write_buffer_size(options, write_buffer);
+            rocksdb_options_set_write_buffer_size(options, settings.write_buffer());
             rocksdb_options_set_max_write_buffer_number(options, 4);
-            let name = c"default".as_ptr();
-            let db = checked(|error| {
-                rocksdb_open_column_families(options, path.as_ptr(), 1, &name, &options, &mut family, error)
+            let (path, name) = (path.as_ptr(), c"default".as_ptr());
+            let db = checked(|error| match settings.read_only {
+                true => rocksdb_open_for_read_only_column_families(
+                    options,
+                    path,
+                    1,
+                    &name,
+                    &options,
+                    &mut family,
+                    0,
+                    error,
+                ),
+                false => rocksdb_open_column_families(options, path, 1, &name, &options, &mut family, error),
             });
             rocksdb_cache_destroy(cache);
             rocksdb_block_based_options_destroy(table);
             rocksdb_options_destroy(options);
             db?
         };
-        // The C interface has no call for the version.
-        let log = fs::read_to_string(dir.join("LOG")).unwrap_or_default();
-        let version = log.split_once("RocksDB version: ").and_then(|(_, rest)| rest.lines().next());
-        let version = version.unwrap_or("unknown").to_owned();
-        Ok(RocksDb { shared: Shared::new(&FUNCTIONS, db, settings), family, version })
+        Ok(RocksDb { shared: Shared::new(&FUNCTIONS, db, settings), family, dir: dir.to_owned() })
     }
 
+    /// The C interface has no call for it.
     fn version(&self) -> String {
-        self.version.clone()
+        let log = fs::read_to_string(self.dir.join("LOG")).unwrap_or_default();
+        let version = log.split_once("RocksDB version: ").and_then(|(_, rest)| rest.lines().next());
+        version.unwrap_or("unknown").to_owned()
     }
 
     fn shared(&self) -> &Shared {

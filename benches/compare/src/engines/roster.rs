@@ -18,19 +18,23 @@ pub enum Engine {
     OursWritemap,
     OursCapi,
     Lmdb,
+    Lmdb1,
     Mdbx,
     LmdbWritemap,
     MdbxWritemap,
     Redb,
     Rocksdb,
     Leveldb,
+    Fjall,
+    Bdb,
+    Wiredtiger,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// Held to the targets.
     Subject,
-    /// What the targets are measured against.
+    /// LMDB and libmdbx, which the ratios are taken over.
     Reference,
     /// Shown for comparison, and stopped early where it is slow.
     Further,
@@ -50,14 +54,32 @@ impl Engine {
     pub fn role(self) -> Role {
         match self {
             Engine::Ours | Engine::OursTimer | Engine::OursWritemap | Engine::OursCapi => Role::Subject,
-            Engine::Lmdb | Engine::Mdbx => Role::Reference,
+            Engine::Lmdb | Engine::Lmdb1 | Engine::Mdbx | Engine::LmdbWritemap | Engine::MdbxWritemap => {
+                Role::Reference
+            }
             _ => Role::Further,
         }
     }
 
+    pub fn writes_through_map(self) -> bool {
+        matches!(self, Engine::OursWritemap | Engine::LmdbWritemap | Engine::MdbxWritemap)
+    }
+
     /// Whether its threads would go on working during the turns of other engines.
     pub fn works_in_background(self) -> bool {
-        matches!(self, Engine::OursTimer | Engine::Rocksdb | Engine::Leveldb)
+        matches!(
+            self,
+            Engine::OursTimer | Engine::Rocksdb | Engine::Leveldb | Engine::Fjall | Engine::Wiredtiger
+        )
+    }
+
+    /// Whether a synced commit goes to a log, and leaves work for later.
+    pub fn logs(self) -> bool {
+        self.role() != Role::Reference && self != Engine::Redb
+    }
+
+    pub fn opens_read_only(self) -> bool {
+        !matches!(self, Engine::Leveldb | Engine::Fjall)
     }
 
     /// How to add the engine, if this build lacks it.
@@ -73,6 +95,14 @@ impl Engine {
             Engine::Leveldb if !cfg!(feature = "leveldb") => {
                 Some("install libleveldb-dev and build with --features leveldb")
             }
+            Engine::Lmdb1 if !cfg!(feature = "lmdb1") => Some("build with --features lmdb1"),
+            Engine::Fjall if !cfg!(feature = "fjall") => Some("build with --features fjall"),
+            Engine::Bdb if !cfg!(feature = "bdb") => {
+                Some("install libdb5.3-dev and build with --features bdb")
+            }
+            Engine::Wiredtiger if !cfg!(feature = "wiredtiger") => {
+                Some("install libwiredtiger-dev and build with --features wiredtiger")
+            }
             _ => None,
         }
     }
@@ -80,7 +110,9 @@ impl Engine {
     pub fn dispatch(self, work: impl WithStore) -> Result<()> {
         match self {
             Engine::Ours | Engine::OursTimer | Engine::OursWritemap => work.run::<super::ours::Ours>(),
-            Engine::OursCapi | Engine::Lmdb | Engine::LmdbWritemap => work.run::<CTree<super::lmdb::Lmdb>>(),
+            Engine::OursCapi | Engine::Lmdb | Engine::Lmdb1 | Engine::LmdbWritemap => {
+                work.run::<CTree<super::lmdb::Lmdb>>()
+            }
             #[cfg(feature = "mdbx")]
             Engine::Mdbx | Engine::MdbxWritemap => work.run::<CTree<super::mdbx::Mdbx>>(),
             #[cfg(feature = "redb")]
@@ -89,6 +121,12 @@ impl Engine {
             Engine::Rocksdb => work.run::<super::lsm::Lsm<super::rocksdb::RocksDb>>(),
             #[cfg(feature = "leveldb")]
             Engine::Leveldb => work.run::<super::lsm::Lsm<super::leveldb::LevelDb>>(),
+            #[cfg(feature = "fjall")]
+            Engine::Fjall => work.run::<super::fjall::Fjall>(),
+            #[cfg(feature = "bdb")]
+            Engine::Bdb => work.run::<super::shimmed::Shimmed<super::shimmed::BerkeleyDb>>(),
+            #[cfg(feature = "wiredtiger")]
+            Engine::Wiredtiger => work.run::<super::shimmed::Shimmed<super::shimmed::WiredTiger>>(),
             #[allow(unreachable_patterns, reason = "reached only when a feature is off")]
             _ => anyhow::bail!("{self} is not in this build"),
         }
@@ -114,12 +152,16 @@ impl Engine {
             Engine::OursWritemap => "mdbx-store, write map",
             Engine::OursCapi => "mdbx-store through lmdb.h",
             Engine::Lmdb => "LMDB",
+            Engine::Lmdb1 => "LMDB 1.0",
             Engine::Mdbx => "libmdbx",
             Engine::LmdbWritemap => "LMDB WRITEMAP",
             Engine::MdbxWritemap => "libmdbx WRITEMAP",
             Engine::Redb => "redb",
             Engine::Rocksdb => "RocksDB",
             Engine::Leveldb => "LevelDB",
+            Engine::Fjall => "fjall",
+            Engine::Bdb => "Berkeley DB",
+            Engine::Wiredtiger => "WiredTiger",
         }
     }
 }

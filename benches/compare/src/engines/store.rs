@@ -11,6 +11,8 @@ use crate::records::Packed;
 pub struct Settings {
     /// Each commit waits for the disk.
     pub synced: bool,
+    /// The store exists, and is only read.
+    pub read_only: bool,
     /// The store holds series of points and not plain records.
     pub series: bool,
     /// The store has the two tables of `churn`, and one thread holds several snapshots.
@@ -25,6 +27,19 @@ pub struct Settings {
     pub timer: bool,
     /// The shared library behind lmdb.h, in place of the LMDB that is built in.
     pub library: Option<PathBuf>,
+}
+
+#[allow(dead_code, reason = "only optional peers have a cache of their own")]
+impl Settings {
+    /// Bytes for an engine's own cache.
+    pub fn cache(&self) -> usize {
+        self.memory.map_or(4 << 30, |memory| (memory as usize / 4).max(16 << 20))
+    }
+
+    /// Bytes for each of an LSM tree's write buffers.
+    pub fn write_buffer(&self) -> usize {
+        self.memory.map_or(64 << 20, |memory| (memory as usize / 16).max(4 << 20))
+    }
 }
 
 /// What a writer knows of the order of its records.
@@ -62,6 +77,11 @@ pub trait Store: Sized + Sync {
 
     fn open(dir: &Path, settings: &Settings) -> Result<Self>;
 
+    /// Opens a store with read-only settings, gets one value and closes it.
+    fn open_and_get(dir: &Path, settings: &Settings, key: &[u8], see: impl FnOnce(&[u8])) -> Result<()> {
+        Self::open(dir, settings)?.getter()?.get(key, see)
+    }
+
     fn version(&self) -> String;
 
     fn put_all<'a>(&self, arrival: Arrival, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()>;
@@ -77,6 +97,9 @@ pub trait Store: Sized + Sync {
         change: impl FnOnce(&mut [u8]),
     ) -> Result<()>;
 
+    /// Every key is stored.
+    fn delete_all(&self, keys: &Packed) -> Result<()>;
+
     /// Writes out the commits that the engine still holds in its own memory, so that its files can be measured.
     fn flush(&self) -> Result<()> {
         Ok(())
@@ -90,8 +113,8 @@ pub trait Store: Sized + Sync {
         self.get_each(keys, see)
     }
 
-    /// Hands every key and value to `see`.
-    fn scan(&self, direction: Direction, see: impl FnMut(&[u8], &[u8])) -> Result<()>;
+    /// Hands `see` the keys and values from one end on, up to `most`, which is not 0.
+    fn scan(&self, direction: Direction, most: usize, see: impl FnMut(&[u8], &[u8])) -> Result<()>;
 
     /// Reads `len` records from each of `starts` on.
     fn ranges(&self, starts: &Packed, len: usize, see: impl FnMut(&[u8])) -> Result<()>;

@@ -10,21 +10,55 @@ use anyhow::Result;
 
 /// Lock files are left out: closing a descriptor of one would release the engine's POSIX locks.
 fn data_files(dir: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(dir)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| !["lock.mdb", "mdbx.lck", "LOCK"].iter().any(|lock| path.ends_with(lock)));
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            paths.extend(data_files(&path)?);
+        } else if !["lock.mdb", "mdbx.lck", "LOCK", "WiredTiger.lock"].iter().any(|lock| path.ends_with(lock))
+        {
+            paths.push(path);
+        }
+    }
     Ok(paths)
 }
 
-/// Bytes on disk. A hole, such as the tail of a WRITEMAP file, does not count.
+/// Berkeley DB, WiredTiger and fjall keep log files of a fixed size, also when all that they hold is in the tables.
+fn is_spent_log(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let prefixes = ["log.", "WiredTigerLog.", "WiredTigerPreplog.", "WiredTigerTmplog."];
+    name.ends_with(".jnl") || prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Copies a closed store into the empty directory `to`.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        if source.is_dir() {
+            fs::create_dir(&target)?;
+            copy(&source, &target)?;
+        } else {
+            fs::copy(source, target)?;
+        }
+    }
+    Ok(())
+}
+
+/// Bytes on disk, after a flush. A hole, such as the tail of a WRITEMAP file, does not count.
 pub fn size(dir: &Path) -> Result<u64> {
+    let paths = data_files(dir)?.into_iter().filter(|path| !is_spent_log(path));
     // A compaction may remove a file at any moment.
-    let files = data_files(dir)?.into_iter().filter_map(|path| fs::metadata(path).ok());
+    let files = paths.filter_map(|path| fs::metadata(path).ok());
     Ok(files.map(|file| file.len().min(file.blocks() * 512)).sum())
 }
 
-/// Writes a closed store's files to the disk, so that no later measurement pays for it.
+/// Writes a store's files to the disk, so that no later measurement pays for it.
 pub fn sync(dir: &Path) -> Result<()> {
-    data_files(dir)?.into_iter().try_for_each(|path| Ok(File::open(path)?.sync_all()?))
+    data_files(dir)?.into_iter().try_for_each(|path| match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        file => Ok(file?.sync_all()?),
+    })
 }
 
 /// Reads a store's files, in case the system dropped them from the page cache while other engines worked.

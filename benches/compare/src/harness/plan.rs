@@ -8,21 +8,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Dataset, Row};
 use crate::engines::Engine;
-use crate::records::KeyShape;
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Plan {
-    /// Multiplies the number of records; at 10, `series` has 100M points
+    /// Multiplies the number of records; at 100, `series` has 100M points
     #[arg(short, long, default_value_t = 1.0, value_parser = positive)]
     pub scale: f64,
-    /// Rows to run, by the leading parts of their names, such as scan,batch/32/*/400 [default: all]
+    /// Rows to run, by the leading parts of their names, such as scan,phases/get; `*` is any part [default: all but churn]
     #[arg(short, long, value_delimiter = ',', value_name = "ROWS")]
     pub workloads: Vec<String>,
     /// Engines to run [default: all that are available]
     #[arg(short, long, value_delimiter = ',')]
     pub engines: Vec<Engine>,
     /// Samples for each row
-    #[arg(short, long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    #[arg(short, long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub repeats: u64,
     /// Multiplies the time boxes, and the length of the samples that run for a fixed time
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
@@ -80,20 +79,18 @@ impl Plan {
     }
 
     pub fn wants(&self, engine: Engine, row: &Row) -> bool {
+        let is_churn = matches!(row.dataset, Dataset::Churn(_));
         let applies = match engine {
-            _ if matches!(row.dataset, Dataset::Churn(_)) => engine.churns(),
+            _ if is_churn => engine.churns(),
             // A row must last some seconds for the timer to fire at all.
-            Engine::OursTimer => row.dataset == Dataset::Shuffled(KeyShape::Decimal),
-            // The map changes only unsynced writes, and is shown where they rewrite pages.
-            Engine::OursWritemap => {
-                let rows =
-                    ["fillrandom", "overwrite/*/unsynced", "mixed/10", "series/write", "series/delete"];
-                rows.iter().any(|pattern| row.matches(pattern))
-            }
+            Engine::OursTimer => row.dataset == Dataset::Shuffled,
             Engine::OursCapi => !row.rust_only,
-            _ => true,
+            _ if engine.writes_through_map() => row.with_write_map,
+            _ => row.id != "open" || engine.opens_read_only(),
         };
-        applies && (self.workloads.is_empty() || self.workloads.iter().any(|pattern| row.matches(pattern)))
+        // `churn` measures sizes, and on a disk it takes as long as several of the other datasets.
+        let by_default = self.workloads.is_empty() && !is_churn;
+        applies && (by_default || self.workloads.iter().any(|pattern| row.matches(pattern)))
     }
 
     /// `count` at this scale, but never so few that a thread or a slice is left with nothing.

@@ -18,12 +18,11 @@ use crate::report::Measurement;
 /// A long job is cut into about so many turns.
 const SLICES: u64 = 50;
 
-/// A time box, in seconds at scale 1.
 #[derive(Clone, Copy)]
 pub enum Limit {
-    /// Only for the engines that no target depends on.
+    None,
+    /// A time box for the further peers, in seconds at scale 1.
     Further(f64),
-    Everyone(f64),
 }
 
 pub struct Session {
@@ -35,14 +34,14 @@ pub struct Session {
 impl Session {
     pub fn new(job: Job) -> Result<Session> {
         let library = match job.engine {
-            Engine::OursCapi => job.plan.capi.as_ref(),
-            _ => job.plan.lmdb_library.as_ref(),
+            Engine::OursCapi => job.plan.capi.clone(),
+            Engine::Lmdb1 => {
+                Some(option_env!("LMDB1_LIBRARY").context("LMDB 1.0 is not in this build")?.into())
+            }
+            _ => job.plan.lmdb_library.clone(),
         };
         let settings = Settings {
-            write_map: matches!(
-                job.engine,
-                Engine::OursWritemap | Engine::LmdbWritemap | Engine::MdbxWritemap
-            ),
+            write_map: job.engine.writes_through_map(),
             timer: job.engine == Engine::OursTimer,
             library: library.map(std::path::absolute).transpose()?,
             ..Settings::default()
@@ -52,6 +51,10 @@ impl Session {
 
     pub fn plan(&self) -> &Plan {
         &self.job.plan
+    }
+
+    pub fn is_further(&self) -> bool {
+        self.job.engine.role() == Role::Further
     }
 
     pub fn store_dir(&self) -> PathBuf {
@@ -111,15 +114,17 @@ impl Session {
     ) -> Result<(Measurement, u64)> {
         let Plan { repeats, scale, patience, .. } = *self.plan();
         let seconds = match limit {
-            Limit::Further(_) if self.job.engine.role() != Role::Further => f64::INFINITY,
-            Limit::Further(seconds) | Limit::Everyone(seconds) => seconds * scale.max(1.0) * patience,
+            Limit::Further(seconds) if self.is_further() => seconds * scale.max(0.1) * patience,
+            _ => f64::INFINITY,
         };
         let slices = SLICES.next_multiple_of(repeats).min(count);
         let mut meter = Meter::start();
         meter.samples.resize(repeats as usize, Stopwatch::default());
         let mut done = 0;
         for slice in 0..slices {
-            if meter.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum::<f64>() > seconds {
+            let spent: f64 = meter.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum();
+            // Only between rounds, so that every sample has as many slices.
+            if spent > seconds && slice.is_multiple_of(repeats) {
                 meter.cut_short = true;
                 break;
             }
@@ -152,8 +157,7 @@ impl Session {
 
     /// Reports a row with the store's size, which means nothing if the row was cut short.
     pub fn report_with_size(&self, row: &str, store: &impl Store, measurement: Measurement) -> Result<()> {
-        store.flush()?;
-        let size = (!measurement.time_boxed).then(|| self.size()).transpose()?;
+        let size = (!measurement.time_boxed).then(|| store.flush().and_then(|()| self.size())).transpose()?;
         self.report(row, Measurement { size, ..measurement })
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::verdict::Verdict;
-use crate::engines::{Engine, Role};
+use crate::engines::Engine;
 
 /// One engine on one row.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Measurement {
     pub latency: Option<[f64; 3]>,
     pub size: Option<u64>,
     pub written: Option<Written>,
+    /// Commits a second by the writer beside the readers.
+    pub writer_rate: Option<f64>,
     pub note: Option<String>,
 }
 
@@ -104,8 +106,7 @@ impl Results {
             .with_context(|| path.display().to_string())
     }
 
-    /// Adds a later run. The two sides of a ratio always come from one run, so in each row the subjects
-    /// and references are replaced together or not at all.
+    /// Adds a later run. It replaces whole rows, so the figures of one row always come from one run.
     pub fn merge(&mut self, later: Results) -> Result<()> {
         if let Some((ours, theirs)) = self.runs.first().zip(later.runs.first()) {
             ensure!(
@@ -115,16 +116,7 @@ impl Results {
                 ours.scale
             );
         }
-        for (row, new) in later.rows {
-            let has = |cells: &Cells, role| cells.keys().any(|engine| engine.role() == role);
-            let gives_ratio = |cells: &Cells| has(cells, Role::Subject) && has(cells, Role::Reference);
-            let old = self.rows.entry(row).or_default();
-            let replaces = gives_ratio(&new) || !gives_ratio(old);
-            if replaces && (has(&new, Role::Subject) || has(&new, Role::Reference)) {
-                old.retain(|engine, _| engine.role() == Role::Further);
-            }
-            old.extend(new.into_iter().filter(|(engine, _)| replaces || engine.role() == Role::Further));
-        }
+        self.rows.extend(later.rows);
         self.runs.extend(later.runs);
         self.versions.extend(later.versions);
         Ok(())
@@ -152,9 +144,7 @@ mod tests {
         use Engine::*;
         let times = |all: &Results| Vec::from_iter(all.rows["fillseq"].iter().map(|(e, m)| (*e, m.median)));
         let mut all = run(&[(Ours, 1.0), (Lmdb, 2.0), (Mdbx, 3.0)]);
-        all.merge(run(&[(Lmdb, 9.0), (Redb, 4.0)])).unwrap();
-        assert_eq!(times(&all), [(Ours, 1.0), (Lmdb, 2.0), (Mdbx, 3.0), (Redb, 4.0)]);
         all.merge(run(&[(Ours, 5.0), (Lmdb, 6.0)])).unwrap();
-        assert_eq!(times(&all), [(Ours, 5.0), (Lmdb, 6.0), (Redb, 4.0)]);
+        assert_eq!(times(&all), [(Ours, 5.0), (Lmdb, 6.0)]);
     }
 }

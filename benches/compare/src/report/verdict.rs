@@ -1,31 +1,38 @@
-//! Holds mdbx-store's measurements against the better of LMDB and libmdbx, and against the targets.
+//! Holds mdbx-store's measurements against the best of LMDB and libmdbx, and against the targets.
 
 use serde::Serialize;
 
 use super::results::{Cells, Measurement, Results};
-use crate::catalog::{self, Row, Target};
+use crate::catalog::{self, Row};
 use crate::engines::{Engine, Role};
 
 #[derive(Serialize)]
 pub struct Verdict {
     pub row: &'static str,
     pub engine: Engine,
-    /// How many times as fast as the faster reference.
+    /// How many times as fast as the fastest reference.
     pub speed: Option<f64>,
-    /// How many times as fast as the fastest of all peers, if the target asks.
+    /// How many times as fast as the fastest of all peers.
     pub over_best: Option<f64>,
-    /// As a fraction of the smaller reference.
+    /// That peer, if it is faster than we are.
+    pub winner: Option<Engine>,
+    /// As a fraction of the smallest reference.
     pub size: Option<f64>,
-    /// How many times as fast as the better reference at each percentile.
+    /// How many times as fast as the best reference at each percentile.
     pub latency: Option<[f64; 3]>,
     pub target: String,
     /// The parts of the target that were missed; `None` without a target or a reference.
     pub missed: Option<Vec<&'static str>>,
 }
 
-/// The least that LMDB or libmdbx has of some quantity.
-pub fn best(cells: &Cells, quantity: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
-    let references = cells.iter().filter(|(engine, _)| engine.role() == Role::Reference);
+/// A writer that keeps to its rate still misses it by a little.
+const PACING: f64 = 0.99;
+
+/// The least that LMDB or libmdbx has of some quantity, in the mode that matches `engine`'s.
+pub fn best(cells: &Cells, engine: Engine, quantity: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
+    let references = cells.iter().filter(|(peer, _)| {
+        peer.role() == Role::Reference && peer.writes_through_map() == engine.writes_through_map()
+    });
     references.filter_map(|(_, cell)| quantity(cell)).min_by(f64::total_cmp)
 }
 
@@ -44,21 +51,25 @@ impl Verdict {
     fn of(row: &'static Row, cells: &Cells, engine: Engine) -> Verdict {
         let cell = &cells[&engine];
         let bytes = |cell: &Measurement| cell.size.map(|size| size as f64);
-        let speed = best(cells, |cell| Some(cell.median)).map(|best| best / cell.median);
-        let size = bytes(cell).zip(best(cells, bytes)).map(|(ours, best)| ours / best);
-        let at = |rank: usize| Some(best(cells, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
+        let speed = best(cells, engine, |cell| Some(cell.median)).map(|best| best / cell.median);
+        let size = bytes(cell).zip(best(cells, engine, bytes)).map(|(ours, best)| ours / best);
+        let at =
+            |rank: usize| Some(best(cells, engine, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
         let latency = at(0).zip(at(1)).zip(at(2)).map(|((p50, p99), p999)| [p50, p99, p999]);
+        let per_write = |cell: &Measurement| cell.writer_rate.map(f64::recip);
+        let writer = best(cells, engine, per_write).zip(per_write(cell)).map(|(best, ours)| best / ours);
 
-        // The references have no timer, and no writable map.
-        let is_unmatched = matches!(engine, Engine::OursTimer | Engine::OursWritemap);
-        let target = if is_unmatched { Target::default() } else { row.target };
         let peers = cells.iter().filter(|(engine, _)| engine.role() != Role::Subject);
-        let fastest = target.over_best.and(peers.map(|(_, peer)| peer.median).min_by(f64::total_cmp));
-        let over_best = fastest.map(|fastest| fastest / cell.median);
+        let fastest = peers.min_by(|a, b| a.1.median.total_cmp(&b.1.median));
+        let over_best = fastest.map(|(_, peer)| peer.median / cell.median);
+        let winner = fastest.filter(|(_, peer)| peer.median < cell.median).map(|(peer, _)| *peer);
+
+        let target = row.target_of(engine);
         let checks = [
             ("speed", target.over_best.map(|least| over_best.map(|speed| speed >= least))),
             ("latency", target.tail.then(|| latency.map(|ratios| ratios[2] >= 1.0))),
             ("speed", target.speed.map(|least| speed.map(|speed| speed >= least))),
+            ("writer", target.writer.then(|| writer.map(|rate| rate >= PACING))),
             ("size", target.size.map(|most| size.map(|size| size <= most))),
             (
                 "latency",
@@ -70,7 +81,17 @@ impl Verdict {
         let missed = asked
             .filter(|asked| !asked.is_empty())
             .map(|asked| asked.into_iter().filter_map(|(part, met)| (!met).then_some(part)).collect());
-        Verdict { row: &row.id, engine, speed, over_best, size, latency, target: target.to_string(), missed }
+        Verdict {
+            row: &row.id,
+            engine,
+            speed,
+            over_best,
+            winner,
+            size,
+            latency,
+            target: target.to_string(),
+            missed,
+        }
     }
 
     pub fn label(&self) -> String {
@@ -98,7 +119,15 @@ mod tests {
     fn outcome(row: &str, cells: &[(Engine, f64, u64)]) -> String {
         let cell = |&(engine, time, size): &(Engine, f64, u64)| {
             let latency = Some([1.0, 1.0, time]);
-            (engine, Measurement { size: Some(size), latency, ..Measurement::of(vec![time]) })
+            (
+                engine,
+                Measurement {
+                    size: Some(size),
+                    latency,
+                    writer_rate: Some(size as f64),
+                    ..Measurement::of(vec![time])
+                },
+            )
         };
         let rows = [(row.to_owned(), cells.iter().map(cell).collect())].into();
         Verdict::all(&Results { rows, ..Results::default() })[0].outcome()
@@ -109,16 +138,38 @@ mod tests {
         use Engine::*;
         let series = |time, size| {
             outcome(
-                "series/write",
-                &[(Ours, time, size), (Lmdb, 150.0, 900), (Mdbx, 400.0, 100), (Redb, 1.0, 1)],
+                "series-plain/write",
+                &[
+                    (Ours, time, size),
+                    (LmdbWritemap, 1.0, 1),
+                    (Lmdb, 120.0, 900),
+                    (Mdbx, 400.0, 100),
+                    (Redb, 1.0, 1),
+                ],
             )
         };
-        assert_eq!(series(100.0, 60), "yes");
-        assert_eq!(series(101.0, 60), "no: speed");
-        assert_eq!(series(100.0, 61), "no: size");
+        assert_eq!(series(100.0, 80), "yes");
+        assert_eq!(series(101.0, 80), "no: speed");
+        assert_eq!(series(100.0, 81), "no: size");
         assert_eq!(outcome("mixed/1", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.3, 1)]), "yes");
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.2, 1)]), "no: speed");
         assert_eq!(outcome("series/write", &[(Ours, 1.0, 1), (Redb, 9.0, 9)]), "");
+        assert_eq!(outcome("readwhilewriting", &[(Ours, 1.0, 100), (Lmdb, 2.0, 100)]), "yes");
+        assert_eq!(
+            outcome("readwhilewriting", &[(Ours, 1.0, 90), (Lmdb, 2.0, 100), (Mdbx, 3.0, 1)]),
+            "no: writer"
+        );
+    }
+
+    #[test]
+    fn the_writable_map_and_the_c_library_have_targets_of_their_own() {
+        use Engine::*;
+        let mapped = |leveldb| {
+            outcome("fillrandom", &[(OursWritemap, 2.0, 9), (LmdbWritemap, 3.0, 1), (Leveldb, leveldb, 1)])
+        };
+        assert_eq!([mapped(2.0), mapped(1.9)], ["yes", "no: speed"]);
+        let through_c = |row| outcome(row, &[(OursCapi, 2.0, 9), (Lmdb, 5.0, 1), (Lmdb1, 2.0, 1)]);
+        assert_eq!([through_c("fillrandom"), through_c("readrandom/small")], ["yes", "no: speed"]);
     }
 }

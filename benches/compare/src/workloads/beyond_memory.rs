@@ -24,16 +24,18 @@ pub fn memory_for(plan: &Plan) -> u64 {
 
 pub fn run<S: Store>(session: &mut Session) -> Result<()> {
     let model = Model::new(records(session.plan()));
-    session.close(fill::load::<S>(session, model.records)?)?;
-    files::evict(&session.store_dir())?;
+    // Already for the load, since fjall stores the size of its write buffer.
     session.settings.memory = Some(memory_for(session.plan()));
+    // The reopening empties the engine's log, which it would otherwise replay under the cap.
+    session.close(session.reopen(fill::load::<S>(session, model.records)?)?)?;
+    files::evict(&session.store_dir())?;
     session.settings.no_readahead = true;
     let capped = session.job.memory_cap.as_deref().map(MemoryCap::join).transpose()?.is_some();
     let mut store: S = session.open()?;
     if capped {
         // Fills the memory that the cap allows.
         let warming = Contest::new(ROWS[0].0, &model, READERS, false);
-        warming.sample(&store, session.plan().repeats, session.duration(1.0), &mut Meter::start())?;
+        warming.sample(&store, session.plan().repeats, session.duration(0.7), &mut Meter::start())?;
     }
 
     for (row, gets_many) in ROWS.into_iter().filter(|(row, _)| session.wants(row)) {
@@ -49,12 +51,12 @@ pub fn run<S: Store>(session: &mut Session) -> Result<()> {
                 files::evict(&session.store_dir())?;
                 store = session.open()?;
             }
-            contest.sample(&store, sample, session.duration(0.4), &mut meter)?;
+            contest.sample(&store, sample, session.duration(0.3), &mut meter)?;
         }
         let mut measurement = contest.finish(meter);
         let method = if capped { "memory cap" } else { "cold cache" };
-        measurement.note = measurement.note.map(|rate| format!("{method}, {rate}"));
-        session.report_with_size(row, &store, measurement)?;
+        measurement.note = Some(method.to_owned());
+        session.report(row, measurement)?;
     }
 
     session.turn(ROWS[1].0)?;

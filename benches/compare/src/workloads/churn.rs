@@ -87,8 +87,7 @@ pub fn run<S: Store + ChurnStore>(session: &mut Session, shape: ChurnShape) -> R
 
     let file = session.store_dir().join("data.mdb");
     let (mut readers, mut peaks) = (VecDeque::new(), [0; PARTS as usize]);
-    let whole = Limit::Everyone(f64::INFINITY);
-    let (measurement, _) = session.sliced(&row, shape.commits, whole, |commits, watch| {
+    let (measurement, _) = session.sliced(&row, shape.commits, Limit::None, |commits, watch| {
         for commit in commits {
             let changes = script.commit();
             let is_due = |every: u64| (commit + 1).is_multiple_of(every);

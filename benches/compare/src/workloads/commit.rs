@@ -1,10 +1,10 @@
-//! `overwrite`, `updaterandom`, `batch` and `mixed`: one record a commit.
+//! `overwrite`, `updaterandom` and `mixed`: one record an unsynced commit.
 
 use anyhow::Result;
 
 use super::model::Model;
-use super::{crowd, fill};
-use crate::catalog::{self, CommitShape, MIXED_WRITE_PERCENTS};
+use super::{crowd, fill, read};
+use crate::catalog::{self, COMMIT_SHAPES, MIXED_WRITE_PERCENTS};
 use crate::engines::{Commit, Store};
 use crate::harness::Session;
 use crate::records::{Dice, Records};
@@ -16,56 +16,41 @@ pub fn seed(row: &str, sample: u64, thread: u64) -> u64 {
     ((catalog::position(row).unwrap_or_default() as u64) << 32) | (sample << 8) | thread
 }
 
-pub fn single_records<S: Store>(session: &mut Session, records: Records) -> Result<()> {
+pub fn single_records<S: Store>(session: &Session, records: Records) -> Result<()> {
     let model = Model::new(records);
-    let mut store: S = fill::load(session, records)?;
-    for synced in [false, true] {
-        let shapes = CommitShape::all(records.value_len, synced);
-        let shapes = Vec::from_iter(shapes.filter(|shape| session.wants(&shape.id())));
-        let Some(last) = shapes.last() else { continue };
-        if synced {
-            session.settings.synced = true;
-            store = session.reopen(store)?;
-        }
-        shapes.iter().try_for_each(|&shape| commit_row(session, &store, &model, shape))?;
-        session.turn(&last.id())?;
-        model.verify(&store)?;
+    let store: S = fill::load(session, records)?;
+    let shapes = COMMIT_SHAPES.into_iter().filter(|shape| shape.value_len == records.value_len);
+    let Some(last) = shapes.clone().next_back() else { return Ok(()) };
+    read::whole_scan(&store, records)?;
+    for shape in shapes.filter(|shape| session.wants(shape.id)) {
+        let measurement = session.repeated(shape.id, |sample, meter| {
+            crowd::sample(meter, 1, session.duration(0.2), |member| {
+                let mut writer = model.writer(0, 1, seed(shape.id, sample, 0));
+                match shape.reads_first {
+                    true => member.time_each(|| writer.update(&store, Commit::Own)),
+                    false => member.time_each(|| writer.overwrite(&store, Commit::Own)),
+                }
+            })
+        })?;
+        session.report_with_size(shape.id, &store, measurement)?;
     }
-    Ok(())
-}
-
-fn commit_row(session: &Session, store: &impl Store, model: &Model, shape: CommitShape) -> Result<()> {
-    let row = shape.id();
-    let (threads, commit) =
-        shape.threads.map_or((1, Commit::Own), |threads| (threads as u64, Commit::Shared));
-    // Rows that have a target get the longest samples, since the time of a sync varies much.
-    let length = session.duration(match (shape.row().target.speed, shape.synced) {
-        (Some(_), _) => 0.4,
-        (None, true) => 0.12,
-        (None, false) => 0.06,
-    });
-    let measurement = session.repeated(&row, |sample, meter| {
-        crowd::sample(meter, threads, length, |member| {
-            let mut writer = model.writer(member.number, threads, seed(&row, sample, member.number));
-            match shape.reads_first {
-                true => member.time_each(|| writer.update(store, commit)),
-                false => member.time_each(|| writer.overwrite(store, commit)),
-            }
-        })
-    })?;
-    session.report_with_size(&row, store, measurement)
+    session.turn(last.id)?;
+    model.verify(&store)
 }
 
 pub fn mixed<S: Store>(session: &Session, records: Records) -> Result<()> {
     let model = Model::new(records);
     let store: S = session.reopen(fill::load(session, records)?)?;
+    if session.is_further() {
+        read::whole_scan(&store, records)?;
+    }
     for percent in MIXED_WRITE_PERCENTS {
         let row = format!("mixed/{percent}");
         if !session.wants(&row) {
             continue;
         }
         let measurement = session.repeated(&row, |sample, meter| {
-            crowd::sample(meter, MIXED_THREADS, session.duration(0.2), |member| {
+            crowd::sample(meter, MIXED_THREADS, session.duration(0.15), |member| {
                 let seed = seed(&row, sample, member.number);
                 let (mut getter, mut dice) = (store.getter()?, Dice::new(!seed));
                 let mut writer = model.writer(member.number, MIXED_THREADS, seed);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{beyond_memory, churn, commit, durable, fill, read, read_while_writing, series};
+use super::{beyond_memory, churn, commit, durable, fill, open, phases, read, read_while_writing, series};
 use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset};
 use crate::engines::{ChurnStore, Store, WithChurnStore, WithStore};
 use crate::harness::{Job, Session};
@@ -30,27 +30,27 @@ impl WithStore for Session {
             |count, shape, value_len| Records { count: self.plan().scaled(count), shape, value_len };
         match self.job.dataset {
             Dataset::Sequential => sequential::<S>(&self, records(10_000_000, KeyShape::Decimal, 100)),
-            Dataset::RandomKeys => {
-                let records = records(10_000_000, KeyShape::Random, 100);
-                read::gets(&self, fill::load::<S>(&self, records)?, records, "random").map(drop)
-            }
             Dataset::Small => {
                 let records = records(100_000, KeyShape::Decimal, 100);
-                read::gets(&self, fill::load::<S>(&self, records)?, records, "small").map(drop)
+                let store: S = fill::load(&self, records)?;
+                read::whole_scan(&store, records)?;
+                let store = read::gets(&self, store, records, "small")?;
+                open::run(&mut self, store, records)
             }
-            Dataset::Shuffled(shape) => fill::shuffled::<S>(&self, records(2_000_000, shape, 100)),
+            Dataset::Shuffled => fill::shuffled::<S>(&self, records(1_000_000, KeyShape::Decimal, 100)),
             dataset @ (Dataset::Commits { value_len } | Dataset::Durable { value_len }) => {
                 let records =
                     records(if value_len < 1000 { 250_000 } else { 50_000 }, KeyShape::Decimal, value_len);
                 match dataset {
                     Dataset::Durable { .. } => durable::run::<S>(&mut self, records),
-                    _ => commit::single_records::<S>(&mut self, records),
+                    _ => commit::single_records::<S>(&self, records),
                 }
             }
             Dataset::Mixed => commit::mixed::<S>(&self, records(50_000, KeyShape::Decimal, 4000)),
             Dataset::BeyondMemory => beyond_memory::run::<S>(&mut self),
             Dataset::Series => series::duplicates::<S>(&mut self),
             Dataset::PlainSeries => series::plain::<S>(&self),
+            Dataset::Phases => phases::run::<S>(&mut self),
             Dataset::Churn(_) => unreachable!("churn has adapters of its own"),
         }
     }
@@ -58,8 +58,8 @@ impl WithStore for Session {
 
 fn sequential<S: Store>(session: &Session, records: Records) -> Result<()> {
     let store = fill::sequential::<S>(session, records)?;
-    let store = read::gets(session, store, records, "decimal")?;
     let store = read::scans(session, store, records)?;
     read::ranges(session, &store, records)?;
+    let store = read::gets(session, store, records, "large")?;
     read_while_writing::in_memory(session, &store, records)
 }

@@ -1,33 +1,39 @@
 //! `durable`: synced commits from opening to closing, so that work which an engine puts off is counted too.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 
 use super::commit::seed;
-use super::fill;
 use super::model::{Model, Writer};
+use super::{fill, read};
 use crate::catalog::DurableShape;
-use crate::engines::{Arrival, Commit, Store};
+use crate::engines::{Arrival, Commit, Role, Store};
 use crate::harness::{Session, Stopwatch};
 use crate::records::Records;
 
-/// A sample ends early after so many seconds, for an engine whose threads cannot share a commit.
-const TIME_BOX: f64 = 6.0;
+/// A sample ends early after so many seconds. It must be long for an engine that leaves work for later.
+const TIME_BOX_WITH_LOG: f64 = 2.0;
+const TIME_BOX: f64 = 0.4;
 
 pub fn run<S: Store>(session: &mut Session, records: Records) -> Result<()> {
     let model = Model::new(records);
     session.close(fill::load::<S>(session, records)?)?;
     session.settings.synced = true;
     let shapes = DurableShape::all().into_iter().filter(|shape| shape.value_len == records.value_len);
-    let Some(last) = shapes.clone().last() else { return Ok(()) };
+    let Some(last) = shapes.clone().next_back() else { return Ok(()) };
+    let length = session.duration(if session.job.engine.logs() { TIME_BOX_WITH_LOG } else { TIME_BOX });
     for shape in shapes.filter(|shape| session.wants(&shape.id())) {
         let (row, mut size) = (shape.id(), None);
         let calls = session.plan().scaled(shape.calls).div_ceil(shape.threads);
         let mut measurement = session.repeated(&row, |sample, meter| {
             let store: S = session.open()?;
-            let (start, length) = (Instant::now(), session.duration(TIME_BOX).max(Duration::from_secs(1)));
+            if session.job.engine.role() != Role::Subject {
+                // Fills a peer's cache or map, which a short sample would otherwise pay for in full.
+                read::whole_scan(&store, records)?;
+            }
+            let start = Instant::now();
             let work = |number| {
                 let writer = model.writer(number, shape.threads, seed(&row, sample, number));
                 call(&store, writer, shape, calls, start + length)
@@ -40,7 +46,8 @@ pub fn run<S: Store>(session: &mut Session, records: Records) -> Result<()> {
                     .map(|thread| thread.join().map_err(|_| anyhow!("a thread panicked"))?);
                 joined.collect::<Result<Vec<_>>>()
             })?;
-            size = Some(session.size()?);
+            // A further peer's files depend on how much of its log it has yet to apply.
+            size = (!session.is_further()).then(|| session.size()).transpose()?;
             drop(store);
             let (elapsed, latencies) = (start.elapsed(), latencies.concat());
             meter.cut_short |= (latencies.len() as u64) < calls * shape.threads;

@@ -3,11 +3,14 @@
 mod beyond_memory;
 mod churn;
 mod commit;
+mod compaction;
 mod crowd;
 mod dispatch;
 mod durable;
 mod fill;
 mod model;
+mod open;
+mod phases;
 mod read;
 mod read_while_writing;
 mod series;

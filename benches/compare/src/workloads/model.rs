@@ -35,7 +35,7 @@ impl Model {
     pub fn verify(&self, store: &impl Store) -> Result<()> {
         let mut expected = self.records.filler();
         let (mut index, mut wrong) = (0, 0u64);
-        store.scan(Direction::Forwards, |key, value| {
+        store.scan(Direction::Forwards, usize::MAX, |key, value| {
             let version = self.versions.get(index as usize).map_or(0, |v| v.load(Ordering::Relaxed));
             stamp(&mut expected, index, version.into());
             wrong += u64::from(key != decimal_key(index) || value != expected);

@@ -7,16 +7,23 @@ use crate::harness::{Limit, Meter, Session, Stopwatch, files};
 use crate::records::{Dice, Records, Tally};
 use crate::report::Measurement;
 
-const READ_LIMIT: Limit = Limit::Further(2.0);
+const READ_LIMIT: Limit = Limit::Further(1.0);
 const RANGE_LEN: u64 = 10;
+/// The further peers' timed scans stop after so many records, at scale 1.
+const FURTHER_SCAN: u64 = 500_000;
 
-/// Runs `readrandom/NAME` and `readmany/NAME`, each on a store that was just opened.
+/// Runs `readrandom/NAME` and `readmany/NAME`.
 pub fn gets<S: Store>(session: &Session, mut store: S, records: Records, name: &str) -> Result<S> {
     let (each, many) = (format!("readrandom/{name}"), format!("readmany/{name}"));
+    // The further peers keep their caches. Their time box would end before they had filled them again.
+    let forget = |store: S| {
+        let store = if session.is_further() { store } else { session.reopen(store)? };
+        files::warm(&session.store_dir())?;
+        anyhow::Ok(store)
+    };
     if session.wants(&each) || (session.wants(&many) && !S::GETS_MANY) {
         session.turn(&each)?;
-        store = session.reopen(store)?;
-        files::warm(&session.store_dir())?;
+        store = forget(store)?;
         let measurement = random_gets(session, &store, records, &each, false)?;
         if !S::GETS_MANY {
             session.report(&many, measurement.clone())?;
@@ -25,8 +32,7 @@ pub fn gets<S: Store>(session: &Session, mut store: S, records: Records, name: &
     }
     if session.wants(&many) && S::GETS_MANY {
         session.turn(&many)?;
-        store = session.reopen(store)?;
-        files::warm(&session.store_dir())?;
+        store = forget(store)?;
         session.report(&many, random_gets(session, &store, records, &many, true)?)?;
     }
     Ok(store)
@@ -41,7 +47,7 @@ fn random_gets(
 ) -> Result<Measurement> {
     let mut dice = Dice::new(1);
     let (measurement, _) =
-        session.sliced(row, session.plan().scaled(5_000_000), READ_LIMIT, |slice, watch| {
+        session.sliced(row, session.plan().scaled(2_000_000), READ_LIMIT, |slice, watch| {
             let indexes = Vec::from_iter(slice.map(|_| dice.below(records.count)));
             let keys = records.keys(&indexes);
             let mut tally = Tally::default();
@@ -54,48 +60,61 @@ fn random_gets(
     Ok(measurement)
 }
 
-/// Each sample reopens the store and scans it three times.
+/// Each sample reopens the store and scans it three times. Whichever rows were chosen, a whole scan follows.
 pub fn scans<S: Store>(session: &Session, mut store: S, records: Records) -> Result<S> {
     let (forwards, backwards) = (Direction::Forwards, Direction::Backwards);
     let rows = [("scan/first", forwards), ("scan/repeated", forwards), ("scan/backwards", backwards)];
-    if !rows.iter().any(|(row, _)| session.wants(row)) {
-        return Ok(store);
-    }
-    let mut meters = rows.map(|_| Meter::start());
-    for _ in 0..session.plan().repeats {
-        session.turn("scan/first")?;
-        store = session.reopen(store)?;
-        for ((row, direction), meter) in rows.into_iter().zip(&mut meters) {
-            meter.samples.push(scan(&store, records, direction).context(row)?);
+    let is_timed = rows.iter().any(|(row, _)| session.wants(row));
+    if is_timed {
+        let most = if session.is_further() { session.plan().scaled(FURTHER_SCAN) } else { records.count };
+        let mut meters = rows.map(|_| Meter::start());
+        for _ in 0..session.plan().repeats {
+            session.turn("scan/first")?;
+            store = session.reopen(store)?;
+            for ((row, direction), meter) in rows.into_iter().zip(&mut meters) {
+                meter.cut_short = most < records.count;
+                if meter.cut_short && direction == backwards {
+                    // The forward scans have not reached this end.
+                    scan(&store, records, direction, most)?;
+                }
+                meter.samples.push(scan(&store, records, direction, most).context(row)?);
+            }
+        }
+        for ((row, _), meter) in rows.into_iter().zip(meters) {
+            session.report(row, Measurement { written: None, ..meter.finish() })?;
         }
     }
-    for ((row, _), meter) in rows.into_iter().zip(meters) {
-        session.report(row, Measurement { written: None, ..meter.finish() })?;
-    }
+    // Not before the other engines have had their last timed slice.
+    session.turn(if is_timed { "scan/backwards" } else { "fillseq" })?;
+    whole_scan(&store, records)?;
     Ok(store)
 }
 
-pub fn scan(store: &impl Store, records: Records, direction: Direction) -> Result<Stopwatch> {
+fn scan(store: &impl Store, records: Records, direction: Direction, most: u64) -> Result<Stopwatch> {
     let (mut tally, mut watch) = (Tally::default(), Stopwatch::default());
-    watch.time(records.count, || store.scan(direction, |_, value| tally.see(value)))?;
+    // A whole scan must also find nothing after the last record.
+    let limit = if most < records.count { most as usize } else { usize::MAX };
+    watch.time(most, || store.scan(direction, limit, |_, value| tally.see(value)))?;
     tally.must_be(match direction {
-        Direction::Forwards => records.tally(0..records.count),
-        Direction::Backwards => records.tally((0..records.count).rev()),
+        Direction::Forwards => records.tally(0..most),
+        Direction::Backwards => records.tally((records.count - most..records.count).rev()),
     })?;
     Ok(watch)
 }
 
-/// Runs on a store that has been scanned, whichever other rows were chosen.
+/// Checks every record, and so brings it into the engine's map or cache.
+pub fn whole_scan(store: &impl Store, records: Records) -> Result<()> {
+    scan(store, records, Direction::Forwards, records.count).map(drop)
+}
+
 pub fn ranges(session: &Session, store: &impl Store, records: Records) -> Result<()> {
     const ROW: &str = "scan/ranges";
     if !session.wants(ROW) {
         return Ok(());
     }
-    session.turn(ROW)?;
-    scan(store, records, Direction::Forwards)?;
     let mut dice = Dice::new(2);
     let (measurement, _) =
-        session.sliced(ROW, session.plan().scaled(1_500_000), READ_LIMIT, |slice, watch| {
+        session.sliced(ROW, session.plan().scaled(500_000), READ_LIMIT, |slice, watch| {
             let starts = Vec::from_iter(slice.map(|_| dice.below(records.count - RANGE_LEN)));
             let keys = records.keys(&starts);
             let mut tally = Tally::default();

@@ -10,7 +10,7 @@ use super::commit::seed;
 use super::crowd::{self, Member};
 use super::model::Model;
 use super::read;
-use crate::engines::{Commit, Direction, Store};
+use crate::engines::{Commit, Store};
 use crate::harness::{Meter, Session};
 use crate::records::{Dice, Records, Tally};
 use crate::report::Measurement;
@@ -75,8 +75,7 @@ impl<'a> Contest<'a> {
     /// Adds the rate that the writer reached, since one that falls behind leaves more time to its readers.
     pub fn finish(self, meter: Meter) -> Measurement {
         let seconds: f64 = meter.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum();
-        let note = format!("{:.0} writes/s", self.writes.into_inner() as f64 / seconds);
-        Measurement { note: Some(note), ..meter.finish() }
+        Measurement { writer_rate: Some(self.writes.into_inner() as f64 / seconds), ..meter.finish() }
     }
 }
 
@@ -87,14 +86,17 @@ pub fn in_memory(session: &Session, store: &impl Store, records: Records) -> Res
         return Ok(());
     }
     session.turn(ROW)?;
-    read::scan(store, records, Direction::Forwards)?;
+    if !session.is_further() {
+        // It was reopened for the gets.
+        read::whole_scan(store, records)?;
+    }
     let model = Model::new(records);
     let (contest, mut meter) = (Contest::new(ROW, &model, 4, false), Meter::start());
     for sample in 0..session.plan().repeats {
         session.turn(ROW)?;
         contest.sample(store, sample, session.duration(0.4), &mut meter)?;
     }
-    session.report_with_size(ROW, store, contest.finish(meter))?;
+    session.report(ROW, contest.finish(meter))?;
     session.turn(ROW)?;
     model.verify(store)
 }
