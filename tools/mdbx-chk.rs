@@ -28,6 +28,9 @@ struct Args {
     /// Accepted as in the other tools; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    /// Nobody is changing the database: make no lock file, and need none
+    #[arg(long)]
+    unlocked: bool,
     /// The database
     path: PathBuf,
 }
@@ -85,10 +88,10 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 fn check(args: &Args, findings: &mut Findings) -> Result<CheckReport> {
-    let env = match Options::new().read_only(true).open(&args.path) {
+    let env = match Options::new().read_only(true).unlocked(args.unlocked).open(&args.path) {
         Err(error) if matches!(error.kind(), ErrorKind::Damaged { .. }) => {
             findings.problems.push(format!("file: {}", error.kind()));
-            Options::new().rescue(true).open(&args.path)?
+            Options::new().rescue(true).unlocked(args.unlocked).open(&args.path)?
         }
         result => result?,
     };

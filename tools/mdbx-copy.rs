@@ -31,6 +31,9 @@ struct Args {
     /// Make DST a data file, not a directory (SRC is recognised either way)
     #[arg(short = 'n', long)]
     single_file: bool,
+    /// Nobody is changing the database: make no lock file, and need none
+    #[arg(long, conflicts_with = "in_place")]
+    unlocked: bool,
     /// Replace SRC with its compacted copy; nobody may have it open
     #[arg(long, conflicts_with = "destination")]
     in_place: bool,
@@ -67,7 +70,7 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
         Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut source = Source::open(&args.source, false)?;
+    let mut source = Source::open(&args.source, false, args.unlocked)?;
     name_orders(&mut source, &args.key_order, LmdbFile::name_key_order)?;
     name_orders(&mut source, &args.value_order, LmdbFile::name_value_order)?;
     let options = CopyOptions::new()

@@ -46,6 +46,9 @@ struct Args {
     /// Accepted as in LMDB; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    /// Nobody is changing the database: make no lock file, and need none
+    #[arg(long)]
+    unlocked: bool,
     /// The database
     path: PathBuf,
 }
@@ -62,7 +65,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<ExitCode, Failure> {
-    let source = Source::open(&args.path, args.rescue)?;
+    let source = Source::open(&args.path, args.rescue, args.unlocked)?;
     let mut out = Output::new(&args)?;
     let (tables, is_whole) =
         if args.list { (list(&source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };

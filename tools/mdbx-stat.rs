@@ -44,6 +44,9 @@ struct Args {
     /// Accepted as in LMDB; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    /// Nobody is changing the database: make no lock file, and need none
+    #[arg(long)]
+    unlocked: bool,
     /// The database
     path: PathBuf,
 }
@@ -71,6 +74,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
         readers: everything || args.env || args.readers > 0,
         freelist: everything || args.freelist > 0,
         clear_readers: args.readers > 1,
+        unlocked: args.unlocked,
         measure: args.human,
     };
     let survey = stat::survey(&args.path, &query)?;

@@ -14,9 +14,9 @@ pub enum Source {
 
 impl Source {
     /// It never creates a database. A path that names a file is a single-file database.
-    pub fn open(path: &Path, rescue: bool) -> Result<Source> {
+    pub fn open(path: &Path, rescue: bool, unlocked: bool) -> Result<Source> {
         let is_unknown = |error: &Error| matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_));
-        let env = match Options::new().read_only(true).rescue(rescue).open(path) {
+        let env = match Options::new().read_only(true).rescue(rescue).unlocked(unlocked).open(path) {
             Ok(env) => env,
             // The reader of LMDB's files also knows one whose first page is lost, and libmdbx's file name.
             Err(error) if is_unknown(&error) || matches!(error.kind(), ErrorKind::LmdbDatabase) => {

@@ -14,21 +14,21 @@ impl Options {
     ///
     /// It fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) if the database is open, in this process or
     /// another. Whoever opens it meanwhile waits, and gets the new file. The swap is atomic, so a crash leaves
-    /// one whole file or the other. The owner and permissions are kept, and commit ids start again at 1.
-    /// [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
+    /// one whole file or the other. The owner, the permissions and on Linux the ACL are kept, and commit ids start again
+    /// at 1. [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
     pub fn compact(&self, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<()> {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
         let compact = || {
             env.with_session(|session| session.store.exclude_others())?;
             env.clone().close()?;
-            let data = env.data_path().canonicalize()?;
+            let data = os::open_resolved(env.data_path(), false)?.1;
             let staged = data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32));
             let options =
                 CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
             env.read()?.copy_to(&staged, options)?;
             replace(&data, &staged).inspect_err(|_| _ = fs::remove_file(&staged))?;
             // Before anyone can commit to the new file.
-            Ok(self.0.disk.sync_dir(data.parent().unwrap_or(&data))?)
+            Ok(self.0.disk.sync_dir(data.parent().filter(|dir| *dir != "").unwrap_or(".".as_ref()))?)
         };
         compact().map_err(|error: Error| error.at(env.data_path()))
     }
@@ -39,7 +39,7 @@ fn replace(old: &Path, new: &Path) -> Result<()> {
     if os::has_other_names(&metadata) {
         return Err(Error::invalid("the data file has other hard links, which would keep the old content"));
     }
-    os::copy_access(&metadata, &file)?;
+    os::copy_access(&File::open(old)?, &file)?;
     file.sync_all()?;
     Ok(fs::rename(new, old)?)
 }

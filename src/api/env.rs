@@ -15,11 +15,11 @@ use crate::txn::Writer;
 /// An open database. Clones are cheap and share everything.
 ///
 /// Opening one path several times, in one process or many, is fine. So is `fork`: the child rejoins as a new
-/// opener when it next uses the environment. The database is closed when the last clone and the last
+/// opener when it next uses the environment, with the same files whatever has become of their names. The database is closed when the last clone and the last
 /// transaction are gone.
 ///
 /// A child must not use the transactions that it inherits, which gives an error, nor what was borrowed from
-/// them, which no snapshot protects any more.
+/// them, which no snapshot protects any more. [`Options::unlocked`] lifts that.
 ///
 /// ```
 /// # use mdbx_store::{Env, TableDef, codec::Str};
@@ -49,7 +49,7 @@ impl Env {
 
     #[inline]
     pub(super) fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
-        self.0.live().and_then(work).map_err(|error| error.at(self.data_path()))
+        self.0.with_newest(work).map_err(|error| error.at(self.data_path()))
     }
 
     /// The store that was opened, even in a forked child.

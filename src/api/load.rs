@@ -9,7 +9,7 @@ use crate::admin::transfer::{LoadPlan, Loader, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, PendingFile};
 use crate::page::PageSize;
-use crate::store::{Config, Location};
+use crate::store::{Config, Location, lock_path};
 
 /// Settings for [`WriteTxn::load`] and [`Options::load`].
 #[derive(Clone, Debug, Default)]
@@ -121,7 +121,7 @@ fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report
     let page_size = PageSize::new(config.page_size)?.bytes().max(dumped.bytes());
     let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(&staged)?;
     let pending = PendingFile::adopt(&staged, target, config.disk.clone())?;
-    fs::remove_file(Location::new(&staged, true).resolve()?.1)?;
+    fs::remove_file(lock_path(&staged))?;
     let report = load_and_close(env, loader)?;
     pending.publish()?;
     Ok(report)

@@ -40,7 +40,28 @@ impl Options {
         Options(Config { read_only, ..self.0 })
     }
 
-    /// Whether a missing database is created, with its directories. The default is `true`.
+    /// Opens read-only a file that nobody changes meanwhile, such as a data set. It creates nothing, needs no lock file and
+    /// never locks the data file. A forked child may use the transactions that it inherits.
+    ///
+    /// It joins a lock file that it finds and may write, and its snapshots are then protected as usual. Otherwise it holds one
+    /// descriptor, and no writer knows of it. A new snapshot still shows the last commit, but [`Env::wait_for_commit`] may miss
+    /// that. A snapshot that is open while a writer works may give errors or wrong data, or end the process with `SIGBUS`.
+    ///
+    /// ```
+    /// # use mdbx_store::{CopyOptions, Env, Options};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let shard = dir.path().join("shard");
+    /// # Env::open(dir.path().join("db"))?.read()?.copy_to(&shard, CopyOptions::new())?;
+    /// let env = Options::new().unlocked(true).open(&shard)?;
+    /// assert!(env.read()?.table_names()?.is_empty());
+    /// assert!(!shard.join("lock.mdb").exists());
+    /// # Ok::<(), mdbx_store::Error>(())
+    /// ```
+    pub fn unlocked(self, unlocked: bool) -> Options {
+        Options(Config { unlocked, ..self.0 })
+    }
+
+    /// Whether a missing database is created, with its directories. An empty file counts as missing. The default is `true`.
     pub fn create(self, create: bool) -> Options {
         Options(Config { create, ..self.0 })
     }
@@ -56,7 +77,7 @@ impl Options {
         Options(Config { single_file, ..self.0 })
     }
 
-    /// The permissions of new files, less the umask. The default is `0o666`.
+    /// The permissions of a new data file, less the umask. The default is `0o666`. A new lock file gets those of the data file.
     pub fn file_mode(self, file_mode: u32) -> Options {
         Options(Config { file_mode, ..self.0 })
     }
@@ -73,7 +94,7 @@ impl Options {
     }
 
     /// How many read transactions can be open at once, in all processes together. Whoever opens the database
-    /// first decides. The default is 2,048.
+    /// first decides, but never lowers the number that the lock file has. The default is 2,048.
     pub fn reader_slots(self, reader_slots: usize) -> Options {
         Options(Config { reader_slots, ..self.0 })
     }
@@ -144,16 +165,18 @@ impl Options {
         Options(Config { disk, ..self.0 })
     }
 
-    /// With `false`, the data file is left for the caller to lock. The lock file is still used, but openers
-    /// that cannot write it, or that use another one, go unnoticed.
+    /// LMDB's `MDB_NOLOCK`. A reader is then [`unlocked`](Self::unlocked). A writer still uses the lock file, but leaves the
+    /// data file for the caller to lock, and spares the last two commits for readers that have no seat.
     #[cfg(feature = "unstable")]
-    pub fn lock_data_file(self, lock_data_file: bool) -> Options {
-        Options(Config { lock_data_file, ..self.0 })
+    pub fn caller_locks(self, caller_locks: bool) -> Options {
+        Options(Config { caller_locks, ..self.0 })
     }
 
     /// Opens the database at `path`, recovering it first if it was not closed cleanly.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
-        let config = Config { read_only: self.0.read_only || self.0.rescue, ..self.0.clone() };
+        let Config { read_only, rescue, unlocked, caller_locks, .. } = self.0;
+        let (read_only, caller_locks) = (read_only || rescue || unlocked, caller_locks || unlocked);
+        let config = Config { read_only, caller_locks, ..self.0.clone() };
         txn::open(path.as_ref(), config).map(Env::new)
     }
 }

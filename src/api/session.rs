@@ -12,6 +12,7 @@ use super::queue::Queue;
 use super::txn::State;
 use super::{ReadTxn, Txn};
 use crate::error::Result;
+use crate::os::{self, ProcessLock};
 use crate::store::Store;
 use crate::txn::{Desk, Snapshot};
 
@@ -32,8 +33,11 @@ pub struct Session {
     pub jobs: Arc<Queue<Job>>,
     pub sentry: Sentry,
     shelves: [Shelf; SHELVES],
-    /// Takes over in a forked child.
+    /// Takes over for good: in a forked child, or once a reader that had no lock file has joined one.
     successor: OnceLock<Box<Session>>,
+    /// Stands in for a loose one until the slots change again.
+    stand_in: os::Mutex<Option<Arc<Session>>>,
+    rejoining: ProcessLock,
 }
 
 impl Session {
@@ -47,6 +51,8 @@ impl Session {
             batcher: Batcher::default(),
             shelves,
             successor: OnceLock::new(),
+            stand_in: os::Mutex::default(),
+            rejoining: ProcessLock::default(),
         }
     }
 
@@ -58,11 +64,56 @@ impl Session {
 
     #[cold]
     fn rejoin(&self) -> Result<&Session> {
-        if let Some(successor) = self.successor.get() {
-            return successor.live();
+        if self.successor.get().is_none() {
+            self.rejoining.with(|| match self.successor.get() {
+                None => self.store.rejoin().map(|store| self.hand_over(store)),
+                Some(_) => Ok(()),
+            })?;
         }
-        let store = self.store.rejoin()?;
-        Ok(self.successor.get_or_init(|| Box::new(Session::new(store))))
+        self.successor.get().expect("it has just been set").live()
+    }
+
+    fn hand_over(&self, store: Arc<Store>) {
+        let successor = Box::new(Session::new(store));
+        let is_first = os::without_fork(|| self.successor.set(successor)).is_ok();
+        debug_assert!(is_first);
+    }
+
+    /// Runs `work` on the session of the running process that shows the last commit.
+    #[inline]
+    pub fn with_newest<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        let (mut session, mut stand_in) = (self, None);
+        if self.store.may_be_outdated() {
+            session = self.newest(&mut stand_in)?;
+        }
+        work(session)
+    }
+
+    /// It may be one that only `kept` keeps alive.
+    #[cold]
+    fn newest<'s>(&'s self, kept: &'s mut Option<Arc<Session>>) -> Result<&'s Session> {
+        if let Some(successor) = self.successor.get() {
+            return successor.newest(kept);
+        }
+        if self.store.is_inherited() {
+            return self.rejoin()?.newest(kept);
+        }
+        if !self.store.is_outdated() {
+            return Ok(self);
+        }
+        let mut stand_in = self.stand_in.lock();
+        let last = stand_in.as_deref().unwrap_or(self);
+        if self.successor.get().is_none() && last.store.is_outdated() {
+            let store = last.store.rejoin()?;
+            if store.is_loose() {
+                *stand_in = Some(Arc::new(Session::new(store)));
+            } else {
+                self.hand_over(store);
+                *stand_in = None;
+            }
+        }
+        kept.clone_from(&stand_in);
+        Ok(kept.as_deref().or(self.successor.get().map(|successor| &**successor)).unwrap_or(self))
     }
 
     /// Never waits: a shelf that is in use is passed over.

@@ -54,7 +54,7 @@ impl LockFile {
             return Ok(Vec::new());
         }
         // Every opener locks byte 0. Without one the content is stale, and LMDB would reset it.
-        if !RangeLocks::open(&self.0, File::options().read(true))?.is_held_elsewhere(0)? {
+        if !RangeLocks::open(|| File::open(&self.0))?.is_held_elsewhere(0)? {
             return Ok(Vec::new());
         }
         let mut bytes = Vec::new();

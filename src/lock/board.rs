@@ -16,6 +16,8 @@ pub enum Word {
     UuidHigh = 3,
     Inode = 4,
     Boot = 5,
+    /// Not 0 from the first opener after a failed sync until the repair.
+    Failed = 6,
     /// An [`Edition`].
     Head = 8,
     /// Those who wait for a commit sleep until this moves.
@@ -48,6 +50,10 @@ pub enum Word {
     /// No place in the line from this one on has been taken.
     PlacesUsed = 34,
     NextTicket = 35,
+    /// The engine has made the data file no longer than this.
+    OwnLen = 36,
+    /// Someone else has made it this long, so it is not cut below that.
+    Reserved = 37,
     /// The log's position as of the durable commit. A replay would start there.
     LogTail = 40,
     /// The newest commit whose log record is on disk.
@@ -242,6 +248,11 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     /// Releases the writer lock if this owner holds it.
     pub fn unlock_writer(&self, owner: u16) {
         let _ = self.0[Word::Writer as usize].compare_exchange(owner.into(), 0, SeqCst, Relaxed);
+    }
+
+    /// For a first opener. The next record is then the one that shares its page with the header.
+    pub fn restart_editions(&self) {
+        self.set(Word::Head, 1 << ID_BITS);
     }
 
     fn record(&self, edition: Edition) -> &[AtomicU64] {

@@ -3,6 +3,7 @@
 mod bell;
 mod board;
 mod gate;
+mod joining;
 mod line;
 mod opener;
 mod writer;
@@ -11,7 +12,8 @@ use std::sync::atomic;
 
 pub use board::{Durable, Edition, Flag, Reader, Word};
 pub use gate::Wait;
-pub use opener::{Access, Board, Locks};
+pub use joining::{Access, MOST_SEATS, Site};
+pub use opener::{Board, Locks};
 
 /// The most openers that are listed.
 const ROSTER_WORDS: usize = 512;

@@ -41,6 +41,10 @@ pub(super) fn reserve_if_scarce(file: &File, range: Range<u64>) -> io::Result<()
             && libc::fallocate(descriptor, libc::FALLOC_FL_KEEP_SIZE, range.start as i64, len as i64) != 0
     };
     let error = has_failed.then(io::Error::last_os_error);
+    if error.is_some() {
+        // The blocks that it did get would stay, and pass for a user's reservation.
+        let _ = file.metadata().and_then(|metadata| file.set_len(metadata.len()));
+    }
     error.filter(|error| error.raw_os_error().is_some_and(super::is_out_of_room)).map_or(Ok(()), Err)
 }
 

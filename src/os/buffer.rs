@@ -33,6 +33,11 @@ impl Buffer {
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(no_memory)?;
         Ok(Buffer { start, len })
     }
+
+    /// For use as atomics, in place of borrowing the bytes.
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
 }
 
 impl Deref for Buffer {

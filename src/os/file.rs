@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::Disk;
+use super::{Disk, FileId};
 
 /// An open data file.
+#[derive(Clone)]
 pub struct DataFile {
     file: Arc<File>,
     disk: Arc<dyn Disk>,
@@ -66,13 +67,8 @@ impl DataFile {
         Ok(self.file.metadata()?.len())
     }
 
-    pub fn inode(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.ino())
-    }
-
     pub fn is_same_as(&self, other: &DataFile) -> io::Result<bool> {
-        let (ours, theirs) = (self.file.metadata()?, other.file.metadata()?);
-        Ok((ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()))
+        Ok(FileId::of_open(&self.file)? == FileId::of_open(&other.file)?)
     }
 
     /// Fills `buffer` from `offset`. What lies past the end of the file is left as it was.

@@ -1,91 +1,266 @@
-//! Keeps a forked child from holding or releasing its parent's locks.
+//! Keeps a forked child from holding or releasing its parent's locks, and from inheriting half-made changes.
 //!
-//! A lock belongs to an open file description, which a child shares. So each descriptor that carries
-//! locks is listed here and closed in the child, and objects made before the fork learn that they are stale.
+//! A lock belongs to an open file description, which a child shares. So each descriptor that carries locks is listed
+//! here, and the child gets a new description of the same file in its place, before it can lose the right to open that.
+//! Objects made before the fork learn that they are stale.
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{IntoRawFd, RawFd};
-use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
 
-static FORKS: AtomicU32 = AtomicU32::new(0);
-static LIST: List = List { held: AtomicBool::new(false), descriptors: UnsafeCell::new(Vec::new()) };
+use super::{FileId, Mutex};
+
+static GENERATION: AtomicU64 = AtomicU64::new(1);
 
 /// Tells whether the process has been forked off since an object was made.
 #[derive(Clone, Copy, Debug)]
-pub struct Generation(u32);
+pub struct Generation(u64);
 
 impl Generation {
+    /// Counts as inherited in every process.
+    pub const PAST: Generation = Generation(0);
+    /// Counts as inherited in none.
+    pub const ANY: Generation = Generation(u64::MAX);
+
+    #[inline]
     pub fn current() -> Generation {
-        Generation(FORKS.load(Ordering::Relaxed))
+        Generation(GENERATION.load(Relaxed))
+    }
+
+    /// Like [`current`](Self::current), and makes sure that forks are noticed from now on.
+    pub fn watch() -> Generation {
+        register_handlers();
+        Generation::current()
     }
 
     /// Whether this is a child of the process that made the value.
     #[inline]
     pub fn is_inherited(self) -> bool {
-        self.0 != FORKS.load(Ordering::Relaxed)
+        self.0 < GENERATION.load(Relaxed)
     }
 }
 
-/// Guarded by a bare flag, because the fork handlers lock in one function and unlock in another.
-struct List {
-    held: AtomicBool,
-    descriptors: UnsafeCell<Vec<RawFd>>,
+/// A lock for rare work, which a forked child finds free whoever held it.
+#[derive(Default)]
+pub struct ProcessLock(AtomicU64);
+
+impl ProcessLock {
+    pub fn with<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Held<'l>(&'l AtomicU64);
+        impl Drop for Held<'_> {
+            fn drop(&mut self) {
+                self.0.store(0, Release);
+            }
+        }
+        let own = Generation::current().0;
+        while self.0.swap(own, Acquire) == own {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        let _held = Held(&self.0);
+        work()
+    }
 }
 
-// SAFETY: `descriptors` is touched only while `held` is set by the same thread.
-unsafe impl Sync for List {}
+/// The threads that have a [`NoFork`], or [`FORKING`].
+static BUSY: AtomicU32 = AtomicU32::new(0);
+const FORKING: u32 = u32::MAX;
 
-extern "C" fn lock_list() {
-    while LIST.held.swap(true, Ordering::Acquire) {
+/// While it lives, which must not be long, a `fork` on another thread waits.
+struct NoFork;
+
+impl NoFork {
+    #[inline]
+    fn new() -> NoFork {
+        register_handlers();
+        while BUSY.fetch_update(Acquire, Relaxed, |busy| busy.checked_add(1)).is_err() {
+            std::thread::yield_now();
+        }
+        NoFork
+    }
+}
+
+impl Drop for NoFork {
+    #[inline]
+    fn drop(&mut self) {
+        BUSY.fetch_sub(1, Release);
+    }
+}
+
+/// Runs brief work that no child finds half done.
+pub fn without_fork<T>(work: impl FnOnce() -> T) -> T {
+    let _no_fork = NoFork::new();
+    work()
+}
+
+/// A mutex for brief work on what a forked child goes on using. No child finds it held.
+#[derive(Debug, Default)]
+pub struct ForkSafeMutex<T>(Mutex<T>);
+
+struct Guard<'m, T>(MutexGuard<'m, T>, NoFork);
+
+impl<T> ForkSafeMutex<T> {
+    /// One that is not held.
+    pub const fn new(value: T) -> ForkSafeMutex<T> {
+        ForkSafeMutex(Mutex::new(value))
+    }
+
+    /// Waits for it.
+    #[inline]
+    pub fn lock(&self) -> impl DerefMut<Target = T> {
+        let no_fork = NoFork::new();
+        Guard(self.0.lock(), no_fork)
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+fn register_handlers() {
+    /// Unlike the standard library's, it starts again in a child that was forked in the middle of it.
+    struct Once(UnsafeCell<libc::pthread_once_t>);
+    // SAFETY: only `pthread_once` touches it.
+    unsafe impl Sync for Once {}
+    static ONCE: Once = Once(UnsafeCell::new(libc::PTHREAD_ONCE_INIT));
+    extern "C" fn register() {
+        if !IS_REGISTERED.load(Acquire) {
+            // SAFETY: the child's handler allocates nothing, and takes only a mutex that nobody held at the fork.
+            unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+            IS_REGISTERED.store(true, Release);
+        }
+    }
+    if !IS_REGISTERED.load(Acquire) {
+        // SAFETY: the control is static and was initialised for this.
+        unsafe { libc::pthread_once(ONCE.0.get(), register) };
+    }
+}
+
+extern "C" fn before_fork() {
+    IS_REGISTERED.store(true, Release);
+    while BUSY.compare_exchange(0, FORKING, Acquire, Relaxed).is_err() {
         std::thread::yield_now();
     }
 }
 
-extern "C" fn unlock_list() {
-    LIST.held.store(false, Ordering::Release);
+extern "C" fn in_parent() {
+    BUSY.store(0, Release);
 }
 
-extern "C" fn close_all_in_child() {
-    // SAFETY: `lock_list` ran before the fork. Once the generation has moved, no owner uses its descriptor again.
-    unsafe {
-        for descriptor in (*LIST.descriptors.get()).drain(..) {
-            libc::close(descriptor);
-        }
+extern "C" fn in_child() {
+    LISTED.lock().values_mut().for_each(|listed| *listed = listed.and_then(Listed::renew));
+    GENERATION.fetch_add(1, Relaxed);
+    BUSY.store(0, Release);
+}
+
+/// By serial number. `None` is one that could not be renewed, and is closed.
+static LISTED: Mutex<BTreeMap<u64, Option<Listed>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy)]
+struct Listed {
+    descriptor: RawFd,
+    /// Known from the first fork on. A child may close all descriptors, and use their numbers for other files.
+    file: Option<FileId>,
+}
+
+impl Listed {
+    fn identify(self) -> Option<FileId> {
+        // SAFETY: the descriptor is only asked about, and not closed.
+        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(self.descriptor) });
+        FileId::of_open(&file).ok().filter(|&found| self.file.is_none_or(|known| known == found))
     }
-    FORKS.fetch_add(1, Ordering::Relaxed);
-    unlock_list();
+
+    fn renew(self) -> Option<Listed> {
+        let file = Some(self.identify()?);
+        if replace_description(self.descriptor) {
+            return Some(Listed { file, ..self });
+        }
+        // SAFETY: it is taken off the list, so its owner does not use it again.
+        unsafe { libc::close(self.descriptor) };
+        None
+    }
 }
 
-fn with_list<T>(change: impl FnOnce(&mut Vec<RawFd>) -> T) -> T {
-    static HANDLERS: Once = Once::new();
-    HANDLERS.call_once(|| {
-        // SAFETY: the child's handler only closes descriptors and stores atomics, which is allowed after a fork.
-        unsafe { libc::pthread_atfork(Some(lock_list), Some(unlock_list), Some(close_all_in_child)) };
-    });
-    lock_list();
-    // SAFETY: the flag is held.
-    let result = change(unsafe { &mut *LIST.descriptors.get() });
-    unlock_list();
-    result
+#[cfg(target_os = "linux")]
+fn replace_description(descriptor: RawFd) -> bool {
+    use std::io::Write;
+    let mut path = [0u8; 32];
+    let _ = write!(&mut path[..], "/proc/self/fd/{descriptor}");
+    // SAFETY: the path ends in a NUL, and the descriptor is a listed one, which nothing uses during a fork.
+    unsafe {
+        let access = libc::fcntl(descriptor, libc::F_GETFL) & libc::O_ACCMODE;
+        let fresh = libc::open(path.as_ptr().cast(), access | libc::O_CLOEXEC);
+        if fresh == -1 {
+            return false;
+        }
+        let is_replaced = libc::dup3(fresh, descriptor, libc::O_CLOEXEC) != -1;
+        libc::close(fresh);
+        is_replaced
+    }
 }
 
-/// Opens a descriptor that no forked child keeps.
-pub(super) fn open_unshared(open: impl FnOnce() -> io::Result<File>) -> io::Result<RawFd> {
-    with_list(|list| {
-        let descriptor = open()?.into_raw_fd();
-        list.push(descriptor);
-        Ok(descriptor)
-    })
+/// There is no way to open a file again but by its name.
+#[cfg(not(target_os = "linux"))]
+fn replace_description(_: RawFd) -> bool {
+    false
 }
 
-/// Closes a descriptor that [`open_unshared`] gave in this generation.
-pub(super) fn close_unshared(descriptor: RawFd) {
-    with_list(|list| {
-        list.retain(|&listed| listed != descriptor);
-        // SAFETY: the caller owns the descriptor and does not use it again.
-        unsafe { libc::close(descriptor) };
-    });
+/// An open file whose description no other process shares for longer than it takes to fork.
+pub(super) struct Unshared {
+    serial: u64,
+    file: ManuallyDrop<File>,
+}
+
+impl Unshared {
+    pub fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<Unshared> {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        without_fork(|| {
+            let (file, serial) = (open()?, SERIALS.fetch_add(1, Relaxed));
+            LISTED.lock().insert(serial, Some(Listed { descriptor: file.as_raw_fd(), file: None }));
+            Ok(Unshared { serial, file: ManuallyDrop::new(file) })
+        })
+    }
+
+    /// In a forked child, it may be used only if [`is_open`](Self::is_open).
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn is_open(&self) -> bool {
+        without_fork(|| LISTED.lock()[&self.serial]).is_some_and(|listed| listed.identify().is_some())
+    }
+}
+
+impl Drop for Unshared {
+    fn drop(&mut self) {
+        without_fork(|| {
+            let listed = LISTED.lock().remove(&self.serial).flatten();
+            if listed.is_some_and(|listed| listed.file.is_none() || listed.identify().is_some()) {
+                // SAFETY: it is still open, and is not used again.
+                unsafe { ManuallyDrop::drop(&mut self.file) };
+            }
+        });
+    }
 }

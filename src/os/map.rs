@@ -1,54 +1,97 @@
-//! Memory maps: the data file, and words that processes share.
+//! The map of a data file.
 
 use std::fs::File;
 use std::io;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use super::region::{Backing, Region};
+use super::{Buffer, words};
 
-/// Address space to reserve at least, so that most files are mapped only once.
-const MIN_RESERVE: usize = 16 << 30;
+const TAG: usize = size_of::<AtomicU32>();
 
-/// A read-only map of a data file and of the address space after it, with a private tag for each page.
+/// A read-only map of a data file and perhaps of some room after it, with a private tag for each page.
 pub struct Mapping {
-    bytes: MmapRaw,
-    tags: MmapRaw,
+    bytes: Region,
+    /// Points into `tag_memory`, which has at least `tag_count` of them.
+    tags: NonNull<AtomicU32>,
+    tag_count: AtomicUsize,
+    tag_memory: TagMemory,
     /// The same bytes at another address, which no borrowed slice leads to.
-    writable: Option<MmapRaw>,
+    writable: Option<Region>,
+    page_size: usize,
 }
 
+enum TagMemory {
+    Heap(Buffer),
+    Mapped(Region),
+}
+
+// SAFETY: the pointer leads to atomics that the mapping owns.
+unsafe impl Send for Mapping {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapping {}
+
 impl Mapping {
-    /// Maps at least `len` bytes, and as much room for growth as the system grants.
+    /// Maps `len` bytes wherever the system likes.
     pub fn new(file: &File, len: usize, page_size: usize) -> io::Result<Mapping> {
-        let mut room = len.max(MIN_RESERVE);
-        loop {
-            match Self::exactly(file, len.saturating_add(room), page_size) {
-                Err(_) if room > 0 => room /= 8,
-                result => return result,
-            }
+        Mapping::over(Region::new(Backing::Readable(file), len, false)?, page_size, false)
+    }
+
+    /// Maps them where they can be [extended](Self::extend). It adds a writable map if that is asked for, and the system
+    /// grants one and is known to sync it together with the file.
+    pub fn growing(file: &File, len: usize, page_size: usize, with_writable: bool) -> io::Result<Mapping> {
+        let mut mapping = Mapping::over(Region::new(Backing::Readable(file), len, true)?, page_size, true)?;
+        if with_writable && cfg!(target_os = "linux") {
+            mapping.writable = Region::new(Backing::Writable(file), len, true).ok();
+            mapping.writable.iter().for_each(|map| map.advise(libc::MADV_RANDOM, 0, usize::MAX));
         }
+        Ok(mapping)
     }
 
-    fn exactly(file: &File, len: usize, page_size: usize) -> io::Result<Mapping> {
-        Mapping::over(MmapOptions::new().len(len).map_raw_read_only(file)?, page_size)
+    pub(super) fn over(bytes: Region, page_size: usize, may_grow: bool) -> io::Result<Mapping> {
+        let count = bytes.len() / page_size;
+        let tag_memory = match count * TAG {
+            len if len <= words::SMALL && !may_grow => TagMemory::Heap(Buffer::zeroed(len)?),
+            len => TagMemory::Mapped(Region::new(Backing::Zeros, len, may_grow)?),
+        };
+        let tags = match &tag_memory {
+            TagMemory::Heap(buffer) => buffer.start().cast(),
+            TagMemory::Mapped(region) => region.start().cast(),
+        };
+        Ok(Mapping { bytes, tags, tag_count: count.into(), tag_memory, writable: None, page_size })
     }
 
-    pub(super) fn over(bytes: MmapRaw, page_size: usize) -> io::Result<Mapping> {
-        let len = bytes.len();
-        let tags =
-            MmapOptions::new().len(len / page_size * size_of::<AtomicU32>()).no_reserve_swap().map_anon()?;
-        Ok(Mapping { bytes, tags: tags.into(), writable: None })
-    }
-
-    /// Adds a writable map, if the system grants one and is known to sync it together with the file.
-    pub fn add_writable(&mut self, file: &File) {
-        if cfg!(target_os = "linux") {
-            self.writable = MmapOptions::new().len(self.len()).map_raw(file).ok();
-            self.writable.as_ref().map(|map| map.advise(Advice::Random));
+    /// Lengthens it without moving anything, and tells whether that was possible.
+    pub fn extend(&self, file: &File, len: usize, with_writable: bool) -> bool {
+        let (TagMemory::Mapped(tags), count) = (&self.tag_memory, len.div_ceil(self.page_size)) else {
+            return false;
+        };
+        if !tags.extend(Backing::Zeros, count * TAG) || !self.bytes.extend(Backing::Readable(file), len) {
+            return false;
         }
+        self.tag_count.fetch_max(count, Ordering::Release);
+        if let Some(map) =
+            self.writable.as_ref().filter(|map| with_writable && map.extend(Backing::Writable(file), len))
+        {
+            map.advise(libc::MADV_RANDOM, 0, usize::MAX);
+        }
+        true
+    }
+
+    /// Takes over what a shorter map of the same file knows of its pages.
+    pub fn take_tags(&self, old: &Mapping) {
+        let tags = old.tags().iter().map(|tag| tag.load(Ordering::Relaxed)).zip(self.tags());
+        tags.filter(|&(old, _)| old != 0).for_each(|(old, new)| new.store(old, Ordering::Relaxed));
+    }
+
+    /// Eight bytes that the file has, and that another process may be writing.
+    pub fn word(&self, offset: usize) -> [u8; 8] {
+        assert!(offset.is_multiple_of(8) && offset < self.len());
+        // SAFETY: the word is aligned and inside the map, and is not borrowed.
+        unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
     }
 
     /// Writes bytes that the file has and no pin can see. Gives `false` if there is no writable map.
@@ -58,46 +101,46 @@ impl Mapping {
             return false;
         };
         // SAFETY: the range is inside the map, and nothing borrows a page that no pin can see (invariant 1).
-        unsafe { map.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe { map.start().as_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         // A process that is killed must have made its writes in order.
         compiler_fence(Ordering::SeqCst);
         true
     }
 
     pub(super) fn start(&self) -> *mut u8 {
-        self.bytes.as_mut_ptr()
+        self.bytes.start().as_ptr()
     }
 
+    /// The bytes that are mapped and have tags.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.tags().len() * self.page_size
     }
 
     /// One word for each page of the map, zero at first.
     #[inline]
     pub fn tags(&self) -> &[AtomicU32] {
-        // SAFETY: the map is private, page-aligned and zeroed, and is only ever used through these atomics.
-        unsafe {
-            std::slice::from_raw_parts(self.tags.as_ptr().cast(), self.tags.len() / size_of::<AtomicU32>())
-        }
+        // SAFETY: the memory is private, aligned and zeroed, and is only ever used through these atomics.
+        unsafe { std::slice::from_raw_parts(self.tags.as_ptr(), self.tag_count.load(Ordering::Acquire)) }
     }
 
     /// Turns off the readahead that a page fault causes. Like all advice, it may be ignored.
     pub fn expect_random_reads(&self) {
-        let _ = self.bytes.advise(Advice::Random);
+        self.bytes.advise(libc::MADV_RANDOM, 0, usize::MAX);
     }
 
     /// Takes the page faults of a range now, all in one call.
     pub fn populate(&self, offset: usize, len: usize) {
         #[cfg(target_os = "linux")]
-        let _ = self.bytes.advise_range(Advice::PopulateRead, offset, len);
+        self.bytes.advise(libc::MADV_POPULATE_READ, offset, len);
         #[cfg(not(target_os = "linux"))]
         let _ = (offset, len);
     }
 
     /// Starts reading a range from disk without waiting for it.
     pub fn read_ahead(&self, offset: usize, len: usize) {
-        if offset.saturating_add(len) <= self.bytes.len() {
-            let _ = self.bytes.advise_range(Advice::WillNeed, offset, len);
+        if offset.saturating_add(len) <= self.len() {
+            self.bytes.advise(libc::MADV_WILLNEED, offset, len);
         }
     }
 }
@@ -122,10 +165,9 @@ unsafe impl Sync for Window {}
 impl Window {
     /// The caller holds a pin on these pages, and the file has them. Those that the map lacks are left out.
     pub fn new(map: Arc<Mapping>, pages: Range<usize>, page_size: usize) -> Window {
-        assert!((4096..=65536).contains(&page_size));
-        let count = pages.end.min(map.len() / page_size).min(map.tags().len()).saturating_sub(pages.start);
-        let bytes = NonNull::new(map.bytes.as_mut_ptr()).unwrap_or(NonNull::dangling());
-        Window { bytes, tags: NonNull::from(map.tags()).cast(), first: pages.start, count, page_size, map }
+        assert!((4096..=65536).contains(&page_size) && page_size == map.page_size);
+        let count = pages.end.min(map.tags().len()).saturating_sub(pages.start);
+        Window { bytes: map.bytes.start(), tags: map.tags, first: pages.start, count, page_size, map }
     }
 
     pub fn mapping(&self) -> &Mapping {
@@ -156,31 +198,5 @@ impl Window {
                 self.tags.add(page).as_ref(),
             )
         })
-    }
-}
-
-/// Atomic words in a writable map.
-pub struct SharedWords(MmapRaw);
-
-impl SharedWords {
-    /// Maps the first `words` words of a file that is at least that long.
-    pub fn of_file(file: &File, words: usize) -> io::Result<SharedWords> {
-        Ok(SharedWords(MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw(file)?))
-    }
-
-    /// Zeroed words that no other process sees.
-    pub fn private(words: usize) -> io::Result<SharedWords> {
-        Ok(SharedWords(MmapOptions::new().len(words * size_of::<AtomicU64>()).map_anon()?.into()))
-    }
-}
-
-impl Deref for SharedWords {
-    type Target = [AtomicU64];
-
-    #[inline]
-    fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: the map is page-aligned and writable, every process uses it through atomics alone, and
-        // the file is resized only by an opener who is alone (invariant 9).
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / size_of::<AtomicU64>()) }
     }
 }

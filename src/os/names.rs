@@ -1,32 +1,100 @@
-//! What only Unix says of a file: its inode, owner and links.
+//! A file apart from its names: telling it from others, and finding or opening it again.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::Path;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
-pub fn inode(path: &Path) -> io::Result<u64> {
-    Ok(path.metadata()?.ino())
+/// The same for all names of a file, and for no other file while it is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileId {
+    device: u64,
+    pub inode: u64,
+}
+
+impl FileId {
+    pub fn of(metadata: &Metadata) -> FileId {
+        FileId { device: metadata.dev(), inode: metadata.ino() }
+    }
+
+    pub fn of_open(file: &File) -> io::Result<FileId> {
+        Ok(FileId::of(&file.metadata()?))
+    }
+
+    pub fn is_at(self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|metadata| FileId::of(&metadata) == self)
+    }
+
+    /// A name of this file, which is open: `known` if it still is one, and else the one that it was renamed to.
+    pub fn find(self, file: &File, known: &Path) -> Option<PathBuf> {
+        if self.is_at(known) {
+            return Some(known.to_owned());
+        }
+        descriptor_path(file).read_link().ok().filter(|path| self.is_at(path))
+    }
+
+    /// A new description of this file, which is open. On Linux that needs no name.
+    pub fn reopen(self, file: &File, known: &Path, options: &OpenOptions) -> io::Result<File> {
+        // Elsewhere such a path gives the same description.
+        let by_descriptor = cfg!(target_os = "linux").then(|| descriptor_path(file));
+        by_descriptor
+            .ok_or_else(not_found)
+            .and_then(|path| self.open_at(&path, options))
+            .or_else(|error| if self.is_at(known) { self.open_at(known, options) } else { Err(error) })
+    }
+
+    /// It looks first, since opening another file could wait, and closing it could release the process's locks on it.
+    fn open_at(self, path: &Path, options: &OpenOptions) -> io::Result<File> {
+        let file = self.is_at(path).then(|| options.open(path)).ok_or_else(not_found)??;
+        if FileId::of_open(&file)? == self { Ok(file) } else { Err(not_found()) }
+    }
+}
+
+pub(super) fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Opens a file, and gives a path to it whose last part is no symbolic link. It searches no directory that `path` does
+/// not lead through.
+pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBuf)> {
+    const MOST_LINKS: usize = 40;
+    let (given, mut path, mut options) = (path, path.to_owned(), OpenOptions::new());
+    options.read(true).write(is_writable).custom_flags(libc::O_NOFOLLOW);
+    for _ in 0..MOST_LINKS {
+        match options.open(&path) {
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
+                path = path.with_file_name(path.read_link()?)
+            }
+            // The links under `/proc` also lead to files that have no name.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && path != given => {
+                return Ok((options.custom_flags(0).open(given)?, given.to_owned()));
+            }
+            result => return Ok((result?, path)),
+        }
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
 pub fn has_other_names(metadata: &Metadata) -> bool {
     metadata.nlink() > 1
 }
 
-/// Gives a file the owner and the permissions of another.
-pub fn copy_access(from: &Metadata, to: &File) -> io::Result<()> {
-    fchown(to, Some(from.uid()), Some(from.gid()))?;
-    to.set_permissions(from.permissions())
+pub fn is_deleted(metadata: &Metadata) -> bool {
+    metadata.nlink() == 0
 }
 
-/// Options to read and write a file, which is created with `mode` if it is missing.
-pub fn open_or_create(mode: u32) -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).create(true).mode(mode);
-    options
+/// The bytes of the disk that a file takes.
+pub fn allocated(metadata: &Metadata) -> u64 {
+    metadata.blocks().saturating_mul(512)
 }
 
 /// The system's error for a name that is taken.
 pub fn already_exists() -> io::Error {
     io::Error::from_raw_os_error(libc::EEXIST)
+}
+
+/// The system's error for a name that leads nowhere.
+pub fn not_found() -> io::Error {
+    io::Error::from_raw_os_error(libc::ENOENT)
 }

@@ -7,8 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use memmap2::{MmapOptions, MmapRaw};
-
+use super::region::{Backing, GRAIN, Region};
 use super::{Disk, Mapping};
 
 /// A disk that writes to the image. Only the pages that are written take memory.
@@ -18,27 +17,30 @@ impl Overlay {
     /// An image of the first `len` bytes of a file, and as much of `room` after them as the system grants. The file
     /// must stay that long, and keep those of its bytes that are read through the image.
     pub fn new(file: &File, len: usize, mut room: usize, page_size: usize) -> io::Result<Overlay> {
-        let mut bytes = loop {
-            match MmapOptions::new().len(len + room).no_reserve_swap().map_anon() {
+        let bytes = loop {
+            match Region::new(Backing::Zeros, len + room, false) {
                 Err(_) if room > 0 => room /= 8,
                 result => break result?,
             }
         };
-        // A multiple of any system's page size. The rest is copied, so that the room is all in memory of its own.
-        let mapped = len - len % (64 << 10);
-        file.read_exact_at(&mut bytes[mapped..len], mapped as u64)?;
-        let bytes = MmapRaw::from(bytes);
+        // The rest is copied, so that the room is all in memory of its own.
+        let mapped = len - len % GRAIN;
+        // SAFETY: the range is inside the region, which nothing else knows of yet.
+        let rest =
+            unsafe { std::slice::from_raw_parts_mut(bytes.start().add(mapped).as_ptr(), len - mapped) };
+        file.read_exact_at(rest, mapped as u64)?;
         if mapped > 0 {
             let access = libc::PROT_READ | libc::PROT_WRITE;
             let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
             // SAFETY: this replaces the start of a map that nothing has borrowed yet, and is unmapped with it.
-            let start =
-                unsafe { libc::mmap(bytes.as_mut_ptr().cast(), mapped, access, flags, file.as_raw_fd(), 0) };
+            let start = unsafe {
+                libc::mmap(bytes.start().as_ptr().cast(), mapped, access, flags, file.as_raw_fd(), 0)
+            };
             if start == libc::MAP_FAILED {
                 return Err(io::Error::last_os_error());
             }
         }
-        Ok(Overlay(Arc::new(Mapping::over(bytes, page_size)?)))
+        Ok(Overlay(Arc::new(Mapping::over(bytes, page_size, false)?)))
     }
 
     pub fn mapping(&self) -> &Arc<Mapping> {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file::retry;
+use super::names::descriptor_path;
 use super::{DataFile, Disk, random_id};
 
 /// Dropped before [`publish`](PendingFile::publish), it leaves nothing behind.
@@ -64,10 +65,17 @@ impl PendingFile {
 /// Makes every name on the way to a file durable, from the root of its filesystem. Nobody can tell which of
 /// the directories are new, since whoever made them may have died.
 pub fn sync_path(file: &Path, disk: &dyn Disk) -> io::Result<()> {
-    let file = file.canonicalize()?;
-    let device = parent(&file).metadata()?.dev();
-    let is_on_device = |dir: &&Path| dir.metadata().is_ok_and(|dir| dir.dev() == device);
-    for dir in parent(&file).ancestors().take_while(is_on_device) {
+    let dirs: Vec<_> = match file.canonicalize() {
+        Ok(file) => parent(&file).ancestors().map(Path::to_owned).collect(),
+        // Below a directory that may not be searched, the way up ends there.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let up = |dir: &PathBuf| Some(dir.join("..")).filter(|above| above.exists());
+            std::iter::successors(Some(parent(file).to_owned()), up).collect()
+        }
+        Err(error) => return Err(error),
+    };
+    let device = dirs[0].metadata()?.dev();
+    for dir in dirs.iter().take_while(|dir| dir.metadata().is_ok_and(|dir| dir.dev() == device)) {
         match retry(|| disk.sync_dir(dir)) {
             // A directory that may not be read, or a filesystem that has no such call.
             Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::EINVAL)) => {
@@ -90,10 +98,6 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn descriptor_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
-}
-
 #[cfg(target_os = "linux")]
 fn open_nameless(dir: &Path, mut options: OpenOptions) -> Option<File> {
     options.custom_flags(libc::O_TMPFILE).open(dir).ok().filter(|file| descriptor_path(file).exists())
@@ -111,8 +115,26 @@ fn link(from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-/// Some filesystems have no hard links, and others no rename that refuses to replace.
+/// Some filesystems have no hard links, others no rename that refuses to replace, and some neither. There, those who give
+/// names take turns under a lock on the directory.
 fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    match link_or_rename_new(from, to) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::ENOTSUP)) => {}
+        result => return result,
+    }
+    let dir = File::open(parent(to))?;
+    retry(|| dir.lock())?;
+    let renamed = match to.symlink_metadata() {
+        Ok(_) => Err(super::already_exists()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => fs::rename(from, to),
+        Err(error) => Err(error),
+    };
+    // Closing would not do while a forked child has the descriptor.
+    let _ = dir.unlock();
+    renamed
+}
+
+fn link_or_rename_new(from: &Path, to: &Path) -> io::Result<()> {
     link(from, to).or_else(|_| {
         // SAFETY: both paths are NUL-terminated and outlive the call.
         call_with_paths(from, to, |from, to| unsafe {

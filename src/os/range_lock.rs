@@ -3,13 +3,13 @@
 //! The kernel releases them when the process dies. They hold between two opens in one process and across
 //! PID namespaces.
 
-use std::fs::OpenOptions;
+use std::fs::File;
 use std::io;
-use std::os::fd::RawFd;
-use std::path::Path;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
 
 use super::file::retry;
-use super::fork::{self, Generation};
+use super::fork::{Generation, Unshared};
 
 #[derive(Clone, Copy, Debug)]
 pub enum LockMode {
@@ -30,15 +30,27 @@ const UNLOCKED: libc::c_short = libc::F_UNLCK as libc::c_short;
 
 /// A descriptor that is used for locks alone. Mapping it would carry the locks into a forked child.
 pub struct RangeLocks {
-    descriptor: RawFd,
+    file: Arc<Unshared>,
     generation: Generation,
 }
 
 impl RangeLocks {
-    /// Exclusive locks need `options` to allow writing.
-    pub fn open(path: &Path, options: &OpenOptions) -> io::Result<RangeLocks> {
-        let descriptor = fork::open_unshared(|| options.open(path))?;
-        Ok(RangeLocks { descriptor, generation: Generation::current() })
+    /// Exclusive locks need the file to be open for writing.
+    pub fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<RangeLocks> {
+        Ok(RangeLocks { file: Arc::new(Unshared::open(open)?), generation: Generation::current() })
+    }
+
+    /// Gives a forked child the description that it got in place of its parent's, if it got one. It holds no lock. The child
+    /// may have only one of the results at a time.
+    pub fn inherit(&self) -> Option<RangeLocks> {
+        debug_assert!(self.generation.is_inherited());
+        self.file.is_open().then(|| RangeLocks { file: self.file.clone(), generation: Generation::current() })
+    }
+
+    /// It must not be mapped.
+    pub fn file(&self) -> &File {
+        debug_assert!(!self.generation.is_inherited());
+        self.file.file()
     }
 
     /// Waits for the lock.
@@ -81,7 +93,7 @@ impl RangeLocks {
         request.l_start = start as libc::off_t;
         request.l_len = len as libc::off_t;
         // SAFETY: the descriptor is open, and these commands take a pointer to one `flock`.
-        if unsafe { libc::fcntl(self.descriptor, command, &raw mut request) } == -1 {
+        if unsafe { libc::fcntl(self.file().as_raw_fd(), command, &raw mut request) } == -1 {
             return Err(io::Error::last_os_error());
         }
         Ok(request.l_type)
@@ -91,8 +103,6 @@ impl RangeLocks {
 impl Drop for RangeLocks {
     fn drop(&mut self) {
         // A child that is between `vfork` and `exec` shares the description, so closing alone may not release.
-        if self.control(libc::F_OFD_SETLK, UNLOCKED, 0, 0).is_ok() {
-            fork::close_unshared(self.descriptor);
-        }
+        let _ = self.control(libc::F_OFD_SETLK, UNLOCKED, 0, 0);
     }
 }

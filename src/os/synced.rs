@@ -2,12 +2,12 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::file::retry;
-use super::{DataFile, Disk};
+use super::{DataFile, Disk, FileId};
 
 /// It is an open file description of its own. Linux reports a failed write-back once to each, so a write here cannot
 /// swallow the error that a sync elsewhere needs to see. For the same reason, it serves one writer at a time.
@@ -17,14 +17,13 @@ pub struct SyncedFile {
 }
 
 impl SyncedFile {
-    /// Gives `None` if the system has no such writes, or `path` no longer lets this process write `data`.
+    /// Gives `None` if the system has no such writes, or this process may no longer open `data`, which was at `path`, to write.
     pub fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
         let disk = Some(data.shared_disk()).filter(|disk| disk.syncs_ranges())?;
         let mut options = OpenOptions::new();
-        // Whatever else has taken the name must not make the call wait.
-        let file = options.write(true).custom_flags(libc::O_DSYNC | libc::O_NONBLOCK).open(path).ok()?;
-        let identify = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        (identify(&file)? == identify(data.as_file())?).then(|| SyncedFile { file, disk: disk.clone() })
+        options.write(true).custom_flags(libc::O_DSYNC);
+        let file = FileId::of_open(data.as_file()).and_then(|id| id.reopen(data.as_file(), path, &options));
+        Some(SyncedFile { file: file.ok()?, disk: disk.clone() })
     }
 
     pub fn write(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {

@@ -3,9 +3,13 @@
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
+
+use super::ForkSafeMutex;
 
 /// The bytes of a `pthread_mutex_t`.
 pub const MUTEX_SIZE: usize = size_of::<libc::pthread_mutex_t>();
@@ -49,13 +53,22 @@ pub fn thread_tag() -> u64 {
     unsafe { libc::pthread_self() as u64 }
 }
 
-#[cfg(target_os = "linux")]
+/// No process outlives its boot, so one reading serves.
 pub(super) fn boot_id() -> u64 {
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    if KNOWN.load(Relaxed) == 0 {
+        KNOWN.store(read_boot_id(), Relaxed);
+    }
+    KNOWN.load(Relaxed)
+}
+
+#[cfg(target_os = "linux")]
+fn read_boot_id() -> u64 {
     fs::read("/proc/sys/kernel/random/boot_id").map_or(0, |id| twox_hash::XxHash3_64::oneshot(&id))
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn boot_id() -> u64 {
+fn read_boot_id() -> u64 {
     let mut id = [0u8; 64];
     let mut len = id.len();
     // SAFETY: the name is NUL-terminated, and `len` is the size of `id`.
@@ -71,11 +84,28 @@ pub(super) fn boot_id() -> u64 {
     twox_hash::XxHash3_64::oneshot(&id)
 }
 
-pub(super) fn file_size_limit() -> u64 {
+/// Takes a call of `getrlimit`, whose first argument has no one type on all systems.
+fn limit(get: impl FnOnce(&mut libc::rlimit) -> libc::c_int) -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the call fills one `rlimit`, or leaves it as it is.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    get(&mut limit);
     limit.rlim_cur
+}
+
+pub(super) fn file_size_limit() -> u64 {
+    // SAFETY: the call fills one `rlimit`, or leaves it as it is.
+    limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, limit) })
+}
+
+/// The bytes that the process may map in all.
+pub fn address_limit() -> u64 {
+    // SAFETY: as above.
+    limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_AS, limit) })
+}
+
+/// Whether a quarter of the process's descriptors were in use when this file was opened. It got the lowest that was free.
+pub fn are_descriptors_scarce(newest: &fs::File) -> bool {
+    // SAFETY: as above.
+    newest.as_raw_fd() as u64 >= limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, limit) }) / 4
 }
 
 /// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
@@ -83,8 +113,17 @@ pub fn check_file_size(len: u64) -> io::Result<()> {
     if len > file_size_limit() { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
 }
 
-/// The bytes of memory that the page cache could use: the machine's, or less under a control group.
+/// The bytes of memory that the page cache could use: the machine's, or less under a control group. Finding out takes longer than opening a
+/// database, so the answer stands for a second.
 pub fn available_memory() -> u64 {
+    static KNOWN: ForkSafeMutex<Option<(Instant, u64)>> = ForkSafeMutex::new(None);
+    let known = KNOWN.lock().filter(|(since, _)| since.elapsed().as_secs() == 0);
+    let known = known.unwrap_or_else(|| (Instant::now(), read_available_memory()));
+    *KNOWN.lock() = Some(known);
+    known.1
+}
+
+fn read_available_memory() -> u64 {
     // SAFETY: the calls have no preconditions.
     let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     let physical = u64::try_from(pages.saturating_mul(size)).unwrap_or(u64::MAX);

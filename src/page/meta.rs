@@ -66,6 +66,9 @@ impl Meta {
     /// The most bytes of a slot before `free_inline`.
     pub const FIXED_LEN: usize = 316 + Log::LEN;
 
+    /// Where a slot has the commit's id.
+    pub const ID_OFFSET: usize = 56;
+
     pub fn empty(identity: Identity, lineage: u64, quota: Option<u64>) -> Meta {
         Meta {
             identity,
@@ -109,6 +112,7 @@ impl Meta {
             put(room, self.catalog.to_bytes());
             put(room, self.freelist.to_bytes());
             out.extend_from_slice(&fields);
+            debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
             debug_assert_eq!(out.len() + Log::LEN, Meta::FIXED_LEN);
             self.log.inspect(|log| log.encode(out));
             out.extend_from_slice(&self.free_inline);

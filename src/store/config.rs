@@ -43,7 +43,10 @@ pub struct Config {
     pub page_size: usize,
     pub quota: Option<u64>,
     pub reader_slots: usize,
-    pub lock_data_file: bool,
+    /// The caller keeps readers and writers apart, and may lock the data file to do so.
+    pub caller_locks: bool,
+    /// The same, and read-only.
+    pub unlocked: bool,
     pub durability: Durability,
     pub sync_interval: Option<Duration>,
     pub verify: Verify,
@@ -54,6 +57,13 @@ pub struct Config {
     pub log_policy: LogPolicy,
     pub long_wait: Option<LongWait>,
     pub disk: Arc<dyn Disk>,
+}
+
+impl Config {
+    /// A guest joins a lock file where it can, and needs none.
+    pub(super) fn is_guest(&self) -> bool {
+        self.read_only && self.caller_locks
+    }
 }
 
 impl Default for Config {
@@ -67,7 +77,8 @@ impl Default for Config {
             page_size: PageSize::DEFAULT.bytes(),
             quota: None,
             reader_slots: 2048,
-            lock_data_file: true,
+            caller_locks: false,
+            unlocked: false,
             durability: Durability::default(),
             sync_interval: Some(Duration::from_secs(5)),
             verify: Verify::default(),

@@ -1,8 +1,11 @@
 //! Growing and trimming the data file.
 
+use std::fs::Metadata;
+
 use super::{Store, Turn};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Word};
+use crate::os;
 use crate::page::{Meta, PageNo};
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
@@ -13,22 +16,34 @@ fn growth_step(len: u64) -> u64 {
 
 impl Turn {
     /// Makes the file reach `end`.
+    #[inline]
     pub fn grow(&self, end: PageNo) -> Result<()> {
-        let (board, file, needed) = (self.board(), &self.file, self.page_size().offset(end));
-        if needed > board.get(Word::FileLen) {
-            let roomy = needed + growth_step(needed);
-            let reach = |len| file.grow(board.get(Word::FileLen)..len).map(|()| len);
-            let len = reach(roomy).or_else(|_| reach(needed));
-            if let Err(error) = &len {
-                self.note_failure(error);
-                // The allocator tries to do without the room, which it must not if that sync has failed.
-                if board.is(Flag::Poisoned) {
-                    return Err(ErrorKind::EnvPoisoned.into());
-                }
-            }
-            board.set(Word::FileLen, len?);
-            self.watch_room();
+        let needed = self.page_size().offset(end);
+        if needed > self.board().get(Word::FileLen) { self.lengthen(needed) } else { Ok(()) }
+    }
+
+    /// The map grows with it, so that no commit is made that this opener could not read.
+    #[cold]
+    fn lengthen(&self, needed: u64) -> Result<()> {
+        let (board, file) = (self.board(), &self.file);
+        if self.locks.is_shared() && self.notice_reservation()?.len() >= needed {
+            return Ok(());
         }
+        let reach = |len| {
+            self.map_up_to(len)?;
+            board.set(Word::OwnLen, len);
+            file.grow(board.get(Word::FileLen)..len).map(|()| len)
+        };
+        let len = reach(needed + growth_step(needed)).or_else(|_| reach(needed));
+        if let Err(error) = &len {
+            self.note_failure(error);
+            // The allocator tries to do without the room, which it must not if that sync has failed.
+            if board.is(Flag::Poisoned) {
+                return Err(ErrorKind::EnvPoisoned.into());
+            }
+        }
+        board.set(Word::FileLen, len?);
+        self.watch_room();
         Ok(())
     }
 
@@ -39,18 +54,70 @@ impl Turn {
 }
 
 impl Store {
-    /// The caller holds the writer lock.
-    pub(super) fn trim_fully(&self) -> Result<()> {
-        self.trim(&self.head()?, 0)
+    /// For a first opener, who may find a board that is of this file and perhaps current. Space that a user has set aside
+    /// shows as length that the engine did not make. Without a board to ask, it is a long tail of zeros that has blocks.
+    pub(super) fn measure_file(&self, head: &Meta, is_of_this_file: bool, is_current: bool) -> Result<()> {
+        let (board, facts, end) =
+            (self.board(), self.file.as_file().metadata()?, self.page_size().offset(head.end));
+        let len = facts.len();
+        let is_reserved = len > end + 2 * growth_step(end)
+            && if is_of_this_file && is_current {
+                len > board.get(Word::OwnLen)
+            } else {
+                let mut last = [0; 4096];
+                self.file.read(len - last.len() as u64, &mut last)?;
+                os::allocated(&facts) >= len && last == [0; 4096]
+            };
+        let before = Some(board.get(Word::Reserved)).filter(|&before| is_of_this_file && before <= len);
+        board.set(Word::Reserved, if is_reserved { len } else { before.unwrap_or(0) });
+        board.set(Word::OwnLen, len);
+        board.set(Word::FileLen, len);
+        Ok(())
     }
 
-    /// Cuts the file back to the head's end if it is over `slack` bytes longer.
+    /// Asks the system for the file's length, which a user may have raised. The caller holds the writer lock.
+    fn notice_reservation(&self) -> Result<Metadata> {
+        let (board, facts) = (self.board(), self.file.as_file().metadata()?);
+        if facts.len() > board.get(Word::OwnLen) {
+            board.set(Word::Reserved, facts.len());
+        }
+        board.set(Word::OwnLen, facts.len());
+        board.set(Word::FileLen, facts.len());
+        Ok(facts)
+    }
+
+    /// The caller holds the writer lock. Where callers keep readers apart, they may not be doing so now.
+    pub(super) fn trim_fully(&self) -> Result<()> {
+        if self.config.caller_locks { Ok(()) } else { self.trim(&self.head()?, 0) }
+    }
+
+    /// Cuts the file back to the head's end, or to what is reserved, if it is over `slack` bytes longer.
+    #[inline]
     fn trim(&self, head: &Meta, slack: u64) -> Result<()> {
+        let (board, end) = (self.board(), self.page_size().offset(head.end));
+        let len = board.get(Word::FileLen);
         // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
-        let len = self.page_size().offset(head.end);
-        if self.board().get(Word::FileLen) > len + slack && self.pins(&mut Vec::new()) >= head.lowered_at {
-            self.board().set(Word::FileLen, len);
+        if len > end + slack
+            && len > board.get(Word::Reserved)
+            && self.pins(&mut Vec::new()) >= head.lowered_at
+        {
+            self.shorten(end)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn shorten(&self, end: u64) -> Result<()> {
+        let (board, facts) = (self.board(), self.notice_reservation()?);
+        // Any cut would free the blocks that were set aside past the end. No filesystem adds so many by itself.
+        if os::allocated(&facts) > 2 * facts.len() + (1 << 20) {
+            board.set(Word::Reserved, facts.len());
+        }
+        let len = end.max(board.get(Word::Reserved));
+        if len < facts.len() {
+            board.set(Word::FileLen, len);
             self.file.set_len(len)?;
+            board.set(Word::OwnLen, len);
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Where a database's two files are.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
@@ -36,17 +35,14 @@ impl Location {
         missing.map(std::fs::create_dir_all).transpose()?;
         Ok((PendingFile::create(&self.data, mode, disk)?, missing))
     }
+}
 
-    /// The data file's real path, and its lock file. Every way to spell the one leads to the same other.
-    pub fn resolve(&self) -> io::Result<(PathBuf, PathBuf)> {
-        let data = self.data.canonicalize()?;
-        let lock = if data.ends_with(DATA) {
-            data.with_file_name(LOCK)
-        } else {
-            let mut name = data.clone().into_os_string();
-            name.push("-lock");
-            name.into()
-        };
-        Ok((data, lock))
+/// The lock file of a data file, whose path does not end in a symbolic link. Every such path leads to the same one.
+pub fn lock_path(data: &Path) -> PathBuf {
+    if data.ends_with(DATA) {
+        return data.with_file_name(LOCK);
     }
+    let mut name = data.as_os_str().to_owned();
+    name.push("-lock");
+    name.into()
 }

@@ -25,6 +25,8 @@
 //! | `Unsynced`, `Flushed` | bytes written since the last sync, and before it since `Durable` | `Turn::note_written`, `sync_pages` | writer lock, sync lock | stays until the next sync |
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
 //! | `PackUntil` | a compaction is under way, until this time | `ask_to_pack_low` | none | the first writer after that time clears it |
+//! | `OwnLen`, `Reserved` | the engine made the file at most this long, and someone else this long | `Turn::grow`, `trim` | writer lock | stays, since `OwnLen` is never too low |
+//! | `Failed` | the last openers were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
 //! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
@@ -42,6 +44,7 @@ mod log;
 mod opener;
 mod opening;
 mod recovery;
+mod rejoining;
 mod repair;
 mod replay;
 mod room;
@@ -58,7 +61,7 @@ mod waiting;
 
 pub use activity::{Counts, Holder, LongWait, Opener};
 pub use config::{Access, Config, Durability};
-pub use location::Location;
+pub use location::{Location, lock_path};
 pub use opener::Store;
 pub use recovery::Recovery;
 pub use replay::Replay;

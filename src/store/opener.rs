@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use super::opening::Opened;
+use super::rejoining::Chosen;
 use super::replay::Replayed;
 use super::timer::Timer;
 use super::view::FileView;
 use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Edition, Flag, Locks, Word};
-use crate::os::{DataFile, Generation, Mutex, SyncedFile};
+use crate::os::{DataFile, FileId, Generation, Mutex, SyncedFile};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::tree::Ledger;
 
@@ -20,6 +22,7 @@ pub struct Store {
     pub(super) config: Config,
     pub(super) identity: Identity,
     pub(super) file: DataFile,
+    pub(super) file_id: FileId,
     pub(super) locks: Locks,
     pub(super) ledger: Arc<Ledger>,
     pub(super) timer: Timer,
@@ -43,15 +46,21 @@ pub struct Store {
     pub(super) has_committed: AtomicBool,
     pub(super) pid: u32,
     pub(super) generation: Generation,
+    /// The same, or for a loose store one that is always past, so that one test serves both.
+    pub(super) vigil: Generation,
+    pub(super) chosen: Option<Chosen>,
+    /// See [`expected_in_map`](Self::expected_in_map).
+    pub(super) in_map: AtomicU64,
     pub(super) view: Mutex<FileView>,
     pub(super) is_open: bool,
 }
 
 impl Store {
     pub(super) fn new(
-        (location, real_path): (Location, PathBuf),
+        Opened { file, id: file_id, location, real_path }: Opened,
         config: Config,
-        (identity, file, locks): (Identity, DataFile, Locks),
+        identity: Identity,
+        locks: Locks,
         replay: Replay,
     ) -> Store {
         Store {
@@ -68,7 +77,10 @@ impl Store {
             turns: AtomicU64::new(0),
             has_committed: AtomicBool::new(false),
             pid: std::process::id(),
-            generation: Generation::current(),
+            generation: Generation::watch(),
+            vigil: Generation::current(),
+            chosen: None,
+            in_map: AtomicU64::new(u64::MAX),
             view: Mutex::default(),
             is_open: false,
             location,
@@ -76,6 +88,7 @@ impl Store {
             config,
             identity,
             file,
+            file_id,
             locks,
             replay,
         }

@@ -1,114 +1,200 @@
 //! Opening a database: creating it if need be, and joining its other openers.
 
-use std::fs::OpenOptions;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::location::lock_path;
 use super::slots::Slots;
 use super::{Config, Location, Replay, Store};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lock::{self, Flag, Locks, Word};
-use crate::os::{self, DataFile};
+use crate::lock::{self, Flag, Locks, Site, Word};
+use crate::os::{self, DataFile, FileId};
 use crate::page::{Identity, Meta, PageSize};
+
+/// How often to start again when the files change under an opener.
+pub(super) const TRIES: usize = 4;
+
+/// A data file that is open, and how it was reached.
+pub(super) struct Opened {
+    pub file: DataFile,
+    pub id: FileId,
+    pub location: Location,
+    /// Its last part is no symbolic link.
+    pub real_path: PathBuf,
+}
+
+impl Opened {
+    pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {
+        Site { data: self.file.as_file(), data_id: self.id, data_path: &self.real_path, lock_path, parent }
+    }
+
+    /// Whether the board is this file's, or may be made so.
+    pub fn is_served_by(&self, locks: &Locks, identity: Identity) -> bool {
+        locks.is_first() || has_marks(locks, identity, self.id)
+    }
+}
+
+impl Config {
+    pub(super) fn lock_access(&self) -> lock::Access {
+        lock::Access { read_only: self.read_only, seats: self.reader_slots, caller_locks: self.caller_locks }
+    }
+}
 
 impl Store {
     pub fn open(path: &Path, config: Config, replay: Replay) -> Result<Arc<Store>> {
         let location = Location::new(path, config.single_file);
-        Store::open_at(location.clone(), config, replay, 3).map_err(|error| error.at(&location.data))
+        let open = || {
+            let page_size = PageSize::new(config.page_size)?;
+            if !(1..=lock::MOST_SEATS).contains(&config.reader_slots) {
+                let (slots, most) = (config.reader_slots, lock::MOST_SEATS);
+                return Err(Error::invalid(format!("{slots} reader slots is not from 1 to {most}")));
+            }
+            let opened =
+                (0..TRIES).find_map(|_| Store::try_open(&location, &config, page_size, replay).transpose());
+            opened.unwrap_or_else(|| Err(keeps_changing()))
+        };
+        open().map_err(|error| error.at(&location.data))
     }
 
-    /// Opens the same database again for a forked child.
-    pub fn rejoin(&self) -> Result<Arc<Store>> {
-        Store::open(&self.real_path, Config { create: false, ..self.config.clone() }, self.replay)
-    }
-
-    fn open_at(location: Location, config: Config, replay: Replay, retries: u32) -> Result<Arc<Store>> {
-        let page_size = PageSize::new(config.page_size)?;
-        if !(1..=1 << 20).contains(&config.reader_slots) {
-            return Err(Error::invalid(format!(
-                "{} reader slots is not from 1 to 1048576",
-                config.reader_slots
-            )));
-        }
-        let open = || OpenOptions::new().read(true).write(!config.read_only).open(&location.data);
-        let file = match open() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && config.create && !config.read_only => {
-                create(&location, &config, page_size)?;
+    /// Gives `None` if the files changed meanwhile.
+    fn try_open(
+        location: &Location,
+        config: &Config,
+        page_size: PageSize,
+        replay: Replay,
+    ) -> Result<Option<Arc<Store>>> {
+        let may_create = config.create && !config.read_only;
+        let open = || os::open_resolved(&location.data, !config.read_only);
+        let (file, real_path) = match open() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && may_create => {
+                create(location, config, page_size)?;
                 open()?
             }
             result => result?,
         };
-        let file = DataFile::new(file, config.disk.clone());
-        // Before the lock file is touched, since it may be another library's. A writer can tear one look at the slots.
-        let identity = Slots::read(&file).or_else(|_| Slots::read(&file))?.identity;
-        let (real_path, lock_path) = location.resolve()?;
-        let access = lock::Access {
-            read_only: config.read_only,
-            mode: config.file_mode,
-            seats: config.reader_slots,
-            lock_data_file: config.lock_data_file,
-        };
-        let locks = Locks::open(&real_path, &lock_path, access)?;
+        let facts = file.metadata()?;
+        let (file, id) = (DataFile::new(file, config.disk.clone()), FileId::of(&facts));
+        let opened = Opened { file, id, location: location.clone(), real_path };
+        // Before the lock file is touched, since it may be another library's.
+        let is_empty = may_create && facts.is_file() && facts.len() == 0;
+        let slots = (!is_empty).then(|| Slots::read_beside_writer(&opened.file)).transpose()?;
+        let lock_path = lock_path(&opened.real_path);
+        let mut locks = Locks::open(opened.site(Some(&lock_path), None), config.lock_access())?;
         // A compaction may have swapped the file while this opener waited for it.
-        if os::inode(&real_path)? != file.inode()? {
-            drop(locks);
-            let retries =
-                retries.checked_sub(1).ok_or(ErrorKind::Busy("the data file keeps being replaced".into()))?;
-            return Store::open_at(location, config, replay, retries);
+        if !locks.is_loose() && !id.is_at(&opened.real_path) {
+            return Ok(None);
         }
-        let mut store = Store::new((location, real_path), config, (identity, file, locks), replay);
-        if store.locks.is_first() {
-            store.reset_activity();
-            store.recovery = store.choose_head()?;
-        } else if !store.board_is_of_this_file()? {
-            return Err(
-                ErrorKind::Busy("the data file was replaced while the database is open".into()).into()
-            );
+        let slots = match slots {
+            Some(slots) => slots,
+            None if opened.file.len()? > 0 => Slots::read_beside_writer(&opened.file)?,
+            None if locks.is_first() => format(&opened.file, config, page_size)?,
+            None if locks.take_name_from_guests(&lock_path)? => return Ok(None),
+            None => return Err(replaced()),
+        };
+        if !opened.is_served_by(&locks, slots.identity) {
+            if config.is_guest() {
+                locks = Locks::loose()?;
+            } else {
+                return if locks.take_name_from_guests(&lock_path)? { Ok(None) } else { Err(replaced()) };
+            }
         }
-        store.refuse_rescued_head()?;
-        if store.config.read_only {
-            store.replay_privately()?;
-        } else if !store.board().is(Flag::Repaired) {
-            let shared = Arc::new(store);
+        let store = Store::new(opened, config.clone(), slots.identity, locks, replay);
+        store.expect_in_map(slots.stamp.newest());
+        store.start(&slots, None)
+    }
+
+    /// Takes a store whose locks have just been opened, after these slots were read, to where others may open too. `known`
+    /// is a commit that was found whole before. Gives `None` if it has no lock file, and a writer got in its way.
+    pub(super) fn start(mut self, slots: &Slots, known: Option<&Meta>) -> Result<Option<Arc<Store>>> {
+        if self.locks.is_loose() {
+            match self.start_loose(slots, known) {
+                Err(_) if Slots::read_beside_writer(&self.file)?.stamp != slots.stamp => return Ok(None),
+                result => result?,
+            }
+            return Ok(Some(Arc::new(self)));
+        }
+        if self.locks.is_first() {
+            self.reset_activity();
+            self.recovery = self.choose_head(&Slots::read(&self.file)?, None)?;
+        }
+        self.refuse_rescued_head()?;
+        if self.config.read_only {
+            self.replay_privately()?;
+        } else if !self.board().is(Flag::Repaired) {
+            let shared = Arc::new(self);
             Store::repair(&shared)?;
-            store = Arc::into_inner(shared).expect("a repair keeps no reference");
+            self = Arc::into_inner(shared).expect("a repair keeps no reference");
         }
         // Not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
-        if !store.config.read_only && !store.board().is(Flag::PathSynced) {
-            os::sync_path(&store.real_path, store.file.disk())?;
-            store.board().mark(Flag::PathSynced, true);
+        if !self.config.read_only
+            && !self.board().is(Flag::PathSynced)
+            && let Some(path) = self.find_name()
+        {
+            os::sync_path(&path, self.file.disk())?;
+            self.board().mark(Flag::PathSynced, true);
         }
-        store.locks.finish_opening()?;
-        store.enrol();
-        store.is_open = true;
-        Ok(Arc::new(store))
+        self.locks.finish_opening()?;
+        self.enrol();
+        self.is_open = true;
+        Ok(Some(Arc::new(self)))
     }
 
-    pub(super) fn file_marks(&self) -> Result<[(Word, u64); 3]> {
-        let uuid = self.identity.uuid;
-        Ok([
-            (Word::UuidLow, uuid as u64),
-            (Word::UuidHigh, (uuid >> 64) as u64),
-            (Word::Inode, self.file.inode()?),
-        ])
+    /// A path that leads to the data file now.
+    pub(super) fn find_name(&self) -> Option<PathBuf> {
+        self.file_id.find(self.file.as_file(), &self.real_path)
     }
 
-    pub(super) fn board_is_of_this_file(&self) -> Result<bool> {
-        Ok(self.file_marks()?.into_iter().all(|(word, value)| self.board().get(word) == value))
+    pub(super) fn mark_board(&self) {
+        marks(self.identity, self.file_id)
+            .into_iter()
+            .for_each(|(word, value)| self.board().set(word, value));
     }
+
+    pub(super) fn board_is_of_this_file(&self) -> bool {
+        has_marks(&self.locks, self.identity, self.file_id)
+    }
+}
+
+/// The words by which a board says whose it is.
+fn marks(Identity { uuid, .. }: Identity, file: FileId) -> [(Word, u64); 3] {
+    [(Word::UuidLow, uuid as u64), (Word::UuidHigh, (uuid >> 64) as u64), (Word::Inode, file.inode)]
+}
+
+fn has_marks(locks: &Locks, identity: Identity, file: FileId) -> bool {
+    marks(identity, file).into_iter().all(|(word, value)| locks.board().get(word) == value)
+}
+
+pub(super) fn replaced() -> Error {
+    ErrorKind::Busy("the data file was replaced while the database is open".into()).into()
+}
+
+pub(super) fn keeps_changing() -> Error {
+    ErrorKind::Busy("the data file keeps being replaced or changed".into()).into()
+}
+
+fn new_header(config: &Config, page_size: PageSize) -> Vec<u8> {
+    Meta::empty(Identity { uuid: os::random_id(), page_size }, os::random_id() as u64, config.quota)
+        .file_header()
 }
 
 /// Makes an empty database, unless someone else is faster.
 fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<()> {
     let attempt = || -> Result<()> {
         let (pending, _) = location.start(config.file_mode, config.disk.clone())?;
-        let meta =
-            Meta::empty(Identity { uuid: os::random_id(), page_size }, os::random_id() as u64, config.quota);
-        pending.file().write(0, &meta.file_header())?;
+        pending.file().write(0, &new_header(config, page_size))?;
         Ok(pending.sync_and_name()?)
     };
     attempt().or_else(|error| {
         if error.os_code() == os::already_exists().raw_os_error() { Ok(()) } else { Err(error) }
     })
+}
+
+/// Programs make an empty file to reserve a name or set an owner, and may have it open. So it is filled where it is, by an
+/// opener who is alone.
+fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<Slots> {
+    file.write(0, &new_header(config, page_size))
+        .and_then(|()| file.sync())
+        .inspect_err(|_| _ = file.set_len(0))?;
+    Slots::read(file)
 }

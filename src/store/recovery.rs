@@ -66,15 +66,19 @@ impl Candidate<'_> {
 }
 
 impl Store {
-    /// Fills in the board. Gives `None` if the database was closed cleanly.
-    pub(super) fn choose_head(&self) -> Result<Option<Recovery>> {
-        let (board, slots, boot) = (self.board(), Slots::read(&self.file)?, self.file.disk().boot_id());
-        let is_of_this_file = self.locks.is_initialised() && self.board_is_of_this_file()?;
+    /// Fills in the board. Gives `None` if the database was closed cleanly. `known` is a commit that was found whole before.
+    pub(super) fn choose_head(&self, slots: &Slots, known: Option<&Meta>) -> Result<Option<Recovery>> {
+        let (board, boot) = (self.board(), self.file.disk().boot_id());
+        let is_of_this_file = self.locks.is_initialised() && self.board_is_of_this_file();
+        let is_of_this_layout = is_of_this_file && self.locks.is_of_this_layout();
         let is_of_this_boot = is_of_this_file && board.get(Word::Boot) == boot;
+        // A container may get a new boot id at each start, and keep the cache. So a failure counts until it is repaired.
+        let has_failed =
+            is_of_this_file && board.is(Flag::Poisoned) || is_of_this_layout && board.get(Word::Failed) != 0;
         // The first release did not pin the fallback.
-        let has_restarted = is_of_this_file && !is_of_this_boot && self.locks.is_of_this_layout();
-        let candidates = self.candidates(&slots)?;
-        let (chosen, is_rescued) = match self.newest_whole(&slots, &candidates, has_restarted) {
+        let has_restarted = is_of_this_layout && !is_of_this_boot && !has_failed;
+        let candidates = self.candidates(slots)?;
+        let (chosen, is_rescued) = match self.newest_whole(slots, &candidates, has_restarted, known) {
             Err(error) if self.config.rescue && is_damage(&error) => {
                 let newest = candidates.iter().map(|candidate| candidate.meta).max_by_key(|meta| meta.id);
                 (Candidate { meta: newest.expect("there is a candidate"), reach: None }, true)
@@ -89,12 +93,14 @@ impl Store {
         let newest = newest.fold(last, CommitId::max);
 
         // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
-        let is_recent = is_of_this_boot
-            // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
-            && (boot != 0 || board.is(Flag::Poisoned))
-            && board.durable().id <= last.0;
-        let was_interrupted = is_recent && (board.is(Flag::Poisoned) || board.is(Flag::Syncing));
-        let durable = durable_slot(&slots, head, is_recent.then(|| board.durable()), was_interrupted);
+        // One that has missed commits is older than the failure's repair.
+        let has_failed = has_failed && last.0 <= board.head().id().max(board.get(Word::Owed)) + 1;
+        // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
+        let is_current = is_of_this_boot && boot != 0;
+        let is_recent = (is_current || has_failed) && board.durable().id <= last.0;
+        let was_interrupted =
+            is_recent && (has_failed || board.is(Flag::Poisoned) || board.is(Flag::Syncing));
+        let durable = durable_slot(slots, head, is_recent.then(|| board.durable()), was_interrupted);
         let is_sealed = |slot: usize| {
             slots.records[slot].as_ref().is_some_and(|meta| meta == head && meta.synced_through == newest)
         };
@@ -104,20 +110,19 @@ impl Store {
             && !was_interrupted
             && durable.id == newest.0;
 
+        self.measure_file(head, is_of_this_layout, is_current)?;
+        board.set(Word::Failed, (has_failed && is_recent).into());
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
         board.mark(Flag::Rescued, is_rescued);
         board.set_durable(durable);
         board.set(Word::Fallback, slots.oldest_durable().map_or(0, |id| id.0).min(durable.id));
         board.set(Word::DurablePages, head.used_pages());
         board.mark(Flag::Syncing, was_interrupted);
-        board.mark(Flag::PathSynced, is_recent && board.is(Flag::PathSynced));
+        board.mark(Flag::PathSynced, is_recent && is_current && board.is(Flag::PathSynced));
         board.mark(Flag::Poisoned, false);
         board.mark(Flag::Committing, false);
-        self.file_marks()?
-            .into_iter()
-            .chain([(Word::Boot, boot)])
-            .for_each(|(word, value)| board.set(word, value));
-        board.set(Word::FileLen, self.file.len()?);
+        self.mark_board();
+        board.set(Word::Boot, boot);
         [Word::Unsynced, Word::Flushed, Word::LogTail, Word::Logging]
             .into_iter()
             .for_each(|word| board.set(word, 0));
@@ -128,8 +133,9 @@ impl Store {
         // A crash can tear only the last record. One that another follows had been acknowledged.
         let broken = logged.filter(|reach| reach.newest > last.next());
         board.set(Word::LogDamage, broken.map_or(0, |reach| reach.page.0 + 1));
+        board.restart_editions();
         self.publish(head);
-        self.locks.reset();
+        self.locks.reset(is_of_this_layout && is_current);
         Ok((!is_clean).then_some(Recovery {
             base: head.id,
             commit: last,
@@ -168,6 +174,7 @@ impl Store {
         slots: &Slots,
         candidates: &[Candidate<'s>],
         has_restarted: bool,
+        known: Option<&Meta>,
     ) -> Result<Candidate<'s>> {
         let mut damage = None;
         for &candidate in candidates {
@@ -175,6 +182,9 @@ impl Store {
             // Otherwise the file is damaged, and nothing that its slots say of those pages is taken on trust.
             let is_suspect = !has_restarted && slots.may_have_durable_after(candidate.meta.id);
             let after = if is_suspect { CommitId(0) } else { candidate.meta.synced_through };
+            let is_ancestor =
+                |known: &&Meta| known.lineage == candidate.meta.lineage && known.id <= candidate.meta.id;
+            let after = known.filter(is_ancestor).map_or(after, |known| known.id.max(after));
             match self.visit_born_after(candidate.meta, after, &mut |_, _| Ok(())) {
                 Err(error) if is_damage(&error) => damage = damage.or(Some(error)),
                 result => return result.map(|()| candidate),
@@ -189,7 +199,7 @@ impl Store {
             return Ok(());
         }
         let slots = Slots::read(&self.file)?;
-        self.newest_whole(&slots, &self.candidates(&slots)?, false)?;
+        self.newest_whole(&slots, &self.candidates(&slots)?, false, None)?;
         Err(ErrorKind::Busy("a rescue has the database open".into()).into())
     }
 
@@ -200,7 +210,7 @@ impl Store {
         after: CommitId,
         visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let pages = self.pages(meta.end)?.verifying(Verify::Always);
+        let pages = self.pages_of(meta)?.verifying(Verify::Always);
         if pages.end() < meta.end || self.file.len()? < pages.size().offset(meta.end) {
             let whole = self.file.len()? / pages.size().span(1);
             return Err(Error::damaged(

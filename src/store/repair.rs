@@ -32,6 +32,10 @@ impl Store {
         self.or_poison(slots::blank_volatile(&self.file))?;
         self.write_durable(&mut head, true)?;
         board.set(Word::Sealed, head.id.0 + 1);
+        if board.take(Word::Failed) != 0 {
+            // Or a power loss could bring the failure back, and have pages rewritten that were acknowledged since.
+            self.locks.sync_board()?;
+        }
         board.mark(Flag::Repaired, true);
         Ok(())
     }

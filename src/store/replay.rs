@@ -6,13 +6,14 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::opening::Opened;
 use super::slots::Slots;
 use super::view::FileView;
 use super::{Store, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Locks, Word};
-use crate::os::Overlay;
-use crate::page::{CommitId, Log, MAX_LOG, Meta, PageNo, Records};
+use crate::os::{self, Overlay};
+use crate::page::{CommitId, Log, Meta, PageNo, Records};
 use crate::tree::Pages;
 
 /// Makes the changes of these record bodies to a commit, writes their pages, and gives the result. It publishes
@@ -132,12 +133,13 @@ impl Store {
         let size = self.page_size();
         let len = size.offset(base.end);
         // Each page may be copied, and copied again after an early flush. Entries take less room in the log.
-        let room = 2 * len + 16 * MAX_LOG;
+        let room = (2 * len + 16 * size.span(base.log_pages()).max(1 << 20)).min(os::address_limit() / 4);
         let overlay = Overlay::new(self.file.as_file(), len as usize, room as usize, size.bytes())?;
         let map = overlay.mapping().clone();
-        let files = (self.identity, self.file.behind(Arc::new(overlay)), Locks::private()?);
-        let paths = (self.location.clone(), self.real_path.clone());
-        let mut shadow = Store::new(paths, self.config.clone(), files, self.replay);
+        let (location, real_path) = (self.location.clone(), self.real_path.clone());
+        let opened =
+            Opened { file: self.file.behind(Arc::new(overlay)), id: self.file_id, location, real_path };
+        let mut shadow = Store::new(opened, self.config.clone(), self.identity, Locks::loose()?, self.replay);
         let board = shadow.board();
         board.set(Word::FileLen, map.len() as u64);
         board.set_durable(Durable { id: base.id.0, slot: 0 });

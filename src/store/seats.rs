@@ -21,7 +21,10 @@ impl Store {
                 board.label(seat, self.pid, os::thread_tag(), os::unix_seconds());
                 return Ok((Seat(seat), edition));
             }
-            if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
+            if self.is_loose() {
+                // Nobody else sees its pins.
+                board.unpin(hint.0);
+            } else if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
                 return Err(ErrorKind::ReadersFull { slots: board.seats() }.into());
             }
         }
@@ -31,7 +34,7 @@ impl Store {
     pub fn load_pinned(&self, seat: Seat, record: &[u8]) -> Result<(Meta, Pages)> {
         let loaded = self.decode_published(record).and_then(|meta| match self.replayed_instead_of(meta.id) {
             Some(replayed) => Ok(replayed),
-            None => self.pages(meta.end).map(|pages| (meta, pages)),
+            None => self.pages_of(&meta).map(|pages| (meta, pages)),
         });
         loaded.inspect_err(|_| self.unpin(seat))
     }
@@ -47,7 +50,19 @@ impl Store {
     /// Lists every pin, ascending, and gives the oldest. The caller holds the writer lock (invariant 3).
     pub(super) fn pins(&self, pins: &mut Vec<u64>) -> CommitId {
         self.board().pins(pins);
+        if self.config.caller_locks {
+            self.pin_last_but_one(pins);
+        }
         CommitId(pins[0])
+    }
+
+    /// Readers whom the caller keeps apart may have no seat. As in LMDB, they may stay on a commit until the next but one.
+    #[cold]
+    fn pin_last_but_one(&self, pins: &mut Vec<u64>) {
+        let id = self.board().head().id().saturating_sub(1);
+        if let Err(index) = pins.binary_search(&id) {
+            pins.insert(index, id);
+        }
     }
 
     pub fn seats(&self) -> usize {

@@ -17,6 +17,27 @@ pub struct Slots {
     pub damaged: usize,
     /// Some record was found through the file's last page.
     pub streamed: bool,
+    pub stamp: Stamp,
+}
+
+/// Enough of each slot to tell that it was written: its magic, its checksum and length, and its commit's id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp([[[u8; 8]; 3]; 4]);
+
+impl Stamp {
+    fn of(word_at: impl Fn(usize) -> [u8; 8]) -> Stamp {
+        Stamp(std::array::from_fn(|slot| [0, 8, Meta::ID_OFFSET].map(|at| word_at(slot * SLOT_SIZE + at))))
+    }
+
+    /// The file must have all the slots.
+    pub fn in_map(map: &Mapping) -> Stamp {
+        Stamp::of(|offset| map.word(offset))
+    }
+
+    /// The greatest id, whether or not its slot is intact.
+    pub fn newest(self) -> CommitId {
+        CommitId(self.0.into_iter().map(|[_, _, id]| u64::from_le_bytes(id)).fold(0, u64::max))
+    }
 }
 
 impl Slots {
@@ -48,7 +69,13 @@ impl Slots {
         records.iter_mut().for_each(|record| drop(record.take_if(|meta| meta.identity != identity)));
         let is_damaged =
             |&i: &usize| records[i].is_none() && (DURABLE.contains(&i) || !matches!(slots[i], Slot::Blank));
-        Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed })
+        let stamp = Stamp::of(|offset| bytes.as_chunks().0[offset / 8]);
+        Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed, stamp })
+    }
+
+    /// A writer can tear one look at them.
+    pub fn read_beside_writer(file: &DataFile) -> Result<Slots> {
+        Slots::read(file).or_else(|_| Slots::read(file))
     }
 
     /// The slots whose commits recovery may choose. There is at least one. Older commits had lost their pins.

@@ -55,6 +55,12 @@ impl Pages {
         }
     }
 
+    /// Changes which forked children may use them.
+    #[inline]
+    pub fn usable_in(self, generation: Generation) -> Pages {
+        Pages { generation, ..self }
+    }
+
     pub fn verifying(&self, verify: Verify) -> Pages {
         Pages { verify, trusted: trusted_bits(verify), ..self.clone() }
     }

@@ -96,7 +96,7 @@ pub struct State {
 /// One boot of a machine with one database.
 pub struct Machine {
     pub dir: PathBuf,
-    boot: u64,
+    boot: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -109,7 +109,12 @@ impl Machine {
     pub fn with_boot_id(dir: &Path, boot: u64) -> Arc<Machine> {
         let exists = dir.join("data.mdb").exists();
         let state = State { is_linked: exists, synced_dirs: [exists; 2], ..State::default() };
-        Arc::new(Machine { dir: dir.to_owned(), boot, state: state.into() })
+        Arc::new(Machine { dir: dir.to_owned(), boot: boot.into(), state: state.into() })
+    }
+
+    /// The cache stays, as it does when a container starts.
+    pub fn set_boot_id(&self, boot: u64) {
+        self.boot.store(boot, Relaxed);
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -352,7 +357,7 @@ impl Disk for Process {
     }
 
     fn boot_id(&self) -> u64 {
-        self.machine.boot
+        self.machine.boot.load(Relaxed)
     }
 }
 

@@ -244,6 +244,26 @@ fn what_reopening_shows_after_a_failed_sync_is_on_disk() {
     }
 }
 
+/// Each start of a container has another boot id. The second only reads.
+#[test]
+fn a_new_boot_id_does_not_hide_a_failed_sync() {
+    let dir = scratch();
+    let machine = fail_a_commit(dir.path(), KNOWN_BOOT, Call::Sync);
+    let start = |boot: u64, read_only| {
+        machine.set_boot_id(boot);
+        machine.spawn().options().read_only(read_only).open(dir.path()).unwrap()
+    };
+    assert_eq!(scan(&start(1, true)).unwrap(), [2; 40]);
+    let env = start(2, false);
+    let path = dir.path().join("after-power-loss");
+    for seed in 0..8 {
+        overwrite(&path, &disk_of(&machine, seed));
+        assert_eq!(scan(&options(&path).open(&path).unwrap()).unwrap(), [2; 40]);
+    }
+    drop(env);
+    assert_eq!(start(3, false).recovery(), None);
+}
+
 /// The pages that a failed sync left behind count as clean, so the system may drop them at any time.
 #[test]
 fn reopening_works_after_the_cache_dropped_what_a_failed_sync_lost() {

@@ -2,13 +2,16 @@
 
 use std::fmt::Debug;
 use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
+use std::{fs, thread};
 
-use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, Result};
+use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, Result, TableDef};
 
 use crate::child::{Child, alone};
 use crate::history::{self, ROWS, scratch};
-use crate::system::fork;
+use crate::system::{self, fork};
+use crate::unlocked::make;
 
 #[track_caller]
 fn assert_refused<T: Debug>(result: Result<T>) {
@@ -120,8 +123,8 @@ fn a_child_carries_on_after_its_parent_has_closed() {
             assert_eq!(history::advance(&env, 1).unwrap(), 4);
         });
         drop(env);
-        // Alone, this opener may shorten the lock file that the child still maps.
-        history::advance(&Options::new().reader_slots(1).open(dir.path()).unwrap(), 1).unwrap();
+        // Alone, this opener lengthens the lock file that the child still maps.
+        history::advance(&Options::new().reader_slots(3000).open(dir.path()).unwrap(), 1).unwrap();
         signal.write_all(&[0]).unwrap();
         child.join();
         assert_eq!(history::check(&Env::open(dir.path()).unwrap()).unwrap(), 4);
@@ -137,4 +140,108 @@ fn a_child_does_not_keep_the_locks_of_its_dead_parent() {
     parent.kill_but_keep_socket();
     assert!(env.write_timeout(Duration::from_secs(200)).unwrap().is_some());
     assert_eq!(env.readers().unwrap().len(), 0);
+}
+
+#[test]
+fn a_child_goes_on_with_the_files_that_were_opened_whatever_has_their_names() {
+    alone(|| {
+        for (is_deleted, is_parent_open) in [(false, false), (false, true), (true, false), (true, true)] {
+            let dir = scratch();
+            let [db, next, previous] = ["db", "next", "previous"].map(|name| dir.path().join(name));
+            make(&db, 2);
+            make(&next, 7);
+            let reader = Options::new().read_only(true).open(&db).unwrap();
+            let writer = Options::new().log_policy(history::eager_log()).open(&db).unwrap();
+            if is_deleted { fs::remove_dir_all(&db) } else { fs::rename(&db, &previous) }.unwrap();
+            fs::rename(&next, &db).unwrap();
+            let (mut go, mut signal) = io::pipe().unwrap();
+            let (envs, child) = fork((reader, writer), |(reader, writer)| {
+                go.read_exact(&mut [0]).unwrap();
+                assert_eq!(history::check(&reader).unwrap(), 2);
+                assert_eq!(history::advance(&writer, 3).unwrap(), 5);
+                assert!(writer.info().unwrap().log_pages() > 0);
+                assert_eq!(history::check(&reader).unwrap(), 5);
+            });
+            let envs = is_parent_open.then_some(envs);
+            signal.write_all(&[0]).unwrap();
+            child.join();
+            assert!(envs.is_none_or(|(reader, _)| history::check(&reader).unwrap() == 5));
+            assert_eq!(history::check(&Env::open(&db).unwrap()).unwrap(), 7);
+        }
+    });
+}
+
+#[test]
+fn a_child_that_drops_its_privileges_reads_and_writes() {
+    alone(|| {
+        let dir = scratch();
+        let env = Options::new().log_policy(history::eager_log()).open(dir.path()).unwrap();
+        history::advance(&env, 2).unwrap();
+        let set_mode = |mode| {
+            let permissions: fs::Permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+            let set = |name| fs::set_permissions(dir.path().join(name), permissions.clone()).unwrap();
+            ["data.mdb", "lock.mdb"].into_iter().for_each(set);
+        };
+        set_mode(0o600);
+        let (_, child) = fork((), |()| {
+            // This bars the owner too, where the test cannot become another user.
+            set_mode(0);
+            system::drop_privileges();
+            assert!(Env::open(dir.path()).is_err());
+            assert_eq!(history::advance(&env, 3).unwrap(), 5);
+            assert_eq!(history::check(&env).unwrap(), 5);
+        });
+        child.join();
+        assert_eq!(history::check(&env).unwrap(), 5);
+    });
+}
+
+#[test]
+fn a_child_does_not_write_to_a_file_that_was_replaced_while_nobody_had_it_open() {
+    alone(|| {
+        let dir = scratch();
+        make(dir.path(), 2);
+        let envs = [true, false].map(|read_only| Options::new().read_only(read_only).open(&dir).unwrap());
+        let (mut go, mut signal) = io::pipe().unwrap();
+        let (envs, child) = fork(envs, |[reader, writer]| {
+            go.read_exact(&mut [0]).unwrap();
+            assert!(writer.write().unwrap_err().to_string().contains("was replaced"));
+            assert_eq!(history::check(&reader).unwrap(), 2);
+            assert_eq!(Env::open(&dir).unwrap().read().unwrap().id(), 1);
+        });
+        drop(envs);
+        Options::new().compact(&dir, |_| {}).unwrap();
+        signal.write_all(&[0]).unwrap();
+        child.join();
+    });
+}
+
+#[test]
+fn a_child_that_is_forked_among_waiting_writers_writes_from_threads_of_its_own() {
+    alone(|| {
+        for durability in [Durability::Deferred, Durability::Synced] {
+            let (dir, stop) = (scratch(), AtomicBool::new(false));
+            let env = Options::new().durability(durability).open(dir.path()).unwrap();
+            let put = || {
+                let put =
+                    |txn: &mut mdbx_store::WriteTxn| txn.table_mut(TableDef::<u8, u8>::main())?.put(1, 1);
+                env.batch(|txn| put(txn).map(|()| thread::yield_now())).unwrap()
+            };
+            thread::scope(|scope| {
+                for _ in 0..4 {
+                    scope.spawn(|| std::iter::repeat_with(put).find(|()| stop.load(SeqCst)));
+                }
+                for _ in 0..15 {
+                    let work = |()| {
+                        thread::scope(|scope| {
+                            (0..4).for_each(|_| drop(scope.spawn(|| [(); 3].map(|()| put()))))
+                        })
+                    };
+                    fork((), work).1.join();
+                }
+                stop.store(true, SeqCst);
+            });
+            assert!(env.read().unwrap().check().unwrap().is_clean());
+        }
+    });
 }

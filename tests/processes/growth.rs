@@ -1,27 +1,19 @@
 //! The file grows and shrinks under readers, and borrowed bytes stay where they are.
 
-use std::path::Path;
-use std::{fs, thread};
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::thread;
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::LogPolicy;
-use mdbx_store::{Env, Options, Result, TableDef};
+use mdbx_store::{Durability, Env, Options, Result, TableDef};
 
 use crate::child::{Child, alone};
 use crate::history::{self, CYCLE, HEAVY, ROWS, scratch};
-use crate::system::{fork, limit_address_space};
+use crate::system::{address_space, fork, limit_address_space};
 
 const BULK: TableDef<u64, Bytes> = TableDef::new("bulk");
-const BULK_MIB: u64 = 48;
-
-/// Opens the database with so little address space that its map ends before the bulk does.
-fn open_with_small_map(path: &Path) -> Env {
-    limit_address_space(Some(16 << 20));
-    let env = Env::open(path).unwrap();
-    history::advance(&env, 20).unwrap();
-    limit_address_space(None);
-    env
-}
+const BULK_MIB: u64 = 24;
 
 fn add_bulk(env: &Env) -> Result<()> {
     let mut txn = env.write()?;
@@ -35,49 +27,95 @@ fn assert_has_bulk(env: &Env) {
     assert!(txn.check().unwrap().is_clean());
 }
 
-fn maps_of(env: &Env) -> usize {
-    fs::read_to_string("/proc/self/maps").unwrap().matches(env.data_path().to_str().unwrap()).count()
-}
-
-/// Holds a value and a cursor across `grow`.
-fn read_across(grow: impl FnOnce(&Env)) {
-    let dir = scratch();
-    let env = open_with_small_map(dir.path());
-    let txn = env.read().unwrap();
-    let mut cursor = txn.table(ROWS).unwrap().cursor().unwrap();
-    let (_, value) = cursor.seek(10).unwrap().unwrap();
-    let copy = value.to_vec();
-    grow(&env);
-    assert_has_bulk(&env);
-    assert_eq!(maps_of(&env), 2, "the first map was not outgrown");
-    assert_eq!((value, cursor.next().unwrap().unwrap().0), (&copy[..], 11));
-    assert_eq!(history::verify(&txn).unwrap(), 20);
+/// Holds a value and a cursor across `grow`, which gets a writer and the reader. A writer's map grows where it is, and a
+/// small one of a reader is replaced.
+fn read_across(grow: impl Fn(&Env, &Env)) {
+    for read_only in [false, true] {
+        let dir = scratch();
+        let writer = Env::open(dir.path()).unwrap();
+        history::advance(&writer, 20).unwrap();
+        let env = Options::new().read_only(read_only).open(dir.path()).unwrap();
+        let txn = env.read().unwrap();
+        let mut cursor = txn.table(ROWS).unwrap().cursor().unwrap();
+        let (_, value) = cursor.seek(10).unwrap().unwrap();
+        let copy = value.to_vec();
+        grow(&writer, &env);
+        assert_has_bulk(&env);
+        let later = env.read().unwrap();
+        let has_moved = later.table(ROWS).unwrap().get(10).unwrap().unwrap().as_ptr() != value.as_ptr();
+        assert_eq!(has_moved, read_only);
+        assert_eq!((value, cursor.next().unwrap().unwrap().0), (&copy[..], 11));
+        assert_eq!(history::verify(&txn).unwrap(), 20);
+    }
 }
 
 #[test]
 fn another_thread_outgrows_the_map() {
     alone(|| {
-        read_across(|env| thread::scope(|scope| scope.spawn(|| add_bulk(env)).join()).unwrap().unwrap())
+        read_across(|env, _| thread::scope(|scope| scope.spawn(|| add_bulk(env)).join()).unwrap().unwrap())
     });
-}
-
-#[test]
-fn another_process_outgrows_the_map() {
-    alone(|| read_across(|env| fork((), |()| add_bulk(env).unwrap()).1.join()));
 }
 
 #[test]
 fn a_map_that_cannot_grow_is_an_error_and_the_old_one_stays() {
     alone(|| {
-        read_across(|env| {
-            fork((), |()| add_bulk(env).unwrap()).1.join();
+        read_across(|writer, env| {
+            fork((), |()| add_bulk(writer).unwrap()).1.join();
             limit_address_space(Some(16 << 20));
-            let errors = [env.read().map(drop), env.write().map(drop)];
+            let errors = [env.read().map(drop), writer.write().map(drop)];
             limit_address_space(None);
             assert_eq!(errors.map(|result| result.unwrap_err().os_code()), [Some(libc::ENOMEM); 2]);
             assert_eq!(env.readers().unwrap().len(), 1);
-            assert!(env.try_write().unwrap().is_some());
+            assert!(writer.try_write().unwrap().is_some());
         });
+    });
+}
+
+/// Damage after a page was verified goes unseen, which shows that it is not verified again.
+#[test]
+fn growth_forgets_no_page_that_was_verified() {
+    for read_only in [false, true] {
+        let dir = scratch();
+        let writer = Env::open(dir.path()).unwrap();
+        writer.batch(|txn| txn.table_mut(ROWS)?.put(1, b"MARKMARK")).unwrap();
+        let env = Options::new().read_only(read_only).open(dir.path()).unwrap();
+        let value = || env.read().unwrap().table(ROWS).unwrap().get(1).unwrap().unwrap().to_vec();
+        assert_eq!(value(), b"MARKMARK");
+        let at =
+            fs::read(env.data_path()).unwrap().windows(8).position(|bytes| bytes == b"MARKMARK").unwrap();
+        writer.batch(|txn| txn.table_mut(BULK)?.put(1, &vec![0; 4 << 20])).unwrap();
+        File::options().write(true).open(env.data_path()).unwrap().write_all_at(b"m", at as u64).unwrap();
+        assert_eq!(value(), b"mARKMARK");
+    }
+}
+
+#[test]
+fn small_environments_take_little_address_space() {
+    alone(|| {
+        let (dir, before) = (scratch(), address_space());
+        let envs = Vec::from_iter((0..50).map(|number| {
+            let env = Options::new().write_map(true).open(dir.path().join(number.to_string())).unwrap();
+            env.batch(|txn| txn.table_mut(ROWS)?.put(1, b"value")).unwrap();
+            env
+        }));
+        let each = (address_space() - before) / envs.len() as u64;
+        assert!(each < 4 << 20, "{each} bytes");
+    });
+}
+
+#[test]
+fn a_file_grows_to_most_of_the_address_limit_and_what_does_not_fit_is_refused() {
+    alone(|| {
+        let (dir, value) = (scratch(), vec![7; 1 << 20]);
+        let options = Options::new().durability(Durability::Deferred).sync_interval(None);
+        limit_address_space(Some(48 << 20));
+        let env = options.open(dir.path()).unwrap();
+        let put = |key| env.batch(|txn| txn.table_mut(BULK)?.put(key, &value));
+        put(0).unwrap();
+        let _oldest = env.read().unwrap();
+        let (stored, error) = (1..64).find_map(|key| Some((key, put(key).err()?))).unwrap();
+        assert!(stored >= 40 && error.os_code() == Some(libc::ENOMEM), "{stored} MiB: {error}");
+        assert_eq!(env.read().unwrap().table(BULK).unwrap().len(), stored);
     });
 }
 

@@ -8,6 +8,7 @@ mod puppet;
 mod system;
 mod worker;
 
+mod files;
 mod first_release;
 mod fork;
 mod growth;
@@ -18,5 +19,6 @@ mod openers;
 mod power_cut;
 mod read_only;
 mod readers;
+mod unlocked;
 mod waiting;
 mod writer_lock;

@@ -21,7 +21,7 @@ pub fn is_allowed(wrapper: &[&str]) -> bool {
 }
 
 /// Runs a script in a private mount namespace, and then the program.
-fn with_mounts<'a>(script: &'a str, argument: &'a str) -> [&'a str; 7] {
+pub fn with_mounts<'a>(script: &'a str, argument: &'a str) -> [&'a str; 7] {
     ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, argument]
 }
 

@@ -88,6 +88,7 @@ impl Puppet {
             "open-logging" => self.open(Options::new().log_policy(history::eager_log()))?,
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
             "open-read-only" => self.open(Options::new().read_only(true))?,
+            "open-unlocked" => self.open(Options::new().unlocked(true))?,
             "release" => self.reader = None,
             "commit" => self.writer.take().unwrap().commit()?,
             "sync" => self.env().sync()?,

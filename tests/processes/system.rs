@@ -2,9 +2,14 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::mem::offset_of;
+use std::os::fd::AsRawFd;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 use std::{fs, io};
+
+pub const NOBODY: u32 = 65534;
 
 fn checked(result: libc::c_int) -> libc::c_int {
     assert_ne!(result, -1, "{}", io::Error::last_os_error());
@@ -32,7 +37,6 @@ pub fn resume(pid: u32) {
 
 /// Makes file permissions apply, which they do not to root.
 pub fn drop_privileges() {
-    const NOBODY: u32 = 65534;
     // SAFETY: the calls take no pointers.
     unsafe {
         if libc::geteuid() == 0 {
@@ -42,11 +46,80 @@ pub fn drop_privileges() {
     }
 }
 
-/// Lets the process map only this many more bytes, or any number.
-pub fn limit_address_space(more: Option<u64>) {
+pub fn is_root() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::geteuid() == 0 }
+}
+
+pub fn preallocate(path: &Path, len: u64, keeps_length: bool) {
+    let file = fs::File::options().write(true).open(path).unwrap();
+    let mode = if keeps_length { libc::FALLOC_FL_KEEP_SIZE } else { 0 };
+    // SAFETY: the call takes no pointers.
+    checked(unsafe { libc::fallocate(file.as_raw_fd(), mode, 0, len as libc::off_t) });
+}
+
+/// Tells whether the filesystem took it.
+pub fn set_attribute(path: &Path, name: &CStr, value: &[u8]) -> bool {
+    let file = fs::File::open(path).unwrap();
+    // SAFETY: the name is NUL-terminated, and the length is the value's.
+    unsafe { libc::fsetxattr(file.as_raw_fd(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) == 0 }
+}
+
+pub fn attribute(path: &Path, name: &CStr) -> Option<Vec<u8>> {
+    let (file, mut value) = (fs::File::open(path).unwrap(), [0; 256]);
+    // SAFETY: the name is NUL-terminated, and the length is the buffer's.
+    let len =
+        unsafe { libc::fgetxattr(file.as_raw_fd(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
+    Some(value[..usize::try_from(len).ok()?].to_vec())
+}
+
+/// From now on this thread and those that it starts get no hard link, no file without a name, and no rename with flags. Tells
+/// whether the system can do that.
+pub fn act_like_exfat() -> bool {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
+    let step = |code: u32, k: u32, skip: u8| sock_filter { code: code as u16, jt: 0, jf: skip, k };
+    let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
+    let refuse = |call: libc::c_long, argument: usize, bits: libc::c_int, code: libc::c_int| {
+        [
+            load(offset_of!(seccomp_data, nr)),
+            step(BPF_JMP | BPF_JEQ, call as u32, 3),
+            load(offset_of!(seccomp_data, args) + 8 * argument),
+            step(BPF_JMP | BPF_JSET, bits as u32, 1),
+            step(BPF_RET, libc::SECCOMP_RET_ERRNO | code as u32, 0),
+        ]
+    };
+    let mut steps = [
+        refuse(libc::SYS_linkat, 0, !0, libc::EPERM),
+        refuse(libc::SYS_openat, 2, libc::O_TMPFILE & !libc::O_DIRECTORY, libc::ENOTSUP),
+        refuse(libc::SYS_renameat2, 4, !0, libc::EINVAL),
+    ]
+    .concat();
+    steps.push(step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the only pointer is to the program, which the kernel copies.
+    unsafe {
+        checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64));
+        libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &raw const program) == 0
+    }
+}
+
+pub fn limit_descriptors(most: u64) {
+    // SAFETY: the call reads one `rlimit`.
+    checked(unsafe {
+        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: most, rlim_max: most })
+    });
+}
+
+/// The bytes that the process has mapped.
+pub fn address_space() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB")).unwrap();
-    let used = size.trim().parse::<u64>().unwrap() << 10;
+    size.trim().parse::<u64>().unwrap() << 10
+}
+
+/// Lets the process map only this many more bytes, or any number.
+pub fn limit_address_space(more: Option<u64>) {
+    let used = address_space();
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls take a pointer to one `rlimit`.
     unsafe {

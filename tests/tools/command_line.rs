@@ -102,3 +102,15 @@ fn a_closed_pipe_ends_quietly_and_a_full_disk_fails() {
     }
     shell.fails("mdbx-dump -a -f /dev/full db", "/dev/full: No space left");
 }
+
+#[test]
+fn the_tools_that_read_make_no_lock_file_if_asked() {
+    let shell = Shell::with_db();
+    for script in ["mdbx-stat -a % db", "mdbx-dump -a % db", "mdbx-chk % db", "mdbx-copy % db | wc -c"] {
+        let usual = shell.ok(&script.replace('%', ""));
+        std::fs::remove_file(shell.path("db/lock.mdb")).unwrap();
+        let unlocked = shell.ok(&script.replace('%', "--unlocked"));
+        assert!(!shell.path("db/lock.mdb").exists(), "{script}");
+        assert_eq!(unlocked, usual);
+    }
+}

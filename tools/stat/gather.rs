@@ -28,10 +28,11 @@ pub struct Query<'a> {
     pub readers: bool,
     pub clear_readers: bool,
     pub measure: bool,
+    pub unlocked: bool,
 }
 
 pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
-    let attempt = || match Source::open(path, false)? {
+    let attempt = || match Source::open(path, false, query.unlocked)? {
         Source::Store(env) => of_store(&env, query),
         Source::Lmdb(file) => of_lmdb(&file, query),
     };

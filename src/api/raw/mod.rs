@@ -15,11 +15,12 @@ mod writer;
 pub use allocator::{Allocator, Memory};
 pub use cursor::Cursor;
 pub use editor::Editor;
-pub use file::{checkpoint, data_file, format_empty_file};
+pub use file::{checkpoint, data_file};
 pub use reader::Reader;
 pub use table::{Binding, Comparators, Table, last_commit, layout};
 pub use writer::{TableId, Writer};
 
+pub use crate::os::ForkSafeMutex;
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
 pub use crate::store::LogPolicy;
 pub use crate::txn::Put;

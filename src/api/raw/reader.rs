@@ -3,7 +3,7 @@
 use crate::admin::{self, Freelist};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::txn::Snapshot;
 
 /// A snapshot that is either held or released.
@@ -34,10 +34,10 @@ impl Reader {
         self.is_held.then_some(&self.txn)
     }
 
-    /// Whether the parent of this forked process made it. Then it cannot be renewed.
+    /// Whether it cannot be renewed: the parent of this forked process made it, or it has no lock file and the file has changed.
     #[inline]
-    pub fn is_inherited(&self) -> bool {
-        self.snapshot().store().is_inherited()
+    pub fn is_outdated(&self) -> bool {
+        self.snapshot().store().is_outdated()
     }
 
     /// Gives up the snapshot and its reader slot.
@@ -53,7 +53,9 @@ impl Reader {
     pub fn renew(&mut self) -> Result<()> {
         self.release();
         if let State::Read(snapshot) = &mut self.txn.0 {
-            snapshot.pages().check_process()?;
+            if snapshot.store().is_inherited() {
+                return Err(ErrorKind::Forked.into());
+            }
             snapshot.renew()?;
             self.is_held = true;
         }

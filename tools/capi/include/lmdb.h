@@ -69,7 +69,7 @@ typedef void(MDB_rel_func)(MDB_val *item, void *oldptr, void *newptr, void *relc
 #define MDB_WRITEMAP 0x80000    /* unsynced commits write through a map */
 #define MDB_MAPASYNC 0x100000   /* + with MDB_WRITEMAP, like MDB_NOSYNC */
 #define MDB_NOTLS 0x200000      /* always so: a reader slot belongs to its transaction */
-#define MDB_NOLOCK 0x400000     /* the caller may lock the data file; the lock file is still used */
+#define MDB_NOLOCK 0x400000     /* the caller may lock the data file; only a writer needs the lock file */
 #define MDB_NORDAHEAD 0x800000  /* no readahead for point reads */
 #define MDB_NOMEMINIT 0x1000000 /* + no effect */
 #define MDB_PREVSNAPSHOT 0x2000000 /* refused with ENOTSUP */

@@ -1,14 +1,13 @@
 //! The object behind `MDB_env`.
 
 use std::ffi::{CStr, CString, OsStr, c_uint, c_void};
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::Relaxed};
 
-use mdbx_store::{Access, Durability, Env, Options, raw};
+use mdbx_store::{Access, Durability, Env, Options};
 
 use crate::abi::*;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
@@ -123,13 +122,15 @@ impl Environment {
         }
         let has = |flag| flags & flag != 0;
         let (path, quota) = (path_of(name), Some(self.map_size.get().unwrap_or(map_size::DEFAULT)));
-        let data = check_place(path, has(MDB_NOSUBDIR))?;
-        if !has(MDB_RDONLY) {
-            format_if_empty(&data, quota, !has(MDB_NOLOCK))?;
-        }
+        // A reader makes nothing, and learns the same from opening the file.
+        let data = if has(MDB_RDONLY) {
+            data_path(path, has(MDB_NOSUBDIR))
+        } else {
+            check_place(path, has(MDB_NOSUBDIR))
+        }?;
         let engine = Options::new()
             .read_only(has(MDB_RDONLY))
-            .single_file(has(MDB_NOSUBDIR))
+            .single_file(true)
             .file_mode(mode)
             .page_size(self.dialect.page_size())
             .write_map(has(MDB_WRITEMAP))
@@ -137,11 +138,10 @@ impl Environment {
             .reader_slots(
                 self.max_readers().max(if has(MDB_NOLOCK) { READERS_WITHOUT_LOCKS } else { 0 }) as usize
             )
-            // Such a caller may lock the data file itself, and would wait for ever.
-            .lock_data_file(!has(MDB_NOLOCK))
+            .caller_locks(has(MDB_NOLOCK))
             .sync_interval(None)
             .access(if has(MDB_NORDAHEAD) { Access::Random } else { Access::Auto })
-            .open(path)?;
+            .open(data)?;
         let info = engine.info()?;
         self.map_size.adopt(self.map_size.get().unwrap_or(0), &info);
         if !has(MDB_NOLOCK) {
@@ -166,23 +166,14 @@ pub fn path_of(name: &CStr) -> &Path {
     Path::new(OsStr::from_bytes(name.to_bytes()))
 }
 
-/// Gives the path of the data file. Its directory must exist: the engine would make it, but LMDB does not.
-pub fn check_place(path: &Path, is_single_file: bool) -> Result<std::path::PathBuf> {
+fn data_path(path: &Path, is_single_file: bool) -> Result<PathBuf> {
     require(!path.as_os_str().is_empty(), Code(libc::ENOENT))?;
-    let data = if is_single_file { path.to_owned() } else { path.join("data.mdb") };
-    fs::metadata(data.with_file_name("."))?;
-    Ok(data)
+    Ok(if is_single_file { path.to_owned() } else { path.join("data.mdb") })
 }
 
-/// Programs make an empty file to reserve a name or set an owner, and LMDB takes it for a new database.
-fn format_if_empty(data: &Path, quota: Option<u64>, may_lock: bool) -> io::Result<()> {
-    let is_empty = |metadata: fs::Metadata| metadata.is_file() && metadata.len() == 0;
-    if !fs::metadata(data).is_ok_and(is_empty) {
-        return Ok(());
-    }
-    let file = File::options().write(true).open(data)?;
-    if may_lock {
-        file.lock()?;
-    }
-    if is_empty(file.metadata()?) { raw::format_empty_file(&file, quota) } else { Ok(()) }
+/// Gives the path of the data file. Its directory must exist: the engine would make it, but LMDB does not.
+pub fn check_place(path: &Path, is_single_file: bool) -> Result<PathBuf> {
+    let data = data_path(path, is_single_file)?;
+    fs::metadata(data.with_file_name("."))?;
+    Ok(data)
 }

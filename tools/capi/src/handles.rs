@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use mdbx_store::raw::ForkSafeMutex;
 use mdbx_store::raw::{Comparators, Compare};
-use parking_lot::Mutex;
 
 use crate::abi::{MDB_DBS_FULL, MDB_dbi};
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
@@ -63,7 +63,7 @@ struct Slot {
 }
 
 pub struct Handles {
-    slots: Mutex<Vec<Option<Slot>>>,
+    slots: ForkSafeMutex<Vec<Option<Slot>>>,
     limit: usize,
     /// Moves when a handle is closed or changed, so that transactions can keep copies without a lock.
     version: AtomicU64,
@@ -71,7 +71,7 @@ pub struct Handles {
 
 impl Handles {
     pub fn new(named: usize) -> Handles {
-        let slots = Mutex::new(vec![None, Some(Slot::default())]);
+        let slots = ForkSafeMutex::new(vec![None, Some(Slot::default())]);
         Handles { slots, limit: FIRST_NAMED + named, version: AtomicU64::new(0) }
     }
 

@@ -102,7 +102,7 @@ impl Reading {
         let Source::Snapshot(mut reader) = self.source else { return Err(INVALID_ARGUMENT) };
         // SAFETY: the reset ended all borrows but the cached tables, which go if the snapshot changes.
         let reader = unsafe { reader.as_mut() };
-        if reader.is_inherited() {
+        if reader.is_outdated() {
             self.forget_snapshot();
             *reader = Reader::new(&env.database()?.engine)?;
         } else {

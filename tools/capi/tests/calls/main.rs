@@ -5,6 +5,7 @@ mod client;
 mod cost;
 mod cursors;
 mod files;
+mod guests;
 mod limits;
 mod master;
 mod nesting;

@@ -1,0 +1,285 @@
+//! Finding the lock file, and taking a stand among those who have it open.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::opener::{OPENING, PRESENT, RESIDENT, busy};
+use super::{Board, Locks, Word, board};
+use crate::error::{Error, Result};
+use crate::os::{self, FileId, LockMode, RangeLocks, SharedWords};
+
+/// The last byte is the version of the lock file's layout.
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK3");
+/// Its words about syncs mean the same, so recovery may still learn from them.
+const FIRST_MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
+
+pub const MOST_SEATS: usize = 1 << 20;
+/// Nobody sees the pins of a loose reader, so its transactions can share seats.
+const LOOSE_SEATS: usize = 16;
+
+/// Bytes of the data file, all locked shared.
+const HAS_LOCK_FILE: u64 = 0;
+const MAY_WRITE: u64 = 1;
+const FROZEN: u64 = 2;
+
+/// What an opener asks for.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub read_only: bool,
+    /// The first opener enlarges the table to this.
+    pub seats: usize,
+    /// The data file is the caller's to lock.
+    pub caller_locks: bool,
+}
+
+impl Access {
+    /// A guest joins a lock file where it can, and needs none.
+    fn is_guest(self) -> bool {
+        self.read_only && self.caller_locks
+    }
+}
+
+/// The database to join.
+#[derive(Clone, Copy)]
+pub struct Site<'s> {
+    pub data: &'s File,
+    pub data_id: FileId,
+    pub data_path: &'s Path,
+    /// `None` if the data file has no name any more.
+    pub lock_path: Option<&'s Path>,
+    /// The locks of the process that this one was forked from, whose files it goes on with.
+    pub parent: Option<&'s Locks>,
+}
+
+struct Entered {
+    file: RangeLocks,
+    board: Board,
+    is_first: bool,
+}
+
+impl Locks {
+    /// Joins the other openers, and keeps new ones waiting until [`finish_opening`](Self::finish_opening).
+    ///
+    /// A first opener finds the board as the last ones left it, and must [`reset`](Self::reset) it.
+    pub fn open(site: Site<'_>, access: Access) -> Result<Locks> {
+        if access.is_guest() {
+            return match enter(site, access) {
+                Ok(Some(Entered { file, board, is_first })) => {
+                    Ok(Locks::new(board, None, Some(file), is_first))
+                }
+                Ok(None) | Err(_) => Locks::loose(),
+            };
+        }
+        let data = (!access.caller_locks).then(|| data_locks(site)).transpose()?;
+        let at_lock_file = |error: Error| error.at(site.lock_path.unwrap_or(site.data_path));
+        let Entered { file, board, is_first } = match enter(site, access) {
+            Ok(entered) => entered.expect("only a guest stays out"),
+            Err(error) if access.read_only && (is_write_refused(&error) || site.lock_path.is_none()) => {
+                return Locks::frozen(data.expect("it is no guest"), access, &error).map_err(at_lock_file);
+            }
+            Err(error) => return Err(at_lock_file(error)),
+        };
+        // From here on, a failure releases the data file first.
+        let locks = Locks::new(board, data, Some(file), is_first);
+        locks.file()?.lock(RESIDENT, LockMode::Shared)?;
+        let Some(data) = &locks.data else { return Ok(locks) };
+        if !is_first {
+            data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
+        } else if !hold_unless(data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
+            return Err(busy(
+                "the database is open through another lock file, or one that was deleted".into(),
+            ));
+        }
+        if !access.read_only && !hold_unless(data, MAY_WRITE, FROZEN)? {
+            return Err(busy("a reader that cannot write the lock file has the database open".into()));
+        }
+        Ok(locks)
+    }
+
+    /// For a reader that cannot write the lock file, and keeps writers out instead.
+    fn frozen(data: RangeLocks, access: Access, cause: &Error) -> Result<Locks> {
+        if !hold_unless(&data, FROZEN, MAY_WRITE)? {
+            let cause = cause.kind();
+            return Err(busy(format!(
+                "a writer has the database open, and the lock file cannot be written ({cause})"
+            )));
+        }
+        Ok(Locks::new(private_board(access.seats)?, Some(data), None, true))
+    }
+
+    /// Leaves a lock file that is another data file's. The opener must be a reader, and no guest.
+    pub fn into_frozen(mut self, access: Access, cause: &Error) -> Result<Locks> {
+        let data = self.data.take().expect("it is no guest");
+        data.unlock(HAS_LOCK_FILE);
+        Locks::frozen(data, access, cause)
+    }
+
+    /// A board that nobody else sees, and no locks.
+    pub fn loose() -> Result<Locks> {
+        Ok(Locks::new(private_board(LOOSE_SEATS)?, None, None, true))
+    }
+
+    pub fn is_loose(&self) -> bool {
+        self.file.is_none() && self.data.is_none()
+    }
+
+    /// Whether the board is a lock file's.
+    pub fn is_shared(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Whether the board was filled in by an opener of this layout or the first.
+    pub fn is_initialised(&self) -> bool {
+        self.is_of_this_layout() || self.board().get(Word::Magic) == FIRST_MAGIC
+    }
+
+    pub fn is_of_this_layout(&self) -> bool {
+        self.board().get(Word::Magic) == MAGIC
+    }
+
+    /// Frees every seat and place of earlier openers. If the board `is_whole`, as it is within one boot, it tells how far
+    /// to look.
+    pub fn reset(&self, is_whole: bool) {
+        let board = self.board();
+        let used = |word| if is_whole || !self.is_shared() { board.get(word) as usize } else { MOST_SEATS };
+        let seats = Board::words_for(0)..Board::words_for(used(Word::SeatsUsed).min(board.seats()));
+        let words = board.places().iter().take(used(Word::PlacesUsed)).chain(&board.0[seats]);
+        words.filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
+        board.set(Word::Seats, board.seats() as u64);
+        [Word::SeatsUsed, Word::SyncPin, Word::Writer, Word::Contended, Word::PlacesUsed, Word::NextTicket]
+            .into_iter()
+            .for_each(|word| board.set(word, 0));
+        board.set(Word::Magic, MAGIC);
+    }
+
+    /// For an opener who finds the lock file in use for another data file. If only guests have it, they keep it and it
+    /// loses its name. Tells whether the name is then free of it.
+    pub fn take_name_from_guests(&self, lock_path: &Path) -> Result<bool> {
+        let file = self.file()?;
+        if file.is_held_elsewhere(RESIDENT)? {
+            return Ok(false);
+        }
+        // Nobody else removes it meanwhile, since this opener keeps them waiting.
+        Ok(!FileId::of_open(file.file())?.is_at(lock_path) || fs::remove_file(lock_path).is_ok())
+    }
+
+    pub fn is_deleted(&self) -> Result<bool> {
+        Ok(os::is_deleted(&self.file()?.file().metadata()?))
+    }
+
+    /// Puts the board on disk, so that no older state of it comes back after a power loss.
+    pub fn sync_board(&self) -> Result<()> {
+        Ok(self.file()?.file().sync_data()?)
+    }
+}
+
+fn data_locks(site: Site<'_>) -> io::Result<RangeLocks> {
+    let mut options = File::options();
+    options.read(true);
+    match site.parent.map(|parent| parent.data.as_ref().and_then(RangeLocks::inherit)) {
+        Some(Some(inherited)) => Ok(inherited),
+        Some(None) => RangeLocks::open(|| site.data_id.reopen(site.data, site.data_path, &options)),
+        None => RangeLocks::open(|| options.open(site.data_path)),
+    }
+}
+
+/// Gives `None` if a guest does better without.
+fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
+    if let Some((file, parent)) =
+        site.parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent)))
+    {
+        let is_first = announce(&file)?;
+        let facts = file.file().metadata()?;
+        // Later openers would not find one that is deleted.
+        if !(is_first && os::is_deleted(&facts) && site.lock_path.is_some()) {
+            let words = match facts.len() as usize / 8 {
+                words if words == parent.board().0.len() => parent.board().0.clone(),
+                words => map(&file, FileId::of(&facts), site.lock_path.unwrap_or(site.data_path), words)?,
+            };
+            return checked(file, words, is_first).map(Some);
+        }
+    }
+    let path = site.lock_path.ok_or_else(os::not_found)?;
+    let mut tries_left = 3;
+    loop {
+        let file = RangeLocks::open(|| match access.is_guest() {
+            true => File::options().read(true).write(true).open(path),
+            false => os::open_or_create_like(path, site.data, access.read_only),
+        })?;
+        // Thousands of shards may be read at once, each with a lock file that nobody uses.
+        if access.is_guest() && os::are_descriptors_scarce(file.file()) && !file.is_held_elsewhere(PRESENT)? {
+            return Ok(None);
+        }
+        let is_first = announce(&file)?;
+        let facts = file.file().metadata()?;
+        if os::is_deleted(&facts) && tries_left > 0 {
+            tries_left -= 1;
+            continue;
+        }
+        let (mut len, wanted) = (facts.len() as usize, Board::words_for(access.seats) * 8);
+        if is_first && wanted > len {
+            os::check_file_size(wanted as u64)?;
+            // Written out, because touching a hole in a map on a full disk raises a signal.
+            os::write_all_at(file.file(), len as u64, &vec![0; wanted - len])?;
+            len = wanted;
+        }
+        let words = map(&file, FileId::of(&facts), path, len / 8)?;
+        return checked(file, words, is_first).map(Some);
+    }
+}
+
+/// Waits for those who are opening, and tells whether nobody else has the file open.
+fn announce(file: &RangeLocks) -> io::Result<bool> {
+    file.lock(OPENING, LockMode::Exclusive)?;
+    // Before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
+    file.lock(PRESENT, LockMode::Shared)?;
+    Ok(!file.is_held_elsewhere(PRESENT)?)
+}
+
+/// Maps the lock file through a description that has no locks (invariant 9).
+fn map(file: &RangeLocks, id: FileId, path: &Path, words: usize) -> Result<SharedWords> {
+    if words < Board::words_for(1) {
+        return Err(foreign());
+    }
+    let mut options = File::options();
+    options.read(true).write(true);
+    let by_name = options.open(path).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
+    let file = by_name.map_or_else(|| id.reopen(file.file(), path, &options), Ok)?;
+    Ok(SharedWords::of_file(&file, words.min(Board::words_for(MOST_SEATS)))?)
+}
+
+fn checked(file: RangeLocks, words: SharedWords, is_first: bool) -> Result<Entered> {
+    let board = board::Board(words);
+    if !is_first && (board.get(Word::Magic) != MAGIC || board.get(Word::Seats) != board.seats() as u64) {
+        return Err(foreign());
+    }
+    Ok(Entered { file, board, is_first })
+}
+
+fn private_board(seats: usize) -> io::Result<Board> {
+    SharedWords::private(Board::words_for(seats)).map(board::Board)
+}
+
+/// Locks `own`, and tells whether `rival` is free. A process that has just been killed gets time to let go.
+fn hold_unless(data: &RangeLocks, own: u64, rival: u64) -> io::Result<bool> {
+    data.lock(own, LockMode::Shared)?;
+    for pause in [1, 4, 15, 60, 240] {
+        if !data.is_held_elsewhere(rival)? {
+            return Ok(true);
+        }
+        std::thread::sleep(Duration::from_millis(pause));
+    }
+    Ok(!data.is_held_elsewhere(rival)?)
+}
+
+fn is_write_refused(error: &Error) -> bool {
+    let kind = error.os_code().map(|code| io::Error::from_raw_os_error(code).kind());
+    matches!(kind, Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
+}
+
+fn foreign() -> Error {
+    busy("the lock file is in use by another library or release".into())
+}

@@ -1,0 +1,72 @@
+//! Who may use a file: its owner, its mode and its access control list.
+
+use std::fs::{File, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+/// Gives a file the owner, the permissions and the access control list of another.
+pub fn copy_access(from: &File, to: &File) -> io::Result<()> {
+    let metadata = from.metadata()?;
+    fchown(to, Some(metadata.uid()), Some(metadata.gid()))?;
+    // First, since the mode's bits for the group are only the list's upper bound.
+    copy_list(from, to)?;
+    to.set_permissions(metadata.permissions())
+}
+
+/// Opens a file to read and write. If it is missing, it is created for those who may use `model`, whatever the umask.
+///
+/// A process that may only read `model`, and cannot give files away, is refused that. It would own a file that the owner
+/// of `model` could not write.
+pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    match options.read(true).write(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        result => return result,
+    }
+    // SAFETY: the call has no preconditions.
+    let (metadata, user) = (model.metadata()?, unsafe { libc::geteuid() });
+    let mode = metadata.mode() & 0o666 | 0o600;
+    if only_reads && user != 0 && user != metadata.uid() && mode & 0o022 == 0 {
+        return Err(io::Error::from_raw_os_error(libc::EACCES));
+    }
+    let file = match options.mode(mode).clone().create_new(true).open(path) {
+        // Someone was faster, or it is a link to a file that is yet to be made.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return options.create(true).open(path),
+        result => result?,
+    };
+    // Some filesystems have no owners or modes, and the file serves this process in any case.
+    let has_group = fchown(&file, (user == 0).then_some(metadata.uid()), Some(metadata.gid())).is_ok();
+    let is_alike = has_group && copy_list(model, &file).is_ok();
+    let mode = if is_alike { mode } else { mode & !0o070 | (mode & 0o007) << 3 };
+    let _ = file.set_permissions(Permissions::from_mode(mode));
+    Ok(file)
+}
+
+/// If `from` has none, this removes the one that `to` got from its directory.
+#[cfg(target_os = "linux")]
+fn copy_list(from: &File, to: &File) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    const LONGEST_ATTRIBUTE: usize = 64 << 10;
+    let (name, mut list) = (c"system.posix_acl_access".as_ptr(), vec![0u8; LONGEST_ATTRIBUTE]);
+    let unless_absent = || match io::Error::last_os_error() {
+        error if matches!(error.raw_os_error(), Some(libc::ENODATA | libc::ENOTSUP)) => Ok(()),
+        error => Err(error),
+    };
+    // SAFETY: the name is NUL-terminated, and each length is within `list`.
+    unsafe {
+        match usize::try_from(libc::fgetxattr(from.as_raw_fd(), name, list.as_mut_ptr().cast(), list.len())) {
+            Ok(len) if libc::fsetxattr(to.as_raw_fd(), name, list.as_ptr().cast(), len, 0) == 0 => Ok(()),
+            Ok(_) => Err(io::Error::last_os_error()),
+            Err(_) => {
+                unless_absent()?;
+                if libc::fremovexattr(to.as_raw_fd(), name) == 0 { Ok(()) } else { unless_absent() }
+            }
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy_list(_: &File, _: &File) -> io::Result<()> {
+    Ok(())
+}

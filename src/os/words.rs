@@ -1,0 +1,63 @@
+//! Atomic words that processes may share.
+
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::Buffer;
+
+/// Up to so many bytes, clearing memory of the heap is quicker than a map and its page faults.
+pub(super) const SMALL: usize = 64 << 10;
+
+/// Clones are the same words.
+#[derive(Clone)]
+pub struct SharedWords {
+    /// Points into `_memory`.
+    words: NonNull<[AtomicU64]>,
+    _memory: Arc<dyn Send + Sync>,
+}
+
+// SAFETY: the pointer leads to atomics, which the value keeps alive.
+unsafe impl Send for SharedWords {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for SharedWords {}
+
+impl SharedWords {
+    /// Maps the first `words` words of a file that is at least that long.
+    pub fn of_file(file: &File, words: usize) -> io::Result<SharedWords> {
+        Ok(SharedWords::mapped(MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw(file)?))
+    }
+
+    /// Zeroed words that no other process sees.
+    pub fn private(words: usize) -> io::Result<SharedWords> {
+        let len = words * size_of::<AtomicU64>();
+        if len > SMALL {
+            return Ok(SharedWords::mapped(MmapOptions::new().len(len).map_anon()?.into()));
+        }
+        let buffer = Buffer::zeroed(len)?;
+        let words = NonNull::slice_from_raw_parts(buffer.start().cast(), words);
+        Ok(SharedWords { words, _memory: Arc::new(buffer) })
+    }
+
+    fn mapped(map: MmapRaw) -> SharedWords {
+        let start = NonNull::new(map.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
+        let words = NonNull::slice_from_raw_parts(start, map.len() / size_of::<AtomicU64>());
+        SharedWords { words, _memory: Arc::new(map) }
+    }
+}
+
+impl Deref for SharedWords {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: the memory is aligned and writable, every process uses it through atomics alone, and
+        // the file is never shortened (invariant 9).
+        unsafe { self.words.as_ref() }
+    }
+}

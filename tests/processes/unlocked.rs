@@ -1,0 +1,183 @@
+//! Readers that do their own locking, or need none.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use mdbx_store::codec::Bytes;
+use mdbx_store::{Durability, Env, ErrorKind, Options, TableDef};
+
+use crate::child::{Child, alone};
+use crate::history::{self, scratch};
+use crate::system::{self, fork};
+
+fn unlocked(path: &Path) -> Env {
+    Options::new().unlocked(true).open(path).unwrap()
+}
+
+/// A closed database at this commit.
+pub fn make(path: &Path, commits: u64) {
+    history::advance(&Env::open(path).unwrap(), commits).unwrap();
+}
+
+fn make_bare(path: &Path, commits: u64) {
+    make(path, commits);
+    fs::remove_file(path.join("lock.mdb")).unwrap();
+}
+
+#[test]
+fn shards_take_one_descriptor_each_and_no_file_is_made() {
+    alone(|| {
+        let dir = scratch();
+        make(dir.path(), 1);
+        for number in 0..200 {
+            fs::copy(dir.path().join("data.mdb"), dir.path().join(format!("bare-{number}"))).unwrap();
+            fs::copy(dir.path().join("data.mdb"), dir.path().join(format!("full-{number}"))).unwrap();
+            File::create(dir.path().join(format!("full-{number}-lock"))).unwrap();
+        }
+        let files = || fs::read_dir(dir.path()).unwrap().count();
+        let before = files();
+        for (kind, descriptors) in [("full", 256), ("bare", 210)] {
+            system::limit_descriptors(descriptors);
+            let envs =
+                Vec::from_iter((0..200).map(|number| unlocked(&dir.path().join(format!("{kind}-{number}")))));
+            assert!(envs.iter().all(|env| env.read().unwrap().id() == 1));
+            assert!(matches!(envs[0].write().unwrap_err().kind(), ErrorKind::ReadOnly));
+        }
+        assert_eq!(files(), before);
+    });
+}
+
+#[test]
+fn a_forked_child_reads_through_an_inherited_transaction_and_begins_its_own() {
+    alone(|| {
+        for make in [make, make_bare] {
+            let dir = scratch();
+            make(dir.path(), 3);
+            let env = unlocked(dir.path());
+            let (txn, child) = fork(env.read().unwrap(), |txn| {
+                assert_eq!(history::verify(&txn).unwrap(), 3);
+                drop(txn);
+                assert_eq!(history::check(&env).unwrap(), 3);
+            });
+            child.join();
+            assert_eq!((env.readers().unwrap().len(), history::verify(&txn).unwrap()), (1, 3));
+        }
+    });
+}
+
+#[test]
+fn any_number_of_snapshots_are_open_without_a_lock_file() {
+    let dir = scratch();
+    make_bare(dir.path(), 1);
+    let env = unlocked(dir.path());
+    let snapshots = Vec::from_iter((0..3000).map(|_| env.read().unwrap()));
+    assert_eq!([&snapshots[0], &snapshots[2999]].map(|txn| history::verify(txn).unwrap()), [1, 1]);
+}
+
+#[test]
+fn a_file_that_is_renamed_over_an_open_one_is_read_and_written_beside_it() {
+    let dir = scratch();
+    let [db, next] = ["db", "next"].map(|name| dir.path().join(name));
+    make(&db, 2);
+    make(&next, 5);
+    let old = unlocked(&db);
+    fs::rename(next.join("data.mdb"), db.join("data.mdb")).unwrap();
+    let new = unlocked(&db);
+    assert_eq!([&old, &new].map(|env| history::check(env).unwrap()), [2, 5]);
+    history::advance(&Env::open(&db).unwrap(), 1).unwrap();
+    assert_eq!([&old, &new].map(|env| history::check(env).unwrap()), [2, 6]);
+}
+
+#[test]
+fn a_snapshot_is_pinned_where_there_is_a_lock_file_or_once_a_commit_shows_one() {
+    for make in [make, make_bare] {
+        let dir = scratch();
+        make(dir.path(), 3);
+        let has_lock_file = dir.path().join("lock.mdb").exists();
+        let (env, writer) = (unlocked(dir.path()), Env::open(dir.path()).unwrap());
+        let id = if has_lock_file { 3 } else { history::advance(&writer, 1).unwrap() };
+        let txn = env.read().unwrap();
+        assert_eq!(writer.readers().unwrap().len(), 1);
+        let head = history::advance(&writer, 20).unwrap();
+        assert_eq!((history::verify(&txn).unwrap(), history::check(&env).unwrap()), (id, head));
+    }
+}
+
+#[test]
+fn a_reader_that_cannot_join_follows_every_kind_of_commit_and_keeps_no_writer_out() {
+    let dir = scratch();
+    make(dir.path(), 1);
+    let mut reader = Child::after(dir.path(), &["drop-privileges"]);
+    let set_mode =
+        |mode| fs::set_permissions(dir.path().join("lock.mdb"), Permissions::from_mode(mode)).unwrap();
+    set_mode(0o444);
+    reader.run("open-unlocked");
+    for order in ["open", "open-deferred", "open-logging"] {
+        set_mode(0o644);
+        let mut writer = Child::after(dir.path(), &[order]);
+        set_mode(0o444);
+        for _ in 0..4 {
+            assert_eq!(writer.run("advance 1"), reader.run("check"));
+        }
+        writer.kill();
+    }
+    assert_eq!(reader.run("check"), 13);
+}
+
+#[test]
+fn commits_that_are_only_in_the_log_are_replayed() {
+    let (dir, copy) = (scratch(), scratch());
+    let log = mdbx_store::raw::LogPolicy { in_background: false, ..history::eager_log() };
+    let writer = Options::new().log_policy(log).open(dir.path()).unwrap();
+    history::advance(&writer, 3).unwrap();
+    let data = copy.path().join("data.mdb");
+    let lose_power = || {
+        let mut file = fs::read(writer.data_path()).unwrap();
+        file[8192..16384].fill(0);
+        std::io::Write::write_all(&mut File::options().write(true).open(&data).unwrap(), &file).unwrap();
+    };
+    File::create(&data).unwrap();
+    lose_power();
+    let env = unlocked(copy.path());
+    assert_eq!(history::check(&env).unwrap(), 3);
+    mdbx_store::raw::checkpoint(&writer).unwrap();
+    history::advance(&writer, 1).unwrap();
+    assert_eq!(writer.info().unwrap().checkpoint_id(), 3);
+    lose_power();
+    assert_eq!(history::check(&env).unwrap(), 4);
+}
+
+/// The reader is out of the writer's sight, since its name for the file has no lock file.
+#[test]
+fn a_writer_whose_caller_locks_spares_the_last_two_commits_and_does_not_cut_as_it_closes() {
+    const BLOBS: TableDef<u64, Bytes> = TableDef::new("blobs");
+    for durability in [Durability::Synced, Durability::Deferred] {
+        let dir = scratch();
+        let open = || Options::new().caller_locks(true).durability(durability).open(dir.path()).unwrap();
+        let (mut writer, link) = (open(), dir.path().join("link"));
+        fs::hard_link(writer.data_path(), &link).unwrap();
+        let (reader, len) = (unlocked(&link), || fs::metadata(&link).unwrap().len());
+        let (mut held, mut longest) = (Vec::new(), 0);
+        for round in 0..14u8 {
+            let mut txn = writer.write().unwrap();
+            txn.table_mut(BLOBS)
+                .unwrap()
+                .put(0, &vec![round; if round == 2 { 2 << 20 } else { 80 << 10 }])
+                .unwrap();
+            txn.commit().unwrap();
+            if round % 4 == 3 {
+                let before = len();
+                drop(writer);
+                writer = open();
+                assert_eq!(len(), before);
+            }
+            held.push((round, reader.read().unwrap()));
+            for (round, txn) in held.iter().rev().take(3) {
+                assert_eq!(txn.table(BLOBS).unwrap().get(0).unwrap().unwrap().last(), Some(round));
+            }
+            longest = len().max(longest);
+        }
+        assert!(len() < longest, "commits still cut the file");
+    }
+}
