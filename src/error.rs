@@ -137,6 +137,9 @@ pub enum ErrorKind {
     /// An option or argument makes no sense. Nothing was changed.
     #[error("{0}")]
     InvalidArgument(String),
+    /// A backup is missing, cut short or damaged, or is not one at all. The message says which.
+    #[error("{0}")]
+    BadBackup(String),
 }
 
 /// What a size in an error measures.

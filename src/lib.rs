@@ -52,6 +52,7 @@ mod tree;
 mod txn;
 
 pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
+pub use api::backup;
 pub use api::codec::{self, Codec};
 pub use api::dump;
 #[cfg(feature = "unstable")]
@@ -66,6 +67,7 @@ pub use api::{
 pub use api::{Counters, OpenerInfo, WriterInfo};
 pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
+pub use os::track_temporary_files;
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};
 pub use store::{Access, Durability, Recovery};

@@ -1,8 +1,10 @@
 //! `mdbx-admin`: looks after a database while it is in use. Each subcommand has a file in `admin/`.
 
 mod admin;
+mod interrupt;
 mod launch;
 mod progress;
+mod stream;
 mod writing;
 
 use std::process::ExitCode;
@@ -23,8 +25,11 @@ struct Args {
 
 const EXAMPLES: &str = "\
 Examples:
-  mdbx-admin compact app.db        Give free space back
-  mdbx-admin quota app.db 10GiB    Limit the data";
+  mdbx-admin compact app.db           Give free space back
+  mdbx-admin quota app.db 10GiB       Limit the data
+  mdbx-admin backup app.db backups    Back up what has changed
+  mdbx-admin restore backups new.db   Restore the newest backup
+  mdbx-admin prune --keep 30 backups  Remove the older ones";
 
 fn main() -> ExitCode {
     launch(1, |args: Args| match args.command {

@@ -1,5 +1,6 @@
 //! `mdbx-copy`: a hot copy of a database, or an import of one of LMDB's.
 
+mod interrupt;
 mod launch;
 mod progress;
 mod source;
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
 }
 
 fn copy(args: Args) -> Result<ExitCode, Failure> {
+    interrupt::clean_up_on_signal()?;
     let bar = Progress::new();
     if args.in_place {
         Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;

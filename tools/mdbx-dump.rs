@@ -9,13 +9,14 @@ mod table_name;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use launch::{Failure, launch, say};
-use mdbx_store::TableName;
 use mdbx_store::dump::{DumpOptions, Encoding, escape_name};
+use mdbx_store::{ErrorKind, TableName};
 use progress::Progress;
 use source::Source;
 
@@ -34,6 +35,18 @@ struct Args {
     /// Only list the names of the tables
     #[arg(short, long, conflicts_with_all = ["table", "rescue"])]
     list: bool,
+    /// Dump only this key, spelled as with -p: text, and \xx for any byte
+    #[arg(short, long, value_name = "KEY", allow_hyphen_values = true, conflicts_with_all = ["list", "from", "to"])]
+    key: Option<OsString>,
+    /// Dump only the keys from this one on
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true, conflicts_with = "list")]
+    from: Option<OsString>,
+    /// Dump only the keys before this one
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true, conflicts_with = "list")]
+    to: Option<OsString>,
+    /// Take those keys in hexadecimal
+    #[arg(short = 'x', long)]
+    hex_keys: bool,
     /// Write printable bytes as they are, not in hexadecimal
     #[arg(short, long)]
     print: bool,
@@ -57,6 +70,7 @@ const EXAMPLES: &str = "\
 Examples:
   mdbx-dump -a app.db >app.dump          Dump everything
   mdbx-dump -p -s users app.db | less    Look at one table
+  mdbx-dump -p -s users -k ada app.db    Look at one key
   mdbx-dump -ar broken.db >saved.dump    Save what is left of a damaged file
   mdbx-dump -a app.db | mdb_load lmdb    Go back to LMDB";
 
@@ -65,7 +79,13 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<ExitCode, Failure> {
-    let source = Source::open(&args.path, args.rescue, args.unlocked)?;
+    let source =
+        Source::open(&args.path, args.rescue, args.unlocked).map_err(|error| match error.kind() {
+            ErrorKind::NotADatabase | ErrorKind::Damaged { .. } if args.rescue => {
+                Failure::Message(format!("{error}; `mdbx-admin salvage` needs no meta slot"))
+            }
+            _ => error.into(),
+        })?;
     let mut out = Output::new(&args)?;
     let (tables, is_whole) =
         if args.list { (list(&source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };
@@ -93,9 +113,24 @@ fn list(source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
     Ok(names.len() as u64)
 }
 
+fn key_of(args: &Args, flag: &str, text: &OsString) -> Result<Vec<u8>, Failure> {
+    let (encoding, rule) = match args.hex_keys {
+        true => (Encoding::Hex, "with -x, a key is pairs of hex digits"),
+        false => (Encoding::Printable, "write a backslash as \\\\, and any byte as \\ and two hex digits"),
+    };
+    encoding
+        .decode(text.as_encoded_bytes())
+        .map_err(|_| Failure::Message(format!("{flag} {}: {rule}", text.display())))
+}
+
 /// Gives the number of tables, and whether all of them could be read.
 fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool), Failure> {
-    let mut options = DumpOptions::new().rescue(args.rescue);
+    let [key, from, to] = [("--key", &args.key), ("--from", &args.from), ("--to", &args.to)]
+        .map(|(flag, text)| text.as_ref().map(|text| key_of(args, flag, text)).transpose());
+    let (key, from, to) = (key?, from?, to?);
+    let start = key.as_deref().or(from.as_deref()).map_or(Bound::Unbounded, Bound::Included);
+    let end = if key.is_some() { start } else { to.as_deref().map_or(Bound::Unbounded, Bound::Excluded) };
+    let mut options = DumpOptions::new().rescue(args.rescue).keys((start, end));
     // A bar would garble a dump that goes to the same terminal.
     if args.file.is_some() || !io::stdout().is_terminal() {
         let bar = Progress::new();
@@ -116,7 +151,7 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
     report.lost().iter().for_each(|lost| say(format_args!("not dumped: {lost}")));
     if !report.lost().is_empty() {
         say(format_args!(
-            "{}: the dump is incomplete; entries saved: {}",
+            "{}: the dump is incomplete; entries saved: {}; `mdbx-admin salvage` may find more",
             args.path.display(),
             report.entries()
         ));

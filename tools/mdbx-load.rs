@@ -1,5 +1,6 @@
 //! `mdbx-load`: reads the text of `mdb_dump` into a database, in one transaction.
 
+mod interrupt;
 mod launch;
 mod progress;
 mod stream;
@@ -70,6 +71,7 @@ fn main() -> ExitCode {
 }
 
 fn load(args: Args) -> Result<ExitCode, Failure> {
+    let signalled = interrupt::clean_up_on_signal()?;
     let path = args.file.as_deref().filter(|path| *path != Path::new("-"));
     let name = path.unwrap_or("standard input".as_ref());
     let mut input = Input::open(path).map_err(|error| Failure::at(name, error))?;
@@ -88,7 +90,7 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
         database = database.page_size(bytes);
     }
 
-    let loaded = database.load(&args.path, &mut input, options);
+    let loaded = database.load(&args.path, interrupt::Guarded(&mut input, signalled), options);
     let failure = input.failure.take();
     drop(input);
     let report = loaded.map_err(|error| match failure {

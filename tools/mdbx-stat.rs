@@ -76,6 +76,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
         clear_readers: args.readers > 1,
         unlocked: args.unlocked,
         measure: args.human,
+        damage: Default::default(),
     };
     let survey = stat::survey(&args.path, &query)?;
     let mut out = BufWriter::new(io::stdout().lock());
@@ -88,5 +89,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
         stat::write_classic(&mut out, &survey, sections)?;
     }
     out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    let damage = query.damage.take();
+    damage.iter().for_each(launch::say);
+    Ok(if damage.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

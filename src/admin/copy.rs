@@ -2,6 +2,7 @@
 
 use super::Destination;
 use super::image::Image;
+use super::meter::Meter;
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
@@ -9,9 +10,6 @@ use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Range, Tree, Verify};
 use crate::txn::Snapshot;
-
-/// Progress is reported about once for this many bytes.
-const REPORT_EVERY: u64 = 1 << 20;
 
 /// How far a long job has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,22 +30,6 @@ impl Progress {
     }
 }
 
-struct Meter<'m> {
-    progress: Progress,
-    report: &'m mut dyn FnMut(Progress),
-}
-
-impl Meter<'_> {
-    #[inline]
-    fn reach(&mut self, done: u64) {
-        let done = done.min(self.progress.total);
-        if done >= self.progress.done + REPORT_EVERY {
-            self.progress.done = done;
-            (self.report)(self.progress);
-        }
-    }
-}
-
 pub fn copy(
     snapshot: &Snapshot,
     to: Destination<'_>,
@@ -57,7 +39,7 @@ pub fn copy(
     let (source, pages) = (snapshot.meta(), &snapshot.pages().verifying(Verify::Always));
     pages.check_process()?;
     let total = pages.size().span(if compact { source.used_pages() } else { source.end.0 });
-    let mut meter = Meter { progress: Progress { done: 0, total }, report };
+    let mut meter = Meter::new(total, report);
     to.write(pages.size(), |image, meta| {
         meta.quota = source.quota;
         if compact {
@@ -66,7 +48,7 @@ pub fn copy(
             mirror(source, pages, image, meta, &mut meter)
         }
     })?;
-    (meter.report)(Progress { done: total, total });
+    meter.finish();
     Ok(())
 }
 
@@ -77,15 +59,13 @@ fn repack(
     meta: &mut Meta,
     meter: &mut Meter<'_>,
 ) -> Result<()> {
-    let mut done = 0u64;
     let mut pack = |record: &TableRecord| {
         let bytes_per_entry = pages.size().span(record.tree.pages()) / record.tree.entries().max(1);
         image.pack_table(record.layout, |push| {
             let mut entries = Range::all(Tree::table(pages, record));
             while let Some((key, value)) = entries.next()? {
                 push(key, value)?;
-                done = done.saturating_add(bytes_per_entry);
-                meter.reach(done);
+                meter.pass(bytes_per_entry);
             }
             Ok(())
         })

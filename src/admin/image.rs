@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::os::{self, DataFile, Disk};
+use crate::error::{Error, Result};
+use crate::os::{self, DataFile, Disk, Temporary};
 use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
 use crate::tree::{Builder, ExtentSink};
@@ -41,18 +41,26 @@ impl Destination<'_> {
         match self {
             Destination::Stream(stream) => Image::write(Out::Stream(stream), page_size, fill),
             Destination::Path { location, mode, disk } => {
-                let (pending, made_dir) =
-                    location.start(mode, disk).map_err(|error| error.at(&location.data))?;
-                let written = Image::write(Out::File(pending.file()), page_size, fill);
-                let result = written.and_then(|()| Ok(pending.publish()?));
-                if let (Err(_), Some(dir)) = (&result, made_dir) {
-                    let _ = std::fs::remove_dir(dir);
-                }
-                result
+                create_file(&location, mode, disk, |file| Image::write(Out::File(file), page_size, fill))
                     .map_err(|error| if error.os_code().is_some() { error.at(&location.data) } else { error })
             }
         }
     }
+}
+
+/// Makes a data file, which gets its name once `fill` has succeeded. Otherwise nothing is left.
+pub fn create_file<T>(
+    location: &Location,
+    mode: u32,
+    disk: Arc<dyn Disk>,
+    fill: impl FnOnce(&DataFile) -> Result<T>,
+) -> Result<T> {
+    let dirs = location.data.parent().map(Temporary::missing_dirs).unwrap_or_default();
+    let (pending, _) = os::naming(|| location.start(mode, disk)).map_err(|error| error.at(&location.data))?;
+    let filled = fill(pending.file())?;
+    pending.publish().map_err(|error| Error::from(error).at(&location.data))?;
+    dirs.into_iter().for_each(Temporary::keep);
+    Ok(filled)
 }
 
 impl Image<'_> {

@@ -1,9 +1,11 @@
-//! Work on a whole database: statistics, checking, copying, dumping, loading and importing.
+//! Work on a whole database: statistics, checking, copying, backups, dumping, loading and importing.
 
+pub mod backup;
 mod check;
 mod compaction;
 mod copy;
 mod image;
+mod meter;
 mod page_set;
 mod sequence;
 mod stat;

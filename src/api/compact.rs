@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{CopyOptions, Options};
 use crate::admin::Progress;
 use crate::error::{Error, Result};
-use crate::os;
+use crate::os::{self, Temporary};
 use crate::store::Config;
 
 impl Options {
@@ -22,11 +22,12 @@ impl Options {
             env.with_session(|session| session.store.exclude_others())?;
             env.clone().close()?;
             let data = os::open_resolved(env.data_path(), false)?.1;
-            let staged = data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32));
+            let staged =
+                Temporary::new(data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32)));
             let options =
                 CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
-            env.read()?.copy_to(&staged, options)?;
-            replace(&data, &staged).inspect_err(|_| _ = fs::remove_file(&staged))?;
+            env.read()?.copy_to(staged.path(), options)?;
+            replace(&data, staged.path())?;
             // Before anyone can commit to the new file.
             Ok(self.0.disk.sync_dir(data.parent().filter(|dir| *dir != "").unwrap_or(".".as_ref()))?)
         };

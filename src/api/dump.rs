@@ -22,11 +22,12 @@
 
 use std::fmt;
 use std::io::Write;
+use std::ops::{Bound, RangeBounds};
 
 use super::ReadTxn;
 pub use super::load::LoadOptions;
 use crate::admin::Progress;
-use crate::admin::transfer::{self, DumpPlan, Selection};
+use crate::admin::transfer::{self, DumpPlan, KeyRange, Selection};
 pub use crate::admin::transfer::{Encoding, Report, escape_name};
 use crate::error::{ErrorKind, Result};
 
@@ -53,6 +54,15 @@ impl<'p> DumpOptions<'p> {
     /// Dumps every named table, after the main table if that has entries or options of its own.
     pub fn all_tables(mut self) -> Self {
         self.plan.selection = Selection::All;
+        self
+    }
+
+    /// Dumps only the entries whose stored keys lie in a range, in each table's own order. A table in a custom order
+    /// takes only the range of a single key.
+    pub fn keys<'k>(mut self, range: impl RangeBounds<&'k [u8]>) -> Self {
+        let [from, to] = [range.start_bound(), range.end_bound()].map(|bound| bound.map(|key| key.to_vec()));
+        let is_all = (&from, &to) == (&Bound::Unbounded, &Bound::Unbounded);
+        self.plan.keys = (!is_all).then_some(KeyRange(from, to));
         self
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::{Env, Options, WriteTxn};
 use crate::admin::transfer::{LoadPlan, Loader, Report};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, PendingFile};
+use crate::os::{self, PendingFile, Temporary};
 use crate::page::PageSize;
 use crate::store::{Config, Location, lock_path};
 
@@ -85,12 +85,10 @@ impl Options {
             return load_and_close(self.open(path)?, loader);
         }
         let dir = location.data.parent().filter(|dir| !config.single_file && !dir.as_os_str().is_empty());
-        let missing: Vec<_> =
-            dir.iter().flat_map(|dir| dir.ancestors()).take_while(|dir| !dir.exists()).collect();
-        let made = dir.map(fs::create_dir_all).transpose();
+        let missing = dir.map(Temporary::missing_dirs).unwrap_or_default();
+        let made = os::naming(|| dir.map(fs::create_dir_all).transpose());
         let result = made.map_err(Error::from).and_then(|_| load_new(config, &location.data, loader));
-        result.map_err(|error| {
-            missing.iter().for_each(|dir| _ = fs::remove_dir(dir));
+        result.inspect(|_| missing.into_iter().for_each(Temporary::keep)).map_err(|error| {
             match error.kind() {
                 // It names the file under the name that it had while it was written.
                 ErrorKind::Io(cause) => Error::from(copy_of(cause)).at(&location.data),
@@ -113,15 +111,17 @@ fn load_and_close(env: Env, loader: Loader<'_>) -> Result<Report> {
 
 /// Loads under another name, so that nobody can open a database that a failure would have to remove.
 fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report> {
-    let staged = target.with_file_name(format!("loading-{:08x}.tmp", os::random_id() as u32));
+    let staged = Temporary::new(target.with_file_name(format!("loading-{:08x}.tmp", os::random_id() as u32)));
     let dumped = loader
         .page_size()
         .and_then(|bytes| PageSize::new(os::saturate(bytes)).ok())
         .unwrap_or(PageSize::DEFAULT);
     let page_size = PageSize::new(config.page_size)?.bytes().max(dumped.bytes());
-    let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(&staged)?;
-    let pending = PendingFile::adopt(&staged, target, config.disk.clone())?;
-    fs::remove_file(lock_path(&staged))?;
+    let (env, pending) = os::naming(|| {
+        let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(staged.path())?;
+        fs::remove_file(lock_path(staged.path()))?;
+        Ok::<_, Error>((env, PendingFile::adopt(staged, target, config.disk.clone())?))
+    })?;
     let report = load_and_close(env, loader)?;
     pending.publish()?;
     Ok(report)

@@ -1,6 +1,7 @@
 //! The public types: environment, transactions, tables, cursors and codecs.
 
 mod activity;
+pub mod backup;
 mod batch;
 mod batch_async;
 #[cfg(doctest)]
@@ -32,6 +33,7 @@ mod queue;
 pub mod raw;
 mod read_txn;
 mod removal;
+mod salvage;
 mod session;
 mod split;
 mod table;

@@ -21,6 +21,7 @@ mod region;
 mod sleep;
 mod synced;
 mod system;
+mod temporary;
 mod width;
 mod words;
 
@@ -32,7 +33,9 @@ pub use file::{DataFile, read_at, write_all_at};
 pub use fork::{ForkSafeMutex, Generation, ProcessLock, without_fork};
 pub use map::{Mapping, Window};
 pub use mutex::Mutex;
-pub use names::{FileId, allocated, already_exists, has_other_names, is_deleted, not_found, open_resolved};
+pub use names::{
+    FileId, allocated, already_exists, has_other_names, is_deleted, mode_of, not_found, open_resolved,
+};
 pub use overlay::Overlay;
 pub use pending::{PendingFile, sync_path};
 pub use range_lock::{LockMode, RangeLocks};
@@ -42,5 +45,6 @@ pub use system::{
     MUTEX_SIZE, address_limit, are_descriptors_scarce, available_memory, check_file_size, is_out_of_room,
     random_id, spawn_unnoticed, thread_tag, unix_seconds,
 };
+pub use temporary::{Temporary, naming, track_temporary_files};
 pub use width::saturate;
 pub use words::SharedWords;

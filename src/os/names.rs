@@ -76,6 +76,11 @@ pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBu
     Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
+/// The permissions to read and write a file, for a new one that is to be as private.
+pub fn mode_of(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o666
+}
+
 pub fn has_other_names(metadata: &Metadata) -> bool {
     metadata.nlink() > 1
 }

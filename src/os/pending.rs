@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use super::file::retry;
 use super::names::descriptor_path;
-use super::{DataFile, Disk, random_id};
+use super::{DataFile, Disk, Temporary, naming, random_id};
 
 /// Dropped before [`publish`](PendingFile::publish), it leaves nothing behind.
 pub struct PendingFile {
     file: DataFile,
     target: PathBuf,
     /// The name in use meanwhile, where the filesystem cannot make a file without one.
-    temporary: Option<PathBuf>,
+    temporary: Option<Temporary>,
 }
 
 impl PendingFile {
@@ -28,17 +28,17 @@ impl PendingFile {
         let (file, temporary) = match open_nameless(dir, options.clone()) {
             Some(file) => (file, None),
             None => {
-                let path = dir.join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64));
-                (options.create_new(true).open(&path)?, Some(path))
+                let name = Temporary::new(dir.join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64)));
+                (naming(|| options.create_new(true).open(name.path()))?, Some(name))
             }
         };
         Ok(PendingFile { file: DataFile::new(file, disk), target: target.to_owned(), temporary })
     }
 
     /// Takes over a file that is written under the name `temporary`, in the directory of `target`.
-    pub fn adopt(temporary: &Path, target: &Path, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
-        let file = DataFile::new(File::open(temporary)?, disk);
-        Ok(PendingFile { file, target: target.to_owned(), temporary: Some(temporary.to_owned()) })
+    pub fn adopt(temporary: Temporary, target: &Path, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
+        let file = DataFile::new(File::open(temporary.path())?, disk);
+        Ok(PendingFile { file, target: target.to_owned(), temporary: Some(temporary) })
     }
 
     pub fn file(&self) -> &DataFile {
@@ -55,10 +55,10 @@ impl PendingFile {
     /// The part of publishing that is never taken back, for a file that others may be waiting to open.
     pub fn sync_and_name(&self) -> io::Result<()> {
         self.file.sync()?;
-        match &self.temporary {
-            Some(path) => rename_new(path, &self.target),
+        naming(|| match &self.temporary {
+            Some(name) => rename_new(name.path(), &self.target),
             None => link(&descriptor_path(self.file.as_file()), &self.target),
-        }
+        })
     }
 }
 
@@ -84,14 +84,6 @@ pub fn sync_path(file: &Path, disk: &dyn Disk) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-impl Drop for PendingFile {
-    fn drop(&mut self) {
-        if let Some(path) = &self.temporary {
-            let _ = fs::remove_file(path);
-        }
-    }
 }
 
 fn parent(path: &Path) -> &Path {

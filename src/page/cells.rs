@@ -105,6 +105,13 @@ impl<'p, const S: usize> Cells<'p, S> {
     pub fn is_sound(&self) -> bool {
         self.used() <= self.page.len() && self.locators.is_sorted_by_key(end_of)
     }
+
+    /// Whether all between the locators and the cells is zero.
+    pub fn is_tidy(&self) -> bool {
+        let cells_start = self.page.len().saturating_sub(self.cells_len(self.locators.len()));
+        let gap = self.page.get(HEADER + (LEAD + S) * self.locators.len()..cells_start);
+        gap.is_some_and(|gap| gap.iter().all(|&byte| byte == 0))
+    }
 }
 
 #[inline]

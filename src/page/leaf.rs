@@ -234,6 +234,11 @@ impl<'p> Leaf<'p> {
             && (0..self.len()).all(|i| self.cell(i).is_some_and(|cell| sound(cell) && exact(i, cell)))
     }
 
+    /// Whether its free bytes are zero, as in every leaf that was stored.
+    pub fn is_tidy(&self) -> bool {
+        self.cells.is_tidy()
+    }
+
     /// Whether every key has the page's prefix and the lead that is stored for it.
     pub fn leads_match(&self) -> bool {
         let (len, reversed) = (self.cells.prefix_len(), self.shape.reversed);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
+use mdbx_store::ReadTxn;
 use tempfile::TempDir;
 
 use crate::content::{Content, noise};
@@ -51,6 +52,9 @@ struct Promise {
     acknowledged: u64,
 }
 
+/// Sees each database that has opened rightly after a crash.
+type Witness = Box<dyn FnMut(&ReadTxn, &Content)>;
+
 pub struct Simulator {
     _scratch: TempDir,
     dir: PathBuf,
@@ -64,6 +68,7 @@ pub struct Simulator {
     /// One in this many moments after a write of pages is tried. All other moments always are.
     pub thin_out: u32,
     pub tally: Tally,
+    pub witness: Option<Witness>,
 }
 
 /// Overwrites in place, so that an old lock file still names the right inode.
@@ -102,6 +107,7 @@ impl Simulator {
             repeat_one_in: 0,
             thin_out: 1,
             tally: Tally::default(),
+            witness: None,
         }
     }
 
@@ -253,6 +259,7 @@ impl Simulator {
             return Err(breach(Breach::FailsCheck, &format!("{:?}", report.problems())));
         }
         assert!(recovery.is_none_or(|recovery| recovery.commit_id() == id));
+        self.witness.iter_mut().for_each(|witness| witness(&txn, &content));
         self.tally.crashes += 1;
         self.tally.rollbacks += u64::from(recovery.is_some_and(|found| found.rolled_back_from().is_some()));
         self.tally.replays += u64::from(recovery.is_some_and(|found| found.replayed_commits() > 0));

@@ -19,6 +19,8 @@ mod specimen;
 mod workload;
 
 // The tests.
+mod backup_model;
+mod backups;
 mod compaction;
 mod copies;
 mod damage;
@@ -28,4 +30,5 @@ mod no_room;
 mod power_loss;
 mod recovery;
 mod sabotage;
+mod salvage;
 mod unchanged;

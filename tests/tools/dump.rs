@@ -154,3 +154,51 @@ fn a_rescue_reads_a_file_that_was_cut_short() {
     shell.ok("mdbx-load new <saved");
     assert_eq!(shell.pairs("-a new"), "early,bird");
 }
+
+#[test]
+fn a_key_or_a_range_is_dumped_in_the_tables_own_order() {
+    let shell = Shell::new();
+    let section = |name: &str, words: &str, lines: &str| {
+        let lines = String::from_iter(lines.split(',').map(|line| format!(" {line}\n")));
+        format!("{}database={name}\n{words}HEADER=END\n{lines}DATA=END\n", crate::shell::PRINT)
+    };
+    let plain = section("plain", "", r",0,\00\ff,1,a,2,ab,3,b,4");
+    let others = section("multi", "dupsort=1\n", "a,1,b,1,b,2,c,1")
+        + &section("reversed", "reversekey=1\n", "za,1,yb,2,xc,3");
+    shell.write("in", plain + &others + &section("custom", "", "c,1,a,2,b,3"));
+    shell.run("mdbx-load -a -f in db");
+    for (arguments, pairs) in [
+        ("-s plain -k a", "a,2"),
+        ("-s plain -k ''", ",0"),
+        ("-s plain -k c", ""),
+        (r"-s plain -k '\00\ff'", r"\00\ff,1"),
+        ("-s plain -x -k 00FF", r"\00\ff,1"),
+        ("-s plain --from a --to b", "a,2,ab,3"),
+        ("-s plain --from aa", "ab,3,b,4"),
+        (r"-s plain --to '\00'", ",0"),
+        ("-s plain --from b --to a", ""),
+        ("-s multi -k b", "b,1,b,2"),
+        ("-s reversed --from b", "yb,2,xc,3"),
+        ("-s custom -k a", "a,2"),
+        ("-a -k b", "b,3,b,1,b,2,b,4"),
+    ] {
+        assert_eq!(shell.pairs(&format!("{arguments} db")), pairs, "{arguments}");
+        assert_eq!(shell.pairs(&format!("--rescue {arguments} db")), pairs, "{arguments}");
+    }
+    shell.fails("mdbx-dump -s custom --from a db", "table \"custom\": the custom order");
+    shell.fails("mdbx-dump -x -k ada db", "--key ada: with -x, a key is pairs of hex digits");
+    shell.fails(r"mdbx-dump --to 'a\b' db", "write a backslash as");
+
+    shell.ok("mdbx-copy lmdb imported");
+    let [ours, theirs] = ["imported", "lmdb"].map(|db| shell.pairs(&format!("-s plain --from k {db}")));
+    assert!(ours == theirs && !ours.is_empty() && ours.len() < shell.pairs("-s plain lmdb").len());
+}
+
+#[test]
+fn a_range_reads_only_its_own_pages() {
+    let shell = Shell::new();
+    Shell::fill(&shell.env("db"), "t", 100, 500);
+    shell.damage("db/data.mdb", &[90; 500]);
+    assert_eq!(shell.ok("mdbx-dump -s t -x --from 00000002 --to 00000004 db").matches("\n ").count(), 4);
+    shell.fails("mdbx-dump -s t -x -k 0000005a db", "table \"t\": page ");
+}

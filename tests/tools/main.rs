@@ -5,12 +5,15 @@
 mod activity;
 mod against_lmdb;
 mod ambiguous_input;
+mod backup;
 mod chk;
 mod command_line;
 mod compact;
 mod copy;
 mod drop;
 mod dump;
+#[cfg(unix)]
+mod interrupt;
 mod load;
 mod load_dialects;
 mod quota;

@@ -143,3 +143,27 @@ fn it_shows_a_live_log_and_the_checker_verifies_it() {
         "{outcome:?}"
     );
 }
+
+#[test]
+fn the_view_for_people_carries_on_past_a_bad_page() {
+    let shell = Shell::new();
+    Shell::fill(&shell.env("db"), "bad", 100, 500);
+    Shell::fill(&shell.env("db"), "good", 9, 500);
+    shell.ok("cp -r db catalog; cp -r db cut; truncate -s 40960 cut/data.mdb");
+    let page = shell.damage("db/data.mdb", &[90; 500]);
+    let outcome = shell.run("mdbx-stat -H db");
+    assert!(
+        outcome.status == 1 && outcome.out.contains("?  bad") && outcome.out.contains("%  good"),
+        "{outcome:?}"
+    );
+    shell.fails("mdbx-stat -H --json db", &format!("table \"bad\": page {page} is damaged"));
+
+    shell.damage("catalog/data.mdb", b"good");
+    for db in ["catalog", "cut"] {
+        let outcome = shell.run(&format!("mdbx-stat -H {db}"));
+        assert!(
+            outcome.status == 1 && outcome.out.contains("(main)") && outcome.err.contains("damaged"),
+            "{outcome:?}"
+        );
+    }
+}

@@ -1,5 +1,6 @@
 //! Takes a [`Survey`] of either kind of database.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -29,12 +30,33 @@ pub struct Query<'a> {
     pub clear_readers: bool,
     pub measure: bool,
     pub unlocked: bool,
+    /// The bad pages that a measuring survey has carried on past.
+    pub damage: RefCell<Vec<Error>>,
+}
+
+impl Query<'_> {
+    fn unless_damaged<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if self.measure && matches!(error.kind(), ErrorKind::Damaged { .. }) => {
+                let mut damage = self.damage.borrow_mut();
+                if damage.iter().all(|known| known.kind().to_string() != error.kind().to_string()) {
+                    damage.push(error);
+                }
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
 }
 
 pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
-    let attempt = || match Source::open(path, false, query.unlocked)? {
-        Source::Store(env) => of_store(&env, query),
-        Source::Lmdb(file) => of_lmdb(&file, query),
+    let attempt = || {
+        query.damage.take();
+        let open = |rescue| Source::open(path, rescue, query.unlocked);
+        match query.unless_damaged(open(false))?.map_or_else(|| open(true), Ok)? {
+            Source::Store(env) => of_store(&env, query),
+            Source::Lmdb(file) => of_lmdb(&file, query),
+        }
     };
     let is_busy = |result: &Result<Survey>| {
         result.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy(_)))
@@ -59,20 +81,18 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
     let cleared =
         if query.clear_readers { Some((env.clear_stale_readers()?, readers_of(env)?)) } else { None };
     let (txn, page_size) = (env.read()?, info.page_size() as u64);
-    let table = |name| table_of(&txn, name, query.measure.then_some(page_size));
+    let table = |name| table_of(&txn, name, query, page_size);
     let tables = match query.tables {
         Tables::None => Vec::new(),
         Tables::Main => vec![table(None)?],
         Tables::Named(name) => {
             let name = table_name::resolve(name, || txn.table_names());
-            vec![table_of(&txn, Some(&name), query.measure.then_some(page_size))?]
+            vec![table_of(&txn, Some(&name), query, page_size)?]
         }
         Tables::All => {
-            let names = txn.table_names()?;
+            let names = query.unless_damaged(txn.table_names())?.unwrap_or_default();
             let names = [None].into_iter().chain(names.iter().map(|name| Some(name.as_bytes())));
-            names
-                .map(|name| table_of(&txn, name, query.measure.then_some(page_size)))
-                .collect::<Result<_>>()?
+            names.map(|name| table_of(&txn, name, query, page_size)).collect::<Result<_>>()?
         }
     };
     Ok(Survey {
@@ -91,7 +111,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         reader_slots_used: info.reader_slots_used(),
         readers,
         cleared,
-        freelist: query.freelist.then(|| txn.freelist()).transpose()?,
+        freelist: query.freelist.then(|| query.unless_damaged(txn.freelist())).transpose()?.flatten(),
         compacted_size: compacted_size(query, page_size, |out, options| txn.copy_to_writer(out, options))?,
         tables,
     })
@@ -108,23 +128,20 @@ fn readers_of(env: &Env) -> Result<Vec<Reader>> {
     Ok(readers.collect())
 }
 
-/// Measures the table if it is given the page size.
-fn table_of(txn: &ReadTxn, name: Option<&[u8]>, page_size: Option<u64>) -> Result<Table> {
+fn table_of(txn: &ReadTxn, name: Option<&[u8]>, query: &Query<'_>, page_size: u64) -> Result<Table> {
     let stats = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?.stats();
-    let measure = |page_size| {
-        Ok::<_, Error>(Fill { bytes: stats.pages() * page_size, used_bytes: txn.used_bytes(name)? })
-    };
+    let used_bytes = query.measure.then(|| query.unless_damaged(txn.used_bytes(name))).transpose()?.flatten();
     Ok(Table {
         name: name.map(<[u8]>::to_vec),
         tree: stats.into(),
         catalog: if name.is_none() { txn.catalog_stats().into() } else { Tree::default() },
-        fill: page_size.map(measure).transpose()?,
+        fill: used_bytes.map(|used_bytes| Fill { bytes: stats.pages() * page_size, used_bytes }),
     })
 }
 
 fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
     let table = |name: Option<&[u8]>, table: &LmdbTable<'_>| {
-        let fill = query.measure.then(|| table.measure()).transpose()?;
+        let fill = query.measure.then(|| query.unless_damaged(table.measure())).transpose()?.flatten();
         Ok(Table {
             name: name.map(<[u8]>::to_vec),
             tree: table.stats().into(),
@@ -174,7 +191,7 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
         // LMDB's lock file is never written.
         cleared: query.clear_readers.then(|| (0, readers.clone())),
         readers,
-        freelist: query.freelist.then(|| file.freelist()).transpose()?,
+        freelist: query.freelist.then(|| query.unless_damaged(file.freelist())).transpose()?.flatten(),
         compacted_size: compacted_size(query, 4096, |out, options| {
             file.import_to_writer(out, options).map(drop)
         })?,
@@ -192,9 +209,9 @@ fn compacted_size(
         return Ok(None);
     }
     let mut count = ByteCount(0);
-    copy(&mut count, CopyOptions::new().compact(true))?;
+    let copied = query.unless_damaged(copy(&mut count, CopyOptions::new().compact(true)))?;
     // Only a stream ends in a page for its meta record.
-    Ok(Some(count.0 - page_size))
+    Ok(copied.map(|()| count.0 - page_size))
 }
 
 struct ByteCount(u64);

@@ -32,12 +32,14 @@ fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
     }
     writeln!(out, "Commit:     {}", survey.commit_id)?;
     writeln!(out, "File:       {}", HumanBytes(survey.file_size))?;
-    writeln!(
-        out,
-        "Used:       {}",
-        bytes(survey.pages.saturating_sub(survey.free_pages() + survey.log_pages()))
-    )?;
-    writeln!(out, "Free:       {}", bytes(survey.free_pages()))?;
+    if survey.freelist.is_some() {
+        writeln!(
+            out,
+            "Used:       {}",
+            bytes(survey.pages.saturating_sub(survey.free_pages() + survey.log_pages()))
+        )?;
+        writeln!(out, "Free:       {}", bytes(survey.free_pages()))?;
+    }
     if let Some(log) = survey.log {
         writeln!(
             out,
@@ -101,6 +103,7 @@ fn table(out: &mut impl Write, table: &Table) -> Result<()> {
     let (bytes, used) = table.fill.map_or((0, 0), |fill| (fill.bytes, fill.used_bytes));
     let fill = if bytes == 0 { "-".into() } else { format!("{:.0}%", 100.0 * used as f64 / bytes as f64) };
     let (entries, size) = (HumanCount(table.tree.entries).to_string(), HumanBytes(bytes).to_string());
+    let (size, fill) = if table.fill.is_some() { (&*size, &*fill) } else { ("?", "?") };
     write!(out, "{entries:>15} {size:>12} {fill:>5}  ")?;
     out.write_all(&escape_name(table.name.as_deref().unwrap_or(b"(main)")))?;
     writeln!(out)

@@ -27,7 +27,7 @@ pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
         "quota": survey.quota,
         "page_size": survey.page_size,
         "pages": survey.pages,
-        "free_pages": survey.free_pages(),
+        "free_pages": survey.freelist.as_ref().map(|_| survey.free_pages()),
         "log": survey.log.map(|log| json!({ "pages": log.pages, "commits": log.commits })),
         "compacted_size": survey.compacted_size,
         "commit_id": survey.commit_id,

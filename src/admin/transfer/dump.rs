@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::gauge::Gauge;
+use super::key_range::KeyRange;
 use super::report::Report;
 use super::sequence::{Sequence, Step};
 use super::text::{Encoding, Header, Writer};
@@ -27,6 +28,7 @@ pub(crate) struct DumpPlan {
     pub selection: Selection,
     pub encoding: Encoding,
     pub rescue: bool,
+    pub keys: Option<KeyRange>,
 }
 
 /// A table that could be dumped. `T` locates its content in the source.
@@ -46,7 +48,7 @@ pub(super) struct Dumper<'a> {
     report: Report,
     table: Option<Vec<u8>>,
     sequence: Sequence,
-    multi: bool,
+    flags: TableFlags,
     /// Whether the current table may still draw a warning of each kind.
     watch_order: bool,
     watch_limits: bool,
@@ -67,7 +69,7 @@ impl<'a> Dumper<'a> {
             report: Report::default(),
             table: None,
             sequence: Sequence::new(TableFlags::default()),
-            multi: false,
+            flags: TableFlags::default(),
             watch_order: false,
             watch_limits: false,
             beyond_lmdb: false,
@@ -106,6 +108,12 @@ impl<'a> Dumper<'a> {
             Selection::All => {}
         }
         for Section { header, entries, pages, .. } in &named {
+            if let (Some(name), Some(false)) =
+                (&header.key_order, self.plan.keys.as_ref().map(KeyRange::is_one_key))
+            {
+                let missing = ErrorKind::OrderMissing { name: name.to_string() };
+                return Err(Error::from(missing).in_table(header.table.as_deref()));
+            }
             self.gauge.expect(*entries, pages.saturating_mul(header.page_size.unwrap_or(0)));
         }
         Ok(named)
@@ -116,7 +124,7 @@ impl<'a> Dumper<'a> {
         self.writer.begin(&header)?;
         self.report.tables += 1;
         self.sequence = Sequence::new(header.flags);
-        self.multi = header.flags.has(TableFlags::DUP_SORT);
+        self.flags = header.flags;
         self.watch_limits = self.beyond_lmdb;
         self.watch_order = header.key_order.is_none() && header.value_order.is_none();
         self.table = header.table;
@@ -127,12 +135,20 @@ impl<'a> Dumper<'a> {
     }
 
     pub fn pair(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if self
+            .plan
+            .keys
+            .as_ref()
+            .is_some_and(|keys| !keys.contains(key, |a, b| self.flags.keys().compare(a, b)))
+        {
+            return Ok(());
+        }
         if self.sequence.step(key, value) != Step::Ascends && self.watch_order {
             self.watch_order = false;
             self.warn("it is in a custom order, or damaged; load it with -a to keep that order");
         }
         let fits = |item: &[u8]| (1..=LMDB_KEY_LIMIT).contains(&item.len());
-        if self.watch_limits && !(fits(key) && (!self.multi || fits(value))) {
+        if self.watch_limits && !(fits(key) && (!self.flags.has(TableFlags::DUP_SORT) || fits(value))) {
             self.watch_limits = false;
             let (what, len) = if fits(key) { ("duplicate", value.len()) } else { ("key", key.len()) };
             self.warn(&match len {

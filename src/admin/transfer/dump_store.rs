@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::dump::{DumpPlan, Dumper, Section};
+use super::key_range::KeyRange;
 use super::report::Report;
 use super::table_flags::header_of_layout;
 use super::text::Header;
@@ -10,8 +11,8 @@ use crate::admin::Progress;
 use crate::error::{Error, Result};
 use crate::page::{Cell, CommitId, Link, Meta, TableRecord};
 use crate::store::catalog_entry;
-use crate::tree::{Node, Tree, Verify};
-use crate::txn::Snapshot;
+use crate::tree::{Node, Range, Tree, Verify};
+use crate::txn::{Snapshot, Wanted};
 
 pub(crate) fn dump_store(
     snapshot: &Snapshot,
@@ -40,15 +41,34 @@ pub(crate) fn dump_store(
         },
         entries: record.tree.entries(),
         pages: record.tree.pages(),
-        tree: Tree::table(pages, &record),
+        tree: Tree::table(pages, &record).with_orders(Wanted::default().orders(&record.layout).0),
     };
     let named = named.into_iter().map(|(name, record)| section(Some(name), record)).collect();
 
     for Section { header, tree, .. } in dumper.select(section(None, meta.main), named)? {
+        // A search cannot get round damage, or do without a comparator. The dumper then picks from all entries.
+        let keys = plan.keys.as_ref().filter(|_| !plan.rescue && header.key_order.is_none());
+        let name = header.table.clone();
         dumper.begin(header)?;
-        for_each_cell(tree, &mut dumper, |dumper, cell, leaf| dump_cell(dumper, &tree, cell, leaf))?;
+        match keys {
+            Some(keys) => {
+                dump_range(&mut dumper, tree, keys).map_err(|error| error.in_table(name.as_deref()))?
+            }
+            None => {
+                for_each_cell(tree, &mut dumper, |dumper, cell, leaf| dump_cell(dumper, &tree, cell, leaf))?
+            }
+        }
     }
     dumper.finish()
+}
+
+fn dump_range(dumper: &mut Dumper<'_>, tree: Tree<'_>, keys: &KeyRange) -> Result<()> {
+    let mut entries = Range::all(tree);
+    entries.narrow(keys.start(), keys.end())?;
+    while let Some((key, value)) = entries.next()? {
+        dumper.pair(key, value)?;
+    }
+    Ok(())
 }
 
 fn for_each_cell<'t>(

@@ -1,4 +1,4 @@
-//! What a dump, a load or an import has to say when it has finished.
+//! What a dump, a load, an import or a salvage has to say when it has finished.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use crate::error::Error;
 /// A dump of many tables must not fill memory, or a screen, with one complaint.
 const MAX_WARNINGS: usize = 100;
 
-/// The outcome of a dump, a load or an import that ran to its end.
+/// The outcome of a dump, a load, an import or a salvage that ran to its end.
 #[derive(Clone, Debug, Default)]
 #[must_use = "it may hold warnings, or list what a rescue could not read"]
 pub struct Report {
@@ -33,7 +33,7 @@ impl Report {
         &self.warnings
     }
 
-    /// What a rescue could not read, by table and page. Always empty otherwise.
+    /// What a rescue or a salvage could not read, by table and page. Always empty otherwise.
     pub fn lost(&self) -> &[Error] {
         &self.lost
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::error::Error;
+
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 const NOT_HEX: u8 = 0xff;
 const NIBBLES: [u8; 256] = {
@@ -26,6 +28,15 @@ pub enum Encoding {
 }
 
 impl Encoding {
+    /// The bytes that a key or value stands for, when it is spelled as on a line of a dump.
+    pub fn decode(self, text: &[u8]) -> crate::error::Result<Vec<u8>> {
+        let (mut decoder, mut bytes) = (Decoder::new(self), Vec::new());
+        if text.contains(&b'\n') || text.contains(&b'\r') {
+            return Err(Error::invalid("a line end must be spelled in hex digits"));
+        }
+        decoder.feed(text, &mut bytes).and_then(|()| decoder.finish()).map(|()| bytes).map_err(Error::invalid)
+    }
+
     pub(super) fn encode(self, bytes: &[u8], out: &mut Vec<u8>) {
         match self {
             Encoding::Hex => {

@@ -81,7 +81,11 @@ fn a_child_opens_tables_though_a_thread_of_its_parent_was_doing_so() {
     txn.open(Some(c"table"), MDB_CREATE).and_then(|_| txn.commit()).unwrap();
     let open = || { env }.0.read().open(Some(c"table"), 0).is_ok();
     thread::scope(|scope| {
-        scope.spawn(|| while open() && !stop.load(SeqCst) {});
+        scope.spawn(|| {
+            while open() && !stop.load(SeqCst) {
+                std::hint::spin_loop()
+            }
+        });
         let have_all_opened = (0..40).all(|_| in_child(open));
         stop.store(true, SeqCst);
         assert!(have_all_opened);

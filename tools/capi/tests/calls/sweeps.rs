@@ -13,7 +13,7 @@ fn answers(seed: u64, flags: c_uint, has_bystander: bool) -> Vec<Outcome<Vec<u8>
     let dbi = txn.open(Some(c"table"), MDB_CREATE | flags).unwrap();
     let key = |number: u32| if has_duplicates { number.isqrt() } else { number }.to_be_bytes();
     let put = |txn: &Transaction<'_>, number: u32| {
-        let len = if number % 37 == 0 && !has_duplicates { 1500 } else { 5 + number % 40 };
+        let len = if number.is_multiple_of(37) && !has_duplicates { 1500 } else { 5 + number % 40 };
         txn.put(dbi, &key(number), &number.to_be_bytes().repeat(len as usize), 0)
     };
     (0..700).for_each(|number| put(&txn, number).unwrap());

@@ -1,0 +1,148 @@
+//! Reading a chain's index from the top, only as far as it differs from a snapshot.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+
+use super::bad;
+use super::header::Totals;
+use super::node::{Child, Node, Rank};
+use super::shelf::Piece;
+use super::source::Item;
+use crate::error::Result;
+use crate::page::{Link, PageNo, take_u64};
+use crate::tree::Pages;
+
+/// Links of a chain's last commit.
+#[derive(Default)]
+pub struct Known(HashMap<PageNo, Child>);
+
+impl Known {
+    pub fn get(&self, item: &Item) -> Option<Child> {
+        self.0.get(&item.link.page()).copied().filter(|old| (old.link, old.rank) == (item.link, item.rank()))
+    }
+
+    pub fn with_nodes(&self) -> Known {
+        Known(
+            self.0.iter().filter(|(_, old)| old.holder.is_some()).map(|(page, old)| (*page, *old)).collect(),
+        )
+    }
+
+    pub fn remove(&mut self, link: &Link) -> Option<Child> {
+        self.0.get(&link.page()).filter(|old| old.link == *link)?;
+        self.0.remove(&link.page())
+    }
+}
+
+/// What a snapshot has in common with a chain.
+pub struct Overlap {
+    /// Among others, the top link of each subtree that they share.
+    pub known: Known,
+    pub shares_any: bool,
+    /// Of all that is not shared.
+    pub new_bytes: u64,
+}
+
+pub struct Index<'c> {
+    chain: &'c [Piece<'c>],
+    /// The file last read, with its place in the chain. A chain may be longer than a process may open files.
+    open: Option<(usize, File)>,
+    known: Known,
+    /// Known links whose nodes have not been read.
+    closed: BTreeMap<Rank, Vec<Child>>,
+}
+
+impl<'c> Index<'c> {
+    /// The chain must not be empty.
+    pub fn new(chain: &'c [Piece<'c>]) -> Index<'c> {
+        let holder = chain.last().map(|piece| piece.header.number);
+        let top = Child { link: Link::default(), rank: Rank::TOP, holder };
+        Index { chain, open: None, known: Known::default(), closed: [(Rank::TOP, vec![top])].into() }
+    }
+
+    /// Every link of the last commit.
+    pub fn all(mut self) -> Result<Known> {
+        while let Some((_, parents)) = self.closed.pop_last() {
+            self.expand(parents)?;
+        }
+        Ok(self.known)
+    }
+
+    /// Goes down both sides a rank at a time, and below no link that both have. By then each side has shown all its
+    /// links of that rank that are not below a shared one, wherever splits, merges and renames have moved them.
+    pub fn compare(mut self, roots: Vec<Item>, pages: &Pages) -> Result<Overlap> {
+        let (mut waiting, mut shares_any, mut new_bytes) = (BTreeMap::<Rank, Vec<Item>>::new(), false, 0u64);
+        let (mut found, mut links_left) = (roots, pages.end().0);
+        loop {
+            found.drain(..).for_each(|item| waiting.entry(item.rank()).or_default().push(item));
+            let Some(&rank) = waiting.keys().next_back() else {
+                return Ok(Overlap { known: self.known, shares_any, new_bytes });
+            };
+            while let Some(higher) = self.closed.last_entry().filter(|higher| *higher.key() > rank) {
+                let parents = higher.remove();
+                self.expand(parents)?;
+            }
+            let (mut items, mut shared) = (waiting.remove(&rank).unwrap_or_default(), HashSet::new());
+            items.retain(|item| self.known.get(item).map(|old| shared.insert(old.link.page())).is_none());
+            self.closed.entry(rank).or_default().retain(|old| !shared.contains(&old.link.page()));
+            shares_any |= !shared.is_empty();
+            pages.read_ahead_all(items.iter().filter(|item| item.may_hold_links()).map(|item| item.link));
+            for item in items {
+                new_bytes = new_bytes.saturating_add(rank.len_of(&item.link, pages.size()));
+                if item.may_hold_links() {
+                    let (_, below) = item.read(pages)?;
+                    links_left =
+                        links_left.checked_sub(below.len() as u64).ok_or_else(|| item.linked_twice())?;
+                    found.extend(below);
+                }
+            }
+        }
+    }
+
+    fn expand(&mut self, mut parents: Vec<Child>) -> Result<()> {
+        parents.sort_unstable_by_key(|parent| (parent.holder, parent.link.page()));
+        for parent in parents {
+            // Pruning has merged all before the first piece into it.
+            let place = parent.holder.unwrap_or(0).saturating_sub(self.chain[0].header.number) as usize;
+            let place = place.min(self.chain.len() - 1);
+            let piece = self.chain[place];
+            let damaged =
+                || bad(format!("the index of backup {} is damaged", piece.header.number)).at(piece.path);
+            let node = self.find(place, parent.link.page()).map_err(|error| error.at(piece.path))?;
+            for child in node.filter(|node| node.link == parent.link).ok_or_else(damaged)?.children {
+                if child.rank >= parent.rank || self.known.0.insert(child.link.page(), child).is_some() {
+                    return Err(damaged());
+                }
+                if child.holder.is_some() {
+                    self.closed.entry(child.rank).or_default().push(child);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, place: usize, page: PageNo) -> Result<Option<Node>> {
+        let Piece { path, totals, .. } = self.chain[place];
+        let file = self.open.take().filter(|(open, _)| *open == place);
+        let (_, file) =
+            self.open.insert(file.map_or_else(|| File::open(path).map(|file| (place, file)), Ok)?);
+        let mut read = |offset: u64, len: u64| {
+            let mut bytes = Vec::with_capacity(len as usize);
+            file.seek(SeekFrom::Start(offset.min(totals.bytes)))?;
+            file.take(len).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let mut entries = 0..totals.nodes;
+        while !entries.is_empty() {
+            let middle = entries.start.midpoint(entries.end);
+            let entry = read(totals.table_offset() + middle * Totals::ENTRY, Totals::ENTRY)?;
+            let entry = &mut &entry[..];
+            let Some((found, offset)) = take_u64(entry).zip(take_u64(entry)) else { break };
+            if found == page.0 {
+                let Ok(len) = read(offset, 4)?.try_into().map(u32::from_le_bytes) else { break };
+                return Ok(Node::decode(&read(offset + 4, u64::from(len).min(Node::MAX_LEN as u64))?));
+            }
+            entries = if found < page.0 { middle + 1..entries.end } else { entries.start..middle };
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,89 @@
+//! Salvage: making a new database of what a scan finds in a file whose roots are gone.
+//!
+//! A link *vouches* for a page that matches its checksum. No page ever moves from one tree to another, so pages that
+//! such links connect are versions of one tree: a *family*. Meta slots and catalog leaves give families their names.
+
+mod census;
+mod guess;
+mod naming;
+mod patchwork;
+mod sorting;
+mod wreck;
+
+use std::path::Path;
+
+use super::Report;
+use crate::admin::meter::Meter;
+use crate::admin::{Destination, Progress};
+use crate::error::{Error, ErrorKind, Result};
+use crate::page::{Link, TableRecord};
+use census::Census;
+use patchwork::Patchwork;
+use wreck::Wreck;
+
+pub(crate) fn salvage(
+    data: &Path,
+    to: Destination<'_>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Report> {
+    let wreck = Wreck::open(data).map_err(|error| error.at(data))?;
+    let (mut meter, mut report) = (Meter::new(3 * wreck.size.offset(wreck.end), progress), Report::default());
+    report.warn("a salvage may bring back old versions of entries, and entries and tables that were deleted");
+    if wreck.metas.is_empty() || wreck.metas.iter().any(|meta| meta.log.is_some()) {
+        report.warn("a commit log is not replayed, so commits that only it holds are left out");
+    }
+    to.write(wreck.size, |image, meta| {
+        let census = Census::take(&wreck, &mut meter);
+        let tables = sorting::sort(&census, &mut report, &mut meter);
+        if tables.is_empty() {
+            return Err(Error::from(ErrorKind::NotADatabase).at(data));
+        }
+        let (mut main, mut named) = (TableRecord::default(), Vec::new());
+        for (name, table) in &tables {
+            let name = name.as_deref();
+            let record = image
+                .pack_table(table.layout, |push| copy(&wreck, (name, table), push, &mut report, &mut meter));
+            let record = record.map_err(|error| error.in_table(name))?;
+            report.entries += record.tree.entries();
+            report.tables += u64::from(name.is_some() || record.tree.entries() > 0);
+            match name {
+                Some(name) => named.push((name, record)),
+                None => main = record,
+            }
+        }
+        meta.quota = wreck.metas.first().and_then(|old| old.quota);
+        image.finish_packing(main, &named, meta)
+    })?;
+    meter.finish();
+    Ok(report)
+}
+
+fn copy(
+    wreck: &Wreck,
+    (name, table): (Option<&[u8]>, &Patchwork),
+    mut push: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    report: &mut Report,
+    meter: &mut Meter<'_>,
+) -> Result<()> {
+    let mut lose =
+        |link: &Link, problem: &str| report.lost.push(Error::damaged(link.page().0, problem).in_table(name));
+    for part in table.parts() {
+        meter.pass(wreck.size.span(1));
+        let page = wreck.target(&part.leaf).unwrap_or_default();
+        let Some(entries) = guess::entries(&page, &table.layout, wreck.size) else {
+            lose(&part.leaf, "it changed during the salvage");
+            continue;
+        };
+        for entry in entries.iter().take(part.entries.end).skip(part.entries.start) {
+            let Some(link) = entry.value.try_into().ok().filter(|_| entry.large).map(Link::from_bytes) else {
+                push(entry.key, entry.value)?;
+                continue;
+            };
+            match wreck.value(&link) {
+                Some(value) => push(entry.key, &value)?,
+                None => lose(&link, "a large value is gone; entries lost: 1"),
+            }
+        }
+    }
+    Ok(())
+}

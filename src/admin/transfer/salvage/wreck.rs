@@ -1,0 +1,109 @@
+//! A data file of which nothing is taken on trust. It is read and not mapped, so a bad sector costs only its page.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::guess;
+use crate::error::{ErrorKind, Result};
+use crate::os::{DataFile, SystemDisk};
+use crate::page::{
+    Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, SLOT_SIZE,
+    SLOTS_LEN, Shape, Slot, checksum,
+};
+
+pub struct Wreck {
+    file: DataFile,
+    len: u64,
+    pub size: PageSize,
+    pub end: PageNo,
+    /// Those of the intact slots, newest first.
+    pub metas: Vec<Meta>,
+}
+
+/// The level that a page claims, and its links, if it can be read as a branch.
+pub fn links_of(page: &[u8]) -> Option<(usize, impl Iterator<Item = Link>)> {
+    let level =
+        page.first().map(|&level| usize::from(level)).filter(|level| (1..MAX_DEPTH).contains(level))?;
+    Some((level, Branch::new(page, level, Shape::default())?.links()))
+}
+
+impl Wreck {
+    pub fn open(path: &Path) -> Result<Wreck> {
+        let file = DataFile::new(File::open(path)?, Arc::new(SystemDisk));
+        let (len, size) = (file.len()?, PageSize::DEFAULT);
+        let mut wreck = Wreck { file, len, size, end: PageNo(0), metas: Vec::new() };
+        let start = wreck.bytes(0, 32).unwrap_or_default();
+        if LMDB_MAGIC_OFFSETS.iter().any(|&at| start.get(at..at + 4) == Some(&LMDB_MAGIC.to_le_bytes())) {
+            return Err(ErrorKind::LmdbDatabase.into());
+        }
+        let mut stated = None;
+        for offset in (0..SLOTS_LEN as u64).step_by(SLOT_SIZE) {
+            stated = wreck.read_slot(offset)?.or(stated);
+        }
+        wreck.size = stated.unwrap_or_else(|| wreck.find_page_size());
+        wreck.end = PageNo(len / wreck.size.span(1));
+        if let (true, Some(_)) = (wreck.metas.is_empty(), stated) {
+            // A copy that was written to a stream.
+            wreck.read_slot(wreck.size.span(wreck.end.0.saturating_sub(1)))?;
+        }
+        wreck.metas.retain(|meta| meta.identity.page_size == wreck.size);
+        wreck.metas.sort_by_key(|meta| std::cmp::Reverse(meta.id));
+        Ok(wreck)
+    }
+
+    fn read_slot(&mut self, offset: u64) -> Result<Option<PageSize>> {
+        Ok(match Slot::decode(&self.bytes(offset, SLOT_SIZE as u64).unwrap_or_default())? {
+            Slot::Record(meta) => {
+                let size = meta.identity.page_size;
+                self.metas.push(*meta);
+                Some(size)
+            }
+            Slot::InLastPage(identity) => Some(identity.page_size),
+            Slot::Blank | Slot::Foreign | Slot::Damaged => None,
+        })
+    }
+
+    /// A link that verifies settles it. Failing that, the size at which most cells agree with their leads.
+    fn find_page_size(&mut self) -> PageSize {
+        let sizes = [4096, 8192, 16384, 32768, 65536].into_iter().flat_map(PageSize::new);
+        let mut scores: Vec<_> = sizes.map(|size| (size, 0)).collect();
+        for offset in (SLOTS_LEN as u64..self.len).step_by(SLOT_SIZE) {
+            for (size, score) in scores.iter_mut().filter(|(size, _)| offset % size.span(1) == 0) {
+                self.size = *size;
+                let Some(page) = self.bytes(offset, size.span(1)) else { continue };
+                let below = links_of(&page).into_iter().flat_map(|(_, links)| links);
+                let roots = guess::catalog_leaf(&page, *size)
+                    .into_iter()
+                    .flatten()
+                    .map(|(_, record)| record.tree.root);
+                if below.chain(roots).any(|link| self.target(&link).is_some()) {
+                    return *size;
+                }
+                let layouts = guess::SORTED.map(|key_order| Layout { key_order, ..Layout::default() });
+                let entries = layouts.iter().find_map(|layout| guess::entries(&page, layout, *size));
+                *score += entries.map_or(0, |entries| entries.len());
+            }
+        }
+        scores.into_iter().rev().max_by_key(|(_, score)| *score).map_or(PageSize::DEFAULT, |(size, _)| size)
+    }
+
+    fn bytes(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; (offset + len <= self.len).then_some(len as usize)?];
+        self.file.read(offset, &mut bytes).ok().map(|()| bytes)
+    }
+
+    pub fn page(&self, page: PageNo) -> Option<Vec<u8>> {
+        self.bytes(self.size.offset(page), self.size.span(1)).filter(|_| page >= self.size.first_page())
+    }
+
+    /// The page that a link vouches for.
+    pub fn target(&self, link: &Link) -> Option<Vec<u8>> {
+        self.page(link.page()).filter(|bytes| checksum(bytes) == link.checksum())
+    }
+
+    pub fn value(&self, link: &Link) -> Option<Vec<u8>> {
+        self.bytes(self.size.offset(link.page()), link.count())
+            .filter(|bytes| checksum(bytes) == link.checksum())
+    }
+}

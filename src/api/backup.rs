@@ -1,0 +1,172 @@
+//! Incremental backups, in a directory or through a pipe.
+//!
+//! The first backup is full. Each later one is a new file with only the pages that the one before lacks, and nothing
+//! stays pinned in between. Files are never changed, so any tool can carry them elsewhere. Whatever has happened to
+//! the database meanwhile, a backup restores to exactly the snapshot that it was made from.
+//!
+//! ```
+//! use mdbx_store::backup::{self, BackupOptions, Choice};
+//! use mdbx_store::{Env, Options, TableDef, codec::Str};
+//!
+//! const USERS: TableDef<u64, Str> = TableDef::new("users");
+//! # let dir = tempfile::tempdir()?;
+//! # let [path, backups, new] = ["db", "backups", "new"].map(|name| dir.path().join(name));
+//! let env = Env::open(path)?;
+//! env.batch(|txn| txn.table_mut(USERS)?.put(7, "Ada"))?;
+//! let first = env.read()?.backup_to(&backups, BackupOptions::new())?;
+//! env.batch(|txn| txn.table_mut(USERS)?.delete(7))?;
+//! env.read()?.backup_to(&backups, BackupOptions::new())?;
+//! assert!(backup::verify(&backups, |_| {})?.iter().all(Result::is_ok));
+//!
+//! Options::new().restore(&backups, Choice::Commit(first.commit_id()), &new, |_| {})?;
+//! assert_eq!(Env::open(new)?.read()?.table(USERS)?.get(7)?, Some("Ada"));
+//! # Ok::<(), mdbx_store::Error>(())
+//! ```
+//!
+//! A backup that is missing, cut or damaged is [`ErrorKind::BadBackup`].
+
+use std::fmt;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Options, ReadTxn};
+use crate::admin::Progress;
+use crate::admin::backup::{self, NewFile, Target};
+pub use crate::admin::backup::{Backup, Choice};
+use crate::error::{ErrorKind, Result};
+use crate::os::SystemDisk;
+use crate::store::Location;
+
+/// Settings for [`ReadTxn::backup_to`] and [`ReadTxn::backup_to_writer`].
+#[derive(Default)]
+#[must_use]
+pub struct BackupOptions<'p> {
+    full: bool,
+    progress: Option<Box<dyn FnMut(Progress) + 'p>>,
+}
+
+impl<'p> BackupOptions<'p> {
+    /// An increment, if there is a backup to build on.
+    pub fn new() -> BackupOptions<'p> {
+        BackupOptions::default()
+    }
+
+    /// Makes a backup that needs no earlier one.
+    pub fn full(self, full: bool) -> Self {
+        BackupOptions { full, ..self }
+    }
+
+    /// Calls `report` now and then, and at the end.
+    pub fn progress(self, report: impl FnMut(Progress) + 'p) -> Self {
+        BackupOptions { progress: Some(Box::new(report)), ..self }
+    }
+}
+
+impl fmt::Debug for BackupOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BackupOptions").field("full", &self.full).finish_non_exhaustive()
+    }
+}
+
+impl ReadTxn {
+    /// Adds a backup of this snapshot to the directory `dir`, which is created if need be. It verifies all that it
+    /// reads, and writers go on meanwhile. It waits for whoever else is adding to `dir` or pruning it.
+    ///
+    /// The file appears only when it is complete and synced, with the permissions of the data file. If the chain that
+    /// it would build on is broken, it is a full backup, and [says why](Backup::broken_chain).
+    pub fn backup_to(&self, dir: impl AsRef<Path>, options: BackupOptions<'_>) -> Result<Backup> {
+        self.back_up(Target::Directory(dir.as_ref()), options)
+    }
+
+    /// Writes a backup of this snapshot from front to back, and flushes the writer.
+    ///
+    /// Without `index` it is a full one. Otherwise it builds on the last backup that was written with that directory,
+    /// which keeps page numbers and checksums, but no data. If the bytes do not reach safety after all, remove the
+    /// directory or make the next backup a full one.
+    pub fn backup_to_writer(
+        &self,
+        mut writer: impl Write,
+        index: Option<&Path>,
+        options: BackupOptions<'_>,
+    ) -> Result<Backup> {
+        self.back_up(Target::Stream { out: &mut writer, index }, options)
+    }
+
+    fn back_up(&self, to: Target<'_>, mut options: BackupOptions<'_>) -> Result<Backup> {
+        let report = &mut |progress| options.progress.iter_mut().for_each(|report| report(progress));
+        backup::back_up(self.snapshot(), to, options.full, report).map_err(|error| match error.kind() {
+            // The source is read through the map, so this is the destination's.
+            ErrorKind::Io(_) => error,
+            _ => self.context(None).label(error),
+        })
+    }
+}
+
+impl Options {
+    /// Makes a new database at `path` from a backup in `dir`, and gives that backup.
+    ///
+    /// The database appears only when it is complete, verified and synced, and never replaces one. It has the commit
+    /// id, page size and quota of the backup, and a new UUID. Of these options only `single_file` and `file_mode` count.
+    pub fn restore(
+        &self,
+        dir: impl AsRef<Path>,
+        choice: Choice,
+        path: impl AsRef<Path>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Backup> {
+        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref()), &mut progress)
+    }
+
+    /// Like [`restore`](Self::restore), from backups that follow one another in a stream, oldest first. It reads the
+    /// stream to its end, and the total of its progress is 0 until then.
+    ///
+    /// A stream cannot go back, so where a commit id was used in two periods, [`Choice::Commit`] takes the first.
+    pub fn restore_from_reader(
+        &self,
+        mut reader: impl Read,
+        choice: Choice,
+        path: impl AsRef<Path>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Backup> {
+        backup::restore_stream(&mut reader, choice, self.new_file(path.as_ref()), &mut progress)
+    }
+
+    fn new_file(&self, path: &Path) -> NewFile {
+        NewFile {
+            location: Location::new(path, self.0.single_file),
+            mode: self.0.file_mode,
+            disk: self.0.disk.clone(),
+        }
+    }
+}
+
+/// Each backup in `dir`, oldest first, or why it cannot be restored. It reads only the two ends of each file.
+pub fn list(dir: impl AsRef<Path>) -> Result<Vec<Result<Backup>>> {
+    backup::list(dir.as_ref())
+}
+
+/// Like [`list`], but it checks every byte, and that each chain has every page that its commits need. It writes
+/// nothing, and fails if there is no backup.
+pub fn verify(dir: impl AsRef<Path>, mut progress: impl FnMut(Progress)) -> Result<Vec<Result<Backup>>> {
+    backup::verify(dir.as_ref(), &mut progress)
+}
+
+/// Like [`verify`], for backups that follow one another in a stream. It fails at the first fault.
+pub fn verify_reader(mut reader: impl Read, mut progress: impl FnMut(Progress)) -> Result<Vec<Backup>> {
+    backup::verify_stream(&mut reader, &mut progress)
+}
+
+/// Removes the backups that are older than `oldest`, and gives their number.
+///
+/// If `oldest` is an increment, it is first merged with them into a new file, which takes the room of a full backup.
+/// Nothing is removed until `oldest` is verified and synced. After an interruption, prune again.
+pub fn prune(dir: impl AsRef<Path>, oldest: Choice, mut progress: impl FnMut(Progress)) -> Result<u64> {
+    backup::prune(dir.as_ref(), oldest, Arc::new(SystemDisk), &mut progress)
+}
+
+/// [`prune`], through the seam that tests use.
+#[cfg(feature = "unstable")]
+pub fn prune_on(disk: Arc<dyn crate::os::Disk>, dir: &Path, oldest: Choice) -> Result<u64> {
+    backup::prune(dir, oldest, disk, &mut |_| {})
+}

@@ -1,0 +1,30 @@
+//! Salvaging a file that no longer opens.
+
+use std::path::Path;
+
+use super::Options;
+use crate::admin::transfer::{self, Report};
+use crate::admin::{Destination, Progress};
+use crate::error::Result;
+use crate::store::Location;
+
+impl Options {
+    /// Makes a new database at `to` of all that a scan finds in the one at `from`, which is only read. It needs no
+    /// meta slot, catalog or root, and so is the last resort after [`rescue`](Self::rescue).
+    ///
+    /// **It may bring back old versions of entries, and what was deleted.** Entries that pass their checksums but whose
+    /// table is not known go to tables named `salvaged-N`. Those of leaves that no checksum vouches for go to
+    /// `unverified-N`. The report says which tables to doubt, and lists the pages that are known to be gone.
+    ///
+    /// It never replaces a database. Of these options only `single_file` and `file_mode` count, for the new one.
+    pub fn salvage(
+        &self,
+        from: impl AsRef<Path>,
+        to: impl AsRef<Path>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Report> {
+        let location = Location::new(to.as_ref(), self.0.single_file);
+        let to = Destination::Path { location, mode: self.0.file_mode, disk: self.0.disk.clone() };
+        transfer::salvage(&Location::new(from.as_ref(), false).data, to, &mut progress)
+    }
+}

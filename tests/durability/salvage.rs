@@ -1,0 +1,238 @@
+//! A salvage finds what has no root, and never passes off as verified what is not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use fastrand::Rng;
+use mdbx_store::codec::Bytes;
+use mdbx_store::dump::{DumpOptions, Encoding, Report};
+use mdbx_store::{CopyOptions, Env, ErrorKind, Kind, Multi, Order, Result, TableDef, Unique, WriteTxn};
+
+use crate::content::{Change, Content, noise};
+use crate::crash::overwrite;
+use crate::machine::SLOTS_LEN;
+use crate::recovery::PAGE;
+use crate::scale::{scratch, seeds};
+use crate::specimen::options;
+
+type Work<'w> = &'w dyn Fn(&mut WriteTxn<'_>) -> Result<()>;
+
+type Def<M = Unique> = TableDef<'static, Bytes, Bytes, M>;
+type Pairs = Vec<(Vec<u8>, Vec<u8>)>;
+/// The main table has the empty name.
+type Tables = BTreeMap<String, Pairs>;
+
+fn tables(env: &Env) -> Tables {
+    let (mut text, mut tables) = (Vec::new(), Tables::new());
+    let _ = env.read().unwrap().dump(&mut text, DumpOptions::new().all_tables()).unwrap();
+    for section in String::from_utf8(text).unwrap().split_terminator("DATA=END\n") {
+        let name = section.lines().find_map(|line| line.strip_prefix("database=")).unwrap_or_default();
+        let items = section.lines().filter_map(|line| line.strip_prefix(' '));
+        let items: Vec<_> = items.map(|item| Encoding::Hex.decode(item.as_bytes()).unwrap()).collect();
+        tables.insert(name.into(), items.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect());
+    }
+    tables
+}
+
+/// The file after these commits, or its compacted copy, and what it holds.
+fn make(page_size: usize, compact: bool, commits: &[Work<'_>]) -> (Vec<u8>, Tables) {
+    let dir = scratch();
+    let env = options(dir.path()).page_size(page_size).open(&dir).unwrap();
+    commits.iter().for_each(|commit| env.batch(commit).unwrap());
+    let (held, copy) = (tables(&env), dir.path().join("copy"));
+    env.read().unwrap().copy_to(&copy, CopyOptions::new().compact(true).single_file(true)).unwrap();
+    env.close().unwrap();
+    (fs::read(if compact { copy } else { dir.path().join("data.mdb") }).unwrap(), held)
+}
+
+fn try_salvage(file: &[u8]) -> Result<(Tables, Report)> {
+    let dir = scratch();
+    let (from, to) = (dir.path().join("wreck"), dir.path().join("new"));
+    overwrite(&from, file);
+    let report = options(Path::new("")).salvage(&from, &to, |_| {}).inspect_err(|_| assert!(!to.exists()))?;
+    let env = options(&to).open(&to).unwrap();
+    let check = env.read().unwrap().check().unwrap();
+    assert!(check.is_clean() && check.entries() == report.entries(), "{check:?}");
+    assert!(report.warnings()[0].contains("may bring back old versions") && fs::read(from).unwrap() == file);
+    Ok((tables(&env), report))
+}
+
+fn salvage(file: &[u8]) -> (Tables, Report) {
+    try_salvage(file).unwrap()
+}
+
+/// Long keys make a deep tree of few entries.
+fn put<M: Kind>(
+    txn: &mut WriteTxn<'_>,
+    def: Def<M>,
+    keys: impl IntoIterator<Item = u32>,
+    byte: u8,
+) -> Result<()> {
+    keys.into_iter()
+        .try_for_each(|key| txn.table_mut(def)?.put(format!("{key:0200}").as_bytes(), &[byte; 300]))
+}
+
+const ROWS: Def = Def::new("rows").whole_separators();
+
+fn without_slots(mut file: Vec<u8>) -> Vec<u8> {
+    file[..SLOTS_LEN as usize].fill(0);
+    file
+}
+
+#[test]
+fn a_compacted_copy_that_lost_its_end_gives_all_its_entries() {
+    let (file, held) =
+        make(PAGE, true, &[&|txn| put(txn, ROWS, 0..1000, 1).and(put(txn, Def::<Unique>::main(), [7], 2))]);
+    // The catalog and the root.
+    let (found, report) = salvage(&file[..file.len() - 2 * PAGE]);
+    assert_eq!(Vec::from_iter(found.keys()), ["", "salvaged-1"]);
+    assert!(found[""] == held[""] && found["salvaged-1"] == held["rows"]);
+    assert!(report.warnings().iter().any(|warning| warning.contains("1000 entries are in table salvaged-1")));
+
+    // And the last branch, which alone vouched for its leaves.
+    let (found, _) = salvage(&file[..file.len() - 3 * PAGE]);
+    assert_eq!(Vec::from_iter(found.keys()), ["", "salvaged-1", "unverified-1"]);
+    assert!([&found["salvaged-1"][..], &found["unverified-1"]].concat() == held["rows"]);
+}
+
+#[test]
+fn without_meta_slots_the_page_size_and_the_newest_versions_are_found() {
+    for page_size in [4096, 16384, 65536] {
+        let both = |keys: std::ops::Range<u32>, byte| {
+            move |txn: &mut WriteTxn<'_>| {
+                put(txn, ROWS, keys.clone(), byte).and(put(txn, Def::<Unique>::main(), keys.clone(), byte))
+            }
+        };
+        let large =
+            |txn: &mut WriteTxn<'_>| txn.table_mut(Def::<Unique>::new("large"))?.put(b"k", &[5; 100_000]);
+        let (file, held) =
+            make(page_size, false, &[&both(0..400, 1), &large, &both(10..20, 2), &both(15..17, 3)]);
+        let (found, _) = salvage(&without_slots(file));
+        assert!(
+            found["rows"] == held["rows"]
+                && found["large"] == held["large"]
+                && found["salvaged-1"] == held[""]
+        );
+        assert!(!found.contains_key("salvaged-2"));
+    }
+}
+
+#[test]
+fn a_whole_database_comes_out_as_it_is() {
+    let drop_one = |txn: &mut WriteTxn<'_>| txn.remove_table("dropped").map(drop);
+    let fill = |txn: &mut WriteTxn<'_>| {
+        put(txn, ROWS, 0..99, 1).and(put(txn, Def::<Unique>::new("dropped"), 0..99, 1))
+    };
+    let (file, held) = make(PAGE, false, &[&fill, &drop_one]);
+    let (found, report) = salvage(&file);
+    assert!(found == held && report.lost().is_empty() && report.warnings().len() == 1);
+}
+
+#[test]
+fn the_children_of_a_lost_branch_return_to_their_table() {
+    let (file, held) = make(PAGE, true, &[&|txn| put(txn, ROWS, 0..1000, 1)]);
+    let first_branch = file.chunks(PAGE).position(|page| page[0] == 1).unwrap() * PAGE;
+    let (mut no_root, mut flipped) = (file.clone(), file.clone());
+    no_root[file.len() - 2 * PAGE..][..PAGE].fill(0);
+    flipped[first_branch + 1] ^= 1;
+    for file in [no_root, flipped] {
+        let (found, report) = salvage(&file);
+        assert!(found == held && report.lost().is_empty());
+    }
+}
+
+#[test]
+fn a_damaged_leaf_is_kept_apart_and_an_older_version_is_owned_up_to() {
+    let (mut file, held) =
+        make(PAGE, false, &[&|txn| put(txn, ROWS, 0..100, 1), &|txn| put(txn, ROWS, [50], 2)]);
+    let at = file.windows(300).position(|window| window == [2; 300]).unwrap();
+    file[at] = 3;
+    let (found, report) = salvage(&file);
+    assert!(found["rows"].iter().map(|pair| &pair.0).eq(held["rows"].iter().map(|pair| &pair.0)));
+    assert!(found["rows"].iter().all(|pair| pair.1 == [1; 300]));
+    assert!(found["unverified-1"].iter().any(|pair| pair.1[..2] == [3, 2]));
+    let [lost] = report.lost() else { panic!("{report:?}") };
+    assert!(matches!(lost.kind(), ErrorKind::Damaged { page, .. } if *page == (at / PAGE) as u64));
+    assert!(
+        report
+            .warnings()
+            .iter()
+            .any(|warning| warning.contains("\"rows\"") && warning.contains("out of date"))
+    );
+}
+
+#[test]
+fn the_kind_of_a_nameless_table_is_told_from_its_pages() {
+    const BACKWARDS: Order = Order::custom("backwards", &|a: &[u8], b: &[u8]| b.cmp(a));
+    fn fill<M: Kind>(def: Def<M>, per_key: u32) -> impl Fn(&mut WriteTxn<'_>) -> Result<()> {
+        // Each value ends as a run of one does.
+        let value = |n: u32| [&n.to_le_bytes()[..], &[9; 58], &[1, 0]].concat();
+        move |txn| {
+            (0..400).try_for_each(|n| txn.table_mut(def)?.put(&(n / per_key * 77).to_be_bytes(), &value(n)))
+        }
+    }
+    let kinds: [Work<'_>; 7] = [
+        &fill(Def::<Unique>::new("t"), 1),
+        &fill(Def::<Unique>::new("t").key_order(Order::INTEGER), 1),
+        &fill(Def::<Unique>::new("t").key_order(BACKWARDS), 1),
+        &fill(Def::<Multi>::new("t"), 1),
+        &fill(Def::<Multi>::new("t").fixed_width(), 150),
+        &fill(Def::<Multi>::new("t").value_order(Order::REVERSED).key_order(Order::REVERSED), 9),
+        &fill(Def::<Multi>::new("t").value_order(BACKWARDS).align(8), 9),
+    ];
+    for (index, kind) in kinds.into_iter().enumerate() {
+        let (file, held) = make(PAGE, true, &[kind]);
+        let (found, _) = salvage(&without_slots(file[..file.len() - PAGE].to_vec()));
+        assert!(found.len() == 1 && found["salvaged-1"] == held["t"], "kind {index}");
+    }
+}
+
+#[test]
+fn what_is_no_database_is_refused() {
+    for file in [vec![], vec![0; 100_000], vec![b'x'; 100_000], noise(&mut Rng::with_seed(0), 100_000)] {
+        assert!(matches!(try_salvage(&file).unwrap_err().kind(), ErrorKind::NotADatabase));
+    }
+    let lmdb = fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lmdb/fixtures/v1-64.mdb")).unwrap();
+    assert!(matches!(try_salvage(&lmdb).unwrap_err().kind(), ErrorKind::LmdbDatabase));
+}
+
+#[test]
+fn after_any_damage_a_named_table_holds_only_what_it_once_held() {
+    for seed in seeds(2, 60) {
+        let (dir, rng, mut content) = (scratch(), &mut Rng::with_seed(seed), Content::default());
+        let (env, mut ever) =
+            (options(dir.path()).open(&dir).unwrap(), BTreeMap::<String, BTreeSet<_>>::new());
+        for count in [150, 20, 3, 3, 20, 3] {
+            env.batch(|txn| content.apply(txn, Change::Random(count), rng)).unwrap();
+            tables(&env).into_iter().for_each(|(name, pairs)| ever.entry(name).or_default().extend(pairs));
+        }
+        env.close().unwrap();
+        let (whole, mut verified) = (fs::read(dir.path().join("data.mdb")).unwrap(), 0);
+        for _ in 0..12 {
+            let mut file = if rng.bool() { without_slots(whole.clone()) } else { whole.clone() };
+            let used = file.iter().rposition(|&byte| byte != 0).unwrap();
+            for _ in 0..rng.u32(1..12) {
+                let at = rng.usize(..used);
+                match rng.u32(..3) {
+                    0 => file[at / PAGE * PAGE..][..PAGE].fill(0),
+                    1 => file[at / PAGE * PAGE + at % 64] ^= 1 << rng.u32(..8),
+                    _ => file[at] ^= 1,
+                }
+            }
+            file.truncate(used.next_multiple_of(PAGE) - rng.usize(..4) * PAGE);
+            for (name, pairs) in
+                salvage(&file).0.into_iter().filter(|(name, _)| !name.starts_with("unverified-"))
+            {
+                let homes: Vec<_> =
+                    ever.iter().filter(|(home, _)| **home == name || name.starts_with("salvaged-")).collect();
+                assert!(
+                    pairs.iter().all(|pair| homes.iter().any(|(_, held)| held.contains(pair))),
+                    "seed {seed}, {name}"
+                );
+                verified += pairs.len();
+            }
+        }
+        assert!(verified > 1000, "{verified}");
+    }
+}

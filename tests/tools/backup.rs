@@ -1,0 +1,120 @@
+//! `mdbx-admin`'s backup, restore, list, verify, prune and salvage.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::shell::Shell;
+
+/// `db` is open, and `backups` has three backups of it. Gives the content of each.
+fn with_backups(command: &str) -> (Shell, Vec<String>) {
+    let shell = Shell::new();
+    let env = shell.env("db");
+    let contents = [("big", 300), ("small", 1), ("small", 2)].map(|(table, count)| {
+        Shell::fill(&env, table, count, 100);
+        shell.ok(command);
+        shell.content("db")
+    });
+    (shell, contents.into())
+}
+
+#[test]
+fn backups_are_listed_chosen_and_pruned() {
+    let (shell, contents) = with_backups("mdbx-admin backup db backups");
+    let list: Value = serde_json::from_str(&shell.ok("mdbx-admin list --json backups")).unwrap();
+    let [first, second, _] = &list["backups"].as_array().unwrap()[..] else { panic!("{list}") };
+    assert!(first["full"] == true && second["full"] == false && second["pages"] == 2, "{list}");
+    assert_eq!(shell.ok("mdbx-admin verify backups"), shell.ok("mdbx-admin list backups"));
+    for (choice, index) in
+        [("", 2), ("--number 1", 0), ("--commit 2", 1), (&format!("--at {}", first["time"]), 0)]
+    {
+        let said = shell.ok(&format!("rm -rf new; mdbx-admin restore backups new {choice}"));
+        assert!(said.starts_with(&format!("restored backup {0}: commit {0} at ", index + 1)), "{said}");
+        assert_eq!(shell.content("new"), contents[index]);
+    }
+    shell.fails("mdbx-admin restore backups new", "new/data.mdb: File exists");
+    shell.fails("mdbx-admin restore backups other --commit 9", "backups: no backup is of commit 9");
+    shell.fails("mdbx-admin restore backups other --at '1h ago'", "no backup is as old as that");
+    shell.fails("mdbx-admin restore nowhere other", "nowhere: No such file");
+    shell.fails("mdbx-admin verify db", "db: there is no backup");
+    shell.fails("mdbx-admin backup nowhere other", "No such file");
+    assert!(!shell.path("other").exists());
+
+    for (rule, removed) in
+        [("--keep 9", 0), ("--keep 1 --before '1h ago'", 0), ("--keep 2 --before '0s ago'", 1)]
+    {
+        assert_eq!(
+            shell.ok(&format!("mdbx-admin prune backups {rule}")),
+            format!("backups removed: {removed}\n")
+        );
+    }
+    assert_eq!(shell.ok("ls backups"), "0000000002-full.backup\n0000000003-incr.backup\n");
+    shell.ok("mdbx-admin restore -n backups file");
+    assert_eq!(shell.content("file"), contents[2]);
+
+    shell.ok("truncate -s -1 backups/*-incr.backup");
+    for command in ["list backups", "verify backups", "restore backups other"] {
+        shell
+            .fails(&format!("mdbx-admin {command}"), "backups/0000000003-incr.backup: backup 3 is cut short");
+    }
+    assert!(shell.warns("mdbx-admin backup db backups", "so this backup is a full one").contains("backup 4"));
+}
+
+#[test]
+fn backups_go_through_pipes_under_any_names() {
+    let (shell, contents) =
+        with_backups("mkdir -p out; n=$(ls out | wc -l); mdbx-admin backup db - --index index | cat >out/$n");
+    assert!(shell.read("out/2").len() < shell.read("out/0").len() / 3);
+    shell.ok("cat out/* | mdbx-admin verify -; cat out/* | mdbx-admin restore --commit 2 - a; mdbx-admin restore out b");
+    shell.ok("mdbx-admin backup db - | mdbx-admin restore - c; mdbx-admin restore out/0 d");
+    assert_eq!(
+        ["a", "b", "c", "d"].map(|db| shell.content(db)),
+        [1, 2, 2, 0].map(|index| contents[index].clone())
+    );
+    shell.fails("mdbx-admin restore out/2 e", "out/2: backup 3 needs backup 2, which is missing");
+    shell.fails("head -c 9000 out/0 | mdbx-admin restore - e", "standard input: backup 1 is cut short");
+    shell.fails("mdbx-admin restore db/data.mdb e", "this is not a backup");
+    shell.fails("mdbx-admin backup db - --index index >/dev/full", "standard output: No space left");
+    shell.fails("mdbx-admin backup db out --index index", "--index is for");
+}
+
+#[test]
+fn backups_are_as_private_as_the_database() {
+    let shell = Shell::with_db();
+    assert!(
+        shell.ok("chmod 600 db/data.mdb; mdbx-admin backup db b >log; ls -l b/*").starts_with("-rw-------")
+    );
+}
+
+#[test]
+fn every_goes_on_until_it_is_stopped() {
+    let shell = Shell::with_db();
+    let mut child = shell
+        .command("exec mdbx-admin backup --every 0.01 db backups")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.next().unwrap().contains("full"));
+    Shell::fill(&shell.env("db"), "later", 1, 1);
+    assert!(lines.find(|line| line.contains("commit 2 ")).unwrap().contains("increment"));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    shell.ok("mdbx-admin verify backups; mdbx-admin restore backups new");
+    assert_eq!(shell.content("new"), shell.content("db"));
+}
+
+#[test]
+fn a_rescue_that_cannot_start_points_to_the_salvage() {
+    let shell = Shell::new();
+    Shell::fill(&shell.env("db"), "t", 300, 100);
+    let content = shell.content("db");
+    shell.ok("dd if=/dev/zero of=db/data.mdb bs=4096 count=4 conv=notrunc 2>log");
+    shell.fails("mdbx-dump -a --rescue db", "not a database; `mdbx-admin salvage`");
+    assert_eq!(
+        shell.warns("mdbx-admin salvage db new", "may bring back old versions"),
+        "salvaged 300 entries in 1 tables\n"
+    );
+    assert_eq!(shell.content("new"), content);
+    shell.fails("mdbx-admin salvage db new", "File exists");
+}
