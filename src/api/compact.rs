@@ -1,46 +1,56 @@
 //! Replacing a closed database with its compacted copy.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
 use super::{CopyOptions, Options};
 use crate::admin::Progress;
-use crate::error::{Error, Result};
-use crate::os::{self, Temporary};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::{self, Facts, Temporary};
 use crate::store::Config;
 
 impl Options {
     /// Replaces the database at `path` with a compacted copy, which gives its free space back to the filesystem.
     ///
-    /// It fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) if the database is open, in this process or
+    /// It fails with [`ErrorKind::Busy`] if the database is open, in this process or
     /// another. Whoever opens it meanwhile waits, and gets the new file. The swap is atomic, so a crash leaves
-    /// one whole file or the other. The owner, the permissions and on Linux the ACL are kept, and commit ids start again
-    /// at 1. [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
+    /// one whole file or the other. The owner, the permissions and on Linux and Windows the ACL are kept, and commit ids
+    /// start again at 1. [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
     pub fn compact(&self, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<()> {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
+        let named = env.data_path().to_owned();
         let compact = || {
-            env.with_session(|session| session.store.exclude_others())?;
+            let _door = env.with_session(|session| session.store.exclude_others())?;
             env.clone().close()?;
-            let data = os::open_resolved(env.data_path(), false)?.1;
+            let data = os::open_resolved(&named, false)?.1;
             let staged =
                 Temporary::new(data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32)));
             let options =
                 CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
             env.read()?.copy_to(staged.path(), options)?;
+            // Windows replaces no file that is mapped.
+            drop(env);
             replace(&data, staged.path())?;
             // Before anyone can commit to the new file.
             Ok(self.0.disk.sync_dir(data.parent().filter(|dir| *dir != "").unwrap_or(".".as_ref()))?)
         };
-        compact().map_err(|error: Error| error.at(env.data_path()))
+        compact().map_err(|error: Error| error.at(&named))
     }
 }
 
 fn replace(old: &Path, new: &Path) -> Result<()> {
-    let (metadata, file) = (old.metadata()?, File::open(new)?);
-    if os::has_other_names(&metadata) {
+    prepare(&File::open(old)?, &File::options().read(true).write(true).open(new)?)?;
+    if !os::rename_over(new, old)? {
+        let cause = "the data file cannot be replaced while another program has it open, or without the right to delete it";
+        return Err(ErrorKind::Busy(cause.into()).into());
+    }
+    Ok(())
+}
+
+fn prepare(old: &File, new: &File) -> Result<()> {
+    if Facts::of(old)?.names > 1 {
         return Err(Error::invalid("the data file has other hard links, which would keep the old content"));
     }
-    os::copy_access(&File::open(old)?, &file)?;
-    file.sync_all()?;
-    Ok(fs::rename(new, old)?)
+    os::copy_access(old, new)?;
+    Ok(os::sync_all(new)?)
 }

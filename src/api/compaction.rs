@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Env, ReaderInfo};
 use crate::admin::{Compactor, Progress};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// How often [`Compaction::run`] looks whether a reader has gone.
 const POLL: Duration = Duration::from_millis(10);
@@ -36,6 +36,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct Compaction {
     compactor: Compactor,
     env: Env,
+    is_cut_owed: bool,
 }
 
 impl Env {
@@ -46,6 +47,7 @@ impl Env {
             Ok(Compaction {
                 compactor: Compactor::new(session.store.clone(), session.desk.clone()),
                 env: self.clone(),
+                is_cut_owed: false,
             })
         })
     }
@@ -80,7 +82,17 @@ impl Compaction {
     /// On a full disk it goes on within the file's free pages. If they are too few, the error is an
     /// [`Io`](crate::ErrorKind::Io) of the kind [`StorageFull`](std::io::ErrorKind::StorageFull).
     pub fn step(&mut self) -> Result<bool> {
-        self.compactor.step().map_err(|error| error.at(self.env.data_path()))
+        let mut step = || {
+            let has_more = self.compactor.step()?;
+            if !has_more {
+                self.env.with_session(|session| {
+                    session.cut_unmapped()?;
+                    session.store.is_cut_owed().map(|is_owed| self.is_cut_owed = is_owed)
+                })?;
+            }
+            Ok(has_more)
+        };
+        step().map_err(|error: Error| error.at(self.env.data_path()))
     }
 
     /// Takes all the steps that are left, with a pause for other writers after each, and calls `report` after each.
@@ -106,6 +118,13 @@ impl Compaction {
     /// is then longer than it could be, and neither the pages of that snapshot nor its log are scrubbed.
     pub fn held_by(&self) -> Option<ReaderInfo> {
         self.compactor.holder().map(ReaderInfo::alive)
+    }
+
+    /// Whether it has ended, and the file still has its free pages at its end because it is mapped: by a transaction,
+    /// or by another opener. That happens only on Windows. The last opener cuts them off as it closes, or if that one
+    /// may not write, the next.
+    pub fn is_cut_postponed(&self) -> bool {
+        self.is_cut_owed
     }
 }
 

@@ -117,9 +117,11 @@ fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report
         .and_then(|bytes| PageSize::new(os::saturate(bytes)).ok())
         .unwrap_or(PageSize::DEFAULT);
     let page_size = PageSize::new(config.page_size)?.bytes().max(dumped.bytes());
+    // Windows removes it only once it is closed.
+    let lock_file = Temporary::new(lock_path(staged.path()));
     let (env, pending) = os::naming(|| {
         let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(staged.path())?;
-        fs::remove_file(lock_path(staged.path()))?;
+        let _ = fs::remove_file(lock_file.path());
         Ok::<_, Error>((env, PendingFile::adopt(staged, target, config.disk.clone())?))
     })?;
     let report = load_and_close(env, loader)?;

@@ -116,6 +116,15 @@ impl Session {
         Ok(kept.as_deref().or(self.successor.get().map(|successor| &**successor)).unwrap_or(self))
     }
 
+    /// Lets go of the maps that are only kept for reuse, and makes a cut that is owed if those were all.
+    pub fn cut_unmapped(&self) -> Result<()> {
+        if self.store.is_cut_owed()? {
+            self.shelves.iter().filter_map(|shelf| shelf.0.try_lock()).for_each(|mut shelf| *shelf = None);
+            self.desk.clear();
+        }
+        self.store.cut_unmapped()
+    }
+
     /// Never waits: a shelf that is in use is passed over.
     #[inline]
     pub fn read(&self) -> Result<ReadTxn> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::opener::{OPENING, PRESENT, RESIDENT, busy};
 use super::{Board, Locks, Word, board};
 use crate::error::{Error, Result};
-use crate::os::{self, FileId, LockMode, RangeLocks, SharedWords};
+use crate::os::{self, Facts, FileId, LockMode, RangeLocks, SharedWords};
 
 /// The last byte is the version of the lock file's layout.
 const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK3");
@@ -167,12 +167,12 @@ impl Locks {
     }
 
     pub fn is_deleted(&self) -> Result<bool> {
-        Ok(os::is_deleted(&self.file()?.file().metadata()?))
+        Ok(Facts::of(self.file()?.file())?.is_deleted())
     }
 
     /// Puts the board on disk, so that no older state of it comes back after a power loss.
     pub fn sync_board(&self) -> Result<()> {
-        Ok(self.file()?.file().sync_data()?)
+        Ok(os::sync_data(self.file()?.file())?)
     }
 }
 
@@ -192,12 +192,12 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
         site.parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent)))
     {
         let is_first = announce(&file)?;
-        let facts = file.file().metadata()?;
+        let facts = Facts::of(file.file())?;
         // Later openers would not find one that is deleted.
-        if !(is_first && os::is_deleted(&facts) && site.lock_path.is_some()) {
-            let words = match facts.len() as usize / 8 {
+        if !(is_first && facts.is_deleted() && site.lock_path.is_some()) {
+            let words = match os::saturate(facts.len) / 8 {
                 words if words == parent.board().0.len() => parent.board().0.clone(),
-                words => map(&file, FileId::of(&facts), site.lock_path.unwrap_or(site.data_path), words)?,
+                words => map(&file, facts.id, site.lock_path.unwrap_or(site.data_path), words)?,
             };
             return checked(file, words, is_first).map(Some);
         }
@@ -214,19 +214,19 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
             return Ok(None);
         }
         let is_first = announce(&file)?;
-        let facts = file.file().metadata()?;
-        if os::is_deleted(&facts) && tries_left > 0 {
+        let facts = Facts::of(file.file())?;
+        if facts.is_deleted() && tries_left > 0 {
             tries_left -= 1;
             continue;
         }
-        let (mut len, wanted) = (facts.len() as usize, Board::words_for(access.seats) * 8);
+        let (mut len, wanted) = (os::saturate(facts.len), Board::words_for(access.seats) * 8);
         if is_first && wanted > len {
             os::check_file_size(wanted as u64)?;
             // Written out, because touching a hole in a map on a full disk raises a signal.
             os::write_all_at(file.file(), len as u64, &vec![0; wanted - len])?;
             len = wanted;
         }
-        let words = map(&file, FileId::of(&facts), path, len / 8)?;
+        let words = map(&file, facts.id, path, len / 8)?;
         return checked(file, words, is_first).map(Some);
     }
 }

@@ -1,11 +1,13 @@
 //! One opener's standing among the others: its liveness, and the sync lock.
 
+use std::fs::File;
 use std::io;
+use std::path::Path;
 
 use super::gate::Gate;
 use super::{Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{LockMode, Mutex, RangeLocks, SharedWords};
+use crate::os::{FileId, LockMode, Mutex, RangeLocks, SharedWords};
 
 pub type Board = super::board::Board<SharedWords>;
 
@@ -64,14 +66,17 @@ impl Locks {
         Err(busy(format!("the database is open {} times", u16::MAX)))
     }
 
-    /// Fails unless this is the only opener. Keeps new ones waiting for as long as it lives.
-    pub fn exclude_others(&self) -> Result<()> {
-        let file = self.file()?;
-        file.lock(OPENING, LockMode::Exclusive)?;
+    /// Fails unless this is the only opener. Keeps new ones waiting for as long as the result lives.
+    pub fn exclude_others(&self, lock_path: &Path) -> Result<RangeLocks> {
+        let (file, mut options) = (self.file()?, File::options());
+        options.read(true).write(true);
+        let door =
+            RangeLocks::open(|| FileId::of_open(file.file())?.reopen(file.file(), lock_path, &options))?;
+        door.lock(OPENING, LockMode::Exclusive)?;
         if file.is_held_elsewhere(PRESENT)? {
             return Err(busy("the database is open elsewhere".into()));
         }
-        Ok(())
+        Ok(door)
     }
 
     #[inline]

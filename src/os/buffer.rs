@@ -5,6 +5,8 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
+use super::out_of_memory;
+
 const ALIGN: usize = 64;
 
 /// Like `Box<[u8]>`, but aligned to a cache line.
@@ -27,10 +29,9 @@ impl Buffer {
         if len == 0 {
             return Ok(Buffer::EMPTY);
         }
-        let no_memory = || io::Error::from_raw_os_error(libc::ENOMEM);
-        let layout = Layout::from_size_align(len, ALIGN).map_err(|_| no_memory())?;
+        let layout = Layout::from_size_align(len, ALIGN).map_err(|_| out_of_memory())?;
         // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(no_memory)?;
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(out_of_memory)?;
         Ok(Buffer { start, len })
     }
 

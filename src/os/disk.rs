@@ -4,9 +4,9 @@ use std::fmt::Debug;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+use super::platform;
 
 /// Every call that changes what a data file holds after a power loss.
 ///
@@ -15,19 +15,10 @@ use std::path::Path;
 pub trait Disk: Debug + Send + Sync {
     /// Writes at `offset`, perhaps only a leading part, and gives the number of bytes written.
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        if let [part] = parts {
-            return file.write_at(part, offset);
+        match parts {
+            [part] => platform::write_at(file, offset, part),
+            _ => platform::write_gathered(file, offset, parts),
         }
-        // SAFETY: `IoSlice` has the layout of `iovec`, and the slices outlive the call.
-        let written = unsafe {
-            libc::pwritev(
-                file.as_raw_fd(),
-                parts.as_ptr().cast(),
-                parts.len() as libc::c_int,
-                offset as libc::off_t,
-            )
-        };
-        usize::try_from(written).map_err(|_| io::Error::last_os_error())
     }
 
     /// Whether [`write_synced`](Self::write_synced) leaves the rest of the file alone. If not, no log is made.
@@ -38,12 +29,12 @@ pub trait Disk: Debug + Send + Sync {
     /// Like [`write`](Self::write), to a file that was opened with `O_DSYNC`. It makes what it wrote durable, and
     /// perhaps nothing else.
     fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        file.write_at(bytes, offset)
+        platform::write_at(file, offset, bytes)
     }
 
     /// Sets the file's length.
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
-        super::system::check_file_size(len)?;
+        platform::check_file_size(len)?;
         file.set_len(len)
     }
 
@@ -52,19 +43,20 @@ pub trait Disk: Debug + Send + Sync {
         Ok(())
     }
 
-    /// Makes the file's content and length durable: `fdatasync` on Linux, `F_FULLFSYNC` on macOS.
+    /// Makes the file's content and length durable: `fdatasync` on Linux, `F_FULLFSYNC` on macOS,
+    /// `FlushFileBuffers` on Windows.
     fn sync(&self, file: &File) -> io::Result<()> {
-        file.sync_data()
+        platform::sync_data(file)
     }
 
     /// Makes the names in a directory durable.
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        File::open(dir)?.sync_all()
+        platform::sync_dir(dir)
     }
 
     /// A number that changes whenever the page cache may have been lost, or 0 if there is no way to tell.
     fn boot_id(&self) -> u64 {
-        super::system::boot_id()
+        platform::boot_id()
     }
 }
 
@@ -73,12 +65,12 @@ pub trait Disk: Debug + Send + Sync {
 pub struct SystemDisk;
 
 impl Disk for SystemDisk {
-    /// On macOS, `O_DSYNC` does not empty the drive's cache.
+    /// On macOS, `O_DSYNC` does not empty the drive's cache. Windows leaves that to drives, of which many ignore it.
     fn syncs_ranges(&self) -> bool {
         cfg!(target_os = "linux")
     }
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {
-        super::blocks::reserve_if_scarce(file, range)
+        platform::reserve_if_scarce(file, range)
     }
 }

@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::{Disk, FileId};
+use super::{Disk, FileId, platform};
 
 /// An open data file.
 #[derive(Clone)]
@@ -23,7 +21,7 @@ impl DataFile {
     pub const MAX_WRITE: usize = 64 * 1024;
 
     pub fn new(file: File, disk: Arc<dyn Disk>) -> DataFile {
-        DataFile { file: Arc::new(file), disk, size_limit: super::system::file_size_limit() }
+        DataFile { file: Arc::new(file), disk, size_limit: platform::file_size_limit() }
     }
 
     /// The same file behind a disk that writes nothing to it, and so is under no limit of size.
@@ -38,21 +36,13 @@ impl DataFile {
     /// Whether the process may write this far into a file.
     #[inline]
     pub fn check_reach(&self, end: u64) -> io::Result<()> {
-        if end > self.size_limit { super::system::check_file_size(end) } else { Ok(()) }
+        if end > self.size_limit { platform::check_file_size(end) } else { Ok(()) }
     }
 
     /// Whether a file of `len` bytes could take `more`, as far as the system tells. It does not tell of a user's quota.
     pub fn can_grow(&self, len: u64, more: u64) -> bool {
-        // SAFETY: `statvfs` is plain integers, and the call only fills it.
-        let facts = unsafe {
-            let mut facts: libc::statvfs = std::mem::zeroed();
-            (libc::fstatvfs(self.file.as_raw_fd(), &mut facts) == 0).then_some(facts)
-        };
-        // A filesystem that has no fixed size reports no blocks.
-        let facts = facts.filter(|facts| facts.f_blocks > 0);
         self.check_reach(len + more).is_ok()
-            && facts
-                .is_none_or(|facts| u128::from(facts.f_bavail) * u128::from(facts.f_frsize) >= more.into())
+            && platform::free_bytes(&self.file).is_none_or(|free| free >= more)
     }
 
     pub fn as_file(&self) -> &File {
@@ -72,14 +62,8 @@ impl DataFile {
     }
 
     /// Fills `buffer` from `offset`. What lies past the end of the file is left as it was.
-    pub fn read(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-        while !buffer.is_empty() {
-            match retry(|| self.file.read_at(buffer, offset))? {
-                0 => break,
-                read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
-            }
-        }
-        Ok(())
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        read_up_to(&self.file, offset, buffer).map(drop)
     }
 
     #[inline]
@@ -109,20 +93,9 @@ impl DataFile {
 
     /// Lets the disk work on a range meanwhile, so that the coming sync has less to wait for. It promises nothing.
     pub fn start_writeback(&self, offset: u64, len: u64) {
-        #[cfg(target_os = "linux")]
         if len > 0 {
-            // SAFETY: the call takes no pointers. It does not wait, and so leaves any error for the sync to report.
-            unsafe {
-                libc::sync_file_range(
-                    self.file.as_raw_fd(),
-                    offset as i64,
-                    len as i64,
-                    libc::SYNC_FILE_RANGE_WRITE,
-                )
-            };
+            platform::start_writeback(&self.file, offset, len);
         }
-        #[cfg(not(target_os = "linux"))]
-        let _ = (offset, len);
     }
 
     /// Writes `parts` one after another, in one call where the system allows.
@@ -171,14 +144,27 @@ impl DataFile {
     }
 }
 
-/// Reads at `offset`, perhaps only a leading part, and gives the number of bytes read.
-pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    file.read_at(buffer, offset)
+/// Fills `buffer`, or as much of it as lies before the end of the file, and gives the count.
+pub(super) fn read_up_to(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match retry(|| platform::read_at(file, offset + done as u64, &mut buffer[done..]))? {
+            0 => break,
+            read => done += read,
+        }
+    }
+    Ok(done)
 }
 
 /// Writes to a file that no [`Disk`] stands behind.
-pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
-    file.write_all_at(bytes, offset)
+pub fn write_all_at(file: &File, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match retry(|| platform::write_at(file, offset, bytes))? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => (offset, bytes) = (offset + written as u64, &bytes[written..]),
+        }
+    }
+    Ok(())
 }
 
 /// Repeats a call that a signal interrupted.

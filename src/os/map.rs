@@ -7,8 +7,20 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence};
 
-use super::region::{Backing, Region};
+use super::platform::Region;
 use super::{Buffer, words};
+
+/// A multiple of any system's page size.
+pub(super) const GRAIN: usize = 64 << 10;
+
+/// What a region shows.
+#[derive(Clone, Copy)]
+pub enum Backing<'f> {
+    /// Private memory, zero at first.
+    Zeros,
+    Readable(&'f File),
+    Writable(&'f File),
+}
 
 const TAG: usize = size_of::<AtomicU32>();
 
@@ -46,7 +58,7 @@ impl Mapping {
         let mut mapping = Mapping::over(Region::new(Backing::Readable(file), len, true)?, page_size, true)?;
         if with_writable && cfg!(target_os = "linux") {
             mapping.writable = Region::new(Backing::Writable(file), len, true).ok();
-            mapping.writable.iter().for_each(|map| map.advise(libc::MADV_RANDOM, 0, usize::MAX));
+            mapping.writable.iter().for_each(Region::expect_random_reads);
         }
         Ok(mapping)
     }
@@ -76,7 +88,7 @@ impl Mapping {
         if let Some(map) =
             self.writable.as_ref().filter(|map| with_writable && map.extend(Backing::Writable(file), len))
         {
-            map.advise(libc::MADV_RANDOM, 0, usize::MAX);
+            map.expect_random_reads();
         }
         true
     }
@@ -126,21 +138,18 @@ impl Mapping {
 
     /// Turns off the readahead that a page fault causes. Like all advice, it may be ignored.
     pub fn expect_random_reads(&self) {
-        self.bytes.advise(libc::MADV_RANDOM, 0, usize::MAX);
+        self.bytes.expect_random_reads();
     }
 
     /// Takes the page faults of a range now, all in one call.
     pub fn populate(&self, offset: usize, len: usize) {
-        #[cfg(target_os = "linux")]
-        self.bytes.advise(libc::MADV_POPULATE_READ, offset, len);
-        #[cfg(not(target_os = "linux"))]
-        let _ = (offset, len);
+        self.bytes.populate(offset, len);
     }
 
     /// Starts reading a range from disk without waiting for it.
     pub fn read_ahead(&self, offset: usize, len: usize) {
         if offset.saturating_add(len) <= self.len() {
-            self.bytes.advise(libc::MADV_WILLNEED, offset, len);
+            self.bytes.read_ahead(offset, len);
         }
     }
 }

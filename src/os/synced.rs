@@ -2,7 +2,6 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ impl SyncedFile {
     pub fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
         let disk = Some(data.shared_disk()).filter(|disk| disk.syncs_ranges())?;
         let mut options = OpenOptions::new();
-        options.write(true).custom_flags(libc::O_DSYNC);
+        super::platform::write_through(options.write(true));
         let file = FileId::of_open(data.as_file()).and_then(|id| id.reopen(data.as_file(), path, &options));
         Some(SyncedFile { file: file.ok()?, disk: disk.clone() })
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Buffer;
+use super::platform::SleepName;
 
 /// Up to so many bytes, clearing memory of the heap is quicker than a map and its page faults.
 pub(super) const SMALL: usize = 64 << 10;
@@ -30,24 +31,34 @@ unsafe impl Sync for SharedWords {}
 impl SharedWords {
     /// Maps the first `words` words of a file that is at least that long.
     pub fn of_file(file: &File, words: usize) -> io::Result<SharedWords> {
-        Ok(SharedWords::mapped(MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw(file)?))
+        SharedWords::mapped(MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw(file)?, Some(file))
     }
 
     /// Zeroed words that no other process sees.
     pub fn private(words: usize) -> io::Result<SharedWords> {
         let len = words * size_of::<AtomicU64>();
         if len > SMALL {
-            return Ok(SharedWords::mapped(MmapOptions::new().len(len).map_anon()?.into()));
+            return SharedWords::mapped(MmapOptions::new().len(len).map_anon()?.into(), None);
         }
         let buffer = Buffer::zeroed(len)?;
         let words = NonNull::slice_from_raw_parts(buffer.start().cast(), words);
-        Ok(SharedWords { words, _memory: Arc::new(buffer) })
+        SharedWords::over(words, buffer, None)
     }
 
-    fn mapped(map: MmapRaw) -> SharedWords {
+    fn mapped(map: MmapRaw, file: Option<&File>) -> io::Result<SharedWords> {
         let start = NonNull::new(map.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
         let words = NonNull::slice_from_raw_parts(start, map.len() / size_of::<AtomicU64>());
-        SharedWords { words, _memory: Arc::new(map) }
+        SharedWords::over(words, map, file)
+    }
+
+    fn over(
+        words: NonNull<[AtomicU64]>,
+        memory: impl Send + Sync + 'static,
+        file: Option<&File>,
+    ) -> io::Result<SharedWords> {
+        // SAFETY: `memory` holds the words.
+        let name = SleepName::new(unsafe { words.as_ref() }, file)?;
+        Ok(SharedWords { words, _memory: Arc::new((name, memory)) })
     }
 }
 

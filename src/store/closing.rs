@@ -30,6 +30,18 @@ impl Store {
         }
     }
 
+    /// Gives up this opener's map and makes a cut that is owed, unless anyone else has the file mapped or is writing.
+    pub fn cut_unmapped(&self) -> Result<()> {
+        if self.is_cut_owed()? {
+            self.check_writable()?;
+            self.forget_map();
+            self.when_no_writer(Duration::ZERO, Wait::Until(Instant::now() + PATIENCE), || {
+                self.trim_fully()
+            })?;
+        }
+        Ok(())
+    }
+
     /// `wait` is for the sync lock.
     fn tidy_up(&self, wait: Wait) -> Result<()> {
         let (board, mut must_release) = (self.board(), self.leave_log()?);

@@ -1,17 +1,16 @@
 //! Growing and trimming the data file.
 
-use std::fs::Metadata;
-
 use super::{Store, Turn};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Word};
-use crate::os;
+use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
 
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
-/// call, and slows the next sync.
+/// call, and slows the next sync. Where it also takes a new map, that costs in proportion to the file.
 fn growth_step(len: u64) -> u64 {
-    (len / 64).clamp((len / 8).clamp(64 << 10, 256 << 10), 64 << 20).next_multiple_of(64 << 10)
+    let most = if os::MAPS_IGNORE_LENGTH { 64 << 20 } else { u64::MAX };
+    (len / 64).clamp((len / 8).clamp(64 << 10, 256 << 10), most).next_multiple_of(64 << 10)
 }
 
 impl Turn {
@@ -26,7 +25,7 @@ impl Turn {
     #[cold]
     fn lengthen(&self, needed: u64) -> Result<()> {
         let (board, file) = (self.board(), &self.file);
-        if self.locks.is_shared() && self.notice_reservation()?.len() >= needed {
+        if self.locks.is_shared() && self.notice_reservation()?.len >= needed {
             return Ok(());
         }
         let reach = |len| {
@@ -49,6 +48,10 @@ impl Turn {
 
     /// Cuts off what the file has beyond the room that it would soon grow again.
     pub(super) fn trim_spare(&self, head: &Meta) -> Result<()> {
+        if !os::MAPS_IGNORE_LENGTH {
+            // The transaction itself has the file mapped.
+            return Ok(());
+        }
         self.trim(head, 2 * growth_step(self.page_size().offset(head.end)))
     }
 }
@@ -58,15 +61,15 @@ impl Store {
     /// shows as length that the engine did not make. Without a board to ask, it is a long tail of zeros that has blocks.
     pub(super) fn measure_file(&self, head: &Meta, is_of_this_file: bool, is_current: bool) -> Result<()> {
         let (board, facts, end) =
-            (self.board(), self.file.as_file().metadata()?, self.page_size().offset(head.end));
-        let len = facts.len();
+            (self.board(), Facts::of(self.file.as_file())?, self.page_size().offset(head.end));
+        let len = facts.len;
         let is_reserved = len > end + 2 * growth_step(end)
             && if is_of_this_file && is_current {
                 len > board.get(Word::OwnLen)
             } else {
                 let mut last = [0; 4096];
                 self.file.read(len - last.len() as u64, &mut last)?;
-                os::allocated(&facts) >= len && last == [0; 4096]
+                facts.allocated >= len && last == [0; 4096]
             };
         let before = Some(board.get(Word::Reserved)).filter(|&before| is_of_this_file && before <= len);
         board.set(Word::Reserved, if is_reserved { len } else { before.unwrap_or(0) });
@@ -76,19 +79,28 @@ impl Store {
     }
 
     /// Asks the system for the file's length, which a user may have raised. The caller holds the writer lock.
-    fn notice_reservation(&self) -> Result<Metadata> {
-        let (board, facts) = (self.board(), self.file.as_file().metadata()?);
-        if facts.len() > board.get(Word::OwnLen) {
-            board.set(Word::Reserved, facts.len());
+    fn notice_reservation(&self) -> Result<Facts> {
+        let (board, facts) = (self.board(), Facts::of(self.file.as_file())?);
+        if facts.len > board.get(Word::OwnLen) {
+            board.set(Word::Reserved, facts.len);
         }
-        board.set(Word::OwnLen, facts.len());
-        board.set(Word::FileLen, facts.len());
+        board.set(Word::OwnLen, facts.len);
+        board.set(Word::FileLen, facts.len);
         Ok(facts)
     }
 
     /// The caller holds the writer lock. Where callers keep readers apart, they may not be doing so now.
     pub(super) fn trim_fully(&self) -> Result<()> {
         if self.config.caller_locks { Ok(()) } else { self.trim(&self.head()?, 0) }
+    }
+
+    /// Whether the file is longer than it need be, on a system that cuts none that is mapped.
+    pub fn is_cut_owed(&self) -> Result<bool> {
+        if os::MAPS_IGNORE_LENGTH || self.config.read_only || self.config.caller_locks {
+            return Ok(false);
+        }
+        let (board, end) = (self.board(), self.page_size().offset(self.head()?.end));
+        Ok(board.get(Word::FileLen) > end.max(board.get(Word::Reserved)))
     }
 
     /// Cuts the file back to the head's end, or to what is reserved, if it is over `slack` bytes longer.
@@ -110,14 +122,16 @@ impl Store {
     fn shorten(&self, end: u64) -> Result<()> {
         let (board, facts) = (self.board(), self.notice_reservation()?);
         // Any cut would free the blocks that were set aside past the end. No filesystem adds so many by itself.
-        if os::allocated(&facts) > 2 * facts.len() + (1 << 20) {
-            board.set(Word::Reserved, facts.len());
+        if facts.allocated > 2 * facts.len + (1 << 20) {
+            board.set(Word::Reserved, facts.len);
         }
         let len = end.max(board.get(Word::Reserved));
-        if len < facts.len() {
+        if len < facts.len {
             board.set(Word::FileLen, len);
-            self.file.set_len(len)?;
-            board.set(Word::OwnLen, len);
+            match self.file.set_len(len) {
+                Err(error) if os::is_still_mapped(&error) => board.set(Word::FileLen, facts.len),
+                result => result.map(|()| board.set(Word::OwnLen, len))?,
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::view::FileView;
 use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Edition, Flag, Locks, Word};
-use crate::os::{DataFile, FileId, Generation, Mutex, SyncedFile};
+use crate::os::{DataFile, FileId, Generation, Mutex, RangeLocks, SyncedFile};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::tree::Ledger;
 
@@ -110,9 +110,10 @@ impl Store {
         &self.file
     }
 
-    /// Makes this the only opener until it is dropped, so that it may replace the data file.
-    pub fn exclude_others(&self) -> Result<()> {
-        self.check_writable().and_then(|()| self.locks.exclude_others())
+    /// Makes this the only opener, and keeps new ones waiting until the result is dropped, which may outlive it.
+    pub fn exclude_others(&self) -> Result<RangeLocks> {
+        self.check_writable()
+            .and_then(|()| self.locks.exclude_others(&super::location::lock_path(&self.real_path)))
     }
 
     #[inline]
@@ -199,7 +200,7 @@ impl Drop for Store {
         } else if self.is_open {
             self.timer.stop();
             // Whoever wants to see an error calls `Env::close`. The next opener recovers.
-            let _ = self.close();
+            let _ = self.close().and_then(|()| self.cut_unmapped());
             self.strike_off();
         }
     }

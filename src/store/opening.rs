@@ -9,7 +9,7 @@ use super::slots::Slots;
 use super::{Config, Location, Replay, Store};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{self, Flag, Locks, Site, Word};
-use crate::os::{self, DataFile, FileId};
+use crate::os::{self, DataFile, Facts, FileId};
 use crate::page::{Identity, Meta, PageSize};
 
 /// How often to start again when the files change under an opener.
@@ -73,11 +73,11 @@ impl Store {
             }
             result => result?,
         };
-        let facts = file.metadata()?;
-        let (file, id) = (DataFile::new(file, config.disk.clone()), FileId::of(&facts));
+        let facts = Facts::of(&file)?;
+        let (file, id) = (DataFile::new(file, config.disk.clone()), facts.id);
         let opened = Opened { file, id, location: location.clone(), real_path };
         // Before the lock file is touched, since it may be another library's.
-        let is_empty = may_create && facts.is_file() && facts.len() == 0;
+        let is_empty = may_create && facts.is_file && facts.len == 0;
         let slots = (!is_empty).then(|| Slots::read_beside_writer(&opened.file)).transpose()?;
         let lock_path = lock_path(&opened.real_path);
         let mut locks = Locks::open(opened.site(Some(&lock_path), None), config.lock_access())?;
@@ -137,6 +137,10 @@ impl Store {
         self.locks.finish_opening()?;
         self.enrol();
         self.is_open = true;
+        if self.locks.is_first() {
+            // Whoever had it last may have died with it mapped. Failing to cut it harms nothing.
+            let _ = self.cut_unmapped();
+        }
         Ok(Some(Arc::new(self)))
     }
 

@@ -12,7 +12,7 @@ use super::opening::{Opened, TRIES, keeps_changing, replaced};
 use super::slots::{Slots, Stamp};
 use crate::error::Result;
 use crate::lock::Locks;
-use crate::os::{self, DataFile, FileId, Generation, Mapping};
+use crate::os::{DataFile, Facts, FileId, Generation, Mapping};
 use crate::page::{Meta, SLOTS_LEN};
 
 /// The slots that a loose store's commit was chosen from, and where to see them as they are now.
@@ -69,7 +69,7 @@ impl Store {
         // The lock file is for whatever has the data file's name now. This opener must not be the one to make it its own.
         let is_supplanted = locks.is_shared()
             && locks.is_first()
-            && os::is_deleted(&opened.file.as_file().metadata()?)
+            && Facts::of(opened.file.as_file())?.is_deleted()
             && !locks.is_deleted()?;
         if is_supplanted || !opened.is_served_by(&locks, slots.identity) {
             locks = match self.config.read_only {

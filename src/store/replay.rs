@@ -134,7 +134,7 @@ impl Store {
         let len = size.offset(base.end);
         // Each page may be copied, and copied again after an early flush. Entries take less room in the log.
         let room = (2 * len + 16 * size.span(base.log_pages()).max(1 << 20)).min(os::address_limit() / 4);
-        let overlay = Overlay::new(self.file.as_file(), len as usize, room as usize, size.bytes())?;
+        let overlay = Overlay::new(self.file.as_file(), os::saturate(len), os::saturate(room), size.bytes())?;
         let map = overlay.mapping().clone();
         let (location, real_path) = (self.location.clone(), self.real_path.clone());
         let opened =

@@ -81,6 +81,11 @@ impl Store {
         Ok(pages)
     }
 
+    /// It goes once no snapshot has it.
+    pub(super) fn forget_map(&self) {
+        self.view.lock().map = None;
+    }
+
     /// A map of the first `len` bytes, if the file has them.
     pub(super) fn map_of(&self, len: u64) -> Result<Option<Arc<Mapping>>> {
         let mut view = self.view.lock();
@@ -92,7 +97,11 @@ impl Store {
 
     /// For a file that is about to be this long. The image that a reader replays into cannot grow.
     pub(super) fn map_up_to(&self, len: u64) -> io::Result<()> {
-        if self.config.read_only { Ok(()) } else { self.cover(&mut self.view.lock(), len).map(drop) }
+        if self.config.read_only || !os::MAPS_IGNORE_LENGTH {
+            Ok(())
+        } else {
+            self.cover(&mut self.view.lock(), len).map(drop)
+        }
     }
 
     #[inline]
@@ -109,20 +118,21 @@ impl Store {
         let (file, page_size, limit) = (self.file.as_file(), self.page_size().bytes(), os::address_limit());
         let within_quota =
             self.ledger.quota().map_or(u64::MAX, |quota| quota.saturating_sub(len).max(len / 8));
-        let roomy = (len + len.min(within_quota).max(LEAST_ROOM).min(limit / 64)) as usize;
+        let roomy = os::saturate(len + len.min(within_quota).max(LEAST_ROOM).min(limit / 64));
         let has_writable = self.config.write_map && !self.config.read_only && roomy as u64 <= limit / 8;
         let grows = |map: &&Arc<Mapping>| {
-            [roomy, len as usize].iter().any(|&len| map.extend(file, len, has_writable))
+            [roomy, os::saturate(len)].iter().any(|&len| map.extend(file, len, has_writable))
         };
         view.random = false;
         if let Some(map) = view.map.as_ref().filter(grows) {
             return Ok(map.clone());
         }
         let map = if view.map.is_none() && self.config.read_only && len <= SHORT.min(limit / 64) {
-            Mapping::new(file, len as usize, page_size)?
+            Mapping::new(file, os::saturate(len), page_size)?
         } else {
             Mapping::growing(file, roomy, page_size, has_writable)
-                .or_else(|_| Mapping::growing(file, len as usize, page_size, false))?
+                .or_else(|_| Mapping::growing(file, os::saturate(len), page_size, false))
+                .map_err(|error| explain(error, len))?
         };
         view.map.iter().for_each(|old| map.take_tags(old));
         Ok(view.map.insert(Arc::new(map)).clone())
@@ -154,4 +164,14 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// With 32 bits, it is the addresses that run out for a large file, and not the memory that the system's message names.
+fn explain(error: io::Error, len: u64) -> io::Error {
+    if usize::BITS >= 64 || len < 256 << 20 || error.kind() != io::ErrorKind::OutOfMemory {
+        return error;
+    }
+    let cause =
+        format!("a file of {len} bytes is too large to map in this 32-bit process; a 64-bit one can open it");
+    io::Error::new(io::ErrorKind::OutOfMemory, cause)
 }

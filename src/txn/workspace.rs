@@ -41,6 +41,11 @@ impl Desk {
         Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
     }
 
+    /// The next transaction starts afresh.
+    pub fn clear(&self) {
+        self.kept.lock().take();
+    }
+
     /// Gives the head's workspace.
     #[inline(always)]
     pub(super) fn take_workspace(&self, turn: &Turn) -> Result<Workspace> {

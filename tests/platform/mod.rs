@@ -9,6 +9,12 @@ pub use std::os::unix::fs::FileExt;
 #[cfg(windows)]
 pub use windows::*;
 
+/// The data file's length. Windows cuts no file that is mapped, so there it is the length that closing would leave.
+pub fn length(env: &mdbx_store::Env) -> u64 {
+    let info = env.info().unwrap();
+    if cfg!(windows) { info.pages() * info.page_size() as u64 } else { info.file_size() }
+}
+
 #[cfg(windows)]
 mod windows {
     use std::fs::File;

@@ -1,9 +1,6 @@
 //! Starting this test program again, as a [puppet](crate::puppet) or to run one test alone.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{self, Command, Stdio};
 use std::time::Duration;
@@ -18,8 +15,11 @@ const ALONE: &str = "MDBX_STORE_TEST_ALONE";
 const PATIENCE: Duration = Duration::from_secs(240);
 
 fn this_program(wrapper: &[&str], test: &str) -> Command {
-    let mut command = Command::new("env");
-    command.args(wrapper).arg(env::current_exe().unwrap());
+    let mut command = Command::new(env::current_exe().unwrap());
+    if !wrapper.is_empty() {
+        command = Command::new("env");
+        command.args(wrapper).arg(env::current_exe().unwrap());
+    }
     command.args(["--exact", test, "--include-ignored", "--nocapture"]);
     command
 }
@@ -41,7 +41,7 @@ pub fn alone_under(wrapper: &[&str], test: impl FnOnce()) {
 
 pub struct Child {
     process: process::Child,
-    socket: BufReader<UnixStream>,
+    socket: BufReader<system::Socket>,
 }
 
 impl Child {
@@ -51,10 +51,9 @@ impl Child {
     }
 
     pub fn spawn_under(wrapper: &[&str], path: &Path) -> Child {
-        let (ours, theirs) = UnixStream::pair().unwrap();
-        ours.set_read_timeout(Some(PATIENCE)).unwrap();
+        let (ours, theirs) = system::socket_pair(PATIENCE);
         let mut command = this_program(wrapper, "puppet::obey");
-        command.env(DATABASE, path).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        command.env(DATABASE, path).stdin(theirs).stdout(Stdio::null());
         if !wrapper.is_empty() {
             // `unshare` complains when it passes on a kill.
             command.stderr(Stdio::null());
@@ -96,9 +95,9 @@ impl Child {
 
     /// Kills the puppet, which must not have ended in any other way.
     pub fn kill(mut self) {
-        self.process.kill().unwrap();
+        system::kill_child(&mut self.process);
         let status = self.process.wait().unwrap();
-        assert_eq!(status.signal(), Some(libc::SIGKILL), "{status}: {:?}", self.receive());
+        assert!(system::was_killed(status), "{status}: {:?}", self.receive());
     }
 
     /// What the puppet has forked lives on until this is dropped.

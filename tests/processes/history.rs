@@ -2,9 +2,6 @@
 //!
 //! It rewrites rows of mixed sizes, and in each cycle grows the file by some megabytes and lets it shrink.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::LogPolicy;
@@ -31,8 +28,9 @@ pub fn eager_log() -> LogPolicy {
 
 /// An empty directory that other users may enter, in memory if possible.
 pub fn scratch() -> TempDir {
-    let mut builder = tempfile::Builder::new();
-    builder.permissions(Permissions::from_mode(0o755));
+    let builder = &mut tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755));
     builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap()
 }
 

@@ -8,6 +8,7 @@ use mdbx_store::Env;
 
 use crate::child::Child;
 use crate::history::{self, CYCLE, HEAVY, STAMPS, scratch};
+use crate::platform::length;
 use crate::worker::Witnessed;
 
 /// Gives the commits that were made.
@@ -115,7 +116,7 @@ fn a_process_that_dies_while_it_syncs_pins_nothing_for_good() {
     child.send("sync");
     assert_eq!(child.receive(), None);
     child.kill();
-    let heavy = env.info().unwrap().file_size();
+    let heavy = length(&env);
     history::advance(&env, CYCLE - 10).unwrap();
-    assert!(env.info().unwrap().file_size() < heavy / 2, "{:?}", env.info());
+    assert!(length(&env) < heavy / 2, "{:?}", env.info());
 }

@@ -1,24 +1,46 @@
 //! Real processes sharing one database: killed, forked, in other namespaces, and without the right to write.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
+#![cfg_attr(windows, allow(dead_code, reason = "part of the harness is for what only Linux has"))]
+
+#[path = "../platform/mod.rs"]
+mod platform;
 
 mod child;
 mod history;
 mod puppet;
+#[cfg_attr(windows, path = "system_windows.rs")]
 mod system;
 mod worker;
 
-mod files;
-mod first_release;
-mod fork;
-mod growth;
 mod kills;
-mod lmdb_tools;
-mod namespaces;
 mod openers;
-mod power_cut;
-mod read_only;
 mod readers;
-mod unlocked;
-mod waiting;
 mod writer_lock;
+
+#[cfg(windows)]
+mod windows;
+
+// These need `fork`, `/proc`, namespaces, limits, modes, or programs that were built for Linux.
+#[cfg(unix)]
+mod files;
+#[cfg(unix)]
+mod first_release;
+#[cfg(unix)]
+mod fork;
+#[cfg(unix)]
+mod full_disk;
+#[cfg(unix)]
+mod growth;
+#[cfg(unix)]
+mod lmdb_tools;
+#[cfg(unix)]
+mod namespaces;
+#[cfg(unix)]
+mod power_cut;
+#[cfg(unix)]
+mod read_only;
+#[cfg(unix)]
+mod unlocked;
+#[cfg(unix)]
+mod waiting;

@@ -1,6 +1,5 @@
 //! Several opens of one database, by one process or many, and by any of its names.
 
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
@@ -21,9 +20,14 @@ fn closing_a_second_handle_leaves_the_first_its_snapshot_and_its_lock() {
     let dir = scratch();
     let path = dir.path().join("db");
     let first = Env::open(&path).unwrap();
-    symlink(&path, dir.path().join("to-directory")).unwrap();
-    symlink(path.join("data.mdb"), dir.path().join("to-file")).unwrap();
-    for name in ["db", "db/data.mdb", "db/../db", "to-directory", "to-file"] {
+    let names = &mut vec!["db", "db/data.mdb", "db/../db"];
+    // On Windows it takes a privilege to make them.
+    #[cfg(unix)]
+    for (name, target) in [("to-directory", path.clone()), ("to-file", path.join("data.mdb"))] {
+        std::os::unix::fs::symlink(target, dir.path().join(name)).unwrap();
+        names.push(name);
+    }
+    for name in names.drain(..) {
         let id = history::advance(&first, 1).unwrap();
         let (reader, writer) = (first.read().unwrap(), first.write().unwrap());
         let second = Env::open(dir.path().join(name)).unwrap();
@@ -80,6 +84,7 @@ fn a_hard_link_cannot_get_around_the_lock_file() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a file that is mapped cannot be deleted")]
 fn deleting_the_lock_file_lets_no_second_writer_in() {
     let dir = scratch();
     let mut child = Child::after(dir.path(), &["open", "advance 2"]);
@@ -91,6 +96,7 @@ fn deleting_the_lock_file_lets_no_second_writer_in() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a file that is mapped cannot be replaced")]
 fn a_copy_that_replaces_an_open_file_is_refused_until_that_is_closed() {
     let dir = scratch();
     let (env, copy) = (Env::open(dir.path()).unwrap(), dir.path().join("copy"));

@@ -13,14 +13,14 @@ use crate::history::{self, STAMPS, scratch};
 use crate::namespaces::is_allowed;
 
 /// Mounts go with the namespace, however the test ends.
-const PRIVATE_MOUNTS: &[&str] = &["unshare", "--mount"];
+pub const PRIVATE_MOUNTS: &[&str] = &["unshare", "--mount"];
 
-fn succeeds(program: &str, arguments: &[&str], paths: &[&Path]) -> bool {
+pub fn succeeds(program: &str, arguments: &[&str], paths: &[&Path]) -> bool {
     Command::new(program).args(arguments).args(paths).output().is_ok_and(|output| output.status.success())
 }
 
 /// The journal is not committed by the clock, so the image keeps still while it is copied.
-fn mount(image: &Path, at: &Path) -> bool {
+pub fn mount(image: &Path, at: &Path) -> bool {
     fs::create_dir_all(at).unwrap();
     succeeds("mount", &["-o", "loop,commit=300"], &[image, at])
 }

@@ -1,16 +1,16 @@
 //! The child's side: it carries out one order a line, and answers each with a number or an error.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, IoSlice, Write};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
-use std::{env, process, thread};
+use std::{env, process};
 
 use mdbx_store::{Disk, Durability, Env, Options, ReadTxn, Result, SystemDisk, WriteTxn};
 
+use crate::system::standard_input as socket;
 use crate::{child, history, system, worker};
 
 /// Kills the process just before or after a chosen call. At zero it is not armed.
@@ -83,7 +83,7 @@ impl Puppet {
             "begin" => return history::write(self.writer.insert(self.env().write()?)),
             "wait-after" => return Ok(self.env().wait_for_commit(number, Duration::MAX)?.unwrap().id()),
             "pid" => return Ok(process::id().into()),
-            "outer-pid" => return Ok(fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
+            "outer-pid" => return Ok(std::fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
             "open" => self.open(Options::new())?,
             "open-logging" => self.open(Options::new().log_policy(history::eager_log()))?,
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
@@ -93,26 +93,25 @@ impl Puppet {
             "commit" => self.writer.take().unwrap().commit()?,
             "sync" => self.env().sync()?,
             "close" => self.env.take().unwrap().close()?,
+            #[cfg(unix)]
             "drop-privileges" => system::drop_privileges(),
             "die-at" => self.fuse.0.store(number, SeqCst),
+            #[cfg(unix)]
             "die-before-waking" => return Ok(system::die_before_waking().into()),
             "keep-writing" => worker::start(self.path.clone(), number, worker::Role::Writer),
             "keep-reading" => worker::start(self.path.clone(), number, worker::Role::Reader),
             "await-work" => worker::await_round(),
+            #[cfg(unix)]
             "fork-and-linger" => {
                 // The copy ends with the test, which holds the other end of the socket.
                 let linger = |()| drop(io::copy(&mut socket(), &mut io::sink()));
                 let (_, forked) = system::fork((), linger);
-                thread::spawn(|| forked.join());
+                std::thread::spawn(|| forked.join());
             }
             _ => panic!("unknown order `{order}`"),
         }
         Ok(0)
     }
-}
-
-fn socket() -> File {
-    io::stdin().as_fd().try_clone_to_owned().unwrap().into()
 }
 
 #[test]

@@ -4,6 +4,7 @@ use mdbx_store::{Env, ErrorKind, Options};
 
 use crate::child::Child;
 use crate::history::{self, CYCLE, HEAVY, scratch};
+use crate::platform::length;
 
 #[test]
 fn killed_readers_never_fill_the_table() {
@@ -36,17 +37,17 @@ fn a_writer_frees_the_pages_that_a_dead_reader_held() {
     let env = Env::open(dir.path()).unwrap();
     history::advance(&env, HEAVY.start).unwrap();
     let reader = Child::after(dir.path(), &["open-read-only", "hold"]);
-    let (pid, heavy) = (reader.pid(), env.info().unwrap().file_size());
+    let (pid, heavy) = (reader.pid(), length(&env));
     let listed = || -> Vec<_> {
         env.readers().unwrap().iter().map(|info| (info.pid(), info.commit_id(), info.is_alive())).collect()
     };
     history::advance(&env, 20).unwrap();
     assert_eq!(listed(), [(pid, HEAVY.start, true)]);
-    assert!(env.info().unwrap().file_size() >= heavy);
+    assert!(length(&env) >= heavy);
 
     reader.kill();
     assert_eq!(listed(), [(pid, HEAVY.start, false)]);
     history::advance(&env, CYCLE - 21).unwrap();
     assert_eq!(listed(), []);
-    assert!(env.info().unwrap().file_size() < heavy / 2, "{:?}", env.info());
+    assert!(length(&env) < heavy / 2, "{:?}", env.info());
 }

@@ -1,12 +1,15 @@
-//! The system calls that the standard library lacks.
+//! The system calls that the standard library lacks, on Linux.
 
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
 use std::mem::offset_of;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::process::{self, ExitStatus, Stdio};
+use std::time::Duration;
 use std::{fs, io};
 
 pub const NOBODY: u32 = 65534;
@@ -14,6 +17,28 @@ pub const NOBODY: u32 = 65534;
 fn checked(result: libc::c_int) -> libc::c_int {
     assert_ne!(result, -1, "{}", io::Error::last_os_error());
     result
+}
+
+pub type Socket = std::os::unix::net::UnixStream;
+
+/// This end, and the standard input of a child.
+pub fn socket_pair(timeout: Duration) -> (Socket, Stdio) {
+    let (ours, theirs) = Socket::pair().unwrap();
+    ours.set_read_timeout(Some(timeout)).unwrap();
+    (ours, OwnedFd::from(theirs).into())
+}
+
+pub fn standard_input() -> fs::File {
+    io::stdin().as_fd().try_clone_to_owned().unwrap().into()
+}
+
+/// It may have ended already.
+pub fn kill_child(child: &mut process::Child) {
+    child.kill().unwrap();
+}
+
+pub fn was_killed(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGKILL)
 }
 
 pub fn kill(pid: u32) {
@@ -160,7 +185,7 @@ pub struct Forked(libc::pid_t);
 ///
 /// No other test may be running in the process, since the child would inherit the mutexes that it holds.
 pub fn fork<T>(state: T, work: impl FnOnce(T)) -> (T, Forked) {
-    // SAFETY: the child never returns into the test harness, whose threads it lacks.
+    // SAFETY: the child never returns into the test harness, whose threads it lacks, on Linux.
     unsafe {
         match checked(libc::fork()) {
             0 => libc::_exit(panic::catch_unwind(AssertUnwindSafe(|| work(state))).is_err().into()),

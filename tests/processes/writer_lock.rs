@@ -11,7 +11,6 @@ use mdbx_store::{Disk, Durability, Env, Options, TableDef};
 
 use crate::child::Child;
 use crate::history::{self, scratch};
-use crate::system;
 
 #[test]
 fn a_transaction_may_end_on_another_thread() {
@@ -94,6 +93,7 @@ fn a_writer_that_commits_back_to_back_lets_a_waiter_in() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn waiters_that_are_stopped_or_dead_hold_nobody_up() {
     let dir = scratch();
@@ -105,12 +105,12 @@ fn waiters_that_are_stopped_or_dead_hold_nobody_up() {
         await_line(dir.path(), ticket);
         child
     });
-    system::stop(stopped.pid());
+    crate::system::stop(stopped.pid());
     dead.kill();
     drop(txn);
     assert!(env.try_write().unwrap().is_some());
     assert_eq!(history::advance(&env, 2).unwrap(), 2);
-    system::resume(stopped.pid());
+    crate::system::resume(stopped.pid());
     assert_eq!(stopped.receive(), Some(Ok(3)));
 }
 

@@ -56,6 +56,12 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let after = env.info()?.file_size();
     env.close()?;
     writeln!(io::stdout(), "The file had {}, and has {}.", HumanBytes(before), HumanBytes(after))?;
+    if compaction.is_cut_postponed() {
+        say(format_args!(
+            "{}: the file is in use, and will shrink once all have closed it",
+            args.path.display()
+        ));
+    }
     let Some(reader) = compaction.held_by() else { return Ok(ExitCode::SUCCESS) };
     let unerased = if args.scrub { " and deleted data from being erased" } else { "" };
     let (path, reader) = (args.path.display(), describe(&reader));

@@ -16,7 +16,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use super::{FileId, Mutex};
+use super::FileId;
+use crate::os::Mutex;
 
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 

@@ -1,25 +1,19 @@
 //! Facts about the machine and the process.
 
 use std::fs;
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
+
+use super::large;
 
 use super::ForkSafeMutex;
 
 /// The bytes of a `pthread_mutex_t`.
 pub const MUTEX_SIZE: usize = size_of::<libc::pthread_mutex_t>();
-
-/// 128 bits that no other call on any machine will give.
-pub fn random_id() -> u128 {
-    // The keys come from the system's generator. The PID and the time set forked children apart.
-    let half = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-    u128::from(half()) << 64 | u128::from(half())
-}
 
 /// Starts a thread that takes no signal, so that a program's handlers run only on threads that it knows of.
 pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
@@ -34,14 +28,13 @@ pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::R
     }
 }
 
-/// Whether an error's code says that a file cannot take more bytes.
-pub fn is_out_of_room(code: i32) -> bool {
-    matches!(code, libc::ENOSPC | libc::EDQUOT | libc::EFBIG)
-}
-
 /// The time of day in whole seconds, which takes a few instructions and no system call.
 #[inline]
 pub fn unix_seconds() -> u64 {
+    if size_of::<libc::c_long>() < 8 {
+        // There the call's result ends in 2038.
+        return std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+    }
     // SAFETY: the call accepts a null pointer.
     unsafe { libc::time(std::ptr::null_mut()) as u64 }
 }
@@ -54,7 +47,7 @@ pub fn thread_tag() -> u64 {
 }
 
 /// No process outlives its boot, so one reading serves.
-pub(super) fn boot_id() -> u64 {
+pub fn boot_id() -> u64 {
     static KNOWN: AtomicU64 = AtomicU64::new(0);
     if KNOWN.load(Relaxed) == 0 {
         KNOWN.store(read_boot_id(), Relaxed);
@@ -72,7 +65,7 @@ fn read_boot_id() -> u64 {
     let mut id = [0u8; 64];
     let mut len = id.len();
     // SAFETY: the name is NUL-terminated, and `len` is the size of `id`.
-    unsafe {
+    let status = unsafe {
         libc::sysctlbyname(
             c"kern.bootsessionuuid".as_ptr(),
             id.as_mut_ptr().cast(),
@@ -81,31 +74,31 @@ fn read_boot_id() -> u64 {
             0,
         )
     };
-    twox_hash::XxHash3_64::oneshot(&id)
+    if status == 0 && id[0] != 0 { twox_hash::XxHash3_64::oneshot(&id) } else { 0 }
 }
 
 /// Takes a call of `getrlimit`, whose first argument has no one type on all systems.
-fn limit(get: impl FnOnce(&mut libc::rlimit) -> libc::c_int) -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+fn limit(get: impl FnOnce(&mut large::rlimit) -> libc::c_int) -> u64 {
+    let mut limit = large::rlimit { rlim_cur: large::RLIM_INFINITY, rlim_max: large::RLIM_INFINITY };
     get(&mut limit);
     limit.rlim_cur
 }
 
-pub(super) fn file_size_limit() -> u64 {
+pub fn file_size_limit() -> u64 {
     // SAFETY: the call fills one `rlimit`, or leaves it as it is.
-    limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, limit) })
+    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_FSIZE, limit) })
 }
 
 /// The bytes that the process may map in all.
 pub fn address_limit() -> u64 {
     // SAFETY: as above.
-    limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_AS, limit) })
+    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_AS, limit) }).min(usize::MAX as u64)
 }
 
 /// Whether a quarter of the process's descriptors were in use when this file was opened. It got the lowest that was free.
 pub fn are_descriptors_scarce(newest: &fs::File) -> bool {
     // SAFETY: as above.
-    newest.as_raw_fd() as u64 >= limit(|limit| unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, limit) }) / 4
+    newest.as_raw_fd() as u64 >= limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_NOFILE, limit) }) / 4
 }
 
 /// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
@@ -126,7 +119,7 @@ pub fn available_memory() -> u64 {
 fn read_available_memory() -> u64 {
     // SAFETY: the calls have no preconditions.
     let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let physical = u64::try_from(pages.saturating_mul(size)).unwrap_or(u64::MAX);
+    let physical = u64::try_from(i128::from(pages) * i128::from(size)).unwrap_or(u64::MAX);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     groups.lines().filter_map(group_memory_limit).fold(physical, u64::min)
 }

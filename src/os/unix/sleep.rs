@@ -1,9 +1,19 @@
 //! Sleeping until a word changes that processes share. The system looks at its low 32 bits, and keeps nothing of
 //! a sleeper that has died.
 
+use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
+
+/// The system finds sleepers by their memory, so their words need no name.
+pub struct SleepName;
+
+impl SleepName {
+    pub fn new(_: &[AtomicU64], _: Option<&File>) -> io::Result<SleepName> {
+        Ok(SleepName)
+    }
+}
 
 /// Sleeps until [`wake_all`], unless `word` no longer holds `value`. It may return early for no reason.
 pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<()> {
@@ -22,7 +32,7 @@ pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<(
     }
 }
 
-/// Wakes all who sleep on `word`, in any process and through any map of its file.
+/// Wakes all who sleep on `word`, in any process and through any map of its file. The word has just been raised by one.
 #[cold]
 pub fn wake_all(word: &AtomicU64) {
     system::wake(low_half(word));
@@ -37,7 +47,8 @@ mod system {
     use std::time::Duration;
 
     pub fn wait(word: *mut u32, value: u32, timeout: Duration) -> bool {
-        let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
+        // The call takes two words, whatever size the C library gives its times.
+        let timeout = [timeout.as_secs() as libc::c_long, timeout.subsec_nanos() as libc::c_long];
         // SAFETY: the kernel checks the word's address and only reads there. The timeout outlives the call.
         unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, &raw const timeout) >= 0 }
     }

@@ -8,14 +8,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use super::file::retry;
 use super::fork::{Generation, Unshared};
-
-#[derive(Clone, Copy, Debug)]
-pub enum LockMode {
-    Shared,
-    Exclusive,
-}
+use super::large;
+use crate::os::LockMode;
+use crate::os::file::retry;
 
 impl LockMode {
     fn code(self) -> libc::c_short {
@@ -87,13 +83,13 @@ impl RangeLocks {
             return Err(io::Error::from_raw_os_error(libc::EBADF));
         }
         // SAFETY: `flock` is plain integers, for which zero is valid.
-        let mut request: libc::flock = unsafe { std::mem::zeroed() };
+        let mut request: large::flock = unsafe { std::mem::zeroed() };
         request.l_type = kind;
         request.l_whence = libc::SEEK_SET as libc::c_short;
-        request.l_start = start as libc::off_t;
-        request.l_len = len as libc::off_t;
-        // SAFETY: the descriptor is open, and these commands take a pointer to one `flock`.
-        if unsafe { libc::fcntl(self.file().as_raw_fd(), command, &raw mut request) } == -1 {
+        request.l_start = start as i64;
+        request.l_len = len as i64;
+        // SAFETY: these commands are on record locks.
+        if !unsafe { large::control_lock(self.file().as_raw_fd(), command, &mut request) } {
             return Err(io::Error::last_os_error());
         }
         Ok(request.l_type)

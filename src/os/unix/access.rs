@@ -70,3 +70,8 @@ fn copy_list(from: &File, to: &File) -> io::Result<()> {
 fn copy_list(_: &File, _: &File) -> io::Result<()> {
     Ok(())
 }
+
+/// The permissions of a file that these options create.
+pub fn with_mode(options: &mut OpenOptions, mode: u32) -> &mut OpenOptions {
+    options.mode(mode)
+}

@@ -6,15 +6,18 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::not_found;
+use crate::os::Facts;
+
 /// The same for all names of a file, and for no other file while it is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileId {
-    device: u64,
+    pub(in crate::os) device: u64,
     pub inode: u64,
 }
 
 impl FileId {
-    pub fn of(metadata: &Metadata) -> FileId {
+    fn of(metadata: &Metadata) -> FileId {
         FileId { device: metadata.dev(), inode: metadata.ino() }
     }
 
@@ -22,8 +25,12 @@ impl FileId {
         Ok(FileId::of(&file.metadata()?))
     }
 
+    pub fn at(path: &Path) -> io::Result<FileId> {
+        Ok(FileId::of(&path.metadata()?))
+    }
+
     pub fn is_at(self, path: &Path) -> bool {
-        path.metadata().is_ok_and(|metadata| FileId::of(&metadata) == self)
+        FileId::at(path).is_ok_and(|found| found == self)
     }
 
     /// A name of this file, which is open: `known` if it still is one, and else the one that it was renamed to.
@@ -81,25 +88,16 @@ pub fn mode_of(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o666
 }
 
-pub fn has_other_names(metadata: &Metadata) -> bool {
-    metadata.nlink() > 1
-}
-
-pub fn is_deleted(metadata: &Metadata) -> bool {
-    metadata.nlink() == 0
-}
-
-/// The bytes of the disk that a file takes.
-pub fn allocated(metadata: &Metadata) -> u64 {
-    metadata.blocks().saturating_mul(512)
-}
-
-/// The system's error for a name that is taken.
-pub fn already_exists() -> io::Error {
-    io::Error::from_raw_os_error(libc::EEXIST)
-}
-
-/// The system's error for a name that leads nowhere.
-pub fn not_found() -> io::Error {
-    io::Error::from_raw_os_error(libc::ENOENT)
+impl Facts {
+    pub fn of(file: &File) -> io::Result<Facts> {
+        let metadata = file.metadata()?;
+        let (names, allocated) = (metadata.nlink(), metadata.blocks().saturating_mul(512));
+        Ok(Facts {
+            id: FileId::of(&metadata),
+            len: metadata.len(),
+            is_file: metadata.is_file(),
+            names,
+            allocated,
+        })
+    }
 }

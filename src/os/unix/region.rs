@@ -7,20 +7,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// A multiple of any system's page size.
-pub const GRAIN: usize = 64 << 10;
-
-/// What a region shows.
-#[derive(Clone, Copy)]
-pub enum Backing<'f> {
-    /// Private memory, zero at first.
-    Zeros,
-    Readable(&'f File),
-    Writable(&'f File),
-}
+use super::out_of_memory;
+use crate::os::map::{Backing, GRAIN};
 
 pub struct Region {
     start: NonNull<u8>,
@@ -35,9 +26,23 @@ unsafe impl Sync for Region {}
 
 impl Region {
     pub fn new(backing: Backing<'_>, len: usize, may_grow: bool) -> io::Result<Region> {
-        let len = whole_grains(len.max(1))?;
-        let wish = if may_grow { lonely_address() } else { 0 };
+        let (wish, least) = if may_grow { place_to_grow(backing) } else { (0, 1) };
+        let len = whole_grains(len.max(least))?;
         Ok(Region { start: map(backing, wish, 0, len)?, len: len.into() })
+    }
+
+    /// `len` bytes of private memory, of which the first `shown` start as a file's. Those are whole grains.
+    pub fn private_copy(file: &File, shown: usize, len: usize) -> io::Result<Region> {
+        let region = Region::new(Backing::Zeros, len, false)?;
+        let (start, access) = (region.start.as_ptr().cast(), libc::PROT_READ | libc::PROT_WRITE);
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        if shown > 0
+            // SAFETY: this replaces the start of a map that nothing has borrowed yet, and is unmapped with it.
+            && unsafe { libc::mmap(start, shown, access, flags, file.as_raw_fd(), 0) } == libc::MAP_FAILED
+        {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(region)
     }
 
     #[inline]
@@ -67,8 +72,25 @@ impl Region {
         true
     }
 
+    pub fn expect_random_reads(&self) {
+        self.advise(libc::MADV_RANDOM, 0, usize::MAX);
+    }
+
+    #[inline]
+    pub fn populate(&self, offset: usize, len: usize) {
+        #[cfg(target_os = "linux")]
+        self.advise(libc::MADV_POPULATE_READ, offset, len);
+        #[cfg(not(target_os = "linux"))]
+        let _ = (offset, len);
+    }
+
+    #[inline]
+    pub fn read_ahead(&self, offset: usize, len: usize) {
+        self.advise(libc::MADV_WILLNEED, offset, len);
+    }
+
     /// Gives advice that changes no byte on those pages of a range that the region has.
-    pub fn advise(&self, advice: libc::c_int, offset: usize, len: usize) {
+    fn advise(&self, advice: libc::c_int, offset: usize, len: usize) {
         // SAFETY: the call has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let (start, end) = (offset - offset % page, offset.saturating_add(len).min(self.len()));
@@ -87,7 +109,7 @@ impl Drop for Region {
 }
 
 fn whole_grains(len: usize) -> io::Result<usize> {
-    len.checked_next_multiple_of(GRAIN).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOMEM))
+    len.checked_next_multiple_of(GRAIN).filter(|&len| len <= isize::MAX as usize).ok_or_else(out_of_memory)
 }
 
 fn map(backing: Backing<'_>, wish: usize, offset: usize, len: usize) -> io::Result<NonNull<u8>> {
@@ -104,14 +126,29 @@ fn map(backing: Backing<'_>, wish: usize, offset: usize, len: usize) -> io::Resu
     NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)
 }
 
+/// The address to wish for, and the least length. With 32 bits there is one wide gap, between the program and the maps
+/// that the system places from the top down. It goes to the first file, and the tags get all that they could need at once.
+#[cfg(target_pointer_width = "32")]
+fn place_to_grow(backing: Backing<'_>) -> (usize, usize) {
+    if let Backing::Zeros = backing { (0, 2 << 20) } else { (0x6000_0000, 1) }
+}
+
+/// The address to wish for, and the least length.
+#[cfg(target_pointer_width = "64")]
+fn place_to_grow(_: Backing<'_>) -> (usize, usize) {
+    (lonely_address(), 1)
+}
+
 /// One between 16 and 80 TiB, which lies above the heaps and below the libraries of most processes. Stepping by the golden
 /// ratio keeps any number of them evenly apart.
+#[cfg(target_pointer_width = "64")]
 fn lonely_address() -> usize {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
     const HUGE_PAGE: usize = 2 << 20;
     static NEXT: AtomicU64 = AtomicU64::new(0);
     if NEXT.load(Relaxed) == 0 {
-        NEXT.store(super::random_id() as u64, Relaxed);
+        NEXT.store(crate::os::random_id() as u64, Relaxed);
     }
     (1 << 44) + (NEXT.fetch_add(GOLDEN, Relaxed) >> 18) as usize / HUGE_PAGE * HUGE_PAGE
 }

@@ -1,0 +1,29 @@
+//! Linux and macOS.
+
+mod access;
+mod blocks;
+mod codes;
+mod fork;
+mod large;
+mod names;
+mod naming;
+mod range_lock;
+mod region;
+mod sleep;
+mod system;
+mod transfer;
+
+pub use access::*;
+pub use blocks::*;
+pub use codes::*;
+pub use fork::*;
+pub use names::*;
+pub use naming::*;
+pub use range_lock::*;
+pub use region::*;
+pub use sleep::*;
+pub use system::*;
+pub use transfer::*;
+
+/// Whether a map may reach past its file's end, and a file that is mapped may be cut.
+pub const MAPS_IGNORE_LENGTH: bool = true;

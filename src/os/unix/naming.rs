@@ -1,0 +1,85 @@
+//! Giving a new file its name.
+
+use std::ffi::CString;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::names::descriptor_path;
+use crate::os::file::retry;
+use crate::os::pending::parent;
+
+#[cfg(target_os = "linux")]
+pub fn open_nameless(dir: &Path, mut options: OpenOptions) -> Option<File> {
+    use std::os::unix::fs::OpenOptionsExt;
+    options.custom_flags(libc::O_TMPFILE).open(dir).ok().filter(|file| descriptor_path(file).exists())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn open_nameless(_: &Path, _: OpenOptions) -> Option<File> {
+    None
+}
+
+pub fn name_nameless(file: &File, name: &Path) -> io::Result<()> {
+    link(&descriptor_path(file), name)
+}
+
+/// Renames over a file, which its being open never prevents.
+pub fn rename_over(from: &Path, to: &Path) -> io::Result<bool> {
+    fs::rename(from, to).map(|()| true)
+}
+
+fn link(from: &Path, to: &Path) -> io::Result<()> {
+    // SAFETY: both paths are NUL-terminated and outlive the call.
+    call_with_paths(from, to, |from, to| unsafe {
+        libc::linkat(libc::AT_FDCWD, from, libc::AT_FDCWD, to, libc::AT_SYMLINK_FOLLOW) as libc::c_long
+    })
+}
+
+/// Some filesystems have no hard links, others no rename that refuses to replace, and some neither. There, those who give
+/// names take turns under a lock on the directory.
+pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    match link_or_rename_new(from, to) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::ENOTSUP)) => {}
+        result => return result,
+    }
+    let dir = File::open(parent(to))?;
+    retry(|| dir.lock())?;
+    let renamed = match to.symlink_metadata() {
+        Ok(_) => Err(super::already_exists()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => fs::rename(from, to),
+        Err(error) => Err(error),
+    };
+    // Closing would not do while a forked child has the descriptor.
+    let _ = dir.unlock();
+    renamed
+}
+
+fn link_or_rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    link(from, to).or_else(|_| {
+        // SAFETY: both paths are NUL-terminated and outlive the call.
+        call_with_paths(from, to, |from, to| unsafe {
+            #[cfg(target_os = "linux")]
+            return libc::syscall(
+                libc::SYS_renameat2,
+                libc::AT_FDCWD,
+                from,
+                libc::AT_FDCWD,
+                to,
+                libc::RENAME_NOREPLACE,
+            );
+            #[cfg(not(target_os = "linux"))]
+            return libc::renamex_np(from, to, libc::RENAME_EXCL).into();
+        })
+    })
+}
+
+fn call_with_paths(
+    from: &Path,
+    to: &Path,
+    call: impl FnOnce(*const libc::c_char, *const libc::c_char) -> libc::c_long,
+) -> io::Result<()> {
+    let (from, to) = (CString::new(from.as_os_str().as_bytes())?, CString::new(to.as_os_str().as_bytes())?);
+    if call(from.as_ptr(), to.as_ptr()) == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

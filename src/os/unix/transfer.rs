@@ -1,0 +1,85 @@
+//! Reading, writing and syncing.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::large;
+
+/// Reads at `offset`, perhaps only a leading part, and gives the number of bytes read.
+#[inline]
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+#[inline]
+pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    file.write_at(bytes, offset)
+}
+
+#[inline]
+pub fn write_gathered(file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+    // SAFETY: `IoSlice` has the layout of `iovec`, and the slices outlive the call.
+    let written = unsafe {
+        large::pwritev(file.as_raw_fd(), parts.as_ptr().cast(), parts.len() as libc::c_int, offset as i64)
+    };
+    usize::try_from(written).map_err(|_| io::Error::last_os_error())
+}
+
+pub fn write_through(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.custom_flags(libc::O_DSYNC)
+}
+
+#[inline]
+pub fn start_writeback(file: &File, offset: u64, len: u64) {
+    // SAFETY: the call takes no pointers. It does not wait, and so leaves any error for the sync to report.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::sync_file_range(file.as_raw_fd(), offset as i64, len as i64, libc::SYNC_FILE_RANGE_WRITE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, len);
+}
+
+/// Makes a file's content and length durable.
+#[inline]
+pub fn sync_data(file: &File) -> io::Result<()> {
+    or_plain_sync(file, file.sync_data())
+}
+
+/// The same, with its owner and permissions.
+pub fn sync_all(file: &File) -> io::Result<()> {
+    or_plain_sync(file, file.sync_all())
+}
+
+/// On macOS both are `F_FULLFSYNC`. A filesystem that lacks it gives one of three codes, and has nothing better than
+/// `fsync`. Any other failure stands, since a second sync could hide what the first lost.
+#[inline]
+fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
+    let is_lacking =
+        |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ENOTSUP | libc::ENOTTY | libc::EINVAL));
+    if !cfg!(target_os = "macos") || !synced.as_ref().is_err_and(is_lacking) {
+        return synced;
+    }
+    crate::os::file::retry(|| {
+        // SAFETY: the call takes no pointers.
+        if unsafe { libc::fsync(file.as_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    })
+}
+
+/// A directory that may not be read, or whose filesystem has no such call, is passed over. So is the sealed root of macOS,
+/// which passes for the same device as the volume below it, and can have no new names.
+pub fn sync_dir(dir: &Path) -> io::Result<()> {
+    let is_sealed = |dir: &File| {
+        cfg!(target_os = "macos")
+            && super::blocks::filesystem(dir).is_some_and(|state| state.f_flag & libc::ST_RDONLY != 0)
+    };
+    match File::open(dir).and_then(|dir| if is_sealed(&dir) { Ok(()) } else { sync_all(&dir) }) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::EINVAL)) => {
+            Ok(())
+        }
+        result => result,
+    }
+}

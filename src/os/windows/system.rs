@@ -1,0 +1,57 @@
+//! Facts about the machine and the process.
+
+use std::fs::File;
+use std::io;
+use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
+
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+use windows_sys::Win32::System::Threading::GetCurrentThreadId;
+
+/// LMDB keeps no mutex in its lock file here.
+pub const MUTEX_SIZE: usize = 0;
+
+pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(run)
+}
+
+#[inline]
+pub fn unix_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+}
+
+/// The calling thread's id, for display.
+#[inline]
+pub fn thread_tag() -> u64 {
+    // SAFETY: the call has no preconditions.
+    unsafe { GetCurrentThreadId() }.into()
+}
+
+/// No documented call tells one boot from another.
+pub fn boot_id() -> u64 {
+    0
+}
+
+pub fn file_size_limit() -> u64 {
+    u64::MAX
+}
+
+pub fn check_file_size(_len: u64) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn address_limit() -> u64 {
+    u64::MAX
+}
+
+/// A process may have millions of handles.
+pub fn are_descriptors_scarce(_newest: &File) -> bool {
+    false
+}
+
+/// The bytes of memory that the cache could use.
+pub fn available_memory() -> u64 {
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the call fills one such structure, which states its length.
+    if unsafe { GlobalMemoryStatusEx(&mut status) } != 0 { status.ullTotalPhys } else { u64::MAX }
+}

@@ -1,0 +1,56 @@
+//! Reading, writing and syncing. Each call names its offset, so it does not matter that it moves the file's position.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, IoSlice};
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NOT_SUPPORTED,
+    ERROR_SHARING_VIOLATION,
+};
+use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_WRITE_THROUGH};
+
+use super::handle::is_among;
+
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    file.seek_read(buffer, offset)
+}
+
+pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    file.seek_write(bytes, offset)
+}
+
+/// The system gathers only writes that bypass its cache. A copy is cheaper than a call for each part.
+pub fn write_gathered(file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+    write_at(file, offset, &parts.iter().map(|part| &**part).collect::<Vec<_>>().concat())
+}
+
+pub fn write_through(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.custom_flags(FILE_FLAG_WRITE_THROUGH)
+}
+
+pub fn start_writeback(_: &File, _offset: u64, _len: u64) {}
+
+/// `FlushFileBuffers`, for which the file must be open for writing.
+pub fn sync_data(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
+pub fn sync_all(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
+/// A directory that may not be written, or whose filesystem has no such call, is passed over.
+pub fn sync_dir(dir: &Path) -> io::Result<()> {
+    const REFUSALS: &[u32] = &[
+        ERROR_ACCESS_DENIED,
+        ERROR_SHARING_VIOLATION,
+        ERROR_INVALID_FUNCTION,
+        ERROR_INVALID_PARAMETER,
+        ERROR_NOT_SUPPORTED,
+    ];
+    let dir = File::options().write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(dir);
+    dir.and_then(|dir| dir.sync_all())
+        .or_else(|error| if is_among(&error, REFUSALS) { Ok(()) } else { Err(error) })
+}
