@@ -234,11 +234,13 @@ fn facts_print_under_the_names_of_their_methods() -> Result<()> {
     db.batch(|txn| txn.table_mut(TEXTS.cast::<Str, ()>())?.put("a", ()))?;
     let (txn, info) = (db.read()?, db.info()?);
     let expected = format!(
-        "EnvInfo {{ page_size: 4096, commit_id: 1, durable_id: {0}, checkpoint_id: {0}, pages: {1}, log_pages: 0, free_pages: {2}, file_size: {3}, ",
+        "EnvInfo {{ page_size: 4096, commit_id: 1, durable_id: {0}, checkpoint_id: {0}, last_commit_time: {4:?}, last_sync_time: {5:?}, pages: {1}, log_pages: 0, free_pages: {2}, file_size: {3}, ",
         info.durable_id(),
         info.pages(),
         info.free_pages(),
         info.file_size(),
+        info.last_commit_time(),
+        info.last_sync_time(),
     );
     assert!(format!("{info:?}").starts_with(&expected), "{info:?}");
     let all = format!("{info:?} {:?} {:?} {:?}", db.limits(), db.readers()?, txn.table_info("texts")?);

@@ -10,7 +10,7 @@ use crate::assert_sound;
 use crate::content::{self, COUNTER, QUOTA};
 
 fn stored(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compatibility/backup-1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("compatibility/backup-1").join(name)
 }
 
 fn copy_dir(name: &str, to: &Path) -> Result<PathBuf> {

@@ -15,7 +15,7 @@ use mdbx_store::{Env, Options, Result};
 use tempfile::TempDir;
 
 fn stored(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compatibility/format-1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("compatibility/format-1").join(name)
 }
 
 fn scratch_copy(name: &str) -> TempDir {

@@ -111,7 +111,8 @@ fn a_stream_that_ends_early_does_not_open() {
     for compact in [false, true] {
         let mut whole = Vec::new();
         txn.copy_to_writer(&mut whole, CopyOptions::new().compact(compact)).unwrap();
-        for len in (0..whole.len()).step_by(512) {
+        // An empty file is taken for a new database.
+        for len in (512..whole.len()).step_by(512) {
             let mut part = vec![0; len];
             assert!(txn.copy_to_writer(&mut part[..], CopyOptions::new().compact(compact)).is_err());
             overwrite(&path, &part);

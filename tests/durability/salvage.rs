@@ -193,7 +193,7 @@ fn what_is_no_database_is_refused() {
     for file in [vec![], vec![0; 100_000], vec![b'x'; 100_000], noise(&mut Rng::with_seed(0), 100_000)] {
         assert!(matches!(try_salvage(&file).unwrap_err().kind(), ErrorKind::NotADatabase));
     }
-    let lmdb = fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lmdb/fixtures/v1-64.mdb")).unwrap();
+    let lmdb = fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/lmdb/fixtures/v1-64.mdb")).unwrap();
     assert!(matches!(try_salvage(&lmdb).unwrap_err().kind(), ErrorKind::LmdbDatabase));
 }
 

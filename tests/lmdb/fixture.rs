@@ -23,7 +23,7 @@ pub const PAGE: usize = 4096;
 pub const META_TXN: usize = 144;
 
 pub fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lmdb/fixtures").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("lmdb/fixtures").join(name)
 }
 
 pub fn bytes(name: &str) -> Vec<u8> {

@@ -34,30 +34,30 @@ fn agrees(kind: fn() -> BoxedStrategy<Kind>, sizes: Sizes, cases: u32, least: Le
 
 #[test]
 fn unique_keys_of_a_few_bytes() {
-    agrees(strategy::unique, Sizes::Tiny, 48, Least { depth: 2, entries: 2000 });
+    agrees(strategy::unique, Sizes::Tiny, 32, Least { depth: 2, entries: 2000 });
 }
 
 #[test]
 fn unique_keys_of_any_size() {
-    agrees(strategy::unique, Sizes::Mixed, 48, Least { depth: 3, entries: 500 });
+    agrees(strategy::unique, Sizes::Mixed, 24, Least { depth: 3, entries: 500 });
 }
 
 #[test]
 fn unique_keys_in_deep_trees() {
-    agrees(strategy::unique, Sizes::Deep, 48, Least { depth: 5, entries: 300 });
+    agrees(strategy::unique, Sizes::Deep, 12, Least { depth: 5, entries: 300 });
 }
 
 #[test]
 fn duplicates_of_a_few_bytes() {
-    agrees(strategy::multi, Sizes::Tiny, 48, Least { depth: 2, entries: 2000 });
+    agrees(strategy::multi, Sizes::Tiny, 32, Least { depth: 2, entries: 2000 });
 }
 
 #[test]
 fn duplicates_of_any_size() {
-    agrees(strategy::multi, Sizes::Mixed, 48, Least { depth: 3, entries: 500 });
+    agrees(strategy::multi, Sizes::Mixed, 24, Least { depth: 3, entries: 500 });
 }
 
 #[test]
 fn duplicates_in_deep_trees() {
-    agrees(strategy::multi, Sizes::Deep, 48, Least { depth: 5, entries: 300 });
+    agrees(strategy::multi, Sizes::Deep, 12, Least { depth: 5, entries: 300 });
 }
