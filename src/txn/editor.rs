@@ -128,12 +128,14 @@ impl<'w> Editor<'w> {
         self.table.change_as_noted(self.shared, change)
     }
 
-    /// Removes an entry whose rank is known, or several. Needs no comparator.
+    /// Removes an entry whose rank is known, or several. Needs no comparator, and leaves other tables as they are.
     pub fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
-        if self.must_flush() {
-            self.flush_at(&mut Position::default())?;
-        }
         self.change(Change::Remove { rank, count }, |tree| tree.remove_range(rank, count))
+    }
+
+    /// Like [`prepare`](Self::prepare), for a change that needs no comparator.
+    pub(super) fn flush_if_due(&mut self) -> Result<()> {
+        if self.must_flush() { self.flush_at(&mut Position::default()) } else { Ok(()) }
     }
 
     /// Comes before the search for a change, since a flush ends every path.

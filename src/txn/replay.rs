@@ -47,6 +47,7 @@ fn apply(writer: &mut Writer, TableChanges { name, entries, mut changes }: Table
         match Change::take(&mut changes) {
             Some(Change::Put { key, value }) => drop(table.put(key, value, Put::Overwrite)?),
             Some(Change::Remove { rank, count }) if rank + count <= table.len() => {
+                table.flush_if_due()?;
                 table.remove_ranks(rank, count)?
             }
             _ => return Ok(false),
