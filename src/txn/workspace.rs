@@ -101,7 +101,10 @@ impl Desk {
     /// Takes the workspace of the commit that has just become the head.
     #[inline(always)]
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
-        workspace.record.shrink_to(KEPT_RECORD);
+        // A direct commit leaves the log record that it did not use in there.
+        if workspace.record.capacity() > KEPT_RECORD {
+            workspace.record = Vec::new();
+        }
         workspace.tables.go_on();
         workspace.catalog.go_on();
         workspace.space.go_on();

@@ -17,6 +17,9 @@ use crate::tree::{Tree, TreeMut};
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
 
+/// Every part of a workspace keeps room for the deepest nesting that it has seen. Past this, it is not kept.
+const KEPT_NESTING: usize = 64;
+
 struct Savepoint {
     /// Without those of the freelist tree, which an abort does not roll back.
     used_pages: u64,
@@ -62,9 +65,14 @@ impl Writer {
     /// Ends a transaction that has become the head.
     #[inline(always)]
     pub(super) fn hand_on(self) {
-        let Writer { base, tables, catalog, record, desk, shared, .. } = self;
+        let Writer { base, tables, catalog, record, savepoints, desk, shared, .. } = self;
         let (space, pages, turn) = shared.into_parts();
-        desk.keep_workspace(Workspace { base, tables, catalog, space, pages, record });
+        let workspace = Workspace { base, tables, catalog, space, pages, record };
+        if savepoints.capacity() <= KEPT_NESTING {
+            desk.keep_workspace(workspace)
+        } else {
+            drop(workspace)
+        }
         drop(turn);
     }
 

@@ -7,7 +7,8 @@ use std::cell::Cell;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
-    live: isize,
+    /// The bytes that were allocated, less those that were freed.
+    pub live: isize,
     /// The most bytes that were held at once.
     pub peak: usize,
     /// The bytes of all allocations together.
