@@ -158,7 +158,8 @@ impl Writer {
     #[cfg(feature = "unstable")]
     pub fn number(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<usize> {
         self.edit(name, wanted)?;
-        self.open(name, None)
+        // Opening it again could flush, for what creating it has added. A caller allows for one flush, at the start.
+        Ok(name.map_or(0, |name| self.tables.number_of(name).expect("it has just been opened")))
     }
 
     #[cfg(feature = "unstable")]

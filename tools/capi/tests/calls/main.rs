@@ -1,6 +1,7 @@
 //! What comparing with LMDB cannot show: differences by design, damage, cost, and the engine's own view.
 
 mod arguments;
+mod budget;
 mod client;
 mod cost;
 mod cursors;

@@ -92,31 +92,3 @@ fn what_a_cursor_gave_after_deleting_outlasts_later_reads_and_the_deletes_are_co
     drop(txn);
     assert_eq!(env.write().keys(MAIN).len(), 60);
 }
-
-#[test]
-fn a_cursor_in_another_table_keeps_its_place_when_deletes_pass_the_write_budget() {
-    const PAGE: usize = 4096;
-    const BUDGET: usize = 256 << 20;
-    let dir = tempfile::tempdir().unwrap();
-    let env = Env::open(dir.path());
-    let txn = env.write();
-    let [swept, other] = [c"swept", c"other"].map(|name| txn.open(Some(name), MDB_CREATE).unwrap());
-    for dbi in [swept, other] {
-        (0..200u8).for_each(|byte| txn.put(dbi, &[byte], &[byte; 100], 0).unwrap());
-    }
-    txn.commit().unwrap();
-    let reader = env.read();
-    let page_of = |byte: u8| reader.get(swept, &[byte]).unwrap().as_ptr().addr() / PAGE;
-    let second_leaf = (0..200).find(|&byte| page_of(byte) != page_of(0)).unwrap();
-
-    // With the root and the first leaf of each table, the budget is just full.
-    let txn = env.write();
-    txn.reserve(other, &[5], BUDGET - 4 * PAGE).unwrap();
-    let (bystander, cursor) = (txn.cursor(other), txn.cursor(swept));
-    bystander.step(MDB_FIRST).unwrap();
-    // The last delete that takes effect at once is the first in the second leaf.
-    cursor.seek(MDB_SET, &[second_leaf - 2]).unwrap();
-    (0..10).for_each(|_| cursor.delete().unwrap());
-    assert_eq!(bystander.step(MDB_NEXT), Ok((&[1][..], &[1; 100][..])));
-    assert_eq!(cursor.step(MDB_NEXT).unwrap().0, [second_leaf + 8]);
-}

@@ -1,0 +1,49 @@
+//! A call that takes a transaction past its write budget leaves the cursors of other tables in their places.
+
+use crate::client::*;
+
+const PAGE: usize = 4096;
+const BUDGET: usize = 256 << 20;
+
+/// Commits a table of two levels.
+fn table(env: &Env, name: &std::ffi::CStr) -> MDB_dbi {
+    let txn = env.write();
+    let dbi = txn.open(Some(name), MDB_CREATE).unwrap();
+    (0..200u8).for_each(|byte| txn.put(dbi, &[byte], &[byte; 100], 0).unwrap());
+    txn.commit().map(|()| dbi).unwrap()
+}
+
+/// Runs `work` with room for so many more pages, while a cursor is on a changed page of another table.
+fn near_the_budget(env: &Env, pages_left: usize, work: impl FnOnce(&Transaction<'_>)) {
+    let other = table(env, c"other");
+    let txn = env.write();
+    // The root and a leaf are copied too.
+    txn.reserve(other, &[5], BUDGET - (2 + pages_left) * PAGE).unwrap();
+    let bystander = txn.cursor(other);
+    bystander.step(MDB_FIRST).unwrap();
+    work(&txn);
+    assert_eq!(bystander.step(MDB_NEXT), Ok((&[1][..], &[1; 100][..])));
+}
+
+#[test]
+fn deleting_adjacent_entries_moves_no_other_cursor() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let (swept, reader) = (table(&env, c"swept"), env.read());
+    let page_of = |byte: u8| reader.get(swept, &[byte]).unwrap().as_ptr().addr() / PAGE;
+    let second_leaf = (0..200).find(|&byte| page_of(byte) != page_of(0)).unwrap();
+    near_the_budget(&env, 2, |txn| {
+        // The last delete that takes effect at once is the first in the second leaf.
+        let cursor = txn.cursor(swept);
+        cursor.seek(MDB_SET, &[second_leaf - 2]).unwrap();
+        (0..10).for_each(|_| cursor.delete().unwrap());
+        assert_eq!(txn.get(swept, &[second_leaf + 7]), Err(MDB_NOTFOUND));
+        assert_eq!(cursor.step(MDB_NEXT).unwrap().0, [second_leaf + 8]);
+    });
+}
+
+#[test]
+fn creating_a_table_moves_no_other_cursor() {
+    let dir = tempfile::tempdir().unwrap();
+    near_the_budget(&Env::open(dir.path()), 0, |txn| _ = txn.open(Some(c"new"), MDB_CREATE).unwrap());
+}
