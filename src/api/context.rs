@@ -32,19 +32,19 @@ impl Context<'_> {
         error.in_table(self.name).at(self.path)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work().map_err(|error| self.label(error))
     }
 }
 
 /// For a search or a delete.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn encoded<C: Codec, T>(item: &C::In<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     work(C::encode(item, &mut Scratch::for_search())?)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn encoded_pair<K: Codec, V: Codec, T>(
     key: &K::In<'_>,
     value: &V::In<'_>,
@@ -52,18 +52,18 @@ pub fn encoded_pair<K: Codec, V: Codec, T>(
 ) -> Result<T> {
     encoded::<K, T>(
         key,
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         |key| work(key, V::encode(value, &mut Scratch::for_search()).map_err(|error| error.for_key(key))?),
     )
 }
 
 /// For a write, so a codec may refuse what would not read back.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn storable<C: Codec, T>(item: &C::In<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     work(C::encode(item, &mut Scratch::new())?)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn storable_pair<K: Codec, V: Codec, T>(
     key: &K::In<'_>,
     value: &V::In<'_>,
@@ -71,18 +71,18 @@ pub fn storable_pair<K: Codec, V: Codec, T>(
 ) -> Result<T> {
     storable::<K, T>(
         key,
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         |key| work(key, V::encode(value, &mut Scratch::new()).map_err(|error| error.for_key(key))?),
     )
 }
 
 /// Decodes the key or the value of the entry of `key`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn decoded_at<'t, C: Codec>(key: &[u8], bytes: &'t [u8]) -> Result<C::Out<'t>> {
     C::decode(bytes).map_err(|error| error.for_key(key))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn decoded<K: Codec, V: Codec>(pair: Option<Pair<'_>>) -> Result<Option<Entry<'_, K, V>>> {
     pair.map(|(key, value)| Ok((decoded_at::<K>(key, key)?, decoded_at::<V>(key, value)?))).transpose()
 }

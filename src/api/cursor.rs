@@ -47,7 +47,7 @@ pub(super) struct Mover<'t, P> {
 }
 
 impl<'t, P: BorrowMut<Position>> Mover<'t, P> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn go<K: Codec, V: Codec>(
         &mut self,
         step: impl FnOnce(&mut Self) -> Result<bool>,
@@ -196,7 +196,7 @@ impl<'t, K: Codec, V: Codec, M> Cursor<'t, K, V, M> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn go(
         &mut self,
         step: impl FnOnce(&mut Mover<'t, Position>) -> Result<bool>,

@@ -46,7 +46,7 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
         CursorMut { editor, position: Position::default(), types: PhantomData }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn go<'s>(
         &'s mut self,
         step: impl FnOnce(&mut Mover<'s, &'s mut Position>) -> Result<bool>,

@@ -75,7 +75,7 @@ impl Order {
         Order { kind: OrderKind::Bytes, custom: Some((name, compare)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn resolve(order: Option<Order>) -> Result<(OrderKind, OrderName, Option<&'static Compare>)> {
         match order.unwrap_or(Order::BYTES) {
             Order { kind, custom: None } => Ok((kind, OrderName::default(), None)),
@@ -192,7 +192,7 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
         TableDef { name: self.name, options: self.options, types: PhantomData }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn wanted(&self) -> Result<Wanted> {
         let Choices { key_order: keys, value_order: values, align, fixed_width, whole_separators } =
             self.options;

@@ -54,7 +54,7 @@ impl<'t, K: Codec, V: Codec> Iter<'t, K, V> {
         self.context.label(error)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn item(&mut self, pair: Result<Option<Pair<'t>>>) -> Option<Result<Entry<'t, K, V>>> {
         match pair {
             Ok(pair) => self.context.run(|| decoded::<K, V>(pair)).transpose(),
@@ -66,7 +66,7 @@ impl<'t, K: Codec, V: Codec> Iter<'t, K, V> {
 impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
     type Item = Result<Entry<'t, K, V>>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         let pair = self.range.next();
         self.item(pair)
@@ -97,7 +97,7 @@ impl<'t, K: Codec, V: Codec> Iterator for Iter<'t, K, V> {
 }
 
 impl<K: Codec, V: Codec> DoubleEndedIterator for Iter<'_, K, V> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_back(&mut self) -> Option<Self::Item> {
         let pair = self.range.next_back();
         self.item(pair)
@@ -129,7 +129,7 @@ impl<K, V> fmt::Debug for Iter<'_, K, V> {
 pub struct Keys<'t, K>(Iter<'t, K, Bytes>);
 
 impl<'t, K: Codec> Keys<'t, K> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step(&mut self, forwards: bool, skipped: Result<()>) -> Option<Result<K::Out<'t>>> {
         match skipped.and_then(|()| self.0.range.take(forwards, Cursor::nearby_key)) {
             Ok(key) => key.map(|key| self.0.context.run(|| decoded_at::<K>(key, key))),
@@ -141,7 +141,7 @@ impl<'t, K: Codec> Keys<'t, K> {
 impl<'t, K: Codec> Iterator for Keys<'t, K> {
     type Item = Result<K::Out<'t>>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         self.step(true, Ok(()))
     }
@@ -165,7 +165,7 @@ impl<'t, K: Codec> Iterator for Keys<'t, K> {
 }
 
 impl<K: Codec> DoubleEndedIterator for Keys<'_, K> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_back(&mut self) -> Option<Self::Item> {
         self.step(false, Ok(()))
     }
@@ -197,7 +197,7 @@ pub struct Values<'t, V>(pub(super) Iter<'t, Bytes, V>);
 impl<'t, V: Codec> Iterator for Values<'t, V> {
     type Item = Result<V::Out<'t>>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.0.next()?.map(|(_, value)| value))
     }
@@ -220,7 +220,7 @@ impl<'t, V: Codec> Iterator for Values<'t, V> {
 }
 
 impl<V: Codec> DoubleEndedIterator for Values<'_, V> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_back(&mut self) -> Option<Self::Item> {
         Some(self.0.next_back()?.map(|(_, value)| value))
     }

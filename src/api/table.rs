@@ -31,7 +31,7 @@ impl<'t> View<'t> {
     }
 
     /// Runs work that compares keys or duplicates.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn search<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.context.run(|| Wanted::require(&self.missing).and_then(|()| work()))
     }
@@ -76,7 +76,7 @@ impl<'t, K, V, M> Table<'t, K, V, M> {
         Table { view, types: PhantomData }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn open(found: Found<'t>, wanted: &Wanted, path: &'t Path) -> Result<Self> {
         let layout = match wanted.check(&found.record.layout) {
             Ok(()) => &found.record.layout,

@@ -43,7 +43,7 @@ impl<'t, K, V, M> TableMut<'t, K, V, M> {
         TableMut { editor, popped: Vec::new(), types: PhantomData }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn edit<T>(&mut self, work: impl FnOnce(&mut Editor<'t>) -> Result<T>) -> Result<T> {
         work(&mut self.editor).map_err(|error| self.editor.label(error))
     }

@@ -68,7 +68,7 @@ impl Txn {
         Context { path: self.store().path(), name }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
         match &self.0 {
             State::Read(snapshot) => snapshot.find(name),
@@ -77,7 +77,7 @@ impl Txn {
     }
 
     /// Opens a table for reading. Fails with [`ErrorKind::TableNotFound`] if it does not exist.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn table<K, V, M: Kind>(&self, def: TableDef<'_, K, V, M>) -> Result<Table<'_, K, V, M>> {
         self.context(def.name).run(|| Table::open(self.find(def.name)?, &def.wanted()?, self.store().path()))
     }

@@ -99,7 +99,7 @@ impl DataFile {
     }
 
     /// Writes `parts` one after another, in one call where the system allows.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write_parts(&self, offset: u64, parts: &mut [IoSlice<'_>]) -> io::Result<()> {
         let len = parts.iter().map(|part| part.len()).sum::<usize>();
         self.check_reach(offset + len as u64)?;

@@ -188,7 +188,7 @@ impl Window {
     }
 
     /// The bytes of one or more adjacent pages, and the tag of the first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&self, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
         let index = page.wrapping_sub(self.first);
         if index >= self.count || pages > self.count - index {

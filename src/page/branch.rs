@@ -85,20 +85,20 @@ pub struct Branch<'p> {
 }
 
 impl<'p> Branch<'p> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p [u8], level: usize, shape: Shape) -> Option<Branch<'p>> {
         Some(Branch { cells: Cells::new(page, level)?, shape })
     }
 
     /// Starts loading the leads and the prefix of a typical branch.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
         page.last_chunk::<1>().inspect(|end| prefetch(*end));
     }
 
     /// Starts loading the link that the leads will point to as well.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch_deeply(page: &[u8]) {
         Branch::prefetch(page);
         prefetch_thinly(page, FRONT);
@@ -114,7 +114,7 @@ impl<'p> Branch<'p> {
         self.cells.used()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn link(&self, index: usize) -> Option<Link> {
         self.cells.locators().get(index).map(link_of)
     }
@@ -168,7 +168,7 @@ impl<'p> Branch<'p> {
         Some(Separator { prefix: self.cells.cell(0)?, rest, value })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn stored(&self, index: usize) -> Option<(&'p [u8], Option<&'p [u8]>)> {
         let cell = self.cells.cell(index)?;
         if !self.shape.multi {
@@ -180,7 +180,7 @@ impl<'p> Branch<'p> {
     }
 
     /// The bytes that every separator starts with.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn prefix(&self) -> Option<&'p [u8]> {
         if !self.shape.whole_keys || self.len() == 1 {
             return self.cells.cell(0);
@@ -190,7 +190,7 @@ impl<'p> Branch<'p> {
 
     /// The child in which a point lies. `reaches` tells whether the point is at or above a separator that
     /// has the same key and this value.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn search(&self, key: &[u8], order: Comparator, reaches: impl Fn(&[u8]) -> bool) -> Option<usize> {
         let (mut candidates, mut rest) = (1..self.len(), key);
         if !order.is_custom() {
@@ -211,7 +211,7 @@ impl<'p> Branch<'p> {
         }
         let above = partition(
             candidates,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |index| {
                 let (stored, value) = self.stored(index)?;
                 let ordering = match self.shape.whole_keys {
@@ -264,7 +264,7 @@ impl<'p> Branch<'p> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn link_of(locator: &[u8; LOCATOR]) -> Link {
     let [_, _, link @ ..] = locator;
     Link::from_bytes(link)
@@ -308,7 +308,7 @@ pub struct BranchMut<'p> {
 }
 
 impl<'p> BranchMut<'p> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p mut [u8], shape: Shape) -> BranchMut<'p> {
         BranchMut { cells: CellsMut::new(page), shape }
     }
@@ -336,7 +336,7 @@ impl<'p> BranchMut<'p> {
         Branch { cells: self.cells.view(), shape: self.shape }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
         if let Some(bytes) = self.cells.locator_mut(index).last_chunk_mut() {
             let mut link = Link::from_bytes(bytes);

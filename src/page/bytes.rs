@@ -20,7 +20,7 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 /// Fills the front of `room`, and leaves the rest.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn put<const N: usize>(room: &mut &mut [u8], bytes: [u8; N]) {
     let (front, rest) = std::mem::take(room).split_first_chunk_mut().expect("the fields fit their record");
     (*front, *room) = (bytes, rest);

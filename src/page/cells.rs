@@ -27,7 +27,7 @@ impl<'p, const S: usize> Cells<'p, S> {
     pub const EMPTY: Cells<'static, S> = Cells { page: &[0; SMALLEST_PAGE], locators: &[] };
 
     /// Fails unless the page is of this level and has at least one cell.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
         let count = u16_at(page.first_chunk::<SMALLEST_PAGE>()?, COUNT_AT)?;
         if usize::from(page[0]) != level || count == 0 || HEADER + (LEAD + S) * count > page.len() {
@@ -56,18 +56,18 @@ impl<'p, const S: usize> Cells<'p, S> {
             .zip(self.locators.get(range.start..range.end.min(self.locators.len())).unwrap_or_default())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefix_len(&self) -> usize {
         u16_at(self.page, PREFIX_LEN_AT).unwrap_or(0)
     }
 
     /// The bytes that the first `count` cells take.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn cells_len(&self, count: usize) -> usize {
         self.locators.get(count.wrapping_sub(1)).map_or(0, end_of)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
         let (len, end) = (self.page.len(), end_of(self.locators.get(index)?));
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
@@ -91,7 +91,7 @@ impl<'p, const S: usize> Cells<'p, S> {
     }
 
     /// The leads of the cells from `FIRST` on.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn leads<const FIRST: usize>(&self) -> Leads<'p> {
         const { assert!(FIRST <= 1 && S >= LEAD && SMALLEST_PAGE >= HEADER + 4 * Leads::OVERSHOOT) };
         // SAFETY: a page has at least the smallest size, and its leads take no more of it than its locators.
@@ -126,7 +126,7 @@ pub struct CellsMut<'p, const S: usize> {
 }
 
 impl<'p, const S: usize> CellsMut<'p, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p mut [u8]) -> Self {
         assert!(page.len() >= SMALLEST_PAGE);
         let count = u16_at(page, COUNT_AT).unwrap_or(0);
@@ -143,7 +143,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         CellsMut { page, count }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn fill(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
         let end = self.cells_len(index) + len;
         self.set_lead(index, lead);
@@ -151,7 +151,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         self.cell_mut(index)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn view(&self) -> Cells<'_, S> {
         let locators = self.page[self.locator_at(0)..self.locator_at(self.count)].as_ptr().cast();
         // SAFETY: those are the bytes of that many locators.
@@ -168,7 +168,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         &mut self.page[..HEADER]
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn room(&self) -> usize {
         self.page.len() - self.locator_at(self.count) - self.cells_len(self.count)
     }
@@ -177,35 +177,35 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         set_u16(self.page, PREFIX_LEN_AT, len);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn set_lead(&mut self, index: usize, lead: u32) {
         self.page[HEADER + LEAD * index..][..LEAD].copy_from_slice(&lead.to_le_bytes());
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn locator_at(&self, index: usize) -> usize {
         HEADER + LEAD * self.count + S * index
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn locator_mut(&mut self, index: usize) -> &mut [u8] {
         let at = self.locator_at(index);
         &mut self.page[at..at + S]
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn cells_len(&self, count: usize) -> usize {
         if count == 0 { 0 } else { u16_at(self.page, self.locator_at(count - 1)).unwrap_or(0) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cell_mut(&mut self, index: usize) -> &mut [u8] {
         let (len, start, end) = (self.page.len(), self.cells_len(index + 1), self.cells_len(index));
         &mut self.page[len - start..len - end]
     }
 
     /// Adds a cell of `len` bytes for the caller to fill, with a locator that is zero after its first field.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn insert(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
         let before = self.cells_len(index);
         if index < self.count {
@@ -271,7 +271,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
 }
 
 /// The first index in `range` that `is_before` rejects. `None` from it ends the search.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn partition(range: Range<usize>, mut is_before: impl FnMut(usize) -> Option<bool>) -> Option<usize> {
     let Range { mut start, mut end } = range;
     while start < end {

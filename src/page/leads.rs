@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 const WINDOW: usize = 16;
 
 /// The four bytes of `key` that follow the first `skip` in comparing order, padded with zeros.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn lead(key: &[u8], skip: usize, reversed: bool) -> u32 {
     if !reversed && let Some(bytes) = key.get(skip..skip + 4).and_then(<[u8]>::first_chunk) {
         return u32::from_be_bytes(*bytes);
@@ -38,28 +38,28 @@ impl<'p> Leads<'p> {
     ///
     /// # Safety
     /// At least [`OVERSHOOT`](Self::OVERSHOOT) bytes follow them.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn new(bytes: &'p [u8], count: usize) -> Leads<'p> {
         debug_assert!(4 * count + Leads::OVERSHOOT <= bytes.len());
         Leads { bytes: bytes.as_chunks().0, count }
     }
 
     /// Whether there is such a lead, and it equals `lead`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn is_equal(self, index: usize, lead: u32) -> bool {
         // SAFETY: `bytes` has that many leads.
         index < self.count && u32::from_le_bytes(unsafe { *self.bytes.get_unchecked(index) }) == lead
     }
 
     /// The position of the first lead that is not below `lead`, and whether it is equal.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn search(self, lead: u32) -> (usize, bool) {
         let index = self.count_below(lead);
         (index, self.is_equal(index, lead))
     }
 
     /// The end of the leads that equal `lead`, as the one at `first` does.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn end_of_ties(self, first: usize, lead: u32) -> usize {
         if self.is_equal(first + 1, lead) { self.count_through(lead).max(first + 1) } else { first + 1 }
     }
@@ -69,7 +69,7 @@ impl<'p> Leads<'p> {
         lead.checked_add(1).map_or(self.count, |next| self.count_below(next))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn count_below(self, lead: u32) -> usize {
         // However a damaged page's leads lie, `base + len` stays within the count.
         let (mut base, mut len) = (0, self.count);
@@ -91,7 +91,7 @@ impl<'p> Leads<'p> {
 
 /// SSE2 is part of every x86-64 processor, so this inlines into the search with no dispatch.
 #[cfg(target_arch = "x86_64")]
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn below_in_window(window: &[[u8; 4]; WINDOW], lead: u32) -> usize {
     use std::arch::x86_64::*;
     // SAFETY: SSE2 is always present, and the four unaligned loads cover exactly the 64 bytes of `window`.

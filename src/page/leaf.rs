@@ -48,19 +48,19 @@ impl<'p> Leaf<'p> {
         Leaf { cells: Cells::<LOCATOR>::EMPTY, shape: Shape::default() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p [u8], shape: Shape) -> Option<Leaf<'p>> {
         Some(Leaf { cells: Cells::new(page, 0)?, shape })
     }
 
     /// Starts loading the leads and locators of a typical leaf.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
     }
 
     /// Starts loading the cell that the leads will point to as well.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch_deeply(page: &[u8]) {
         Leaf::prefetch(page);
         prefetch_thinly(page, FRONT);
@@ -83,7 +83,7 @@ impl<'p> Leaf<'p> {
         self.cells.used()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cell(&self, index: usize) -> Option<Cell<'p>> {
         let field = key_field(self.cells.locators().get(index)?);
         let (key, mut payload) = self.cells.cell(index)?.split_at_checked(field & !MARK)?;
@@ -94,7 +94,7 @@ impl<'p> Leaf<'p> {
         Some(Cell { key, payload, marked: field & MARK != 0 })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, index: usize) -> Option<&'p [u8]> {
         self.cells.cell(index)?.get(..key_field(self.cells.locators().get(index)?) & !MARK)
     }
@@ -120,12 +120,12 @@ impl<'p> Leaf<'p> {
     }
 
     /// The first cell that could hold `key`, judging by the leads alone, and whether any could.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn first_candidate(&self, key: &[u8], order: Comparator) -> (usize, bool) {
         if order.is_custom() { (0, true) } else { self.cells.leads::<0>().search(self.lead_of(key)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn lead_of(&self, key: &[u8]) -> u32 {
         lead(key, self.cells.prefix_len(), self.shape.reversed)
     }
@@ -146,7 +146,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// The cell of `key`, if it is there, given its [`first_candidate`](Self::first_candidate).
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn find(
         &self,
         (first, is_any): (usize, bool),
@@ -167,7 +167,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// Searches the candidates from the first on. The position is exact only if `key` has the page's prefix.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn find_among_ties(&self, mut start: usize, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
         let mut end = match order.is_custom() {
             true => self.len(),
@@ -185,7 +185,7 @@ impl<'p> Leaf<'p> {
     }
 
     /// The first cell whose key is not below `key`, and whether it is equal.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn search(&self, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
         let (index, found) = match self.first_candidate(key, order) {
             (first, true) if !order.is_custom() && is_equal(self.key(first)?, key) => (first, true),

@@ -107,7 +107,7 @@ pub struct LeafMut<'p> {
 }
 
 impl<'p> LeafMut<'p> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p mut [u8], shape: Shape) -> LeafMut<'p> {
         LeafMut { cells: CellsMut::new(page), shape }
     }
@@ -137,13 +137,13 @@ impl<'p> LeafMut<'p> {
         LeafMut { cells, shape }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn view(&self) -> Leaf<'_> {
         Leaf { cells: self.cells.view(), shape: self.shape }
     }
 
     /// Adds a cell that holds one entry.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn insert(&mut self, index: usize, entry: Entry<'_>) -> bool {
         let (shape, Entry { key, value, large }) = (self.shape, entry);
         let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
@@ -164,7 +164,7 @@ impl<'p> LeafMut<'p> {
     }
 
     /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn admit_to_prefix(&mut self, index: usize, key: &[u8]) -> usize {
         let (leaf, reversed) = (self.view(), self.shape.reversed);
         let (count, old) = (leaf.len(), leaf.cells.prefix_len());
@@ -310,7 +310,7 @@ impl Entry<'_> {
 }
 
 /// Writes a cell's key and padding, and gives the room for its payload.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -> &'c mut [u8] {
     let (front, back) = cell.split_at_mut(shape.round_up(key.len()));
     front[..key.len()].copy_from_slice(key);
@@ -320,7 +320,7 @@ fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -
     pad(back, payload_len)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
     let (payload, padding) = room.split_at_mut(payload_len);
     let len = padding.len();
@@ -331,7 +331,7 @@ fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
     payload
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn set_key_field(cells: &mut CellsMut<'_, LOCATOR>, index: usize, key_len: usize, marked: bool) {
     set_u16(cells.locator_mut(index), 2, key_len | if marked { MARK } else { 0 });
 }

@@ -66,7 +66,7 @@ impl Link {
         Link::stored(PageNo(index as u64), CommitId(0), count, true, 0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn from_bytes(bytes: &[u8; Link::LEN]) -> Link {
         let (words, sum) = (bytes.as_chunks().0, bytes.as_chunks().0[4]);
         Link {
@@ -76,14 +76,14 @@ impl Link {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn to_bytes(self) -> [u8; Link::LEN] {
         let mut bytes = [0; Link::LEN];
         self.write(&mut bytes);
         bytes
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn write(self, bytes: &mut [u8; Link::LEN]) {
         bytes[..8].copy_from_slice(&self.low.to_le_bytes());
         bytes[8..16].copy_from_slice(&self.high.to_le_bytes());

@@ -15,7 +15,7 @@ pub enum Comparator {
 }
 
 impl Comparator {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
         match self {
             Comparator::Bytes => compare_bytes(a, b),
@@ -31,7 +31,7 @@ impl Comparator {
 }
 
 /// Inline words beat a call to `memcmp` at the lengths that keys have.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
     let at = common_prefix(a, b);
     match (a.get(at), b.get(at)) {
@@ -48,9 +48,9 @@ fn compare_reversed(a: &[u8], b: &[u8]) -> Ordering {
 }
 
 /// The same as `==`, without a call for short strings.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn is_equal(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }
@@ -66,13 +66,13 @@ pub fn is_equal(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Whether `key` starts with `prefix`, at the end at which comparing starts.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn has_prefix(key: &[u8], prefix: &[u8], reversed: bool) -> bool {
     key.len() >= prefix.len() && is_equal(leading(key, prefix.len(), reversed), prefix)
 }
 
 /// The number of leading bytes that are equal.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let len = a.len().min(b.len());
     let (a, b) = (&a[..len], &b[..len]);
@@ -92,7 +92,7 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 }
 
 /// For two strings of one length below 8.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn short_common_prefix(a: &[u8], b: &[u8]) -> usize {
     // Overlapping loads put each byte in its place without a loop.
     let word = |bytes: &[u8]| match (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
@@ -108,7 +108,7 @@ fn short_common_prefix(a: &[u8], b: &[u8]) -> usize {
 }
 
 /// The number of bytes that are equal from the end at which comparing starts.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn shared_len(a: &[u8], b: &[u8], reversed: bool) -> usize {
     if reversed {
         return a.iter().rev().zip(b.iter().rev()).take_while(|(x, y)| x == y).count();

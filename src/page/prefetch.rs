@@ -14,7 +14,7 @@ pub fn prefetch_page(page: &[u8]) {
 
 /// Starts loading every other cache line of a page from `from` up to 4 KiB. Processors fetch lines in pairs
 /// when memory has time for it, and asking for all of them is slower when it has none.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn prefetch_thinly(page: &[u8], from: usize) {
     for pair in from.div_ceil(2 * LINE)..4096 / (2 * LINE) {
         prefetch_line(page.as_ptr().wrapping_add(pair * 2 * LINE));
@@ -22,7 +22,7 @@ pub fn prefetch_thinly(page: &[u8], from: usize) {
 }
 
 /// Starts loading two lines that lie `distance` bytes from the start of `bytes`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn prefetch_beside(bytes: &[u8], distance: isize) {
     let start = bytes.as_ptr().wrapping_offset(distance);
     prefetch_line(start);
@@ -30,14 +30,14 @@ pub fn prefetch_beside(bytes: &[u8], distance: isize) {
 }
 
 /// Starts loading `items` into the cache.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn prefetch<T>(items: &[T]) {
     let start = items.as_ptr().cast::<u8>();
     (0..size_of_val(items).div_ceil(LINE)).for_each(|line| prefetch_line(start.wrapping_add(line * LINE)));
 }
 
 /// It never faults, whatever the address.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn prefetch_line(line: *const u8) {
     // SAFETY: a prefetch has no effect on memory, and SSE is always present.
     #[cfg(target_arch = "x86_64")]

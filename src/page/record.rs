@@ -31,7 +31,7 @@ impl TreeRecord {
         self.branch_pages.wrapping_add(self.leaf_pages).wrapping_add(self.large_pages)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn to_bytes(self) -> [u8; TreeRecord::LEN] {
         let mut bytes = [0; TreeRecord::LEN];
         bytes[..Link::LEN].copy_from_slice(&self.root.to_bytes());

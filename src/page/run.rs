@@ -76,12 +76,12 @@ impl<'p> Run<'p> {
     }
 
     /// The offset of the value at `index`, which may be one past the last.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn offset(&self, index: usize) -> usize {
         self.ends.get(index.wrapping_sub(1)).map_or(index * self.width, |end| u16::from_le_bytes(*end).into())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&self, index: usize) -> Option<&'p [u8]> {
         if index >= self.count {
             return None;

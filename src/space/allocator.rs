@@ -167,7 +167,7 @@ impl Space {
     }
 
     /// Gives this many adjacent pages.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
         let start = if pages == 1 {

@@ -51,7 +51,7 @@ pub fn coalesce(extents: &mut Vec<Extent>) -> Result<()> {
 }
 
 /// Appends a sorted list: its length, then the gap before and the length of each extent.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn encode(extents: &[Extent], out: &mut Vec<u8>) {
     put_varint(out, extents.len() as u64);
     let mut end = 0;

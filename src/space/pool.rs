@@ -72,7 +72,7 @@ impl Pool {
         Ok(self.unjoined[first..].iter().map(|extent| extent.len).sum())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn insert(&mut self, mut extent: Extent) -> Result<()> {
         debug_assert!(extent.len > 0);
         let index = self.place_of(extent)?;

@@ -103,13 +103,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.position().is_on_entry().then_some(self.key)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pair(&self) -> Result<Option<Pair<'t>>> {
         if self.position().is_on_entry() { Ok(Some((self.key, self.value()?))) } else { Ok(None) }
     }
 
     /// The value of the entry that the cursor is on. A large one is verified only now.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn value(&self) -> Result<&'t [u8]> {
         if self.tree.shape.multi {
             self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
@@ -151,7 +151,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     /// An entry of the stretch that was last taken.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn nearby(&self, at: usize) -> Result<Pair<'t>> {
         if self.tree.shape.multi {
             return Ok((self.key, self.run.get(at).ok_or_else(|| self.malformed())?));
@@ -162,7 +162,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     /// The key of such an entry. Its value is not read.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn nearby_key(&self, at: usize) -> Result<&'t [u8]> {
         if self.tree.shape.multi {
             return Ok(self.key);
@@ -273,7 +273,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(self.seek_gap(point)? == Hit::Entry && self.next()?)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn enter_cell(&mut self, index: usize) -> Result<()> {
         let cell = self.leaf.cell(index).ok_or_else(|| self.malformed())?;
         self.fetch_beside(cell.key);
@@ -285,7 +285,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next(&mut self) -> Result<bool> {
         if self.position().is_on_entry() {
             if self.tree.shape.multi {
@@ -303,7 +303,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     /// Goes to a neighbouring entry if that takes no call: it is in this run, or in this leaf and not large.
     /// Otherwise the cursor stays, and it is for `next` or `prev` to report what is malformed.
     #[cfg(feature = "unstable")]
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<Pair<'t>> {
         let (key, step) = (self.key()?, if forwards { 1 } else { -1 });
         if self.tree.shape.multi {
@@ -346,7 +346,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Ok(false)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prev(&mut self) -> Result<bool> {
         if self.position().is_on_entry() {
             if self.tree.shape.multi {
@@ -432,7 +432,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     /// Each entry of a scan fetches the same place in the next leaf. Fetching it all at once would stall.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn fetch_beside(&self, key: &[u8]) {
         prefetch_beside(key, self.position().to_next_leaf);
     }

@@ -86,7 +86,7 @@ impl Drafts {
             .is_none_or(|level| self.all.get(index).is_some_and(|draft| draft.epoch >= level.first_epoch))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn add(&mut self, bytes: Buffer) -> usize {
         self.bytes += bytes.len() as u64;
         let draft = Draft { bytes, epoch: self.epoch };

@@ -98,7 +98,7 @@ impl TreeMut {
         self.discarded.shrink_to(KEPT_ROOM);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn view(&self) -> Tree<'_> {
         Tree {
             drafts: self.drafts.as_slice(),
@@ -256,7 +256,7 @@ impl TreeMut {
     }
 
     /// A page whose content may be carried into a draft.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn page_to_edit(&self, link: &Link, level: usize) -> Result<&[u8]> {
         let is_sound = move |page: &[u8]| match level {
             0 => Leaf::new(page, self.shape).is_some_and(|leaf| leaf.validate(self.pages.size())),
@@ -270,7 +270,7 @@ impl TreeMut {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn is_own(&self, step: Step) -> bool {
         step.draft_index().is_some_and(|index| self.drafts.is_own(index))
     }
@@ -316,7 +316,7 @@ impl TreeMut {
     }
 
     /// Changes the link that leads to the path's page at `level`. The pages above are drafts.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
         if level + 1 == usize::from(self.record.depth) {
             change(&mut self.record.root);
@@ -326,19 +326,19 @@ impl TreeMut {
     }
 
     /// Adds to the counts in the links that lead to the path's pages from `lowest` up.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn add_count(&mut self, path: &Path, lowest: usize, change: i64) {
         for level in lowest..self.record.depth.into() {
             self.update_link(path, level, |link| link.add_count(change));
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch_mut(&mut self, path: &Path, level: usize) -> BranchMut<'_> {
         BranchMut::new(self.drafts.get_mut(path.steps[level].page().0 as usize), self.shape)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf_mut(&mut self, path: &Path) -> LeafMut<'_> {
         LeafMut::new(self.drafts.get_mut(path.steps[0].page().0 as usize), self.shape)
     }

@@ -90,7 +90,7 @@ impl TreeMut {
 
     /// Stores the drafts if they are the path that was copied last, and tells whether they were. There is one for
     /// each level, and the tree has no large values.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn store_one_path(&mut self, sink: &mut impl Sink) -> Result<bool> {
         // Those of one path are made from the root down.
         let depth = usize::from(self.record.depth);

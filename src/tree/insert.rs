@@ -188,7 +188,7 @@ impl TreeMut {
 }
 
 /// Makes a change within the path's leaf, if it fits, and tells how the latest entries arrived there.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn place(leaf: &mut LeafMut<'_>, shape: Shape, path: &Path, hit: Hit, entry: Entry<'_>) -> (Trend, bool) {
     let (index, place) = (path.index(0), path.place);
     match hit {

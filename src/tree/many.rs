@@ -13,12 +13,12 @@ impl<'t> Tree<'t> {
     /// Calls `found` with what [`get`](Tree::get) gives for each key, in order.
     pub fn get_batch(&self, keys: &[&[u8]], found: impl FnMut(Option<&'t [u8]>) -> Result<()>) -> Result<()> {
         self.specialised(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |tree| tree.interleave(keys, found),
         )
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn interleave(
         &self,
         keys: &[&[u8]],
@@ -59,7 +59,7 @@ impl<'t> Tree<'t> {
     }
 
     /// Replaces each link to a branch by the link to the child that holds its key.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step_down(&self, keys: &[&[u8]], links: &mut [Link], level: usize) -> Result<()> {
         let mut chosen = [None; BATCH];
         for ((key, link), chosen) in keys.iter().zip(&*links).zip(&mut chosen) {

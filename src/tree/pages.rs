@@ -92,18 +92,18 @@ impl Pages {
     }
 
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
         self.window.get(saturate(page.0), 1).map(|(bytes, _)| bytes)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn locate(&self, link: &Link, pages: u64) -> Result<(&[u8], &AtomicU32)> {
         self.window.get(saturate(link.page().0), saturate(pages)).ok_or_else(|| outside(link.page()))
     }
 
     /// The page that a link leads to. What `prefetch` asks for arrives together with the tag.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let (bytes, tag) = self.locate(link, 1)?;
         prefetch(bytes);
@@ -121,7 +121,7 @@ impl Pages {
     }
 
     /// A page whose content is about to be carried into a draft.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
         let (bytes, tag) = self.locate(link, 1)?;
         if tag.load(Ordering::Relaxed) & (self.trusted | SOUND) != tag_of(link) | SOUND {
@@ -172,7 +172,7 @@ impl Pages {
     }
 
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
         if let (None, Some((bytes, tag))) = (link.draft_index(), self.window.get(saturate(link.page().0), 1))
         {
@@ -209,7 +209,7 @@ impl Pages {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn verify(&self, link: &Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
         if tag.load(Ordering::Relaxed) & self.trusted == tag_of(link) {
             return Ok(());

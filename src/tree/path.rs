@@ -118,7 +118,7 @@ impl Path {
 }
 
 impl<'t> Tree<'t> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn page_at(&self, step: Step) -> Result<&'t [u8]> {
         match step.draft_index() {
             None => self.pages.peek(step.page()).ok_or_else(|| step.malformed()),
@@ -126,20 +126,20 @@ impl<'t> Tree<'t> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch_at(&self, path: &Path, level: usize) -> Result<Branch<'t>> {
         let step = path.steps[level];
         Branch::new(self.page_at(step)?, level, self.shape).ok_or_else(|| step.malformed())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf_at(&self, path: &Path) -> Result<Leaf<'t>> {
         let step = path.steps[0];
         Leaf::new(self.page_at(step)?, self.shape).ok_or_else(|| step.malformed())
     }
 
     /// The link that leads to the path's page at `level`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn link_at(&self, path: &Path, level: usize) -> Result<Link> {
         if level + 1 >= self.depth() {
             return Ok(self.root);
@@ -151,7 +151,7 @@ impl<'t> Tree<'t> {
 
     /// Follows `link`, which leads to a page at `level`, down to a leaf by the children that `choose` picks.
     /// `SEARCH` says that it looks at their keys.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn descend<const SEARCH: bool>(
         &self,
         path: &mut Path,
@@ -181,7 +181,7 @@ impl<'t> Tree<'t> {
         self.search(path, point)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn search(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
         if self.depth == 0 {
             return self.pages.check_process().map(|()| Hit::Nothing);
@@ -196,11 +196,11 @@ impl<'t> Tree<'t> {
             path,
             self.root,
             self.depth() - 1,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |branch| branch.search(key, orders.keys, reaches),
         )?;
         let found = leaf.search(key, orders.keys).and_then(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |(index, found)| {
                 Some(match within {
                     _ if !found => (index, 0, Hit::Nothing),
@@ -225,7 +225,7 @@ impl<'t> Tree<'t> {
     }
 
     /// Sets `path` after the last entry of a tree that is not empty.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn seek_end(&self, path: &mut Path) -> Result<Leaf<'t>> {
         let leaf =
             self.descend::<false>(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;

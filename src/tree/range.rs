@@ -114,26 +114,26 @@ impl<'t> Range<'t> {
         Ok(true)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next(&mut self) -> Result<Option<Pair<'t>>> {
         self.take(
             true,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |cursor, at| cursor.nearby(at),
         )
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next_back(&mut self) -> Result<Option<Pair<'t>>> {
         self.take(
             false,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |cursor, at| cursor.nearby(at),
         )
     }
 
     /// Takes an entry from one end, and gives what `read` makes of its place near a cursor.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take<T>(
         &mut self,
         forwards: bool,

@@ -83,7 +83,7 @@ impl<'t> Tree<'t> {
         self.depth.into()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn draft(&self, index: usize) -> Result<&'t [u8]> {
         self.drafts
             .get(index)
@@ -91,7 +91,7 @@ impl<'t> Tree<'t> {
             .ok_or_else(|| Error::damaged(index as u64, "a link to it has no birth"))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
         match link.draft_index() {
             None => self.pages.page(link, prefetch),
@@ -99,12 +99,12 @@ impl<'t> Tree<'t> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
         self.branch_for::<false>(link, level)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf(&self, link: &Link) -> Result<Leaf<'t>> {
         self.leaf_for::<false>(link)
     }
@@ -113,11 +113,11 @@ impl<'t> Tree<'t> {
     ///
     /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
     /// leads and then again for the one link or cell that they point to.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch_for<const SEARCH: bool>(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
         let page = self.load(
             link,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |page| match level {
                 _ if !SEARCH || self.pages.end() < CACHED_BRANCHES => {}
                 1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
@@ -128,11 +128,11 @@ impl<'t> Tree<'t> {
         Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf_for<const SEARCH: bool>(&self, link: &Link) -> Result<Leaf<'t>> {
         let page = self.load(
             link,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |page| match self.len() > CACHED_ENTRIES {
                 _ if !SEARCH => {}
                 true => Leaf::prefetch_deeply(page),
@@ -142,7 +142,7 @@ impl<'t> Tree<'t> {
         Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn large(&self, link: &Link) -> Result<&'t [u8]> {
         Tree::large_in(self.pages, self.drafts, *link)
     }
@@ -155,7 +155,7 @@ impl<'t> Tree<'t> {
     }
 
     /// The value of a cell in a table without duplicates. `leaf` is the cell's page.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn value_of(&self, cell: Cell<'t>, leaf: PageNo) -> Result<&'t [u8]> {
         if !cell.marked {
             return Ok(cell.payload);
@@ -179,7 +179,7 @@ impl<'t> Tree<'t> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn value_under(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
         match self.descend_to_cell(key)? {
             Some((cell, leaf)) => self.value_of(cell, leaf).map(Some),
@@ -205,32 +205,32 @@ impl<'t> Tree<'t> {
     /// The cell of `key` in a table without duplicates, and its leaf.
     pub fn find(&self, key: &[u8]) -> Result<Option<(Cell<'t>, PageNo)>> {
         self.specialised(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |tree| tree.descend_to_cell(key),
         )
     }
 
     /// Runs `work` in one of two copies. The compiler knows the commonest kind of tree in one, and drops the
     /// code for all others from it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn specialised<T>(&self, work: impl FnOnce(&Tree<'t>) -> T) -> T {
         if self.is_plain() { work(&self.as_plain()) } else { work(self) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn as_plain(&self) -> Tree<'t> {
         let shape = Shape { whole_keys: self.shape.whole_keys, ..Shape::default() };
         Tree { shape, orders: Orders::BYTES, ..*self }
     }
 
     /// Whether keys are unique and in byte order, and values are not aligned.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn is_plain(&self) -> bool {
         let Shape { multi, reversed, align_mask, .. } = self.shape;
         matches!(self.orders.keys, Comparator::Bytes) && !multi && !reversed && align_mask == 0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn descend_to_cell(&self, key: &[u8]) -> Result<Option<(Cell<'t>, PageNo)>> {
         let order = self.orders.keys;
         self.pages.check_process()?;

@@ -139,7 +139,7 @@ impl<'w> Editor<'w> {
     }
 
     /// Comes before the search for a change, since a flush ends every path.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prepare(&mut self) -> Result<()> {
         if self.check_and_weigh()? { self.flush_at(&mut Position::default()) } else { Ok(()) }
     }
@@ -151,7 +151,7 @@ impl<'w> Editor<'w> {
     }
 
     /// Tells whether a flush must come first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn check_and_weigh(&self) -> Result<bool> {
         self.shared.check()?;
         Wanted::require(&self.missing)?;
@@ -159,7 +159,7 @@ impl<'w> Editor<'w> {
     }
 
     /// Other threads of a split may change the answer at any time.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn must_flush(&self) -> bool {
         self.is_past_budget()
             && match &self.others {
@@ -168,7 +168,7 @@ impl<'w> Editor<'w> {
             }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn is_past_budget(&self) -> bool {
         let ledger = self.table.tree().ledger();
         ledger.draft_bytes() > ledger.budget()

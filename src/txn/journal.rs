@@ -18,7 +18,7 @@ impl Room {
     }
 
     /// Whether changes are being kept. If not, the commit has no log record.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_left(&self) -> bool {
         self.0.load(Relaxed) > 0
     }

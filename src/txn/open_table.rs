@@ -77,13 +77,13 @@ impl OpenTable {
         Found { name: self.name(), record: self.record(), tree: self.tree.view() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn tree(&self) -> &TreeMut {
         &self.tree
     }
 
     /// See [`Shared::change`]. The commit will have no log record.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change<'t, T>(
         &'t mut self,
         shared: &Shared,
@@ -94,7 +94,7 @@ impl OpenTable {
     }
 
     /// Notes a change that is about to be made, for the log record. `describe` runs only if there may be one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn note<'c>(
         &mut self,
         shared: &Shared,
@@ -124,7 +124,7 @@ impl OpenTable {
     }
 
     /// A change that has been [noted](Self::note). If it fails, the abort that follows takes the note back.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change_as_noted<'t, T>(
         &'t mut self,
         shared: &Shared,

@@ -87,7 +87,7 @@ impl<'w> Output<'w> {
         self.space.allocate(pages, self.writes.turn)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn place(&mut self, len: u64, draft: Buffer, is_root: bool) -> Result<PageNo> {
         match self.space.allocate(len, self.writes.turn) {
             Ok(start) => self.writes.draft(Extent { start, len }, draft, is_root).map(|()| start),
@@ -181,7 +181,7 @@ impl Sink for Output<'_> {
         self.place(self.writes.turn.page_size().pages_for(draft.len() as u64), draft, false)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn write_page(&mut self, draft: Buffer, is_root: bool) -> Result<PageNo> {
         self.place(1, draft, is_root)
     }
@@ -219,7 +219,7 @@ impl<F: FnMut() -> PageNo> Sink for Planned<'_, '_, F> {
 }
 
 impl Writes<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn draft(&mut self, place: Extent, draft: Buffer, is_root: bool) -> Result<()> {
         let (page, mut result) = (place.start, Ok(()));
         if draft.len() > DataFile::MAX_WRITE {
@@ -248,7 +248,7 @@ impl Writes<'_> {
     }
 
     /// Hands on the buffer that pages were written from.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn give_up(&self, page: PageNo, buffer: Buffer, is_root: bool) {
         match self.commit {
             Some(id) if is_root => self.turn.ledger().keep_root(page, id, buffer),

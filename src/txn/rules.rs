@@ -8,7 +8,7 @@ use crate::tree::{Hit, Path};
 impl Editor<'_> {
     /// Checks an entry that is to go where a search for it ended. Gives the stored bytes of an equal key, if
     /// they may differ.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn check_entry(
         &self,
         path: &Path,

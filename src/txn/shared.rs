@@ -59,7 +59,7 @@ impl Shared {
     ///
     /// So whatever may refuse comes before this, and has nothing but shared borrows to work with: the codecs,
     /// the comparators, the limits and the quota.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn change<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
         struct Poison<'s>(&'s AtomicBool);
         impl Drop for Poison<'_> {

@@ -83,7 +83,7 @@ impl Snapshot {
         Tree::plain(&self.pages, &self.meta.catalog)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
         match name {
             None => self.pages.check_process().map(|()| Found::stored(&self.pages, None, self.meta.main)),

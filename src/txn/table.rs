@@ -13,7 +13,7 @@ pub struct Found<'t> {
 }
 
 impl<'t> Found<'t> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn stored(pages: &'t Pages, name: Name<'t>, record: TableRecord) -> Found<'t> {
         Found { name, record, tree: Tree::table(pages, &record) }
     }
@@ -37,7 +37,7 @@ impl Wanted {
     }
 
     /// Fails unless a table of the `stored` layout will do.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(&self, stored: &Layout) -> Result<()> {
         let wanted = &self.layout;
         let keys = |layout: &Layout| (layout.key_order, layout.custom_key_order);
@@ -64,7 +64,7 @@ impl Wanted {
     }
 
     /// The orders to search a table with, and the name of a custom one whose comparator is missing, if any.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn orders(&self, stored: &Layout) -> (Orders, OrderName) {
         let mut missing = OrderName::default();
         let mut order = |kind, custom: &OrderName, compare: Option<&'static Compare>| match (compare, kind) {

@@ -47,7 +47,7 @@ impl Desk {
     }
 
     /// Gives the head's workspace.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take_workspace(&self, turn: &Turn) -> Result<Workspace> {
         let kept = self.kept.lock().take().filter(|(edition, _)| *edition == turn.edition());
         let mut workspace =
@@ -61,7 +61,7 @@ impl Desk {
         Desk::begin(&mut workspace, turn).map(|()| workspace)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin(workspace: &mut Workspace, turn: &Turn) -> Result<()> {
         let Workspace { base, tables, catalog, space, pages, .. } = workspace;
         if base.id >= CommitId::MAX {
@@ -99,7 +99,7 @@ impl Desk {
     }
 
     /// Takes the workspace of the commit that has just become the head.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
         // A direct commit leaves the log record that it did not use in there.
         if workspace.record.capacity() > KEPT_RECORD {

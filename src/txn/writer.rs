@@ -54,7 +54,7 @@ impl Writer {
         Ok(Writer::new(desk, workspace, Room::new(0), turn))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn new(desk: Arc<Desk>, workspace: Workspace, room: Room, turn: Turn) -> Writer {
         let Workspace { base, tables, catalog, space, pages, record } = workspace;
         let durability = turn.config().durability;
@@ -63,7 +63,7 @@ impl Writer {
     }
 
     /// Ends a transaction that has become the head.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn hand_on(self) {
         let Writer { base, tables, catalog, record, savepoints, desk, shared, .. } = self;
         let (space, pages, turn) = shared.into_parts();

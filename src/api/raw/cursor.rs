@@ -59,7 +59,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// Goes to a neighbouring entry and gives it, if that is in the same leaf or run and has no large value.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
         self.0.step_nearby(forwards)
     }

@@ -65,7 +65,7 @@ impl Writer {
     }
 
     /// An open table, to change.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn edit(&mut self, table: TableId) -> Editor<'_> {
         Editor(self.inner_mut().edit_numbered(table.0))
     }

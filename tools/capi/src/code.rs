@@ -38,7 +38,7 @@ pub fn require(condition: bool, code: Code) -> Result {
 }
 
 /// Runs the body of an exported function. No panic gets past it.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn guard(body: impl FnOnce() -> Result) -> c_int {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => 0,

@@ -95,14 +95,14 @@ impl Given {
     ///
     /// # Safety
     /// Each value stays live, and holds the bytes of its slice, for as long as this does.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn note(arguments: impl FnOnce() -> [Argument; 2]) -> Given {
         Given(KNOWN.get().map(|_| GIVEN.replace(arguments())))
     }
 }
 
 impl Drop for Given {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
         if let Some(outer) = self.0 {
             GIVEN.set(outer);

@@ -56,7 +56,7 @@ impl Cursor {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn reading<'c>(handle: *mut Cursor) -> Result<&'c mut Cursor> {
         require(Ticket::of(handle).is_none(), INVALID_ARGUMENT)?;
         // SAFETY: it is null or a live box.
@@ -105,7 +105,7 @@ impl Cursor {
     ///
     /// # Safety
     /// The transaction of a read cursor is live.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn ready_walker<'c>(handle: *mut Cursor) -> Option<&'c mut Walker<'static>> {
         // SAFETY: as the caller promised.
         let cursor = unsafe { Cursor::reading(handle) }.ok()?;
@@ -117,7 +117,7 @@ impl Cursor {
 
     /// # Safety
     /// The transaction of a read cursor is live.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn walker<'c>(handle: *mut Cursor) -> Result<&'c mut Walker<'static>> {
         if Ticket::of(handle).is_some() {
             let (writing, cursor) = Cursor::writing(handle)?;
@@ -151,7 +151,7 @@ impl Cursor {
     }
 
     /// The transaction to change, and this cursor in it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn writing<'c>(handle: *mut Cursor) -> Result<(&'c mut Writing<'static>, WriteCursor)> {
         let refusal = if handle.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
         let cursor = Ticket::of(handle).ok_or(refusal)?.cursor()?;
@@ -160,7 +160,7 @@ impl Cursor {
 }
 
 impl WriteCursor {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn level<'c>(self) -> Result<&'c mut Level> {
         // SAFETY: a transaction ends the tickets of its cursors before it is freed, and one call at a time uses it.
         match unsafe { &mut (*self.txn).kind } {

@@ -170,7 +170,7 @@ impl<T> Cache<T> {
     }
 
     /// Locks only for a handle that is new to it, and calls `resolve` only if that has nothing to show.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(
         &mut self,
         handles: &Handles,
@@ -188,7 +188,7 @@ impl<T> Cache<T> {
     }
 
     /// What it has resolved already.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&self, handles: &Handles, dbi: MDB_dbi) -> Option<&T> {
         let (_, resolved) = self.known.get(dbi as usize)?.as_ref()?;
         resolved.as_ref().filter(|_| self.version == handles.version())

@@ -62,7 +62,7 @@ impl<'t> Merged<'t> {
         if self.is_on_listed { Some(&self.listed[self.passed].key) } else { self.own.key() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn value(&self) -> Result<&'t [u8]> {
         Ok(if self.is_on_listed { &self.listed[self.passed].value } else { self.own.value()? })
     }
@@ -72,7 +72,7 @@ impl<'t> Merged<'t> {
     }
 
     /// The cursor must be placed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn advance(&mut self) -> Result<bool> {
         let has_own = self.own.advance()?;
         Ok(if self.listed.is_empty() { has_own } else { self.prefer_next_listed() || has_own })
@@ -91,7 +91,7 @@ impl<'t> Merged<'t> {
     }
 
     /// The cursor must be placed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn retreat(&mut self) -> Result<bool> {
         let has_own = self.own.retreat()?;
         Ok(if self.listed.is_empty() { has_own } else { self.prefer_previous_listed() || has_own })

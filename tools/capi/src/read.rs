@@ -127,14 +127,14 @@ impl Reading {
         (self.names, self.free_pages) = (None, None);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn table(&mut self, database: &Database, dbi: MDB_dbi) -> Result<&(Table<'static>, Traits)> {
         let txn = self.txn()?;
         let resolve = |handle: &Handle| table::resolve(txn, handle).map(|(table, _, traits)| (table, traits));
         self.tables.get(&database.handles, dbi, resolve).map(|(_, table)| &*table)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&mut self, database: &Database, dbi: MDB_dbi, key: &[u8]) -> Result<&[u8]> {
         let (table, traits) = self.table(database, dbi)?;
         traits.check_search(key)?;
@@ -142,7 +142,7 @@ impl Reading {
     }
 
     /// A table that it has found before, and that is searched without a comparator.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn plain_table(&self, database: &Database, dbi: MDB_dbi) -> Option<&Table<'static>> {
         let (table, traits) = self.txn.and(self.tables.peek(&database.handles, dbi))?;
         (!traits.has_comparator && !traits.lacks_key_order).then_some(table)

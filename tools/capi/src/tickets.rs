@@ -57,7 +57,7 @@ pub struct Ticket(usize);
 
 impl Ticket {
     /// Gives `None` for a read cursor, and for null.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn of(cursor: *mut Cursor) -> Option<Ticket> {
         (cursor.addr() & 1 != 0).then_some(Ticket(cursor.addr()))
     }
@@ -84,7 +84,7 @@ impl Ticket {
         Err(Code(libc::ENOMEM))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn slot(self) -> Result<&'static Slot> {
         let (mut block, mut number) = (&FIRST, (self.0 % ONE_USE) >> 1);
         while number >= BLOCK {
@@ -95,7 +95,7 @@ impl Ticket {
     }
 
     /// Fails once the cursor has ended.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cursor(self) -> Result<WriteCursor> {
         let Slot { txn, dbi, id, .. } = self.slot()?;
         let dbi: MDB_dbi = dbi.load(Relaxed);

@@ -243,7 +243,7 @@ impl Txn {
     }
 
     /// The same, for a caller that will [check](Writing::check) it if need be.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn unchecked_writing(&mut self) -> Result<&mut Writing<'static>> {
         match &mut self.kind {
             Kind::Read(reading) => Err(if reading.txn().is_ok() { READ_ONLY } else { INVALID_ARGUMENT }),

@@ -50,13 +50,13 @@ impl<'t> Walker<'t> {
     }
 
     /// Most steps of a scan. Gives `None`, and stays, if this one takes any more than its own leaf or run.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
         if self.mark == Mark::On && !self.at.has_listed() { self.at.own.step_nearby(forwards) } else { None }
     }
 
     /// An operation that takes no key.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn apply(&mut self, op: c_uint) -> Result<Reply<'t>> {
         let is_on_entry = self.mark == Mark::On && self.at.own.key().is_some();
         let result = match op {
@@ -71,7 +71,7 @@ impl<'t> Walker<'t> {
     }
 
     /// An operation that takes a key. `key` and `value` are asked for in the order in which LMDB checks them.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn search<'a>(
         &mut self,
         op: c_uint,
@@ -91,7 +91,7 @@ impl<'t> Walker<'t> {
         self.note_damage(result)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note_damage<T>(&mut self, result: Result<T>) -> Result<T> {
         if matches!(result, Err(DAMAGED)) {
             self.at.unplace();
@@ -190,17 +190,17 @@ impl<'t> Walker<'t> {
         Ok(has_values)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_entry(&mut self) -> Result {
         if self.at.advance()? { Ok(()) } else { self.step_back() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn previous_entry(&mut self) -> Result {
         if self.at.retreat()? { Ok(()) } else { self.step_on() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_value(&mut self) -> Result {
         if self.at.own.next_value()? { Ok(()) } else { self.step_back() }
     }

@@ -46,7 +46,7 @@ pub unsafe fn bytes<'a>(val: *const MDB_val) -> Result<&'a [u8]> {
 }
 
 /// Runs a change with a key and a value, which is empty if it is null. The transaction has been checked.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn change_with<T>(
     writing: &mut Writing<'static>,
     (key, value): (*mut MDB_val, *mut MDB_val),

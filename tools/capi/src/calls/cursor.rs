@@ -92,7 +92,7 @@ unsafe extern "C" fn step<const FORWARDS: bool>(
     0
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn give_entry(key: *mut MDB_val, data: *mut MDB_val, [own_key, value]: [&[u8]; 2]) {
     // SAFETY: the caller keeps the crate's contract.
     let _ = unsafe { [give(data, || Ok(MDB_val::of(value))), give(key, || Ok(MDB_val::of(own_key)))] };
@@ -136,7 +136,7 @@ unsafe extern "C" fn get_any(
     guard(|| unsafe { get(cursor, key, data, op) })
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_uint) -> Result {
     let needs_data =
         matches!(op, MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE);

@@ -112,7 +112,7 @@ pub unsafe extern "C" fn mdb_cursor_del(cursor: *mut Cursor, flags: c_uint) -> c
     })
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn put(
     writing: &mut Writing<'static>,
     through: (MDB_dbi, Option<CursorId>),

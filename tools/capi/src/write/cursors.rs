@@ -211,7 +211,7 @@ impl Writing<'_> {
     }
 
     /// Comes before every change to a table. Tells whether it has other cursors to keep in place.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
         let is_alone = self.cursors.0.len() == usize::from(except.is_some());
         if is_alone && !self.may_flush() { Ok(false) } else { self.park_others(dbi, except) }

@@ -27,7 +27,7 @@ pub(super) struct Lane {
 
 impl Writing<'_> {
     /// Gives `None`, and does nothing, unless this put is like the last.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn put_in_lane(
         &mut self,
         (dbi, cursor): (MDB_dbi, Option<CursorId>),

@@ -94,7 +94,7 @@ impl<'e> OpenTables<'e> {
         self.forget_names();
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &mut Bound, &Common)> {
         let (handle, bound) = self.bound.get(&self.database.handles, dbi, |handle| {
             let (table, layout, traits) = table::resolve(writer_of(&self.common).txn(), handle)?;
@@ -106,13 +106,13 @@ impl<'e> OpenTables<'e> {
         Ok((handle, bound, &self.common))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn bound(&mut self, dbi: MDB_dbi) -> Result<&Bound> {
         self.parts(dbi).map(|(_, bound, _)| &*bound)
     }
 
     /// Opens a table for changing.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn id(&mut self, dbi: MDB_dbi) -> Result<TableId> {
         self.bound(dbi)?.id.map_or_else(|| self.open(dbi), Ok)
     }
@@ -126,12 +126,12 @@ impl<'e> OpenTables<'e> {
         Ok(id)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn edit(&mut self, dbi: MDB_dbi) -> Result<Editor<'_>> {
         self.id(dbi).map(|id| self.writer_mut().edit(id))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read(&mut self, dbi: MDB_dbi) -> Result<(Table<'_>, Traits)> {
         let (handle, bound, common) = self.parts(dbi)?;
         let writer = writer_of(common);
@@ -143,7 +143,7 @@ impl<'e> OpenTables<'e> {
     }
 
     /// A table, and the entries that show among its own. They really last until the stamp moves.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lend(&mut self, dbi: MDB_dbi) -> Result<(Table<'static>, &'static [Listed], Traits)> {
         let (table, traits) = self.read(dbi)?;
         // SAFETY: the writer is changed only through methods that move the stamp.
@@ -160,7 +160,7 @@ impl<'e> OpenTables<'e> {
     }
 
     /// Whether `key` shows in this table as the name of another.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_name(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<bool> {
         if dbi == MAIN && self.has_names { self.is_listed(key) } else { Ok(false) }
     }

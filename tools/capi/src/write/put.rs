@@ -27,7 +27,7 @@ pub enum Stored {
     Kept(MDB_val),
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn check(traits: Traits, (max_key, max_value): (usize, usize), key: &[u8], data: Data<'_>) -> Result {
     require((1..=max_key).contains(&key.len()), BAD_SIZE)?;
     match data {
@@ -71,7 +71,7 @@ impl Writing<'_> {
     }
 
     /// The engine's put is all that it takes.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn put_plainly(
         &mut self,
         table: TableId,

@@ -92,7 +92,7 @@ impl<'e> Writing<'e> {
     }
 
     /// Comes before every call that reads or changes a table.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(&mut self) -> Result {
         require(!self.has_failed && !self.tables.common.has_readers(), BAD_TXN)?;
         self.lane = None;
@@ -110,13 +110,13 @@ impl<'e> Writing<'e> {
     }
 
     /// Runs a change.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.check()?;
         self.change_after_check(change)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change_after_check<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         // It stays set if the change panics.
         self.has_failed = true;
