@@ -7,4 +7,4 @@ cd "$(dirname "$0")/.."
 mkdir -p target
 printf '#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc "$@"\n' >target/strict-rustdoc
 chmod +x target/strict-rustdoc
-RUSTDOC="$PWD/target/strict-rustdoc" cargo test --locked --quiet --doc api::borrowing
+RUSTDOC="$PWD/target/strict-rustdoc" cargo test --locked --quiet --workspace --doc api::borrowing

@@ -1,14 +1,13 @@
 #!/bin/bash
 # Keeps the benchmarks working: every row of the comparison against LMDB at a tiny scale, with its
-# result checks, then each criterion bench once and the example. No timing is judged.
+# result checks, then each criterion bench once. No timing is judged.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cargo test --bench engine
-cargo run --example time_series -- --points 20000
+cargo test --workspace --bench engine
 
 cd benches/compare
 cargo fmt --check

@@ -11,5 +11,6 @@ if [ ! -d $source ]; then
     git archive $release | tar -x -C $source.tmp
     mv $source.tmp $source
 fi
-cargo build --quiet --locked --manifest-path $source/Cargo.toml --target-dir $source/target --bin mdbx-chk --bin mdbx-load
-MDBX_STORE_FIRST_RELEASE=$PWD/$source/target/debug cargo test --quiet --test processes -- --ignored first_release
+cargo build --quiet --locked --config profile.dev.opt-level=0 --config profile.dev.debug=false \
+    --manifest-path $source/Cargo.toml --target-dir $source/target --bin mdbx-chk --bin mdbx-load
+MDBX_STORE_FIRST_RELEASE=$PWD/$source/target/debug cargo test --quiet --workspace --test processes -- --ignored first_release
