@@ -290,10 +290,11 @@ impl Compactor {
             Stage::Cut => {
                 let is_long =
                     self.store.file().len()? > self.store.page_size().offset(head.end.plus(slack(head)));
-                if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)? {
+                if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)?
+                    || mover.trim()?
+                {
                     return Ok(Some(Stage::Cut));
                 }
-                mover.trim()?;
                 if !self.has_given_up && self.is_another_round_due(head) {
                     round().into_iter().rev().for_each(|stage| stages.push_front(stage));
                     if self.stuck_pages > 0 && self.shortage.is_none() {

@@ -6,6 +6,9 @@ use crate::lock::{Flag, Word};
 use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
 
+/// The system takes time for each cached page that a cut removes, so a compaction cuts this many bytes at once.
+const SLICE: u64 = 32 << 20;
+
 /// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
 /// call, and slows the next sync. Where it also takes a new map, that costs in proportion to the file.
 fn growth_step(len: u64) -> u64 {
@@ -52,7 +55,16 @@ impl Turn {
             // The transaction itself has the file mapped.
             return Ok(());
         }
-        self.trim(head, 2 * growth_step(self.page_size().offset(head.end)))
+        self.trim(head, 2 * growth_step(self.page_size().offset(head.end)), true)
+    }
+
+    /// A compaction's cut towards the head's end. Tells whether it removed a whole slice, so that more may be left.
+    pub fn trim_a_slice(&self) -> Result<bool> {
+        let before = self.board().get(Word::FileLen);
+        if !self.config.caller_locks {
+            self.trim(&self.head()?, 0, true)?;
+        }
+        Ok(self.board().get(Word::FileLen) + SLICE <= before)
     }
 }
 
@@ -91,7 +103,7 @@ impl Store {
 
     /// The caller holds the writer lock. Where callers keep readers apart, they may not be doing so now.
     pub(super) fn trim_fully(&self) -> Result<()> {
-        if self.config.caller_locks { Ok(()) } else { self.trim(&self.head()?, 0) }
+        if self.config.caller_locks { Ok(()) } else { self.trim(&self.head()?, 0, false) }
     }
 
     /// Whether the file is longer than it need be, on a system that cuts none that is mapped.
@@ -103,9 +115,10 @@ impl Store {
         Ok(board.get(Word::FileLen) > end.max(board.get(Word::Reserved)))
     }
 
-    /// Cuts the file back to the head's end, or to what is reserved, if it is over `slack` bytes longer.
+    /// Cuts the file back to the head's end, or to what is reserved, if it is over `slack` bytes longer. If
+    /// a later call `may_finish` it, then during a compaction it cuts one slice.
     #[inline]
-    fn trim(&self, head: &Meta, slack: u64) -> Result<()> {
+    fn trim(&self, head: &Meta, slack: u64, may_finish: bool) -> Result<()> {
         let (board, end) = (self.board(), self.page_size().offset(head.end));
         let len = board.get(Word::FileLen);
         // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
@@ -113,7 +126,11 @@ impl Store {
             && len > board.get(Word::Reserved)
             && self.pins(&mut Vec::new()) >= head.lowered_at
         {
-            self.shorten(end)?;
+            self.shorten(if may_finish && self.packs_low() {
+                end.max(len.saturating_sub(SLICE))
+            } else {
+                end
+            })?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What the store does towards a compaction in place.
 
-use super::{Store, Turn};
+use super::Store;
 use crate::error::Result;
 use crate::lock::{Wait, Word};
 use crate::os;
@@ -33,11 +33,5 @@ impl Store {
     /// Syncs what was written to pages of no commit.
     pub fn sync_free_pages(&self) -> Result<()> {
         self.with_sync_lock(Wait::Forever, || self.sync_pages())
-    }
-}
-
-impl Turn {
-    pub fn trim_to_head(&self) -> Result<()> {
-        self.trim_fully()
     }
 }

@@ -1,7 +1,7 @@
 //! One tree's part in a compaction: finding the next piece of work, and doing it.
 //!
-//! Places are ranks and no keys are compared, so it serves any order. Changes between two calls can shift the
-//! ranks, which makes a sweep repeat or miss a little and harms nothing.
+//! Places are ranks and no keys are compared, so it serves any order. Other writers shift the ranks, which makes a
+//! sweep repeat or miss a little unless it has left a [`Bookmark`].
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use super::edit::Target;
 use super::pages::malformed;
 use super::path::Step;
 use super::reshape::Piece;
-use super::{Path, Tree, TreeMut, cut};
+use super::{Path, Point, Tree, TreeMut, Within, cut};
 use crate::error::Result;
 use crate::page::{Branch, Child, Leaf, Link, PageNo, Separator, Trend};
 
@@ -34,6 +34,13 @@ pub enum Quarry {
 pub struct Spot {
     level: usize,
     rank: u64,
+}
+
+/// The last entry that a sweep has passed. Finding it again takes the tree's orders.
+#[derive(Clone)]
+pub struct Bookmark {
+    key: Box<[u8]>,
+    duplicate: Box<[u8]>,
 }
 
 pub struct Finding {
@@ -90,6 +97,20 @@ struct Reached {
 }
 
 impl Tree<'_> {
+    pub fn bookmark(&self, spot: Spot) -> Result<Option<Bookmark>> {
+        let Some(last) = spot.rank.min(self.len()).checked_sub(1) else { return Ok(None) };
+        let (key, duplicate) = self.entry_to_separate(&mut Path::default(), last)?;
+        Ok(Some(Bookmark { key: key.into(), duplicate: duplicate.into() }))
+    }
+
+    /// Where a spot has gone since its bookmark was made.
+    pub fn resume(&self, spot: Spot, Bookmark { key, duplicate }: &Bookmark) -> Result<Spot> {
+        let within = if self.shape.multi { Within::After(duplicate) } else { Within::AfterAll };
+        let mut path = Path::default();
+        self.seek(&mut path, Point { key, within })?;
+        Ok(Spot { rank: self.rank(&path)?, ..spot })
+    }
+
     /// Goes down to the page at a spot, or to one above it at which `stops` holds.
     fn reach(&self, spot: Spot, stops: impl Fn(&Link) -> bool) -> Result<Reached> {
         debug_assert!(spot.level < self.depth() && spot.rank < self.len());

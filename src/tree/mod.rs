@@ -25,7 +25,7 @@ mod view;
 mod walk;
 
 pub use builder::Builder;
-pub use compaction::{Finding, Quarry, Spot, Work};
+pub use compaction::{Bookmark, Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};
 pub use diff::{Diff, Difference};
 pub use edit::{Retired, TreeMut};

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::shared::Shared;
-use super::{Desk, Writer};
+use super::{Desk, Wanted, Writer};
 use crate::error::{Error, Result};
 use crate::page::{Link, Meta, PageNo};
 use crate::space::Extent;
 use crate::store::{Route, Upkeep, Wait};
-use crate::tree::{Cursor, Finding, Path, Point, Quarry, Spot, TreeMut, Work};
+use crate::tree::{Bookmark, Cursor, Finding, Path, Point, Quarry, Spot, Tree, TreeMut, Work};
 
 /// A step starts no more work after this long, which bounds it where pages come from a slow disk.
 const STEP_TIME: Duration = Duration::from_millis(15);
@@ -27,6 +27,8 @@ pub struct Sweep {
     evicts: bool,
     tree: Swept,
     spot: Spot,
+    /// It is kept from one step to the next, if the tree can be searched.
+    bookmark: Option<Bookmark>,
     /// The pages that were looked at or moved.
     pub pages_handled: u64,
     pub pages_saved: u64,
@@ -53,6 +55,7 @@ impl Sweep {
             evicts: false,
             tree: Swept::Main,
             spot,
+            bookmark: None,
             pages_handled,
             pages_saved,
             stuck_pages,
@@ -105,24 +108,49 @@ impl Mover {
 
     /// Goes on with a sweep until it has written about this many pages, or one large value.
     pub fn sweep(&mut self, sweep: &mut Sweep, pages: u64) -> Result<()> {
+        self.sweep_on(sweep, pages).map_err(|error| match &sweep.tree {
+            Swept::Table(name) => error.in_table(Some(name)),
+            _ => error,
+        })
+    }
+
+    fn sweep_on(&mut self, sweep: &mut Sweep, pages: u64) -> Result<()> {
         let (start, mut reads_left) = (Instant::now(), pages * READS_A_WRITE);
+        if let Some((bookmark, tree)) = sweep.bookmark.take().zip(self.searchable(&sweep.tree)?) {
+            sweep.spot = tree.resume(sweep.spot, &bookmark)?;
+        }
         while !sweep.is_over() && reads_left > 0 {
             let window = (reads_left / READS_A_WRITE).clamp(*WINDOW.start(), *WINDOW.end());
-            let cost = self.advance(sweep, window as usize).map_err(|error| match &sweep.tree {
-                Swept::Table(name) => error.in_table(Some(name)),
-                _ => error,
-            })?;
+            let cost = self.advance(sweep, window as usize)?;
             reads_left = if start.elapsed() < STEP_TIME { reads_left.saturating_sub(cost) } else { 0 };
+        }
+        if let Some(tree) = self.searchable(&sweep.tree)? {
+            sweep.bookmark = tree.bookmark(sweep.spot)?;
         }
         Ok(())
     }
 
+    /// Opens the tree, if it is a table that still exists.
+    fn table_number(&mut self, tree: &Swept) -> Result<Option<usize>> {
+        match tree {
+            Swept::Table(name) => self.writer.open_existing(name),
+            _ => Ok((*tree == Swept::Main).then_some(0)),
+        }
+    }
+
+    /// The catalog, or a table that has no custom order.
+    fn searchable(&mut self, tree: &Swept) -> Result<Option<Tree<'_>>> {
+        let Some(number) = self.table_number(tree)? else {
+            return Ok((*tree == Swept::Catalog).then(|| self.writer.catalog.view()));
+        };
+        let table = self.writer.tables.get(number);
+        let (orders, missing) = Wanted::default().orders(&table.status.layout);
+        Ok((!missing.is_set()).then(|| table.tree().view().with_orders(orders)))
+    }
+
     /// Does one piece of work, and gives its cost in pages read.
     fn advance(&mut self, sweep: &mut Sweep, window: usize) -> Result<u64> {
-        let number = match &sweep.tree {
-            Swept::Table(name) => self.writer.open_existing(name)?,
-            tree => (*tree == Swept::Main).then_some(0),
-        };
+        let number = self.table_number(&sweep.tree)?;
         let Writer { tables, catalog, shared, .. } = &mut self.writer;
         let find = |tree: &TreeMut| tree.find_work(&sweep.quarry, sweep.spot, window);
         let finding = match (&sweep.tree, number) {
@@ -234,9 +262,9 @@ impl Mover {
         }
     }
 
-    /// Cuts the file back to the head's end, unless a pin is older than that end.
-    pub fn trim(&self) -> Result<()> {
-        self.writer.shared.turn.trim_to_head()
+    /// Cuts the file towards the head's end, unless a pin is older than that end. Tells whether to go on.
+    pub fn trim(&self) -> Result<bool> {
+        self.writer.shared.turn.trim_a_slice()
     }
 
     /// Commits without a sync, if anything was done, and tells whether it did.

@@ -245,6 +245,25 @@ fn values_that_fit_no_hole_are_moved_down_too() -> Result<()> {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_long_tail_is_cut_a_slice_at_a_time() -> Result<()> {
+    let db = Db::with(Options::new().durability(Durability::Deferred).sync_interval(None));
+    db.batch(|txn| txn.table_mut(BLOBS)?.put(0, &vec![0; 66 << 20]))?;
+    db.batch(|txn| txn.table_mut(BLOBS)?.put(1, &[1][..]))?;
+    let reader = db.read()?;
+    db.batch(|txn| txn.table_mut(BLOBS)?.delete(0))?;
+    drop(reader);
+    let (mut compaction, mut size) = (db.compaction()?, db.info()?.file_size());
+    assert!(size > 66 << 20);
+    compaction.run(|_| {
+        let before = std::mem::replace(&mut size, db.info().unwrap().file_size());
+        assert!(size + (32 << 20) >= before);
+    })?;
+    assert_compact(&db);
+    Ok(())
+}
+
+#[test]
 fn many_tables_and_their_catalog_are_moved() -> Result<()> {
     let db = Db::new();
     let names = Vec::from_iter((0..400).map(|number| format!("table {number}")).chain([String::new()]));
@@ -285,6 +304,33 @@ fn a_scrub_leaves_no_deleted_key_or_value_in_the_log_the_branches_or_the_free_pa
     finish(&mut env.compaction()?.scrub(true));
     assert_eq!(secrets(), 0);
     assert!(env.read()?.check()?.is_clean() && env.read()?.table(PEOPLE)?.len() == 980);
+    Ok(())
+}
+
+#[test]
+fn a_scrub_misses_no_branch_while_a_queue_moves_on() -> Result<()> {
+    const QUEUE: TableDef<Bytes, Bytes> = TableDef::new("queue").whole_separators();
+    let db = Db::with(Options::new().durability(Durability::Deferred).sync_interval(None));
+    let push = |txn: &mut WriteTxn<'_>, number: u32, word: &str| {
+        txn.table_mut(QUEUE)?.put(format!("{number:05} {word}").as_bytes(), &[0; 61][..])
+    };
+    // As above, each secret key is the first of a full leaf.
+    db.batch(|txn| {
+        (0..15_000).try_for_each(|at| push(txn, at, if at % 50 == 0 { "SECRET" } else { "public" }))
+    })?;
+    db.batch(|txn| txn.table_mut(QUEUE)?.retain(|key, _| key.ends_with(b"public")))?;
+    let (mut scrub, mut next) = (db.compaction()?.scrub(true).step_size(64 << 10), 15_000..);
+    for _ in 0..8 {
+        scrub.step()?;
+        db.batch(|txn| {
+            next.by_ref().take(200).try_for_each(|at| {
+                txn.table_mut(QUEUE)?.pop_first()?;
+                push(txn, at, "public")
+            })
+        })?;
+    }
+    finish(&mut scrub);
+    assert_eq!(std::fs::read(db.data_path())?.windows(6).filter(|bytes| bytes == b"SECRET").count(), 0);
     Ok(())
 }
 
