@@ -20,6 +20,16 @@ fn with_backups(command: &str) -> (Shell, Vec<String>) {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_private_database_stays_private() {
+    let shell = Shell::with_db();
+    let script = "umask 022; chmod 640 db/data.mdb; mdbx-admin backup db backups; chmod u-w backups/*
+        mdbx-admin restore backups new; mdbx-admin restore backups/* single; mdbx-admin salvage db saved 2>&1
+        ls -l {new,single,saved}/data.mdb";
+    assert_eq!(shell.ok(script).matches("-rw-r-----").count(), 3);
+}
+
+#[test]
 fn backups_are_listed_chosen_and_pruned() {
     let (shell, contents) = with_backups("mdbx-admin backup db backups");
     let list: Value = serde_json::from_str(&shell.ok("mdbx-admin list --json backups")).unwrap();

@@ -33,7 +33,7 @@ fn it_names_the_reader_that_it_gave_up_on() {
     let shell = Shell::new();
     let env = mostly_free(&shell);
     let reader = env.read().unwrap();
-    for wait in ["0", "30ms"] {
+    for wait in ["0", "0.01", "30ms"] {
         let outcome = shell.run(&format!("mdbx-admin compact --wait {wait} db"));
         let named = format!("the reader of commit {} in process {}", reader.id(), std::process::id());
         assert!(outcome.status == 2 && outcome.err.contains(&named), "{outcome:?}");
@@ -41,6 +41,14 @@ fn it_names_the_reader_that_it_gave_up_on() {
     drop(reader);
     shell.ok("mdbx-admin compact --wait 0 db");
     assert!(env.info().unwrap().file_size() < 200 << 10);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_says_why_a_preallocated_file_stays_long() {
+    let shell = Shell::new();
+    let _env = mostly_free(&shell);
+    shell.warns("fallocate -l 4M db/data.mdb; mdbx-admin compact db", "length was set aside");
 }
 
 #[test]

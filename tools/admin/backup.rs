@@ -10,6 +10,7 @@ use mdbx_store::Options;
 use mdbx_store::backup::BackupOptions;
 
 use super::backups::{is_pipe, summary};
+use super::compact::parse_duration;
 use crate::interrupt::clean_up_on_signal;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
@@ -36,8 +37,7 @@ pub struct Args {
 }
 
 fn parse_period(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let period = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|period| !period.is_zero());
+    let period = parse_duration(text).ok().filter(|period| !period.is_zero());
     period.ok_or_else(|| "give a number of seconds above 0, or a time such as 15min".into())
 }
 

@@ -27,14 +27,15 @@ pub struct Args {
     #[arg(long)]
     scrub: bool,
     /// How long to wait for old readers, in all: seconds, or a time such as 5min
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
     wait: Duration,
     /// The database
     path: PathBuf,
 }
 
-fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.map_or_else(|| humantime::parse_duration(text), Ok)
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
@@ -53,13 +54,20 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         }
     })?;
     drop(bar);
-    let after = env.info()?.file_size();
+    let info = env.info()?;
+    let (after, needed) = (info.file_size(), info.pages() * info.page_size() as u64);
     env.close()?;
     writeln!(io::stdout(), "The file had {}, and has {}.", HumanBytes(before), HumanBytes(after))?;
     if compaction.is_cut_postponed() {
         say(format_args!(
             "{}: the file is in use, and will shrink once all have closed it",
             args.path.display()
+        ));
+    } else if compaction.held_by().is_none() && after > needed + needed / 4 + (1 << 20) {
+        say(format_args!(
+            "{}: {} would do, but the file's length was set aside; `mdbx-copy --in-place` gives that back",
+            args.path.display(),
+            HumanBytes(needed)
         ));
     }
     let Some(reader) = compaction.held_by() else { return Ok(ExitCode::SUCCESS) };

@@ -4,6 +4,7 @@ mod backup;
 mod backups;
 mod compact;
 mod list;
+mod permissions;
 mod prune;
 mod quota;
 mod restore;

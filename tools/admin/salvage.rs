@@ -4,8 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use mdbx_store::Options;
-
+use super::permissions::options_like;
 use crate::interrupt::clean_up_on_signal;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
@@ -28,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     clean_up_on_signal()?;
-    let (options, bar) = (Options::new().single_file(args.single_file), Progress::new());
+    let (options, bar) = (options_like(&args.path).single_file(args.single_file), Progress::new());
     let report = options
         .salvage(&args.path, &args.new, move |progress| bar.show(progress.done(), progress.total()))?;
     report.lost().iter().for_each(say);
