@@ -34,7 +34,7 @@ fn agrees(kind: fn() -> BoxedStrategy<Kind>, sizes: Sizes, cases: u32, least: Le
 
 #[test]
 fn unique_keys_of_a_few_bytes() {
-    agrees(strategy::unique, Sizes::Tiny, 32, Least { depth: 2, entries: 2000 });
+    agrees(strategy::unique, Sizes::Tiny, 48, Least { depth: 2, entries: 2000 });
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn unique_keys_in_deep_trees() {
 
 #[test]
 fn duplicates_of_a_few_bytes() {
-    agrees(strategy::multi, Sizes::Tiny, 32, Least { depth: 2, entries: 2000 });
+    agrees(strategy::multi, Sizes::Tiny, 48, Least { depth: 2, entries: 2000 });
 }
 
 #[test]
