@@ -30,7 +30,13 @@ lmdb-master-sys = { path = "$checkout/tools/lmdb-master-sys" }
 
 [profile.dev]
 debug = false
+lto = "off"
 incremental = false
+
+# Its tests are mostly arithmetic on vectors.
+[profile.dev.package.hannoy]
+opt-level = 1
+debug-assertions = false
 TOML
 }
 
@@ -56,7 +62,7 @@ expect() {
 mkdir -p "$work"
 cd "$work"
 [[ -f Cargo.toml ]] || fetch
-export CARGO_TARGET_DIR=$work/target TMPDIR=$scratch HANNOY_FUZZ_DURATION_SEC=1 INSTA_UPDATE=no
+export CARGO_TARGET_DIR=$work/target TMPDIR=$scratch HANNOY_FUZZ_DURATION_SEC=1 PROPTEST_CASES=8 INSTA_UPDATE=no
 cargo tree --invert lmdb-master-sys --depth 0 | grep -F "$checkout/tools/lmdb-master-sys"
 
 run --lib

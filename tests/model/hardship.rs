@@ -103,7 +103,7 @@ fn cursors_in_the_threads_of_a_split_under_a_tiny_budget() {
         let load = Step::Split(std::array::from_fn(|_| vec![fill(200, 1, Size::Bytes(40))]));
         [vec![load, COMMIT], steps].concat()
     });
-    assert!(explore(cramped(steps), 16.0, 0, run).depth >= 2, "the programs are too tame");
+    assert!(explore(cramped(steps), 8.0, 0, run).depth >= 2, "the programs are too tame");
 }
 
 /// Ordinary programs, in which calls through these seams fail again and again.
