@@ -43,9 +43,10 @@ impl Options {
     /// Opens read-only a file that nobody changes meanwhile, such as a data set. It creates nothing, needs no lock file and
     /// never locks the data file. A forked child may use the transactions that it inherits.
     ///
-    /// It joins a lock file that it finds and may write, and its snapshots are then protected as usual. Otherwise it holds one
-    /// descriptor, and no writer knows of it. A new snapshot still shows the last commit, but [`Env::wait_for_commit`] may miss
-    /// that. A snapshot that is open while a writer works may give errors or wrong data, or end the process with `SIGBUS`.
+    /// It joins a lock file that it finds and may write, and its snapshots are then protected as usual while reader slots last.
+    /// Otherwise it holds one descriptor, and no writer knows of it. A new snapshot still shows the last commit, but
+    /// [`Env::wait_for_commit`] may miss that. An unprotected snapshot that is open while a writer works may give errors or wrong
+    /// data, or end the process with `SIGBUS`.
     ///
     /// ```
     /// # use mdbx_store::{CopyOptions, Env, Options};

@@ -33,7 +33,7 @@ pub struct Session {
     pub jobs: Arc<Queue<Job>>,
     pub sentry: Sentry,
     shelves: [Shelf; SHELVES],
-    /// Takes over for good: in a forked child, or once a reader that had no lock file has joined one.
+    /// Takes over for good: in a forked child, or once an opener whose caller locks has joined another lock file.
     successor: OnceLock<Box<Session>>,
     /// Stands in for a loose one until the slots change again.
     stand_in: os::Mutex<Option<Arc<Session>>>,

@@ -54,6 +54,8 @@ pub enum Word {
     OwnLen = 36,
     /// Someone else has made it this long, so it is not cut below that.
     Reserved = 37,
+    /// A digest of the slots that recovery chose from, until a repair begins. Then it is 0.
+    Found = 39,
     /// The log's position as of the durable commit. A replay would start there.
     LogTail = 40,
     /// The newest commit whose log record is on disk.
@@ -97,6 +99,8 @@ pub enum Flag {
     PathSynced = 29,
     /// No commit is whole, and a rescue has made the newest the head all the same.
     Rescued = 30,
+    /// The data file has gone on without this lock file, which has lost its name.
+    Abandoned = 7,
 }
 
 /// One publication of the head: a count of them above the commit's id. The ids alone would not do, since a replay
@@ -288,6 +292,12 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         fence(Acquire);
     }
 
+    /// Eight bytes of that record, on the same terms.
+    #[inline]
+    pub fn record_word(&self, edition: Edition, index: usize) -> [u8; 8] {
+        self.record(edition)[1 + index].load(Relaxed).to_le_bytes()
+    }
+
     /// Given that `edition` has been stored as a pin, moves the pin on until it is the head with its record in
     /// `record`. The record of `known` is not copied.
     #[inline]
@@ -335,8 +345,16 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
             let pin = &self.seat(seat)[0];
             pin.load(Relaxed) == 0 && pin.compare_exchange(0, pin_of(head.id()), SeqCst, Relaxed).is_ok()
         };
-        let seat = Some(hint).filter(take).or_else(|| (0..self.seats()).find(take))?;
+        let seat = Some(hint)
+            .filter(|&hint| hint < self.seats())
+            .filter(take)
+            .or_else(|| (0..self.seats()).find(take))?;
         Some((seat, self.confirm(head, known, record, |id| self.seat(seat)[0].store(pin_of(id), SeqCst))))
+    }
+
+    /// Gives the head with its record, for a reader who does without a pin.
+    pub fn copy_head(&self, known: Option<Edition>, record: &mut Vec<u8>) -> Edition {
+        self.confirm(self.head(), known, record, |_| ())
     }
 
     #[inline]
@@ -347,9 +365,12 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         words[3].store(began, Relaxed);
     }
 
+    /// A seat past the last stands for none.
     #[inline]
     pub fn unpin(&self, seat: usize) {
-        self.seat(seat)[0].store(0, Release);
+        if let Some(pin) = self.0.get(SEATS + seat * SEAT_WORDS) {
+            pin.store(0, Release);
+        }
     }
 
     /// Pins the head for the holder of the sync lock, who sets the durable id before it unpins.

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::opener::{OPENING, PRESENT, RESIDENT, busy};
-use super::{Board, Locks, Word, board};
+use super::opener::{OPENING, PRESENT, RESIDENT, UNUSED, busy};
+use super::{Board, Flag, Locks, Wait, Word, board};
 use crate::error::{Error, Result};
 use crate::os::{self, Facts, FileId, LockMode, RangeLocks, SharedWords};
 
@@ -17,8 +17,10 @@ const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK3");
 const FIRST_MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
 
 pub const MOST_SEATS: usize = 1 << 20;
-/// Nobody sees the pins of a loose reader, so its transactions can share seats.
+/// Nobody sees the pins of a loose reader, and its further transactions do without.
 const LOOSE_SEATS: usize = 16;
+/// How long a guest waits for another opener, who may be stopped.
+const GUESTS_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Bytes of the data file, all locked shared.
 const HAS_LOCK_FILE: u64 = 0;
@@ -84,9 +86,9 @@ impl Locks {
         };
         // From here on, a failure releases the data file first.
         let locks = Locks::new(board, data, Some(file), is_first);
-        locks.file()?.lock(RESIDENT, LockMode::Shared)?;
         let Some(data) = &locks.data else { return Ok(locks) };
-        if !is_first {
+        locks.file()?.lock(RESIDENT, LockMode::Shared)?;
+        if locks.has_residents()? {
             data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
         } else if !hold_unless(data, HAS_LOCK_FILE, HAS_LOCK_FILE)? {
             return Err(busy(
@@ -152,18 +154,31 @@ impl Locks {
         [Word::SeatsUsed, Word::SyncPin, Word::Writer, Word::Contended, Word::PlacesUsed, Word::NextTicket]
             .into_iter()
             .for_each(|word| board.set(word, 0));
+        board.mark(Flag::Abandoned, false);
         board.set(Word::Magic, MAGIC);
     }
 
-    /// For an opener who finds the lock file in use for another data file. If only guests have it, they keep it and it
-    /// loses its name. Tells whether the name is then free of it.
-    pub fn take_name_from_guests(&self, lock_path: &Path) -> Result<bool> {
-        let file = self.file()?;
-        if file.is_held_elsewhere(RESIDENT)? {
-            return Ok(false);
-        }
+    /// A resident locks the data file, and so keeps other residents from using it through another lock file.
+    pub fn is_resident(&self) -> bool {
+        self.data.is_some()
+    }
+
+    /// Whether another opener of this lock file is one.
+    pub fn has_residents(&self) -> Result<bool> {
+        Ok(self.file()?.is_held_elsewhere(RESIDENT)?)
+    }
+
+    /// For an opener who finds the lock file in use, and of no use for this data file. Unless it has residents, those who
+    /// have it keep it, and it loses its name. Tells whether the name is then free of it.
+    pub fn take_name(&self, lock_path: &Path, data: FileId) -> Result<bool> {
         // Nobody else removes it meanwhile, since this opener keeps them waiting.
-        Ok(!FileId::of_open(file.file())?.is_at(lock_path) || fs::remove_file(lock_path).is_ok())
+        let is_free = !self.has_residents()?
+            && (!FileId::of_open(self.file()?.file())?.is_at(lock_path)
+                || fs::remove_file(lock_path).is_ok());
+        if is_free && self.board().get(Word::Inode) == data.inode {
+            self.board().mark(Flag::Abandoned, true);
+        }
+        Ok(is_free)
     }
 
     pub fn is_deleted(&self) -> Result<bool> {
@@ -188,10 +203,9 @@ fn data_locks(site: Site<'_>) -> io::Result<RangeLocks> {
 
 /// Gives `None` if a guest does better without.
 fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
-    if let Some((file, parent)) =
-        site.parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent)))
-    {
-        let is_first = announce(&file)?;
+    let parent = site.parent.filter(|parent| !parent.board().is(Flag::Abandoned));
+    if let Some((file, parent)) = parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent))) {
+        let is_first = announce(&file, access)?;
         let facts = Facts::of(file.file())?;
         // Later openers would not find one that is deleted.
         if !(is_first && facts.is_deleted() && site.lock_path.is_some()) {
@@ -213,7 +227,7 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
         if access.is_guest() && os::are_descriptors_scarce(file.file()) && !file.is_held_elsewhere(PRESENT)? {
             return Ok(None);
         }
-        let is_first = announce(&file)?;
+        let is_first = announce(&file, access)?;
         let facts = Facts::of(file.file())?;
         if facts.is_deleted() && tries_left > 0 {
             tries_left -= 1;
@@ -232,10 +246,20 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
 }
 
 /// Waits for those who are opening, and tells whether nobody else has the file open.
-fn announce(file: &RangeLocks) -> io::Result<bool> {
-    file.lock(OPENING, LockMode::Exclusive)?;
-    // Before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
-    file.lock(PRESENT, LockMode::Shared)?;
+fn announce(file: &RangeLocks, access: Access) -> Result<bool> {
+    // Both come before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
+    if access.is_guest() {
+        let wait = Wait::Until(Instant::now() + GUESTS_PATIENCE);
+        if file.is_held_elsewhere(UNUSED)?
+            || !wait.lock(file, OPENING)?
+            || !file.try_lock(PRESENT, LockMode::Shared)?
+        {
+            return Err(busy("the lock file is locked".into()));
+        }
+    } else {
+        file.lock(OPENING, LockMode::Exclusive)?;
+        file.lock(PRESENT, LockMode::Shared)?;
+    }
     Ok(!file.is_held_elsewhere(PRESENT)?)
 }
 

@@ -14,7 +14,9 @@ pub type Board = super::board::Board<SharedWords>;
 /// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
 pub(super) const PRESENT: u64 = 0;
 pub(super) const OPENING: u64 = 1;
-/// Shared by all openers but guests.
+/// No opener locks it, so whoever does has locked the whole file.
+pub(super) const UNUSED: u64 = 6;
+/// Shared by the openers who lock the data file.
 pub(super) const RESIDENT: u64 = 5;
 const SYNC: u64 = 3;
 /// Shared by the openers who are writing to the log.

@@ -63,14 +63,15 @@ impl Store {
         let (board, facts, end) =
             (self.board(), Facts::of(self.file.as_file())?, self.page_size().offset(head.end));
         let len = facts.len;
-        let is_reserved = len > end + 2 * growth_step(end)
-            && if is_of_this_file && is_current {
-                len > board.get(Word::OwnLen)
-            } else {
-                let mut last = [0; 4096];
-                self.file.read(len - last.len() as u64, &mut last)?;
-                facts.allocated >= len && last == [0; 4096]
-            };
+        let is_reserved = if is_of_this_file && is_current && board.head().id() == head.id.0 {
+            len > end.max(board.get(Word::OwnLen))
+        } else if len > end + 2 * growth_step(end) {
+            let mut last = [0; 4096];
+            self.file.read(len - last.len() as u64, &mut last)?;
+            facts.allocated >= len && last == [0; 4096]
+        } else {
+            false
+        };
         let before = Some(board.get(Word::Reserved)).filter(|&before| is_of_this_file && before <= len);
         board.set(Word::Reserved, if is_reserved { len } else { before.unwrap_or(0) });
         board.set(Word::OwnLen, len);

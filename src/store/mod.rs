@@ -28,6 +28,8 @@
 //! | `OwnLen`, `Reserved` | the engine made the file at most this long, and someone else this long | `Turn::grow`, `trim` | writer lock | stays, since `OwnLen` is never too low |
 //! | `Failed` | the last openers were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
+//! | `Found` | the slots as recovery found them, so that a change through another lock file shows | `choose_head` | alone | stays until a repair begins |
+//! | `Abandoned` | the data file has gone on without this lock file | `take_name` | opening lock | stays |
 //! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
 //! | `LogDamage` | the log is broken before its end, so nobody may write | `choose_head` | alone | stays |
@@ -57,6 +59,7 @@ mod timer;
 mod trees;
 mod turn;
 mod view;
+mod vigil;
 mod waiting;
 
 pub use activity::{Counts, Holder, LongWait, Opener};

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use super::opening::Opened;
-use super::rejoining::Chosen;
 use super::replay::Replayed;
 use super::timer::Timer;
 use super::view::FileView;
+use super::vigil::Vigil;
 use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Edition, Flag, Locks, Word};
@@ -46,9 +46,9 @@ pub struct Store {
     pub(super) has_committed: AtomicBool,
     pub(super) pid: u32,
     pub(super) generation: Generation,
-    /// The same, or for a loose store one that is always past, so that one test serves both.
-    pub(super) vigil: Generation,
-    pub(super) chosen: Option<Chosen>,
+    /// The same, or with a vigil one that is always past, so that one test serves both.
+    pub(super) current_in: Generation,
+    pub(super) vigil: Option<Vigil>,
     /// See [`expected_in_map`](Self::expected_in_map).
     pub(super) in_map: AtomicU64,
     pub(super) view: Mutex<FileView>,
@@ -78,8 +78,8 @@ impl Store {
             has_committed: AtomicBool::new(false),
             pid: std::process::id(),
             generation: Generation::watch(),
-            vigil: Generation::current(),
-            chosen: None,
+            current_in: Generation::current(),
+            vigil: None,
             in_map: AtomicU64::new(u64::MAX),
             view: Mutex::default(),
             is_open: false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::location::lock_path;
 use super::slots::Slots;
-use super::{Config, Location, Replay, Store};
+use super::{Config, Location, Replay, Store, vigil};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{self, Flag, Locks, Site, Word};
 use crate::os::{self, DataFile, Facts, FileId};
@@ -30,8 +30,12 @@ impl Opened {
     }
 
     /// Whether the board is this file's, or may be made so.
-    pub fn is_served_by(&self, locks: &Locks, identity: Identity) -> bool {
-        locks.is_first() || has_marks(locks, identity, self.id)
+    pub fn is_served_by(&self, locks: &Locks, identity: Identity) -> Result<bool> {
+        let is_left_behind = || matches!(vigil::agrees(locks.board(), &self.file), Some((false, _)));
+        // An opener who keeps no vigil itself can rely on the residents.
+        Ok(locks.is_first()
+            || has_marks(locks, identity, self.id)
+                && (locks.is_resident() && locks.has_residents()? || !is_left_behind()))
     }
 }
 
@@ -89,14 +93,14 @@ impl Store {
             Some(slots) => slots,
             None if opened.file.len()? > 0 => Slots::read_beside_writer(&opened.file)?,
             None if locks.is_first() => format(&opened.file, config, page_size)?,
-            None if locks.take_name_from_guests(&lock_path)? => return Ok(None),
+            None if locks.take_name(&lock_path, id)? => return Ok(None),
             None => return Err(replaced()),
         };
-        if !opened.is_served_by(&locks, slots.identity) {
+        if !opened.is_served_by(&locks, slots.identity)? {
             if config.is_guest() {
                 locks = Locks::loose()?;
             } else {
-                return if locks.take_name_from_guests(&lock_path)? { Ok(None) } else { Err(replaced()) };
+                return if locks.take_name(&lock_path, id)? { Ok(None) } else { Err(replaced()) };
             }
         }
         let store = Store::new(opened, config.clone(), slots.identity, locks, replay);
@@ -134,6 +138,9 @@ impl Store {
             os::sync_path(&path, self.file.disk())?;
             self.board().mark(Flag::PathSynced, true);
         }
+        if self.config.caller_locks {
+            self.begin_vigil(slots.stamp)?;
+        }
         self.locks.finish_opening()?;
         self.enrol();
         self.is_open = true;
@@ -142,6 +149,12 @@ impl Store {
             let _ = self.cut_unmapped();
         }
         Ok(Some(Arc::new(self)))
+    }
+
+    fn start_loose(&mut self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
+        self.recovery = self.choose_head(slots, known)?;
+        self.replay_privately()?;
+        self.begin_vigil(slots.stamp)
     }
 
     /// A path that leads to the data file now.

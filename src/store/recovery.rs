@@ -113,6 +113,7 @@ impl Store {
         self.measure_file(head, is_of_this_layout, is_current)?;
         board.set(Word::Failed, (has_failed && is_recent).into());
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
+        board.set(Word::Found, slots.stamp.digest());
         board.mark(Flag::Rescued, is_rescued);
         board.set_durable(durable);
         board.set(Word::Fallback, slots.oldest_durable().map_or(0, |id| id.0).min(durable.id));

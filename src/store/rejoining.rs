@@ -1,36 +1,21 @@
-//! Opening the same file again: in a forked child, and for a reader without a lock file, whenever the slots have changed.
+//! Opening the same file again: in a forked child, and for an opener whose board has been [left behind](super::vigil).
 //!
-//! Such a reader is *loose*. Nobody publishes a head for it, so each of its stores stands for the one commit that recovery
+//! A reader without a lock file is *loose*. Nobody publishes a head for it, so each of its stores stands for the one commit that recovery
 //! would choose, and the next takes over its descriptor and its map.
 
 use std::fs::OpenOptions;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Store;
 use super::location::lock_path;
 use super::opening::{Opened, TRIES, keeps_changing, replaced};
-use super::slots::{Slots, Stamp};
+use super::slots::Slots;
 use crate::error::Result;
-use crate::lock::Locks;
-use crate::os::{DataFile, Facts, FileId, Generation, Mapping};
-use crate::page::{Meta, SLOTS_LEN};
-
-/// The slots that a loose store's commit was chosen from, and where to see them as they are now.
-pub struct Chosen {
-    stamp: Stamp,
-    map: Arc<Mapping>,
-}
+use crate::lock::{Locks, Word};
+use crate::os::{DataFile, Facts, FileId};
 
 impl Store {
-    pub(super) fn start_loose(&mut self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
-        self.recovery = self.choose_head(slots, known)?;
-        self.replay_privately()?;
-        // Only a rescue opens a file that is shorter than its slots.
-        self.chosen = self.map_of(SLOTS_LEN as u64)?.map(|map| Chosen { stamp: slots.stamp, map });
-        self.vigil = Generation::PAST;
-        Ok(())
-    }
-
     pub fn is_loose(&self) -> bool {
         self.locks.is_loose()
     }
@@ -38,18 +23,13 @@ impl Store {
     /// A quicker test that comes before [`is_outdated`](Self::is_outdated).
     #[inline]
     pub fn may_be_outdated(&self) -> bool {
-        self.vigil.is_inherited()
+        self.current_in.is_inherited()
     }
 
     /// Whether new transactions need the store that [`rejoin`](Self::rejoin) gives.
     #[inline]
     pub fn is_outdated(&self) -> bool {
-        self.may_be_outdated() && (self.is_inherited() || self.have_slots_changed())
-    }
-
-    #[cold]
-    fn have_slots_changed(&self) -> bool {
-        self.chosen.as_ref().is_some_and(|chosen| Stamp::in_map(&chosen.map) != chosen.stamp)
+        self.may_be_outdated() && (self.is_inherited() || self.is_left_behind())
     }
 
     /// Opens the same files again, whatever has become of their names. Only one thread at a time may call this.
@@ -71,20 +51,25 @@ impl Store {
             && locks.is_first()
             && Facts::of(opened.file.as_file())?.is_deleted()
             && !locks.is_deleted()?;
-        if is_supplanted || !opened.is_served_by(&locks, slots.identity) {
+        if is_supplanted || !opened.is_served_by(&locks, slots.identity)? {
+            let is_own = !is_supplanted && locks.board().get(Word::Inode) == self.file_id.inode;
+            let take_name = |path: &Path| locks.take_name(path, self.file_id);
             locks = match self.config.read_only {
                 _ if self.config.is_guest() => Locks::loose()?,
+                _ if is_own && lock_path.as_deref().map_or(Ok(false), take_name)? => return Ok(None),
                 true => locks.into_frozen(access, &replaced())?,
                 false => return Err(replaced()),
             };
         }
         let mut store = Store::new(opened, self.config.clone(), slots.identity, locks, self.replay);
         store.expect_in_map(self.expected_in_map());
-        if self.is_inherited() || store.identity != self.identity {
+        if store.identity != self.identity {
             return store.start(&slots, None);
         }
-        *store.view.get_mut() = self.view.lock().for_successor();
-        store.start(&slots, Some(&self.head()?))
+        // In a forked child, a thread that it lacks may hold the locks on the view and on the head.
+        let view = if self.is_inherited() { self.view.try_lock() } else { Some(self.view.lock()) };
+        *store.view.get_mut() = view.map(|view| view.for_successor()).unwrap_or_default();
+        store.start(&slots, (!self.is_inherited()).then(|| self.head()).transpose()?.as_ref())
     }
 
     /// A forked child gets a description of its own if it may, since Linux reports a failed write-back once to each. A

@@ -15,6 +15,7 @@ impl Store {
     pub(super) fn repair(self: &Arc<Store>) -> Result<()> {
         self.check_writable().and_then(|()| self.refuse_broken_log())?;
         let (board, mut head) = (self.board(), self.head()?);
+        board.set(Word::Found, 0);
         self.write_unsynced_again(&head)?;
         if self.is_replay_owed() {
             let last = CommitId(board.get(Word::Owed));

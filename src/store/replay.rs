@@ -106,6 +106,8 @@ impl Store {
         }
         let (base, mut last) = (self.head()?, CommitId(self.board().get(Word::Owed)));
         let mut has_failed = false;
+        // The image takes its place, and the address space may not hold both.
+        self.forget_map();
         while last > base.id {
             let shadow = self.shadow(&base)?;
             match self.replay(&base, last, Turn::alone(&shadow)) {

@@ -13,6 +13,7 @@ pub struct Seat(usize);
 
 impl Store {
     /// Pins the head, in the seat `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
+    /// A guest does without a seat if none is free.
     #[inline]
     pub fn pin(&self, hint: Seat, known: Option<Edition>, record: &mut Vec<u8>) -> Result<(Seat, Edition)> {
         let board = self.board();
@@ -21,11 +22,11 @@ impl Store {
                 board.label(seat, self.pid, os::thread_tag(), os::unix_seconds());
                 return Ok((Seat(seat), edition));
             }
-            if self.is_loose() {
-                // Nobody else sees its pins.
-                board.unpin(hint.0);
-            } else if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
-                return Err(ErrorKind::ReadersFull { slots: board.seats() }.into());
+            if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
+                return match self.config.is_guest() {
+                    true => Ok((Seat(board.seats()), board.copy_head(known, record))),
+                    false => Err(ErrorKind::ReadersFull { slots: board.seats() }.into()),
+                };
             }
         }
     }

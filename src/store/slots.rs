@@ -34,6 +34,17 @@ impl Stamp {
         Stamp::of(|offset| map.word(offset))
     }
 
+    /// It is never 0.
+    pub fn digest(self) -> u64 {
+        twox_hash::XxHash3_64::oneshot(self.0.as_flattened().as_flattened()) | 1
+    }
+
+    /// Whether a slot of this commit has this checksum and length, which are the second word of a record.
+    #[inline]
+    pub fn has(self, id: CommitId, sum: [u8; 8]) -> bool {
+        self.0.iter().any(|slot| slot[1..] == [sum, id.0.to_le_bytes()])
+    }
+
     /// The greatest id, whether or not its slot is intact.
     pub fn newest(self) -> CommitId {
         CommitId(self.0.into_iter().map(|[_, _, id]| u64::from_le_bytes(id)).fold(0, u64::max))

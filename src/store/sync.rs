@@ -100,7 +100,7 @@ impl Store {
     /// on disk, so its commit must stay pinned.
     pub(super) fn with_sync_lock(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.locks.with_sync_lock(wait, || {
-            self.check_writable()?;
+            self.check_writable().and_then(|()| self.refuse_if_left_behind())?;
             let (board, last) = (self.board(), self.board().durable());
             if board.is(Flag::Syncing) {
                 let records = Slots::read(&self.file)?.records;

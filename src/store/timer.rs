@@ -1,13 +1,20 @@
-//! The thread that syncs deferred commits now and then, and makes checkpoints. It starts when there is first such work.
+//! The threads that sync deferred commits now and then, and make checkpoints. A store gets one when it first has such work.
 
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Store;
-use crate::os::{self, Mutex};
+use crate::os::{self, ForkSafeMutex, Generation, Mutex};
+
+/// Further stores share these. A thread takes four maps, and a process may have only some tens of thousands.
+const MOST_THREADS: usize = 128;
+
+static WORKERS: ForkSafeMutex<Vec<(Generation, Weak<Worker>)>> = ForkSafeMutex::new(Vec::new());
 
 #[derive(Default)]
 pub struct Timer(Mutex<State>);
@@ -16,8 +23,7 @@ pub struct Timer(Mutex<State>);
 enum State {
     #[default]
     Idle,
-    /// A message asks for a checkpoint. Dropping the sender ends the thread.
-    Running(SyncSender<()>, JoinHandle<()>),
+    Running(Arc<Worker>, Arc<Duty>),
     Stopped,
 }
 
@@ -26,23 +32,11 @@ impl Timer {
     pub fn start(&self, store: &Arc<Store>) -> io::Result<bool> {
         let mut state = self.0.lock();
         if let State::Idle = *state {
-            let interval = store.config.sync_interval.unwrap_or(Duration::MAX).max(Duration::from_millis(1));
-            let (store, (sender, receiver)) = (Arc::downgrade(store), mpsc::sync_channel(1));
-            // A failed sync poisons the environment, and so is reported by the next write.
-            let run = move || {
-                let mut last_sync = Instant::now();
-                loop {
-                    match receiver.recv_timeout(interval.saturating_sub(last_sync.elapsed())) {
-                        Ok(()) => drop(Weak::upgrade(&store).map(|store| store.checkpoint_ahead())),
-                        Err(RecvTimeoutError::Timeout) => {
-                            Weak::upgrade(&store).map(|store| store.sync());
-                            last_sync = Instant::now();
-                        }
-                        Err(RecvTimeoutError::Disconnected) => return,
-                    }
-                }
-            };
-            *state = State::Running(sender, os::spawn_unnoticed("mdbx-store-sync", run)?);
+            let schedule = Mutex::new(Some((Arc::downgrade(store), Instant::now())));
+            let (worker, duty) = (Worker::least_busy()?, Arc::new(Duty { schedule, is_asked: false.into() }));
+            worker.duties.lock().push(Arc::downgrade(&duty));
+            worker.wake();
+            *state = State::Running(worker, duty);
         }
         Ok(matches!(*state, State::Running(..)))
     }
@@ -50,20 +44,104 @@ impl Timer {
     /// Where there can be no thread, the commit that finds the log full makes the checkpoint.
     pub fn ask_for_checkpoint(&self, store: &Arc<Store>) {
         let _ = self.start(store);
-        if let State::Running(sender, _) = &*self.0.lock() {
-            // It fails if the thread has been asked already.
-            let _ = sender.try_send(());
+        if let State::Running(worker, duty) = &*self.0.lock()
+            && !duty.is_asked.swap(true, SeqCst)
+        {
+            worker.wake();
         }
     }
 
     /// Waits for a sync that is under way, and tells whether the timer was running.
     pub fn stop(&self) -> bool {
         let state = std::mem::replace(&mut *self.0.lock(), State::Stopped);
-        let State::Running(sender, thread) = state else { return false };
-        drop(sender);
-        if thread.thread().id() != thread::current().id() {
-            let _ = thread.join();
+        let State::Running(worker, duty) = state else { return false };
+        if !worker.is_this_thread() {
+            *duty.schedule.lock() = None;
         }
         true
+    }
+}
+
+/// What one store needs done.
+struct Duty {
+    /// The store, and when it was last synced. It is locked during the work.
+    schedule: Mutex<Option<(Weak<Store>, Instant)>>,
+    is_asked: AtomicBool,
+}
+
+impl Duty {
+    /// Gives the time until it is next due. A failed sync poisons the environment, and so is reported by the next write.
+    fn attend(&self) -> Option<Duration> {
+        let mut schedule = self.schedule.lock();
+        let (store, last_sync) = schedule.as_mut()?;
+        let store = store.upgrade()?;
+        if self.is_asked.swap(false, SeqCst) {
+            let _ = store.checkpoint_ahead();
+        }
+        let interval = store.config.sync_interval?.max(Duration::from_millis(1));
+        if last_sync.elapsed() >= interval {
+            let _ = store.sync();
+            *last_sync = Instant::now();
+        }
+        Some(interval.saturating_sub(last_sync.elapsed()))
+    }
+}
+
+type Duties = Mutex<Vec<Weak<Duty>>>;
+
+/// A thread, which ends when its last store lets go of this.
+struct Worker {
+    duties: Arc<Duties>,
+    thread: Option<(SyncSender<()>, JoinHandle<()>)>,
+}
+
+impl Worker {
+    fn least_busy() -> io::Result<Arc<Worker>> {
+        let mut workers = WORKERS.lock();
+        workers.retain(|(generation, worker)| !generation.is_inherited() && worker.strong_count() > 0);
+        let shared = workers.iter().map(|(_, worker)| worker).min_by_key(|worker| worker.strong_count());
+        if let Some(worker) = shared.filter(|_| workers.len() >= MOST_THREADS).and_then(Weak::upgrade) {
+            return Ok(worker);
+        }
+        let (duties, (sender, receiver)) = (Arc::<Duties>::default(), mpsc::sync_channel(1));
+        let own = duties.clone();
+        let thread = os::spawn_unnoticed("mdbx-store-sync", move || serve(&own, &receiver))?;
+        let worker = Arc::new(Worker { duties, thread: Some((sender, thread)) });
+        workers.push((Generation::current(), Arc::downgrade(&worker)));
+        Ok(worker)
+    }
+
+    fn wake(&self) {
+        // It fails if the thread has been woken already.
+        let _ = self.thread.as_ref().map(|(sender, _)| sender.try_send(()));
+    }
+
+    fn is_this_thread(&self) -> bool {
+        self.thread.as_ref().is_some_and(|(_, thread)| thread.thread().id() == thread::current().id())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if !self.is_this_thread()
+            && let Some((sender, thread)) = self.thread.take()
+        {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn serve(duties: &Duties, receiver: &Receiver<()>) {
+    loop {
+        duties.lock().retain(|duty| duty.strong_count() > 0);
+        let listed = (0..).map_while(|index| duties.lock().get(index).map(Weak::upgrade));
+        let due = listed
+            .flatten()
+            .filter_map(|duty| duty.attend().and_then(|left| Instant::now().checked_add(left)));
+        let left = due.min().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        if receiver.recv_timeout(left) == Err(RecvTimeoutError::Disconnected) {
+            return;
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::tree::{Pages, Verify};
 /// A file below this size is never taken to be larger than memory.
 const ALWAYS_CACHED: u64 = 16 << 20;
 /// The bytes to map after a file's end, at least.
-const LEAST_ROOM: u64 = 1 << 20;
+const LEAST_ROOM: u64 = 128 << 10;
 /// Up to this length, a reader's first map is of the kind that is quickest to make, and is replaced if the file grows.
 const SHORT: u64 = 64 << 20;
 

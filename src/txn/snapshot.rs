@@ -68,6 +68,12 @@ impl Snapshot {
         &self.store
     }
 
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn edition(&self) -> Edition {
+        self.edition
+    }
+
     #[inline]
     pub fn meta(&self) -> &Meta {
         &self.meta

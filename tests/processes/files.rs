@@ -71,6 +71,17 @@ fn preallocated_space_stays_and_other_space_is_given_back() {
 }
 
 #[test]
+fn a_little_space_that_is_preallocated_between_two_opens_stays() {
+    let dir = scratch();
+    make(dir.path(), 1);
+    let data = dir.path().join("data.mdb");
+    let len = data.metadata().unwrap().len() + (96 << 10);
+    system::preallocate(&data, len, false);
+    make(dir.path(), 1);
+    assert_eq!(data.metadata().unwrap().len(), len);
+}
+
+#[test]
 fn the_reader_table_never_shrinks() {
     let dir = scratch();
     let slots = |asked| Options::new().reader_slots(asked).open(&dir).unwrap().info().unwrap().reader_slots();

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::thread;
+use std::time::Duration;
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::LogPolicy;
@@ -99,7 +100,46 @@ fn small_environments_take_little_address_space() {
             env
         }));
         let each = (address_space() - before) / envs.len() as u64;
-        assert!(each < 4 << 20, "{each} bytes");
+        assert!(each < 1 << 20, "{each} bytes");
+    });
+}
+
+#[test]
+fn a_forked_child_does_not_map_the_file_again() {
+    alone(|| {
+        let dir = scratch();
+        add_bulk(&Env::open(dir.path()).unwrap()).unwrap();
+        for options in [Options::new(), Options::new().read_only(true), Options::new().unlocked(true)] {
+            let env = options.open(dir.path()).unwrap();
+            env.read().unwrap();
+            let read = |()| {
+                limit_address_space(Some(8 << 20));
+                assert_eq!(env.read().unwrap().table(BULK).unwrap().len(), BULK_MIB);
+            };
+            fork((), read).1.join();
+        }
+    });
+}
+
+#[test]
+fn many_environments_share_the_threads_that_sync_them() {
+    alone(|| {
+        let (dir, interval) = (scratch(), Some(Duration::from_millis(100)));
+        let options = Options::new().durability(Durability::Deferred).sync_interval(interval).reader_slots(1);
+        let write = |env: &Env| env.batch(|txn| txn.table_mut(ROWS)?.put(1, b"value")).unwrap();
+        let await_sync = |env: &Env| {
+            while env.info().is_ok_and(|info| info.durable_id() < info.commit_id()) {
+                thread::sleep(Duration::from_millis(5));
+            }
+        };
+        let open = |number: u32| options.open(dir.path().join(number.to_string())).unwrap();
+        let mut envs = Vec::from_iter((0..200).map(open).inspect(write));
+        assert!(fs::read_dir("/proc/self/task").unwrap().count() < 140);
+        // The later ones go on after those that started their threads have closed.
+        envs.drain(..150);
+        envs.iter().for_each(write);
+        envs.iter().for_each(await_sync);
+        fork((), |()| [write, await_sync].iter().for_each(|step| step(&envs[0]))).1.join();
     });
 }
 

@@ -83,6 +83,18 @@ pub fn preallocate(path: &Path, len: u64, keeps_length: bool) {
     checked(unsafe { libc::fallocate(file.as_raw_fd(), mode, 0, len as libc::off_t) });
 }
 
+/// Locks them exclusively until the result is closed. A length of 0 stands for all that follow.
+pub fn lock_bytes(path: &Path, start: libc::off_t, len: libc::off_t) -> fs::File {
+    let file = fs::File::options().write(true).open(path).unwrap();
+    // SAFETY: `flock` is plain integers, and the call only reads it.
+    unsafe {
+        let mut range: libc::flock = std::mem::zeroed();
+        (range.l_type, range.l_start, range.l_len) = (libc::F_WRLCK as libc::c_short, start, len);
+        checked(libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &raw const range));
+    }
+    file
+}
+
 /// Tells whether the filesystem took it.
 pub fn set_attribute(path: &Path, name: &CStr, value: &[u8]) -> bool {
     let file = fs::File::open(path).unwrap();

@@ -181,3 +181,113 @@ fn a_writer_whose_caller_locks_spares_the_last_two_commits_and_does_not_cut_as_i
         assert!(len() < longest, "commits still cut the file");
     }
 }
+
+fn caller_locks(path: &Path) -> Env {
+    Options::new().caller_locks(true).log_policy(history::eager_log()).open(path).unwrap()
+}
+
+#[test]
+fn a_reader_follows_a_writer_who_comes_after_the_lock_file_was_deleted() {
+    let dir = scratch();
+    make(dir.path(), 1);
+    let env = unlocked(dir.path());
+    for id in 2..5 {
+        fs::remove_file(dir.path().join("lock.mdb")).unwrap();
+        let writer = Env::open(dir.path()).unwrap();
+        history::advance(&writer, 1).unwrap();
+        let txn = env.read().unwrap();
+        assert_eq!((history::verify(&txn).unwrap(), writer.readers().unwrap().len()), (id, 1));
+    }
+}
+
+#[test]
+fn a_lock_file_that_only_a_reader_holds_neither_hides_commits_nor_lets_in_a_second_writer() {
+    for is_clean in [true, false] {
+        let dir = scratch();
+        let mut maker = Child::after(dir.path(), &["open-deferred", "advance 1"]);
+        if is_clean {
+            maker.run("close");
+        }
+        maker.kill();
+        let (env, link) = (unlocked(dir.path()), dir.path().join("link"));
+        fs::hard_link(env.data_path(), &link).unwrap();
+        let writer = Env::open(&link).unwrap();
+        history::advance(&writer, 1).unwrap();
+        assert_eq!(history::check(&env).unwrap(), 2);
+        assert!(matches!(Env::open(dir.path()).unwrap_err().kind(), ErrorKind::Busy(_)));
+        drop(writer);
+        assert_eq!(history::advance(&Env::open(dir.path()).unwrap(), 1).unwrap(), 3);
+        assert_eq!(history::check(&env).unwrap(), 3);
+    }
+}
+
+#[test]
+fn a_file_that_is_overwritten_between_snapshots_is_read_anew() {
+    for (make, is_restored) in [(make as fn(&Path, u64), false), (make, true), (make_bare, false)] {
+        let (dir, other) = (scratch(), scratch());
+        let [data, source] = [&dir, &other].map(|dir| dir.path().join("data.mdb"));
+        make(other.path(), 2);
+        if is_restored {
+            fs::copy(&source, &data).unwrap();
+        }
+        make(dir.path(), 2);
+        let env = unlocked(dir.path());
+        let stamp = |env: &Env| env.read().unwrap().table(history::STAMPS).unwrap().last().unwrap();
+        stamp(&env);
+        fs::copy(&source, &data).unwrap();
+        assert_eq!(stamp(&env), stamp(&unlocked(other.path())));
+        assert_eq!(history::advance(&Env::open(dir.path()).unwrap(), 1).unwrap(), 3);
+        assert_eq!(history::check(&env).unwrap(), 3);
+    }
+}
+
+#[test]
+fn a_writer_whose_caller_locks_undoes_no_commit_that_went_through_another_lock_file() {
+    for writes_again in [false, true] {
+        let dir = scratch();
+        let first = caller_locks(dir.path());
+        history::advance(&first, 3).unwrap();
+        mdbx_store::raw::checkpoint(&first).unwrap();
+        fs::remove_file(dir.path().join("lock.mdb")).unwrap();
+        assert_eq!(history::advance(&caller_locks(dir.path()), 2).unwrap(), 5);
+        assert!(!writes_again || history::advance(&first, 1).unwrap() == 6);
+        drop(first);
+        assert_eq!(history::check(&Env::open(dir.path()).unwrap()).unwrap(), 5 + u64::from(writes_again));
+    }
+}
+
+#[test]
+fn a_writer_whose_caller_locks_leaves_the_name_to_a_file_that_is_renamed_over_its_own() {
+    let dir = scratch();
+    let [db, next] = ["db", "next"].map(|name| dir.path().join(name));
+    make(&next, 5);
+    let old = caller_locks(&db);
+    fs::rename(next.join("data.mdb"), db.join("data.mdb")).unwrap();
+    assert_eq!([&caller_locks(&db), &old].map(|env| history::advance(env, 1).unwrap()), [6, 1]);
+}
+
+#[test]
+fn a_full_reader_table_refuses_no_snapshot() {
+    let dir = scratch();
+    let writer = Options::new().reader_slots(2).open(dir.path()).unwrap();
+    let env = unlocked(dir.path());
+    for _ in 0..2 {
+        let id = history::advance(&writer, 1).unwrap();
+        let mut snapshots = Vec::from_iter((0..6).map(|_| env.read().unwrap()));
+        assert!(snapshots.iter().all(|txn| history::verify(txn).unwrap() == id));
+        snapshots.truncate(2);
+        assert_eq!(writer.readers().unwrap().len(), 2);
+    }
+    assert_eq!(writer.readers().unwrap().len(), 0);
+}
+
+/// The bytes are all of them, the one that LMDB locks, and the one that a stopped opener would hold.
+#[test]
+fn a_lock_file_that_someone_has_locked_is_passed_over() {
+    let dir = scratch();
+    make(dir.path(), 1);
+    for (start, len) in [(0, 0), (0, 1), (1, 1)] {
+        let _locked = system::lock_bytes(&dir.path().join("lock.mdb"), start, len);
+        assert_eq!(history::check(&unlocked(dir.path())).unwrap(), 1);
+    }
+}

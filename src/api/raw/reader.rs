@@ -34,7 +34,7 @@ impl Reader {
         self.is_held.then_some(&self.txn)
     }
 
-    /// Whether it cannot be renewed: the parent of this forked process made it, or it has no lock file and the file has changed.
+    /// Whether it cannot be renewed: the parent of this forked process made it, or the file has changed behind its lock file, if it has one.
     #[inline]
     pub fn is_outdated(&self) -> bool {
         self.snapshot().store().is_outdated()
@@ -48,9 +48,10 @@ impl Reader {
         }
     }
 
-    /// Holds the last commit.
+    /// Holds the last commit, and tells whether its pages may be others than before. One id can stand for both.
     #[inline]
-    pub fn renew(&mut self) -> Result<()> {
+    pub fn renew(&mut self) -> Result<bool> {
+        let before = self.snapshot().edition();
         self.release();
         if let State::Read(snapshot) = &mut self.txn.0 {
             if snapshot.store().is_inherited() {
@@ -59,7 +60,7 @@ impl Reader {
             snapshot.renew()?;
             self.is_held = true;
         }
-        Ok(())
+        Ok(self.snapshot().edition() != before)
     }
 
     /// The stored quota, and the bytes that count against it.

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use std::ptr;
 use std::sync::OnceLock;
 
-use mdbx_store::raw::Compare;
+use mdbx_store::raw::{Compare, ForkSafeMutex};
 
 use crate::abi::{MDB_cmp_func, MDB_val};
 use crate::handles::Side;
@@ -43,7 +43,9 @@ pub unsafe fn intern(function: MDB_cmp_func, side: Side) -> &'static Compare {
             if ordering.is_gt() && a == b { Ordering::Equal } else { ordering }
         })
     };
-    let (address, mut place) = (function as usize, &KNOWN);
+    // A child that was forked while a place is being filled would wait for that for ever.
+    static FILLING: ForkSafeMutex<()> = ForkSafeMutex::new(());
+    let (address, mut place, _filling) = (function as usize, &KNOWN, FILLING.lock());
     loop {
         let known = place.get_or_init(|| {
             Box::new(Known {

@@ -106,7 +106,11 @@ impl Environment {
     }
 
     pub(crate) fn set_map_size(&self, bytes: u64) -> Result {
-        require(!self.is_writing.load(Relaxed), INVALID_ARGUMENT)?;
+        if self.is_writing.load(Relaxed) {
+            // A forked child may have inherited that.
+            let writer = self.database()?.engine.writer()?;
+            require(writer.is_none_or(|writer| writer.pid() != std::process::id()), INVALID_ARGUMENT)?;
+        }
         match self.database.get() {
             Some(database) => self.map_size.adopt(bytes, &database.engine.info()?),
             None => self.map_size.request(bytes),

@@ -105,8 +105,8 @@ impl Reading {
         if reader.is_outdated() {
             self.forget_snapshot();
             *reader = Reader::new(&env.database()?.engine)?;
-        } else {
-            reader.renew()?;
+        } else if reader.renew()? {
+            self.forget_snapshot();
         }
         self.admit(env)
     }
@@ -115,11 +115,8 @@ impl Reading {
     fn admit(&mut self, env: &Environment) -> Result {
         let reader = self.reader()?;
         self.txn = reader.txn();
-        let id = self.txn()?.id();
-        if std::mem::replace(&mut self.id, id) != id {
-            self.forget_snapshot();
-        }
-        env.map_size.check(id, reader.quota_and_use()).inspect_err(|_| self.reset())
+        self.id = self.txn()?.id();
+        env.map_size.check(self.id, reader.quota_and_use()).inspect_err(|_| self.reset())
     }
 
     fn forget_snapshot(&mut self) {

@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+use mdbx_store::raw::ForkSafeMutex;
+
 use crate::abi::MDB_dbi;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
 use crate::cursor::{Cursor, WriteCursor};
@@ -30,7 +32,7 @@ struct Slot {
     id: AtomicUsize,
 }
 
-/// The table grows to the most write cursors that were ever open at once, and takes no lock.
+/// The table grows to the most write cursors that were ever open at once, and takes a lock only for that.
 struct Block {
     slots: [Slot; BLOCK],
     next: OnceLock<Box<Block>>,
@@ -49,6 +51,14 @@ impl Block {
             }
         }; BLOCK];
         Block { slots, next: OnceLock::new() }
+    }
+
+    /// A child that was forked in the middle of it would wait for ever.
+    #[cold]
+    fn add_next(&self) -> &Block {
+        static ADDING: ForkSafeMutex<()> = ForkSafeMutex::new(());
+        let _adding = ADDING.lock();
+        self.next.get_or_init(|| Box::new(Block::new()))
     }
 }
 
@@ -79,7 +89,7 @@ impl Ticket {
                     return Ok(Ticket(ticket));
                 }
             }
-            block = block.next.get_or_init(|| Box::new(Block::new()));
+            block = block.next.get().map_or_else(|| block.add_next(), |next| next);
         }
         Err(Code(libc::ENOMEM))
     }

@@ -91,3 +91,12 @@ fn a_child_opens_tables_though_a_thread_of_its_parent_was_doing_so() {
         assert!(have_all_opened);
     });
 }
+
+#[test]
+fn a_child_sets_the_map_size_though_its_parent_was_writing() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let _txn = env.write();
+    assert_eq!(env.set_map_size(1 << 20), Err(libc::EINVAL));
+    assert!(in_child(|| env.set_map_size(1 << 20).is_ok()));
+}
