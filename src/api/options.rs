@@ -167,7 +167,7 @@ impl Options {
     }
 
     /// LMDB's `MDB_NOLOCK`. A reader is then [`unlocked`](Self::unlocked). A writer still uses the lock file, but leaves the
-    /// data file for the caller to lock, and spares the last two commits for readers that have no seat.
+    /// data file for the caller to lock, spares the last two commits for readers that have no seat, and logs nothing.
     #[cfg(feature = "unstable")]
     pub fn caller_locks(self, caller_locks: bool) -> Options {
         Options(Config { caller_locks, ..self.0 })
@@ -177,7 +177,9 @@ impl Options {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
         let Config { read_only, rescue, unlocked, caller_locks, .. } = self.0;
         let (read_only, caller_locks) = (read_only || rescue || unlocked, caller_locks || unlocked);
-        let config = Config { read_only, caller_locks, ..self.0.clone() };
+        // A replay reuses pages as the database opens, which the caller's lock need not cover.
+        let commit_log = self.0.commit_log && (read_only || !caller_locks);
+        let config = Config { read_only, caller_locks, commit_log, ..self.0.clone() };
         txn::open(path.as_ref(), config).map(Env::new)
     }
 }

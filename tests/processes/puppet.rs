@@ -86,6 +86,9 @@ impl Puppet {
             "outer-pid" => return Ok(std::fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
             "open" => self.open(Options::new())?,
             "open-logging" => self.open(Options::new().log_policy(history::eager_log()))?,
+            "open-caller-locks" => {
+                self.open(Options::new().caller_locks(true).log_policy(history::eager_log()))?
+            }
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
             "open-read-only" => self.open(Options::new().read_only(true))?,
             "open-unlocked" => self.open(Options::new().unlocked(true))?,

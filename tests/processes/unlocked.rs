@@ -247,7 +247,6 @@ fn a_writer_whose_caller_locks_undoes_no_commit_that_went_through_another_lock_f
         let dir = scratch();
         let first = caller_locks(dir.path());
         history::advance(&first, 3).unwrap();
-        mdbx_store::raw::checkpoint(&first).unwrap();
         fs::remove_file(dir.path().join("lock.mdb")).unwrap();
         assert_eq!(history::advance(&caller_locks(dir.path()), 2).unwrap(), 5);
         assert!(!writes_again || history::advance(&first, 1).unwrap() == 6);
@@ -264,6 +263,24 @@ fn a_writer_whose_caller_locks_leaves_the_name_to_a_file_that_is_renamed_over_it
     let old = caller_locks(&db);
     fs::rename(next.join("data.mdb"), db.join("data.mdb")).unwrap();
     assert_eq!([&caller_locks(&db), &old].map(|env| history::advance(env, 1).unwrap()), [6, 1]);
+}
+
+/// The reader has no lock file, and the next opener may come at any time.
+#[test]
+fn opening_after_a_kill_changes_no_page_of_a_reader_where_callers_lock() {
+    for step in 1..12 {
+        let dir = scratch();
+        let mut writer = Child::after(dir.path(), &["open-caller-locks", "advance 6"]);
+        let link = dir.path().join("link");
+        fs::hard_link(dir.path().join("data.mdb"), &link).unwrap();
+        let txn = unlocked(&link).read().unwrap();
+        writer.run(&format!("die-at {step}"));
+        writer.send("advance 1");
+        writer.receive();
+        writer.kill();
+        drop(caller_locks(dir.path()));
+        assert!(txn.check().unwrap().is_clean(), "step {step}");
+    }
 }
 
 #[test]
