@@ -89,7 +89,7 @@ impl Ticket {
                     return Ok(Ticket(ticket));
                 }
             }
-            block = block.next.get().map_or_else(|| block.add_next(), |next| next);
+            block = block.next.get().map_or_else(|| block.add_next(), Box::as_ref);
         }
         Err(Code(libc::ENOMEM))
     }
