@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The tests of heed and of hannoy, which is built on it, with tools/lmdb-master-sys patched in.
+# With `quick`, it builds without optimising and leaves out hannoy's tests that compute for minutes.
 # WORK names a folder to build in and keep.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -30,13 +31,7 @@ lmdb-master-sys = { path = "$checkout/tools/lmdb-master-sys" }
 
 [profile.dev]
 debug = false
-lto = "off"
 incremental = false
-
-# Its tests are mostly arithmetic on vectors.
-[profile.dev.package.hannoy]
-opt-level = 1
-debug-assertions = false
 TOML
 }
 
@@ -65,7 +60,14 @@ cd "$work"
 export CARGO_TARGET_DIR=$work/target TMPDIR=$scratch HANNOY_FUZZ_DURATION_SEC=1 PROPTEST_CASES=8 INSTA_UPDATE=no
 cargo tree --invert lmdb-master-sys --depth 0 | grep -F "$checkout/tools/lmdb-master-sys"
 
-run --lib
-expect 0
-run --doc
-expect 0
+if [[ ${1:-} == quick ]]; then
+    heavy=(convert_from_arroy_to_hannoy search_on_candidates all_items_are_reachable random_read_writes fuzz_writer)
+    run --lib -- "${heavy[@]/#/--skip=}"
+    expect 0 envs::env::tests::resize_database
+else
+    export CARGO_PROFILE_DEV_OPT_LEVEL=2 CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false
+    run --lib
+    expect 0 envs::env::tests::resize_database
+    run --doc
+    expect 0
+fi

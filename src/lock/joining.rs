@@ -234,9 +234,14 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
             continue;
         }
         let (mut len, wanted) = (os::saturate(facts.len), Board::words_for(access.seats) * 8);
+        // All of it is written out, because touching a hole in a map on a full disk raises a signal.
+        if is_first && facts.allocated < facts.len && len <= Board::words_for(MOST_SEATS) * 8 {
+            for hole in os::holes(file.file())? {
+                os::write_all_at(file.file(), hole.start, &vec![0; os::saturate(hole.end - hole.start)])?;
+            }
+        }
         if is_first && wanted > len {
             os::check_file_size(wanted as u64)?;
-            // Written out, because touching a hole in a map on a full disk raises a signal.
             os::write_all_at(file.file(), len as u64, &vec![0; wanted - len])?;
             len = wanted;
         }

@@ -89,6 +89,17 @@ fn the_reader_table_never_shrinks() {
 }
 
 #[test]
+fn a_lock_file_that_was_copied_sparse_gets_its_blocks_back() {
+    let dir = scratch();
+    drop(Env::open(dir.path()).unwrap());
+    let lock = File::options().write(true).open(dir.path().join("lock.mdb")).unwrap();
+    let len = lock.metadata().unwrap().len();
+    lock.set_len(4096).and_then(|()| lock.set_len(len)).unwrap();
+    drop(Env::open(dir.path()).unwrap());
+    assert!(lock.metadata().unwrap().blocks() * 512 >= len);
+}
+
+#[test]
 fn a_lock_file_is_for_those_who_may_use_the_data_file() {
     let dir = scratch();
     let [data, lock] = ["data.mdb", "lock.mdb"].map(|name| dir.path().join(name));

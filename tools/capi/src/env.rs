@@ -43,6 +43,8 @@ pub struct Database {
     pub spare_writer: Shelf<Txn>,
     pub engine: Env,
     pub handles: Handles,
+    /// The flags of a key order that a read transaction gave the empty main table, until a commit has stored them.
+    pub main_order: AtomicU32,
     pub path: CString,
     pub page_size: usize,
     pub max_key: usize,
@@ -158,6 +160,7 @@ impl Environment {
             spare_writer: Shelf::new(),
             engine,
             handles,
+            main_order: AtomicU32::new(0),
             path: name.into(),
             page_size: info.page_size(),
             max_key: self.dialect.max_key(info.page_size()),

@@ -1,6 +1,7 @@
 //! What a transaction does to whole tables: opening, describing, ordering and dropping them.
 
 use std::ffi::c_uint;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mdbx_store::raw::{self, Binding, Compare, Table};
 
@@ -14,7 +15,7 @@ impl Txn {
     pub(crate) fn open_table(&mut self, name: Option<&[u8]>, flags: c_uint) -> Result<MDB_dbi> {
         require(flags & !(STORED_FLAGS | MDB_CREATE) == 0, INVALID_ARGUMENT)?;
         self.engine().or(Err(BAD_TXN))?;
-        let Some(name) = name else { return self.add_main_flags(flags & STORED_FLAGS).map(|()| MAIN) };
+        let Some(name) = name else { return self.add_main_flags(flags & STORED_FLAGS).map(|_| MAIN) };
         let (dbi, claim) = self.database.handles.open(name, self.owner)?;
         let result = self.find_or_create(name, flags);
         match (claim, result) {
@@ -41,21 +42,36 @@ impl Txn {
         writing.change(|writing| writing.create_table(name, table::layout_of(flags)))
     }
 
-    /// LMDB adds them whatever the main table holds, which makes its entries unreadable.
-    fn add_main_flags(&mut self, flags: c_uint) -> Result {
+    /// For a write transaction that has just begun. LMDB keeps a main table's order for the whole environment,
+    /// even if a read transaction set it.
+    #[cold]
+    pub(crate) fn take_main_order(&mut self) -> Result {
+        let wanted = &self.database.main_order;
+        match self.add_main_flags(wanted.load(Relaxed)) {
+            Ok(false) | Err(INCOMPATIBLE) => wanted.store(0, Relaxed),
+            other => return other.map(drop),
+        }
+        Ok(())
+    }
+
+    /// Tells whether any is new. LMDB adds them whatever the main table holds, which makes its entries unreadable.
+    fn add_main_flags(&mut self, flags: c_uint) -> Result<bool> {
         let txn = self.engine()?;
         let info = txn.main_table_info()?;
         let stored = table::flags_of(&raw::layout(&info));
         let layout = table::layout_of(stored | flags);
         if flags == 0 || table::flags_of(&layout) == stored {
-            return Ok(());
+            return Ok(false);
         }
         let has_room = table::can_list_tables(&layout) || Table::catalog(txn)?.is_empty();
         require(info.stats().entries() == 0 && has_room, INCOMPATIBLE)?;
         match &mut self.kind {
-            Kind::Read(_) => Ok(()),
-            Kind::Write(level) => level.innermost()?.change(|writing| writing.set_main_layout(layout)),
+            Kind::Read(_) => {
+                self.database.main_order.fetch_or(flags & (MDB_REVERSEKEY | MDB_INTEGERKEY), Relaxed);
+            }
+            Kind::Write(level) => level.innermost()?.change(|writing| writing.set_main_layout(layout))?,
         }
+        Ok(true)
     }
 
     pub(crate) fn drop_table(&mut self, dbi: MDB_dbi, delete: bool) -> Result {

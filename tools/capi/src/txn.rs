@@ -2,6 +2,7 @@
 
 use std::ffi::c_uint;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
@@ -92,7 +93,13 @@ impl Txn {
             }
         };
         let Kind::Write(level) = &mut txn.kind else { unreachable!("a spare writer writes") };
-        level.shared().begin(flags).map(|()| txn)
+        level.shared().begin(flags)?;
+        if txn.database.main_order.load(Relaxed) != 0
+            && let Err(code) = txn.take_main_order()
+        {
+            return txn.finish(false).and(Err(code));
+        }
+        Ok(txn)
     }
 
     /// # Safety

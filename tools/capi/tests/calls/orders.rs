@@ -88,3 +88,21 @@ fn a_table_with_shortened_separators_takes_no_comparator() {
     assert_eq!(env.read().keys(MAIN).len(), 4000);
     assert_sound(dir.path());
 }
+
+#[test]
+fn an_order_that_a_reader_gives_the_main_table_holds_for_later_writers() {
+    for (flag, sorted) in
+        [(MDB_INTEGERKEY, ["baaa", "aaab"]), (MDB_REVERSEKEY, ["baaa", "aaab"]), (0, ["aaab", "baaa"])]
+    {
+        let dir = tempfile::tempdir().unwrap();
+        let env = Env::open(dir.path());
+        env.read().open(None, flag).unwrap();
+        drop(env.write());
+        let txn = env.write();
+        [b"aaab", b"baaa"].iter().for_each(|key| txn.put(MAIN, *key, b"", 0).unwrap());
+        txn.commit().unwrap();
+        assert_eq!(env.write().keys(MAIN), sorted);
+        drop(env);
+        assert_eq!(Env::open(dir.path()).read().keys(MAIN), sorted);
+    }
+}
