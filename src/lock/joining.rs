@@ -172,7 +172,7 @@ impl Locks {
 
     /// Puts the board on disk, so that no older state of it comes back after a power loss.
     pub fn sync_board(&self) -> Result<()> {
-        Ok(os::sync_data(self.file()?.file())?)
+        Ok(os::sync_mapped(self.file()?.file(), &self.board().0)?)
     }
 }
 
@@ -226,6 +226,7 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
             os::write_all_at(file.file(), len as u64, &vec![0; wanted - len])?;
             len = wanted;
         }
+        file.ward_off_lmdb()?;
         let words = map(&file, facts.id, path, len / 8)?;
         return checked(file, words, is_first).map(Some);
     }

@@ -38,11 +38,11 @@ pub use platform::{
     FileId, ForkSafeMutex, Generation, MAPS_IGNORE_LENGTH, MUTEX_SIZE, ProcessLock, RangeLocks,
     address_limit, already_exists, are_descriptors_scarce, available_memory, check_file_size, copy_access,
     holes, is_out_of_room, is_still_mapped, mode_of, not_found, open_or_create_like, open_resolved,
-    out_of_memory, read_at, rename_over, sleep_on, spawn_unnoticed, sync_all, sync_data, thread_tag,
+    out_of_memory, read_at, rename_over, sleep_on, spawn_unnoticed, sync_all, sync_mapped, thread_tag,
     unix_seconds, wake_all, without_fork,
 };
 pub use random::random_id;
 pub use synced::SyncedFile;
 pub use temporary::{Temporary, naming, track_temporary_files};
-pub use width::saturate;
+pub use width::{explain_failed_map, saturate};
 pub use words::SharedWords;

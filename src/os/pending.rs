@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::FileId;
 use super::file::retry;
-use super::platform::{name_nameless, open_nameless, rename_new, with_mode};
+use super::platform::{name_nameless, open_nameless, rename_new, resolve, with_mode};
 use super::{DataFile, Disk, Temporary, naming, random_id};
 
 /// Dropped before [`publish`](PendingFile::publish), it leaves nothing behind.
@@ -63,7 +63,7 @@ impl PendingFile {
 /// Makes every name on the way to a file durable, from the root of its filesystem. Nobody can tell which of
 /// the directories are new, since whoever made them may have died.
 pub fn sync_path(file: &Path, disk: &dyn Disk) -> io::Result<()> {
-    let dirs: Vec<_> = match file.canonicalize() {
+    let dirs: Vec<_> = match resolve(file) {
         Ok(file) => parent(&file).ancestors().map(Path::to_owned).collect(),
         // Below a directory that may not be searched, the way up ends there.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {

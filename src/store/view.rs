@@ -132,7 +132,7 @@ impl Store {
         } else {
             Mapping::growing(file, roomy, page_size, has_writable)
                 .or_else(|_| Mapping::growing(file, os::saturate(len), page_size, false))
-                .map_err(|error| explain(error, len))?
+                .map_err(|error| os::explain_failed_map(error, len))?
         };
         view.map.iter().for_each(|old| map.take_tags(old));
         Ok(view.map.insert(Arc::new(map)).clone())
@@ -164,14 +164,4 @@ impl Store {
         }
         Ok(())
     }
-}
-
-/// With 32 bits, it is the addresses that run out for a large file, and not the memory that the system's message names.
-fn explain(error: io::Error, len: u64) -> io::Error {
-    if usize::BITS >= 64 || len < 256 << 20 || error.kind() != io::ErrorKind::OutOfMemory {
-        return error;
-    }
-    let cause =
-        format!("a file of {len} bytes is too large to map in this 32-bit process; a 64-bit one can open it");
-    io::Error::new(io::ErrorKind::OutOfMemory, cause)
 }

@@ -6,6 +6,8 @@ mod backups;
 mod content;
 mod log;
 mod making;
+#[path = "../platform/exchange.rs"]
+mod platforms;
 
 use std::fs;
 use std::path::{Path, PathBuf};

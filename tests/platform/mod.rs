@@ -32,6 +32,7 @@ mod windows {
     pub trait FileExt {
         fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
         fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+        fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     }
 
     impl FileExt for File {
@@ -41,8 +42,12 @@ mod windows {
         }
 
         fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-            let is_whole = std::os::windows::fs::FileExt::seek_write(self, bytes, offset)? == bytes.len();
+            let is_whole = self.write_at(bytes, offset)? == bytes.len();
             if is_whole { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+        }
+
+        fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+            std::os::windows::fs::FileExt::seek_write(self, bytes, offset)
         }
     }
 }

@@ -14,8 +14,12 @@ const ALONE: &str = "MDBX_STORE_TEST_ALONE";
 /// Only so that a deadlock fails its test instead of hanging it.
 const PATIENCE: Duration = Duration::from_secs(240);
 
+/// Names a build of this program for another platform, which then plays the puppets.
+const OTHER_BUILD: &str = "MDBX_STORE_TEST_PUPPET";
+
 fn this_program(wrapper: &[&str], test: &str) -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
+    let other = env::var_os(OTHER_BUILD).filter(|_| test == "puppet::obey");
+    let mut command = Command::new(other.unwrap_or_else(|| env::current_exe().unwrap().into()));
     if !wrapper.is_empty() {
         command = Command::new("env");
         command.args(wrapper).arg(env::current_exe().unwrap());

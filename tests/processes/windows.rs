@@ -120,6 +120,27 @@ fn waiters_in_other_processes_hear_of_each_commit_though_one_is_killed() {
     }
 }
 
+/// LMDB would take the file for unused, and reset it.
+#[test]
+fn the_first_byte_of_a_live_lock_file_cannot_be_locked() {
+    use std::os::windows::io::AsRawHandle;
+    use windows_sys::Win32::Storage::FileSystem::LockFile;
+    let dir = scratch();
+    #[allow(unsafe_code)]
+    let can_lock = || {
+        let file = fs::File::open(dir.path().join("lock.mdb")).unwrap();
+        // SAFETY: the handle is open.
+        unsafe { LockFile(file.as_raw_handle(), 0, 0, 1, 0) != 0 }
+    };
+    let first = Env::open(&dir).unwrap();
+    assert!(!can_lock());
+    let second = Options::new().read_only(true).open(&dir).unwrap();
+    drop(first);
+    assert!(!can_lock());
+    drop(second);
+    assert!(can_lock());
+}
+
 #[test]
 fn every_spelling_of_a_long_path_leads_to_one_lock_file() {
     let dir = scratch();

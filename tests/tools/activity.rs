@@ -13,11 +13,12 @@ fn a_tool_that_waits_says_for_whom_and_stat_shows_them_all() {
     let (env, pid) = (shell.env("db"), std::process::id());
     Shell::fill(&env, "more", 1, 1);
     let (reader, txn) = (env.read().unwrap(), env.write().unwrap());
+    shell.write("in", "k\nv\n");
     let scripts = [
         "mdbx-drop -s plain db",
         "mdbx-admin quota db 1GB",
         "mdbx-admin compact db",
-        "printf 'k\\nv\\n' | mdbx-load -T db",
+        "mdbx-load -T -f in db",
     ];
     let mut tools = scripts
         .map(|script| shell.command(script).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());

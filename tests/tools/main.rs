@@ -12,6 +12,7 @@ mod compact;
 mod copy;
 mod drop;
 mod dump;
+// It sends signals.
 #[cfg(unix)]
 mod interrupt;
 mod load;
@@ -19,3 +20,6 @@ mod load_dialects;
 mod quota;
 mod shell;
 mod stat;
+#[cfg(windows)]
+#[path = "../platform/wine.rs"]
+mod wine;

@@ -62,6 +62,10 @@ impl Shell {
 
     /// `$FIXTURES` is the folder of LMDB files.
     pub fn command(&self, script: &str) -> Command {
+        #[cfg(windows)]
+        if let Some(tool) = crate::wine::lone_tool(script, self.0.path()) {
+            return tool;
+        }
         let tools = Path::new(env!("CARGO_BIN_EXE_mdbx-stat")).parent().unwrap();
         let mut command = Command::new("bash");
         command.args(["-eo", "pipefail", "-c", script]).current_dir(&self.0).stdin(Stdio::null());
@@ -71,7 +75,10 @@ impl Shell {
     }
 
     pub fn run(&self, script: &str) -> Outcome {
+        #[cfg(unix)]
         let output = self.command(script).output().unwrap();
+        #[cfg(windows)]
+        let output = crate::wine::run(script, self.0.path(), &fixtures());
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Outcome {
             status: output.status.code().unwrap_or(-1),

@@ -91,8 +91,10 @@ impl<'a> Assembly<'a> {
         let size = meta.identity.page_size;
         out.drain()?;
         let len = size.offset(meta.end);
-        let map =
-            out.file.set_len(len).and_then(|()| Mapping::new(out.file.as_file(), len as usize, size.bytes()));
+        let map = out.file.set_len(len).and_then(|()| {
+            Mapping::new(out.file.as_file(), os::saturate(len), size.bytes())
+                .map_err(|error| os::explain_failed_map(error, len))
+        });
         let pages = Pages::new(
             Arc::new(map.map_err(|error| out.blame(error))?),
             size,

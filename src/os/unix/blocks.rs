@@ -14,7 +14,10 @@ pub fn holes(file: &File) -> io::Result<Vec<Range<u64>>> {
         // SAFETY: the call takes no pointers. Nothing else uses the descriptor's position.
         let found = unsafe { large::lseek(file.as_raw_fd(), from as i64, whence) };
         u64::try_from(found).or_else(|_| match io::Error::last_os_error() {
-            error if error.raw_os_error() == Some(libc::ENXIO) => Ok(len),
+            // The first means that no more follow. The others come from filesystems of macOS that know of no holes.
+            error if matches!(error.raw_os_error(), Some(libc::ENXIO | libc::ENOTTY | libc::ENOTSUP)) => {
+                Ok(len)
+            }
             error => Err(error),
         })
     };

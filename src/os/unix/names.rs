@@ -83,6 +83,11 @@ pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBu
     Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
+/// The path from the root, without links.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
 /// The permissions to read and write a file, for a new one that is to be as private.
 pub fn mode_of(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o666

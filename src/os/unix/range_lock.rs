@@ -62,6 +62,11 @@ impl RangeLocks {
         }
     }
 
+    /// The lock on byte 0 that every opener holds does that.
+    pub fn ward_off_lmdb(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     pub fn unlock(&self, byte: u64) {
         // This fails only in a forked child, which holds nothing.
         let _ = self.control(libc::F_OFD_SETLK, UNLOCKED, byte, 1);

@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 
 use super::large;
 
@@ -54,12 +55,23 @@ pub fn sync_all(file: &File) -> io::Result<()> {
     or_plain_sync(file, file.sync_all())
 }
 
-/// On macOS both are `F_FULLFSYNC`. A filesystem that lacks it gives one of three codes, and has nothing better than
+/// Syncs a file that was changed through `map`. Only Linux is known to look for such changes by itself.
+pub fn sync_mapped(file: &File, map: &[AtomicU64]) -> io::Result<()> {
+    if !cfg!(target_os = "linux")
+        // SAFETY: the call changes no byte.
+        && unsafe { libc::msync(map.as_ptr().cast_mut().cast(), size_of_val(map), libc::MS_SYNC) } != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    sync_data(file)
+}
+
+/// On macOS a sync is `F_FULLFSYNC`. A filesystem that lacks it gives one of four codes, and has nothing better than
 /// `fsync`. Any other failure stands, since a second sync could hide what the first lost.
 #[inline]
 fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
-    let is_lacking =
-        |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ENOTSUP | libc::ENOTTY | libc::EINVAL));
+    const LACKING: [i32; 4] = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOTTY, libc::EINVAL];
+    let is_lacking = |error: &io::Error| error.raw_os_error().is_some_and(|code| LACKING.contains(&code));
     if !cfg!(target_os = "macos") || !synced.as_ref().is_err_and(is_lacking) {
         return synced;
     }

@@ -99,6 +99,10 @@ impl Facts {
 /// Opens a file, and gives a path to it without links or short names, in the case that its names really have.
 pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBuf)> {
     let file = File::options().read(true).write(is_writable).open(path)?;
-    // Some drivers of memory disks cannot tell.
-    Ok((file, path.canonicalize().or_else(|_| std::path::absolute(path))?))
+    Ok((file, resolve(path)?))
+}
+
+/// The path from the root. The drivers of some memory disks cannot tell a file's real one.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|error| if path.exists() { std::path::absolute(path) } else { Err(error) })
 }

@@ -7,8 +7,8 @@ use std::path::Path;
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_FILE_EXISTS, ERROR_SHARING_VIOLATION};
 use windows_sys::Win32::Storage::FileSystem::{MOVEFILE_WRITE_THROUGH, MoveFileExW};
 
-use super::already_exists;
 use super::handle::{check, is_among, wide};
+use super::{already_exists, resolve};
 
 /// Every file has a name.
 pub fn open_nameless(_dir: &Path, _: OpenOptions) -> Option<File> {
@@ -22,7 +22,7 @@ pub fn name_nameless(_: &File, _: &Path) -> io::Result<()> {
 /// Renames within a directory, unless the name is taken. The file may be open.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     // Such a path may be of any length, and is taken literally. So the new name is first read as other calls would.
-    let long = from.canonicalize().or_else(|_| std::path::absolute(from))?;
+    let long = resolve(from)?;
     let new =
         long.with_file_name(std::path::absolute(to)?.file_name().ok_or(io::ErrorKind::InvalidFilename)?);
     let (from, new) = (wide(long)?, wide(new)?);

@@ -16,6 +16,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::windows::io::AsRawHandle;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{ERROR_LOCK_VIOLATION, GENERIC_READ};
@@ -29,6 +30,7 @@ use crate::os::{LockMode, Mutex, random_id};
 
 const FIRST_OFFSET: u64 = 1 << 62;
 const STRETCH: u64 = 1 << 24;
+const LMDBS_BYTE: Range<u64> = 0..1;
 
 #[derive(Clone, Copy)]
 struct Stretch(u64);
@@ -68,11 +70,12 @@ pub struct RangeLocks {
     file: File,
     /// The system would count a lock that is taken twice.
     held: Mutex<Vec<Held>>,
+    has_lmdbs_byte: AtomicBool,
 }
 
 impl RangeLocks {
     pub fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<RangeLocks> {
-        Ok(RangeLocks { file: open()?, held: Mutex::default() })
+        Ok(RangeLocks { file: open()?, held: Mutex::default(), has_lmdbs_byte: false.into() })
     }
 
     /// No process is forked from another.
@@ -126,6 +129,13 @@ impl RangeLocks {
         }
     }
 
+    /// LMDB resets a lock file whose first byte it can lock. From here on, that byte can be written only through a map.
+    pub fn ward_off_lmdb(&self) -> io::Result<()> {
+        wait_for(&self.file, LMDBS_BYTE, LockMode::Shared)?;
+        self.has_lmdbs_byte.store(true, Relaxed);
+        Ok(())
+    }
+
     pub fn unlock(&self, number: u64) {
         self.held.lock().extract_if(.., |held| held.number == number).for_each(|held| self.let_go(held));
     }
@@ -149,6 +159,9 @@ impl RangeLocks {
 impl Drop for RangeLocks {
     /// Closing may take its time to release them. The last goes first, as it may have been taken under the others.
     fn drop(&mut self) {
+        if *self.has_lmdbs_byte.get_mut() {
+            release(&self.file, LMDBS_BYTE);
+        }
         std::mem::take(self.held.get_mut()).into_iter().rev().for_each(|held| self.let_go(held));
     }
 }
@@ -199,7 +212,7 @@ mod tests {
 
     /// Wine lets a handle read and write what another has locked, so this asks whether it could lock all of that.
     #[test]
-    fn no_lock_lies_on_a_byte_that_a_file_can_have() {
+    fn no_numbered_lock_lies_on_a_byte_that_a_file_can_have() {
         const LARGEST_FILE: u64 = 1 << 60;
         let (_file, [holder, other]) = handles();
         let is_every_byte_free = || {

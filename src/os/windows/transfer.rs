@@ -4,14 +4,16 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, IoSlice};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NOT_SUPPORTED,
     ERROR_SHARING_VIOLATION,
 };
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_WRITE_THROUGH};
+use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
-use super::handle::is_among;
+use super::handle::{check, is_among};
 
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
     file.seek_read(buffer, offset)
@@ -39,6 +41,13 @@ pub fn sync_data(file: &File) -> io::Result<()> {
 
 pub fn sync_all(file: &File) -> io::Result<()> {
     file.sync_all()
+}
+
+/// Syncs a file that was changed through `map`. A sync alone need not find such changes.
+pub fn sync_mapped(file: &File, map: &[AtomicU64]) -> io::Result<()> {
+    // SAFETY: the call changes no byte.
+    check(unsafe { FlushViewOfFile(map.as_ptr().cast(), size_of_val(map)) })?;
+    sync_data(file)
 }
 
 /// A directory that may not be written, or whose filesystem has no such call, is passed over.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::guess;
 use super::wreck::{Wreck, links_of};
 use crate::admin::meter::Meter;
+use crate::os::saturate;
 use crate::page::{CommitId, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, checksum};
 
 /// A page that could be a branch or a leaf.
@@ -84,7 +85,7 @@ impl<'w> Census<'w> {
     }
 
     fn vouches(&self, link: &Link, level: usize) -> bool {
-        let sighting = self.sightings.get(link.page().0 as usize).copied().flatten();
+        let sighting = self.sightings.get(saturate(link.page().0)).copied().flatten();
         sighting.is_some_and(|seen| (usize::from(seen.level), seen.checksum) == (level, link.checksum()))
             && link.count() > 0
     }

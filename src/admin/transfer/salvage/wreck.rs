@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::guess;
 use crate::error::{ErrorKind, Result};
-use crate::os::{DataFile, SystemDisk};
+use crate::os::{DataFile, SystemDisk, saturate};
 use crate::page::{
     Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, SLOT_SIZE,
     SLOTS_LEN, Shape, Slot, checksum,
@@ -89,7 +89,9 @@ impl Wreck {
     }
 
     fn bytes(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; (offset + len <= self.len).then_some(len as usize)?];
+        let (len, mut bytes) = ((offset + len <= self.len).then_some(saturate(len))?, Vec::new());
+        bytes.try_reserve_exact(len).ok()?;
+        bytes.resize(len, 0);
         self.file.read(offset, &mut bytes).ok().map(|()| bytes)
     }
 

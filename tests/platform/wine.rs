@@ -1,0 +1,74 @@
+//! The tools' tests are shell scripts. Under Wine the host's shell runs them, with the tools that were built for Windows.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char};
+use std::os::windows::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::{env, fs, ptr};
+
+use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
+
+/// What Windows says, and the words of Unix that the tests look for.
+const WORDING: [(&str, &str); 7] = [
+    ("File not found", "No such file"),
+    ("Path not found", "No such file"),
+    ("File already exists", "File exists"),
+    ("Disk full", "No space left"),
+    (r"\data.mdb", "/data.mdb"),
+    (r"\lock.mdb", "/lock.mdb"),
+    (r"backups\", "backups/"),
+];
+
+fn tools() -> &'static str {
+    env!("CARGO_BIN_EXE_mdbx-stat").strip_suffix("mdbx-stat.exe").unwrap()
+}
+
+/// For a script that is one tool and plain words. Only without a shell has the test a process to watch.
+pub fn lone_tool(script: &str, dir: &Path) -> Option<Command> {
+    let mut words = script.split(' ').skip_while(|word| *word == "exec");
+    let tool = words.next().filter(|tool| tool.starts_with("mdbx-"))?;
+    let mut command = Command::new(format!("{}{tool}.exe", tools()));
+    command.args(words).current_dir(dir).stdin(Stdio::null());
+    Some(command)
+}
+
+pub fn run(script: &str, dir: &Path, fixtures: &Path) -> Output {
+    let streams = tempfile::tempdir().unwrap();
+    let [dir, fixtures, kept] = [dir, fixtures, streams.path()].map(on_host);
+    let functions = ["admin", "chk", "copy", "drop", "dump", "load", "stat"]
+        .map(|tool| format!("mdbx-{tool}() {{ \"$WINELOADER\" '{}mdbx-{tool}.exe' \"$@\"; }}\n", tools()));
+    let start = format!("exec </dev/null >'{kept}/out' 2>'{kept}/err'; cd -P '{dir}'; FIXTURES='{fixtures}'");
+    let status =
+        run_on_host(&["bash", "-eo", "pipefail", "-c", &format!("{start}\n{}{script}", functions.concat())]);
+    let [stdout, stderr] = ["out", "err"].map(|name| fs::read(streams.path().join(name)).unwrap());
+    let stderr = String::from_utf8_lossy(&stderr).into_owned();
+    let stderr = WORDING.iter().fold(stderr, |text, (windows, unix)| text.replace(windows, unix));
+    Output { status: ExitStatus::from_raw(status), stdout, stderr: stderr.into() }
+}
+
+/// Paths that cargo gave are the host's already.
+fn on_host(path: &Path) -> String {
+    let path = path.to_str().unwrap().replace('\\', "/");
+    match path.split_once(":/") {
+        Some((drive, rest)) => {
+            format!("{}/dosdevices/{}:/{rest}", env::var("WINEPREFIX").unwrap(), drive.to_lowercase())
+        }
+        None => path,
+    }
+}
+
+/// Gives the exit status. `CreateProcess` starts the host's programs too, but cannot wait for them.
+fn run_on_host(words: &[&str]) -> u32 {
+    type Spawn = unsafe extern "system" fn(words: *const *const c_char, waits: i32) -> u32;
+    let words = Vec::from_iter(words.iter().map(|word| CString::new(*word).unwrap()));
+    let pointers = Vec::from_iter(words.iter().map(|word| word.as_ptr()).chain([ptr::null()]));
+    // SAFETY: the names and the list are terminated, and Wine's function has this signature.
+    unsafe {
+        let library = GetModuleHandleA(c"ntdll".as_ptr().cast());
+        let spawn = GetProcAddress(library, c"__wine_unix_spawnvp".as_ptr().cast());
+        let spawn: Spawn = std::mem::transmute(spawn.expect("these tests need Wine, for its host's shell"));
+        spawn(pointers.as_ptr(), 1)
+    }
+}
