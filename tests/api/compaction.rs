@@ -110,7 +110,7 @@ fn assert_compact(db: &Db) {
     let (mut copy, info) = (Vec::new(), db.info().unwrap());
     db.read().unwrap().copy_to_writer(&mut copy, CopyOptions::new().compact(true)).unwrap();
     let allowed = copy.len() as u64 * 115 / 100 + (24 + info.log_pages()) * info.page_size() as u64;
-    assert!(info.file_size() <= allowed, "a copy has {} bytes: {info:?}", copy.len());
+    assert!(crate::platform::length(db) <= allowed, "a copy has {} bytes: {info:?}", copy.len());
 }
 
 #[test]
@@ -272,7 +272,7 @@ fn a_scrub_leaves_no_deleted_key_or_value_in_the_log_the_branches_or_the_free_pa
     for len in [1, 2, 3, 500, 3000] {
         env.batch(|txn| txn.table_mut(PEOPLE)?.put(&b"z"[..], &b"SECRET".repeat(len)))?;
     }
-    assert!(env.info()?.log_pages() > 0);
+    assert_eq!(env.info()?.log_pages() > 0, cfg!(target_os = "linux"));
     env.batch(|txn| txn.table_mut(PEOPLE)?.retain(|key, _| key.ends_with(b"public")))?;
     let secrets =
         || std::fs::read(env.data_path()).unwrap().windows(6).filter(|bytes| bytes == b"SECRET").count();

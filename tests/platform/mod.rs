@@ -25,7 +25,8 @@ mod windows {
     pub const EEXIST: i32 = codes::ERROR_ALREADY_EXISTS as i32;
     pub const EFBIG: i32 = codes::ERROR_FILE_TOO_LARGE as i32;
     pub const EIO: i32 = codes::ERROR_IO_DEVICE as i32;
-    pub const ENOENT: i32 = codes::ERROR_FILE_NOT_FOUND as i32;
+    /// Of a directory on the way.
+    pub const ENOENT: i32 = codes::ERROR_PATH_NOT_FOUND as i32;
     pub const ENOSPC: i32 = codes::ERROR_DISK_FULL as i32;
     pub const EPIPE: i32 = codes::ERROR_NO_DATA as i32;
 

@@ -11,11 +11,14 @@ use std::{env, fs, ptr};
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
 
 /// What Windows says, and the words of Unix that the tests look for.
-const WORDING: [(&str, &str); 7] = [
+const WORDING: [(&str, &str); 9] = [
     ("File not found", "No such file"),
     ("Path not found", "No such file"),
     ("File already exists", "File exists"),
     ("Disk full", "No space left"),
+    // Wine has no code for a limit of the host on a file's size.
+    ("General failure", "File too large"),
+    ("lmdb: Access denied", "lmdb: Is a directory"),
     (r"\data.mdb", "/data.mdb"),
     (r"\lock.mdb", "/lock.mdb"),
     (r"backups\", "backups/"),
@@ -39,9 +42,10 @@ pub fn run(script: &str, dir: &Path, fixtures: &Path) -> Output {
     let [dir, fixtures, kept] = [dir, fixtures, streams.path()].map(on_host);
     let functions = ["admin", "chk", "copy", "drop", "dump", "load", "stat"]
         .map(|tool| format!("mdbx-{tool}() {{ \"$WINELOADER\" '{}mdbx-{tool}.exe' \"$@\"; }}\n", tools()));
-    let start = format!("exec </dev/null >'{kept}/out' 2>'{kept}/err'; cd -P '{dir}'; FIXTURES='{fixtures}'");
-    let status =
-        run_on_host(&["bash", "-eo", "pipefail", "-c", &format!("{start}\n{}{script}", functions.concat())]);
+    let start = format!("exec </dev/null >'{kept}/out' 2>'{kept}/err'; FIXTURES='{fixtures}'\n");
+    let script = start + &functions.concat() + script;
+    // Another thread may have the host's working directory elsewhere just now, so the shell must not start in that.
+    let status = run_on_host(&["env", "-C", &dir, "bash", "-eo", "pipefail", "-c", &script]);
     let [stdout, stderr] = ["out", "err"].map(|name| fs::read(streams.path().join(name)).unwrap());
     let stderr = String::from_utf8_lossy(&stderr).into_owned();
     let stderr = WORDING.iter().fold(stderr, |text, (windows, unix)| text.replace(windows, unix));

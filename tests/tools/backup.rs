@@ -80,6 +80,7 @@ fn backups_go_through_pipes_under_any_names() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "files have no modes")]
 fn backups_are_as_private_as_the_database() {
     let shell = Shell::with_db();
     assert!(

@@ -100,6 +100,7 @@ fn a_closed_pipe_ends_quietly_and_a_full_disk_fails() {
             shell.fails(&format!("{tool} {db} >/dev/full"), "No space left");
         }
     }
+    #[cfg(unix)]
     shell.fails("mdbx-dump -a -f /dev/full db", "/dev/full: No space left");
 }
 

@@ -16,6 +16,7 @@ fn mostly_free(shell: &Shell) -> Env {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a file that is mapped cannot be cut")]
 fn it_shrinks_a_database_that_is_open() {
     let shell = Shell::new();
     let env = mostly_free(&shell);
@@ -39,8 +40,13 @@ fn it_names_the_reader_that_it_gave_up_on() {
         assert!(outcome.status == 2 && outcome.err.contains(&named), "{outcome:?}");
     }
     drop(reader);
-    shell.ok("mdbx-admin compact --wait 0 db");
-    assert!(env.info().unwrap().file_size() < 200 << 10);
+    if cfg!(windows) {
+        shell.warns("mdbx-admin compact --wait 0 db", "will shrink once all have closed it");
+        drop(env);
+    } else {
+        shell.ok("mdbx-admin compact --wait 0 db");
+    }
+    assert!(shell.read("db/data.mdb").len() < 200 << 10);
 }
 
 #[test]
@@ -51,6 +57,9 @@ fn a_scrub_erases_what_was_deleted() {
     Shell::fill(&env, "kept", 50, 1000);
     env.batch(|txn| txn.table_mut(TABLE)?.put(7, &b"a secret"[..])).unwrap();
     env.batch(|txn| txn.table_mut(TABLE)?.delete(7)).unwrap();
+    // Or the tool would say that it cannot cut the file.
+    #[cfg(windows)]
+    drop(env);
     shell.ok("grep -q 'a secret' db/data.mdb; mdbx-admin compact --scrub db");
     assert_eq!(shell.run("grep -q 'a secret' db/data.mdb").status, 1);
 }

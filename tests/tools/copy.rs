@@ -120,6 +120,7 @@ fn compacting_in_place_shrinks_the_file_unless_it_is_open() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it watches the other process through `/proc`")]
 fn whoever_opens_during_a_compaction_writes_to_the_new_file() {
     let shell = Shell::with_db();
     let old = shell.path("db/data.mdb").canonicalize().unwrap();

@@ -96,6 +96,13 @@ impl Write for Synced {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.0.metadata()?.is_file() { self.0.sync_data() } else { Ok(()) }
+        /// How Windows says that a pipe or a device is no file: an invalid function, handle or parameter.
+        const NO_FILE: [i32; 3] = [1, 6, 87];
+        let synced =
+            self.0.metadata().and_then(|facts| if facts.is_file() { self.0.sync_data() } else { Ok(()) });
+        match synced.as_ref().err().and_then(io::Error::raw_os_error) {
+            Some(code) if cfg!(windows) && NO_FILE.contains(&code) => Ok(()),
+            _ => synced,
+        }
     }
 }
