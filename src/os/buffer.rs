@@ -2,6 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::io;
+use std::num::NonZero;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -22,7 +23,8 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// A buffer of no bytes, which allocates nothing.
-    pub const EMPTY: Buffer = Buffer { start: NonNull::dangling(), len: 0 };
+    pub const EMPTY: Buffer =
+        Buffer { start: NonNull::without_provenance(NonZero::new(ALIGN).unwrap()), len: 0 };
 
     /// Allocates `len` zero bytes.
     pub fn zeroed(len: usize) -> io::Result<Buffer> {

@@ -101,7 +101,7 @@ impl Mapping {
 
     /// Eight bytes that the file has, and that another process may be writing.
     pub fn word(&self, offset: usize) -> [u8; 8] {
-        assert!(offset.is_multiple_of(8) && offset < self.len());
+        assert!(offset.is_multiple_of(8) && offset + 8 <= self.bytes.len());
         // SAFETY: the word is aligned and inside the map, and is not borrowed.
         unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
     }

@@ -20,7 +20,10 @@ fn the_limits_are_frozen() {
     for (page_size, max_key) in [(4096, 1982), (8192, 4030), (16384, 8126), (32768, 16318), (65536, 32702)] {
         let limits = Db::with(Options::new().page_size(page_size)).limits();
         assert_eq!((limits.max_key(), limits.max_duplicate()), (max_key, max_key));
-        assert_eq!((limits.max_value(), limits.max_table_name()), ((1 << 39) - 1, 1900));
+        assert_eq!(
+            (limits.max_value(), limits.max_table_name()),
+            (usize::try_from((1u64 << 39) - 1).unwrap_or(isize::MAX as usize), 1900)
+        );
         assert_eq!(limits.max_nesting(), 1 << 20);
     }
 }

@@ -28,7 +28,10 @@ fn a_refused_write_changes_nothing_and_the_rest_commits() -> Result<()> {
         let entries = fill(&mut txn, len)?;
         assert!(entries * len as u64 > QUOTA * 3 / 4, "only {entries} values of {len} bytes fit");
         assert_fails!(txn.table_mut(BLOBS)?.put(0, &[2; 500_000]), ErrorKind::QuotaExceeded { .. });
-        assert_fails!(txn.table_mut(BLOBS)?.put_with(0, 1 << 38, |_| {}), ErrorKind::QuotaExceeded { .. });
+        assert_fails!(
+            txn.table_mut(BLOBS)?.put_with(0, 1 << 38.min(usize::BITS - 2), |_| {}),
+            ErrorKind::QuotaExceeded { .. }
+        );
         txn.commit()?;
         let txn = db.read()?;
         assert_eq!((txn.table(BLOBS)?.len(), txn.table(BLOBS)?.get(0)?), (entries, Some(&*vec![1; len])));

@@ -86,6 +86,7 @@ impl Archive {
         let txn = env.read().unwrap();
         assert!(env.recovery().is_none() && txn.check().unwrap().is_clean());
         assert!(txn.id() == expected.id && Content::read(&txn).unwrap() == expected.content);
+        drop((txn, env));
         fs::remove_dir_all(path).unwrap();
         file
     }

@@ -104,7 +104,9 @@ fn assert_bad<T>(result: Result<T>, words: &str) -> Error {
 
 /// The bytes that this thread has read with system calls, where the system counts them.
 fn bytes_read() -> Option<u64> {
-    fs::read_to_string("/proc/thread-self/io").ok()?.lines().next()?.strip_prefix("rchar: ")?.parse().ok()
+    // Wine would count its own messages.
+    let counts = fs::read_to_string("/proc/thread-self/io").ok().filter(|_| cfg!(unix))?;
+    counts.lines().next()?.strip_prefix("rchar: ")?.parse().ok()
 }
 
 #[test]
@@ -164,7 +166,8 @@ fn a_backup_is_chosen_by_number_commit_or_time() {
     let mut chain = Chain::new(30);
     chain.add();
     let (made, stream) = (&chain.made, chain.stream(&[1, 2, 3, 4]));
-    let just_before = |index: usize| Choice::At(made[index].time() - Duration::from_nanos(1));
+    let tick = Duration::from_nanos(if cfg!(windows) { 100 } else { 1 });
+    let just_before = |index: usize| Choice::At(made[index].time() - tick);
     for (choice, index) in [
         (Choice::Newest, Some(3)),
         (Choice::Number(2), Some(1)),

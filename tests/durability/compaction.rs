@@ -47,7 +47,8 @@ fn a_power_loss_at_any_moment() {
     let mut simulator = Simulator::new();
     (simulator.outcomes, simulator.thin_out) = (1, 2);
     sweep(&mut simulator, seeds(2, 60), false);
-    assert!(simulator.report().truncations >= 2);
+    // Windows cuts no file that the other process has mapped.
+    assert!(simulator.report().truncations >= 2 || cfg!(windows));
 }
 
 #[test]

@@ -8,9 +8,12 @@ use mdbx_store::{Env, ErrorKind, Options};
 use crate::child::Child;
 use crate::history::{self, HEAVY, ROWS, scratch};
 
+/// By this commit every row has been rewritten, so none lies behind the ballast.
+const EMPTIED: u64 = HEAVY.end + 40;
+
 /// Commits until the ballast has come and gone. Gives the file's length.
 fn grow_and_empty(env: &Env) -> u64 {
-    history::advance(env, HEAVY.end + 8 - env.read().unwrap().id()).unwrap();
+    history::advance(env, EMPTIED - env.read().unwrap().id()).unwrap();
     let len = env.info().unwrap().file_size();
     assert!(len > 3 << 20);
     len
@@ -49,11 +52,11 @@ fn the_last_to_close_cuts_the_file() {
 #[test]
 fn the_first_to_open_cuts_what_a_killed_writer_left() {
     let dir = scratch();
-    Child::after(dir.path(), &["open", &format!("advance {}", HEAVY.end + 8)]).kill();
+    Child::after(dir.path(), &["open", &format!("advance {EMPTIED}")]).kill();
     let heavy = fs::metadata(dir.path().join("data.mdb")).unwrap().len();
     let env = Env::open(&dir).unwrap();
     assert!(env.info().unwrap().file_size() < heavy / 2);
-    assert_eq!(history::check(&env).unwrap(), HEAVY.end + 8);
+    assert_eq!(history::check(&env).unwrap(), EMPTIED);
 }
 
 #[test]
@@ -147,7 +150,7 @@ fn every_spelling_of_a_long_path_leads_to_one_lock_file() {
     let path = dir.path().join("Ünï çödé 数据 ".repeat(8) + "a").join("b".repeat(200));
     let env = Env::open(&path).unwrap();
     let _writer = env.write().unwrap();
-    for other in [path.join("DATA.MDB"), path.canonicalize().unwrap()] {
+    for other in [path.join("DATA.MDB"), format!(r"\\?\{}", path.display()).into()] {
         assert!(Env::open(other).unwrap().try_write().unwrap().is_none());
     }
 }

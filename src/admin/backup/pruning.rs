@@ -58,7 +58,9 @@ pub fn prune(
     } else if !doomed.is_empty() && kept.header.content == Content::Pages {
         // Nothing is given up for a backup that is damaged, or that whoever wrote it has not synced.
         add_file(&mut Assembly::new(None), kept, &mut meter)?;
-        let synced = fs::File::open(kept.path).and_then(|file| disk.sync(&file));
+        // Windows syncs only through a handle that may write.
+        let file = fs::File::options().read(true).write(cfg!(windows)).open(kept.path);
+        let synced = file.and_then(|file| disk.sync(&file));
         synced.and_then(|()| os::sync_path(kept.path, &*disk)).map_err(|error| blame(error, kept.path))?;
     }
     // In this order, all that an interruption leaves can still be restored.
