@@ -11,7 +11,6 @@ use crate::tree::{Pages, Tree};
 
 /// It outlives its pin so that it can be renewed, which costs nothing more if the head has not moved.
 pub struct Snapshot {
-    store: Arc<Store>,
     seat: Seat,
     edition: Edition,
     /// Those who share the pin. The last to leave releases it.
@@ -19,6 +18,8 @@ pub struct Snapshot {
     meta: Meta,
     pages: Pages,
     record: Vec<u8>,
+    /// Last, so that the map has gone if this closes the store, which may then cut the file.
+    store: Arc<Store>,
 }
 
 impl Snapshot {

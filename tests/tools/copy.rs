@@ -115,7 +115,9 @@ fn compacting_in_place_shrinks_the_file_unless_it_is_open() {
 
     shell.ok("rm link; mdbx-copy --in-place db; mdbx-chk db");
     assert!(shell.read("db/data.mdb").len() < 400_000 && shell.content("db") == expected);
-    assert_eq!(shell.ok("ls db; stat -c %a db/data.mdb"), "data.mdb\nlock.mdb\n640\n");
+    assert_eq!(shell.ok("ls db"), "data.mdb\nlock.mdb\n");
+    #[cfg(unix)]
+    assert_eq!(shell.ok("stat -c %a db/data.mdb"), "640\n");
     shell.fails("mdbx-copy --in-place lmdb", "import it with");
 }
 

@@ -154,6 +154,8 @@ fn register_handlers() {
         }
     }
     if !IS_REGISTERED.load(Acquire) {
+        #[cfg(target_os = "macos")]
+        let register = Some(register as unsafe extern "C" fn());
         // SAFETY: the control is static and was initialised for this.
         unsafe { libc::pthread_once(ONCE.0.get(), register) };
     }
