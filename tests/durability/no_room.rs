@@ -193,7 +193,10 @@ fn limit_file_size(bytes: u64) {
     // SAFETY: the calls only fill and read one `rlimit`.
     unsafe {
         assert_eq!(libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit), 0);
-        assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes, ..limit }), 0);
+        assert_eq!(
+            libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes as libc::rlim_t, ..limit }),
+            0
+        );
     }
 }
 
