@@ -6,7 +6,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Without the tests' dependencies, which would ask for later versions.
-awk '/^\[/ { skip = /^\[(workspace|dev-dependencies|profile|\[(test|bench|example))/ } !skip' Cargo.toml > "$work/Cargo.toml"
+awk '/^\[/ { skip = /^\[(workspace|(.*\.)?dev-dependencies|profile|\[(test|bench|example))/ } !skip' Cargo.toml > "$work/Cargo.toml"
 ln -s "$PWD"/{src,tools,docs,README.md} "$work"
 cd "$work"
 # Only the choice of versions needs an unstable option. The build is an ordinary one.

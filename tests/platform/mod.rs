@@ -25,13 +25,15 @@ mod windows {
     pub const EEXIST: i32 = codes::ERROR_ALREADY_EXISTS as i32;
     pub const EFBIG: i32 = codes::ERROR_FILE_TOO_LARGE as i32;
     pub const EIO: i32 = codes::ERROR_IO_DEVICE as i32;
-    pub const ENOENT: i32 = codes::ERROR_FILE_NOT_FOUND as i32;
+    /// Of a directory on the way.
+    pub const ENOENT: i32 = codes::ERROR_PATH_NOT_FOUND as i32;
     pub const ENOSPC: i32 = codes::ERROR_DISK_FULL as i32;
     pub const EPIPE: i32 = codes::ERROR_NO_DATA as i32;
 
     pub trait FileExt {
         fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
         fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+        fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     }
 
     impl FileExt for File {
@@ -41,8 +43,12 @@ mod windows {
         }
 
         fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-            let is_whole = std::os::windows::fs::FileExt::seek_write(self, bytes, offset)? == bytes.len();
+            let is_whole = self.write_at(bytes, offset)? == bytes.len();
             if is_whole { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+        }
+
+        fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+            std::os::windows::fs::FileExt::seek_write(self, bytes, offset)
         }
     }
 }
