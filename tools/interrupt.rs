@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::launch::Failure;
 
 /// Whether a signal has come, and the tool is about to die of it.
+#[cfg_attr(windows, allow(dead_code, reason = "no signal is watched for"))]
 pub struct Signalled(Arc<AtomicBool>);
 
 /// The tool still dies of the signal, which is how a shell knows to stop its script.
 pub fn clean_up_on_signal() -> Result<Signalled, Failure> {
     let signalled = Signalled(Arc::default());
+    #[cfg(unix)]
     watch(&signalled.0).map_err(|error| Failure::Message(format!("cannot watch for signals: {error}")))?;
     Ok(signalled)
 }
@@ -29,24 +31,6 @@ fn watch(flag: &Arc<AtomicBool>) -> io::Result<()> {
             remove_temporary_files();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
-    });
-    watcher.map(drop)
-}
-
-/// A temporary file that is mapped stays, since Windows does not delete those.
-#[cfg(windows)]
-fn watch(flag: &Arc<AtomicBool>) -> io::Result<()> {
-    /// The status of a program that Ctrl-C ended.
-    const INTERRUPTED: u32 = 0xc000_013a;
-
-    let (remove_temporary_files, flag) = (mdbx_store::track_temporary_files(), flag.clone());
-    signal_hook::flag::register(signal_hook::consts::SIGINT, flag.clone())?;
-    let watcher = std::thread::Builder::new().spawn(move || {
-        while !flag.load(Ordering::SeqCst) {
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        remove_temporary_files();
-        std::process::exit(INTERRUPTED as i32);
     });
     watcher.map(drop)
 }
