@@ -23,10 +23,16 @@ exchange() {
 # Compiling takes most of the time, so nothing is optimised and the tools are only linted.
 quick() {
     export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
-    features=(--no-default-features)
     for platform in windows macos; do
         on "$platform" clippy -q --all-features -- -D warnings
     done
+    # Cargo builds every dev-dependency for any test, so these tests get a manifest without the largest.
+    local lean=$PWD/target/platforms/lean
+    rm -rf "$lean" && mkdir -p "$lean"
+    ln -s "$PWD"/{README.md,benches,src,tests,tools} "$lean"
+    cp Cargo.lock "$lean"
+    grep -v '^criterion =\|^proptest =\|^members =' Cargo.toml > "$lean/Cargo.toml"
+    features=(--no-default-features --manifest-path "$lean/Cargo.toml" --target-dir "${CARGO_TARGET_DIR:-target}")
     for platform in windows linux32; do
         on "$platform" test -q "${features[@]}" --test compatibility --test processes -- \
             each_page_size every_order a_live_log_is_replayed too_large_to_map \

@@ -43,7 +43,8 @@ fn read_across(grow: impl Fn(&Env, &Env)) {
         assert_has_bulk(&env);
         let later = env.read().unwrap();
         let has_moved = later.table(ROWS).unwrap().get(10).unwrap().unwrap().as_ptr() != value.as_ptr();
-        assert_eq!(has_moved, read_only);
+        // With 32 bits, only a process's first map has room after it.
+        assert!(has_moved == read_only || usize::BITS < 64);
         assert_eq!((value, cursor.next().unwrap().unwrap().0), (&copy[..], 11));
         assert_eq!(history::verify(&txn).unwrap(), 20);
     }
@@ -90,6 +91,7 @@ fn growth_forgets_no_page_that_was_verified() {
 }
 
 #[test]
+#[cfg_attr(target_pointer_width = "32", ignore = "there the tags take all their addresses at once")]
 fn small_environments_take_little_address_space() {
     alone(|| {
         let (dir, before) = (scratch(), address_space());

@@ -131,7 +131,10 @@ pub fn act_like_exfat() -> bool {
 pub fn limit_descriptors(most: u64) {
     // SAFETY: the call reads one `rlimit`.
     checked(unsafe {
-        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: most, rlim_max: most })
+        libc::setrlimit(
+            libc::RLIMIT_NOFILE,
+            &libc::rlimit { rlim_cur: most as libc::rlim_t, rlim_max: most as libc::rlim_t },
+        )
     });
 }
 
@@ -149,7 +152,7 @@ pub fn limit_address_space(more: Option<u64>) {
     // SAFETY: both calls take a pointer to one `rlimit`.
     unsafe {
         checked(libc::getrlimit(libc::RLIMIT_AS, &mut limit));
-        limit.rlim_cur = more.map_or(limit.rlim_max, |more| used + more);
+        limit.rlim_cur = more.map_or(limit.rlim_max, |more| (used + more) as libc::rlim_t);
         checked(libc::setrlimit(libc::RLIMIT_AS, &limit));
     }
 }
