@@ -36,8 +36,9 @@ pub fn scratch() -> TempDir {
 
 fn row(key: u64, id: u64) -> Vec<u8> {
     let mut rng = Rng::with_seed(id * ROW_COUNT + key);
-    let words = if rng.u8(..8) == 0 { rng.usize(500..1500) } else { rng.usize(..100) };
-    rng.u64(..).to_le_bytes().repeat(words)
+    // Not drawn as a `usize`, which would give a 32-bit process other rows.
+    let words = if rng.u8(..8) == 0 { rng.u64(500..1500) } else { rng.u64(..100) };
+    rng.u64(..).to_le_bytes().repeat(words as usize)
 }
 
 fn ballast(key: u64, id: u64) -> Vec<u8> {
