@@ -23,10 +23,10 @@ exchange() {
 # Compiling takes most of the time, so nothing is optimised and the tools are only linted.
 quick() {
     export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
-    features=(--no-default-features)
     for platform in windows macos; do
-        on "$platform" clippy -q --all-features -- -D warnings
+        on "$platform" clippy -q -p mdbx-store --all-features -- -D warnings
     done
+    features=(-p mdbx-store-tests)
     for platform in windows linux32; do
         on "$platform" test -q "${features[@]}" --test compatibility --test processes -- \
             each_page_size every_order a_live_log_is_replayed too_large_to_map \
