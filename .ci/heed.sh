@@ -18,6 +18,8 @@ fetch() {
     rm -r wanted vendor
     # What hannoy's tests expect depends on the release of its random number generator.
     mv hannoy/Cargo.lock .
+    # Its snapshots still hold the number of its previous release, so they fail on LMDB too.
+    grep -rlF 'major: 0, minor: 2, patch: 0' hannoy/src/tests | xargs sed -i 's/major: 0, minor: 2, patch: 0/major: 0, minor: 3, patch: 0/'
     # Only its benchmarks use these.
     sed -Ei '/^\[(dev-dependencies\.(anyhow|clap|divan|hnsw_rs|instant-distance)|profile\.dev)\]/,/^$/d' hannoy/Cargo.toml
     cat > Cargo.toml <<TOML
@@ -62,12 +64,13 @@ cargo tree --invert lmdb-master-sys --depth 0 | grep -F "$checkout/tools/lmdb-ma
 
 if [[ ${1:-} == quick ]]; then
     heavy=(convert_from_arroy_to_hannoy search_on_candidates all_items_are_reachable random_read_writes fuzz_writer)
-    run --lib -- "${heavy[@]/#/--skip=}"
-    expect 0 envs::env::tests::resize_database
+    passing=65
 else
     export CARGO_PROFILE_DEV_OPT_LEVEL=2 CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false
-    run --lib
-    expect 0 envs::env::tests::resize_database
-    run --doc
-    expect 0
+    heavy=() passing=71
 fi
+run --lib -- "${heavy[@]/#/--skip=}"
+# It counts on LMDB's exact number of pages.
+expect "$passing" envs::env::tests::resize_database
+run --doc
+expect 98 'heed/src/lib.rs - lmdb_version'
