@@ -68,6 +68,10 @@ pub use api::{Counters, OpenerInfo, WriterInfo};
 pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 pub use os::track_temporary_files;
+// For the tools alone, which have no unsafe code.
+#[cfg(feature = "tools")]
+#[doc(hidden)]
+pub use os::spawn_unnoticed;
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};
 pub use store::{Access, Durability, Recovery};

@@ -26,7 +26,8 @@ fn watch(flag: &Arc<AtomicBool>) -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     signal_hook::flag::register(SIGINT, flag.clone())?;
     signal_hook::flag::register(SIGTERM, flag.clone())?;
-    let watcher = std::thread::Builder::new().spawn(move || {
+    // If the handlers could run on this thread, the main one might see its input end before the flag is set.
+    let watcher = mdbx_store::spawn_unnoticed("signals", move || {
         if let Some(signal) = signals.forever().next() {
             remove_temporary_files();
             let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -32,7 +32,7 @@ fn an_interrupted_load_leaves_nothing() {
 fn input_that_ends_with_the_signal_is_not_taken_for_whole() {
     let (shell, input) = (Shell::new(), "key\n".to_owned() + &"v".repeat(200_000) + "\n");
     Shell::fill(&shell.env("db"), "t", 1, 1);
-    for _ in 0..5 {
+    for _ in 0..20 {
         let mut child = shell.command("exec mdbx-load -T db").stdin(Stdio::piped()).spawn().unwrap();
         let mut pipe = child.stdin.take().unwrap();
         pipe.write_all(input.as_bytes()).unwrap();
