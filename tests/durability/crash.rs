@@ -44,9 +44,12 @@ pub struct Tally {
 struct Start {
     file: Option<Vec<u8>>,
     head: (u64, Arc<Content>),
+    /// Holds while the head may still be lost.
+    earlier: Option<Promise>,
 }
 
 /// What the program knew at a crash.
+#[derive(Clone)]
 struct Promise {
     attempts: BTreeMap<u64, Arc<Content>>,
     acknowledged: u64,
@@ -149,7 +152,8 @@ impl Simulator {
 
     fn crash_from(&mut self, start: &Start, log: &[Event], from: usize, repeat_one_in: u32) -> Verdict {
         let mut platter = Platter::new(start.file.clone().unwrap_or_default());
-        let mut promise = Promise { attempts: [start.head.clone()].into(), acknowledged: start.head.0 };
+        let of_head = || Promise { attempts: [start.head.clone()].into(), acknowledged: start.head.0 };
+        let mut promise = start.earlier.clone().unwrap_or_else(of_head);
         let (mut is_linked, mut is_named, mut len) = (start.file.is_some(), start.file.is_some(), 0);
         let mut lock_files = vec![&[][..]];
         for (position, event) in log.iter().enumerate() {
@@ -201,10 +205,14 @@ impl Simulator {
         if file.is_some() {
             self.spoil_lock_file(lock_files);
         }
-        let head = self.reopen(promise, file.is_some())?;
+        let read_only = file.is_some() && self.rng.u32(..4) == 0;
+        let head = self.reopen(promise, read_only)?;
         if repeat_one_in > 0 && self.rng.u32(..repeat_one_in) == 0 {
             let script: Script = (0..4).map(|_| self.setup.any_step(&mut self.rng)).collect();
-            let (start, faults) = (Start { file, head }, random_faults(self.rng.fork(), 8));
+            // A reader leaves a failure in the lock file. The repair then writes the failed commit's pages again,
+            // and a power loss may garble them.
+            let earlier = read_only.then(|| promise.clone());
+            let (start, faults) = (Start { file, head, earlier }, random_faults(self.rng.fork(), 8));
             let log = self.play_from(&start, &script, |machine| machine.set_faults(faults));
             let before = self.tally;
             self.crash_from(&start, &log, 0, repeat_one_in * 4)?;
@@ -239,9 +247,9 @@ impl Simulator {
         overwrite(&path, &bytes);
     }
 
-    fn reopen(&mut self, promise: &Promise, exists: bool) -> Verdict<(u64, Arc<Content>)> {
+    fn reopen(&mut self, promise: &Promise, read_only: bool) -> Verdict<(u64, Arc<Content>)> {
         let breach = |breach, detail: &dyn std::fmt::Display| (breach, format!(": {detail}"));
-        let (process, read_only) = (Machine::boot(&self.dir).spawn(), exists && self.rng.u32(..4) == 0);
+        let process = Machine::boot(&self.dir).spawn();
         let env = process.options().read_only(read_only).open(&self.dir);
         let env = env.map_err(|error| breach(Breach::DoesNotOpen, &error))?;
         let (txn, recovery) = (env.read().unwrap(), env.recovery());
