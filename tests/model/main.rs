@@ -22,7 +22,7 @@ struct Least {
 fn agrees(kind: fn() -> BoxedStrategy<Kind>, sizes: Sizes, cases: u32, least: Least) {
     for page_shift in 0..5 {
         // A program takes longer with larger pages.
-        let cases = f64::from(cases) / f64::from(1 << page_shift);
+        let cases = f64::from(cases) / f64::from(1 << (2 * page_shift));
         let reach =
             runner::explore(strategy::program(sizes, page_shift, kind()), cases, page_shift, runner::run);
         assert!(
