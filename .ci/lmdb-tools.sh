@@ -16,11 +16,10 @@ else
     echo "LMDB 0.9.35 could not be installed, so only Debian's release is compared"
 fi
 
-# Real files of other projects, one LMDB directory each. They are not part of this repository.
-export LMDB_SAMPLES=${LMDB_SAMPLES:-$PWD/../shared/lmdb/samples}
+# LMDB_SAMPLES may name a folder of real files of other projects, one LMDB directory each.
 filter=()
-if [[ ! -d $LMDB_SAMPLES ]]; then
-    echo "no samples in $LMDB_SAMPLES, so that test is skipped"
+if [[ -z ${LMDB_SAMPLES:-} ]]; then
+    echo "LMDB_SAMPLES is not set, so that test is skipped"
     filter=(--skip samples)
 fi
 
