@@ -11,6 +11,8 @@ use crate::{scratch, sized};
 
 const PAGE: u64 = 4096;
 const ROWS: TableDef<u64, Bytes> = TableDef::new("rows");
+/// The write budget of a restless workload.
+const SMALL_BUDGET: usize = 1 << 18;
 static FILLER: [u8; 4 << 20] = [7; 4 << 20];
 
 #[derive(Clone, Copy, Debug)]
@@ -126,6 +128,8 @@ impl Workload {
 
     /// The most pages that the file may have, given the most that the data and the pins have needed.
     fn bound(&self, needed: u64) -> u64 {
+        // A count between commits misses the pages that a transaction flushed early and then replaced.
+        let needed = needed + if self.is_restless { SMALL_BUDGET as u64 / PAGE } else { 0 };
         match self.lengths[1].div_ceil(PAGE) {
             1 => needed + 64,
             longest => needed + needed / 4 + 4 * longest + 64,
@@ -143,7 +147,7 @@ impl Workload {
         let dir = scratch();
         let durability = self.sync_every.map_or(Durability::Synced, |_| Durability::Deferred);
         let options = Options::new().durability(durability).write_budget(if self.is_restless {
-            1 << 18
+            SMALL_BUDGET
         } else {
             1 << 28
         });
