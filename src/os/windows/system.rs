@@ -11,6 +11,7 @@ use windows_sys::Win32::System::Threading::GetCurrentThreadId;
 /// LMDB keeps no mutex in its lock file here.
 pub const MUTEX_SIZE: usize = 0;
 
+/// Starts a thread. Windows has no signals to keep from it.
 pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(run)
 }
