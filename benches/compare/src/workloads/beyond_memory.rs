@@ -53,7 +53,7 @@ pub fn run<S: Store>(session: &mut Session) -> Result<()> {
             }
             contest.sample(&store, sample, session.duration(0.3), &mut meter)?;
         }
-        let mut measurement = contest.finish(meter);
+        let mut measurement = contest.with_writer_rate(meter.finish());
         let method = if capped { "memory cap" } else { "cold cache" };
         measurement.note = Some(method.to_owned());
         session.report(row, measurement)?;

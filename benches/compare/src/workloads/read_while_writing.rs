@@ -28,11 +28,13 @@ pub struct Contest<'a> {
     /// The most reads by one reader in one sample.
     pub quota: u64,
     writes: AtomicU64,
+    /// The nanoseconds that they took.
+    writing: AtomicU64,
 }
 
 impl<'a> Contest<'a> {
     pub fn new(row: &'a str, model: &'a Model, readers: u64, gets_many: bool) -> Contest<'a> {
-        Contest { row, model, readers, gets_many, quota: u64::MAX, writes: AtomicU64::new(0) }
+        Contest { row, model, readers, gets_many, quota: u64::MAX, writes: 0.into(), writing: 0.into() }
     }
 
     pub fn sample(&self, store: &impl Store, number: u64, length: Duration, meter: &mut Meter) -> Result<()> {
@@ -69,13 +71,14 @@ impl<'a> Contest<'a> {
             }
         }
         self.writes.fetch_add(writes, Ordering::Relaxed);
+        self.writing.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
         Ok(())
     }
 
     /// Adds the rate that the writer reached, since one that falls behind leaves more time to its readers.
-    pub fn finish(self, meter: Meter) -> Measurement {
-        let seconds: f64 = meter.samples.iter().map(|sample| sample.elapsed.as_secs_f64()).sum();
-        Measurement { writer_rate: Some(self.writes.into_inner() as f64 / seconds), ..meter.finish() }
+    pub fn with_writer_rate(self, measurement: Measurement) -> Measurement {
+        let seconds = Duration::from_nanos(self.writing.into_inner()).as_secs_f64();
+        Measurement { writer_rate: Some(self.writes.into_inner() as f64 / seconds), ..measurement }
     }
 }
 
@@ -91,12 +94,10 @@ pub fn in_memory(session: &Session, store: &impl Store, records: Records) -> Res
         read::whole_scan(store, records)?;
     }
     let model = Model::new(records);
-    let (contest, mut meter) = (Contest::new(ROW, &model, 4, false), Meter::start());
-    for sample in 0..session.plan().repeats {
-        session.turn(ROW)?;
-        contest.sample(store, sample, session.duration(0.4), &mut meter)?;
-    }
-    session.report(ROW, contest.finish(meter))?;
+    let contest = Contest::new(ROW, &model, 4, false);
+    let measurement =
+        session.repeated(ROW, |sample, meter| contest.sample(store, sample, session.duration(0.4), meter))?;
+    session.report(ROW, contest.with_writer_rate(measurement))?;
     session.turn(ROW)?;
     model.verify(store)
 }
