@@ -43,6 +43,13 @@ impl Buffer {
     }
 }
 
+impl Default for Buffer {
+    #[inline]
+    fn default() -> Buffer {
+        Buffer::EMPTY
+    }
+}
+
 impl Deref for Buffer {
     type Target = [u8];
 
@@ -62,6 +69,7 @@ impl DerefMut for Buffer {
 }
 
 impl Drop for Buffer {
+    #[inline]
     fn drop(&mut self) {
         if self.len != 0 {
             // SAFETY: `zeroed` checked this layout and allocated `start` with it.

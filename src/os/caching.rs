@@ -9,25 +9,31 @@ pub enum Caching {
 }
 
 impl Caching {
-    /// # Safety
-    /// `to` may be written for the length of `from`, which it does not overlap.
+    /// Both have one length.
     #[inline]
-    pub(super) unsafe fn copy(self, from: &[u8], to: *mut u8) {
+    pub fn copy(self, from: &[u8], to: &mut [u8]) {
         #[cfg(target_arch = "x86_64")]
-        if let (Caching::Bypass, (lines, []), 0) = (self, from.as_chunks::<64>(), to.addr() % 64) {
+        if let (true, (lines, [])) = (self.bypasses_at(to) && from.len() == to.len(), from.as_chunks::<64>())
+        {
             use std::arch::x86_64::*;
-            // SAFETY: SSE2 is always present, and the stores are aligned and within the caller's range,
-            // which no code touches before the fence in `settle`.
-            unsafe {
-                for (index, line) in lines.iter().enumerate() {
-                    let (from, to) = (line.as_ptr().cast::<__m128i>(), to.add(64 * index).cast::<__m128i>());
-                    (0..4).for_each(|part| _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))));
-                }
+            for (from, to) in lines.iter().zip(to.as_chunks_mut::<64>().0) {
+                let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
+                // SAFETY: SSE2 is always present, and the stores are aligned and within `to`, which no code
+                // touches before the fence in `settle`.
+                (0..4).for_each(|part| unsafe {
+                    _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part)))
+                });
             }
             return;
         }
-        // SAFETY: as the caller promised.
-        unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) }
+        to.copy_from_slice(from);
+    }
+
+    /// Only whole lines can be stored past the cache.
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    pub fn bypasses_at(self, to: &[u8]) -> bool {
+        self == Caching::Bypass && to.as_ptr().addr().is_multiple_of(64)
     }
 
     /// Puts this thread's copies past the cache before all its later stores, as ordinary stores are. It waits for memory.
@@ -51,8 +57,7 @@ mod tests {
         for (at, len) in [(64, 4096), (0, 64), (64, 0), (8, 4096), (64, 100)] {
             let (mut to, mut expected) = (Buffer::zeroed(4224).unwrap(), [0; 4224]);
             expected[at..at + len].copy_from_slice(&from[1..=len]);
-            // SAFETY: the slice has that length.
-            unsafe { Caching::Bypass.copy(&from[1..=len], to[at..at + len].as_mut_ptr()) };
+            Caching::Bypass.copy(&from[1..=len], &mut to[at..at + len]);
             Caching::settle();
             assert_eq!(*to, expected);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence};
 
 use super::platform::Region;
-use super::{Buffer, Caching, words};
+use super::{Buffer, words};
 
 /// A multiple of any system's page size.
 pub(super) const GRAIN: usize = 64 << 10;
@@ -31,7 +31,7 @@ pub struct Mapping {
     tags: NonNull<AtomicU32>,
     tag_count: AtomicUsize,
     tag_memory: TagMemory,
-    /// The same bytes at another address, which no borrowed slice leads to.
+    /// The same bytes at another address, which no slice that a user gets leads to.
     writable: Option<Region>,
     page_size: usize,
 }
@@ -106,23 +106,15 @@ impl Mapping {
         unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
     }
 
-    /// Writes bytes that the file has and no pin can see. Gives `false` if there is no writable map.
-    #[inline]
-    pub fn overwrite(&self, offset: usize, bytes: &[u8], caching: Caching) -> bool {
-        let Some(map) = self.writable.as_ref().filter(|map| offset + bytes.len() <= map.len()) else {
-            return false;
-        };
+    /// Lets `fill` write bytes that the file has and no pin can see. Gives `None` if the writable map lacks them.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn overwrite<T>(&self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
+        let map = self.writable.as_ref().filter(|map| offset + len <= map.len())?;
         // SAFETY: the range is inside the map, and nothing borrows a page that no pin can see (invariant 1).
-        unsafe { caching.copy(bytes, map.start().add(offset).as_ptr()) };
+        let filled = fill(unsafe { std::slice::from_raw_parts_mut(map.start().add(offset).as_ptr(), len) });
         // A process that is killed must have made its writes in order.
         compiler_fence(Ordering::SeqCst);
-        true
-    }
-
-    /// Where the writable map has an offset, or would if it were that long. It is only for prefetching.
-    #[inline]
-    pub fn writable_address(&self, offset: usize) -> Option<*const u8> {
-        self.writable.as_ref().map(|map| map.start().as_ptr().cast_const().wrapping_add(offset))
+        Some(filled)
     }
 
     pub(super) fn start(&self) -> *mut u8 {
@@ -172,6 +164,8 @@ pub struct Window {
     map: Arc<Mapping>,
     /// These point into `map`.
     bytes: NonNull<u8>,
+    /// The start of the writable map in a writer's window, if it has all these pages. Otherwise it is `bytes`.
+    twin: NonNull<u8>,
     tags: NonNull<AtomicU32>,
     first: usize,
     count: usize,
@@ -188,7 +182,19 @@ impl Window {
     pub fn new(map: Arc<Mapping>, pages: Range<usize>, page_size: usize) -> Window {
         assert!((4096..=65536).contains(&page_size) && page_size == map.page_size);
         let count = pages.end.min(map.tags().len()).saturating_sub(pages.start);
-        Window { bytes: map.bytes.start(), tags: map.tags, first: pages.start, count, page_size, map }
+        let bytes = map.bytes.start();
+        Window { bytes, twin: bytes, tags: map.tags, first: pages.start, count, page_size, map }
+    }
+
+    /// Has [`get_twin`](Self::get_twin) use the writable map, if there is one that is long enough.
+    pub fn with_twin(self) -> Window {
+        let writable = self.map.writable.as_ref().filter(|map| self.end() <= map.len() / self.page_size);
+        Window { twin: writable.map_or(self.bytes, Region::start), ..self }
+    }
+
+    #[inline]
+    pub fn has_twin(&self) -> bool {
+        self.twin != self.bytes
     }
 
     pub fn mapping(&self) -> &Mapping {
@@ -202,20 +208,30 @@ impl Window {
     /// The bytes of one or more adjacent pages, and the tag of the first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&self, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
+        self.get_from(self.bytes, page, pages)
+    }
+
+    /// The same for one page, perhaps at its address in the writable map.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn get_twin(&self, page: usize) -> Option<(&[u8], &AtomicU32)> {
+        self.get_from(self.twin, page, 1)
+    }
+
+    /// `start` is `bytes` or `twin`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn get_from(&self, start: NonNull<u8>, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
         let index = page.wrapping_sub(self.first);
         if index >= self.count || pages > self.count - index {
             return None;
         }
         // SAFETY: `new` asserts it. It spares each reader of a page several checks.
         unsafe { std::hint::assert_unchecked(self.page_size >= 4096 && self.page_size <= 65536) };
-        // SAFETY: `new` made sure that both maps reach these pages. Pinned pages are neither rewritten
+        // SAFETY: `new` and `with_twin` made sure that the map and the tags reach these pages.
+        // Pinned pages are neither rewritten
         // (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
         Some(unsafe {
             (
-                std::slice::from_raw_parts(
-                    self.bytes.add(page * self.page_size).as_ptr(),
-                    pages * self.page_size,
-                ),
+                std::slice::from_raw_parts(start.add(page * self.page_size).as_ptr(), pages * self.page_size),
                 self.tags.add(page).as_ref(),
             )
         })

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::os::saturate;
+use crate::os::{Caching, saturate};
 
 /// The position of a page in the data file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -158,6 +158,19 @@ pub fn checksum(bytes: &[u8]) -> u32 {
         return hash as u32;
     }
     of_any_length(bytes)
+}
+
+/// Copies bytes to a place of their length and gives their [`checksum`], in one pass where it can.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn copy_and_checksum(from: &[u8], to: &mut [u8], caching: Caching) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if !cfg!(fuzzing)
+        && let Some(hash) = super::xxh3::of_copied_blocks(from, to, caching)
+    {
+        return hash as u32;
+    }
+    caching.copy(from, to);
+    checksum(from)
 }
 
 #[inline(never)]

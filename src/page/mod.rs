@@ -32,7 +32,7 @@ pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
-pub use link::{CommitId, Link, PageNo, checksum};
+pub use link::{CommitId, Link, PageNo, checksum, copy_and_checksum};
 pub use log::{LOG_BLOCK, LOG_HEADER, Log, MAX_LOG, Records};
 pub use meta::{Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
 pub use order::{Comparator, Compare, common_prefix};

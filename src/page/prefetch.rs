@@ -21,10 +21,10 @@ pub fn prefetch_thinly(page: &[u8], from: usize) {
     }
 }
 
-/// Starts loading the 4 KiB at an address for writing, whether or not anything is mapped there.
+/// Starts loading the first 4 KiB of a page for writing.
 #[inline(never)]
-pub fn prefetch_to_write(start: *const u8) {
-    for line in (0..4096 / LINE).map(|line| start.wrapping_add(line * LINE)) {
+pub fn prefetch_to_write(page: &[u8]) {
+    for line in (0..4096 / LINE).map(|line| page.as_ptr().wrapping_add(line * LINE)) {
         // SAFETY: a prefetch has no effect on memory. The intrinsic would give this one only in a build for a newer processor.
         #[cfg(target_arch = "x86_64")]
         unsafe {

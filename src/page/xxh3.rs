@@ -1,12 +1,15 @@
 //! XXH3-64 of whole pages, on x86-64.
 //!
 //! Hashing is much of a small commit's work. This form is unrolled, uses the widest vectors that the processor has, and
-//! passes quickly over a page's free space. Its tests hold it to the general one.
+//! passes quickly over a page's free space. It can copy the page as it goes, and so hide behind the wait for memory.
+//! Its tests hold it to the general one.
 
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
+
+use crate::os::Caching;
 
 /// The hash has eight lanes, and each takes one word of every stripe of 64 bytes.
 type Lanes = [u64; 8];
@@ -109,12 +112,13 @@ macro_rules! unrolled {
     };
 }
 
-/// Defines the hash of one or more blocks, where a stripe is `$parts` vectors.
+/// Defines the hash of one or more blocks, where a stripe is `$parts` vectors. It gives each vector to `copy`, with
+/// its offset.
 macro_rules! hash {
     ($name:ident, $feature:literal, $vector:ty, $parts:literal, [$add:ident, $xor:ident, $or:ident, $multiply:ident,
         $right:ident, $left:ident, $shuffle:ident], $is_zero:expr) => {
         #[target_feature(enable = $feature)]
-        fn $name(blocks: &[Block]) -> u64 {
+        fn $name(blocks: &[Block], copy: impl Fn(usize, $vector)) -> u64 {
             type Stripe = [$vector; $parts];
             // SAFETY: the two have one size, and any bits are valid in each.
             let of_lanes = |lanes: Lanes| unsafe { transmute::<Lanes, Stripe>(lanes) };
@@ -128,15 +132,22 @@ macro_rules! hash {
                 let groups = block.as_chunks::<64>().0.as_chunks::<GROUP>().0;
                 unrolled!(number in [0, 1, 2, 3] {
                     let group = &groups[number];
+                    let copy = |stripe: usize, part: usize, data| {
+                        copy(1024 * index + 64 * (GROUP * number + stripe) + 64 / $parts * part, data)
+                    };
                     let any = || group.iter().flat_map(|stripe| of_bytes(*stripe)).fold(zeros[0], |a, b| $or(a, b));
                     if group[0][..8] == [0; 8] && $is_zero(any()) {
                         for part in 0..$parts {
                             lanes[part] = $add(lanes[part], of_lanes(keys.of_zeros[number])[part]);
                         }
+                        for stripe in 0..GROUP {
+                            (0..$parts).for_each(|part| copy(stripe, part, zeros[0]));
+                        }
                     } else {
-                        for (stripe, key) in group.iter().zip(&keys.stripes[number * GROUP..][..GROUP]) {
+                        for (stripe, key) in keys.stripes[number * GROUP..][..GROUP].iter().enumerate() {
                             for part in 0..$parts {
-                                let data = of_bytes(*stripe)[part];
+                                let data = of_bytes(group[stripe])[part];
+                                copy(stripe, part, data);
                                 let mixed = $xor(data, of_lanes(*key)[part]);
                                 lanes[part] = $add(lanes[part], $multiply(mixed, $right::<32>(mixed)));
                                 words[part] = $add(words[part], data);
@@ -194,6 +205,28 @@ hash!(
     |any| _mm512_test_epi64_mask(any, any) == 0
 );
 
+macro_rules! copying {
+    ($name:ident, $feature:literal, $hash:ident, $store:ident, $stream:ident) => {
+        /// # Safety
+        /// `to` is as long as the blocks.
+        #[target_feature(enable = $feature)]
+        unsafe fn $name(blocks: &[Block], to: &mut [u8], caching: Caching) -> u64 {
+            let (bypasses, to) = (caching.bypasses_at(to), to.as_mut_ptr());
+            // SAFETY: the offsets are within the blocks, and so within `to`. Stores past the cache are aligned, and
+            // no code touches `to` before the fence in `Caching::settle`.
+            unsafe {
+                match bypasses {
+                    true => $hash(blocks, move |at, data| $stream(to.add(at).cast(), data)),
+                    false => $hash(blocks, move |at, data| $store(to.add(at).cast(), data)),
+                }
+            }
+        }
+    };
+}
+
+copying!(copying_with_avx2, "avx2", with_avx2, _mm256_storeu_si256, _mm256_stream_si256);
+copying!(copying_with_avx512, "avx512f", with_avx512, _mm512_storeu_si512, _mm512_stream_si512);
+
 /// Gives `None` unless the bytes are whole blocks and the processor has wide vectors.
 #[inline]
 pub fn of_blocks(bytes: &[u8]) -> Option<u64> {
@@ -201,8 +234,22 @@ pub fn of_blocks(bytes: &[u8]) -> Option<u64> {
     // SAFETY: each is called only where the processor has its instructions.
     unsafe {
         match is_x86_feature_detected!("avx512f") {
-            true => Some(with_avx512(blocks)),
-            false => is_x86_feature_detected!("avx2").then(|| with_avx2(blocks)),
+            true => Some(with_avx512(blocks, |_, _| ())),
+            false => is_x86_feature_detected!("avx2").then(|| with_avx2(blocks, |_, _| ())),
+        }
+    }
+}
+
+/// Like [`of_blocks`], and copies them to a place of their length unless it gives `None`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn of_copied_blocks(from: &[u8], to: &mut [u8], caching: Caching) -> Option<u64> {
+    assert_eq!(from.len(), to.len());
+    let (blocks @ [_, ..], []) = from.as_chunks() else { return None };
+    // SAFETY: each is called only where the processor has its instructions, and the lengths are equal.
+    unsafe {
+        match is_x86_feature_detected!("avx512f") {
+            true => Some(copying_with_avx512(blocks, to, caching)),
+            false => is_x86_feature_detected!("avx2").then(|| copying_with_avx2(blocks, to, caching)),
         }
     }
 }
@@ -212,14 +259,30 @@ mod tests {
     use twox_hash::XxHash3_64;
 
     use super::*;
+    use crate::os::Buffer;
 
     fn agrees(bytes: &[u8]) {
         let (expected, blocks) = (XxHash3_64::oneshot(bytes), bytes.as_chunks().0);
         assert_eq!(crate::page::checksum(bytes), expected as u32);
-        // SAFETY: each is called only where the processor has its instructions.
-        unsafe {
-            assert!(!is_x86_feature_detected!("avx2") || with_avx2(blocks) == expected);
-            assert!(!is_x86_feature_detected!("avx512f") || with_avx512(blocks) == expected);
+        let copies = |copy: unsafe fn(&[Block], &mut [u8], Caching) -> u64| {
+            for (at, caching) in [(64, Caching::Bypass), (8, Caching::Bypass), (1, Caching::Keep)] {
+                let mut to = Buffer::zeroed(bytes.len() + 128).unwrap();
+                to.fill(0xEE);
+                // SAFETY: the lengths are equal, and the caller has checked for the instructions.
+                assert_eq!(unsafe { copy(blocks, &mut to[at..][..bytes.len()], caching) }, expected);
+                Caching::settle();
+                assert!(*to == [&[0xEE; 128][..at], bytes, &[0xEE; 128][at..]].concat());
+            }
+        };
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has its instructions.
+            assert_eq!(unsafe { with_avx2(blocks, |_, _| ()) }, expected);
+            copies(copying_with_avx2);
+        }
+        if is_x86_feature_detected!("avx512f") {
+            // SAFETY: as above.
+            assert_eq!(unsafe { with_avx512(blocks, |_, _| ()) }, expected);
+            copies(copying_with_avx512);
         }
     }
 

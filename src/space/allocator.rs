@@ -131,6 +131,14 @@ impl Space {
         self.plan.pages
     }
 
+    /// Whether a single page is planned, and the one after it in the file is not planned to follow.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn next_planned_ends_extent(&self) -> bool {
+        let is_continued =
+            |extent: &Extent| self.plan.extents.get(1).is_some_and(|next| next.start == extent.end());
+        self.plan.extents.front().is_some_and(|extent| extent.len == 1 && !is_continued(extent))
+    }
+
     /// Whether a call failed half way, so that the free pages are no longer known.
     pub fn is_broken(&self) -> bool {
         self.broken

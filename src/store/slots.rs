@@ -1,7 +1,7 @@
 //! The four meta slots of a data file: 0 and 1 are durable, 2 and 3 volatile.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{Caching, DataFile, Mapping};
+use crate::os::{DataFile, Mapping};
 use crate::page::{
     CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Meta, SLOT_SIZE, SLOTS_LEN, Slot, is_libmdbx,
 };
@@ -162,6 +162,7 @@ pub fn blank_volatile(file: &DataFile) -> std::io::Result<()> {
 /// and not torn, since the magic goes first and comes back last.
 pub fn overwrite(map: &Mapping, slot: usize, bytes: &[u8]) -> bool {
     let (start, (magic, rest)) = (slot * SLOT_SIZE, bytes.split_at(8));
-    let write = |offset, bytes: &[u8]| map.overwrite(offset, bytes, Caching::Keep);
+    let write =
+        |offset, bytes: &[u8]| map.overwrite(offset, bytes.len(), |to| to.copy_from_slice(bytes)).is_some();
     write(start, &[0; 8]) && write(start + magic.len(), rest) && write(start, magic)
 }

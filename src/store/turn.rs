@@ -29,7 +29,9 @@ impl Turn {
         let turn = Turn { store: store.clone() };
         store.check_writable()?;
         store.finish_abandoned_commit(Wait::Forever)?;
-        if store.turns.fetch_add(1, Relaxed).is_multiple_of(RECLAIM_EVERY) {
+        let turns = store.turns.load(Relaxed);
+        store.turns.store(turns + 1, Relaxed);
+        if turns.is_multiple_of(RECLAIM_EVERY) {
             store.clear_dead_readers()?;
         }
         Ok(Some(turn))

@@ -88,7 +88,8 @@ impl Builder {
     }
 
     fn write_page(&self, count: u64, has_large: bool, sink: &mut impl ExtentSink) -> Result<Link> {
-        Ok(Link::stored(sink.write_extent(&self.page)?, self.birth, count, has_large, checksum(&self.page)))
+        let (page, sum) = sink.write_page(&self.page)?;
+        Ok(Link::stored(page, self.birth, count, has_large, sum))
     }
 
     /// Adds a link to a page at `level`.

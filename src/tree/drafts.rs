@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::os::Buffer;
+use crate::page::Link;
 
 /// The items that a list keeps room for between transactions.
 pub const KEPT_ROOM: usize = 256;
+
+/// Few trees have more levels.
+pub const SHALLOW: usize = 6;
 
 pub struct Draft {
     /// Empty while the index is unused.
@@ -30,11 +34,15 @@ pub struct Drafts {
     bytes: u64,
     epoch: u64,
     levels: Vec<Level>,
+    /// By the level in the tree: a page that a commit has stored, and the buffer that it was written from, if that
+    /// has not become a draft again. These do not count as drafts.
+    kept: [(Link, Buffer); SHALLOW],
 }
 
 impl Drafts {
     pub fn new(ledger: Arc<Ledger>) -> Drafts {
-        Drafts { all: Vec::new(), unused: Vec::new(), ledger, bytes: 0, epoch: 0, levels: Vec::new() }
+        let kept = std::array::from_fn(|_| (Link::default(), Buffer::EMPTY));
+        Drafts { all: Vec::new(), unused: Vec::new(), ledger, bytes: 0, epoch: 0, levels: Vec::new(), kept }
     }
 
     #[inline]
@@ -101,21 +109,46 @@ impl Drafts {
         index
     }
 
-    /// Removes a draft of the running transaction's own.
+    /// Removes drafts of the running transaction's own.
+    pub fn recycle(&mut self, indexes: impl IntoIterator<Item = usize>) {
+        let first_own = self.levels.last().map_or(0, |level| level.first_epoch);
+        self.ledger.recycle(indexes.into_iter().map(|index| {
+            let draft = &mut self.all[index];
+            debug_assert!(draft.epoch >= first_own && !draft.bytes.is_empty(), "draft {index} is lost");
+            self.bytes -= draft.bytes.len() as u64;
+            self.unused.push(index);
+            std::mem::take(&mut draft.bytes)
+        }));
+    }
+
+    /// Keeps the buffer of a draft at this level of the tree, which a commit has stored. Once all have been kept,
+    /// [`clear_kept`](Self::clear_kept) follows.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn keep(&mut self, index: usize, level: usize, stored: Link) {
+        self.kept[level] = (stored, std::mem::take(&mut self.all[index].bytes));
+    }
+
+    /// Empties the arena.
     #[inline]
-    pub fn take(&mut self, index: usize) -> Buffer {
-        debug_assert!(self.is_own(index) && !self.all[index].bytes.is_empty(), "draft {index} is lost");
-        let bytes = std::mem::replace(&mut self.all[index].bytes, Buffer::EMPTY);
-        self.bytes -= bytes.len() as u64;
-        self.unused.push(index);
-        bytes
+    pub fn clear_kept(&mut self) {
+        debug_assert!(self.all.iter().all(|draft| draft.bytes.is_empty()) && !self.is_nested());
+        self.all.clear();
+        self.unused.clear();
+        self.ledger.count_drafts(-(std::mem::take(&mut self.bytes) as i64));
+    }
+
+    /// Gives the buffer that was kept for a level of the tree, and whether it holds the page that `link` leads to.
+    /// The caller has the ledger [count](Ledger::count_drafts) it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn take_kept(&mut self, level: usize, link: &Link) -> Option<(Buffer, bool)> {
+        let (stored, bytes) = self.kept.get_mut(level).filter(|(_, bytes)| !bytes.is_empty())?;
+        Some((std::mem::take(bytes), stored == link))
     }
 
     /// Gives up a draft that the tree no longer links to.
     pub fn release(&mut self, index: usize) {
         if self.is_own(index) {
-            let bytes = self.take(index);
-            self.ledger.recycle([bytes]);
+            self.recycle([index]);
         } else if let Some(level) = self.levels.last_mut() {
             level.superseded.push(index);
         }
@@ -142,8 +175,7 @@ impl Drafts {
         // Some were flushed or given up already, and an index that was reused is listed again.
         for index in std::mem::take(&mut level.made) {
             if !self.all[index].bytes.is_empty() {
-                let bytes = self.take(index);
-                self.ledger.recycle([bytes]);
+                self.recycle([index]);
             }
         }
         self.levels.pop();
@@ -154,6 +186,9 @@ impl Drop for Drafts {
     fn drop(&mut self) {
         if self.bytes > 0 {
             self.ledger.recycle(self.all.drain(..).map(|draft| draft.bytes));
+        }
+        if self.kept.iter().any(|(_, bytes)| !bytes.is_empty()) {
+            self.ledger.add_spare(self.kept.iter_mut().map(|(_, bytes)| std::mem::take(bytes)));
         }
     }
 }

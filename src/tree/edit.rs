@@ -287,23 +287,34 @@ impl TreeMut {
 
     /// Copies the path's pages at these levels. Those above are drafts.
     pub(super) fn copy_pages(&mut self, path: &mut Path, levels: Range<usize>) -> Result<()> {
+        let mut reused = 0;
+        let result = self.copy_each(path, levels, &mut reused);
+        if reused > 0 {
+            self.ledger().count_drafts(reused);
+        }
+        result
+    }
+
+    /// Adds the bytes of the kept buffers that become drafts to `reused`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copy_each(&mut self, path: &mut Path, levels: Range<usize>, reused: &mut i64) -> Result<()> {
         let mut old = self.view().link_at(path, levels.end - 1)?;
         for level in levels.clone().rev() {
+            let kept = self.drafts.take_kept(level, &old);
             let (page, index) = (self.page_to_edit(&old, level)?, path.index(level));
             let below = match level > levels.start {
                 true => Branch::new(page, level, self.shape).and_then(|branch| branch.link(index)),
                 false => Some(old),
             };
             let below = below.ok_or_else(|| path.steps[level].malformed())?;
-            let is_root = level + 1 == usize::from(self.record.depth);
-            let copy = match is_root.then(|| self.ledger().take_root(&old)).flatten() {
+            *reused += kept.as_ref().map_or(0, |(buffer, _)| buffer.len() as i64);
+            let (mut copy, is_filled) = match kept {
                 Some(kept) => kept,
-                None => {
-                    let mut copy = self.ledger().buffer(1)?;
-                    copy.copy_from_slice(page);
-                    copy
-                }
+                None => (self.ledger().buffer(1)?, false),
             };
+            if !is_filled {
+                copy.copy_from_slice(page);
+            }
             debug_assert!(*copy == *page || checksum(&copy) == old.checksum());
             let new = Link::draft(self.drafts.add(copy), old.count());
             self.retire(&old, 1);

@@ -3,33 +3,30 @@
 use std::ops::Range;
 
 use super::TreeMut;
+use super::drafts::SHALLOW;
 use super::edit::Target;
 use crate::error::Result;
-use crate::os::Buffer;
 use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum, prefetch_page};
 
 /// A list with room for a small commit's drafts is kept for the next.
 const KEPT_PENDING: usize = 8;
-/// Few trees have more levels.
-const SHALLOW: usize = 6;
 const ALL_CELLS: Range<usize> = 0..usize::MAX;
 
 /// Takes bytes and finds adjacent pages for them.
 pub trait ExtentSink {
     /// Stores `bytes`, padded with zeros to whole pages.
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo>;
+
+    /// Stores one whole page, and gives its checksum too.
+    fn write_page(&mut self, bytes: &[u8]) -> Result<(PageNo, u32)> {
+        Ok((self.write_extent(bytes)?, checksum(bytes)))
+    }
 }
 
 /// Takes the drafts of a flush.
-pub trait Sink {
+pub trait Sink: ExtentSink {
     /// Announces that this many single pages follow, so that they can be placed together.
     fn expect(&mut self, pages: u64) -> Result<()>;
-    /// Stores a draft of one or more pages.
-    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo>;
-    /// The same for one page, which may be a tree's root.
-    fn write_page(&mut self, draft: Buffer, _is_root: bool) -> Result<PageNo> {
-        self.write_draft(draft)
-    }
 }
 
 /// A draft, and the cell or child of another that links to it.
@@ -38,6 +35,7 @@ pub(super) struct Pending {
     link: Link,
     target: Target,
     parent: Option<(usize, usize)>,
+    is_stored: bool,
 }
 
 impl TreeMut {
@@ -53,20 +51,19 @@ impl TreeMut {
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,
     /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
     /// go before the others.
-    #[inline]
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
+        self.tail = None;
         if self.drafts.len() == 0 { Ok(()) } else { self.store_all(sink) }
     }
 
+    /// The last flush of a transaction. If it has changed only one path, the next can start from those buffers.
+    #[inline]
+    pub fn flush_to_commit(&mut self, sink: &mut impl Sink) -> Result<()> {
+        debug_assert!(!self.drafts.is_nested());
+        if self.drafts.len() == 0 || self.store_one_path(sink)? { Ok(()) } else { self.flush(sink) }
+    }
+
     fn store_all(&mut self, sink: &mut impl Sink) -> Result<()> {
-        self.tail = None;
-        let depth = usize::from(self.record.depth);
-        if self.drafts.len() == depth && self.record.large_pages == 0 && !self.drafts.is_nested() {
-            sink.expect(depth as u64)?;
-            if self.store_one_path(sink)? {
-                return Ok(());
-            }
-        }
         let mut pending = std::mem::take(&mut self.pending);
         self.list_pending(&mut pending);
         let size = self.pages.size();
@@ -79,13 +76,16 @@ impl TreeMut {
                     !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_left_behind())
                 });
             }
-            for (index, draft) in level.iter().enumerate() {
+            for index in 0..level.len() {
                 if let Some(next) = level.get(index + 1) {
                     prefetch_page(&self.drafts.as_slice()[next.link.page().0 as usize].bytes);
                 }
-                self.store(draft, sink)?;
+                level[index].is_stored = self.store(&level[index], sink)?;
             }
         }
+        // All at once, since the ledger's lock waits for every copy that is on its way to memory.
+        let stored = pending.iter().rev().filter(|draft| draft.is_stored);
+        self.drafts.recycle(stored.map(|draft| draft.link.page().0 as usize));
         debug_assert!(self.drafts.is_nested() || self.drafts.len() == 0, "no link leads to a draft");
         if pending.capacity() <= KEPT_PENDING {
             self.pending = pending;
@@ -93,12 +93,13 @@ impl TreeMut {
         Ok(())
     }
 
-    /// Stores the drafts if they are the path that was copied last, and tells whether they were. There is one for
-    /// each level, and the tree has no large values.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    /// Stores the drafts if they are the path that was copied last, and tells whether they were.
     fn store_one_path(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        // Those of one path are made from the root down.
         let depth = usize::from(self.record.depth);
+        if self.drafts.len() != depth || self.record.large_pages > 0 {
+            return Ok(false);
+        }
+        // Those of one path are made from the root down.
         let (mut link, mut counts) = (self.record.root, [0; SHALLOW]);
         for (index, draft) in self.drafts.as_slice().iter().enumerate().take(depth) {
             let (level, Some(count)) = (depth - 1 - index, counts.get_mut(index)) else { return Ok(false) };
@@ -113,17 +114,20 @@ impl TreeMut {
                 link = child;
             }
         }
+        sink.expect(depth as u64)?;
         for (level, index) in (0..depth).rev().enumerate() {
-            let mut bytes = self.drafts.take(index);
+            let bytes = self.drafts.get_mut(index);
             if level > 0 {
                 let position = self.last_copied[level].into();
-                BranchMut::new(&mut bytes, self.shape).update_link(position, |child| *child = link);
+                BranchMut::new(bytes, self.shape).update_link(position, |child| *child = link);
             }
-            let sum = checksum(&bytes);
-            link = Link::stored(sink.write_page(bytes, index == 0)?, self.birth, counts[index], false, sum);
+            let (page, sum) = sink.write_page(bytes)?;
+            link = Link::stored(page, self.birth, counts[index], false, sum);
             self.pages.trust(&link);
+            self.drafts.keep(index, level, link);
         }
-        self.record.root = link;
+        self.drafts.clear_kept();
+        (self.record.root, self.tail) = (link, None);
         Ok(true)
     }
 
@@ -147,7 +151,7 @@ impl TreeMut {
         pending.reserve(self.drafts.len());
         if self.record.depth > 0 && is_own(&self.record.root) {
             let target = Target::Page(usize::from(self.record.depth) - 1);
-            pending.push(Pending { link: self.record.root, target, parent: None });
+            pending.push(Pending { link: self.record.root, target, parent: None, is_stored: false });
         }
         let mut next = 0;
         while let Some(&Pending { link, target: Target::Page(level), .. }) = pending.get(next) {
@@ -158,6 +162,7 @@ impl TreeMut {
                         link: child,
                         target,
                         parent: Some((link.page().0 as usize, position)),
+                        is_stored: false,
                     });
                 }
                 false
@@ -186,19 +191,23 @@ impl TreeMut {
         leaf.large_values_in(cells).any(|(position, link)| test(position, link.unwrap_or_default()))
     }
 
-    fn store(&mut self, draft: &Pending, sink: &mut impl Sink) -> Result<()> {
-        let Pending { link, target, parent } = *draft;
+    /// Gives `false` if the draft must stay. Otherwise no link leads to it any more.
+    fn store(&mut self, draft: &Pending, sink: &mut impl Sink) -> Result<bool> {
+        let Pending { link, target, parent, .. } = *draft;
         let mut has_large = true;
         if let Target::Page(level) = target {
             let any = |test: fn(Link) -> bool| self.any_link(&link, level, ALL_CELLS, |_, child| test(child));
             if self.drafts.is_nested() && any(|child| child.draft_index().is_some()) {
-                return Ok(());
+                return Ok(false);
             }
             has_large = self.record.large_pages > 0 && any(|child| child.has_large());
         }
-        let bytes = self.drafts.take(link.page().0 as usize);
-        let sum = checksum(if target == Target::Large { &bytes[..link.count() as usize] } else { &bytes });
-        let stored = Link::stored(sink.write_draft(bytes)?, self.birth, link.count(), has_large, sum);
+        let bytes = &*self.drafts.get_mut(link.page().0 as usize);
+        let (page, sum) = match target == Target::Large && link.count() != self.pages.size().span(1) {
+            true => (sink.write_extent(bytes)?, checksum(&bytes[..link.count() as usize])),
+            false => sink.write_page(bytes)?,
+        };
+        let stored = Link::stored(page, self.birth, link.count(), has_large, sum);
         self.pages.trust(&stored);
         match (parent, target) {
             (None, _) => self.record.root = stored,
@@ -210,6 +219,6 @@ impl TreeMut {
                     .update_link(index, |link| *link = stored);
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -1,6 +1,7 @@
 //! Adding and replacing entries.
 
 use super::edit::Target;
+use super::path::Step;
 use super::reshape::Change;
 use super::{Hit, Path, Point, TreeMut};
 use crate::error::Result;
@@ -31,8 +32,22 @@ impl TreeMut {
     /// Sets a key of one of the engine's own trees.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         let mut path = Path::default();
-        let hit = self.view().seek(&mut path, Point::before(key))?;
+        let hit = match self.find_again(&mut path, key)? {
+            true => Hit::Entry,
+            false => self.view().seek(&mut path, Point::before(key))?,
+        };
         self.put_at(&mut path, hit, key, Value::Bytes(value))
+    }
+
+    /// Sets `path` to a key if the tree is one leaf, which was last copied for that key. So it is with most catalogs.
+    #[inline]
+    fn find_again(&self, path: &mut Path, key: &[u8]) -> Result<bool> {
+        if self.record.depth != 1 {
+            return Ok(false);
+        }
+        let index = self.last_copied[0].into();
+        path.steps[0] = Step::new(&self.record.root, index);
+        Ok(self.view().leaf(&self.record.root)?.cell(index).is_some_and(|cell| cell.key == key))
     }
 
     /// Adds an entry to the last leaf of a plain tree, if it is above all others and that takes no search, copy

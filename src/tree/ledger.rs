@@ -1,27 +1,25 @@
 //! What the trees of one write transaction share: spare buffers, and the counts of memory and quota used.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Result};
 use crate::os::Buffer;
-use crate::page::{CommitId, Link, PageNo, PageSize};
+use crate::page::PageSize;
 
 /// The most bytes of spare buffers to keep between transactions.
 const KEPT: u64 = 32 << 20;
-
-const KEPT_ROOTS: usize = 8;
 
 pub struct Ledger {
     size: PageSize,
     budget: u64,
     /// The locks are only tried. A thread of a split that finds one taken goes to the allocator.
     spare: Mutex<Vec<Buffer>>,
-    /// The buffers that the last commits wrote their roots from, with the pages and births that those got.
-    roots: Mutex<Vec<(PageNo, CommitId, Buffer)>>,
-    /// An empty list, kept for its room.
-    list: Mutex<Vec<Buffer>>,
+    /// There may be more of those than are kept between transactions.
+    is_overfull: AtomicBool,
+    /// Where adjacent pages are put together for one write.
+    stage: Mutex<Buffer>,
     draft_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
     quota: AtomicU64,
@@ -36,8 +34,8 @@ impl Ledger {
             size,
             budget: budget as u64,
             spare: Mutex::default(),
-            roots: Mutex::default(),
-            list: Mutex::default(),
+            is_overfull: AtomicBool::new(false),
+            stage: Mutex::new(Buffer::EMPTY),
             draft_bytes: zero(),
             quota,
             used_pages: zero(),
@@ -53,63 +51,41 @@ impl Ledger {
         Ok(buffer)
     }
 
+    /// Takes the buffers of drafts that are gone.
     #[inline]
     pub fn recycle(&self, buffers: impl IntoIterator<Item = Buffer>) {
-        let (mut spare, mut bytes) = (self.spare.try_lock(), 0);
-        for buffer in buffers {
-            bytes += buffer.len() as u64;
-            if buffer.len() == self.size.bytes()
-                && let Some(spare) = &mut spare
-            {
-                spare.push(buffer);
-            }
-        }
-        let before = self.draft_bytes.fetch_sub(bytes, Relaxed);
-        debug_assert!(before >= bytes);
+        let mut bytes = 0;
+        self.add_spare(buffers.into_iter().inspect(|buffer| bytes += buffer.len() as u64));
+        self.count_drafts(-(bytes as i64));
     }
 
-    /// Like [`recycle`](Self::recycle), for a root that a commit has written. The next is likely to change it again.
+    /// Takes buffers that do not count as drafts.
     #[inline]
-    pub fn keep_root(&self, page: PageNo, birth: CommitId, buffer: Buffer) {
-        self.draft_bytes.fetch_sub(buffer.len() as u64, Relaxed);
-        if let Some(mut roots) = self.roots.try_lock() {
-            if roots.len() >= KEPT_ROOTS
-                && let Some(mut spare) = self.spare.try_lock()
-            {
-                spare.push(roots.remove(0).2);
-            }
-            roots.push((page, birth, buffer));
+    pub fn add_spare(&self, buffers: impl Iterator<Item = Buffer>) {
+        let Some(mut spare) = self.spare.try_lock() else { return buffers.for_each(drop) };
+        spare.extend(buffers.filter(|buffer| buffer.len() == self.size.bytes()));
+        if spare.len() > self.most_spare() {
+            self.is_overfull.store(true, Relaxed);
         }
     }
 
-    /// A buffer for a new draft that holds a stored root already.
+    /// Counts bytes that have become drafts, or ceased to be, in buffers that a tree keeps.
     #[inline]
-    pub fn take_root(&self, link: &Link) -> Option<Buffer> {
-        let mut roots = self.roots.try_lock()?;
-        let index =
-            roots.iter().position(|(page, birth, _)| (*page, *birth) == (link.page(), link.birth()))?;
-        let (.., buffer) = roots.swap_remove(index);
-        self.draft_bytes.fetch_add(buffer.len() as u64, Relaxed);
-        Some(buffer)
+    pub fn count_drafts(&self, bytes: i64) {
+        let before = self.draft_bytes.fetch_add(bytes as u64, Relaxed);
+        debug_assert!(before.checked_add_signed(bytes).is_some());
     }
 
-    /// Comes before any transaction that does not follow a commit of this opener's. That one may have failed, and
-    /// its id have been used again.
-    pub fn forget_roots(&self) {
-        self.roots.try_lock().expect("only the writer takes it").clear();
-    }
-
-    /// An empty list for buffers, which as a rule has room already.
+    /// It may be empty.
     #[inline]
-    pub fn take_list(&self) -> Vec<Buffer> {
-        self.list.try_lock().map(|mut list| std::mem::take(&mut *list)).unwrap_or_default()
+    pub fn take_stage(&self) -> Buffer {
+        self.stage.try_lock().map(|mut stage| std::mem::take(&mut *stage)).unwrap_or_default()
     }
 
     #[inline]
-    pub fn keep_list(&self, list: Vec<Buffer>) {
-        debug_assert!(list.is_empty());
-        if let Some(mut kept) = self.list.try_lock() {
-            *kept = list;
+    pub fn keep_stage(&self, stage: Buffer) {
+        if let Some(mut kept) = self.stage.try_lock() {
+            *kept = stage;
         }
     }
 
@@ -124,9 +100,17 @@ impl Ledger {
     /// Gives most spare buffers back to the allocator.
     #[inline]
     pub fn trim(&self) {
-        if let Some(mut spare) = self.spare.try_lock() {
-            spare.truncate(self.size.pages_in(KEPT.min(self.budget)) as usize);
+        if self.is_overfull.load(Relaxed)
+            && let Some(mut spare) = self.spare.try_lock()
+        {
+            spare.truncate(self.most_spare());
+            self.is_overfull.store(false, Relaxed);
         }
+    }
+
+    #[inline]
+    fn most_spare(&self) -> usize {
+        self.size.pages_in(KEPT.min(self.budget)) as usize
     }
 
     pub fn page_size(&self) -> PageSize {

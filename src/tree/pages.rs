@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{Caching, Generation, Mapping, Window, saturate};
-use crate::page::{Link, PageNo, PageSize, checksum, prefetch_to_write};
+use crate::os::{Generation, Mapping, Window, saturate};
+use crate::page::{Link, PageNo, PageSize, checksum};
 
 /// When a page is checked against its checksum.
 ///
@@ -38,8 +38,6 @@ pub struct Pages {
     trusted: u32,
     /// The system does no readahead, so whoever knows what comes next asks for it.
     random: bool,
-    /// They are a writer's, and there is a writable map.
-    may_overwrite: bool,
     generation: Generation,
 }
 
@@ -53,7 +51,6 @@ impl Pages {
             verify,
             trusted: trusted_bits(verify),
             random,
-            may_overwrite: false,
             generation: Generation::current(),
         }
     }
@@ -67,7 +64,7 @@ impl Pages {
     /// A writer always verifies, or damage could steer it: a delete might miss its key, or free another's pages.
     pub fn for_writer(self) -> Pages {
         let verify = if self.verify == Verify::Never { Verify::Once } else { self.verify };
-        Pages { verify, may_overwrite: self.mapping().writable_address(0).is_some(), ..self }
+        Pages { verify, window: self.window.with_twin(), ..self }
     }
 
     pub fn verifying(&self, verify: Verify) -> Pages {
@@ -111,12 +108,41 @@ impl Pages {
         self.window.get(saturate(link.page().0), saturate(pages)).ok_or_else(|| outside(link.page()))
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn locate_twin(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
+        self.window.get_twin(saturate(link.page().0)).ok_or_else(|| outside(link.page()))
+    }
+
     /// The page that a link leads to. What `prefetch` asks for arrives together with the tag.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let (bytes, tag) = self.locate(link, 1)?;
         prefetch(bytes);
         self.verify(link, bytes, tag).map(|()| bytes)
+    }
+
+    /// Like [`page`](Self::page), for a search that a change may follow. A writer reads through the writable map, whose
+    /// entries in the page tables and the caches its commits keep warm. So the bytes must not reach a user.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn page_to_search(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate_twin(link)?;
+        prefetch(bytes);
+        if tag.load(Ordering::Relaxed) & self.trusted != tag_of(link) {
+            self.verify_for_search(*link)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Only a fault in the read-only map has the system read ahead.
+    #[cold]
+    fn verify_for_search(&self, link: Link) -> Result<()> {
+        self.page(&link, |_| ()).map(drop)
+    }
+
+    /// Whether they are a writer's, and there is a writable map.
+    #[inline]
+    pub fn may_overwrite(&self) -> bool {
+        self.window.has_twin()
     }
 
     pub fn large(&self, link: &Link) -> Result<&[u8]> {
@@ -132,7 +158,7 @@ impl Pages {
     /// A page whose content is about to be carried into a draft.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate(link, 1)?;
+        let (bytes, tag) = self.locate_twin(link)?;
         if tag.load(Ordering::Relaxed) & (self.trusted | SOUND) != tag_of(link) | SOUND {
             self.admit(*link, is_sound)?;
         }
@@ -171,26 +197,14 @@ impl Pages {
         self.window.get(saturate(page.0), 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
     }
 
-    /// Writes free pages through the writable map, if there is one and this opener has met them before. For
+    /// Lets `fill` write free pages through the writable map, if there is one and this opener has met them before. For
     /// others the system might first have to read them from the disk, or to find room on it.
-    #[inline]
-    pub fn overwrite(&self, page: PageNo, bytes: &[u8], caching: Caching) -> bool {
-        self.has_met(page)
-            && page.plus(self.size.pages_for(bytes.len() as u64)) <= self.end()
-            && self.mapping().overwrite(self.size.offset(page) as usize, bytes, caching)
-    }
-
-    /// Starts loading a page that a writer is likely to replace, through the writable map, and tells whether it could. Such a
-    /// page is soon written over, and some processors must then ask memory again for all that a read-only map loaded.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn prefetch_to_rewrite(&self, link: &Link) -> bool {
-        self.may_overwrite
-            && link.draft_index().is_none()
-            && self
-                .mapping()
-                .writable_address(self.size.offset(link.page()) as usize)
-                .map(prefetch_to_write)
-                .is_some()
+    pub fn overwrite<T>(&self, page: PageNo, pages: u64, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
+        if !self.has_met(page) || page.plus(pages) > self.end() {
+            return None;
+        }
+        self.mapping().overwrite(self.size.offset(page) as usize, self.size.span(pages) as usize, fill)
     }
 
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.

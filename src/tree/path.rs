@@ -150,7 +150,7 @@ impl<'t> Tree<'t> {
     }
 
     /// Follows `link`, which leads to a page at `level`, down to a leaf by the children that `choose` picks.
-    /// `SEARCH` says that it looks at their keys.
+    /// `SEARCH` says that it looks at their keys, and that the leaf is [not for users](super::Pages::page_to_search).
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn descend<const SEARCH: bool>(
         &self,
@@ -160,20 +160,17 @@ impl<'t> Tree<'t> {
         mut choose: impl FnMut(&Branch<'t>) -> Option<usize>,
     ) -> Result<Leaf<'t>> {
         self.pages.check_process()?;
-        let prefetch_to_rewrite =
-            |link: &Link| SEARCH && !self.is_cached() && self.pages.prefetch_to_rewrite(link);
         for level in (1..level + 1).rev() {
-            if level == 1 {
-                prefetch_to_rewrite(&link);
-            }
-            let branch = self.branch_for::<SEARCH>(&link, level)?;
+            let page = if SEARCH { self.page_to_search(&link, level)? } else { self.load(&link, |_| ())? };
+            let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
             let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
             let (index, child) = chosen.ok_or_else(|| malformed(link.page()))?;
             path.steps[level] = Step::new(&link, index);
             link = child;
         }
         (path.steps[0], path.place) = (Step::new(&link, 0), 0);
-        if prefetch_to_rewrite(&link) { self.leaf(&link) } else { self.leaf_for::<SEARCH>(&link) }
+        let page = if SEARCH { self.page_to_search(&link, 0)? } else { self.load(&link, |_| ())? };
+        Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
     /// Sets `path` before the first entry that is above `point`, or at the end of the leaf before that one.

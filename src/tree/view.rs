@@ -5,7 +5,9 @@ use super::pages::malformed;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
 use crate::os::saturate;
-use crate::page::{Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord};
+use crate::page::{
+    Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, prefetch_to_write,
+};
 
 /// A tree with more entries is taken to be larger than a core's own cache.
 const CACHED_ENTRIES: u64 = 10_000;
@@ -97,7 +99,7 @@ impl<'t> Tree<'t> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
+    pub(super) fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
         match link.draft_index() {
             None => self.pages.page(link, prefetch),
             Some(index) => self.draft(index).inspect(|page| prefetch(page)),
@@ -106,45 +108,52 @@ impl<'t> Tree<'t> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
-        self.branch_for::<false>(link, level)
+        Branch::new(self.load(link, |_| ())?, level, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf(&self, link: &Link) -> Result<Leaf<'t>> {
-        self.leaf_for::<false>(link)
+        Leaf::new(self.load(link, |_| ())?, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
-    /// With `SEARCH`, it starts loading what a search will read. The highest levels stay in the cache.
+    /// Starts loading what a search will read. The highest levels stay in the cache.
     ///
     /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
     /// leads and then again for the one link or cell that they point to.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn branch_for<const SEARCH: bool>(&self, link: &Link, level: usize) -> Result<Branch<'t>> {
-        let page = self.load(
-            link,
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |page| match level {
-                _ if !SEARCH || self.pages.end() < CACHED_BRANCHES => {}
-                1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
-                1 | 2 => Branch::prefetch(page),
-                _ => {}
-            },
-        )?;
-        Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))
+    fn prefetch_branch(&self, page: &[u8], level: usize) {
+        match level {
+            _ if self.pages.end() < CACHED_BRANCHES => {}
+            1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
+            1 | 2 => Branch::prefetch(page),
+            _ => {}
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn leaf_for<const SEARCH: bool>(&self, link: &Link) -> Result<Leaf<'t>> {
-        let page = self.load(
-            link,
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |page| match self.is_cached() {
-                _ if !SEARCH => {}
-                true => Leaf::prefetch(page),
-                false => Leaf::prefetch_deeply(page),
-            },
-        )?;
-        Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))
+    fn prefetch_leaf(&self, page: &[u8]) {
+        if self.is_cached() { Leaf::prefetch(page) } else { Leaf::prefetch_deeply(page) }
+    }
+
+    /// See [`Pages::page_to_search`]. A writer is likely to copy the last two pages of its search whole, and soon to
+    /// write over them.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn page_to_search(&self, link: &Link, level: usize) -> Result<&'t [u8]> {
+        let prefetch = |page: &[u8]| {
+            if level == 0 { self.prefetch_leaf(page) } else { self.prefetch_branch(page, level) }
+        };
+        match link.draft_index() {
+            Some(index) => self.draft(index).inspect(|page| prefetch(page)),
+            None => self.pages.page_to_search(
+                link,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |page| match level < 2 && !self.is_cached() && self.pages.may_overwrite() {
+                    true => prefetch_to_write(page),
+                    false if level == 0 => self.prefetch_leaf(page),
+                    false => self.prefetch_branch(page, level),
+                },
+            ),
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -244,11 +253,21 @@ impl<'t> Tree<'t> {
         }
         let mut link = self.root;
         for level in (1..self.depth()).rev() {
-            let branch = self.branch_for::<true>(&link, level)?;
+            let page = self.load(
+                &link,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |page| self.prefetch_branch(page, level),
+            )?;
+            let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
             let child = branch.search(key, order, |_| false).and_then(|index| branch.link(index));
             link = child.ok_or_else(|| malformed(link.page()))?;
         }
-        let leaf = self.leaf_for::<true>(&link)?;
+        let page = self.load(
+            &link,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |page| self.prefetch_leaf(page),
+        )?;
+        let leaf = Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))?;
         let cell = leaf.find(leaf.first_candidate(key, order), key, order);
         Ok(cell.ok_or_else(|| malformed(link.page()))?.map(|cell| (cell, link.page())))
     }

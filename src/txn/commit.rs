@@ -65,9 +65,9 @@ impl Writer {
         let Writer { base: meta, tables, catalog, shared, .. } = self;
         let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());
-        output.begin_commit(shared.id);
         // A sync would write whole cache units for each page that is stored through the map.
-        if turn.config().write_map && route == Route::Deferred {
+        let is_mapped = turn.config().write_map && route == Route::Deferred;
+        if is_mapped {
             output.write_through_map(&shared.pages);
         }
         // One plan for the whole commit keeps its pages together.
@@ -79,15 +79,17 @@ impl Writer {
                 catalog_pages = catalog_pages.max(catalog.record().depth.into());
             }
         }
-        output.plan(pages + catalog_pages, pages.saturating_sub(short_lived))?;
+        // Keeping the short-lived ones together saves calls, of which the map takes none.
+        let lasting = if is_mapped { pages + catalog_pages } else { pages.saturating_sub(short_lived) };
+        output.plan(pages + catalog_pages, lasting)?;
 
         for table in tables.iter_mut().filter(|table| table.status.changed) {
-            table.tree_to_commit().flush(&mut output)?;
+            table.tree_to_commit().flush_to_commit(&mut output)?;
             if let Some(name) = table.name() {
                 catalog.put(name, &table.record().to_bytes())?;
             }
         }
-        catalog.flush(&mut output)?;
+        catalog.flush_to_commit(&mut output)?;
         (meta.id, meta.catalog) = (shared.id, *catalog.record());
         if tables[0].status.changed {
             meta.main = tables[0].record();

@@ -19,6 +19,7 @@ mod table;
 mod tables;
 mod workspace;
 mod writer;
+mod writes;
 
 pub use catalog::{MAX_NAME, Name, check_name};
 pub use claims::Claims;

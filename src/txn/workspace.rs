@@ -82,7 +82,6 @@ impl Desk {
 
     #[inline(never)]
     fn open_workspace(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
-        turn.ledger().forget_roots();
         let pages = turn.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())

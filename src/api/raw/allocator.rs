@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use crate::admin::{self, Freelist};
 use crate::error::Result;
-use crate::os::{Buffer, DataFile, Mapping, SystemDisk};
+use crate::os::{DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
 use crate::space::{Extent, Host, Lookout, Space};
-use crate::tree::{Ledger, Node, Pages, Retired, Sink, Tree, TreeMut, Verify};
+use crate::tree::{ExtentSink, Ledger, Node, Pages, Retired, Sink, Tree, TreeMut, Verify};
 
 const SIZE: PageSize = PageSize::DEFAULT;
 
@@ -62,10 +62,12 @@ impl<F: FnMut() -> PageNo> Sink for Planned<'_, F> {
     fn expect(&mut self, _: u64) -> Result<()> {
         Ok(())
     }
+}
 
-    fn write_draft(&mut self, draft: Buffer) -> Result<PageNo> {
+impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, F> {
+    fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
         let page = (self.1)();
-        Ok(self.0.write(SIZE.offset(page), &draft).map(|()| page)?)
+        Ok(self.0.write(SIZE.offset(page), bytes).map(|()| page)?)
     }
 }
 
@@ -154,7 +156,7 @@ impl Allocator {
     pub fn commit(&mut self, pages: impl IntoIterator<Item = (Range<u64>, u64)>) -> Result<()> {
         self.space.retire(&Vec::from_iter(pages.into_iter().map(|(pages, birth)| retired(pages, birth))))?;
         let (tree, next_page) = self.space.close(&self.ground)?;
-        tree.flush(&mut Planned(&self.ground.file, next_page))?;
+        tree.flush_to_commit(&mut Planned(&self.ground.file, next_page))?;
         self.head.id = self.head.id.next();
         self.space.finish(&mut self.head).map(|()| self.space.go_on())
     }
