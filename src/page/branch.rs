@@ -338,12 +338,19 @@ impl<'p> BranchMut<'p> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
-        update(self.cells.locator_mut(index), change);
+        if let Some(bytes) = self.cells.locator_mut(index).last_chunk_mut() {
+            let mut link = Link::from_bytes(bytes);
+            change(&mut link);
+            link.write(bytes);
+        }
     }
 
+    /// Adds one to the count in the link of the last child, which has this index. It need not read the header.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn update_last_link(&mut self, change: impl FnOnce(&mut Link)) {
-        update(self.cells.last_locator_mut(), change);
+    pub fn count_one_more(page: &mut [u8], last: usize) {
+        debug_assert_eq!(BranchMut::new(page, Shape::default()).view().len(), last + 1);
+        let end = HEADER + (LEAD + LOCATOR) * (last + 1);
+        Link::count_one_more(page[..end].last_chunk_mut().expect("a locator ends with a link"));
     }
 
     /// Adds a child after the first, unless that needs more room or a shorter prefix.
@@ -370,14 +377,5 @@ impl<'p> BranchMut<'p> {
         let first = self.view().link(children.end).unwrap_or_default();
         self.update_link(0, |link| *link = first);
         self.cells.remove(1..children.end + 1);
-    }
-}
-
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn update(locator: &mut [u8], change: impl FnOnce(&mut Link)) {
-    if let Some(bytes) = locator.last_chunk_mut() {
-        let mut link = Link::from_bytes(bytes);
-        change(&mut link);
-        link.write(bytes);
     }
 }

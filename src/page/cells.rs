@@ -193,11 +193,6 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         &mut self.page[at..at + S]
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn last_locator_mut(&mut self) -> &mut [u8] {
-        &mut self.page[HEADER + (LEAD + S) * self.count - S..][..S]
-    }
-
     #[inline]
     pub fn leads_mut(&mut self) -> &mut [[u8; LEAD]] {
         self.page[HEADER..][..LEAD * self.count].as_chunks_mut().0

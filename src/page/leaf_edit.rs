@@ -6,7 +6,7 @@ use super::bytes::{copy_short, set_u16, u16_at};
 use super::cells::{CellsMut, HEADER, LEAD};
 use super::leads::lead;
 use super::leaf::{LOCATOR, MARK};
-use super::order::{common_prefix, shared_len};
+use super::order::{common_prefix, has_prefix, shared_len};
 use super::run_edit::Splice;
 use super::{Leaf, Link, Run, Shape};
 
@@ -167,22 +167,36 @@ impl<'p> LeafMut<'p> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Option<usize> {
         let leaf = self.view();
-        let (index, mut prefix_len, len) = (leaf.len(), leaf.cells.prefix_len(), key.len() + value.len());
-        let last = leaf.key(index.wrapping_sub(1))?;
-        let shared = common_prefix(key, last);
-        if key.get(shared) <= last.get(shared) || self.cells.room() < LEAD + LOCATOR + len {
+        let (index, prefix_len, len) = (leaf.len(), leaf.cells.prefix_len(), key.len() + value.len());
+        if self.cells.room() < LEAD + LOCATOR + len {
             return None;
         }
-        if shared < prefix_len {
-            self.shorten_prefix(shared);
-            prefix_len = shared;
+        // The leads tell as a rule, and do not wait for the last push to be stored as its key would.
+        let mut own = lead(key, prefix_len, false);
+        if !has_prefix(key, leaf.key(0)?.get(..prefix_len)?, false) || own <= leaf.cells.lead(index - 1)? {
+            own = self.admit_if_last(key)?;
         }
-        let (locator, cell) = self.cells.push(lead(key, prefix_len, false), len);
+        let (locator, cell) = self.cells.push(own, len);
         set_u16(locator, 2, key.len());
         let (front, back) = cell.split_at_mut(key.len());
         copy_short(front, key);
         back.copy_from_slice(value);
         Some(index)
+    }
+
+    /// If a key is above all others, shortens the page's prefix to suit it, and gives its lead.
+    #[inline(never)]
+    fn admit_if_last(&mut self, key: &[u8]) -> Option<u32> {
+        let leaf = self.view();
+        let (last, prefix_len) = (leaf.key(leaf.len() - 1)?, leaf.cells.prefix_len());
+        let shared = common_prefix(key, last);
+        if key.get(shared) <= last.get(shared) {
+            return None;
+        }
+        if shared < prefix_len {
+            self.shorten_prefix(shared);
+        }
+        Some(lead(key, shared.min(prefix_len), false))
     }
 
     /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.

@@ -137,6 +137,14 @@ impl Link {
         self.high =
             self.high & !COUNT_MASK | self.high.wrapping_add_signed(change << COUNT_SHIFT) & COUNT_MASK;
     }
+
+    /// Adds one to the count of a stored form.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn count_one_more(bytes: &mut [u8; Link::LEN]) {
+        debug_assert!(Link::from_bytes(bytes).count() < Link::MAX_COUNT);
+        let high = &mut bytes.as_chunks_mut().0[1];
+        *high = u64::from_le_bytes(*high).wrapping_add(1 << COUNT_SHIFT).to_le_bytes();
+    }
 }
 
 impl fmt::Debug for Link {

@@ -271,7 +271,7 @@ impl TreeMut {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn is_own(&self, step: Step) -> bool {
+    pub(super) fn is_own(&self, step: Step) -> bool {
         step.draft_index().is_some_and(|index| self.drafts.is_own(index))
     }
 

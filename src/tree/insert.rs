@@ -64,9 +64,7 @@ impl TreeMut {
         let mut leaf = LeafMut::new(self.drafts.get_mut(tail.steps[0].page().0 as usize), shape);
         tail.steps[0].set_index(leaf.push(key, value)?);
         for step in &tail.steps[1..self.record.depth.into()] {
-            let mut branch = BranchMut::new(self.drafts.get_mut(step.page().0 as usize), shape);
-            debug_assert_eq!(step.index() + 1, branch.view().len());
-            branch.update_last_link(|link| link.add_count(1));
+            BranchMut::count_one_more(self.drafts.get_mut(step.page().0 as usize), step.index());
         }
         self.record.root.add_count(1);
         Some(tail)
@@ -75,15 +73,16 @@ impl TreeMut {
     /// Notes the path to the last leaf, if it leads only through drafts of the running transaction.
     #[inline(never)]
     fn find_tail(&mut self) {
-        let is_own = |index: Option<usize>| index.is_some_and(|index| self.drafts.is_own(index));
-        if self.record.depth > 0 && is_own(self.record.root.draft_index()) {
+        if self.record.depth > 0 && self.is_own(Step::new(&self.record.root, 0)) {
             let mut path = Path::default();
-            if self.view().seek_end(&mut path).is_ok()
-                && path.steps[..self.record.depth.into()].iter().all(|step| is_own(step.draft_index()))
-            {
+            if self.view().seek_end(&mut path).is_ok() && self.owns(&path) {
                 self.tail = Some(path);
             }
         }
+    }
+
+    fn owns(&self, path: &Path) -> bool {
+        path.steps[..self.record.depth.into()].iter().all(|step| self.is_own(*step))
     }
 
     /// Fails if [`put_at`](Self::put_at) would add pages past the quota.
@@ -164,15 +163,30 @@ impl TreeMut {
             self.plant(entry)?;
             return self.view().seek_rank(path, 0);
         }
+        let is_in_tail =
+            self.tail.as_ref().is_some_and(|tail| tail.steps[0].draft_index() == path.steps[0].draft_index());
         self.draft_path(path, 0)?;
         let (replaced, shape) = (self.large_at(path, hit)?, self.shape);
         let (trend, fits) = place(&mut self.leaf_mut(path), shape, path, hit, entry);
-        if !fits {
+        if !fits && is_in_tail && path.index(0) == self.leaf_mut(path).view().len() {
+            self.overflow_tail(path, Change { entry, hit, trend })?;
+        } else if !fits {
             self.following(path, |tree, path| tree.overflow_leaf(path, Change { entry, hit, trend }))?;
         } else if hit != Hit::Entry {
             self.add_count(path, 0, 1);
         }
         replaced.map_or(Ok(()), |link| self.lose(&link, Target::Large))
+    }
+
+    /// Adds the tree's new last entry to a full leaf. One descent then finds both the path and the tail again.
+    fn overflow_tail(&mut self, path: &mut Path, change: Change<'_>) -> Result<()> {
+        debug_assert_eq!(change.hit, Hit::Nothing);
+        self.overflow_leaf(path, change)?;
+        let cells = self.view().seek_end(path)?.len();
+        path.steps[0].set_index(cells - 1);
+        debug_assert!(self.owns(path));
+        self.tail = Some(path.clone());
+        Ok(())
     }
 
     /// Makes the root of an empty tree.

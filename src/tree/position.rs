@@ -1,6 +1,7 @@
 //! Where a cursor is: unplaced, on an entry, or in a gap between entries.
 
 use super::Path;
+use super::drafts::SHALLOW;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -46,11 +47,11 @@ impl Position {
     /// Goes onto the entry at `path`, in a tree of this depth.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn go_to(&mut self, path: &Path, depth: u8) {
-        // One by one: a wide load of the step that has just been stored would wait for it.
-        for (own, step) in self.path.steps.iter_mut().zip(&path.steps).take(depth.into()) {
-            if own != step {
-                *own = *step;
-            }
+        // The first goes alone: a wide load of the step that has just been stored would wait for it.
+        self.path.steps[0] = path.steps[0];
+        self.path.steps[1..SHALLOW].copy_from_slice(&path.steps[1..SHALLOW]);
+        if usize::from(depth) > SHALLOW {
+            self.path.steps = path.steps;
         }
         self.path.place = path.place;
         (self.state, self.hops) = (State::On, 0);

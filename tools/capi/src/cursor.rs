@@ -26,6 +26,8 @@ pub struct Cursor {
 pub struct WriteCursor {
     /// The one that it was opened in.
     pub txn: *mut Txn,
+    /// What that shares with the other levels. It spares each call two loads.
+    pub writing: *mut Writing<'static>,
     pub dbi: MDB_dbi,
     pub id: CursorId,
 }
@@ -46,10 +48,10 @@ impl Cursor {
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
-                let writing = level.innermost()?;
+                let (shared, writing) = (level.writing.as_ptr(), level.innermost()?);
                 let id = writing.open_cursor(dbi)?;
-                let ticket =
-                    Ticket::issue(WriteCursor { txn, dbi, id }).inspect_err(|_| writing.close_cursor(id))?;
+                let ticket = Ticket::issue(WriteCursor { txn, writing: shared, dbi, id })
+                    .inspect_err(|_| writing.close_cursor(id))?;
                 level.cursors.push(ticket);
                 Ok(ticket.as_pointer())
             }
@@ -155,7 +157,8 @@ impl Cursor {
     pub(crate) fn writing<'c>(handle: *mut Cursor) -> Result<(&'c mut Writing<'static>, WriteCursor)> {
         let refusal = if handle.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
         let cursor = Ticket::of(handle).ok_or(refusal)?.cursor()?;
-        Ok((cursor.level()?.shared(), cursor))
+        // SAFETY: the ticket holds, so its transaction and the outermost are live. One call at a time uses them.
+        Ok((unsafe { &mut *cursor.writing }, cursor))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::abi::MDB_dbi;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
 use crate::cursor::{Cursor, WriteCursor};
 use crate::txn::Txn;
-use crate::write::CursorId;
+use crate::write::{CursorId, Writing};
 
 /// No pointer to a read cursor has the lowest bit. The highest keeps a collector from taking it for its own memory.
 const TAKEN: usize = 1 | 1 << (usize::BITS - 1);
@@ -28,6 +28,7 @@ struct Slot {
     /// The last ticket, which loses the bits of [`TAKEN`] when it ends.
     ticket: AtomicUsize,
     txn: AtomicPtr<Txn>,
+    writing: AtomicPtr<Writing<'static>>,
     dbi: AtomicU32,
     id: AtomicUsize,
 }
@@ -46,6 +47,7 @@ impl Block {
             Slot {
                 ticket: AtomicUsize::new(0),
                 txn: AtomicPtr::new(ptr::null_mut()),
+                writing: AtomicPtr::new(ptr::null_mut()),
                 dbi: AtomicU32::new(0),
                 id: AtomicUsize::new(0),
             }
@@ -84,6 +86,7 @@ impl Ticket {
                 let ticket = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
                 if last & TAKEN == 0 && slot.ticket.compare_exchange(last, ticket, Acquire, Relaxed).is_ok() {
                     slot.txn.store(cursor.txn, Relaxed);
+                    slot.writing.store(cursor.writing, Relaxed);
                     slot.dbi.store(cursor.dbi, Relaxed);
                     slot.id.store(cursor.id.0, Relaxed);
                     return Ok(Ticket(ticket));
@@ -107,9 +110,14 @@ impl Ticket {
     /// Fails once the cursor has ended.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cursor(self) -> Result<WriteCursor> {
-        let Slot { txn, dbi, id, .. } = self.slot()?;
+        let Slot { txn, writing, dbi, id, .. } = self.slot()?;
         let dbi: MDB_dbi = dbi.load(Relaxed);
-        Ok(WriteCursor { txn: txn.load(Relaxed), dbi, id: CursorId(id.load(Relaxed)) })
+        Ok(WriteCursor {
+            txn: txn.load(Relaxed),
+            writing: writing.load(Relaxed),
+            dbi,
+            id: CursorId(id.load(Relaxed)),
+        })
     }
 
     /// Ends it, unless it has ended already.

@@ -30,7 +30,7 @@ pub enum Kind {
 /// A write transaction's place among those nested in one another.
 pub struct Level {
     /// A box that the outermost owns.
-    writing: NonNull<Writing<'static>>,
+    pub writing: NonNull<Writing<'static>>,
     /// That part of it which any thread may use.
     common: NonNull<Common>,
     parent: *mut Txn,

@@ -41,17 +41,20 @@ impl Writing<'_> {
         if !(is_alike && fits && lane.version == database.handles.version()) {
             return None;
         }
-        let (table, mut cursor) = (lane.table, cursor.map(|id| self.cursors.get(id)));
-        if !self.tables.writer_mut().try_push(
-            table,
-            cursor.as_mut().map(|cursor| cursor.for_change()),
-            key,
-            value,
-        ) {
+        let (table, writer) = (lane.table, self.tables.writer_mut());
+        let is_pushed = match cursor {
+            None => writer.try_push(table, None, key, value),
+            Some(id) => {
+                let cursor = self.cursors.get(id);
+                let is_pushed = writer.try_push(table, Some(cursor.for_change()), key, value);
+                if is_pushed {
+                    cursor.follow_put();
+                }
+                is_pushed
+            }
+        };
+        if !is_pushed {
             return self.search_in_lane(key, value);
-        }
-        if let Some(cursor) = cursor {
-            cursor.follow_put();
         }
         Some(Ok(()))
     }

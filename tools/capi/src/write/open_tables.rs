@@ -60,7 +60,7 @@ impl<'e> OpenTables<'e> {
     }
 
     /// No read transaction is nested in it.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn place(&mut self) -> &mut Option<Writer> {
         debug_assert!(!self.common.has_readers());
         self.stamp += 1;
@@ -68,7 +68,7 @@ impl<'e> OpenTables<'e> {
         unsafe { &mut *self.common.writer.get() }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn writer_mut(&mut self) -> &mut Writer {
         self.place().as_mut().expect("a transaction is running")
     }
