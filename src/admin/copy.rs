@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo, TableRecord};
 use crate::space::Inline;
 use crate::store::{Role, trees};
-use crate::tree::{ExtentSink, Node, Pages, Range, Tree, Verify};
+use crate::tree::{ExtentSink, Node, Pages, Tree, Verify};
 use crate::txn::Snapshot;
 
 /// How far a long job has come.
@@ -61,14 +61,8 @@ fn repack(
 ) -> Result<()> {
     let mut pack = |record: &TableRecord| {
         let bytes_per_entry = pages.size().span(record.tree.pages()) / record.tree.entries().max(1);
-        image.pack_table(record.layout, |push| {
-            let mut entries = Range::all(Tree::table(pages, record));
-            while let Some((key, value)) = entries.next()? {
-                push(key, value)?;
-                meter.pass(bytes_per_entry);
-            }
-            Ok(())
-        })
+        let passed = |entries: u64| meter.pass(entries.saturating_mul(bytes_per_entry));
+        image.repack_table(record.layout, Tree::table(pages, record), passed)
     };
     let (mut main, mut named) = (TableRecord::default(), Vec::new());
     for tree in trees(source, pages, CommitId(0)) {

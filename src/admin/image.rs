@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::os::{self, DataFile, Disk, Temporary};
 use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
-use crate::tree::{Builder, ExtentSink};
+use crate::tree::{Builder, ExtentSink, Tree};
 
 /// Where a new data file goes.
 pub enum Destination<'d> {
@@ -127,6 +127,18 @@ impl Image<'_> {
     ) -> Result<TableRecord> {
         let mut builder = Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH);
         feed(&mut |key, value| builder.push(key, value, self))?;
+        Ok(TableRecord { tree: builder.finish(self)?, layout })
+    }
+
+    /// Packs a table of another file. `passed` is told of each few entries.
+    pub fn repack_table(
+        &mut self,
+        layout: Layout,
+        tree: Tree<'_>,
+        passed: impl FnMut(u64),
+    ) -> Result<TableRecord> {
+        let mut builder = Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH);
+        builder.push_tree(tree, self, passed)?;
         Ok(TableRecord { tree: builder.finish(self)?, layout })
     }
 

@@ -81,6 +81,20 @@ impl LeafSizer {
         self.open = LEAD + LOCATOR + self.shape.cell_len(key_len, payload);
         self.closed + self.open
     }
+
+    /// Adds up to `most` values to a packed run, as far as they are sure to fit a page, and gives their number.
+    #[inline]
+    pub(super) fn add_alike(&mut self, key_len: usize, most: usize, page_len: usize) -> usize {
+        debug_assert!(self.count > 0 && self.width > 0 && !self.varied);
+        let room = page_len.saturating_sub(self.closed + self.open + usize::from(self.shape.align_mask));
+        let more = most.min(room / self.width);
+        if let Some(others) = more.checked_sub(1) {
+            (self.count, self.total) = (self.count + others, self.total + others * self.width);
+            let used = self.add(key_len, self.width, true);
+            debug_assert!(used <= page_len);
+        }
+        more
+    }
 }
 
 /// Where a new entry goes.

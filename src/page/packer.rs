@@ -70,6 +70,22 @@ impl LeafPacker {
         true
     }
 
+    /// Follows an [`add`](Self::add) that succeeded, with further duplicates of that length which lie together. Takes
+    /// some from the front, if that is quick, and gives their number.
+    #[inline]
+    pub fn add_alike(&mut self, values: &[u8]) -> usize {
+        let (cell, width) = (self.cells.last_mut().expect("a cell is open"), self.last_len);
+        if cell.marked || width == 0 {
+            return 0;
+        }
+        let (before, more) =
+            (cell.values.len(), self.sizer.add_alike(cell.key.len(), values.len() / width, self.page_len));
+        self.bytes.extend_from_slice(&values[..more * width]);
+        self.ends.extend((1..more + 1).map(|nth| (before + nth * width) as u16));
+        (cell.values.end, cell.entries.end) = (self.bytes.len(), self.ends.len());
+        more
+    }
+
     #[inline]
     fn open_cell(&mut self, key: &[u8], marked: bool) {
         let (start, first) = (self.bytes.len(), self.ends.len());
@@ -137,6 +153,36 @@ mod tests {
                 prop_assert_eq!(packed, written);
                 rest = later;
             }
+        }
+
+        #[test]
+        fn duplicates_that_come_together_make_the_same_leaves_as_one_by_one(
+            runs in vec((0..3u8, prop_oneof![1..3usize, Just(8), 1..300usize], 1..700usize), 1..8),
+            align_mask in prop_oneof![Just(0), Just(7)],
+        ) {
+            let (shape, filler) = (Shape { multi: true, align_mask, ..Shape::default() }, Vec::from_iter((0..=250).cycle().take(300 * 700)));
+            let leaves = |together: bool| {
+                let (mut packer, mut leaves, mut key) = (LeafPacker::new(shape, 4096), Vec::new(), 0);
+                let mut take = |packer: &mut LeafPacker| {
+                    let (entries, mut page) = (packer.entries(), vec![0; 4096]);
+                    packer.take(&mut page);
+                    leaves.push((entries, page));
+                };
+                for &(step, width, count) in &runs {
+                    key += step;
+                    let mut rest = &filler[..width * count];
+                    while let Some((value, later)) = rest.split_at_checked(width) {
+                        match packer.add(Entry { key: &[key], value, large: false }) {
+                            true if together => rest = &later[width * packer.add_alike(later)..],
+                            true => rest = later,
+                            false => take(&mut packer),
+                        }
+                    }
+                }
+                take(&mut packer);
+                leaves
+            };
+            prop_assert!(leaves(true) == leaves(false));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Makes a packed tree from entries that come in order. It compares no keys, so it serves any order.
 
-use super::ExtentSink;
+use super::{ExtentSink, Range, Tree};
 use crate::error::{Error, Field, Result};
 use crate::page::{
     BranchMut, BranchSizer, Child, CommitId, Entry, LeafPacker, Link, PageSize, Separator, Shape, TreeRecord,
@@ -54,6 +54,34 @@ impl Builder {
             true => self.push_large(key, value, sink),
             false => self.hold(Entry { key, value, large: false }, sink),
         }
+    }
+
+    /// Adds all entries of a tree of the same shape, and tells `passed` of each few.
+    pub fn push_tree(
+        &mut self,
+        tree: Tree<'_>,
+        sink: &mut impl ExtentSink,
+        mut passed: impl FnMut(u64),
+    ) -> Result<()> {
+        let mut entries = Range::all(tree);
+        if !self.shape.multi {
+            while let Some((key, value)) = entries.next()? {
+                self.push(key, value, sink)?;
+                passed(1);
+            }
+            return Ok(());
+        }
+        while let Some((run, mut places)) = entries.next_run()? {
+            let (key, count) = (entries.key_of_run()?, places.len());
+            while let Some(place) = places.next() {
+                self.push(key, run.get(place).ok_or_else(|| entries.malformed())?, sink)?;
+                if let Some((width, values)) = run.packed() {
+                    places.start += self.leaf.add_alike(&values[places.start * width..places.end * width]);
+                }
+            }
+            passed(count as u64);
+        }
+        Ok(())
     }
 
     #[inline(never)]

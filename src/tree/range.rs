@@ -205,4 +205,9 @@ impl<'t> Range<'t> {
     pub fn next_run(&mut self) -> Result<Option<(Run<'t>, Stretch)>> {
         Ok(self.advance(Counted::Front)?.then(|| (self.front.run(), std::mem::take(&mut self.ahead))))
     }
+
+    /// Follows [`next_run`](Self::next_run).
+    pub(super) fn key_of_run(&self) -> Result<&'t [u8]> {
+        self.front.nearby_key(0)
+    }
 }
