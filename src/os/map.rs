@@ -58,7 +58,6 @@ impl Mapping {
         let mut mapping = Mapping::over(Region::new(Backing::Readable(file), len, true)?, page_size, true)?;
         if with_writable && cfg!(target_os = "linux") {
             mapping.writable = Region::new(Backing::Writable(file), len, true).ok();
-            mapping.writable.iter().for_each(Region::expect_random_reads);
         }
         Ok(mapping)
     }
@@ -85,10 +84,8 @@ impl Mapping {
             return false;
         }
         self.tag_count.fetch_max(count, Ordering::Release);
-        if let Some(map) =
-            self.writable.as_ref().filter(|map| with_writable && map.extend(Backing::Writable(file), len))
-        {
-            map.expect_random_reads();
+        if let Some(map) = self.writable.as_ref().filter(|_| with_writable) {
+            map.extend(Backing::Writable(file), len);
         }
         true
     }
@@ -134,9 +131,10 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(self.tags.as_ptr(), self.tag_count.load(Ordering::Acquire)) }
     }
 
-    /// Turns off the readahead that a page fault causes. Like all advice, it may be ignored.
+    /// Turns off the readahead that a page fault in either map causes. Like all advice, it may be ignored.
     pub fn expect_random_reads(&self) {
         self.bytes.expect_random_reads();
+        self.writable.iter().for_each(Region::expect_random_reads);
     }
 
     /// Has the system read the file in huge units, which take fewer page-table entries. Writing one page of such a unit

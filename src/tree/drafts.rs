@@ -192,3 +192,22 @@ impl Drop for Drafts {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::page::{CommitId, PageNo, PageSize};
+
+    #[test]
+    fn a_kept_buffer_does_not_pass_for_a_later_use_of_its_page() {
+        let link = |birth| Link::stored(PageNo(9), CommitId(birth), 1, false, 7);
+        let mut drafts = Drafts::new(Arc::new(Ledger::new(PageSize::DEFAULT, 0)));
+        for (birth, is_filled) in [(1, true), (3, false)] {
+            let index = drafts.add(drafts.ledger().buffer(1).unwrap());
+            drafts.keep(index, 0, link(1));
+            drafts.clear_kept();
+            assert_eq!(drafts.take_kept(0, &link(birth)).map(|(_, is_filled)| is_filled), Some(is_filled));
+            assert!(drafts.take_kept(0, &link(birth)).is_none());
+        }
+    }
+}

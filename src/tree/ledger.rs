@@ -164,3 +164,18 @@ impl Ledger {
         Err(ErrorKind::QuotaExceeded { quota: self.quota.load(Relaxed) }.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trim_leaves_a_budget_of_spare_buffers() {
+        let ledger = Ledger::new(PageSize::DEFAULT, 4 * 4096);
+        for _ in 0..2 {
+            ledger.recycle(Vec::from_iter((0..10).map(|_| ledger.buffer(1).unwrap())));
+            ledger.trim();
+            assert_eq!((ledger.spare.lock().len(), ledger.draft_bytes()), (4, 0));
+        }
+    }
+}

@@ -133,7 +133,6 @@ impl Pages {
         Ok(bytes)
     }
 
-    /// Only a fault in the read-only map has the system read ahead.
     #[cold]
     fn verify_for_search(&self, link: Link) -> Result<()> {
         self.page(&link, |_| ()).map(drop)

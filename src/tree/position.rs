@@ -68,3 +68,23 @@ impl Position {
         &self.path
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::page::{Link, MAX_DEPTH};
+    use crate::tree::path::Step;
+
+    #[test]
+    fn it_takes_every_step_of_a_path_of_any_depth() {
+        let path = Path {
+            steps: std::array::from_fn(|level| Step::new(&Link::draft(level, 1), 1)),
+            ..Path::default()
+        };
+        for depth in 1..=MAX_DEPTH {
+            let mut position = Position::default();
+            position.go_to(&path, depth as u8);
+            assert!(position.path.steps[..depth] == path.steps[..depth], "{depth}");
+        }
+    }
+}

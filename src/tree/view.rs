@@ -136,24 +136,29 @@ impl<'t> Tree<'t> {
     }
 
     /// See [`Pages::page_to_search`]. A writer is likely to copy the last two pages of its search whole, and soon to
-    /// write over them.
+    /// write over them. A custom order is a user's code, and gets only read-only bytes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn page_to_search(&self, link: &Link, level: usize) -> Result<&'t [u8]> {
-        let prefetch = |page: &[u8]| {
-            if level == 0 { self.prefetch_leaf(page) } else { self.prefetch_branch(page, level) }
-        };
-        match link.draft_index() {
-            Some(index) => self.draft(index).inspect(|page| prefetch(page)),
-            None => self.pages.page_to_search(
+        if link.draft_index().is_some() || self.orders.keys.is_custom() || self.orders.values.is_custom() {
+            return self.load(
                 link,
                 #[cfg_attr(not(debug_assertions), inline(always))]
-                |page| match level < 2 && !self.is_cached() && self.pages.may_overwrite() {
-                    true => prefetch_to_write(page),
-                    false if level == 0 => self.prefetch_leaf(page),
-                    false => self.prefetch_branch(page, level),
-                },
-            ),
+                |page| self.prefetch_page(page, level),
+            );
         }
+        self.pages.page_to_search(
+            link,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |page| match level < 2 && !self.is_cached() && self.pages.may_overwrite() {
+                true => prefetch_to_write(page),
+                false => self.prefetch_page(page, level),
+            },
+        )
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn prefetch_page(&self, page: &[u8], level: usize) {
+        if level == 0 { self.prefetch_leaf(page) } else { self.prefetch_branch(page, level) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -348,3 +348,18 @@ fn damage_stops_it_and_is_not_given_a_fresh_checksum() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_compacting_copy_of_duplicates_reports_its_progress() -> Result<()> {
+    const POINTS: TableDef<u64, u64, Multi> = TableDef::new("points");
+    let db = Db::new();
+    db.batch(|txn| {
+        let mut table = txn.table_mut(POINTS)?;
+        (0..450_000).try_for_each(|point| table.append(point / 1000, point))
+    })?;
+    let mut reports = Vec::new();
+    let options = CopyOptions::new().compact(true).progress(|progress| reports.push(progress.done()));
+    db.read()?.copy_to_writer(std::io::sink(), options)?;
+    assert!(reports.len() > 2 && reports.is_sorted(), "{reports:?}");
+    Ok(())
+}

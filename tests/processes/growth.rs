@@ -73,6 +73,24 @@ fn a_map_that_cannot_grow_is_an_error_and_the_old_one_stays() {
     });
 }
 
+/// With few addresses left, only the read-only map grows.
+#[test]
+fn a_writer_goes_on_beyond_its_writable_map() {
+    alone(|| {
+        let dir = scratch();
+        let options = Options::new().write_map(true).durability(Durability::Deferred).sync_interval(None);
+        let env = options.open(dir.path()).unwrap();
+        history::advance(&env, 20).unwrap();
+        limit_address_space(Some((BULK_MIB + 16) << 20));
+        add_bulk(&env).unwrap();
+        for key in 0..BULK_MIB - 1 {
+            assert!(env.batch(|txn| txn.table_mut(BULK)?.delete(key)).unwrap());
+        }
+        limit_address_space(None);
+        assert_has_bulk(&env);
+    });
+}
+
 /// Damage after a page was verified goes unseen, which shows that it is not verified again.
 #[test]
 fn growth_forgets_no_page_that_was_verified() {

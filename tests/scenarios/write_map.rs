@@ -1,9 +1,10 @@
 //! The writable map takes the pages of deferred commits, and nothing else.
 
 use std::fs;
+use std::sync::Mutex;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Durability, Env, Options, Result, TableDef};
+use mdbx_store::{Durability, Env, Multi, Options, Order, Result, TableDef};
 
 use crate::meter::Meter;
 use crate::scratch;
@@ -69,21 +70,64 @@ fn mapped_commits_reach_other_openers_and_the_file_and_spare_old_snapshots() -> 
     Ok(())
 }
 
+fn rights_of(bytes: &[u8]) -> String {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let rights = maps.lines().find_map(|line| {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let number = |hex| usize::from_str_radix(hex, 16).unwrap();
+        (number(start)..number(end)).contains(&bytes.as_ptr().addr()).then(|| rest[..4].to_owned())
+    });
+    rights.unwrap()
+}
+
 #[test]
 fn borrowed_values_stay_in_read_only_memory() -> Result<()> {
     let dir = scratch();
     let (env, _) = Meter::open(Options::new().write_map(true), dir.path());
     rewrite(&env, 1, Durability::Deferred);
-    let txn = env.read()?;
-    let address = txn.table(VALUES)?.get(0)?.unwrap().as_ptr().addr();
-    let maps = fs::read_to_string("/proc/self/maps")?;
-    let rights = maps.lines().find_map(|line| {
-        let (range, rest) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-')?;
-        let number = |hex| usize::from_str_radix(hex, 16).unwrap();
-        (number(start)..number(end)).contains(&address).then(|| &rest[..4])
+    assert_eq!(rights_of(env.read()?.table(VALUES)?.get(0)?.unwrap()), "r--s");
+    let mut txn = env.write()?;
+    let table = txn.table(VALUES)?;
+    assert_eq!(rights_of(table.get(0)?.unwrap()), "r--s");
+    assert_eq!(rights_of(table.cursor()?.seek(3)?.unwrap().1), "r--s");
+    assert_eq!(txn.table_mut(VALUES)?.update(3, |old, _| Ok(rights_of(old.unwrap())))?, "r--s");
+    Ok(())
+}
+
+#[test]
+fn a_comparator_gets_no_bytes_of_the_writable_map() -> Result<()> {
+    static SEEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    const WATCHED: Order = Order::custom("watched", &|a, b| {
+        SEEN.lock().unwrap().extend([a, b].map(rights_of));
+        a.cmp(b)
     });
-    assert_eq!(rights, Some("r--s"));
+    const KEYED: TableDef<u64, u64> = TableDef::new("keyed").key_order(WATCHED);
+    const DUPLICATES: TableDef<u64, u64, Multi> = TableDef::new("duplicates").value_order(WATCHED);
+    let dir = scratch();
+    let (env, _) = Meter::open(Options::new().write_map(true), dir.path());
+    for number in [1, 3, 2] {
+        env.batch(|txn| txn.table_mut(KEYED)?.put(number, 0))?;
+        env.batch(|txn| txn.table_mut(DUPLICATES)?.insert(0, number))?;
+    }
+    let seen = SEEN.lock().unwrap();
+    assert!(seen.contains(&"r--s".to_owned()) && !seen.contains(&"rw-s".to_owned()), "{seen:?}");
+    Ok(())
+}
+
+/// A delete that misses its key changes nothing, so only the search can notice.
+#[test]
+fn a_search_through_the_writable_map_verifies_its_pages() -> Result<()> {
+    const NAMES: TableDef<Bytes, Bytes> = TableDef::new("names");
+    let dir = scratch();
+    Env::open(dir.path())?.batch(|txn| txn.table_mut(NAMES)?.put(b"MARKMARK", b""))?;
+    let mut bytes = fs::read(dir.path().join("data.mdb"))?;
+    let at = bytes.windows(8).position(|bytes| bytes == b"MARKMARK").unwrap();
+    bytes[at + 7] ^= 1;
+    fs::write(dir.path().join("data.mdb"), bytes)?;
+    let env = Options::new().write_map(true).open(dir.path())?;
+    let error = env.write()?.table_mut(NAMES)?.delete(b"MARKMARK").unwrap_err();
+    assert!(error.to_string().contains("checksum"), "{error}");
     Ok(())
 }
 
