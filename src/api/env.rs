@@ -68,6 +68,7 @@ impl Env {
         self.with_session(Session::read)
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin(&self, wait: Wait) -> Result<Option<WriteTxn<'static>>> {
         self.with_session(|session| Ok(Writer::begin(&session.desk, wait)?.map(WriteTxn::new)))
     }

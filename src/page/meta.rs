@@ -99,8 +99,9 @@ impl Meta {
     /// Replaces `out` with the leading bytes of a slot.
     pub fn encode(&self, out: &mut Vec<u8>) {
         encode_slot(out, self.identity, if self.log.is_some() { HAS_LOG } else { 0 }, |out| {
-            let mut fields = [0; 7 * 8 + TableRecord::LEN + 2 * TreeRecord::LEN];
-            let room = &mut &mut fields[..];
+            let start = out.len();
+            out.extend_from_slice(&[0; 7 * 8 + TableRecord::LEN + 2 * TreeRecord::LEN]);
+            let room = &mut &mut out[start..];
             put(room, self.lineage.to_le_bytes());
             put(room, self.id.0.to_le_bytes());
             put(room, self.synced_through.0.to_le_bytes());
@@ -111,7 +112,6 @@ impl Meta {
             put(room, self.main.to_bytes());
             put(room, self.catalog.to_bytes());
             put(room, self.freelist.to_bytes());
-            out.extend_from_slice(&fields);
             debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
             debug_assert_eq!(out.len() + Log::LEN, Meta::FIXED_LEN);
             self.log.inspect(|log| log.encode(out));

@@ -92,15 +92,20 @@ impl Turn {
     }
 
     /// Comes before a commit writes its pages. It may wait for a checkpoint.
+    #[inline]
     pub fn choose_route(&self, head: &Meta, outline: Outline) -> Result<(Route, Upkeep)> {
         self.check_writable()?;
         let is_deferred = outline.durability == Durability::Deferred
             // A transaction that has outlived its environment has no timer to sync it.
             && (self.config.sync_interval.is_none() || self.timer.start(self.store())?);
-        let unlogged = if is_deferred { Route::Deferred } else { Route::Direct };
         if head.log.is_none() && is_deferred {
             return Ok((Route::Deferred, Upkeep::Keep));
         }
+        self.weigh_log(head, outline, is_deferred)
+    }
+
+    fn weigh_log(&self, head: &Meta, outline: Outline, is_deferred: bool) -> Result<(Route, Upkeep)> {
+        let unlogged = if is_deferred { Route::Deferred } else { Route::Direct };
         let (size, policy) = (self.page_size(), &self.config.log_policy);
         let (used, log_len) = (size.span(self.ledger.used_pages()), size.span(head.log_pages()));
         // Pages that a logged commit frees stay pinned until the next checkpoint.

@@ -35,9 +35,9 @@ impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
         let prepared = writer.prepare();
         *writer.shared.shares.get_mut() = 0;
-        let ((tables, end, register), shared) = (writer.tables.split(), &writer.shared);
+        let ((tables, end, register), shared) = (writer.own.tables.split(), &writer.shared);
         let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));
-        Claims { claims, open, end, register, catalog: &mut writer.catalog, shared, prepared }
+        Claims { claims, open, end, register, catalog: &mut writer.own.catalog, shared, prepared }
     }
 
     pub fn path(&self) -> &'w std::path::Path {

@@ -2,6 +2,7 @@
 
 use super::Writer;
 use super::output::Output;
+use super::workspace::Unshared;
 use crate::error::Result;
 use crate::page::{LOG_BLOCK, LOG_HEADER, Meta};
 use crate::store::{Durability, Outline, Route, Upkeep};
@@ -9,7 +10,7 @@ use crate::tree::Retired;
 
 impl Writer {
     pub fn has_changed_tables(&mut self) -> bool {
-        self.tables.gather().iter().any(|table| table.status.changed)
+        self.own.tables.gather().iter().any(|table| table.status.changed)
     }
 
     /// No nested transaction may be open. A transaction that changed nothing uses no id.
@@ -20,40 +21,45 @@ impl Writer {
             self.hand_on();
             return Ok(());
         }
-        let (store, durability) = (self.store().clone(), self.durability);
+        let (store, durability) = (self.store().clone(), self.own.durability);
         self.into_turn().commit_nothing(durability).map_err(|error| error.at(store.path()))
     }
 
     /// Gives `false` if there was nothing to write.
     fn become_head(&mut self) -> Result<bool> {
         self.shared.check()?;
-        if !self.has_changed_tables() && self.quota() == self.base.quota {
+        if !self.has_changed_tables() && self.quota() == self.own.base.quota {
             return Ok(false);
         }
-        let durability = self.durability;
+        let durability = self.own.durability;
         let is_said = durability == Durability::Synced && self.write_changes()?;
-        let outline = Outline { durability, record_len: is_said.then_some(self.record.len()) };
-        let (route, upkeep) = self.shared.turn.choose_route(&self.base, outline)?;
+        let outline = Outline { durability, record_len: is_said.then_some(self.own.record.len()) };
+        let (route, upkeep) = self.shared.turn.choose_route(&self.own.base, outline)?;
         self.write_pages(route, upkeep)?;
-        self.shared.turn.commit(&mut self.base, route, &mut self.record, self.shared.pages.mapping())?;
+        self.shared.turn.commit(
+            &mut self.own.base,
+            route,
+            &mut self.own.record,
+            self.shared.pages.mapping(),
+        )?;
         Ok(true)
     }
 
     /// Ends a replay: writes its pages, and gives the record that would make it the head.
     pub(super) fn into_record(mut self) -> Result<Meta> {
-        self.write_pages(Route::Direct, Upkeep::Keep).map(|()| *self.base)
+        self.write_pages(Route::Direct, Upkeep::Keep).map(|()| self.own.base)
     }
 
     /// Puts the body of a log record after the room for its header. Tells whether that says all that was done.
     fn write_changes(&mut self) -> Result<bool> {
-        if !self.shared.room.is_left() || self.quota() != self.base.quota {
+        if !self.shared.room.is_left() || self.quota() != self.own.base.quota {
             return Ok(false);
         }
-        let record = &mut self.record;
+        let record = &mut self.own.record;
         record.clear();
         record.reserve(LOG_BLOCK as usize);
         record.resize(LOG_HEADER, 0);
-        for table in self.tables.iter_mut().filter(|table| table.status.changed) {
+        for table in self.own.tables.iter_mut().filter(|table| table.status.changed) {
             let Some(changes) = table.changes(&self.shared)? else { return Ok(false) };
             changes.encode(record);
         }
@@ -62,7 +68,7 @@ impl Writer {
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     pub(super) fn write_pages(&mut self, route: Route, upkeep: Upkeep) -> Result<()> {
-        let Writer { base: meta, tables, catalog, shared, .. } = self;
+        let (Unshared { base: meta, tables, catalog, .. }, shared) = (&mut *self.own, &mut self.shared);
         let (turn, tables) = (&shared.turn, tables.gather());
         let mut output = Output::new(turn, shared.space.get_mut());
         // A sync would write whole cache units for each page that is stored through the map.
@@ -92,7 +98,7 @@ impl Writer {
         catalog.flush_to_commit(&mut output)?;
         (meta.id, meta.catalog) = (shared.id, *catalog.record());
         if tables[0].status.changed {
-            meta.main = tables[0].record();
+            (meta.main.tree, meta.main.layout) = (*tables[0].tree().record(), tables[0].status.layout);
         }
         meta.quota = turn.ledger().quota();
 

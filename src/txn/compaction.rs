@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::shared::Shared;
+use super::workspace::Unshared;
 use super::{Desk, Wanted, Writer};
 use crate::error::{Error, Result};
 use crate::page::{Link, Meta, PageNo};
@@ -93,7 +94,7 @@ impl Mover {
     }
 
     pub fn head(&self) -> &Meta {
-        &self.writer.base
+        &self.writer.own.base
     }
 
     pub fn usable_below(&mut self, limit: PageNo, most: u64) -> Result<u64> {
@@ -141,9 +142,9 @@ impl Mover {
     /// The catalog, or a table that has no custom order.
     fn searchable(&mut self, tree: &Swept) -> Result<Option<Tree<'_>>> {
         let Some(number) = self.table_number(tree)? else {
-            return Ok((*tree == Swept::Catalog).then(|| self.writer.catalog.view()));
+            return Ok((*tree == Swept::Catalog).then(|| self.writer.own.catalog.view()));
         };
-        let table = self.writer.tables.get(number);
+        let table = self.writer.own.tables.get(number);
         let (orders, missing) = Wanted::default().orders(&table.status.layout);
         Ok((!missing.is_set()).then(|| table.tree().view().with_orders(orders)))
     }
@@ -151,7 +152,7 @@ impl Mover {
     /// Does one piece of work, and gives its cost in pages read.
     fn advance(&mut self, sweep: &mut Sweep, window: usize) -> Result<u64> {
         let number = self.table_number(&sweep.tree)?;
-        let Writer { tables, catalog, shared, .. } = &mut self.writer;
+        let (Unshared { tables, catalog, .. }, shared) = (&mut *self.writer.own, &mut self.writer.shared);
         let find = |tree: &TreeMut| tree.find_work(&sweep.quarry, sweep.spot, window);
         let finding = match (&sweep.tree, number) {
             (_, Some(number)) => find(tables.get(number).tree())?,
@@ -207,7 +208,7 @@ impl Mover {
 
     /// Gives the pages written.
     fn move_value(&mut self, sweep: &mut Sweep, table: usize, path: Path, old: Link) -> Result<u64> {
-        let Writer { tables, shared, .. } = &mut self.writer;
+        let (tables, shared) = (&mut self.writer.own.tables, &mut self.writer.shared);
         let (bytes, mut space) = (old.count(), shared.space.lock());
         let pages = shared.turn.page_size().pages_for(bytes);
         let target = match sweep.evicts {
@@ -270,14 +271,14 @@ impl Mover {
     /// Commits without a sync, if anything was done, and tells whether it did.
     pub fn finish(self, drops_log: bool) -> Result<bool> {
         let Mover { mut writer, has_changed, .. } = self;
-        let upkeep = if drops_log && writer.base.log.is_some() { Upkeep::Drop } else { Upkeep::Keep };
+        let upkeep = if drops_log && writer.own.base.log.is_some() { Upkeep::Drop } else { Upkeep::Keep };
         if !has_changed && upkeep == Upkeep::Keep {
             return Ok(false);
         }
         writer.store().check_writable()?;
         // As for a direct commit, no page goes through the writable map, since a sync follows.
         writer.write_pages(Route::Direct, upkeep)?;
-        let Writer { base, shared, .. } = &mut writer;
+        let (base, shared) = (&mut writer.own.base, &mut writer.shared);
         shared.turn.commit(base, Route::Deferred, &mut Vec::new(), shared.pages.mapping()).map(|()| true)
     }
 }

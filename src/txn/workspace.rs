@@ -11,22 +11,36 @@ use crate::error::{Error, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Lookout, Space};
-use crate::store::{Edition, Store, Turn};
+use crate::store::{Durability, Edition, Store, Turn};
 use crate::tree::{Pages, TreeMut};
 
 /// The bytes of a record that a workspace keeps room for.
 const KEPT_RECORD: usize = 64 << 10;
 
-/// The large parts are boxed, since it changes hands twice in each transaction.
+/// Its parts are boxed, since it changes hands twice in each transaction.
 pub struct Workspace {
-    pub base: Box<Meta>,
-    pub tables: Box<Tables>,
-    pub catalog: Box<TreeMut>,
+    pub own: Box<Unshared>,
     pub space: Box<Space>,
     /// Those of `base`, or of an earlier commit.
     pub pages: Box<Pages>,
+}
+
+/// The part that the tables of a split do not share.
+pub struct Unshared {
+    pub base: Meta,
+    pub durability: Durability,
+    pub tables: Tables,
+    pub catalog: TreeMut,
     /// Room for a commit's log record and slot.
     pub record: Vec<u8>,
+    /// One for each open nested transaction.
+    pub savepoints: Vec<Savepoint>,
+}
+
+pub struct Savepoint {
+    /// Without those of the freelist tree, which an abort does not roll back.
+    pub used_pages: u64,
+    pub quota: Option<u64>,
 }
 
 /// Where the write transactions of one opener begin, and where each commit leaves its workspace.
@@ -63,7 +77,8 @@ impl Desk {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin(workspace: &mut Workspace, turn: &Turn) -> Result<()> {
-        let Workspace { base, tables, catalog, space, pages, .. } = workspace;
+        let Workspace { own, space, pages } = workspace;
+        let Unshared { base, tables, catalog, .. } = &mut **own;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }
@@ -87,25 +102,29 @@ impl Desk {
             TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
-        Ok(Workspace {
-            tables: Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape()))).into(),
-            catalog: tree(base.catalog, Shape::default()).into(),
-            space: Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?.into(),
-            base: base.into(),
-            pages: pages.into(),
+        let space = Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?;
+        let tables = Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape())));
+        let catalog = tree(base.catalog, Shape::default());
+        let own = Unshared {
+            base,
+            durability: turn.config().durability,
+            tables,
+            catalog,
             record: Vec::new(),
-        })
+            savepoints: Vec::new(),
+        };
+        Ok(Workspace { own: own.into(), space: space.into(), pages: pages.into() })
     }
 
     /// Takes the workspace of the commit that has just become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
         // A direct commit leaves the log record that it did not use in there.
-        if workspace.record.capacity() > KEPT_RECORD {
-            workspace.record = Vec::new();
+        if workspace.own.record.capacity() > KEPT_RECORD {
+            workspace.own.record = Vec::new();
         }
-        workspace.tables.go_on();
-        workspace.catalog.go_on();
+        workspace.own.tables.go_on();
+        workspace.own.catalog.go_on();
         workspace.space.go_on();
         *self.kept.lock() = Some((self.store.edition(), workspace));
     }

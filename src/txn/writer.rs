@@ -6,13 +6,12 @@ use super::catalog::{self, check_name};
 use super::journal::Room;
 use super::open_table::Listing;
 use super::shared::Shared;
-use super::tables::Tables;
-use super::workspace::Workspace;
+use super::workspace::{Savepoint, Unshared, Workspace};
 use super::{Desk, Editor, Found, Name, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Durability, Store, Turn, Wait};
-use crate::tree::{Tree, TreeMut};
+use crate::tree::Tree;
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
@@ -20,19 +19,9 @@ pub const MAX_NESTING: usize = 1 << 20;
 /// Every part of a workspace keeps room for the deepest nesting that it has seen. Past this, it is not kept.
 const KEPT_NESTING: usize = 64;
 
-struct Savepoint {
-    /// Without those of the freelist tree, which an abort does not roll back.
-    used_pages: u64,
-    quota: Option<u64>,
-}
-
+/// It is small, since it is moved several times as a transaction begins and ends.
 pub struct Writer {
-    pub(super) base: Box<Meta>,
-    pub(super) durability: Durability,
-    pub(super) tables: Box<Tables>,
-    pub(super) catalog: Box<TreeMut>,
-    pub(super) record: Vec<u8>,
-    savepoints: Vec<Savepoint>,
+    pub(super) own: Box<Unshared>,
     desk: Arc<Desk>,
     pub(super) shared: Shared,
 }
@@ -43,7 +32,7 @@ impl Writer {
     pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
         let Some(turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
         let workspace = desk.take_workspace(&turn)?;
-        let room = Room::new(turn.room_for_changes(&workspace.base));
+        let room = Room::new(turn.room_for_changes(&workspace.own.base));
         Ok(Some(Writer::new(desk.clone(), workspace, room, turn)))
     }
 
@@ -56,19 +45,19 @@ impl Writer {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn new(desk: Arc<Desk>, workspace: Workspace, room: Room, turn: Turn) -> Writer {
-        let Workspace { base, tables, catalog, space, pages, record } = workspace;
-        let durability = turn.config().durability;
-        let shared = Shared::new(base.id.next(), pages, space, room, turn);
-        Writer { base, durability, tables, catalog, record, savepoints: Vec::new(), desk, shared }
+        let Workspace { mut own, space, pages } = workspace;
+        own.durability = turn.config().durability;
+        let shared = Shared::new(own.base.id.next(), pages, space, room, turn);
+        Writer { own, desk, shared }
     }
 
     /// Ends a transaction that has become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn hand_on(self) {
-        let Writer { base, tables, catalog, record, savepoints, desk, shared, .. } = self;
+        let Writer { own, desk, shared, .. } = self;
         let (space, pages, turn) = shared.into_parts();
-        let workspace = Workspace { base, tables, catalog, space, pages, record };
-        if savepoints.capacity() <= KEPT_NESTING {
+        let workspace = Workspace { own, space, pages };
+        if workspace.own.savepoints.capacity() <= KEPT_NESTING {
             desk.keep_workspace(workspace)
         } else {
             drop(workspace)
@@ -90,7 +79,7 @@ impl Writer {
     }
 
     pub fn set_durability(&mut self, durability: Durability) {
-        self.durability = durability;
+        self.own.durability = durability;
     }
 
     #[cfg(feature = "unstable")]
@@ -109,16 +98,16 @@ impl Writer {
 
     /// Its keys are current. Its values may not be.
     pub fn catalog(&self) -> Result<Tree<'_>> {
-        self.shared.check().map(|()| self.catalog.view())
+        self.shared.check().map(|()| self.own.catalog.view())
     }
 
     #[inline]
     pub fn find(&self, name: Name<'_>) -> Result<Found<'_>> {
         self.shared.check()?;
-        let Some(name) = name else { return Ok(self.tables.get(0).found()) };
-        match self.tables.number_of(name) {
-            Some(number) => Ok(self.tables.get(number).found()),
-            None => catalog::find(self.catalog.view(), &self.shared.pages, name)?
+        let Some(name) = name else { return Ok(self.own.tables.get(0).found()) };
+        match self.own.tables.number_of(name) {
+            Some(number) => Ok(self.own.tables.get(number).found()),
+            None => catalog::find(self.own.catalog.view(), &self.shared.pages, name)?
                 .ok_or_else(|| ErrorKind::TableNotFound.into()),
         }
     }
@@ -127,7 +116,7 @@ impl Writer {
     #[inline]
     pub fn prepare(&mut self) -> Result<()> {
         self.shared.check()?;
-        let mut all = self.tables.all();
+        let mut all = self.own.tables.all();
         if all.is_over_budget(&self.shared) { all.flush(None, &self.shared) } else { Ok(()) }
     }
 
@@ -135,11 +124,12 @@ impl Writer {
     fn open(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {
         self.prepare()?;
         let Some(name) = name else { return Ok(0) };
-        match self.tables.number_of(name) {
+        match self.own.tables.number_of(name) {
             Some(index) => Ok(index),
-            None => {
-                self.shared.open_table(&mut self.catalog, name, create).map(|table| self.tables.add(table))
-            }
+            None => self
+                .shared
+                .open_table(&mut self.own.catalog, name, create)
+                .map(|table| self.own.tables.add(table)),
         }
     }
 
@@ -148,7 +138,7 @@ impl Writer {
     pub fn edit(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<Editor<'_>> {
         let opened = self.open(name, Some(&wanted.layout));
         let editor = opened.and_then(|number| {
-            let (table, others) = self.tables.lend(number);
+            let (table, others) = self.own.tables.lend(number);
             Editor::new(table, Some(others), &self.shared, wanted)
         });
         editor.map_err(|error| error.in_table(name).at(self.shared.store().path()))
@@ -159,13 +149,13 @@ impl Writer {
     pub fn number(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<usize> {
         self.edit(name, wanted)?;
         // Opening it again could flush, for what creating it has added. A caller allows for one flush, at the start.
-        Ok(name.map_or(0, |name| self.tables.number_of(name).expect("it has just been opened")))
+        Ok(name.map_or(0, |name| self.own.tables.number_of(name).expect("it has just been opened")))
     }
 
     #[cfg(feature = "unstable")]
     #[inline]
     pub fn edit_numbered(&mut self, number: usize) -> Editor<'_> {
-        let (table, others) = self.tables.lend(number);
+        let (table, others) = self.own.tables.lend(number);
         Editor::resume(table, others, &self.shared)
     }
 
@@ -180,7 +170,7 @@ impl Writer {
         value: &[u8],
     ) -> Option<()> {
         self.shared.check().ok()?;
-        let table = self.tables.already_lent(number)?;
+        let table = self.own.tables.already_lent(number)?;
         let depth = table.tree().record().depth;
         let path = table.try_push(&self.shared, key, value)?;
         if let Some(position) = position {
@@ -192,7 +182,7 @@ impl Writer {
     #[cfg(feature = "unstable")]
     #[inline]
     pub fn read_numbered(&self, number: usize) -> Result<Tree<'_>> {
-        self.shared.check().map(|()| self.tables.get(number).tree().view())
+        self.shared.check().map(|()| self.own.tables.get(number).tree().view())
     }
 
     pub(super) fn open_existing(&mut self, name: &[u8]) -> Result<Option<usize>> {
@@ -204,42 +194,43 @@ impl Writer {
 
     pub fn remove_table(&mut self, name: &[u8]) -> Result<bool> {
         let Some(index) = self.open_existing(name)? else { return Ok(false) };
-        let (table, _) = self.tables.lend(index);
-        table.change(&self.shared, |tree| tree.clear().and_then(|()| self.catalog.remove(name)))?;
-        self.tables.relist(index, Listing::Removed);
+        let (table, _) = self.own.tables.lend(index);
+        table.change(&self.shared, |tree| tree.clear().and_then(|()| self.own.catalog.remove(name)))?;
+        self.own.tables.relist(index, Listing::Removed);
         Ok(true)
     }
 
     pub fn rename_table(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
         check_name(to)?;
         let index = self.open(Some(from), None)?;
-        if self.catalog.view().contains(to)? {
+        if self.own.catalog.view().contains(to)? {
             return Err(Error::from(ErrorKind::TableExists).in_table(Some(to)));
         }
-        let placeholder = TableRecord::empty(self.tables.get(index).status.layout).to_bytes();
-        self.shared.change(|| self.catalog.put(to, &placeholder).and_then(|()| self.catalog.remove(from)))?;
-        self.tables.relist(index, Listing::Named(to.into()));
+        let placeholder = TableRecord::empty(self.own.tables.get(index).status.layout).to_bytes();
+        self.shared
+            .change(|| self.own.catalog.put(to, &placeholder).and_then(|()| self.own.catalog.remove(from)))?;
+        self.own.tables.relist(index, Listing::Named(to.into()));
         Ok(())
     }
 
     /// The number of nested transactions that are open.
     #[inline]
     pub fn depth(&self) -> usize {
-        self.savepoints.len()
+        self.own.savepoints.len()
     }
 
     pub fn begin_nested(&mut self) -> Result<()> {
         Error::check_size(Field::Nesting, self.depth() + 1, MAX_NESTING)?;
         self.shared.check()?;
-        let mut all = self.tables.all();
+        let mut all = self.own.tables.all();
         if all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
         }
         let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
         let used_pages = ledger.used_pages().wrapping_sub(space.own_pages());
-        self.savepoints.push(Savepoint { used_pages, quota: ledger.quota() });
-        self.tables.begin_nested(ledger.draft_bytes());
-        self.catalog.begin_nested();
+        self.own.savepoints.push(Savepoint { used_pages, quota: ledger.quota() });
+        self.own.tables.begin_nested(ledger.draft_bytes());
+        self.own.catalog.begin_nested();
         space.begin_nested();
         Ok(())
     }
@@ -247,17 +238,19 @@ impl Writer {
     /// Aborts the nested transaction instead if it is poisoned.
     pub fn commit_nested(&mut self) -> Result<()> {
         self.shared.check().inspect_err(|_| self.abort_nested())?;
-        self.savepoints.pop().expect("a nested transaction is open");
-        self.tables.commit_nested();
-        self.catalog.commit_nested();
+        self.own.savepoints.pop().expect("a nested transaction is open");
+        self.own.tables.commit_nested();
+        self.own.catalog.commit_nested();
         self.shared.space.get_mut().commit_nested();
         Ok(())
     }
 
     pub fn abort_nested(&mut self) {
-        let Some(savepoint) = self.savepoints.pop().filter(|_| !self.store().is_inherited()) else { return };
-        self.tables.abort_nested();
-        self.catalog.abort_nested();
+        let Some(savepoint) = self.own.savepoints.pop().filter(|_| !self.store().is_inherited()) else {
+            return;
+        };
+        self.own.tables.abort_nested();
+        self.own.catalog.abort_nested();
         self.shared.abort_nested();
         let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
         ledger.set_used_pages(savepoint.used_pages.wrapping_add(space.own_pages()));
