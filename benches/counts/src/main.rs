@@ -20,9 +20,9 @@ struct Row {
 
 const ROWS: [Row; 4] = [
     Row { name: "get", run: work::gets, instructions: 645 },
-    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1595 },
-    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 13_894 },
-    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 14_347 },
+    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1588 },
+    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 13_671 },
+    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 14_138 },
 ];
 
 /// Gives the instructions and the allocations of all the row's operations.
