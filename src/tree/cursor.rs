@@ -15,6 +15,8 @@ const READ_AHEAD: usize = 32;
 /// Otherwise, a scan that has passed `LONG_SCAN` leaves maps this many at a time.
 const MAP_AHEAD: usize = 256;
 const LONG_SCAN: u64 = 32;
+/// So many entries [fetch](Cursor::fetch_beside) most of the next leaf between them.
+const COVERING_ENTRIES: usize = 24;
 
 pub type Pair<'t> = (&'t [u8], &'t [u8]);
 
@@ -421,8 +423,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if is_new && !pages.is_random() && hops >= LONG_SCAN && passed % MAP_AHEAD == 0 {
             pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));
         }
-        // A leaf that is new to this opener will be hashed whole, and a run may be taken whole.
-        if is_new || self.tree.shape.multi {
+        // A run may be taken whole, and a leaf that is new to this opener will be hashed whole.
+        if is_new && self.leaf.len() < COVERING_ENTRIES || self.tree.shape.multi {
             pages.prefetch(&next, prefetch_page);
         } else {
             pages.prefetch(&next, Leaf::prefetch);
