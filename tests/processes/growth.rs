@@ -73,14 +73,13 @@ fn a_map_that_cannot_grow_is_an_error_and_the_old_one_stays() {
     });
 }
 
-/// With few addresses left, only the read-only map grows.
+/// With few addresses left, only the read-only map grows. The file has no free pages, so the tree lies at its end.
 #[test]
 fn a_writer_goes_on_beyond_its_writable_map() {
     alone(|| {
         let dir = scratch();
         let options = Options::new().write_map(true).durability(Durability::Deferred).sync_interval(None);
         let env = options.open(dir.path()).unwrap();
-        history::advance(&env, 20).unwrap();
         limit_address_space(Some((BULK_MIB + 16) << 20));
         add_bulk(&env).unwrap();
         for key in 0..BULK_MIB - 1 {

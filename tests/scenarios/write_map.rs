@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Mutex;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Durability, Env, Multi, Options, Order, Result, TableDef};
+use mdbx_store::{Access, Durability, Env, Multi, Options, Order, Result, TableDef};
 
 use crate::meter::Meter;
 use crate::scratch;
@@ -112,6 +112,25 @@ fn a_comparator_gets_no_bytes_of_the_writable_map() -> Result<()> {
     }
     let seen = SEEN.lock().unwrap();
     assert!(seen.contains(&"r--s".to_owned()) && !seen.contains(&"rw-s".to_owned()), "{seen:?}");
+    Ok(())
+}
+
+#[test]
+fn both_maps_of_a_grown_file_follow_the_access_that_was_chosen() -> Result<()> {
+    for (access, is_random) in [(Access::Random, true), (Access::Sequential, false)] {
+        let dir = scratch();
+        let env = Options::new().write_map(true).access(access).open(dir.path())?;
+        env.batch(|txn| txn.table_mut(VALUES)?.put(0, &vec![0; 1 << 20]))?;
+        let _txn = env.write()?;
+        let (smaps, path) = (fs::read_to_string("/proc/self/smaps")?, env.data_path().canonicalize()?);
+        let flags = smaps
+            .split(path.to_str().unwrap())
+            .skip(1)
+            .map(|after| after.lines().find(|line| line.starts_with("VmFlags")).unwrap());
+        let flags = Vec::from_iter(flags);
+        assert!(flags.iter().any(|flags| flags.contains(" wr")), "{flags:?}");
+        assert!(flags.iter().all(|flags| flags.contains(" rr") == is_random), "{flags:?}");
+    }
     Ok(())
 }
 
