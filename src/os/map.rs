@@ -224,9 +224,8 @@ impl Window {
         }
         // SAFETY: `new` asserts it. It spares each reader of a page several checks.
         unsafe { std::hint::assert_unchecked(self.page_size >= 4096 && self.page_size <= 65536) };
-        // SAFETY: `new` and `with_twin` made sure that the map and the tags reach these pages.
-        // Pinned pages are neither rewritten
-        // (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
+        // SAFETY: `new` and `with_twin` made sure that the map and the tags reach these pages. Pinned pages are
+        // neither rewritten (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
         Some(unsafe {
             (
                 std::slice::from_raw_parts(start.add(page * self.page_size).as_ptr(), pages * self.page_size),

@@ -122,15 +122,15 @@ impl Drafts {
     }
 
     /// Keeps the buffer of a draft at this level of the tree, which a commit has stored. Once all have been kept,
-    /// [`clear_kept`](Self::clear_kept) follows.
+    /// [`finish_keeping`](Self::finish_keeping) follows.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn keep(&mut self, index: usize, level: usize, stored: Link) {
         self.kept[level] = (stored, std::mem::take(&mut self.all[index].bytes));
     }
 
-    /// Empties the arena.
+    /// Empties an arena whose drafts have all been kept.
     #[inline]
-    pub fn clear_kept(&mut self) {
+    pub fn finish_keeping(&mut self) {
         debug_assert!(self.all.iter().all(|draft| draft.bytes.is_empty()) && !self.is_nested());
         self.all.clear();
         self.unused.clear();
@@ -205,7 +205,7 @@ mod tests {
         for (birth, is_filled) in [(1, true), (3, false)] {
             let index = drafts.add(drafts.ledger().buffer(1).unwrap());
             drafts.keep(index, 0, link(1));
-            drafts.clear_kept();
+            drafts.finish_keeping();
             assert_eq!(drafts.take_kept(0, &link(birth)).map(|(_, is_filled)| is_filled), Some(is_filled));
             assert!(drafts.take_kept(0, &link(birth)).is_none());
         }

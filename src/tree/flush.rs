@@ -126,7 +126,7 @@ impl TreeMut {
             self.pages.trust(&link);
             self.drafts.keep(index, level, link);
         }
-        self.drafts.clear_kept();
+        self.drafts.finish_keeping();
         (self.record.root, self.tail) = (link, None);
         Ok(true)
     }

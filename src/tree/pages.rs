@@ -127,15 +127,7 @@ impl Pages {
     pub fn page_to_search(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let (bytes, tag) = self.locate_twin(link)?;
         prefetch(bytes);
-        if tag.load(Ordering::Relaxed) & self.trusted != tag_of(link) {
-            self.verify_for_search(*link)?;
-        }
-        Ok(bytes)
-    }
-
-    #[cold]
-    fn verify_for_search(&self, link: Link) -> Result<()> {
-        self.page(&link, |_| ()).map(drop)
+        self.verify(link, bytes, tag).map(|()| bytes)
     }
 
     /// Whether they are a writer's, and there is a writable map.
