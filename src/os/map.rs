@@ -215,6 +215,26 @@ impl Window {
         self.get_from(self.twin, page, 1)
     }
 
+    /// Lets `fill` write pages that no pin can see through the writable map, if the tag of the first passes a test.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn overwrite<T>(
+        &self,
+        page: usize,
+        pages: usize,
+        test: impl FnOnce(&AtomicU32) -> bool,
+        fill: impl FnOnce(&mut [u8]) -> T,
+    ) -> Option<T> {
+        let len = self.get(page, pages).filter(|(_, tag)| self.has_twin() && test(tag))?.0.len();
+        // SAFETY: `with_twin` made sure that the writable map reaches these pages, and nothing borrows a page that no
+        // pin can see (invariant 1).
+        let filled = fill(unsafe {
+            std::slice::from_raw_parts_mut(self.twin.add(page * self.page_size).as_ptr(), len)
+        });
+        // A process that is killed must have made its writes in order.
+        compiler_fence(Ordering::SeqCst);
+        Some(filled)
+    }
+
     /// `start` is `bytes` or `twin`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn get_from(&self, start: NonNull<u8>, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {

@@ -19,6 +19,17 @@ const FRONT: usize = 576;
 /// In a table with duplicates a cell starts with its key's length, whose top bit says that a value follows.
 const HAS_VALUE: usize = 0x8000;
 
+/// Where a link lies in a branch and in its copies, until a child is added or removed.
+#[derive(Clone, Copy, Default)]
+pub struct Spot(usize);
+
+impl Spot {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn set(self, page: &mut [u8], link: Link) {
+        link.write(page[self.0..].first_chunk_mut().expect("the page has the link"));
+    }
+}
+
 /// A point between entries: a key and, among the duplicates of that key, a value. No value is lowest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Separator<'s> {
@@ -117,6 +128,11 @@ impl<'p> Branch<'p> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn link(&self, index: usize) -> Option<Link> {
         self.cells.locators().get(index).map(link_of)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn link_and_spot(&self, index: usize) -> Option<(Link, Spot)> {
+        Some((self.link(index)?, Spot(HEADER + LEAD * self.len() + LOCATOR * (index + 1) - Link::LEN)))
     }
 
     #[inline]

@@ -110,6 +110,12 @@ impl Link {
         (self.birth().0 == 0).then_some(saturate(self.low))
     }
 
+    /// Whether it leads to the draft with this index.
+    #[inline]
+    pub fn is_draft(&self, index: usize) -> bool {
+        self.low == index as u64 && self.high << (64 - COUNT_SHIFT) == 0
+    }
+
     /// The entries below a page, or the bytes of a large value.
     #[inline]
     pub fn count(&self) -> u64 {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use twox_hash::XxHash3_64;
 
-use super::bytes::take_u64;
+use super::bytes::{put, take_u64};
 use super::{CommitId, PageNo, PageSize};
 
 /// A record starts on a multiple of this, so that writing it touches no sector of another.
@@ -42,9 +42,9 @@ impl Log {
         Log { start, pages, salt, position: 0, chain: salt }
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, room: &mut &mut [u8]) {
         for word in [self.start.0, self.pages, self.salt, self.position, self.chain] {
-            out.extend_from_slice(&word.to_le_bytes());
+            put(room, word.to_le_bytes());
         }
     }
 

@@ -13,6 +13,8 @@ const MAGIC: [u8; 8] = *b"MDBXSTOR";
 const VERSION: u32 = 1;
 /// The checksum covers the bytes from here to the slot's length.
 const CHECKED_FROM: usize = 16;
+/// The bytes of a slot up to the end of its identity.
+const HEADER_LEN: usize = 48;
 /// The required feature bits that are known. The record is in the file's last page, or it names a log.
 const IN_LAST_PAGE: u32 = 1;
 const HAS_LOG: u32 = 2;
@@ -98,10 +100,11 @@ impl Meta {
 
     /// Replaces `out` with the leading bytes of a slot.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        encode_slot(out, self.identity, if self.log.is_some() { HAS_LOG } else { 0 }, |out| {
-            let start = out.len();
-            out.extend_from_slice(&[0; 7 * 8 + TableRecord::LEN + 2 * TreeRecord::LEN]);
-            let room = &mut &mut out[start..];
+        let (required, log_len) = if self.log.is_some() { (HAS_LOG, Log::LEN) } else { (0, 0) };
+        let len = Meta::FIXED_LEN - Log::LEN + log_len + self.free_inline.len();
+        encode_slot(out, self.identity, required, len, |body| {
+            let (fixed, rest) = body.split_at_mut(Meta::FIXED_LEN - Log::LEN - HEADER_LEN);
+            let room = &mut &mut *fixed;
             put(room, self.lineage.to_le_bytes());
             put(room, self.id.0.to_le_bytes());
             put(room, self.synced_through.0.to_le_bytes());
@@ -112,11 +115,12 @@ impl Meta {
             put(room, self.main.to_bytes());
             put(room, self.catalog.to_bytes());
             put(room, self.freelist.to_bytes());
-            debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
-            debug_assert_eq!(out.len() + Log::LEN, Meta::FIXED_LEN);
-            self.log.inspect(|log| log.encode(out));
-            out.extend_from_slice(&self.free_inline);
+            debug_assert!(room.is_empty());
+            let room = &mut &mut *rest;
+            self.log.inspect(|log| log.encode(room));
+            room.copy_from_slice(&self.free_inline);
         });
+        debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
     }
 
     /// The start of a file whose whole state is this record, up to the first data page.
@@ -165,7 +169,7 @@ impl Identity {
     /// The start of a file whose record will follow in its last page.
     pub fn streamed_file_header(self) -> Vec<u8> {
         let mut slot = Vec::new();
-        encode_slot(&mut slot, self, IN_LAST_PAGE, |_| {});
+        encode_slot(&mut slot, self, IN_LAST_PAGE, HEADER_LEN, |_| {});
         file_header(self, slot)
     }
 }
@@ -223,19 +227,27 @@ fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
     Some((Identity { uuid, page_size }, required?, bytes))
 }
 
+/// `body` writes every byte after the header, whatever `out` held.
 #[inline]
-fn encode_slot(out: &mut Vec<u8>, identity: Identity, required: u32, body: impl FnOnce(&mut Vec<u8>)) {
-    out.clear();
-    out.reserve(512);
-    let words = [0, 0, VERSION, required, 0, identity.page_size.bytes() as u32].map(u32::to_le_bytes);
-    out.extend_from_slice(&MAGIC);
-    out.extend_from_slice(words.as_flattened());
-    out.extend_from_slice(&identity.uuid.to_le_bytes());
-    body(out);
-    debug_assert!(out.len() <= SLOT_SIZE);
-    let (sum, len) = (crc32fast::hash(&out[CHECKED_FROM..]), out.len() as u32);
+fn encode_slot(
+    out: &mut Vec<u8>,
+    identity: Identity,
+    required: u32,
+    len: usize,
+    body: impl FnOnce(&mut [u8]),
+) {
+    debug_assert!(len <= SLOT_SIZE);
+    out.resize(len, 0);
+    let (header, rest) = out.split_at_mut(HEADER_LEN);
+    let room = &mut &mut *header;
+    put(room, MAGIC);
+    for word in [0, len as u32, VERSION, required, 0, identity.page_size.bytes() as u32] {
+        put(room, word.to_le_bytes());
+    }
+    put(room, identity.uuid.to_le_bytes());
+    body(rest);
+    let sum = crc32fast::hash(&out[CHECKED_FROM..]);
     out[8..12].copy_from_slice(&sum.to_le_bytes());
-    out[12..16].copy_from_slice(&len.to_le_bytes());
 }
 
 fn file_header(identity: Identity, mut slot: Vec<u8>) -> Vec<u8> {

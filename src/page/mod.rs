@@ -25,7 +25,7 @@ mod size;
 #[cfg(target_arch = "x86_64")]
 mod xxh3;
 
-pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator};
+pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator, Spot};
 pub use bytes::{put_varint, take, take_u64, take_varint};
 pub use changes::{Change, TableChanges};
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};

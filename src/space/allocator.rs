@@ -1,9 +1,11 @@
 //! Hands out pages during a write transaction, and takes back those that it retires.
 
-use std::collections::VecDeque;
-
 use super::allocated::Allocated;
+use super::extent;
+use super::inline::Encoder;
 use super::packing::Packing;
+use super::plan::Plan;
+use super::pool::State;
 use super::supply::Supply;
 use super::{Extent, Group, Lookout};
 use crate::error::{Error, Result};
@@ -37,56 +39,12 @@ pub struct Space {
     pub(super) supply: Supply,
     pub(super) plan: Plan,
     pub(super) packing: Packing,
+    pub(super) encoder: Encoder,
+    /// The last commit that retired pages, and the pool that has none of them.
+    pub(super) last_retired: Option<(CommitId, State)>,
     /// One for each open nested transaction.
     nested: Vec<Allocated>,
     broken: bool,
-}
-
-/// Pages that are set aside for the single pages that come next.
-#[derive(Default)]
-pub(super) struct Plan {
-    pub extents: VecDeque<Extent>,
-    pub pages: u64,
-}
-
-impl Plan {
-    #[inline]
-    pub fn push(&mut self, extent: Extent) {
-        self.extents.push_back(extent);
-        self.pages += extent.len;
-    }
-
-    #[inline]
-    pub fn sort_from(&mut self, index: usize) {
-        if !self.extents.range(index..).is_sorted() {
-            self.extents.make_contiguous()[index..].sort_unstable();
-        }
-    }
-
-    /// Takes out this many pages, from the extent at an index on.
-    pub fn take_from(&mut self, index: usize, mut pages: u64) -> Vec<Extent> {
-        self.pages -= pages;
-        let mut taken = Vec::new();
-        for extent in self.extents.range_mut(index..) {
-            if pages > 0 {
-                taken.push(extent.take_front(pages.min(extent.len)));
-                pages -= taken[taken.len() - 1].len;
-            }
-        }
-        self.extents.retain(|extent| extent.len > 0);
-        taken
-    }
-
-    #[inline]
-    pub fn next(&mut self) -> PageNo {
-        let front = self.extents.front_mut().expect("a page is planned");
-        let page = front.take_front(1).start;
-        if front.len == 0 {
-            self.extents.pop_front();
-        }
-        self.pages -= 1;
-        page
-    }
 }
 
 impl Space {
@@ -101,6 +59,8 @@ impl Space {
             supply: Supply::open(head, tree, lookout)?,
             plan: Plan::default(),
             packing: Packing::default(),
+            encoder: Encoder::default(),
+            last_retired: None,
             nested: Vec::new(),
             broken: false,
         })
@@ -114,11 +74,11 @@ impl Space {
     }
 
     /// Starts a transaction.
-    pub fn begin(&mut self, pages: &Pages, host: &dyn Host) -> Result<()> {
+    #[inline]
+    pub fn begin(&mut self, pages: &Pages, host: &dyn Host) {
         self.supply.freelist.tree.update_pages(pages);
         self.packing.is_on = host.packs_low();
-        self.supply.watch.begin(CommitId(self.id.0 - 1), self.supply.freelist.filed_through, host);
-        self.supply.release_at_hand()
+        self.supply.begin(CommitId(self.id.0 - 1), host);
     }
 
     pub fn end(&self) -> PageNo {
@@ -128,15 +88,13 @@ impl Space {
     /// The single pages that are expected next.
     #[inline]
     pub fn planned(&self) -> u64 {
-        self.plan.pages
+        self.plan.pages()
     }
 
-    /// Whether a single page is planned, and the one after it in the file is not planned to follow.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn next_planned_ends_extent(&self) -> bool {
-        let is_continued =
-            |extent: &Extent| self.plan.extents.get(1).is_some_and(|next| next.start == extent.end());
-        self.plan.extents.front().is_some_and(|extent| extent.len == 1 && !is_continued(extent))
+    /// Whether this page is the next that is planned.
+    #[inline]
+    pub fn plans_next(&self, page: PageNo) -> bool {
+        self.plan.goes_on_at(page)
     }
 
     /// Whether a call failed half way, so that the free pages are no longer known.
@@ -174,10 +132,10 @@ impl Space {
     /// Returns the pages that were planned and not used.
     #[inline]
     pub fn drop_plan(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.plan.pages) == 0 {
+        if self.plan.pages() == 0 {
             return Ok(());
         }
-        self.guarded(|space| space.supply.give_back(space.plan.extents.drain(..)).map(drop))
+        self.guarded(|space| space.supply.give_back(space.plan.take_all()).map(drop))
     }
 
     /// Gives this many adjacent pages.
@@ -250,13 +208,27 @@ impl Space {
     /// Files what the commit retires under its floors, before [`close`](Self::close). No nested transaction may be open.
     pub fn retire(&mut self, retired: &[Retired]) -> Result<()> {
         debug_assert!(self.nested.is_empty());
+        self.guarded(|space| space.supply.catch_up())?;
         let (id, mut has_unseen, Supply { pool, groups, watch, .. }) = (self.id, false, &mut self.supply);
         let extent = |retired: &Retired| Extent { start: retired.page, len: retired.pages };
-        for retired in retired {
-            has_unseen |= retired.birth >= id;
-            if retired.birth < id {
+        if self.last_retired.is_none_or(|(last, _)| last != id) {
+            self.last_retired = Some((id, pool.state()));
+        }
+        let mut rest = retired;
+        while let [first, others @ ..] = rest {
+            if first.birth >= id {
+                (has_unseen, rest) = (true, others);
+                continue;
+            }
+            let (floor, last_birth) = Group::births_like(first.birth, watch.pins());
+            let is_alike =
+                |next: &&Retired| floor < next.birth && next.birth <= last_birth && next.birth < id;
+            let alike;
+            (alike, rest) = rest.split_at(1 + others.iter().take_while(is_alike).count());
+            let list = groups.list(floor, id);
+            for retired in alike {
                 pool.place_of(extent(retired))?;
-                groups.file(Group::floor_below(retired.birth, watch.pins()), id, extent(retired));
+                extent::append(list, extent(retired));
                 self.free_pages += retired.pages;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::inline::{MAX_LEFT_OVER, MAX_RESERVE};
 use super::supply::{BATCH, Demand, MAX_POOL};
-use super::{Extent, Host, Inline, Space};
+use super::{Extent, Host, Space};
 use crate::error::Result;
 use crate::page::{Meta, PageNo};
 use crate::tree::TreeMut;
@@ -15,7 +15,8 @@ const MAX_VACATED: u64 = 256;
 
 impl Space {
     /// A shorter tail would only be grown again.
-    fn least_tail(&self) -> u64 {
+    #[inline]
+    pub(super) fn least_tail(&self) -> u64 {
         if self.packing.cuts_any_tail { 1 } else { self.min_tail.max(self.end.0 / 16) }
     }
 
@@ -133,6 +134,7 @@ impl Space {
         &'s mut self,
         host: &dyn Host,
     ) -> Result<(&'s mut TreeMut, impl FnMut() -> PageNo + use<'s>)> {
+        self.supply.catch_up()?;
         self.supply.groups.tidy(self.id)?;
         self.drop_plan()?;
         self.release_to_shrink()?;
@@ -157,9 +159,9 @@ impl Space {
                 self.supply.groups.tidy(self.id)?;
             } else if !self.supply.groups.fit_inline() {
                 self.supply.file_groups(self.id)?;
-            } else if self.plan.pages < drafts {
+            } else if self.plan.pages() < drafts {
                 self.plan(drafts, drafts, host)?;
-            } else if self.plan.pages > drafts + MAX_LEFT_OVER as u64 {
+            } else if self.plan.pages() > drafts + MAX_LEFT_OVER as u64 {
                 self.drop_plan()?;
             } else if self.supply.pool.extents().len() > MAX_RESERVE {
                 self.supply.shed(MAX_RESERVE)?;
@@ -172,24 +174,22 @@ impl Space {
         Ok((&mut self.supply.freelist.tree, || plan.next()))
     }
 
-    /// Completes the commit's record, once the freelist tree has been flushed.
+    /// Completes the commit's record, which was the head's, once the freelist tree has been flushed.
     pub fn finish(&mut self, meta: &mut Meta) -> Result<()> {
         self.drop_plan()?;
         let supply = &mut self.supply;
-        (meta.end, meta.free_pages, meta.freelist) =
-            (self.end, self.free_pages, *supply.freelist.tree.record());
+        (meta.end, meta.free_pages) = (self.end, self.free_pages);
+        meta.freelist = *supply.freelist.tree.record();
         if std::mem::take(&mut self.lowered) {
             meta.lowered_at = self.id;
         }
         debug_assert!(
             supply.pool.extents().len() <= MAX_RESERVE + MAX_LEFT_OVER && supply.groups.fit_inline()
         );
-        Inline::encode(supply.pool.extents(), supply.groups.as_slice(), &mut meta.free_inline);
+        self.encoder.encode(&supply.pool, supply.groups.as_slice(), &mut meta.free_inline);
         supply.freelist.tree.go_on();
         supply.pool.shrink_to(MAX_POOL);
-        if self.plan.extents.capacity() > MAX_POOL {
-            self.plan.extents.shrink_to(MAX_POOL);
-        }
+        self.plan.shrink_to(MAX_POOL);
         Ok(())
     }
 }

@@ -33,6 +33,15 @@ pub fn freed_twice(page: PageNo) -> Error {
     Error::damaged(page.0, "it is freed twice, or is both free and in use")
 }
 
+/// Adds an extent to a list, as part of the last one if it follows that.
+#[inline]
+pub fn append(extents: &mut Vec<Extent>, extent: Extent) {
+    match extents.last_mut() {
+        Some(last) if last.end() == extent.start => last.len += extent.len,
+        _ => extents.push(extent),
+    }
+}
+
 /// Sorts a list and joins the extents that touch. Fails if two overlap.
 pub fn coalesce(extents: &mut Vec<Extent>) -> Result<()> {
     if extents.is_sorted_by(|extent, next| extent.end() < next.start) {

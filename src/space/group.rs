@@ -26,6 +26,15 @@ impl Group {
     pub(super) fn floor_below(commit: CommitId, pins: &[u64]) -> CommitId {
         CommitId(pins.get(pins_below(commit.0, pins).wrapping_sub(1)).copied().unwrap_or(0))
     }
+
+    /// The floor of a birth, and a birth up to which the later ones have the same.
+    #[inline]
+    pub(super) fn births_like(birth: CommitId, pins: &[u64]) -> (CommitId, CommitId) {
+        (
+            Group::floor_below(birth, pins),
+            pins.get(pins_below(birth.0, pins)).map_or(birth, |&pin| CommitId(pin)),
+        )
+    }
 }
 
 #[inline]
@@ -74,6 +83,27 @@ impl Groups {
         Ok(pages)
     }
 
+    /// If the newest group is of this commit, has just so many pages and is free, gives its extents to `take`.
+    #[inline]
+    pub fn take_newest(
+        &mut self,
+        retired_at: CommitId,
+        pages: u64,
+        pins: &[u64],
+        take: impl FnMut(Extent),
+    ) -> bool {
+        let fits = |group: &&mut Group| {
+            group.retired_at == retired_at
+                && group.extents.iter().map(|extent| extent.len).sum::<u64>() == pages
+                && Group::is_free(group.floor, retired_at, pins)
+        };
+        let Some(group) = self.all.last_mut().filter(fits) else { return false };
+        group.extents.drain(..).for_each(take);
+        keep_spare(&mut self.spare, std::mem::take(&mut group.extents));
+        self.all.pop();
+        true
+    }
+
     /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
     pub fn join_alike(&mut self, pins: &[u64]) -> Result<()> {
         if self.all.len() < 2 {
@@ -96,27 +126,17 @@ impl Groups {
         result
     }
 
-    /// Adds an extent, out of order until [`tidy`](Self::tidy).
+    /// The extents of a group, which may be new. They may be out of order until [`tidy`](Self::tidy).
     #[inline]
-    pub fn file(&mut self, floor: CommitId, retired_at: CommitId, extent: Extent) {
-        let is_last =
-            self.all.last().is_some_and(|last| (last.retired_at, last.floor) == (retired_at, floor));
-        let index = if is_last { self.all.len() - 1 } else { self.find_or_add(floor, retired_at) };
-        let extents = &mut self.all[index].extents;
-        match extents.last_mut() {
-            Some(last) if last.end() == extent.start => last.len += extent.len,
-            _ => extents.push(extent),
-        }
-    }
-
-    fn find_or_add(&mut self, floor: CommitId, retired_at: CommitId) -> usize {
+    pub fn list(&mut self, floor: CommitId, retired_at: CommitId) -> &mut Vec<Extent> {
         let found =
             self.all.binary_search_by_key(&(retired_at, floor), |group| (group.retired_at, group.floor));
-        found.unwrap_or_else(|index| {
+        let index = found.unwrap_or_else(|index| {
             self.all
                 .insert(index, Group { floor, retired_at, extents: self.spare.pop().unwrap_or_default() });
             index
-        })
+        });
+        &mut self.all[index].extents
     }
 
     pub fn tidy(&mut self, retired_at: CommitId) -> Result<()> {
@@ -124,6 +144,7 @@ impl Groups {
         newest.try_for_each(|group| coalesce(&mut group.extents))
     }
 
+    #[inline]
     pub fn fit_inline(&self) -> bool {
         self.all.len() <= MAX_GROUPS
             && self.all.iter().map(|group| group.extents.len()).sum::<usize>() <= MAX_GROUP_EXTENTS
@@ -155,6 +176,7 @@ impl Groups {
     }
 }
 
+#[inline]
 fn keep_spare(spare: &mut Vec<Vec<Extent>>, list: Vec<Extent>) {
     if list.capacity() <= MAX_GROUP_EXTENTS && spare.len() < MAX_GROUPS {
         spare.push(list);

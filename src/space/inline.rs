@@ -2,8 +2,9 @@
 
 use super::Group;
 use super::extent::{self, Extent};
+use super::pool::{Pool, State};
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Meta, SLOT_SIZE, put_varint, take_varint};
+use crate::page::{CommitId, Meta, PageNo, SLOT_SIZE, put_varint, take_varint};
 
 pub const MAX_RESERVE: usize = 96;
 /// Pages that were set aside for the freelist tree and not needed. They join a reserve that may be full.
@@ -60,13 +61,38 @@ impl Inline {
         Some(inline)
     }
 
-    pub(super) fn encode(reserve: &[Extent], groups: &[Group], out: &mut Vec<u8>) {
+    fn encode(reserve: &[Extent], groups: &[Group], out: &mut Vec<u8>) {
         out.clear();
         extent::encode(reserve, out);
-        for group in groups {
-            put_varint(out, group.floor.0);
-            put_varint(out, group.retired_at.0);
-            extent::encode(&group.extents, out);
+        append_groups(groups, out);
+    }
+}
+
+/// Encodes that part for one commit after another.
+#[derive(Default)]
+pub(super) struct Encoder {
+    /// The pool that was encoded last, and the length of its bytes.
+    last: Option<(State, usize)>,
+}
+
+impl Encoder {
+    /// `out` holds what the last call left there.
+    #[inline]
+    pub fn encode(&mut self, pool: &Pool, groups: &[Group], out: &mut Vec<u8>) {
+        match self.last {
+            Some((state, len)) if state == pool.state() => out.truncate(len),
+            _ => Inline::encode(pool.extents(), &[], out),
         }
+        debug_assert_eq!(extent::decode(&mut &out[..], &(PageNo(0)..PageNo::LIMIT)).unwrap(), pool.extents());
+        self.last = Some((pool.state(), out.len()));
+        append_groups(groups, out);
+    }
+}
+
+fn append_groups(groups: &[Group], out: &mut Vec<u8>) {
+    for group in groups {
+        put_varint(out, group.floor.0);
+        put_varint(out, group.retired_at.0);
+        extent::encode(&group.extents, out);
     }
 }

@@ -21,6 +21,7 @@ mod group;
 mod inline;
 mod packing;
 mod placement;
+mod plan;
 mod pool;
 mod supply;
 mod watch;

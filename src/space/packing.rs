@@ -122,13 +122,13 @@ impl Space {
     /// Fills the plan up to `wanted` pages, as far as there are usable ones.
     #[cold]
     pub(super) fn plan_lowest(&mut self, wanted: u64, host: &dyn Host) -> Result<()> {
-        self.release_for(wanted - self.plan.pages, host)?;
+        self.release_for(wanted - self.plan.pages(), host)?;
         self.supply.shed(MAX_POOL)?;
         let mut from = PageNo(0);
-        while self.plan.pages < wanted
+        while self.plan.pages() < wanted
             && let Some(mut usable) = self.next_usable(from)?
         {
-            let extent = usable.take_front(usable.len.min(wanted - self.plan.pages));
+            let extent = usable.take_front(usable.len.min(wanted - self.plan.pages()));
             self.take_usable(extent)?;
             self.plan.push(extent);
             from = extent.end();

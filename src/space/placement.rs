@@ -1,6 +1,6 @@
 //! Where new pages go: into the shortest usable extents that take them, and only then to the end of the file.
 
-use super::supply::{BATCH, Demand, MAX_POOL};
+use super::supply::{BATCH, Demand, MAX_POOL, Supply};
 use super::{Extent, Host, Space};
 use crate::error::{Error, Result};
 use crate::page::PageNo;
@@ -19,20 +19,23 @@ impl Space {
     /// Sets aside this many single pages. The first `lasting` of them are likely to outlive the rest.
     #[inline]
     pub fn plan(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
-        if pages <= self.plan.pages { Ok(()) } else { self.plan_more(pages - self.plan.pages, lasting, host) }
+        if pages <= self.plan.pages() {
+            Ok(())
+        } else {
+            self.plan_more(pages - self.plan.pages(), lasting, host)
+        }
     }
 
     /// The lasting pages fill holes. A few short-lived ones get an extent, which the next commits free again whole.
     fn plan_more(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
         let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
-        if self.plan.pages == 0 {
-            // That takes it back to the start of its buffer.
-            self.plan.extents.clear();
-        }
-        let (first, wanted) = (self.plan.extents.len(), self.plan.pages + pages);
+        let (first, wanted) = (self.plan.mark(), self.plan.pages() + pages);
         self.guarded(|space| {
             if space.packing.is_on {
                 return space.plan_lowest(wanted, host);
+            }
+            if fleeting.is_none() && space.hand_over(pages) {
+                return space.supply.expect(pages, host);
             }
             space.supply.expect(pages, host)?;
             // Each step below passes over the pool.
@@ -50,12 +53,12 @@ impl Space {
                 space.plan_singles(singles, 0, PageNo::LIMIT)?;
             }
             space.plan.sort_from(first);
-            space.plan_last(together);
+            together.into_iter().for_each(|extent| space.plan.push_joining(extent));
             space.supply.watch.credit = space.supply.watch.credit.saturating_sub(pages);
             Ok(())
         })?;
-        if self.plan.pages < wanted {
-            match self.extend(wanted - self.plan.pages, host) {
+        if self.plan.pages() < wanted {
+            match self.extend(wanted - self.plan.pages(), host) {
                 Ok(extent) => self.plan.push(extent),
                 Err(error) if error.is_out_of_room() => {
                     return self.plan_without_growing(wanted, error, host);
@@ -66,13 +69,27 @@ impl Space {
         Ok(())
     }
 
+    /// Plans the few pages that the last commit replaced, if they are free and just as many. Their way through the pool
+    /// is worth its time only where it may help to free a tail.
+    #[inline]
+    fn hand_over(&mut self, pages: u64) -> bool {
+        let may_free_a_tail = self.free_pages >= self.least_tail();
+        let (Supply { pool, groups, watch, .. }, plan) = (&mut self.supply, &mut self.plan);
+        let Some((retired_at, state)) = self.last_retired else { return false };
+        // A pool that has changed must see the pages again, to tell if one is free twice.
+        pages < Extent::LONG
+            && !may_free_a_tail
+            && state == pool.state()
+            && groups.take_newest(retired_at, pages, watch.pins(), |extent| plan.push(extent))
+    }
+
     /// The file cannot grow. Uses the pages that were passed over, and those that have just lost their pins.
     #[cold]
     fn plan_without_growing(&mut self, wanted: u64, cause: Error, host: &dyn Host) -> Result<()> {
         self.guarded(|space| {
             space.supply.read_pins_again(host).and_then(|()| space.plan_lowest(wanted, host))
         })?;
-        if self.plan.pages < wanted { Err(cause) } else { Ok(()) }
+        if self.plan.pages() < wanted { Err(cause) } else { Ok(()) }
     }
 
     /// Gives an extent for short-lived pages, or else how many of them go to the end of the file.
@@ -94,29 +111,17 @@ impl Space {
     /// Fills the plan up to this many pages, as far as the usable ones that start below `limit` go. If there are
     /// more, up to `idle` of the most scattered are passed over, which lets their neighbours join them again.
     fn plan_singles(&mut self, pages: u64, idle: u64, limit: PageNo) -> Result<()> {
-        let (missing, first) = (pages - self.plan.pages, self.plan.extents.len());
+        let (missing, first) = (pages - self.plan.pages(), self.plan.mark());
         if missing == 0 {
             return Ok(());
         }
         self.supply.fetch_shortest(missing + idle, limit)?;
         self.supply.pool.take_shortest(missing + idle, limit, |extent| self.plan.push(extent));
-        if self.plan.pages > pages {
-            let surplus = self.plan.take_from(first, self.plan.pages - pages);
+        if self.plan.pages() > pages {
+            let surplus = self.plan.take_from(first, self.plan.pages() - pages);
             self.supply.pool.add(surplus)?;
         }
         Ok(())
-    }
-
-    /// If the extent lies just before the last one planned, the two become one, which takes one write.
-    fn plan_last(&mut self, extent: Option<Extent>) {
-        let Some(extent) = extent else { return };
-        match self.plan.extents.back_mut().filter(|last| last.start == extent.end()) {
-            Some(last) => {
-                *last = Extent { start: extent.start, len: extent.len + last.len };
-                self.plan.pages += extent.len;
-            }
-            None => self.plan.push(extent),
-        }
     }
 
     pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {

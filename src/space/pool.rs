@@ -14,11 +14,21 @@ pub struct Pool {
     longest: u64,
     /// Covers every edge that may touch an extent of the index.
     unjoined: Vec<Extent>,
+    state: State,
 }
+
+/// Stays the same only as long as a pool's extents do.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct State(u64);
 
 impl Pool {
     pub fn extents(&self) -> &[Extent] {
         &self.extents
+    }
+
+    #[inline]
+    pub fn state(&self) -> State {
+        self.state
     }
 
     /// The extents that start below a page.
@@ -58,6 +68,7 @@ impl Pool {
     }
 
     fn add_unjoined(&mut self, first: usize) -> Result<u64> {
+        self.state.0 += 1;
         let (new, mut pages) = (first..self.unjoined.len(), 0);
         if new.len() <= FEW {
             for index in new {
@@ -96,9 +107,9 @@ impl Pool {
     /// Where an extent belongs. Fails if the pool has any of its pages.
     #[inline]
     pub fn place_of(&self, extent: Extent) -> Result<usize> {
-        let index = self.extents.partition_point(|own| own.end() <= extent.start);
-        match self.extents.get(index).filter(|next| next.start < extent.end()) {
-            Some(next) => Err(freed_twice(next.start.max(extent.start))),
+        let index = self.extents.partition_point(|own| own.start < extent.end());
+        match self.extents[..index].last().filter(|before| before.end() > extent.start) {
+            Some(before) => Err(freed_twice(before.start.max(extent.start))),
             None => Ok(index),
         }
     }
@@ -112,6 +123,7 @@ impl Pool {
 
     #[inline]
     fn take_at(&mut self, index: usize, len: u64) -> Extent {
+        self.state.0 += 1;
         let taken = self.extents[index].take_front(len);
         if self.extents[index].len == 0 {
             self.extents.remove(index);
@@ -172,6 +184,7 @@ impl Pool {
         while pages > 0
             && let Some(shortest) = self.below(limit).iter().map(|extent| extent.len).min()
         {
+            self.state.0 += 1;
             self.extents.retain_mut(|extent| {
                 if extent.len == shortest && pages > 0 && extent.start < limit {
                     let taken = extent.take_front(pages.min(shortest));
@@ -198,6 +211,7 @@ impl Pool {
 
     /// Forgets the pages from this page on.
     pub fn cut_at(&mut self, page: PageNo) {
+        self.state.0 += 1;
         self.extents.truncate(self.below(page).len());
         if let Some(last) = self.extents.last_mut() {
             last.len = last.len.min(page.0 - last.start.0);
@@ -208,6 +222,7 @@ impl Pool {
     /// next, and a few of the longest, which pages that go together need.
     pub fn shed(&mut self, keep: usize) -> Vec<Extent> {
         debug_assert!(self.extents.len() > keep);
+        self.state.0 += 1;
         self.extents.sort_by_key(|extent| extent.len);
         let mut shed = Vec::from_iter(self.extents.drain(keep - keep / 4..self.extents.len() - keep / 4));
         self.extents.sort_unstable();

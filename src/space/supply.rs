@@ -32,6 +32,8 @@ pub struct Supply {
     pub freelist: Freelist,
     pub watch: Watch,
     lookout: Lookout,
+    /// The groups outside the tree have not been compared with this transaction's pins yet.
+    is_behind: bool,
 }
 
 impl Drop for Supply {
@@ -46,14 +48,27 @@ impl Supply {
         pool.add(reserve)?;
         let freelist = Freelist::new(tree, head.identity.page_size.first_page()..head.end);
         let watch = lookout.take();
-        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch, lookout })
+        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch, lookout, is_behind: true })
+    }
+
+    /// Starts a transaction.
+    #[inline]
+    pub fn begin(&mut self, head: CommitId, host: &dyn Host) {
+        self.watch.begin(head, self.freelist.filed_through, host);
+        self.is_behind = true;
+    }
+
+    /// Comes before the pool is searched, and before the transaction adds groups of its own.
+    #[inline]
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.is_behind { self.release_at_hand() } else { Ok(()) }
     }
 
     /// Comes before pages are allocated.
     #[inline]
     pub fn expect(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
-        let has_read = self.watch.expect(pages, self.freelist.filed_through, host);
-        if has_read { self.release_at_hand() } else { Ok(()) }
+        self.is_behind |= self.watch.expect(pages, self.freelist.filed_through, host);
+        self.catch_up()
     }
 
     pub fn read_pins_again(&mut self, host: &dyn Host) -> Result<()> {
@@ -62,9 +77,13 @@ impl Supply {
     }
 
     /// Releases the groups outside the tree that no pin holds.
-    pub fn release_at_hand(&mut self) -> Result<()> {
+    fn release_at_hand(&mut self) -> Result<()> {
+        self.is_behind = false;
         if self.freelist.tree.record().depth == 0 {
             self.watch.searched_below(None);
+        }
+        if self.groups.as_slice().is_empty() {
+            return Ok(());
         }
         self.watch.credit += self.groups.release(self.watch.pins(), &mut self.pool)?;
         self.groups.join_alike(self.watch.pins())

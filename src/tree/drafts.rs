@@ -27,6 +27,18 @@ struct Level {
     superseded: Vec<usize>,
 }
 
+/// A page that a commit has stored, and the buffer that it was written from, if that has not become a draft again.
+#[derive(Default)]
+pub struct Kept(Link, Buffer);
+
+impl Kept {
+    /// Takes the buffer of a draft that has been stored.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn fill(&mut self, stored: Link, bytes: &mut Buffer) {
+        *self = Kept(stored, std::mem::take(bytes));
+    }
+}
+
 pub struct Drafts {
     all: Vec<Draft>,
     unused: Vec<usize>,
@@ -34,14 +46,13 @@ pub struct Drafts {
     bytes: u64,
     epoch: u64,
     levels: Vec<Level>,
-    /// By the level in the tree: a page that a commit has stored, and the buffer that it was written from, if that
-    /// has not become a draft again. These do not count as drafts.
-    kept: [(Link, Buffer); SHALLOW],
+    /// By the level in the tree. These do not count as drafts.
+    kept: [Kept; SHALLOW],
 }
 
 impl Drafts {
     pub fn new(ledger: Arc<Ledger>) -> Drafts {
-        let kept = std::array::from_fn(|_| (Link::default(), Buffer::EMPTY));
+        let kept = Default::default();
         Drafts { all: Vec::new(), unused: Vec::new(), ledger, bytes: 0, epoch: 0, levels: Vec::new(), kept }
     }
 
@@ -121,11 +132,11 @@ impl Drafts {
         }));
     }
 
-    /// Keeps the buffer of a draft at this level of the tree, which a commit has stored. Once all have been kept,
+    /// Gives the first `depth` drafts, last first, each with the place to keep it in. Once all have been kept,
     /// [`finish_keeping`](Self::finish_keeping) follows.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn keep(&mut self, index: usize, level: usize, stored: Link) {
-        self.kept[level] = (stored, std::mem::take(&mut self.all[index].bytes));
+    pub fn keep_path(&mut self, depth: usize) -> impl Iterator<Item = (&mut Buffer, &mut Kept)> {
+        self.all[..depth].iter_mut().rev().map(|draft| &mut draft.bytes).zip(&mut self.kept[..depth])
     }
 
     /// Empties an arena whose drafts have all been kept.
@@ -141,7 +152,7 @@ impl Drafts {
     /// The caller has the ledger [count](Ledger::count_drafts) it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_kept(&mut self, level: usize, link: &Link) -> Option<(Buffer, bool)> {
-        let (stored, bytes) = self.kept.get_mut(level).filter(|(_, bytes)| !bytes.is_empty())?;
+        let Kept(stored, bytes) = self.kept.get_mut(level).filter(|Kept(_, bytes)| !bytes.is_empty())?;
         Some((std::mem::take(bytes), stored == link))
     }
 
@@ -187,8 +198,8 @@ impl Drop for Drafts {
         if self.bytes > 0 {
             self.ledger.recycle(self.all.drain(..).map(|draft| draft.bytes));
         }
-        if self.kept.iter().any(|(_, bytes)| !bytes.is_empty()) {
-            self.ledger.add_spare(self.kept.iter_mut().map(|(_, bytes)| std::mem::take(bytes)));
+        if self.kept.iter().any(|Kept(_, bytes)| !bytes.is_empty()) {
+            self.ledger.add_spare(self.kept.iter_mut().map(|Kept(_, bytes)| std::mem::take(bytes)));
         }
     }
 }
@@ -203,8 +214,8 @@ mod tests {
         let link = |birth| Link::stored(PageNo(9), CommitId(birth), 1, false, 7);
         let mut drafts = Drafts::new(Arc::new(Ledger::new(PageSize::DEFAULT, 0)));
         for (birth, is_filled) in [(1, true), (3, false)] {
-            let index = drafts.add(drafts.ledger().buffer(1).unwrap());
-            drafts.keep(index, 0, link(1));
+            drafts.add(drafts.ledger().buffer(1).unwrap());
+            drafts.keep_path(1).for_each(|(bytes, kept)| kept.fill(link(1), bytes));
             drafts.finish_keeping();
             assert_eq!(drafts.take_kept(0, &link(birth)).map(|(_, is_filled)| is_filled), Some(is_filled));
             assert!(drafts.take_kept(0, &link(birth)).is_none());

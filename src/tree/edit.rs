@@ -9,7 +9,7 @@ use super::path::Step;
 use super::{Ledger, Orders, Pages, Path, Tree};
 use crate::error::{Error, Result};
 use crate::page::{
-    Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, TreeRecord, checksum,
+    Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, Spot, TreeRecord, checksum,
 };
 
 /// Stored pages that the tree no longer links to.
@@ -298,15 +298,15 @@ impl TreeMut {
     /// Adds the bytes of the kept buffers that become drafts to `reused`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copy_each(&mut self, path: &mut Path, levels: Range<usize>, reused: &mut i64) -> Result<()> {
-        let mut old = self.view().link_at(path, levels.end - 1)?;
+        let (mut old, mut parent) = (self.view().link_at(path, levels.end - 1)?, None);
         for level in levels.clone().rev() {
             let kept = self.drafts.take_kept(level, &old);
             let (page, index) = (self.page_to_edit(&old, level)?, path.index(level));
             let below = match level > levels.start {
-                true => Branch::new(page, level, self.shape).and_then(|branch| branch.link(index)),
-                false => Some(old),
+                true => Branch::new(page, level, self.shape).and_then(|branch| branch.link_and_spot(index)),
+                false => Some((old, Spot::default())),
             };
-            let below = below.ok_or_else(|| path.steps[level].malformed())?;
+            let (below, spot) = below.ok_or_else(|| path.steps[level].malformed())?;
             *reused += kept.as_ref().map_or(0, |(buffer, _)| buffer.len() as i64);
             let (mut copy, is_filled) = match kept {
                 Some(kept) => kept,
@@ -316,11 +316,15 @@ impl TreeMut {
                 copy.copy_from_slice(page);
             }
             debug_assert!(*copy == *page || checksum(&copy) == old.checksum());
-            let new = Link::draft(self.drafts.add(copy), old.count());
+            let draft = self.drafts.add(copy);
+            let new = Link::draft(draft, old.count());
             self.retire(&old, 1);
             path.steps[level] = Step::new(&new, index);
             self.last_copied[level] = index as u16;
-            self.update_link(path, level, |link| *link = new);
+            match parent.replace((draft, spot)) {
+                Some((parent, spot)) => Spot::set(spot, self.drafts.get_mut(parent), new),
+                None => self.update_link(path, level, |link| *link = new),
+            }
             old = below;
         }
         Ok(())

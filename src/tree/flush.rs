@@ -6,7 +6,7 @@ use super::TreeMut;
 use super::drafts::SHALLOW;
 use super::edit::Target;
 use crate::error::Result;
-use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, checksum, prefetch_page};
+use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, Spot, checksum, prefetch_page};
 
 /// A list with room for a small commit's drafts is kept for the next.
 const KEPT_PENDING: usize = 8;
@@ -100,31 +100,32 @@ impl TreeMut {
             return Ok(false);
         }
         // Those of one path are made from the root down.
-        let (mut link, mut counts) = (self.record.root, [0; SHALLOW]);
-        for (index, draft) in self.drafts.as_slice().iter().enumerate().take(depth) {
-            let (level, Some(count)) = (depth - 1 - index, counts.get_mut(index)) else { return Ok(false) };
+        let (mut link, mut found) = (self.record.root, [(0, Spot::default()); SHALLOW]);
+        let Some(found) = found.get_mut(..depth) else { return Ok(false) };
+        for (index, (draft, (count, spot))) in self.drafts.as_slice().iter().zip(&mut *found).enumerate() {
+            let level = depth - 1 - index;
             *count = link.count();
-            if link.page().0 != index as u64 || link.birth().0 != 0 {
+            if !link.is_draft(index) {
                 return Ok(false);
             }
             if level > 0 {
                 let branch = Branch::new(&draft.bytes, level, self.shape);
-                let child = branch.and_then(|branch| branch.link(self.last_copied[level].into()));
+                let child = branch.and_then(|branch| branch.link_and_spot(self.last_copied[level].into()));
                 let Some(child) = child else { return Ok(false) };
-                link = child;
+                (link, *spot) = child;
             }
         }
         sink.expect(depth as u64)?;
-        for (level, index) in (0..depth).rev().enumerate() {
-            let bytes = self.drafts.get_mut(index);
+        for (level, ((bytes, kept), &(count, spot))) in
+            self.drafts.keep_path(depth).zip(found.iter().rev()).enumerate()
+        {
             if level > 0 {
-                let position = self.last_copied[level].into();
-                BranchMut::new(bytes, self.shape).update_link(position, |child| *child = link);
+                spot.set(bytes, link);
             }
             let (page, sum) = sink.write_page(bytes)?;
-            link = Link::stored(page, self.birth, counts[index], false, sum);
+            link = Link::stored(page, self.birth, count, false, sum);
             self.pages.trust(&link);
-            self.drafts.keep(index, level, link);
+            kept.fill(link, bytes);
         }
         self.drafts.finish_keeping();
         (self.record.root, self.tail) = (link, None);

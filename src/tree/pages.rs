@@ -192,10 +192,8 @@ impl Pages {
     /// others the system might first have to read them from the disk, or to find room on it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn overwrite<T>(&self, page: PageNo, pages: u64, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
-        if !self.has_met(page) || page.plus(pages) > self.end() {
-            return None;
-        }
-        self.mapping().overwrite(self.size.offset(page) as usize, self.size.span(pages) as usize, fill)
+        let is_met = |tag: &AtomicU32| tag.load(Ordering::Relaxed) != 0;
+        self.window.overwrite(saturate(page.0), saturate(pages), is_met, fill)
     }
 
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.

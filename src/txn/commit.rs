@@ -96,9 +96,11 @@ impl Writer {
             }
         }
         catalog.flush_to_commit(&mut output)?;
-        (meta.id, meta.catalog) = (shared.id, *catalog.record());
+        meta.id = shared.id;
+        meta.catalog = *catalog.record();
         if tables[0].status.changed {
-            (meta.main.tree, meta.main.layout) = (*tables[0].tree().record(), tables[0].status.layout);
+            meta.main.tree = *tables[0].tree().record();
+            meta.main.layout = tables[0].status.layout;
         }
         meta.quota = turn.ledger().quota();
 

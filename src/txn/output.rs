@@ -139,18 +139,23 @@ impl Sink for Output<'_> {
 impl ExtentSink for Output<'_> {
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
         let pages = self.writes.turn.page_size().pages_for(bytes.len() as u64);
-        let ends_extent = self.space.next_planned_ends_extent();
+        let is_planned = pages == 1 && self.space.planned() > 0;
         let page = self.allocate(pages)?;
         // Longer values are not planned. One that continues no other is unlikely to be continued.
-        let is_last = if pages == 1 { ends_extent } else { !self.writes.continues(page) };
+        let is_last = if pages == 1 {
+            is_planned && !self.space.plans_next(page.plus(1))
+        } else {
+            !self.writes.continues(page)
+        };
         self.writes.extent(page, bytes, self.caching(), is_last).map(|()| page)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn write_page(&mut self, bytes: &[u8]) -> Result<(PageNo, u32)> {
-        let is_last = self.space.next_planned_ends_extent();
-        let page = self.allocate(1)?;
-        Ok((page, self.writes.page(page, bytes, self.caching(), is_last)?))
+        let is_planned = self.space.planned() > 0;
+        let (page, caching) = (self.allocate(1)?, self.caching());
+        let is_last = || is_planned && !self.space.plans_next(page.plus(1));
+        Ok((page, self.writes.page(page, bytes, caching, is_last)?))
     }
 }
 

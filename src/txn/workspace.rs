@@ -90,7 +90,7 @@ impl Desk {
         }
         tables.iter_mut().for_each(|table| table.update_pages(pages));
         catalog.update_pages(pages);
-        space.begin(pages, turn)?;
+        space.begin(pages, turn);
         turn.ledger().open(base.used_pages(), base.quota);
         Ok(())
     }

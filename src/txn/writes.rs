@@ -35,9 +35,15 @@ impl<'w> Writes<'w> {
         Writes { turn, mapped: None, stage, staged, is_unsettled: false, written: 0, calls: 0, old_end }
     }
 
-    /// Gives the page's checksum. `is_last` says that the next page to come is not the one after it.
+    /// Gives the page's checksum. `is_last` tells that the next page to come is not the one after it.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn page(&mut self, start: PageNo, bytes: &[u8], caching: Caching, is_last: bool) -> Result<u32> {
+    pub fn page(
+        &mut self,
+        start: PageNo,
+        bytes: &[u8],
+        caching: Caching,
+        is_last: impl FnOnce() -> bool,
+    ) -> Result<u32> {
         debug_assert_eq!(bytes.len(), self.turn.page_size().bytes());
         let place = Extent { start, len: 1 };
         match self.through_map(
@@ -47,7 +53,7 @@ impl<'w> Writes<'w> {
             |to| copy_and_checksum(bytes, to, caching),
         ) {
             Some(sum) => Ok(sum),
-            None if is_last => self.write_after_staged(place, bytes).map(|()| checksum(bytes)),
+            None if is_last() => self.write_after_staged(place, bytes).map(|()| checksum(bytes)),
             None => Ok(copy_and_checksum(bytes, self.stage(place)?, Caching::Keep)),
         }
     }

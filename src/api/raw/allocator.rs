@@ -89,7 +89,7 @@ impl Allocator {
             Ground { file: DataFile::new(file, Arc::new(SystemDisk)), pins: vec![0], limit: u64::MAX };
         let lookouts: [Lookout; 2] = Default::default();
         let mut space = open(&head, pages_of(&head, &map), lookouts[0].clone())?;
-        space.begin(&pages_of(&head, &map), &ground)?;
+        space.begin(&pages_of(&head, &map), &ground);
         Ok(Allocator { space, lookouts, head, map, ground })
     }
 
@@ -107,7 +107,8 @@ impl Allocator {
             self.space = open(&self.head, pages.clone(), self.lookouts[0].clone())?;
         }
         self.ground.pins = pins;
-        self.space.begin(&pages, &self.ground)
+        self.space.begin(&pages, &self.ground);
+        Ok(())
     }
 
     /// Lets the file have no more than this many pages.
