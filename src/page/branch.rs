@@ -146,12 +146,10 @@ impl<'p> Branch<'p> {
         self.cells.locators_in(children).map(|(index, locator)| (index, link_of(locator)))
     }
 
-    #[inline]
-    pub fn prefetch_link(&self, index: usize) {
-        if let Some(locator) = self.cells.locators().get(index) {
-            prefetch(&locator[..1]);
-            prefetch(&locator[LOCATOR - 1..]);
-        }
+    /// The bytes of a link. It does not read them.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn stored_link(&self, index: usize) -> Option<&'p [u8; Link::LEN]> {
+        self.cells.locators().get(index)?.last_chunk()
     }
 
     /// The entries below these children.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::cells::Cells;
 use super::leads::lead;
 use super::order::{is_equal, leading, shared_len};
-use super::{Comparator, Link, PageSize, Run, Shape, prefetch, prefetch_thinly};
+use super::{Comparator, Link, PageSize, Run, Shape, prefetch, prefetch_ends, prefetch_thinly};
 
 /// A locator is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const LOCATOR: usize = 4;
@@ -28,6 +28,13 @@ impl<'p> Cell<'p> {
     #[inline]
     pub fn large(&self) -> Option<Link> {
         self.payload.try_into().ok().map(Link::from_bytes)
+    }
+
+    /// Starts loading the key, and both ends of what follows it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn prefetch(&self) {
+        prefetch_ends(self.key);
+        prefetch_ends(&self.payload[self.payload.len().min(48)..]);
     }
 
     #[inline]
@@ -130,12 +137,11 @@ impl<'p> Leaf<'p> {
         lead(key, self.cells.prefix_len(), self.shape.reversed)
     }
 
-    #[inline]
-    pub fn prefetch_cell(&self, index: usize) {
-        if let Some(cell) = self.cells.cell(index) {
-            prefetch(&cell[..cell.len().min(192)]);
-            prefetch(&cell[cell.len().saturating_sub(1)..]);
-        }
+    /// The cell of the first candidate, if the leads leave no other. It does not read the cell.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn sole_candidate(&self, (first, is_any): (usize, bool), order: Comparator) -> Option<Cell<'p>> {
+        let is_sole = is_any && !order.is_custom() && self.cells.lead(first) != self.cells.lead(first + 1);
+        if is_sole { self.cell(first) } else { None }
     }
 
     /// Starts loading the first few of these cells.

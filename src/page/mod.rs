@@ -35,9 +35,11 @@ pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
 pub use link::{CommitId, Link, PageNo, checksum, copy_and_checksum};
 pub use log::{LOG_BLOCK, LOG_HEADER, Log, MAX_LOG, Records};
 pub use meta::{Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
-pub use order::{Comparator, Compare, common_prefix};
+pub use order::{Comparator, Compare, common_prefix, is_equal};
 pub use packer::LeafPacker;
-pub use prefetch::{prefetch, prefetch_beside, prefetch_page, prefetch_thinly, prefetch_to_write};
+pub use prefetch::{
+    prefetch, prefetch_beside, prefetch_ends, prefetch_page, prefetch_thinly, prefetch_to_write,
+};
 pub use record::{MAX_DEPTH, TableRecord, TreeRecord};
 pub use run::Run;
 pub use size::PageSize;

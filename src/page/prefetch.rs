@@ -43,6 +43,13 @@ pub fn prefetch_beside(bytes: &[u8], distance: isize) {
     prefetch_line(start.wrapping_add(LINE));
 }
 
+/// Starts loading the first and the last of these bytes.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn prefetch_ends(bytes: &[u8]) {
+    prefetch_line(bytes.as_ptr());
+    prefetch_line(bytes.as_ptr().wrapping_add(bytes.len()).wrapping_sub(1));
+}
+
 /// Starts loading `items` into the cache.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn prefetch<T>(items: &[T]) {

@@ -4,10 +4,14 @@
 use super::Tree;
 use super::pages::malformed;
 use crate::error::Result;
-use crate::page::{Branch, Leaf, Link};
+use crate::page::{Branch, Cell, Leaf, Link, is_equal, prefetch_ends};
 
 /// The most keys that one call takes.
 pub const BATCH: usize = 32;
+
+/// A link is read so many searches after it was asked for. That spreads the loads among the searches, where all at
+/// once they would fill the processor's queue and stall it.
+const LAG: usize = 4;
 
 impl<'t> Tree<'t> {
     /// Calls `found` with what [`get`](Tree::get) gives for each key, in order.
@@ -25,60 +29,94 @@ impl<'t> Tree<'t> {
         mut found: impl FnMut(Option<&'t [u8]>) -> Result<()>,
     ) -> Result<()> {
         self.pages.check_process()?;
-        if self.depth == 0 {
-            return keys.iter().try_for_each(|_| found(None));
+        if self.depth < 2 {
+            return keys.iter().try_for_each(|key| found(self.get(key)?));
         }
-        let mut links = [self.root; BATCH];
-        let links = &mut links[..keys.len()];
-        for level in (1..self.depth()).rev() {
+        let mut links = [Link::default(); BATCH];
+        let (links, top) = (&mut links[..keys.len()], self.depth() - 1);
+        let root = self.branch(&self.root, top)?;
+        for (key, link) in keys.iter().zip(&mut *links) {
+            let stored = self.choose(&root, key).ok_or_else(|| malformed(self.root.page()))?;
+            *link = self.follow(stored, top);
+        }
+        for level in (1..top).rev() {
             self.step_down(keys, links, level)?;
         }
+        self.pages.read_ahead_all(links.iter().copied());
         if self.shape.multi {
             // The first duplicate may be in the next leaf. The pages are on their way by now.
             return keys.iter().try_for_each(|key| found(self.get(key)?));
         }
-        let order = self.orders.keys;
-        let mut narrowed: [_; BATCH] = std::array::from_fn(|_| (Leaf::empty(), (0, false)));
-        for ((key, link), narrowed) in keys.iter().zip(&*links).zip(&mut narrowed) {
+        self.search_leaves(keys, links, found)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn search_leaves(
+        &self,
+        keys: &[&[u8]],
+        links: &[Link],
+        mut found: impl FnMut(Option<&'t [u8]>) -> Result<()>,
+    ) -> Result<()> {
+        // The key of a sole candidate is compared in the last pass, by when it has arrived.
+        let (order, mut cells) = (self.orders.keys, [None; BATCH]);
+        for ((key, link), cell) in keys.iter().zip(links).zip(&mut cells) {
             let leaf = self.leaf(link)?;
             let candidate = leaf.first_candidate(key, order);
-            leaf.prefetch_cell(candidate.0);
-            *narrowed = (leaf, candidate);
+            *cell = match leaf.sole_candidate(candidate, order) {
+                Some(cell) => Some(cell).inspect(Cell::prefetch),
+                None => leaf.find(candidate, key, order).ok_or_else(|| malformed(link.page()))?,
+            };
         }
-        let mut cells = [None; BATCH];
-        for (((key, link), (leaf, candidate)), cell) in keys.iter().zip(&*links).zip(narrowed).zip(&mut cells)
-        {
-            *cell = leaf.find(candidate, key, order).ok_or_else(|| malformed(link.page()))?;
-            if let Some(large) = cell.filter(|cell| cell.marked).and_then(|cell| cell.large()) {
-                self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()));
+        if self.pages.is_random() {
+            let large = keys
+                .iter()
+                .zip(&cells)
+                .filter_map(|(key, cell)| cell.filter(|cell| cell.marked && cell.key == *key)?.large());
+            large.for_each(|large| {
+                self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()))
+            });
+        }
+        for ((key, link), cell) in keys.iter().zip(links).zip(&cells) {
+            match cell.filter(|cell| order.is_custom() || is_equal(cell.key, key)) {
+                Some(cell) => found(Some(self.value_of(cell, link.page())?))?,
+                None => found(None)?,
             }
         }
-        links.iter().zip(cells).try_for_each(|(link, cell)| {
-            found(cell.map(|cell| self.value_of(cell, link.page())).transpose()?)
-        })
+        Ok(())
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn choose(&self, branch: &Branch<'t>, key: &[u8]) -> Option<&'t [u8; Link::LEN]> {
+        branch.stored_link(branch.search(key, self.orders.keys, |_| false)?)
+    }
+
+    /// Reads a link of a branch at `level`, and starts loading the child unless that stays in the cache.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn follow(&self, stored: &[u8; Link::LEN], level: usize) -> Link {
+        let link = Link::from_bytes(stored);
+        match level {
+            1 => self.pages.prefetch(&link, Leaf::prefetch),
+            2 if !self.has_cached_branches() => self.pages.prefetch(&link, Branch::prefetch),
+            _ => {}
+        }
+        link
     }
 
     /// Replaces each link to a branch by the link to the child that holds its key.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn step_down(&self, keys: &[&[u8]], links: &mut [Link], level: usize) -> Result<()> {
-        let mut chosen = [None; BATCH];
-        for ((key, link), chosen) in keys.iter().zip(&*links).zip(&mut chosen) {
-            let branch = self.branch(link, level)?;
-            *chosen = branch.search(key, self.orders.keys, |_| false).map(|index| (branch, index));
-            chosen.inspect(|(branch, index)| branch.prefetch_link(*index));
-        }
-        for (link, chosen) in links.iter_mut().zip(chosen) {
-            *link = chosen
-                .and_then(|(branch, index)| branch.link(index))
-                .ok_or_else(|| malformed(link.page()))?;
-            match level {
-                1 => self.pages.prefetch(link, Leaf::prefetch),
-                2 => self.pages.prefetch(link, Branch::prefetch),
-                _ => {}
+        let mut chosen = [&[0; Link::LEN]; BATCH];
+        for (index, key) in keys.iter().enumerate() {
+            let link = &links[index];
+            chosen[index] =
+                self.choose(&self.branch(link, level)?, key).ok_or_else(|| malformed(link.page()))?;
+            prefetch_ends(chosen[index]);
+            if let Some(earlier) = index.checked_sub(LAG) {
+                links[earlier] = self.follow(chosen[earlier], level);
             }
         }
-        if level == 1 {
-            self.pages.read_ahead_all(links.iter().copied());
+        for index in keys.len().saturating_sub(LAG)..keys.len() {
+            links[index] = self.follow(chosen[index], level);
         }
         Ok(())
     }

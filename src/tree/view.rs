@@ -76,6 +76,11 @@ impl<'t> Tree<'t> {
     }
 
     #[inline]
+    pub(super) fn has_cached_branches(&self) -> bool {
+        self.pages.end() < CACHED_BRANCHES
+    }
+
+    #[inline]
     pub fn shape(&self) -> Shape {
         self.shape
     }
@@ -123,7 +128,7 @@ impl<'t> Tree<'t> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn prefetch_branch(&self, page: &[u8], level: usize) {
         match level {
-            _ if self.pages.end() < CACHED_BRANCHES => {}
+            _ if self.has_cached_branches() => {}
             1 if self.len() > CACHED_ENTRIES * 100 => Branch::prefetch_deeply(page),
             1 | 2 => Branch::prefetch(page),
             _ => {}
