@@ -6,7 +6,7 @@ use super::cells::CellsMut;
 use super::leads::lead;
 use super::leaf_edit::{frame, set_key_field};
 use super::order::{is_equal, shared_len};
-use super::{Entry, LeafSizer, Run, Shape};
+use super::{Entry, Leaf, LeafSizer, Run, Shape};
 
 /// A cell, as ranges of the packer's bytes. A run's values lie together, so they are stored with one copy.
 struct Held {
@@ -84,6 +84,25 @@ impl LeafPacker {
         self.ends.extend((1..more + 1).map(|nth| (before + nth * width) as u16));
         (cell.values.end, cell.entries.end) = (self.bytes.len(), self.ends.len());
         more
+    }
+
+    /// Adds all entries of a leaf with duplicates, packed runs in one piece. Gives `None` if they do not fit, or the leaf is
+    /// malformed.
+    pub fn add_runs(&mut self, leaf: &Leaf<'_>) -> Option<()> {
+        debug_assert!(self.shape.multi);
+        self.bytes.reserve(self.page_len.saturating_sub(self.bytes.len()));
+        for index in 0..leaf.len() {
+            let cell = leaf.cell(index)?;
+            let (run, mut place) = (cell.run()?, 0);
+            while place < run.len() {
+                self.add(Entry { key: cell.key, value: run.get(place)?, large: false }).then_some(())?;
+                place += 1;
+                if let Some((width, values)) = run.packed() {
+                    place += self.add_alike(values.get(place * width..run.len() * width)?);
+                }
+            }
+        }
+        Some(())
     }
 
     #[inline]

@@ -8,7 +8,9 @@ use super::pages::malformed;
 use super::{Hit, Path, TreeMut, cut};
 use crate::error::{Error, Result};
 use crate::os::Buffer;
-use crate::page::{Branch, BranchMut, Child, Entry, Leaf, LeafMut, Link, MAX_DEPTH, Separator, Trend};
+use crate::page::{
+    Branch, BranchMut, Child, Entry, Leaf, LeafMut, LeafPacker, Link, MAX_DEPTH, Separator, Trend,
+};
 
 /// A change that does not fit its leaf.
 #[derive(Clone, Copy)]
@@ -108,6 +110,12 @@ impl TreeMut {
 
     /// Repacks two siblings, which `between` separates.
     fn join(&self, links: &[Link; 2], level: usize, between: Separator<'_>) -> Result<Vec<Piece>> {
+        if level == 0
+            && self.shape.multi
+            && let Some(piece) = self.join_runs(links)?
+        {
+            return Ok(vec![piece]);
+        }
         let (mut entries, mut children) = (Vec::new(), Vec::new());
         for link in links {
             let page = self.page_to_edit(link, level)?;
@@ -123,6 +131,22 @@ impl TreeMut {
         } else {
             self.pack_branches(&children, level, children.len() / 2)
         }
+    }
+
+    /// Makes one leaf of two with duplicates, if they fit, without taking their runs apart.
+    fn join_runs(&self, links: &[Link; 2]) -> Result<Option<Piece>> {
+        let mut packer = LeafPacker::new(self.shape, self.pages.size().bytes());
+        for link in links {
+            if Leaf::new(self.page_to_edit(link, 0)?, self.shape)
+                .and_then(|leaf| packer.add_runs(&leaf))
+                .is_none()
+            {
+                return Ok(None);
+            }
+        }
+        let (mut page, link) = (self.ledger().buffer(1)?, Link::draft(0, packer.entries()));
+        packer.take(&mut page);
+        Ok(Some((page, Child::new(Separator::default(), link))))
     }
 
     fn pack_leaves(&self, entries: &[Entry<'_>], arrival: Option<(usize, Trend)>) -> Result<Vec<Piece>> {
