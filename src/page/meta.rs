@@ -256,3 +256,22 @@ fn file_header(identity: Identity, mut slot: Vec<u8>) -> Vec<u8> {
     header.resize(identity.page_size.offset(identity.page_size.first_page()) as usize, 0);
     header
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_the_buffer_held_shows_in_a_slot() {
+        let mut meta = Meta::empty(Identity { uuid: 7, page_size: PageSize::DEFAULT }, 1, None);
+        meta.free_inline = vec![1, 2, 3];
+        let mut fresh = Vec::new();
+        meta.encode(&mut fresh);
+        assert!(matches!(Slot::decode(&fresh), Ok(Slot::Record(decoded)) if *decoded == meta));
+        for len in [100, fresh.len(), 2 * SLOT_SIZE] {
+            let mut used = vec![0xEE; len];
+            meta.encode(&mut used);
+            assert_eq!(used, fresh);
+        }
+    }
+}

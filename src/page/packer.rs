@@ -170,6 +170,12 @@ mod tests {
                 packer.take(&mut packed);
                 LeafMut::write(&mut written, shape, leaf);
                 prop_assert_eq!(packed, written);
+                if multi {
+                    prop_assert!(packer.add_runs(&Leaf::new(&written, shape).unwrap()).is_some());
+                    prop_assert_eq!(packer.entries(), leaf.len() as u64);
+                    packer.take(&mut packed);
+                    prop_assert_eq!(packed, written);
+                }
                 rest = later;
             }
         }

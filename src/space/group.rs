@@ -83,7 +83,7 @@ impl Groups {
         Ok(pages)
     }
 
-    /// If the newest group is of this commit, has just so many pages and is free, gives its extents to `take`.
+    /// If only the newest group is free, and it is of this commit and has just so many pages, gives its extents to `take`.
     #[inline]
     pub fn take_newest(
         &mut self,
@@ -92,12 +92,15 @@ impl Groups {
         pins: &[u64],
         take: impl FnMut(Extent),
     ) -> bool {
-        let fits = |group: &&mut Group| {
-            group.retired_at == retired_at
-                && group.extents.iter().map(|extent| extent.len).sum::<u64>() == pages
-                && Group::is_free(group.floor, retired_at, pins)
-        };
-        let Some(group) = self.all.last_mut().filter(fits) else { return false };
+        let is_free = |group: &Group| Group::is_free(group.floor, group.retired_at, pins);
+        let Some((group, older)) = self.all.split_last_mut() else { return false };
+        if group.retired_at != retired_at
+            || group.extents.iter().map(|extent| extent.len).sum::<u64>() != pages
+            || !is_free(group)
+            || older.iter().any(is_free)
+        {
+            return false;
+        }
         group.extents.drain(..).for_each(take);
         keep_spare(&mut self.spare, std::mem::take(&mut group.extents));
         self.all.pop();

@@ -76,7 +76,7 @@ impl Space {
         let may_free_a_tail = self.free_pages >= self.least_tail();
         let (Supply { pool, groups, watch, .. }, plan) = (&mut self.supply, &mut self.plan);
         let Some((retired_at, state)) = self.last_retired else { return false };
-        // A pool that has changed must see the pages again, to tell if one is free twice.
+        // A pool that has changed, or is about to, must see the pages again to tell if one is free twice.
         pages < Extent::LONG
             && !may_free_a_tail
             && state == pool.state()

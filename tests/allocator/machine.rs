@@ -44,6 +44,11 @@ pub enum Step {
     },
     /// Small commits, each of which is pinned.
     Snapshots(u8),
+    /// Small commits, each of which replaces as many pages as it takes.
+    Rewrites {
+        pages: u8,
+        count: u8,
+    },
     Abort {
         memory: u8,
     },
@@ -143,6 +148,14 @@ impl Machine {
                     self.retire(round * 7919, 104_729, 3)?;
                     self.commit(Memory::Whole)?;
                     self.readers.insert(self.head);
+                }
+            }
+            Step::Rewrites { pages, count } => {
+                let pages = pages % 8 + 1;
+                for round in 0..usize::from(count % 8) {
+                    self.retire(round * 7919, 104_729, pages.into())?;
+                    self.singles(pages.into(), pages.into(), pages.into())?;
+                    self.commit(Memory::Whole)?;
                 }
             }
             Step::Abort { memory } => {

@@ -1,6 +1,7 @@
 //! Random steps on the allocator alone. No page is handed out while anyone sees it, none is lost, and the file
 //! is extended only when nothing fits.
 
+mod hand_over;
 mod machine;
 
 use fastrand::Rng;
@@ -14,7 +15,7 @@ fn number(rng: &mut Rng) -> u8 {
 
 fn step(rng: &mut Rng) -> Step {
     let [a, b, c] = [(); 3].map(|()| number(rng));
-    match rng.u8(..30) {
+    match rng.u8(..32) {
         0..5 => Step::Singles { pages: a, shift: rng.u8(..), fleeting: b, unused: c / 16 },
         5..9 => Step::Extents { len: a, count: b },
         9..16 => Step::Retire { first: rng.u16(..), stride: a, count: b, shift: rng.u8(..) },
@@ -25,6 +26,7 @@ fn step(rng: &mut Rng) -> Step {
         25 => Step::Unpin { first: a, count: b },
         26 => Step::Nest,
         27 | 28 => Step::EndNested { commits: rng.bool() },
+        29 | 30 => Step::Rewrites { pages: a, count: rng.u8(..) },
         _ => Step::Limit(a),
     }
 }

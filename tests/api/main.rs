@@ -17,6 +17,7 @@ mod formats;
 mod futures;
 mod growth;
 mod limits;
+mod many_keys;
 mod misuse;
 mod nesting;
 mod options;

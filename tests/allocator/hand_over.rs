@@ -1,0 +1,56 @@
+//! When a small commit gets the pages that the last one replaced, and not the lowest scraps.
+
+use std::ops::Range;
+
+use mdbx_store::Result;
+use mdbx_store::raw::{Allocator, Memory};
+
+const LOW: Range<u64> = 10..12;
+const REPLACED: Range<u64> = 900..902;
+
+/// Commit 1 takes 1,000 pages, commit 2 frees `LOW` and `more`, and commit 3 frees `REPLACED`.
+fn after_three_commits(more: Range<u64>, pins: &[u64]) -> Result<Allocator> {
+    let mut allocator = Allocator::new(tempfile::tempfile()?)?;
+    allocator.singles(1000, 1000, 1000)?;
+    allocator.commit([])?;
+    allocator.begin(vec![1], Memory::Whole)?;
+    allocator.commit([(LOW, 1), (more, 1)])?;
+    allocator.begin(vec![2], Memory::Whole)?;
+    allocator.commit([(REPLACED, 1)])?;
+    allocator.begin(pins.to_vec(), Memory::Whole)?;
+    Ok(allocator)
+}
+
+#[test]
+fn it_gets_them_if_it_needs_just_as_many() -> Result<()> {
+    assert_eq!(after_three_commits(100..110, &[3])?.singles(2, 2, 2)?, Vec::from_iter(REPLACED));
+    assert_eq!(after_three_commits(100..110, &[3])?.singles(1, 1, 1)?, [LOW.start]);
+    Ok(())
+}
+
+#[test]
+fn not_while_a_reader_sees_them() -> Result<()> {
+    assert_eq!(after_three_commits(100..110, &[2, 3])?.singles(2, 2, 2)?, Vec::from_iter(LOW));
+    Ok(())
+}
+
+#[test]
+fn not_while_enough_is_free_for_the_file_to_shrink() -> Result<()> {
+    assert_eq!(after_three_commits(100..800, &[3])?.singles(2, 2, 2)?, Vec::from_iter(LOW));
+    Ok(())
+}
+
+#[test]
+fn a_page_that_is_free_twice_is_not_handed_over() -> Result<()> {
+    let mut allocator = Allocator::new(tempfile::tempfile()?)?;
+    allocator.singles(1000, 1000, 1000)?;
+    allocator.commit([])?;
+    allocator.begin(vec![1], Memory::Whole)?;
+    allocator.commit([(REPLACED, 1)])?;
+    allocator.begin(vec![1, 2], Memory::Whole)?;
+    allocator.commit([(REPLACED, 2)])?;
+    allocator.begin(vec![3], Memory::Whole)?;
+    let error = allocator.singles(2, 2, 2).unwrap_err();
+    assert!(error.to_string().contains("freed twice"), "{error}");
+    Ok(())
+}
