@@ -1,5 +1,7 @@
 //! The usable extents that a transaction has in memory: sorted, coalesced, and few enough to search in a row.
 
+use std::ops::{Deref, DerefMut};
+
 use super::extent::{Extent, coalesce, freed_twice};
 use crate::error::Result;
 use crate::page::PageNo;
@@ -9,17 +11,37 @@ const FEW: usize = 8;
 
 #[derive(Default)]
 pub struct Pool {
-    extents: Vec<Extent>,
+    extents: Tracked,
     /// No extent is longer. It spares the search for a length that there is not.
     longest: u64,
     /// Covers every edge that may touch an extent of the index.
     unjoined: Vec<Extent>,
-    state: State,
 }
 
 /// Stays the same only as long as a pool's extents do.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct State(u64);
+
+/// A list that cannot be changed without a new state.
+#[derive(Default)]
+struct Tracked(Vec<Extent>, State);
+
+impl Deref for Tracked {
+    type Target = Vec<Extent>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<Extent> {
+        &self.0
+    }
+}
+
+impl DerefMut for Tracked {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<Extent> {
+        self.1.0 += 1;
+        &mut self.0
+    }
+}
 
 impl Pool {
     pub fn extents(&self) -> &[Extent] {
@@ -28,7 +50,7 @@ impl Pool {
 
     #[inline]
     pub fn state(&self) -> State {
-        self.state
+        self.extents.1
     }
 
     /// The extents that start below a page.
@@ -68,7 +90,6 @@ impl Pool {
     }
 
     fn add_unjoined(&mut self, first: usize) -> Result<u64> {
-        self.state.0 += 1;
         let (new, mut pages) = (first..self.unjoined.len(), 0);
         if new.len() <= FEW {
             for index in new {
@@ -123,7 +144,6 @@ impl Pool {
 
     #[inline]
     fn take_at(&mut self, index: usize, len: u64) -> Extent {
-        self.state.0 += 1;
         let taken = self.extents[index].take_front(len);
         if self.extents[index].len == 0 {
             self.extents.remove(index);
@@ -184,7 +204,6 @@ impl Pool {
         while pages > 0
             && let Some(shortest) = self.below(limit).iter().map(|extent| extent.len).min()
         {
-            self.state.0 += 1;
             self.extents.retain_mut(|extent| {
                 if extent.len == shortest && pages > 0 && extent.start < limit {
                     let taken = extent.take_front(pages.min(shortest));
@@ -211,8 +230,8 @@ impl Pool {
 
     /// Forgets the pages from this page on.
     pub fn cut_at(&mut self, page: PageNo) {
-        self.state.0 += 1;
-        self.extents.truncate(self.below(page).len());
+        let kept = self.below(page).len();
+        self.extents.truncate(kept);
         if let Some(last) = self.extents.last_mut() {
             last.len = last.len.min(page.0 - last.start.0);
         }
@@ -222,9 +241,9 @@ impl Pool {
     /// next, and a few of the longest, which pages that go together need.
     pub fn shed(&mut self, keep: usize) -> Vec<Extent> {
         debug_assert!(self.extents.len() > keep);
-        self.state.0 += 1;
         self.extents.sort_by_key(|extent| extent.len);
-        let mut shed = Vec::from_iter(self.extents.drain(keep - keep / 4..self.extents.len() - keep / 4));
+        let middle = keep - keep / 4..self.extents.len() - keep / 4;
+        let mut shed = Vec::from_iter(self.extents.drain(middle));
         self.extents.sort_unstable();
         shed.sort_unstable();
         shed
@@ -236,7 +255,9 @@ impl Pool {
         if self.unjoined.len() > extents {
             self.unjoined.clone_from(&self.extents);
         }
-        self.extents.shrink_to(extents);
+        if self.extents.capacity() > extents {
+            self.extents.shrink_to(extents);
+        }
         self.unjoined.shrink_to(extents);
     }
 }

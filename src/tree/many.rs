@@ -29,20 +29,22 @@ impl<'t> Tree<'t> {
         mut found: impl FnMut(Option<&'t [u8]>) -> Result<()>,
     ) -> Result<()> {
         self.pages.check_process()?;
-        if self.depth < 2 {
-            return keys.iter().try_for_each(|key| found(self.get(key)?));
+        if self.depth == 0 || keys.is_empty() {
+            return keys.iter().try_for_each(|_| found(None));
         }
-        let mut links = [Link::default(); BATCH];
+        let mut links = [self.root; BATCH];
         let (links, top) = (&mut links[..keys.len()], self.depth() - 1);
-        let root = self.branch(&self.root, top)?;
-        for (key, link) in keys.iter().zip(&mut *links) {
-            let stored = self.choose(&root, key).ok_or_else(|| malformed(self.root.page()))?;
-            *link = self.follow(stored, top);
+        if top > 0 {
+            let root = self.branch(&self.root, top)?;
+            for (key, link) in keys.iter().zip(&mut *links) {
+                let stored = self.choose(&root, key).ok_or_else(|| malformed(self.root.page()))?;
+                *link = self.follow(stored, top);
+            }
+            for level in (1..top).rev() {
+                self.step_down(keys, links, level)?;
+            }
+            self.pages.read_ahead_all(links.iter().copied());
         }
-        for level in (1..top).rev() {
-            self.step_down(keys, links, level)?;
-        }
-        self.pages.read_ahead_all(links.iter().copied());
         if self.shape.multi {
             // The first duplicate may be in the next leaf. The pages are on their way by now.
             return keys.iter().try_for_each(|key| found(self.get(key)?));
@@ -67,17 +69,18 @@ impl<'t> Tree<'t> {
                 None => leaf.find(candidate, key, order).ok_or_else(|| malformed(link.page()))?,
             };
         }
+        let is_of = |cell: &Cell<'_>, key| order.is_custom() || is_equal(cell.key, key);
         if self.pages.is_random() {
-            let large = keys
-                .iter()
-                .zip(&cells)
-                .filter_map(|(key, cell)| cell.filter(|cell| cell.marked && cell.key == *key)?.large());
-            large.for_each(|large| {
-                self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()))
-            });
+            for (key, cell) in keys.iter().zip(&cells) {
+                if let Some(large) =
+                    cell.filter(|cell| cell.marked && is_of(cell, key)).and_then(|cell| cell.large())
+                {
+                    self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()));
+                }
+            }
         }
         for ((key, link), cell) in keys.iter().zip(links).zip(&cells) {
-            match cell.filter(|cell| order.is_custom() || is_equal(cell.key, key)) {
+            match cell.filter(|cell| is_of(cell, key)) {
                 Some(cell) => found(Some(self.value_of(cell, link.page())?))?,
                 None => found(None)?,
             }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use mdbx_store::Result;
 use mdbx_store::raw::{Allocator, Memory};
+use mdbx_store::{Error, Result};
 
 const LOW: Range<u64> = 10..12;
 const REPLACED: Range<u64> = 900..902;
@@ -52,5 +52,35 @@ fn a_page_that_is_free_twice_is_not_handed_over() -> Result<()> {
     allocator.begin(vec![3], Memory::Whole)?;
     let error = allocator.singles(2, 2, 2).unwrap_err();
     assert!(error.to_string().contains("freed twice"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_usable_page_cannot_be_retired() -> Result<()> {
+    for page in [LOW.start, LOW.end - 1, REPLACED.start] {
+        let error = after_three_commits(100..110, &[3])?.commit([(page..page + 1, 1)]).unwrap_err();
+        assert!(error.to_string().contains(&format!("page {page} is damaged")), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn not_once_the_pool_has_changed() -> Result<()> {
+    let mut allocator = after_three_commits(100..110, &[3])?;
+    allocator.discard(REPLACED)?;
+    let error = allocator.singles(2, 2, 2).unwrap_err();
+    assert!(error.to_string().contains("freed twice"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_commit_that_takes_and_retires_nothing_releases_them() -> Result<()> {
+    let mut allocator = after_three_commits(100..110, &[3])?;
+    let held = |allocator: &Allocator| {
+        Ok::<_, Error>(allocator.freelist()?.0.groups().iter().any(|group| group.retired_at() > 0))
+    };
+    assert!(held(&allocator)?);
+    allocator.commit([])?;
+    assert!(!held(&allocator)?);
     Ok(())
 }

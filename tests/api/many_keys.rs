@@ -3,7 +3,7 @@
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Access, Options, Order, Result, Table, TableDef};
 
-use crate::fixture::Db;
+use crate::fixture::{Db, TEXTS};
 
 const BACKWARDS: Order = Order::custom("backwards", &|a, b| b.cmp(a));
 
@@ -56,5 +56,26 @@ fn in_deep_trees_of_each_order_before_and_after_the_commit() -> Result<()> {
         assert!(db.read()?.table_info("table")?.stats().depth() >= 3);
         assert_agrees(&db.read()?.table(def)?)?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_custom_order_decides_which_keys_are_equal() -> Result<()> {
+    const FIRST_BYTE: Order = Order::custom("first byte", &|a, b| a.first().cmp(&b.first()));
+    let db = Db::new();
+    let mut txn = db.write()?;
+    let mut table = txn.table_mut(TEXTS.key_order(FIRST_BYTE))?;
+    table.put("apple", "red")?;
+    assert_eq!(table.get_many(["avocado", "banana"])?, [Some("red"), None]);
+    Ok(())
+}
+
+#[test]
+fn no_keys_read_no_page() -> Result<()> {
+    let db = Db::new();
+    db.batch(|txn| txn.table_mut(TEXTS)?.put("MARKMARK", ""))?;
+    let txn = db.damaged_at(b"MARKMARK")?.read()?;
+    assert!(txn.table(TEXTS)?.get_many([])?.is_empty());
+    assert!(txn.table(TEXTS)?.get_many(["a"]).is_err());
     Ok(())
 }

@@ -83,6 +83,27 @@ fn random_access_reads_little_for_gets_and_ahead_for_scans_and_copies() -> Resul
 }
 
 #[test]
+fn a_lookup_of_many_keys_asks_for_their_leaves_and_large_values_together() -> Result<()> {
+    // In one leaf, and in many.
+    for (records, len) in [(64, 3000), (6400, 1000)] {
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        Env::open(dir.path())?
+            .batch(|txn| (0..records).try_for_each(|key| txn.table_mut(DATA)?.put(key, &vec![1; len])))?;
+        let keys = || (0..32).map(|nth| nth * (records / 32));
+        let each = cold(dir.path(), Access::Random, |txn| {
+            keys().try_for_each(|key| txn.table(DATA)?.get(key).map(drop))
+        })?;
+        if each.stalls < 16 {
+            eprintln!("skipped: this filesystem keeps its pages, or does not say so: {each:?}");
+            return Ok(());
+        }
+        let many = cold(dir.path(), Access::Random, |txn| txn.table(DATA)?.get_many(keys()).map(drop))?;
+        assert!(many.stalls + 16 <= each.stalls, "{many:?} against {each:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_writer_with_a_writable_map_reads_ahead_for_pages_that_have_left_the_cache() -> Result<()> {
     let stalls = |write_map| -> Result<u64> {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;

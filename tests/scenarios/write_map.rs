@@ -172,3 +172,23 @@ fn a_flush_larger_than_a_cache_goes_through_the_map_whole() -> Result<()> {
     assert!(entries.map(Result::unwrap).eq((0..12_000).map(|key| (key, value(key, 3)))));
     Ok(())
 }
+
+#[test]
+fn free_pages_that_the_opener_has_not_met_go_by_calls() -> Result<()> {
+    let dir = scratch();
+    let fill = |env: &Env, value: &[u8]| {
+        let mut txn = env.write().unwrap();
+        txn.set_durability(Durability::Deferred);
+        txn.table_mut(VALUES).unwrap().put(0, value).unwrap();
+        txn.commit().unwrap();
+    };
+    let env = Env::open(dir.path())?;
+    [&[1; 40_000][..], &[], &[]].into_iter().for_each(|value| fill(&env, value));
+    env.close()?;
+    let (env, meter) = Meter::open(Options::new().write_map(true), dir.path());
+    fill(&env, &[]);
+    let pages = env.info()?.pages();
+    let calls = meter.measure(|| fill(&env, &[2; 10_000]));
+    assert!(calls.writes > 0 && env.info()?.pages() == pages, "{calls:?}");
+    Ok(())
+}
