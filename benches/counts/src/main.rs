@@ -21,8 +21,8 @@ struct Row {
 const ROWS: [Row; 4] = [
     Row { name: "get", run: work::gets, instructions: 645 },
     Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1588 },
-    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 13_671 },
-    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 14_138 },
+    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 13_609 },
+    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 13_988 },
 ];
 
 /// Gives the instructions and the allocations of all the row's operations.
