@@ -4,6 +4,7 @@ mod admin;
 mod interrupt;
 mod launch;
 mod progress;
+mod recovery;
 mod stream;
 mod writing;
 

@@ -3,6 +3,7 @@
 mod interrupt;
 mod launch;
 mod progress;
+mod recovery;
 mod source;
 mod stream;
 mod table_name;
@@ -69,6 +70,7 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
     interrupt::clean_up_on_signal()?;
     let bar = Progress::new();
     if args.in_place {
+        recovery::warn_before_writing(&args.source);
         Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;
         return Ok(ExitCode::SUCCESS);
     }

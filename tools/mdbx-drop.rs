@@ -1,6 +1,7 @@
 //! `mdbx-drop`: empties or removes a table.
 
 mod launch;
+mod recovery;
 mod table_name;
 mod writing;
 
@@ -42,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn drop_table(args: Args) -> Result<ExitCode, Failure> {
-    let env = writing::options(&args.path).create(false).open(&args.path)?;
+    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
     let mut txn = env.write()?;
     let name = args.table.map(|name| table_name::resolve(name.as_encoded_bytes(), || txn.table_names()));
     let name = name.as_deref();

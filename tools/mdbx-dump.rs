@@ -2,6 +2,7 @@
 
 mod launch;
 mod progress;
+mod recovery;
 mod source;
 mod stream;
 mod table_name;

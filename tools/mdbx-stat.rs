@@ -1,6 +1,7 @@
 //! `mdbx-stat`: the state of a database, as `mdb_stat` prints it, as JSON, or for people.
 
 mod launch;
+mod recovery;
 mod source;
 mod stat;
 mod table_name;

@@ -5,7 +5,7 @@ use std::path::Path;
 use mdbx_store::LmdbFile;
 use mdbx_store::{Env, Error, ErrorKind, Options, Result};
 
-use crate::launch::say;
+use crate::recovery::open_and_warn;
 
 pub enum Source {
     Store(Env),
@@ -16,7 +16,8 @@ impl Source {
     /// It never creates a database. A path that names a file is a single-file database.
     pub fn open(path: &Path, rescue: bool, unlocked: bool) -> Result<Source> {
         let is_unknown = |error: &Error| matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_));
-        let env = match Options::new().read_only(true).rescue(rescue).unlocked(unlocked).open(path) {
+        let env = match open_and_warn(&Options::new().read_only(true).rescue(rescue).unlocked(unlocked), path)
+        {
             Ok(env) => env,
             // The reader of LMDB's files also knows one whose first page is lost, and libmdbx's file name.
             Err(error) if is_unknown(&error) || matches!(error.kind(), ErrorKind::LmdbDatabase) => {
@@ -26,18 +27,6 @@ impl Source {
             }
             Err(error) => return Err(error),
         };
-        if let Some(recovery) = env.recovery() {
-            let (path, commit) = (path.display(), recovery.commit_id());
-            if let Some(lost) = recovery.rolled_back_from() {
-                say(format_args!(
-                    "{path}: commit {lost} did not reach the disk whole; reading commit {commit}"
-                ));
-            } else if recovery.damaged_slots() > 0 {
-                say(format_args!(
-                    "{path}: a meta slot is damaged; reading commit {commit}, the newest intact one"
-                ));
-            }
-        }
         Ok(Source::Store(env))
     }
 }

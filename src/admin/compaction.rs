@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use super::{Progress, freelist};
 use crate::error::{Error, Result};
-use crate::os;
 use crate::page::{CommitId, Meta, PageNo};
 use crate::space::Extent;
 use crate::store::{Reader, Store};
@@ -181,13 +180,7 @@ impl Compactor {
         if self.store.check_writable().is_err() {
             return Err(error);
         }
-        let (size, pages) = (self.store.page_size(), self.step_pages());
-        let mut holes = Vec::<Extent>::new();
-        for hole in os::holes(self.store.file().as_file())? {
-            let after = holes.last().map_or(0, |last| last.end().0);
-            let (start, end) = (after.max(hole.start / size.span(1)), size.pages_for(hole.end));
-            holes.extend((start < end).then(|| Extent { start: PageNo(start), len: end - start }));
-        }
+        let (holes, pages) = (self.store.holes()?, self.step_pages());
         if self.shortage.replace((holes, pages / 2)).is_none() || pages > LEAST_STEP {
             return Ok(true);
         }

@@ -115,7 +115,7 @@ impl Options {
         path: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Backup> {
-        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref()), &mut progress)
+        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref())?, &mut progress)
     }
 
     /// Like [`restore`](Self::restore), from backups that follow one another in a stream, oldest first. It reads the
@@ -129,15 +129,15 @@ impl Options {
         path: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Backup> {
-        backup::restore_stream(&mut reader, choice, self.new_file(path.as_ref()), &mut progress)
+        backup::restore_stream(&mut reader, choice, self.new_file(path.as_ref())?, &mut progress)
     }
 
-    fn new_file(&self, path: &Path) -> NewFile {
-        NewFile {
-            location: Location::new(path, self.0.single_file),
+    fn new_file(&self, path: &Path) -> Result<NewFile> {
+        Ok(NewFile {
+            location: Location::new(path, self.0.single_file)?,
             mode: self.0.file_mode,
             disk: self.0.disk.clone(),
-        }
+        })
     }
 }
 

@@ -39,7 +39,7 @@ impl Options {
 }
 
 fn replace(old: &Path, new: &Path) -> Result<()> {
-    prepare(&File::open(old)?, &File::options().read(true).write(true).open(new)?)?;
+    prepare(&os::open_to_read(old)?, &os::open_to_update(new)?)?;
     if !os::rename_over(new, old)? {
         let cause = "the data file cannot be replaced while another program has it open, or without the right to delete it";
         return Err(ErrorKind::Busy(cause.into()).into());

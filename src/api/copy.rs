@@ -47,12 +47,12 @@ impl<'p> CopyOptions<'p> {
         CopyOptions { progress: Some(Box::new(report)), ..self }
     }
 
-    pub(super) fn destination(&self, path: &Path, disk: Arc<dyn Disk>) -> Destination<'static> {
-        Destination::Path {
-            location: Location::new(path, self.single_file),
-            mode: self.file_mode.unwrap_or(0o666),
-            disk,
-        }
+    pub(super) fn location(&self, path: &Path) -> Result<Location> {
+        Location::new(path, self.single_file)
+    }
+
+    pub(super) fn destination(&self, location: Location, disk: Arc<dyn Disk>) -> Destination<'static> {
+        Destination::Path { location, mode: self.file_mode.unwrap_or(0o666), disk }
     }
 
     pub(super) fn report(&mut self, progress: Progress) {
@@ -86,7 +86,8 @@ impl ReadTxn {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn copy_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<()> {
-        self.copy(options.destination(path.as_ref(), self.store().config().disk.clone()), options)
+        let location = options.location(path.as_ref())?;
+        self.copy(options.destination(location, self.store().config().disk.clone()), options)
     }
 
     /// Writes a data file that holds this snapshot, from front to back. If it ends early, it does not open.

@@ -175,7 +175,10 @@ impl Env {
         self.with_session(|session| session.store.clear_dead_readers())
     }
 
-    /// What opening found, if this was the first opener after an unclean stop.
+    /// What recovery found, if the database had not been closed cleanly.
+    ///
+    /// Everyone who opens it up to and including the first writer is told. If a commit or a meta slot was rejected, so
+    /// is everyone after that, until all have closed it.
     pub fn recovery(&self) -> Option<Recovery> {
         self.0.store.recovery()
     }

@@ -17,9 +17,9 @@ impl Env {
     /// Waits until any process has made a commit with an id above `after`, and takes a snapshot of the last one.
     /// Gives `None` if there is none within `timeout`. With `Duration::MAX` it waits for ever.
     ///
-    /// It does not poll, and a commit pays nothing for it while nobody waits. A commit counts once readers can
-    /// see it, so a deferred one need not be durable yet. If a writer is killed at the very end of its commit, that
-    /// one may be noticed only when the next write transaction begins, or when the time is up.
+    /// A commit wakes it at once, and pays nothing for that while nobody waits. A commit counts once readers can
+    /// see it, so a deferred one need not be durable yet. If a writer is killed at the very end of its commit, the
+    /// wait ends within a second.
     ///
     /// After a failed sync in any process, a wait for a commit that has not come fails with
     /// [`ErrorKind::EnvPoisoned`]. Drop the environment and its transactions then: nobody can write until all have.

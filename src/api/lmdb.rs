@@ -61,7 +61,8 @@ impl LmdbFile {
     /// with a warning.
     pub fn import_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<Report> {
         let options = RefCell::new(options);
-        let destination = || options.borrow().destination(path.as_ref(), Arc::new(SystemDisk));
+        let location = options.borrow().location(path.as_ref())?;
+        let destination = || options.borrow().destination(location.clone(), Arc::new(SystemDisk));
         transfer::import_to_path(self.0.path(), &self.1, destination, &mut |progress| {
             options.borrow_mut().report(progress)
         })

@@ -80,7 +80,7 @@ impl Options {
     /// those of the database that was dumped.
     pub fn load(&self, path: impl AsRef<Path>, input: impl Read, options: LoadOptions) -> Result<Report> {
         let (loader, config) = (Loader::new(input, &options.0)?, &self.0);
-        let location = Location::new(path.as_ref(), config.single_file);
+        let location = Location::new(path.as_ref(), config.single_file)?;
         if !config.create || config.read_only || location.data.symlink_metadata().is_ok() {
             return load_and_close(self.open(path)?, loader);
         }

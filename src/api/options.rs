@@ -40,13 +40,14 @@ impl Options {
         Options(Config { read_only, ..self.0 })
     }
 
-    /// Opens read-only a file that nobody changes meanwhile, such as a data set. It creates nothing, needs no lock file and
-    /// never locks the data file. A forked child may use the transactions that it inherits.
+    /// Opens read-only a file that nobody changes meanwhile, such as a data set. It creates nothing and needs no lock file.
     ///
-    /// It joins a lock file that it finds and may write, and its snapshots are then protected as usual while reader slots last.
-    /// Otherwise it holds one descriptor, and no writer knows of it. A new snapshot still shows the last commit, but
-    /// [`Env::wait_for_commit`] may miss that. An unprotected snapshot that is open while a writer works may give errors or wrong
-    /// data, or end the process with `SIGBUS`.
+    /// It joins a lock file that it finds and may write, and then works beside writers like any reader. Otherwise it
+    /// holds one descriptor, and it and writers exclude each other with [`ErrorKind::Busy`](crate::ErrorKind::Busy). It also
+    /// passes over a lock file that nobody has open, once a quarter of the process's descriptors are in use.
+    ///
+    /// A forked child may use the transactions that it inherits. If a lock file was joined, they are protected from
+    /// writers for as long as the parent keeps them open.
     ///
     /// ```
     /// # use mdbx_store::{CopyOptions, Env, Options};
@@ -60,6 +61,18 @@ impl Options {
     /// ```
     pub fn unlocked(self, unlocked: bool) -> Options {
         Options(Config { unlocked, ..self.0 })
+    }
+
+    /// Opens read-only and takes no lock on the data file, like LMDB's `MDB_NOLOCK`. It creates nothing, and keeps no writer
+    /// out. It joins a lock file where it can, and each new snapshot shows the last commit.
+    ///
+    /// # Safety
+    ///
+    /// No process may commit to the database, or open it for writing, while a transaction of this environment or anything
+    /// borrowed from one is alive. Otherwise borrowed bytes may change, or reading them may raise `SIGBUS`.
+    #[allow(unsafe_code)]
+    pub unsafe fn unprotected(self) -> Options {
+        Options(Config { read_only: true, caller_locks: true, ..self.0 })
     }
 
     /// Whether a missing database is created, with its directories. An empty file counts as missing. The default is `true`.
@@ -166,7 +179,7 @@ impl Options {
         Options(Config { disk, ..self.0 })
     }
 
-    /// LMDB's `MDB_NOLOCK`. A reader is then [`unlocked`](Self::unlocked). A writer still uses the lock file, but leaves the
+    /// LMDB's `MDB_NOLOCK`. A reader is then [`unprotected`](Self::unprotected). A writer still uses the lock file, but leaves the
     /// data file for the caller to lock, spares the last two commits for readers that have no seat, and logs nothing.
     #[cfg(feature = "unstable")]
     pub fn caller_locks(self, caller_locks: bool) -> Options {
@@ -176,10 +189,10 @@ impl Options {
     /// Opens the database at `path`, recovering it first if it was not closed cleanly.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
         let Config { read_only, rescue, unlocked, caller_locks, .. } = self.0;
-        let (read_only, caller_locks) = (read_only || rescue || unlocked, caller_locks || unlocked);
+        let (read_only, unlocked) = (read_only || rescue || unlocked, unlocked && !caller_locks);
         // A replay reuses pages as the database opens, which the caller's lock need not cover.
         let commit_log = self.0.commit_log && (read_only || !caller_locks);
-        let config = Config { read_only, caller_locks, commit_log, ..self.0.clone() };
+        let config = Config { read_only, unlocked, commit_log, ..self.0.clone() };
         txn::open(path.as_ref(), config).map(Env::new)
     }
 }

@@ -23,8 +23,8 @@ impl Options {
         to: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Report> {
-        let location = Location::new(to.as_ref(), self.0.single_file);
+        let location = Location::new(to.as_ref(), self.0.single_file)?;
         let to = Destination::Path { location, mode: self.0.file_mode, disk: self.0.disk.clone() };
-        transfer::salvage(&Location::new(from.as_ref(), false).data, to, &mut progress)
+        transfer::salvage(&Location::new(from.as_ref(), false)?.data, to, &mut progress)
     }
 }

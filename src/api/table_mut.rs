@@ -226,7 +226,7 @@ impl<K: Codec, V: Codec> TableMut<'_, K, V, Unique> {
                 let (tree, mut path) = (editor.tree()?, Path::default());
                 let hit = tree.seek(&mut path, Point::before(key))?;
                 let old = (hit == Hit::Entry)
-                    .then(|| tree.value_at(&path).and_then(|old| decoded_at::<V>(key, old)))
+                    .then(|| tree.value_to_update(&path).and_then(|old| decoded_at::<V>(key, old)))
                     .transpose()?;
                 let mut update = Update::new(key);
                 let result = change(old, &mut update)?;

@@ -1,7 +1,6 @@
 //! LMDB's lock file, which is looked at and never changed. The offsets are those of Linux, with
 //! this system's size of word.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -54,11 +53,11 @@ impl LockFile {
             return Ok(Vec::new());
         }
         // Every opener locks byte 0. Without one the content is stale, and LMDB would reset it.
-        if !RangeLocks::open(|| File::open(&self.0))?.is_held_elsewhere(0)? {
+        if !RangeLocks::open(|| os::open_to_read(&self.0))?.is_held_elsewhere(0)? {
             return Ok(Vec::new());
         }
         let mut bytes = Vec::new();
-        File::open(&self.0)?.take(64 << 20).read_to_end(&mut bytes)?;
+        os::open_to_read(&self.0)?.take(64 << 20).read_to_end(&mut bytes)?;
         // Lock format 1 has its mutex before the counters; later ones have it after them.
         let count_at = if u16_at(&bytes, 4) == Some(1) { 8 + MUTEX + WORD } else { 8 + WORD };
         let high_water = u32_at(&bytes, count_at).unwrap_or(0) as usize;

@@ -1,6 +1,5 @@
 //! One committed state of an LMDB file, and the proof that no writer has overwritten it.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -13,6 +12,7 @@ use super::meta::{Meta, Tree};
 use super::storage::{Storage, Window};
 use super::walk::{Visitor, Walker};
 use crate::error::{Error, ErrorKind, Result};
+use crate::os;
 
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -48,7 +48,7 @@ impl Snapshot {
             if !data.metadata()?.is_file() {
                 return Err(ErrorKind::NotADatabase.into());
             }
-            Snapshot::new(Storage::File(File::open(&data)?), path, LockFile::beside(&data))
+            Snapshot::new(Storage::File(os::open_to_read(&data)?), path, LockFile::beside(&data))
         };
         open().map_err(|error| error.at(path))
     }

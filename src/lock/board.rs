@@ -34,8 +34,8 @@ pub enum Word {
     Unsynced = 19,
     /// The commit that both durable slots hold, plus one.
     Sealed = 20,
-    /// Set when recovery rejected a commit, until the slots are rewritten.
-    RolledBack = 21,
+    /// The newest commit of which recovery found any trace.
+    NewestFound = 21,
     /// The opener who holds the writer lock, or 0.
     Writer = 22,
     /// The commit in the other durable slot, which recovery may fall back to.
@@ -62,8 +62,8 @@ pub enum Word {
     Logged = 41,
     /// The commit that recovery found in the log. While the head is older, a replay is owed.
     Owed = 42,
-    /// The page at which recovery found the log broken before its end, plus one.
-    LogDamage = 43,
+    /// The page whose damage has cost, or lies in, an acknowledged commit, plus one. Nobody may write then.
+    Damage = 43,
     /// The bytes that were written since the durable commit, and are not among the unsynced.
     Flushed = 44,
     /// The commit under way, if it writes a log record before its slot, and otherwise 0.
@@ -83,6 +83,14 @@ pub enum Word {
     Syncs = 56,
     SyncNanos = 57,
     LockWaitNanos = 58,
+    /// The commit that recovery took from a slot, plus one. It is 0 if the file was closed cleanly.
+    RecoveredFrom = 59,
+    /// The slots that recovery found torn or damaged.
+    DamagedSlots = 60,
+    /// A commit that was published in this boot, and that recovery has passed over since. Otherwise it is 0.
+    Lost = 61,
+    /// The data file's device. Another mount of a copy of the disk may have the same inode numbers.
+    Device = 62,
 }
 
 #[derive(Clone, Copy)]

@@ -9,12 +9,10 @@ use std::time::{Duration, Instant};
 use super::opener::{OPENING, PRESENT, RESIDENT, UNUSED, busy};
 use super::{Board, Flag, Locks, Wait, Word, board};
 use crate::error::{Error, Result};
-use crate::os::{self, Facts, FileId, LockMode, RangeLocks, SharedWords};
+use crate::os::{self, Facts, FileId, LastingLock, LockMode, RangeLocks, SharedWords};
 
 /// The last byte is the version of the lock file's layout.
-const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK3");
-/// Its words about syncs mean the same, so recovery may still learn from them.
-const FIRST_MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK1");
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK4");
 
 pub const MOST_SEATS: usize = 1 << 20;
 /// Nobody sees the pins of a loose reader, and its further transactions do without.
@@ -35,12 +33,19 @@ pub struct Access {
     pub seats: usize,
     /// The data file is the caller's to lock.
     pub caller_locks: bool,
+    /// A reader that makes no lock file. If it joins none, it keeps writers out.
+    pub unlocked: bool,
 }
 
 impl Access {
     /// A guest joins a lock file where it can, and needs none.
     fn is_guest(self) -> bool {
         self.read_only && self.caller_locks
+    }
+
+    /// Whether the opener joins only a lock file that exists already.
+    fn makes_no_lock_file(self) -> bool {
+        self.is_guest() || self.unlocked
     }
 }
 
@@ -75,12 +80,15 @@ impl Locks {
                 Ok(None) | Err(_) => Locks::loose(),
             };
         }
-        let data = (!access.caller_locks).then(|| data_locks(site)).transpose()?;
         let at_lock_file = |error: Error| error.at(site.lock_path.unwrap_or(site.data_path));
-        let Entered { file, board, is_first } = match enter(site, access) {
-            Ok(entered) => entered.expect("only a guest stays out"),
+        let open_data = || (!access.caller_locks).then(|| data_locks(site)).transpose();
+        let (data, Entered { file, board, is_first }) = match enter(site, access) {
+            Ok(Some(entered)) => (open_data()?, entered),
+            Ok(None) | Err(_) if access.unlocked => return Locks::frozen_with_file(site.data),
+            Ok(None) => unreachable!("only an opener that makes no lock file stays out"),
             Err(error) if access.read_only && (is_write_refused(&error) || site.lock_path.is_none()) => {
-                return Locks::frozen(data.expect("it is no guest"), access, &error).map_err(at_lock_file);
+                return Locks::frozen(open_data()?.expect("it is no guest"), access, &error)
+                    .map_err(at_lock_file);
             }
             Err(error) => return Err(at_lock_file(error)),
         };
@@ -96,7 +104,7 @@ impl Locks {
             ));
         }
         if !access.read_only && !hold_unless(data, MAY_WRITE, FROZEN)? {
-            return Err(busy("a reader that cannot write the lock file has the database open".into()));
+            return Err(busy("a reader that uses no lock file has the database open".into()));
         }
         Ok(locks)
     }
@@ -112,6 +120,18 @@ impl Locks {
         Ok(Locks::new(private_board(access.seats)?, Some(data), None, true))
     }
 
+    /// The same for an unlocked reader, which takes no further descriptor. Its forked children keep writers out too.
+    fn frozen_with_file(data: &File) -> Result<Locks> {
+        let freeze = LastingLock::take(data, FROZEN)?;
+        let freeze = freeze.ok_or_else(|| busy("another program has locked the data file".into()))?;
+        if !comes_free(|| freeze.is_held_elsewhere(data, MAY_WRITE))? {
+            return Err(busy("a writer has the database open, and its lock file cannot be joined".into()));
+        }
+        let mut locks = Locks::new(private_board(LOOSE_SEATS)?, None, None, true);
+        locks.freeze = Some(freeze);
+        Ok(locks)
+    }
+
     /// Leaves a lock file that is another data file's. The opener must be a reader, and no guest.
     pub fn into_frozen(mut self, access: Access, cause: &Error) -> Result<Locks> {
         let data = self.data.take().expect("it is no guest");
@@ -125,7 +145,7 @@ impl Locks {
     }
 
     pub fn is_loose(&self) -> bool {
-        self.file.is_none() && self.data.is_none()
+        self.file.is_none() && self.data.is_none() && self.freeze.is_none()
     }
 
     /// Whether the board is a lock file's.
@@ -133,12 +153,8 @@ impl Locks {
         self.file.is_some()
     }
 
-    /// Whether the board was filled in by an opener of this layout or the first.
+    /// Whether the board was filled in by an opener of this layout.
     pub fn is_initialised(&self) -> bool {
-        self.is_of_this_layout() || self.board().get(Word::Magic) == FIRST_MAGIC
-    }
-
-    pub fn is_of_this_layout(&self) -> bool {
         self.board().get(Word::Magic) == MAGIC
     }
 
@@ -197,11 +213,11 @@ fn data_locks(site: Site<'_>) -> io::Result<RangeLocks> {
     match site.parent.map(|parent| parent.data.as_ref().and_then(RangeLocks::inherit)) {
         Some(Some(inherited)) => Ok(inherited),
         Some(None) => RangeLocks::open(|| site.data_id.reopen(site.data, site.data_path, &options)),
-        None => RangeLocks::open(|| options.open(site.data_path)),
+        None => RangeLocks::open(|| os::open(site.data_path, &options)),
     }
 }
 
-/// Gives `None` if a guest does better without.
+/// Gives `None` if an opener that makes no lock file does better without.
 fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
     let parent = site.parent.filter(|parent| !parent.board().is(Flag::Abandoned));
     if let Some((file, parent)) = parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent))) {
@@ -219,12 +235,15 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
     let path = site.lock_path.ok_or_else(os::not_found)?;
     let mut tries_left = 3;
     loop {
-        let file = RangeLocks::open(|| match access.is_guest() {
-            true => File::options().read(true).write(true).open(path),
+        let file = RangeLocks::open(|| match access.makes_no_lock_file() {
+            true => os::open_to_update(path),
             false => os::open_or_create_like(path, site.data, access.read_only),
         })?;
         // Thousands of shards may be read at once, each with a lock file that nobody uses.
-        if access.is_guest() && os::are_descriptors_scarce(file.file()) && !file.is_held_elsewhere(PRESENT)? {
+        if access.makes_no_lock_file()
+            && os::are_descriptors_scarce(file.file())
+            && !file.is_held_elsewhere(PRESENT)?
+        {
             return Ok(None);
         }
         let is_first = announce(&file, access)?;
@@ -233,28 +252,46 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
             tries_left -= 1;
             continue;
         }
-        let (mut len, wanted) = (os::saturate(facts.len), Board::words_for(access.seats) * 8);
-        // All of it is written out, because touching a hole in a map on a full disk raises a signal.
-        if is_first && facts.allocated < facts.len && len <= Board::words_for(MOST_SEATS) * 8 {
-            for hole in os::holes(file.file())? {
-                os::write_all_at(file.file(), hole.start, &vec![0; os::saturate(hole.end - hole.start)])?;
-            }
-        }
-        if is_first && wanted > len {
-            os::check_file_size(wanted as u64)?;
-            os::write_all_at(file.file(), len as u64, &vec![0; wanted - len])?;
-            len = wanted;
-        }
+        let len = if is_first { prepare(file.file(), facts, access.seats)? } else { os::saturate(facts.len) };
         file.ward_off_lmdb()?;
         let words = map(&file, facts.id, path, len / 8)?;
         return checked(file, words, is_first).map(Some);
     }
 }
 
+/// Makes the lock file ready for a first opener to map, and returns its length. Every block is written out beforehand,
+/// because a store into a map that needs room on a full disk raises a signal.
+fn prepare(file: &File, facts: Facts, seats: usize) -> Result<usize> {
+    let (len, wanted) = (os::saturate(facts.len), Board::words_for(seats) * 8);
+    if len <= Board::words_for(MOST_SEATS) * 8 {
+        os::rewrite_in_place(file, facts.len)?;
+        if facts.allocated < facts.len {
+            for hole in os::holes(file)? {
+                os::write_all_at(file, hole.start, &vec![0; os::saturate(hole.end - hole.start)])?;
+            }
+        }
+    }
+    if wanted <= len {
+        return Ok(len);
+    }
+    let grown = os::check_file_size(wanted as u64)
+        .and_then(|()| os::write_all_at(file, len as u64, &vec![0; wanted - len]))
+        .map_err(Error::from);
+    match grown {
+        Ok(()) => Ok(wanted),
+        // Fewer seats are better than a database that cannot be opened to make room.
+        Err(error) if error.is_out_of_room() => {
+            let len = os::saturate(Facts::of(file)?.len);
+            if len >= Board::words_for(1) * 8 { Ok(len) } else { Err(error) }
+        }
+        Err(error) => Err(error),
+    }
+}
+
 /// Waits for those who are opening, and tells whether nobody else has the file open.
 fn announce(file: &RangeLocks, access: Access) -> Result<bool> {
     // Both come before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
-    if access.is_guest() {
+    if access.makes_no_lock_file() {
         let wait = Wait::Until(Instant::now() + GUESTS_PATIENCE);
         if file.is_held_elsewhere(UNUSED)?
             || !wait.lock(file, OPENING)?
@@ -276,7 +313,8 @@ fn map(file: &RangeLocks, id: FileId, path: &Path, words: usize) -> Result<Share
     }
     let mut options = File::options();
     options.read(true).write(true);
-    let by_name = options.open(path).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
+    let by_name =
+        os::open(path, &options).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
     let file = by_name.map_or_else(|| id.reopen(file.file(), path, &options), Ok)?;
     // Every opener writes to the header, the roster and a seat.
     Ok(SharedWords::of_file(&file, words.min(Board::words_for(MOST_SEATS)), Board::words_for(1))?)
@@ -294,21 +332,28 @@ fn private_board(seats: usize) -> io::Result<Board> {
     SharedWords::private(Board::words_for(seats)).map(board::Board)
 }
 
-/// Locks `own`, and tells whether `rival` is free. A process that has just been killed gets time to let go.
+/// Locks `own`, and tells whether `rival` is free.
 fn hold_unless(data: &RangeLocks, own: u64, rival: u64) -> io::Result<bool> {
     data.lock(own, LockMode::Shared)?;
+    comes_free(|| data.is_held_elsewhere(rival))
+}
+
+/// Whether a lock is free, or soon is. A process that has just been killed gets time to let go.
+fn comes_free(is_held: impl Fn() -> io::Result<bool>) -> io::Result<bool> {
     for pause in [1, 4, 15, 60, 240] {
-        if !data.is_held_elsewhere(rival)? {
+        if !is_held()? {
             return Ok(true);
         }
         std::thread::sleep(Duration::from_millis(pause));
     }
-    Ok(!data.is_held_elsewhere(rival)?)
+    Ok(!is_held()?)
 }
 
+/// Whether the lock file cannot be written, for want of the right or of room.
 fn is_write_refused(error: &Error) -> bool {
     let kind = error.os_code().map(|code| io::Error::from_raw_os_error(code).kind());
-    matches!(kind, Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
+    error.is_out_of_room()
+        || matches!(kind, Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
 }
 
 fn foreign() -> Error {

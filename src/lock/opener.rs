@@ -7,7 +7,7 @@ use std::path::Path;
 use super::gate::Gate;
 use super::{Wait, Word};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{FileId, LockMode, Mutex, RangeLocks, SharedWords};
+use crate::os::{FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedWords};
 
 pub type Board = super::board::Board<SharedWords>;
 
@@ -30,11 +30,14 @@ pub struct Locks {
     pub(super) data: Option<RangeLocks>,
     /// `None` for a reader whose board is its own.
     pub(super) file: Option<RangeLocks>,
+    /// Keeps writers out, for an unlocked reader that has joined no lock file.
+    pub(super) freeze: Option<LastingLock>,
     is_first: bool,
     owner: u16,
     pub(super) writer: Gate,
     sync: Gate,
     reclaiming: Mutex<()>,
+    holding_off: Mutex<()>,
 }
 
 impl Locks {
@@ -44,8 +47,8 @@ impl Locks {
         file: Option<RangeLocks>,
         is_first: bool,
     ) -> Locks {
-        let (writer, sync, reclaiming) = Default::default();
-        Locks { board, data, file, is_first, owner: 1, writer, sync, reclaiming }
+        let (writer, sync, reclaiming, holding_off) = Default::default();
+        Locks { board, data, file, freeze: None, is_first, owner: 1, writer, sync, reclaiming, holding_off }
     }
 
     pub fn is_first(&self) -> bool {
@@ -66,6 +69,15 @@ impl Locks {
             }
         }
         Err(busy(format!("the database is open {} times", u16::MAX)))
+    }
+
+    /// Runs `work` while new openers wait, as they do while this one opens.
+    pub fn holding_off_openers<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (_alone, file) = (self.holding_off.lock(), self.file()?);
+        file.lock(OPENING, LockMode::Exclusive)?;
+        let result = work();
+        file.unlock(OPENING);
+        result
     }
 
     /// Fails unless this is the only opener. Keeps new ones waiting for as long as the result lives.

@@ -38,7 +38,7 @@ pub trait Disk: Debug + Send + Sync {
         file.set_len(len)
     }
 
-    /// May set room aside for a range that the file is about to grow by, and fail if there is none.
+    /// May set room aside for a range that is about to be written, and fail if there is none.
     fn reserve(&self, _file: &File, _range: Range<u64>) -> io::Result<()> {
         Ok(())
     }
@@ -47,6 +47,16 @@ pub trait Disk: Debug + Send + Sync {
     /// `FlushFileBuffers` on Windows.
     fn sync(&self, file: &File) -> io::Result<()> {
         platform::sync_data(file)
+    }
+
+    /// Makes the first `len` bytes of the file durable, and perhaps nothing else.
+    fn sync_start(&self, file: &File, _len: usize) -> io::Result<()> {
+        self.sync(file)
+    }
+
+    /// Drops the file's clean pages from the cache, so that reads show what the disk has.
+    fn evict(&self, file: &File) {
+        platform::evict(file);
     }
 
     /// Makes the names in a directory durable.
@@ -68,6 +78,12 @@ impl Disk for SystemDisk {
     /// On macOS, `O_DSYNC` does not empty the drive's cache. Windows leaves that to drives, of which many ignore it.
     fn syncs_ranges(&self) -> bool {
         cfg!(target_os = "linux")
+    }
+
+    /// Linux syncs a map by range, whoever wrote its pages and however.
+    #[cfg(target_os = "linux")]
+    fn sync_start(&self, file: &File, len: usize) -> io::Result<()> {
+        memmap2::MmapOptions::new().len(len).map_raw(file)?.flush()
     }
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {

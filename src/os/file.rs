@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Disk, FileId, platform};
@@ -41,8 +42,7 @@ impl DataFile {
 
     /// Whether a file of `len` bytes could take `more`, as far as the system tells. It does not tell of a user's quota.
     pub fn can_grow(&self, len: u64, more: u64) -> bool {
-        self.check_reach(len + more).is_ok()
-            && platform::free_bytes(&self.file).is_none_or(|free| free >= more)
+        self.check_reach(len + more).is_ok() && self.free_bytes().is_none_or(|free| free >= more)
     }
 
     pub fn as_file(&self) -> &File {
@@ -142,6 +142,25 @@ impl DataFile {
     pub fn sync(&self) -> io::Result<()> {
         retry(|| self.disk.sync(&self.file))
     }
+
+    /// Makes the first `len` bytes durable, and perhaps nothing else.
+    pub fn sync_start(&self, len: usize) -> io::Result<()> {
+        retry(|| self.disk.sync_start(&self.file, len))
+    }
+
+    /// The bytes that the filesystem has left, if it tells.
+    pub fn free_bytes(&self) -> Option<u64> {
+        platform::free_bytes(&self.file)
+    }
+}
+
+pub fn open_to_read(path: &Path) -> io::Result<File> {
+    platform::open(path, File::options().read(true))
+}
+
+/// Opens a file that exists, to read and write.
+pub fn open_to_update(path: &Path) -> io::Result<File> {
+    platform::open(path, File::options().read(true).write(true))
 }
 
 /// Fills `buffer`, or as much of it as lies before the end of the file, and gives the count.

@@ -30,21 +30,21 @@ pub use buffer::Buffer;
 pub use caching::Caching;
 pub use disk::{Disk, SystemDisk};
 pub use facts::Facts;
-pub use file::{DataFile, write_all_at};
+pub use file::{DataFile, open_to_read, open_to_update, write_all_at};
 pub use lock_mode::LockMode;
 pub use map::{Mapping, Window};
 pub use mutex::Mutex;
 pub use overlay::Overlay;
 pub use pending::{PendingFile, sync_path};
 pub use platform::{
-    FileId, ForkSafeMutex, Generation, MAPS_IGNORE_LENGTH, MUTEX_SIZE, ProcessLock, RangeLocks,
-    address_limit, already_exists, are_descriptors_scarce, available_memory, check_file_size, copy_access,
-    holes, is_out_of_room, is_still_mapped, mode_of, not_found, open_or_create_like, open_resolved,
-    out_of_memory, read_at, rename_over, sleep_on, spawn_unnoticed, sync_all, sync_mapped, thread_tag,
-    unix_seconds, wake_all, without_fork,
+    FileId, ForkSafeMutex, Generation, LastingLock, MAPS_IGNORE_LENGTH, MUTEX_SIZE, ProcessLock, RangeLocks,
+    address_limit, already_exists, are_descriptors_scarce, available_memory, check_file_size, coarse_seconds,
+    copy_access, holes, is_out_of_room, is_still_mapped, mode_of, not_found, open, open_or_create_like,
+    open_resolved, out_of_memory, read_at, rename_over, rewrite_in_place, sleep_on, spawn_unnoticed,
+    sync_all, sync_mapped, thread_tag, unix_seconds, wake_all, without_fork,
 };
 pub use random::random_id;
 pub use synced::SyncedFile;
 pub use temporary::{Temporary, naming, track_temporary_files};
 pub use width::{explain_failed_map, saturate};
-pub use words::SharedWords;
+pub use words::{SharedFlag, SharedWords};

@@ -1,13 +1,15 @@
 //! A new file that gets its name only when it is complete and synced.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::FileId;
-use super::file::retry;
-use super::platform::{name_nameless, open_nameless, rename_new, resolve, with_mode};
+use super::file::{open_to_update, read_up_to, retry};
+use super::platform::{
+    copy_access, is_call_denied, name_nameless, open, open_nameless, rename_new, resolve, with_mode,
+};
 use super::{DataFile, Disk, Temporary, naming, random_id};
 
 /// Dropped before [`publish`](PendingFile::publish), it leaves nothing behind.
@@ -20,22 +22,30 @@ pub struct PendingFile {
 
 impl PendingFile {
     pub fn create(target: &Path, mode: u32, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
-        let dir = parent(target);
         let mut options = OpenOptions::new();
         with_mode(options.read(true).write(true), mode);
-        let (file, temporary) = match open_nameless(dir, options.clone()) {
-            Some(file) => (file, None),
-            None => {
-                let name = Temporary::new(dir.join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64)));
-                (naming(|| options.create_new(true).open(name.path()))?, Some(name))
-            }
-        };
-        Ok(PendingFile { file: DataFile::new(file, disk), target: target.to_owned(), temporary })
+        match open_nameless(parent(target), options) {
+            Some(file) => Ok(PendingFile {
+                file: DataFile::new(file, disk),
+                target: target.to_owned(),
+                temporary: None,
+            }),
+            None => PendingFile::under_temporary_name(target, mode, disk),
+        }
+    }
+
+    fn under_temporary_name(target: &Path, mode: u32, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
+        let name =
+            Temporary::new(parent(target).join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64)));
+        let mut options = OpenOptions::new();
+        with_mode(options.read(true).write(true).create_new(true), mode);
+        let file = DataFile::new(naming(|| open(name.path(), &options))?, disk);
+        Ok(PendingFile { file, target: target.to_owned(), temporary: Some(name) })
     }
 
     /// Takes over a file that is written under the name `temporary`, in the directory of `target`.
     pub fn adopt(temporary: Temporary, target: &Path, disk: Arc<dyn Disk>) -> io::Result<PendingFile> {
-        let file = DataFile::new(File::options().read(true).write(true).open(temporary.path())?, disk);
+        let file = DataFile::new(open_to_update(temporary.path())?, disk);
         Ok(PendingFile { file, target: target.to_owned(), temporary: Some(temporary) })
     }
 
@@ -53,10 +63,26 @@ impl PendingFile {
     /// The part of publishing that is never taken back, for a file that others may be waiting to open.
     pub fn sync_and_name(&self) -> io::Result<()> {
         self.file.sync()?;
-        naming(|| match &self.temporary {
-            Some(name) => rename_new(name.path(), &self.target),
-            None => name_nameless(self.file.as_file(), &self.target),
-        })
+        if let Some(name) = &self.temporary {
+            return naming(|| rename_new(name.path(), &self.target));
+        }
+        match naming(|| name_nameless(self.file.as_file(), &self.target)) {
+            Err(error) if is_call_denied(&error) => self.copy_under_temporary_name()?.sync_and_name(),
+            result => result,
+        }
+    }
+
+    /// Only a hard link can name a nameless file, and whether a sandbox denies that shows only when it is tried.
+    fn copy_under_temporary_name(&self) -> io::Result<PendingFile> {
+        let (source, len) = (self.file.as_file(), self.file.len()?);
+        let copy = PendingFile::under_temporary_name(&self.target, 0o600, self.file.shared_disk().clone())?;
+        copy_access(source, copy.file.as_file())?;
+        let mut buffer = vec![0; DataFile::MAX_WRITE];
+        for offset in (0..len).step_by(buffer.len()) {
+            let read = read_up_to(source, offset, &mut buffer)?;
+            copy.file.append(offset, &buffer[..read])?;
+        }
+        Ok(copy)
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -76,5 +76,36 @@ impl Deref for SharedWords {
         // SAFETY: the memory is aligned and writable, every process uses it through atomics alone, and
         // the file is never shortened (invariant 9).
         unsafe { self.words.as_ref() }
+    }
+}
+
+/// One of some [`SharedWords`] that is only ever 0 or 1, for code that is to know nothing of the others.
+#[derive(Clone)]
+pub struct SharedFlag {
+    /// Points into `_memory`, or to a static.
+    word: NonNull<AtomicU64>,
+    _memory: Option<Arc<dyn Send + Sync>>,
+}
+
+// SAFETY: the pointer leads to an atomic, which the value keeps alive.
+unsafe impl Send for SharedFlag {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for SharedFlag {}
+
+impl SharedFlag {
+    pub fn new(words: &SharedWords, index: usize) -> SharedFlag {
+        SharedFlag { word: NonNull::from(&words[index]), _memory: Some(words._memory.clone()) }
+    }
+
+    pub fn never_set() -> SharedFlag {
+        static ZERO: AtomicU64 = AtomicU64::new(0);
+        SharedFlag { word: NonNull::from(&ZERO), _memory: None }
+    }
+
+    /// Returns 1 if the flag is set, and otherwise 0.
+    #[inline]
+    pub fn bit(&self) -> u32 {
+        // SAFETY: the word lives as long as this value.
+        unsafe { self.word.as_ref() }.load(Relaxed) as u32 & 1
     }
 }

@@ -61,6 +61,11 @@ impl Log {
         is_sound.then_some(log)
     }
 
+    /// The page in which a position lies.
+    pub fn page_at(&self, position: u64, size: PageSize) -> PageNo {
+        self.start.plus(position % size.span(self.pages) / size.span(1))
+    }
+
     /// The bytes of the ring that a record takes, given those of its header and body.
     pub fn room_for(len: usize) -> u64 {
         (len as u64).next_multiple_of(LOG_BLOCK)

@@ -26,6 +26,14 @@ pub trait Host {
     fn packs_low(&self) -> bool {
         false
     }
+    /// Returns the free pages below `end` that cannot be written because the disk is full, if there are any.
+    fn holes_to_avoid(&self, _end: PageNo) -> Option<Vec<Extent>> {
+        None
+    }
+    /// Fails if the disk has no room for pages that the file's length already covers.
+    fn reserve(&self, _pages: Extent) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Space {
@@ -77,7 +85,7 @@ impl Space {
     #[inline]
     pub fn begin(&mut self, pages: &Pages, host: &dyn Host) {
         self.supply.freelist.tree.update_pages(pages);
-        self.packing.is_on = host.packs_low();
+        self.packing.begin(host.packs_low(), host.holes_to_avoid(self.end));
         self.supply.begin(CommitId(self.id.0 - 1), host);
     }
 
@@ -118,12 +126,17 @@ impl Space {
         (self.end, self.supply.freelist.pages.end) = (end, end);
     }
 
-    pub(super) fn extend(&mut self, len: u64, host: &dyn Host) -> Result<Extent> {
+    /// Moves the end. If that `is_optional`, it fails now rather than when the pages are written, while the caller can still
+    /// turn to free pages.
+    pub(super) fn extend(&mut self, len: u64, is_optional: bool, host: &dyn Host) -> Result<Extent> {
         let extent = Extent { start: self.end, len };
         if extent.end() > PageNo::LIMIT {
             return Err(Error::from(std::io::Error::from(std::io::ErrorKind::FileTooLarge)));
         }
         host.grow(extent.end())?;
+        if is_optional {
+            host.reserve(extent)?;
+        }
         self.set_end(extent.end());
         self.free_pages += len;
         Ok(extent)

@@ -12,9 +12,9 @@ pub const MAX_LEFT_OVER: usize = 32;
 pub const MAX_GROUPS: usize = 24;
 pub const MAX_GROUP_EXTENTS: usize = 64;
 
-// An extent takes at most 12 bytes, and the start of a group 16. One more extent may have been the log.
+// An extent takes at most 12 bytes, and the start of a group 16. Two more extents may have been the log.
 const _: () = assert!(
-    Meta::FIXED_LEN + 1 + (MAX_RESERVE + MAX_LEFT_OVER + 1 + MAX_GROUP_EXTENTS) * 12 + MAX_GROUPS * 16
+    Meta::FIXED_LEN + 1 + (MAX_RESERVE + MAX_LEFT_OVER + 2 + MAX_GROUP_EXTENTS) * 12 + MAX_GROUPS * 16
         <= SLOT_SIZE
 );
 
@@ -34,14 +34,20 @@ impl Inline {
     /// Makes a record say the same with its log's pages free. It stays the same commit.
     pub fn release_log(meta: &mut Meta) -> Result<()> {
         let Some(log) = meta.log else { return Ok(()) };
+        Inline::add_free(meta, &[Extent { start: log.start, len: log.pages }]).map(|()| meta.log = None)
+    }
+
+    /// Adds one or two extents of a log to a record's usable pages.
+    pub fn add_free(meta: &mut Meta, extents: &[Extent]) -> Result<()> {
         let (Inline { mut reserve, groups }, mut free_inline) = (Inline::of(meta)?, Vec::new());
-        reserve.push(Extent { start: log.start, len: log.pages });
+        reserve.extend(extents);
         extent::coalesce(&mut reserve)?;
         Inline::encode(&reserve, &groups, &mut free_inline);
         if Meta::FIXED_LEN + free_inline.len() > SLOT_SIZE {
             return Err(Error::damaged(0, "the meta record's list of free pages is too long"));
         }
-        (meta.log, meta.free_pages, meta.free_inline) = (None, meta.free_pages + log.pages, free_inline);
+        meta.free_pages += extents.iter().map(|extent| extent.len).sum::<u64>();
+        meta.free_inline = free_inline;
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Where new pages go during a compaction: as low in the file as they fit.
 //!
-//! That holds for every writer, since one who went on filling the holes in the tail would keep it for good.
+//! That holds for every writer, since one who went on filling the holes in the tail would keep it for good. The same search
+//! serves on a full disk, where it passes over the free pages that have no blocks.
 
 use super::supply::{BATCH, Demand, MAX_POOL};
 use super::{Extent, Host, Space};
@@ -22,6 +23,18 @@ pub(super) struct Packing {
 }
 
 impl Packing {
+    /// Starts an ordinary transaction.
+    #[inline]
+    pub fn begin(&mut self, is_compacting: bool, holes: Option<Vec<Extent>>) {
+        self.is_on = is_compacting || holes.is_some();
+        self.avoided = holes.unwrap_or_default();
+    }
+
+    /// Returns whether an ordinary transaction has been avoiding any pages.
+    pub fn stop_avoiding_holes(&mut self) -> bool {
+        !self.cuts_any_tail && !std::mem::take(&mut self.avoided).is_empty()
+    }
+
     /// The first stretch of an extent, from a page on, that is not avoided.
     fn first_allowed(&self, extent: Extent, from: PageNo) -> Option<Extent> {
         let (mut start, mut end) = (extent.start.max(from), extent.end());

@@ -58,7 +58,7 @@ impl Space {
             Ok(())
         })?;
         if self.plan.pages() < wanted {
-            match self.extend(wanted - self.plan.pages(), host) {
+            match self.extend(wanted - self.plan.pages(), self.free_pages >= wanted, host) {
                 Ok(extent) => self.plan.push(extent),
                 Err(error) if error.is_out_of_room() => {
                     return self.plan_without_growing(wanted, error, host);
@@ -87,7 +87,13 @@ impl Space {
     #[cold]
     fn plan_without_growing(&mut self, wanted: u64, cause: Error, host: &dyn Host) -> Result<()> {
         self.guarded(|space| {
-            space.supply.read_pins_again(host).and_then(|()| space.plan_lowest(wanted, host))
+            space.supply.read_pins_again(host)?;
+            space.plan_lowest(wanted, host)?;
+            // If a limit on the file's length is the cause, the disk may have room to fill a hole.
+            if space.plan.pages() < wanted && space.packing.stop_avoiding_holes() {
+                space.plan_lowest(wanted, host)?;
+            }
+            Ok(())
         })?;
         if self.plan.pages() < wanted { Err(cause) } else { Ok(()) }
     }
@@ -126,7 +132,7 @@ impl Space {
 
     pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {
         let found = self.find_usable(pages, host)?;
-        found.map_or_else(|| self.extend(pages, host), Ok).or_else(|cause| {
+        found.map_or_else(|| self.extend(pages, false, host), Ok).or_else(|cause| {
             if !cause.is_out_of_room() {
                 return Err(cause);
             }

@@ -22,7 +22,7 @@ impl Store {
     pub fn checkpoint(&self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
         self.with_pinned_head(Wait::Forever, |head| {
             let board = self.board();
-            if !is_due(head) {
+            if !self.is_repaired() || !is_due(head) {
                 return Ok(());
             }
             if board.durable().id < head.id.0 {

@@ -20,6 +20,10 @@ impl Store {
             return Ok(());
         }
         self.check_writable()?;
+        if !self.is_repaired() {
+            // There was no room for the repair, so the file stays as it was found.
+            return Ok(());
+        }
         if self.has_committed.load(Relaxed) {
             return self.tidy_up(Wait::Forever);
         }
@@ -32,7 +36,7 @@ impl Store {
 
     /// Gives up this opener's map and makes a cut that is owed, unless anyone else has the file mapped or is writing.
     pub fn cut_unmapped(&self) -> Result<()> {
-        if self.is_cut_owed()? {
+        if self.is_repaired() && self.is_cut_owed()? {
             self.check_writable()?;
             self.forget_map();
             self.when_no_writer(Duration::ZERO, Wait::Until(Instant::now() + PATIENCE), || {

@@ -45,7 +45,7 @@ pub struct Config {
     pub reader_slots: usize,
     /// The caller keeps readers and writers apart, and may lock the data file to do so.
     pub caller_locks: bool,
-    /// The same, and read-only.
+    /// A reader that makes no lock file. If it joins none, it keeps writers out.
     pub unlocked: bool,
     pub durability: Durability,
     pub sync_interval: Option<Duration>,

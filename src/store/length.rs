@@ -1,7 +1,10 @@
 //! Growing and trimming the data file.
 
+use std::io;
+use std::ops::Range;
+
 use super::{Store, Turn};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Flag, Word};
 use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
@@ -24,6 +27,21 @@ impl Turn {
         if needed > self.board().get(Word::FileLen) { self.lengthen(needed) } else { Ok(()) }
     }
 
+    /// Gives blocks to pages that the file has grown by earlier, if the disk has become nearly full since.
+    pub fn reserve(&self, pages: Range<PageNo>) -> Result<()> {
+        let bytes = self.page_size().offset(pages.start)..self.page_size().offset(pages.end);
+        let Err(error) = self.file.disk().reserve(self.file.as_file(), bytes) else { return Ok(()) };
+        Err(self.refusal_to_grow(error))
+    }
+
+    /// Frees what pages it can, and returns the error for the allocator.
+    #[cold]
+    fn refusal_to_grow(&self, error: io::Error) -> Error {
+        self.note_failure(&error);
+        // The allocator tries to do without the room, which it must not if that sync has failed.
+        if self.board().is(Flag::Poisoned) { ErrorKind::EnvPoisoned.into() } else { error.into() }
+    }
+
     /// The map grows with it, so that no commit is made that this opener could not read.
     #[cold]
     fn lengthen(&self, needed: u64) -> Result<()> {
@@ -37,14 +55,7 @@ impl Turn {
             file.grow(board.get(Word::FileLen)..len).map(|()| len)
         };
         let len = reach(needed + growth_step(needed)).or_else(|_| reach(needed));
-        if let Err(error) = &len {
-            self.note_failure(error);
-            // The allocator tries to do without the room, which it must not if that sync has failed.
-            if board.is(Flag::Poisoned) {
-                return Err(ErrorKind::EnvPoisoned.into());
-            }
-        }
-        board.set(Word::FileLen, len?);
+        board.set(Word::FileLen, len.map_err(|error| self.refusal_to_grow(error))?);
         self.watch_room();
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::os::{self, Disk, PendingFile};
 
 const DATA: &str = "data.mdb";
@@ -18,12 +18,16 @@ pub struct Location {
 
 impl Location {
     /// A path that names an existing file is a single-file database, asked for or not.
-    pub fn new(path: &Path, single_file: bool) -> Location {
-        if single_file || path.is_file() {
+    pub fn new(path: &Path, single_file: bool) -> Result<Location> {
+        if path.as_os_str().is_empty() {
+            // It would otherwise mean the current directory, and is far more likely an unset variable.
+            return Err(Error::invalid("the database's path is empty"));
+        }
+        Ok(if single_file || path.is_file() {
             Location { data: path.to_owned(), dir: None }
         } else {
             Location { data: path.join(DATA), dir: Some(path.to_owned()) }
-        }
+        })
     }
 
     /// Starts the data file. Gives the directory too, if it had to be made.

@@ -27,12 +27,13 @@
 //! | `PackUntil` | a compaction is under way, until this time | `ask_to_pack_low` | none | the first writer after that time clears it |
 //! | `OwnLen`, `Reserved` | the engine made the file at most this long, and someone else this long | `Turn::grow`, `trim` | writer lock | stays, since `OwnLen` is never too low |
 //! | `Failed` | the last openers were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
-//! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs |
+//! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs, or on a full disk its first write |
 //! | `Found` | the slots as recovery found them, so that a change through another lock file shows | `choose_head` | alone | stays until a repair begins |
 //! | `Abandoned` | the data file has gone on without this lock file | `take_name` | opening lock | stays |
-//! | `RolledBack` | recovery rejected a commit or a slot | `choose_head` | alone | stays; `repair` renews the lineage |
+//! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every opener to report | `choose_head` | alone | stays; `repair` renews the lineage if anything was rejected |
+//! | `Lost` | this commit was published in this boot, and is damaged | `choose_head` | alone | stays |
 //! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
-//! | `LogDamage` | the log is broken before its end, so nobody may write | `choose_head` | alone | stays |
+//! | `Damage` | an acknowledged commit is damaged, so nobody may write | `choose_head` | alone | stays |
 //! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
 //! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
 
@@ -40,6 +41,7 @@ mod activity;
 mod checkpoint;
 mod closing;
 mod config;
+mod holes;
 mod length;
 mod location;
 mod log;

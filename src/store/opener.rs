@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use super::holes::Holes;
 use super::opening::Opened;
 use super::replay::Replayed;
 use super::timer::Timer;
@@ -41,6 +42,7 @@ pub struct Store {
     pub(super) must_drop_log: AtomicBool,
     /// Stands for the state of the file when this opener last dropped the log to let it shrink.
     pub(super) tried_shrinking: AtomicU64,
+    pub(super) holes: Holes,
     /// Counts this opener's write transactions.
     pub(super) turns: AtomicU64,
     pub(super) has_committed: AtomicBool,
@@ -74,6 +76,7 @@ impl Store {
             commits_before_log: AtomicU64::new(config.log_policy.after_commits),
             must_drop_log: AtomicBool::new(false),
             tried_shrinking: AtomicU64::new(0),
+            holes: Holes::default(),
             turns: AtomicU64::new(0),
             has_committed: AtomicBool::new(false),
             pid: std::process::id(),
@@ -132,7 +135,7 @@ impl Store {
 
     /// Whether opening found a damaged meta slot that no writer has mended yet.
     pub fn has_damaged_slots(&self) -> bool {
-        !self.board().is(Flag::Repaired) && self.recovery.is_some_and(|recovery| recovery.damaged_slots() > 0)
+        !self.is_repaired() && self.recovery.is_some_and(|recovery| recovery.damaged_slots() > 0)
     }
 
     #[inline]
@@ -141,7 +144,7 @@ impl Store {
     }
 
     /// Does the timer's last sync now, since a transaction may keep the store from closing for long.
-    pub fn stop_timer(&self) {
+    pub fn stop_timer(self: &Arc<Store>) {
         if !self.is_inherited() && self.timer.stop() {
             let _ = self.sync();
         }
@@ -182,6 +185,19 @@ impl Store {
                 return replayed.map_or_else(|| self.decode_published(&record), |(meta, _)| Ok(meta));
             }
         }
+    }
+
+    /// The record that the lock file has, which is the checkpoint while a replay is owed.
+    pub(super) fn published_head(&self) -> Result<Meta> {
+        let mut record = Vec::new();
+        self.board().copy_head(None, &mut record);
+        self.decode_published(&record)
+    }
+
+    /// Whether the slots agree with the head. Until they do, nothing but a repair may write.
+    #[inline]
+    pub(super) fn is_repaired(&self) -> bool {
+        self.board().is(Flag::Repaired)
     }
 
     pub(super) fn decode_published(&self, record: &[u8]) -> Result<Meta> {

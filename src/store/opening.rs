@@ -41,13 +41,14 @@ impl Opened {
 
 impl Config {
     pub(super) fn lock_access(&self) -> lock::Access {
-        lock::Access { read_only: self.read_only, seats: self.reader_slots, caller_locks: self.caller_locks }
+        let Config { read_only, reader_slots: seats, caller_locks, unlocked, .. } = *self;
+        lock::Access { read_only, seats, caller_locks, unlocked }
     }
 }
 
 impl Store {
     pub fn open(path: &Path, config: Config, replay: Replay) -> Result<Arc<Store>> {
-        let location = Location::new(path, config.single_file);
+        let location = Location::new(path, config.single_file)?;
         let open = || {
             let page_size = PageSize::new(config.page_size)?;
             if !(1..=lock::MOST_SEATS).contains(&config.reader_slots) {
@@ -120,16 +121,18 @@ impl Store {
         }
         if self.locks.is_first() {
             self.reset_activity();
-            self.recovery = self.choose_head(&Slots::read(&self.file)?, None)?;
+            self.choose_head(&self.read_slots_to_recover()?, None)?;
         }
         self.refuse_rescued_head()?;
-        if self.config.read_only {
-            self.replay_privately()?;
-        } else if !self.board().is(Flag::Repaired) {
+        // Those who come after the repair hear only of a loss.
+        let is_repaired = self.board().is(Flag::Repaired);
+        self.recovery = self.recovery_on_board().filter(|found| !is_repaired || found.has_rejected());
+        if !self.config.read_only && !is_repaired {
             let shared = Arc::new(self);
-            Store::repair(&shared)?;
+            Store::repair_if_there_is_room(&shared)?;
             self = Arc::into_inner(shared).expect("a repair keeps no reference");
         }
+        self.replay_privately()?;
         // Not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
         if !self.config.read_only
             && !self.board().is(Flag::PathSynced)
@@ -152,7 +155,8 @@ impl Store {
     }
 
     fn start_loose(&mut self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
-        self.recovery = self.choose_head(slots, known)?;
+        self.choose_head(slots, known)?;
+        self.recovery = self.recovery_on_board();
         self.replay_privately()?;
         self.begin_vigil(slots.stamp)
     }
@@ -169,7 +173,7 @@ impl Store {
     }
 
     pub(super) fn board_is_of_this_file(&self) -> bool {
-        has_marks(&self.locks, self.identity, self.file_id)
+        self.locks.is_initialised() && has_marks(&self.locks, self.identity, self.file_id)
     }
 }
 

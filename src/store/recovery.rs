@@ -8,7 +8,7 @@ use super::slots::{DURABLE, Slots};
 use super::{Store, trees};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Flag, Word};
-use crate::page::{CommitId, Link, Meta};
+use crate::page::{CommitId, Link, Meta, PageNo};
 use crate::tree::{Node, Pages, Tree, Verify};
 
 /// What opening found after the database was not closed cleanly.
@@ -36,7 +36,12 @@ impl Recovery {
         self.commit = commit;
     }
 
-    /// The newest commit that was found and discarded, because not all of it had reached the disk.
+    /// Whether recovery rejected a commit, or a slot that may have held one.
+    pub(super) fn has_rejected(&self) -> bool {
+        self.newest > self.commit || self.damaged_slots > 0
+    }
+
+    /// The newest commit that was found and passed over, because not all of it had reached the disk or it is damaged.
     pub fn rolled_back_from(&self) -> Option<u64> {
         (self.newest > self.commit).then_some(self.newest.0)
     }
@@ -66,25 +71,42 @@ impl Candidate<'_> {
 }
 
 impl Store {
-    /// Fills in the board. Gives `None` if the database was closed cleanly. `known` is a commit that was found whole before.
-    pub(super) fn choose_head(&self, slots: &Slots, known: Option<&Meta>) -> Result<Option<Recovery>> {
+    /// Reads the slots for a first opener.
+    ///
+    /// After a failed sync the cache may hold pages that the disk lacks, and count them as clean. If the lock file cannot
+    /// tell which pages to write again, as when it was deleted, the cache is dropped so that recovery sees the disk.
+    pub(super) fn read_slots_to_recover(&self) -> Result<Slots> {
+        let (slots, durable) = (Slots::read(&self.file)?, self.board().durable());
+        let is_in_the_dark = !self.board_is_of_this_file()
+            || self.has_recorded_failure() && !slots.holds(durable.slot, CommitId(durable.id));
+        if !is_in_the_dark || !self.locks.is_shared() || slots.are_sealed() {
+            return Ok(slots);
+        }
+        self.file.disk().evict(self.file.as_file());
+        Slots::read(&self.file)
+    }
+
+    /// A container may get a new boot id at each start, and keep the cache. So a failure counts until it is repaired.
+    fn has_recorded_failure(&self) -> bool {
+        self.board().is(Flag::Poisoned) || self.board().get(Word::Failed) != 0
+    }
+
+    /// Fills in the board. `known` is a commit that was found whole before.
+    pub(super) fn choose_head(&self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
         let (board, boot) = (self.board(), self.file.disk().boot_id());
-        let is_of_this_file = self.locks.is_initialised() && self.board_is_of_this_file();
-        let is_of_this_layout = is_of_this_file && self.locks.is_of_this_layout();
+        let is_of_this_file = self.board_is_of_this_file();
         let is_of_this_boot = is_of_this_file && board.get(Word::Boot) == boot;
-        // A container may get a new boot id at each start, and keep the cache. So a failure counts until it is repaired.
-        let has_failed =
-            is_of_this_file && board.is(Flag::Poisoned) || is_of_this_layout && board.get(Word::Failed) != 0;
-        // The first release did not pin the fallback.
-        let has_restarted = is_of_this_layout && !is_of_this_boot && !has_failed;
+        let has_failed = is_of_this_file && self.has_recorded_failure();
+        let has_restarted = is_of_this_file && !is_of_this_boot && !has_failed;
         let candidates = self.candidates(slots)?;
-        let (chosen, is_rescued) = match self.newest_whole(slots, &candidates, has_restarted, known) {
-            Err(error) if self.config.rescue && is_damage(&error) => {
-                let newest = candidates.iter().map(|candidate| candidate.meta).max_by_key(|meta| meta.id);
-                (Candidate { meta: newest.expect("there is a candidate"), reach: None }, true)
-            }
-            whole => (whole?, false),
-        };
+        let ((chosen, passed_over), is_rescued) =
+            match self.newest_whole(slots, &candidates, has_restarted, known) {
+                Err(error) if self.config.rescue && is_damage(&error) => {
+                    let newest = candidates.iter().map(|candidate| candidate.meta).max_by_key(|meta| meta.id);
+                    ((Candidate { meta: newest.expect("there is a candidate"), reach: None }, None), true)
+                }
+                whole => (whole?, false),
+            };
         let (head, last) = (chosen.meta, chosen.last());
         let logged = candidates.iter().max_by_key(|candidate| candidate.newest_logged());
         let logged = logged.and_then(|candidate| candidate.reach).filter(|reach| reach.newest > last);
@@ -110,7 +132,25 @@ impl Store {
             && !was_interrupted
             && durable.id == newest.0;
 
-        self.measure_file(head, is_of_this_layout, is_current)?;
+        // A commit that readers could see survives the death of a process, even if it was deferred.
+        let published = board.head().id().max(board.get(Word::Lost));
+        let is_lost = is_current
+            && !has_failed
+            && board.get(Word::Device) == self.file_id.device
+            && board.get(Word::Sealed) != published + 1
+            && published > last.0
+            && (slots.damaged > 0 || slots.records.iter().flatten().any(|meta| meta.id.0 == published));
+        let damage = match () {
+            () if is_rescued => None,
+            () if is_lost => Some(passed_over.unwrap_or(PageNo(0))),
+            () => match lost_record(slots, chosen, logged) {
+                None if !self.is_loose() => self.damage_in_last_sync(slots, head)?,
+                page => page,
+            },
+        };
+        let newest = if is_lost { newest.max(CommitId(published)) } else { newest };
+
+        self.measure_file(head, is_of_this_file, is_current)?;
         board.set(Word::Failed, (has_failed && is_recent).into());
         board.mark(Flag::Repaired, is_clean && !slots.streamed);
         board.set(Word::Found, slots.stamp.digest());
@@ -128,21 +168,49 @@ impl Store {
             .into_iter()
             .for_each(|word| board.set(word, 0));
         board.set(Word::Sealed, if is_clean { head.id.0 + 1 } else { 0 });
-        board.set(Word::RolledBack, u64::from(newest > last || slots.damaged > 0));
+        board.set(Word::RecoveredFrom, if is_clean { 0 } else { head.id.0 + 1 });
+        board.set(Word::NewestFound, newest.0);
+        board.set(Word::DamagedSlots, slots.damaged as u64);
+        board.set(Word::Lost, if is_lost { published } else { 0 });
+        board.set(Word::Device, self.file_id.device);
         board.set(Word::Logged, if is_recent { board.get(Word::Logged).min(last.0) } else { last.0 });
         board.set(Word::Owed, last.0);
-        // A crash can tear only the last record. One that another follows had been acknowledged.
-        let broken = logged.filter(|reach| reach.newest > last.next());
-        board.set(Word::LogDamage, broken.map_or(0, |reach| reach.page.0 + 1));
+        board.set(Word::Damage, damage.map_or(0, |page| page.0 + 1));
         board.restart_editions();
         self.publish(head);
-        self.locks.reset(is_of_this_layout && is_current);
-        Ok((!is_clean).then_some(Recovery {
-            base: head.id,
-            commit: last,
-            newest,
-            damaged_slots: slots.damaged,
-        }))
+        self.locks.reset(is_current);
+        Ok(())
+    }
+
+    /// What the first of the present openers found, unless the database had been closed cleanly.
+    pub(super) fn recovery_on_board(&self) -> Option<Recovery> {
+        let board = self.board();
+        Some(Recovery {
+            base: CommitId(board.get(Word::RecoveredFrom).checked_sub(1)?),
+            commit: CommitId(board.get(Word::Owed)),
+            newest: CommitId(board.get(Word::NewestFound)),
+            damaged_slots: board.get(Word::DamagedSlots) as usize,
+        })
+    }
+
+    /// Verifies the pages that the newest synced commit added, if a receipt has spared recovery from doing so. Returns
+    /// the first that is damaged.
+    fn damage_in_last_sync(&self, slots: &Slots, head: &Meta) -> Result<Option<PageNo>> {
+        let durable = slots.records[..2].iter().flatten().filter(|meta| meta.id <= head.id);
+        let newest = durable.max_by_key(|meta| (meta.id, std::cmp::Reverse(meta.synced_through)));
+        let Some(since) = newest.map(|meta| meta.synced_through).filter(|&id| id < head.synced_through)
+        else {
+            return Ok(None);
+        };
+        match self.visit_born_after(head, since, &mut |_, _| Ok(())) {
+            Ok(()) => Ok(None),
+            Err(error) => damaged_page(&error).map(Some).ok_or(error),
+        }
+    }
+
+    /// Fails if recovery found that an acknowledged commit is damaged. A writer would destroy what is left of it.
+    pub(super) fn refuse_damaged_commit(&self) -> Result<()> {
+        self.board().get(Word::Damage).checked_sub(1).map_or(Ok(()), |page| Err(damaged_commit(page)))
     }
 
     pub(super) fn publish(&self, meta: &Meta) {
@@ -169,14 +237,15 @@ impl Store {
         Ok(candidates)
     }
 
-    /// Fails with the damage of the first candidate if none is whole.
+    /// Returns the first candidate that is whole, and the damaged page of the first that is not. Fails with that damage if
+    /// none is whole.
     fn newest_whole<'s>(
         &self,
         slots: &Slots,
         candidates: &[Candidate<'s>],
         has_restarted: bool,
         known: Option<&Meta>,
-    ) -> Result<Candidate<'s>> {
+    ) -> Result<(Candidate<'s>, Option<PageNo>)> {
         let mut damage = None;
         for &candidate in candidates {
             // A power loss explains a durable slot that is passed over, and the pins have kept the older pages.
@@ -188,7 +257,7 @@ impl Store {
             let after = known.filter(is_ancestor).map_or(after, |known| known.id.max(after));
             match self.visit_born_after(candidate.meta, after, &mut |_, _| Ok(())) {
                 Err(error) if is_damage(&error) => damage = damage.or(Some(error)),
-                result => return result.map(|()| candidate),
+                result => return result.map(|()| (candidate, damage.as_ref().and_then(damaged_page))),
             }
         }
         Err(damage.expect("there is a candidate"))
@@ -242,8 +311,33 @@ fn durable_slot(slots: &Slots, head: &Meta, recent: Option<Durable>, was_interru
     Durable { id: head.id.0, slot: DURABLE.into_iter().max_by_key(id_in).unwrap_or(0) }
 }
 
+/// Returns the page of a log record that was synced, and that the chosen commit falls short of. `beyond` is the reach of a
+/// log that has traces of later commits.
+fn lost_record(slots: &Slots, chosen: Candidate<'_>, beyond: Option<Reach>) -> Option<PageNo> {
+    // A crash can tear only the last record. One that another follows had been synced.
+    if let Some(reach) = beyond.filter(|reach| reach.newest > chosen.last().next()) {
+        return Some(reach.page);
+    }
+    // So had one that a slot's position has passed, since a logged commit writes its slot last.
+    let log = chosen.meta.log?;
+    let position = chosen.reach.map_or(log.position, |reach| reach.position);
+    let mut logs = slots.records.iter().flatten().filter_map(|meta| meta.log);
+    logs.any(|later| later.salt == log.salt && later.position > position)
+        .then(|| log.page_at(position, chosen.meta.identity.page_size))
+}
+
+pub(super) fn damaged_commit(page: u64) -> Error {
+    let problem = "an acknowledged commit needs it, so the database was left as it is; \
+        restore a backup, or open it read-only and save what is left";
+    Error::damaged(page, problem)
+}
+
+fn damaged_page(error: &Error) -> Option<PageNo> {
+    if let ErrorKind::Damaged { page, .. } = error.kind() { Some(PageNo(*page)) } else { None }
+}
+
 fn is_damage(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Damaged { .. })
+    damaged_page(error).is_some()
 }
 
 fn visit_node(

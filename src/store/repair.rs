@@ -10,18 +10,33 @@ use crate::page::{CommitId, Meta};
 use crate::space::Inline;
 
 impl Store {
+    /// Repairs while the database opens. On a full disk that is put off until the first write, so that reading can go on.
+    pub(super) fn repair_if_there_is_room(self: &Arc<Store>) -> Result<()> {
+        match self.repair() {
+            Err(error) if error.is_out_of_room() && !self.board().is(Flag::Poisoned) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Makes a repair that was put off, unless another opener has done so since.
+    #[cold]
+    pub(super) fn repair_late(self: &Arc<Store>) -> Result<()> {
+        self.refuse_if_left_behind()?;
+        self.locks.holding_off_openers(|| if self.is_repaired() { Ok(()) } else { self.repair() })
+    }
+
     /// Replays the log if that is owed, makes the result durable without a log, and replaces every other slot so that
     /// none comes back. Whoever dies in it leaves what the next opener can start again from.
-    pub(super) fn repair(self: &Arc<Store>) -> Result<()> {
-        self.check_writable().and_then(|()| self.refuse_broken_log())?;
-        let (board, mut head) = (self.board(), self.head()?);
+    fn repair(self: &Arc<Store>) -> Result<()> {
+        self.check_writable().and_then(|()| self.refuse_damaged_commit())?;
+        let (board, mut head) = (self.board(), self.published_head()?);
         board.set(Word::Found, 0);
         self.write_unsynced_again(&head)?;
         if self.is_replay_owed() {
             let last = CommitId(board.get(Word::Owed));
             head = self.replay(&head, last, Turn::alone(self)).map_err(|(error, _)| error)?;
         }
-        if board.get(Word::RolledBack) != 0 {
+        if self.recovery_on_board().is_some_and(|found| found.has_rejected()) {
             head.lineage = os::random_id() as u64;
         }
         Inline::release_log(&mut head)?;

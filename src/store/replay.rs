@@ -7,18 +7,20 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::opening::Opened;
+use super::recovery::damaged_commit;
 use super::slots::Slots;
 use super::view::FileView;
-use super::{Store, Turn};
+use super::{Config, Store, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Locks, Word};
 use crate::os::{self, Overlay};
-use crate::page::{CommitId, Log, Meta, PageNo, Records};
+use crate::page::{CommitId, Log, Meta, PageNo, PageSize, Records};
+use crate::space::{Extent, Inline};
 use crate::tree::Pages;
 
 /// Makes the changes of these record bodies to a commit, writes their pages, and gives the result. It publishes
-/// nothing. The bodies that it has not taken if it fails are those after the one that it failed in.
-pub type Replay = fn(Turn, Meta, &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta>;
+/// nothing, and its errors name the log by the page. The bodies that it has not taken if it fails are those after the one that it failed in.
+pub type Replay = fn(Turn, Meta, PageNo, &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta>;
 
 /// The commit that an opener which may not write shows while a replay is owed. Its readers pin the checkpoint.
 #[derive(Default)]
@@ -72,7 +74,7 @@ impl Store {
         Ok(Some(Reach {
             id: records.id,
             position,
-            page: log.start.plus(position % ring.len() as u64 / self.page_size().span(1)),
+            page: log.page_at(position, self.page_size()),
             newest: records.newest_header().unwrap_or_default(),
         }))
     }
@@ -85,18 +87,23 @@ impl Store {
     /// Replays the records after `base` up to commit `last`. With an error comes the
     /// commit before the one that failed.
     pub(super) fn replay(&self, base: &Meta, last: CommitId, turn: Turn) -> Result<Meta, (Error, CommitId)> {
-        let broken = || (broken_log(base.log.map_or(0, |log| log.start.0)), base.id);
+        let broken = || (damaged_commit(base.log.map_or(0, |log| log.start.0)), base.id);
         let (log, ring) = self.read_log(base).map_err(|error| (error, base.id))?.ok_or_else(broken)?;
         let mut records = Records::after(base.id, log, &ring);
         let bodies: Vec<_> = records.by_ref().take((last.0 - base.id.0) as usize).collect();
         if records.id != last {
             return Err(broken());
         }
-        // It is one transaction, and takes the last id.
-        let start = Meta { id: CommitId(last.0 - 1), log: Some(records.log), ..base.clone() };
+        // It is one transaction, and takes the last id. The log's pages that hold none of these records are free for it
+        // to use, which is often all the room that it needs on a full disk.
+        let mut start = Meta { id: CommitId(last.0 - 1), log: None, ..base.clone() };
+        let (needed, spare) = split_ring(log, records.log.position, self.page_size());
         let mut left = bodies.iter();
-        (self.replay)(turn, start, &mut left)
-            .map_err(|error| (error, CommitId(last.0 - 1 - left.len() as u64).max(base.id)))
+        let replayed = Inline::add_free(&mut start, &spare).and_then(|()| {
+            let mut replayed = (self.replay)(turn, start, log.start, &mut left)?;
+            Inline::add_free(&mut replayed, &needed).map(|()| replayed)
+        });
+        replayed.map_err(|error| (error, CommitId(last.0 - 1 - left.len() as u64).max(base.id)))
     }
 
     /// Does a replay that is owed in memory. A rescue makes do with the records before one that meets damage.
@@ -105,12 +112,25 @@ impl Store {
             return Ok(());
         }
         let (base, mut last) = (self.head()?, CommitId(self.board().get(Word::Owed)));
+        let (size, most_room) = (self.page_size(), os::address_limit() / 4);
+        // As a rule each page is copied twice at most, and entries take less room in the log than in pages.
+        let mut room =
+            (2 * size.offset(base.end) + 16 * size.span(base.log_pages()).max(1 << 20)).min(most_room);
         let mut has_failed = false;
         // The image takes its place, and the address space may not hold both.
         self.forget_map();
         while last > base.id {
-            let shadow = self.shadow(&base)?;
+            let shadow = self.shadow(&base, room)?;
+            let was_granted = shadow.board().get(Word::FileLen) >= size.offset(base.end) + room;
             match self.replay(&base, last, Turn::alone(&shadow)) {
+                // But a few bytes of the log can give an empty table a whole page.
+                Err((error, _))
+                    if error.os_code() == os::out_of_memory().raw_os_error()
+                        && was_granted
+                        && room < most_room =>
+                {
+                    room = room.saturating_mul(8).min(most_room);
+                }
                 Ok(meta) => {
                     let pages = shadow.pages(meta.end)?;
                     self.replayed = Replayed { id: last, commit: Mutex::new(Some((meta, pages))) };
@@ -130,18 +150,17 @@ impl Store {
         Ok(())
     }
 
-    /// A store at `base` whose writes stay in this process's memory.
-    fn shadow(&self, base: &Meta) -> Result<Arc<Store>> {
+    /// A store at `base` whose writes stay in this process's memory, and that can grow by `room` bytes.
+    fn shadow(&self, base: &Meta, room: u64) -> Result<Arc<Store>> {
         let size = self.page_size();
         let len = size.offset(base.end);
-        // Each page may be copied, and copied again after an early flush. Entries take less room in the log.
-        let room = (2 * len + 16 * size.span(base.log_pages()).max(1 << 20)).min(os::address_limit() / 4);
         let overlay = Overlay::new(self.file.as_file(), os::saturate(len), os::saturate(room), size.bytes())?;
         let map = overlay.mapping().clone();
         let (location, real_path) = (self.location.clone(), self.real_path.clone());
         let opened =
             Opened { file: self.file.behind(Arc::new(overlay)), id: self.file_id, location, real_path };
-        let mut shadow = Store::new(opened, self.config.clone(), self.identity, Locks::loose()?, self.replay);
+        let config = Config { read_only: true, ..self.config.clone() };
+        let mut shadow = Store::new(opened, config, self.identity, Locks::loose()?, self.replay);
         let board = shadow.board();
         board.set(Word::FileLen, map.len() as u64);
         board.set_durable(Durable { id: base.id.0, slot: 0 });
@@ -163,14 +182,9 @@ impl Store {
         self.replayed.instead_of(published)
     }
 
-    /// Fails if recovery found the log broken before its end.
-    pub(super) fn refuse_broken_log(&self) -> Result<()> {
-        self.board().get(Word::LogDamage).checked_sub(1).map_or(Ok(()), |page| Err(broken_log(page)))
-    }
-
     /// Verifies the records that lead from the last checkpoint to a commit, unless a later one has made them needless.
     pub fn check_log(&self, meta: &Meta) -> Result<()> {
-        self.refuse_broken_log()?;
+        self.refuse_damaged_commit()?;
         let (Some(log), durable) = (meta.log, self.board().durable()) else { return Ok(()) };
         let is_same = |other: &Meta| other.log.is_some_and(|other| other.salt == log.salt);
         // A writer can tear a look at the slots.
@@ -187,8 +201,35 @@ impl Store {
     }
 }
 
-fn broken_log(page: u64) -> Error {
-    let problem =
-        "the log's later commits cannot be replayed; open the database read-only, and copy what is left";
-    Error::damaged(page, problem)
+/// Divides a log's pages into those that hold the records from its position up to `end`, and the others.
+fn split_ring(log: Log, end: u64, size: PageSize) -> (Vec<Extent>, Vec<Extent>) {
+    let first = log.position / size.span(1);
+    let needed = (size.pages_for(end) - first).min(log.pages);
+    let stretch = |from: u64, pages: u64| {
+        let offset = from % log.pages;
+        let before_the_end = pages.min(log.pages - offset);
+        let parts = [(offset, before_the_end), (0, pages - before_the_end)];
+        let parts = parts.into_iter().filter(|&(_, len)| len > 0);
+        parts.map(|(offset, len)| Extent { start: log.start.plus(offset), len }).collect()
+    };
+    (stretch(first, needed), stretch(first + needed, log.pages - needed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pages_of_a_ring_are_needed_if_any_record_touches_them() {
+        let size = PageSize::new(16 << 10).unwrap();
+        let split = |from_block: u64, to_block: u64| {
+            let log = Log { position: from_block << 12, ..Log::new(PageNo(10), 4, 0) };
+            let (needed, spare) = split_ring(log, to_block << 12, size);
+            [needed, spare].map(|list| Vec::from_iter(list.iter().map(|extent| (extent.start.0, extent.len))))
+        };
+        assert_eq!(split(0, 1), [vec![(10, 1)], vec![(11, 3)]]);
+        assert_eq!(split(7, 9), [vec![(11, 2)], vec![(13, 1), (10, 1)]]);
+        assert_eq!(split(31, 33), [vec![(13, 1), (10, 1)], vec![(11, 2)]]);
+        assert_eq!(split(5, 21), [vec![(11, 3), (10, 1)], vec![]]);
+    }
 }

@@ -33,9 +33,10 @@ impl Turn {
     #[cold]
     pub fn note_failure(&self, error: &io::Error) {
         // The head that a replay starts from must keep its log.
-        if !self.is_open || !error.raw_os_error().is_some_and(os::is_out_of_room) {
+        if !self.is_repaired() || !error.raw_os_error().is_some_and(os::is_out_of_room) {
             return;
         }
+        self.holes.note_refusal();
         // If this fails too, it poisons, which the next write reports.
         let _ = self.checkpoint(|head| {
             let commits = self.config.log_policy.after_commits.saturating_mul(PUT_OFF_AFTER_REFUSAL);

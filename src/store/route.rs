@@ -25,7 +25,7 @@ pub struct LogPolicy {
     pub allowance: u64,
     /// The bytes of pages that the last checkpoint alone may hold, however small the database is.
     pub held_allowance: u64,
-    /// Whether a thread makes checkpoints ahead of need.
+    /// Whether a thread makes checkpoints ahead of need, and syncs receipts.
     pub in_background: bool,
 }
 

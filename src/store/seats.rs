@@ -13,7 +13,7 @@ pub struct Seat(usize);
 
 impl Store {
     /// Pins the head, in the seat `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
-    /// A guest does without a seat if none is free.
+    /// A guest does without a seat if none is free, as does a reader whose seats no writer sees.
     #[inline]
     pub fn pin(&self, hint: Seat, known: Option<Edition>, record: &mut Vec<u8>) -> Result<(Seat, Edition)> {
         let board = self.board();
@@ -23,7 +23,7 @@ impl Store {
                 return Ok((Seat(seat), edition));
             }
             if self.clear_dead_readers()? == 0 && board.readers().count() == board.seats() {
-                return match self.config.is_guest() {
+                return match self.config.is_guest() || !self.locks.is_shared() {
                     true => Ok((Seat(board.seats()), board.copy_head(known, record))),
                     false => Err(ErrorKind::ReadersFull { slots: board.seats() }.into()),
                 };

@@ -97,6 +97,13 @@ impl Slots {
         records.filter(move |(_, meta)| Some(meta.id) >= oldest)
     }
 
+    /// Whether both durable slots hold the newest commit as synced through itself, and no slot names a log.
+    pub fn are_sealed(&self) -> bool {
+        let [Some(first), Some(second), ..] = &self.records else { return false };
+        first == second
+            && self.records.iter().flatten().all(|meta| meta.id <= first.synced_through && meta.log.is_none())
+    }
+
     pub fn oldest_durable(&self) -> Option<CommitId> {
         self.records[..2].iter().flatten().map(|meta| meta.id).min()
     }

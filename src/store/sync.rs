@@ -4,12 +4,13 @@
 //! and only then named, all under the sync lock (invariant 5).
 
 use std::io;
+use std::sync::Arc;
 
 use super::Store;
 use super::slots::{self, Slots};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Wait, Word};
-use crate::page::{CommitId, Meta};
+use crate::page::{CommitId, Meta, SLOTS_LEN};
 
 /// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
 const MAX_UNSYNCED: u64 = 32 << 20;
@@ -45,9 +46,31 @@ impl Store {
         self.write_durable(meta, false)?;
         if retired > FALLBACK_ALLOWANCE.max(used / 16) {
             // With the commit in both slots, the one before needs no pin.
-            self.write_durable(meta, true)?;
+            return self.write_durable(meta, true);
         }
-        Ok(())
+        self.write_receipt(meta)
+    }
+
+    /// Copies a commit that has just been synced into the other durable slot, as synced through itself. Recovery can then
+    /// tell damage to the commit from a sync that a crash cut short, and does not go back behind it.
+    ///
+    /// The receipt is not synced here. The next direct commit overwrites it, and otherwise the timer syncs it.
+    fn write_receipt(&self, meta: &Meta) -> Result<()> {
+        let mut record = Vec::new();
+        Meta { synced_through: meta.id, ..meta.clone() }.encode(&mut record);
+        self.or_poison(slots::write(&self.file, 1 - self.board().durable().slot, &record))
+    }
+
+    /// Has the timer sync the slots, so that a commit is known to be acknowledged after a power loss too. A logged
+    /// commit's volatile slot serves as its receipt.
+    pub(super) fn sync_receipt_soon(self: &Arc<Store>) {
+        if self.config.log_policy.in_background {
+            self.timer.ask_to_sync_slots(self);
+        }
+    }
+
+    pub(super) fn sync_slots(&self) -> Result<()> {
+        self.with_sync_lock(Wait::Forever, || self.or_poison(self.file.sync_start(SLOTS_LEN)))
     }
 
     /// Writes `meta` to the other durable slot and syncs. The caller holds the sync lock or is alone, and
@@ -108,6 +131,7 @@ impl Store {
                     (_, Some(other)) if other.id.0 > last.id => {
                         self.sync_pages()?;
                         self.confirm_durable(other);
+                        self.write_receipt(other)?;
                     }
                     // It may have died between naming its slot and this.
                     (Some(named), _) => board.set(Word::LogTail, log_position(named)),
@@ -135,15 +159,20 @@ impl Store {
     }
 
     /// Makes every commit so far durable.
-    pub fn sync(&self) -> Result<()> {
+    pub fn sync(self: &Arc<Store>) -> Result<()> {
         self.check_writable()?;
         let is_behind = |id: CommitId| self.durable_id() < id;
         if !is_behind(self.head_id()) {
             return Ok(());
         }
+        if !self.is_repaired() {
+            return self.repair_late();
+        }
         self.with_pinned_head(Wait::Forever, |head| {
             if is_behind(head.id) { self.make_durable(head) } else { Ok(()) }
-        })
+        })?;
+        self.sync_receipt_soon();
+        Ok(())
     }
 
     /// Finishes the commit of a writer that died after writing its slot. Its pages and its log record were written

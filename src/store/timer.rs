@@ -1,4 +1,4 @@
-//! The threads that sync deferred commits now and then, and make checkpoints. A store gets one when it first has such work.
+//! The threads that sync deferred commits and receipts, and make checkpoints. A store gets one when it first has such work.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -13,6 +13,9 @@ use crate::os::{self, ForkSafeMutex, Generation, Mutex};
 
 /// Further stores share these. A thread takes four maps, and a process may have only some tens of thousands.
 const MOST_THREADS: usize = 128;
+
+/// How long a receipt may stay unsynced. Commits that follow within this time share the sync.
+const RECEIPT_DELAY: Duration = Duration::from_secs(1);
 
 static WORKERS: ForkSafeMutex<Vec<(Generation, Weak<Worker>)>> = ForkSafeMutex::new(Vec::new());
 
@@ -32,8 +35,10 @@ impl Timer {
     pub fn start(&self, store: &Arc<Store>) -> io::Result<bool> {
         let mut state = self.0.lock();
         if let State::Idle = *state {
-            let schedule = Mutex::new(Some((Arc::downgrade(store), Instant::now())));
-            let (worker, duty) = (Worker::least_busy()?, Arc::new(Duty { schedule, is_asked: false.into() }));
+            let schedule =
+                Schedule { store: Arc::downgrade(store), last_sync: Instant::now(), receipt_since: None };
+            let duty = Arc::new(Duty { schedule: Mutex::new(Some(schedule)), ..Duty::default() });
+            let worker = Worker::least_busy()?;
             worker.duties.lock().push(Arc::downgrade(&duty));
             worker.wake();
             *state = State::Running(worker, duty);
@@ -43,9 +48,18 @@ impl Timer {
 
     /// Where there can be no thread, the commit that finds the log full makes the checkpoint.
     pub fn ask_for_checkpoint(&self, store: &Arc<Store>) {
+        self.ask(store, |duty| &duty.wants_checkpoint);
+    }
+
+    /// Where there can be no thread, the kernel writes the slots back in its own time.
+    pub fn ask_to_sync_slots(&self, store: &Arc<Store>) {
+        self.ask(store, |duty| &duty.has_receipt);
+    }
+
+    fn ask(&self, store: &Arc<Store>, request: fn(&Duty) -> &AtomicBool) {
         let _ = self.start(store);
         if let State::Running(worker, duty) = &*self.0.lock()
-            && !duty.is_asked.swap(true, SeqCst)
+            && !request(duty).swap(true, SeqCst)
         {
             worker.wake();
         }
@@ -63,27 +77,45 @@ impl Timer {
 }
 
 /// What one store needs done.
+#[derive(Default)]
 struct Duty {
-    /// The store, and when it was last synced. It is locked during the work.
-    schedule: Mutex<Option<(Weak<Store>, Instant)>>,
-    is_asked: AtomicBool,
+    /// It is locked during the work, and is `None` once the timer has stopped.
+    schedule: Mutex<Option<Schedule>>,
+    wants_checkpoint: AtomicBool,
+    has_receipt: AtomicBool,
+}
+
+struct Schedule {
+    store: Weak<Store>,
+    last_sync: Instant,
+    /// When the thread first saw the receipt that is waiting to be synced.
+    receipt_since: Option<Instant>,
 }
 
 impl Duty {
     /// Gives the time until it is next due. A failed sync poisons the environment, and so is reported by the next write.
     fn attend(&self) -> Option<Duration> {
         let mut schedule = self.schedule.lock();
-        let (store, last_sync) = schedule.as_mut()?;
+        let Schedule { store, last_sync, receipt_since } = schedule.as_mut()?;
         let store = store.upgrade()?;
-        if self.is_asked.swap(false, SeqCst) {
+        if self.wants_checkpoint.swap(false, SeqCst) {
             let _ = store.checkpoint_ahead();
         }
-        let interval = store.config.sync_interval?.max(Duration::from_millis(1));
-        if last_sync.elapsed() >= interval {
+        let interval = store.config.sync_interval.map(|interval| interval.max(Duration::from_millis(1)));
+        if interval.is_some_and(|interval| last_sync.elapsed() >= interval) {
             let _ = store.sync();
             *last_sync = Instant::now();
         }
-        Some(interval.saturating_sub(last_sync.elapsed()))
+        if receipt_since.take_if(|since| since.elapsed() >= RECEIPT_DELAY).is_some() {
+            self.has_receipt.store(false, SeqCst);
+            let _ = store.sync_slots();
+        }
+        if self.has_receipt.load(SeqCst) {
+            receipt_since.get_or_insert_with(Instant::now);
+        }
+        let until_sync = interval.map(|interval| interval.saturating_sub(last_sync.elapsed()));
+        let until_receipt = receipt_since.map(|since| RECEIPT_DELAY.saturating_sub(since.elapsed()));
+        until_sync.into_iter().chain(until_receipt).min()
     }
 }
 

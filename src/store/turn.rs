@@ -23,6 +23,9 @@ impl Turn {
     /// Gives `None` if the wait for the writer lock ran out.
     pub fn take(store: &Arc<Store>, wait: Wait) -> Result<Option<Turn>> {
         store.check_writable()?;
+        if !store.is_repaired() {
+            store.repair_late()?;
+        }
         if !store.lock_writer(wait)? {
             return Ok(None);
         }
@@ -89,6 +92,9 @@ impl Turn {
         }
         board.mark(Flag::Committing, false);
         self.count_commit(meta.id);
+        if route != Route::Deferred {
+            self.store.sync_receipt_soon();
+        }
         // The commit stands whether or not the file can be shortened.
         let _ = self.trim_spare(meta);
         Ok(())

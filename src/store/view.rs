@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::slots::{Slots, Stamp};
 use super::{Access, Store};
 use crate::error::{ErrorKind, Result};
-use crate::os::{self, Generation, Mapping};
+use crate::lock::Flag;
+use crate::os::{self, Generation, Mapping, SharedFlag};
 use crate::page::{CommitId, Meta, PageNo, SLOTS_LEN};
-use crate::tree::Pages;
+use crate::tree::{Pages, Trust};
 
 /// A file below this size is never taken to be larger than memory.
 const ALWAYS_CACHED: u64 = 16 << 20;
@@ -58,9 +59,14 @@ impl Store {
             map.expect_random_reads();
             view.random = true;
         }
-        // Whoever does their own locking answers for a child's snapshots too.
-        let generation = if self.config.is_guest() { Generation::ANY } else { Generation::current() };
-        Ok(Pages::new(map, size, end, self.config.verify, view.random).usable_in(generation))
+        // A child shares an unlocked reader's lock, and whoever does their own locking answers for a child too.
+        let generation = if self.config.is_guest() || self.config.unlocked {
+            Generation::ANY
+        } else {
+            Generation::current()
+        };
+        let trust = Trust::new(self.config.verify, SharedFlag::new(&self.board().0, Flag::Poisoned as usize));
+        Ok(Pages::trusting(map, size, end, trust, view.random).usable_in(generation))
     }
 
     #[inline]

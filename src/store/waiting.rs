@@ -1,10 +1,15 @@
 //! Publishing a commit, and waiting for one.
 
+use std::time::Duration;
+
 use super::Store;
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Wait};
 use crate::os;
 use crate::page::CommitId;
+
+/// A writer may die between publishing a commit and waking the waiters, so they look at the head this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 impl Store {
     /// Makes a commit the head, and wakes all who wait for one.
@@ -45,7 +50,7 @@ impl Store {
                 return Ok(false);
             }
             if let Some(bell) = self.board().listen(|| is_over() || is_poisoned()) {
-                os::sleep_on(self.board().bell(), bell, left)?;
+                os::sleep_on(self.board().bell(), bell, left.min(LONGEST_SLEEP))?;
             }
         }
         Ok(true)

@@ -382,7 +382,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     /// Goes to the near edge of the neighbouring leaf, if there is one.
     fn hop(&mut self, forwards: bool) -> Result<bool> {
         let (tree, step) = (self.tree, if forwards { 1 } else { -1 });
-        tree.pages.check_process()?;
+        tree.pages.begin_access()?;
         let position: &mut Position = self.position.borrow_mut();
         for level in 1..tree.depth() {
             let index = position.path.index(level).wrapping_add_signed(step);

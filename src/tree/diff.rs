@@ -198,7 +198,7 @@ impl<'t> Side<'t> {
 
     /// Enters the subtree at the front.
     fn open(&mut self, link: Link, level: usize) -> Result<()> {
-        self.tree.pages.check_process()?;
+        self.tree.pages.begin_access()?;
         self.pages_read += 1;
         if self.pages_read > self.tree.pages.end().0 {
             return Err(Error::damaged(link.page().0, "it is linked more than once"));

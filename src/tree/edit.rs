@@ -256,17 +256,27 @@ impl TreeMut {
     }
 
     /// A page whose content may be carried into a draft.
-    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn page_to_edit(&self, link: &Link, level: usize) -> Result<&[u8]> {
-        let is_sound = move |page: &[u8]| match level {
-            0 => Leaf::new(page, self.shape).is_some_and(|leaf| leaf.validate(self.pages.size())),
-            _ => {
-                Branch::new(page, level, self.shape).is_some_and(|branch| branch.validate(self.pages.size()))
-            }
-        };
         match link.draft_index() {
             Some(index) => self.view().draft(index),
-            None => self.pages.page_to_edit(link, is_sound),
+            None => self.pages.page_to_edit(link, |page| self.is_well_formed(page, level)),
+        }
+    }
+
+    /// Fills a buffer with a stored page, or with a draft of an enclosing transaction.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn copy_page(&self, link: &Link, level: usize, to: &mut [u8]) -> Result<()> {
+        match link.draft_index() {
+            Some(index) => self.view().draft(index).map(|draft| to.copy_from_slice(draft)),
+            None => self.pages.copy_page(link, to, |page| self.is_well_formed(page, level)),
+        }
+    }
+
+    fn is_well_formed(&self, page: &[u8], level: usize) -> bool {
+        let size = self.pages.size();
+        match level {
+            0 => Leaf::new(page, self.shape).is_some_and(|leaf| leaf.validate(size)),
+            _ => Branch::new(page, level, self.shape).is_some_and(|branch| branch.validate(size)),
         }
     }
 
@@ -301,21 +311,27 @@ impl TreeMut {
         let (mut old, mut parent) = (self.view().link_at(path, levels.end - 1)?, None);
         for level in levels.clone().rev() {
             let kept = self.drafts.take_kept(level, &old);
-            let (page, index) = (self.page_to_edit(&old, level)?, path.index(level));
-            let below = match level > levels.start {
-                true => Branch::new(page, level, self.shape).and_then(|branch| branch.link_and_spot(index)),
-                false => Some((old, Spot::default())),
-            };
-            let (below, spot) = below.ok_or_else(|| path.steps[level].malformed())?;
             *reused += kept.as_ref().map_or(0, |(buffer, _)| buffer.len() as i64);
             let (mut copy, is_filled) = match kept {
                 Some(kept) => kept,
                 None => (self.ledger().buffer(1)?, false),
             };
-            if !is_filled {
-                copy.copy_from_slice(page);
-            }
-            debug_assert!(*copy == *page || checksum(&copy) == old.checksum());
+            debug_assert!(!is_filled || checksum(&copy) == old.checksum());
+            let index = path.index(level);
+            let filled = if is_filled { Ok(()) } else { self.copy_page(&old, level, &mut copy) };
+            let below = filled.and_then(|()| match level > levels.start {
+                true => Branch::new(&copy, level, self.shape)
+                    .and_then(|branch| branch.link_and_spot(index))
+                    .ok_or_else(|| path.steps[level].malformed()),
+                false => Ok((old, Spot::default())),
+            });
+            let (below, spot) = match below {
+                Ok(below) => below,
+                Err(error) => {
+                    self.ledger().recycle([copy]);
+                    return Err(error);
+                }
+            };
             let draft = self.drafts.add(copy);
             let new = Link::draft(draft, old.count());
             self.retire(&old, 1);

@@ -124,7 +124,7 @@ impl TreeMut {
             }
             let (page, sum) = sink.write_page(bytes)?;
             link = Link::stored(page, self.birth, count, false, sum);
-            self.pages.trust(&link);
+            self.pages.note_written(&link);
             kept.fill(link, bytes);
         }
         self.drafts.finish_keeping();
@@ -209,7 +209,7 @@ impl TreeMut {
             false => sink.write_page(bytes)?,
         };
         let stored = Link::stored(page, self.birth, link.count(), has_large, sum);
-        self.pages.trust(&stored);
+        self.pages.note_written(&stored);
         match (parent, target) {
             (None, _) => self.record.root = stored,
             (Some((leaf, index)), Target::Large) => {

@@ -28,7 +28,7 @@ impl<'t> Tree<'t> {
         keys: &[&[u8]],
         mut found: impl FnMut(Option<&'t [u8]>) -> Result<()>,
     ) -> Result<()> {
-        self.pages.check_process()?;
+        self.pages.begin_access()?;
         if self.depth == 0 || keys.is_empty() {
             return keys.iter().try_for_each(|_| found(None));
         }

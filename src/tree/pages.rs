@@ -3,39 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::trust::{Fingerprint, Trust, Verify};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{Generation, Mapping, Window, saturate};
-use crate::page::{Link, PageNo, PageSize, checksum};
-
-/// When a page is checked against its checksum.
-///
-/// Whatever is chosen, a write transaction uses only pages that have been verified, and copies and checks verify
-/// every page anew. A damaged page that goes unverified may give wrong data, but never a crash of a reader.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Verify {
-    /// The first time that this [`Env`](crate::Env) reads it, unless it wrote the page itself.
-    ///
-    /// Damage that comes later goes unseen, and a write that changes the page gives it a fresh checksum.
-    #[default]
-    Once,
-    /// Every time that a search or a cursor enters it, or a write copies it.
-    Always,
-    /// Not in read transactions. Write transactions verify as with `Once`.
-    Never,
-}
-
-/// A tag with this bit stands for a page that is also known to be safe to edit.
-const SOUND: u32 = 1;
+use crate::os::{Caching, Generation, Mapping, SharedFlag, Window, saturate};
+use crate::page::{Link, PageNo, PageSize, checksum, copy_and_checksum};
 
 /// The pages of one snapshot, or of a write transaction.
 #[derive(Clone)]
 pub struct Pages {
     window: Window,
     size: PageSize,
-    verify: Verify,
-    /// The bits of a tag that may vouch for a page.
-    trusted: u32,
+    trust: Trust,
     /// The system does no readahead, so whoever knows what comes next asks for it.
     random: bool,
     generation: Generation,
@@ -44,15 +22,13 @@ pub struct Pages {
 impl Pages {
     /// The file and the map must both reach `end`.
     pub fn new(map: Arc<Mapping>, size: PageSize, end: PageNo, verify: Verify, random: bool) -> Pages {
+        Pages::trusting(map, size, end, Trust::new(verify, SharedFlag::never_set()), random)
+    }
+
+    /// Like [`new`](Self::new), for the pages of an open database.
+    pub fn trusting(map: Arc<Mapping>, size: PageSize, end: PageNo, trust: Trust, random: bool) -> Pages {
         let window = Window::new(map, size.first_page().0 as usize..saturate(end.0), size.bytes());
-        Pages {
-            window,
-            size,
-            verify,
-            trusted: trusted_bits(verify),
-            random,
-            generation: Generation::current(),
-        }
+        Pages { window, size, trust, random, generation: Generation::current() }
     }
 
     /// Changes which forked children may use them.
@@ -63,12 +39,13 @@ impl Pages {
 
     /// A writer always verifies, or damage could steer it: a delete might miss its key, or free another's pages.
     pub fn for_writer(self) -> Pages {
-        let verify = if self.verify == Verify::Never { Verify::Once } else { self.verify };
-        Pages { verify, window: self.window.with_twin(), ..self }
+        let is_off = self.trust.setting() == Verify::Never;
+        let trust = if is_off { self.trust.with_setting(Verify::Once) } else { self.trust };
+        Pages { trust, window: self.window.with_twin(), ..self }
     }
 
     pub fn verifying(&self, verify: Verify) -> Pages {
-        Pages { verify, trusted: trusted_bits(verify), ..self.clone() }
+        Pages { trust: self.trust.with_setting(verify), window: self.window.clone(), ..*self }
     }
 
     /// Whether both reach the same pages through one map.
@@ -95,6 +72,13 @@ impl Pages {
     #[inline]
     pub fn check_process(&self) -> Result<()> {
         if self.generation.is_inherited() { Err(ErrorKind::Forked.into()) } else { Ok(()) }
+    }
+
+    /// Comes before a search, or a step to another leaf. It lets old verifications expire.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn begin_access(&self) -> Result<()> {
+        self.trust.refresh();
+        self.check_process()
     }
 
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
@@ -137,43 +121,66 @@ impl Pages {
     }
 
     pub fn large(&self, link: &Link) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate_large(link)?;
+        self.trust.refresh();
+        self.verify(link, bytes, tag).map(|()| bytes)
+    }
+
+    /// A large value whose bytes are about to get a new checksum. It is hashed whatever its tag says.
+    pub fn large_to_copy(&self, link: &Link) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate_large(link)?;
+        expect_checksum(link.page(), checksum(bytes) == link.checksum(), tag).map(|()| bytes)
+    }
+
+    fn locate_large(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
         let pages = self.size.pages_for(link.count());
         let (bytes, tag) = self.locate(link, pages)?;
         if pages > 1 {
             self.read_ahead(link.page(), pages);
         }
-        let bytes = &bytes[..link.count() as usize];
-        self.verify(link, bytes, tag).map(|()| bytes)
+        Ok((&bytes[..link.count() as usize], tag))
     }
 
-    /// A page whose content is about to be carried into a draft.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn page_to_edit(&self, link: &Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
+    /// A page whose entries are about to be carried into drafts. It is hashed whatever its tag says.
+    pub fn page_to_edit(&self, link: &Link, validate: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
         let (bytes, tag) = self.locate_twin(link)?;
-        if tag.load(Ordering::Relaxed) & (self.trusted | SOUND) != tag_of(link) | SOUND {
-            self.admit(*link, is_sound)?;
-        }
-        Ok(bytes)
+        self.admit(link, bytes, checksum(bytes), tag, validate).map(|()| bytes)
     }
 
-    #[cold]
-    fn admit(&self, link: Link, is_sound: impl FnOnce(&[u8]) -> bool) -> Result<()> {
-        let (bytes, tag) = self.locate(&link, 1)?;
-        if tag.load(Ordering::Relaxed) & self.trusted != tag_of(&link) {
-            compare_checksum(link.page(), [link.checksum(), tag_of(&link)], bytes, tag)?;
+    /// Copies a page into a draft, and verifies the bytes in the pass that copies them. So no damage can get a new checksum.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn copy_page(&self, link: &Link, to: &mut [u8], validate: impl FnOnce(&[u8]) -> bool) -> Result<()> {
+        let (bytes, tag) = self.locate_twin(link)?;
+        let sum = copy_and_checksum(bytes, to, Caching::Keep);
+        self.admit(link, to, sum, tag, validate)
+    }
+
+    /// Accepts a page for editing if its hash, `sum`, is the link's, and it is well formed.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn admit(
+        &self,
+        link: &Link,
+        bytes: &[u8],
+        sum: u32,
+        tag: &AtomicU32,
+        validate: impl FnOnce(&[u8]) -> bool,
+    ) -> Result<()> {
+        expect_checksum(link.page(), sum == link.checksum(), tag)?;
+        if !self.trust.is_well_formed(tag, Fingerprint::of(link)) {
+            std::hint::cold_path();
+            if !validate(bytes) {
+                return Err(malformed(link.page()));
+            }
+            self.trust.mark_verified(tag, Fingerprint::of(link), true);
         }
-        if !is_sound(bytes) {
-            return Err(malformed(link.page()));
-        }
-        self.trust(&link);
         Ok(())
     }
 
-    /// Marks what this process wrote itself, which may lie past the end.
+    /// Notes that this connection wrote a page, which may lie past the end. An edit then need not validate it.
     #[inline]
-    pub fn trust(&self, link: &Link) {
+    pub fn note_written(&self, link: &Link) {
         if let Some(tag) = self.mapping().tags().get(saturate(link.page().0)) {
-            tag.store(tag_of(link) | SOUND, Ordering::Relaxed);
+            Trust::mark_written(tag, Fingerprint::of(link));
         }
     }
 
@@ -236,39 +243,45 @@ impl Pages {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn verify(&self, link: &Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
-        if tag.load(Ordering::Relaxed) & self.trusted == tag_of(link) {
+        if self.trust.is_verified(tag, Fingerprint::of(link)) {
             return Ok(());
         }
         std::hint::cold_path();
-        if self.verify == Verify::Never {
+        if self.trust.setting() == Verify::Never {
             Ok(())
         } else {
-            compare_checksum(link.page(), [link.checksum(), tag_of(link)], bytes, tag)
+            self.verify_anew(link.page(), (link.checksum(), Fingerprint::of(link)), bytes, tag)
         }
     }
-}
 
-fn trusted_bits(verify: Verify) -> u32 {
-    if verify == Verify::Always { 0 } else { !SOUND }
-}
-
-/// It takes the parts of a link, which lets a search keep that in registers.
-#[cold]
-fn compare_checksum(page: PageNo, [sum, verified]: [u32; 2], bytes: &[u8], tag: &AtomicU32) -> Result<()> {
-    if checksum(bytes) != sum {
-        tag.store(0, Ordering::Relaxed);
-        return Err(Error::damaged(page.0, "its checksum does not match"));
+    /// It takes the parts of a link, which lets a search keep that in registers.
+    #[cold]
+    fn verify_anew(
+        &self,
+        page: PageNo,
+        (sum, link): (u32, Fingerprint),
+        bytes: &[u8],
+        tag: &AtomicU32,
+    ) -> Result<()> {
+        expect_checksum(page, checksum(bytes) == sum, tag)?;
+        self.trust.mark_verified(tag, link, self.trust.is_well_formed(tag, link));
+        Ok(())
     }
-    if tag.load(Ordering::Relaxed) & !SOUND != verified {
-        tag.store(verified, Ordering::Relaxed);
+}
+
+/// Clears the tag of a page that does not match, so that no reader goes on trusting it.
+#[inline]
+fn expect_checksum(page: PageNo, matches: bool, tag: &AtomicU32) -> Result<()> {
+    if !matches {
+        tag.store(0, Ordering::Relaxed);
+        return Err(mismatch(page));
     }
     Ok(())
 }
 
-/// Pages are reused, so a tag says which link the page was verified through. It is never zero.
-#[inline]
-fn tag_of(link: &Link) -> u32 {
-    (link.fingerprint() | 2) & !SOUND
+#[cold]
+fn mismatch(page: PageNo) -> Error {
+    Error::damaged(page.0, "its checksum does not match")
 }
 
 #[cold]

@@ -159,7 +159,7 @@ impl<'t> Tree<'t> {
         level: usize,
         mut choose: impl FnMut(&Branch<'t>) -> Option<usize>,
     ) -> Result<Leaf<'t>> {
-        self.pages.check_process()?;
+        self.pages.begin_access()?;
         for level in (1..level + 1).rev() {
             let page = if SEARCH { self.page_to_search(&link, level)? } else { self.load(&link, |_| ())? };
             let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
@@ -288,10 +288,14 @@ impl<'t> Tree<'t> {
         entry.map(Some).ok_or_else(|| path.steps[0].malformed())
     }
 
-    /// The value of the entry at `path`, in a table without duplicates.
-    pub fn value_at(&self, path: &Path) -> Result<&'t [u8]> {
+    /// The value of the entry at `path`, in a table without duplicates, for a caller who will store something in its place.
+    /// A large value is hashed anew. Any other is verified when its leaf is copied.
+    pub fn value_to_update(&self, path: &Path) -> Result<&'t [u8]> {
         let cell = self.leaf_at(path)?.cell(path.index(0)).ok_or_else(|| path.steps[0].malformed())?;
-        self.value_of(cell, path.steps[0].page())
+        match cell.large().filter(|link| cell.marked && link.draft_index().is_none()) {
+            Some(link) => self.pages.large_to_copy(&link),
+            None => self.value_of(cell, path.steps[0].page()),
+        }
     }
 
     /// Whether `path` is in the last cell of the tree, or after it.

@@ -257,7 +257,7 @@ impl<'t> Tree<'t> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn descend_to_cell(&self, key: &[u8]) -> Result<Option<(Cell<'t>, PageNo)>> {
         let order = self.orders.keys;
-        self.pages.check_process()?;
+        self.pages.begin_access()?;
         if self.depth == 0 {
             return Ok(None);
         }

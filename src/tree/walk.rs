@@ -28,7 +28,7 @@ struct Walk<'w, 't> {
 impl<'t> Tree<'t> {
     /// Visits all that was born after a commit; after 0, everything.
     pub fn walk(&self, born_after: CommitId, visit: &mut dyn FnMut(Node<'t>) -> Result<()>) -> Result<()> {
-        self.pages.check_process()?;
+        self.pages.begin_access()?;
         let mut walk = Walk { tree: self, born_after, pages_left: self.pages.end().0, visit };
         self.depth().checked_sub(1).map_or(Ok(()), |level| walk.page(self.root, level))
     }

@@ -222,7 +222,7 @@ impl Mover {
         let Some(target) = target else { return Ok(0) };
         tables.lend(table).0.change(shared, |tree| {
             tree.set_pages(
-                Output::new(&shared.turn, &mut space).write_at(target, shared.pages.large(&old)?)?,
+                Output::new(&shared.turn, &mut space).write_at(target, shared.pages.large_to_copy(&old)?)?,
             );
             tree.relink(path, &old, Link::stored(target, tree.birth(), bytes, true, old.checksum()))
         })?;

@@ -29,6 +29,14 @@ impl Host for Turn {
     fn packs_low(&self) -> bool {
         self.store().packs_low()
     }
+
+    fn holes_to_avoid(&self, end: PageNo) -> Option<Vec<Extent>> {
+        self.store().holes_to_avoid(end)
+    }
+
+    fn reserve(&self, pages: Extent) -> Result<()> {
+        Turn::reserve(self, pages.start..pages.end())
+    }
 }
 
 impl<'w> Output<'w> {
@@ -98,7 +106,7 @@ impl<'w> Output<'w> {
         let link =
             Link::stored(self.write_extent(bytes)?, tree.birth(), bytes.len() as u64, true, checksum(bytes));
         let pages = self.into_pages()?;
-        pages.trust(&link);
+        pages.note_written(&link);
         tree.set_pages(pages);
         Ok(link)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Put, Wanted, Writer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::page::{Change, Meta, TableChanges};
+use crate::page::{Change, Meta, PageNo, TableChanges};
 use crate::store::{Config, Store, Turn};
 
 /// Opens a database, and recovers it if need be.
@@ -15,12 +15,17 @@ pub fn open(path: &Path, config: Config) -> Result<Arc<Store>> {
 }
 
 /// See [`Replay`](crate::store::Replay).
-fn replay(turn: Turn, base: Meta, bodies: &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta> {
-    let (quota, log_page) = (base.quota, base.log.map_or(0, |log| log.start.0));
+fn replay(
+    turn: Turn,
+    base: Meta,
+    log_page: PageNo,
+    bodies: &mut std::slice::Iter<'_, Cow<'_, [u8]>>,
+) -> Result<Meta> {
+    let quota = base.quota;
     // The commits were within the quota, but their pages may fall otherwise now.
     let mut writer = Writer::at(turn, Meta { quota: None, ..base })?;
     let mismatch =
-        || Error::damaged(log_page, "the log that starts there holds a change that does not fit its table");
+        || Error::damaged(log_page.0, "the log that starts there holds a change that does not fit its table");
     for body in bodies {
         let mut body = &**body;
         while !body.is_empty() {

@@ -11,6 +11,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use mdbx_store::raw::LogPolicy;
 use mdbx_store::{Disk, Options, SystemDisk};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -84,6 +85,8 @@ pub struct State {
     pub faults: Option<Faults>,
     /// The calls that were failed, with their codes.
     pub failures: Vec<(Call, i32)>,
+    /// What the file is to hold once the engine has had the cache dropped.
+    pub after_eviction: Option<Vec<u8>>,
     is_linked: bool,
     synced_dirs: [bool; 2],
     /// Someone is stopped inside a call, and would be waited for by a dying opener.
@@ -195,7 +198,9 @@ pub struct Process {
 
 impl Process {
     pub fn options(self: &Arc<Process>) -> Options {
-        Options::new().disk(self.clone()).reader_slots(8).sync_interval(None)
+        // No thread makes calls that a script does not expect.
+        let policy = LogPolicy { in_background: false, ..LogPolicy::default() };
+        Options::new().disk(self.clone()).reader_slots(8).sync_interval(None).log_policy(policy)
     }
 
     /// Runs `rival` in the middle of the next such call. The call goes on after `patience`, since it may hold a lock
@@ -342,6 +347,12 @@ impl Disk for Process {
             Ok(0)
         };
         self.call(Call::Sync, perform).map(drop)
+    }
+
+    fn evict(&self, _: &File) {
+        if let Some(disk) = self.machine.state().after_eviction.take() {
+            crate::crash::overwrite(&self.machine.dir.join("data.mdb"), &disk);
+        }
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {

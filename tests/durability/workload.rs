@@ -318,11 +318,13 @@ impl Run {
         );
         match result {
             _ if process.is_dead() => {}
-            // The engine can do without a change of length or a log, and a rival's failure is the rival's to hear of.
+            // The engine can do without a change of length or a log, and can put off a repair. A rival's failure is the
+            // rival's to hear of.
             Ok(()) => assert!(
                 is_race
                     || failures.iter().all(|&failure| failure.0 == Call::SetLen
-                        || self.setup.log.is_some() && failure == (Call::WritePages, ENOSPC)),
+                        || (self.setup.log.is_some() || self.has_recovered(who))
+                            && failure == (Call::WritePages, ENOSPC)),
                 "{step:?} hid {failures:?}"
             ),
             Err(error) => {
@@ -349,6 +351,10 @@ impl Run {
         if failures.iter().any(|failure| poisons(failure.0)) {
             self.reopen_poisoned();
         }
+    }
+
+    fn has_recovered(&self, who: usize) -> bool {
+        self.openers[who].as_ref().is_some_and(|opener| opener.env.recovery().is_some())
     }
 
     fn reopen_poisoned(&mut self) {

@@ -12,7 +12,7 @@ use crate::child::{Child, alone, alone_under};
 use crate::history::{self, scratch};
 use crate::namespaces::{is_allowed, with_mounts};
 use crate::system::{self, NOBODY};
-use crate::unlocked::make;
+use crate::unprotected::make;
 
 const BLOBS: TableDef<u64, Bytes> = TableDef::new("blobs");
 

@@ -11,7 +11,7 @@ use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, Result, Table
 use crate::child::{Child, alone};
 use crate::history::{self, ROWS, scratch};
 use crate::system::{self, fork};
-use crate::unlocked::make;
+use crate::unprotected::make;
 
 #[track_caller]
 fn assert_refused<T: Debug>(result: Result<T>) {

@@ -43,4 +43,6 @@ mod read_only;
 #[cfg(unix)]
 mod unlocked;
 #[cfg(unix)]
+mod unprotected;
+#[cfg(unix)]
 mod waiting;

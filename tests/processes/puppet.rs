@@ -91,6 +91,8 @@ impl Puppet {
             }
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
             "open-read-only" => self.open(Options::new().read_only(true))?,
+            // SAFETY: the test keeps its writers away from this puppet's snapshots.
+            "open-unprotected" => self.open(unsafe { Options::new().unprotected() })?,
             "open-unlocked" => self.open(Options::new().unlocked(true))?,
             "release" => self.reader = None,
             "commit" => self.writer.take().unwrap().commit()?,

@@ -69,7 +69,10 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 
 /// The database is open only meanwhile, so it can be compacted or replaced in between.
 fn back_up(args: &Args, full: bool) -> Result<(), Failure> {
-    let (txn, bar) = (Options::new().read_only(true).open(&args.path)?.read()?, Progress::new());
+    let (txn, bar) = (
+        crate::recovery::open_and_warn(&Options::new().read_only(true), &args.path)?.read()?,
+        Progress::new(),
+    );
     let options =
         BackupOptions::new().full(full).progress(move |progress| bar.show(progress.done(), progress.total()));
     let backup = if is_pipe(&args.dir) {

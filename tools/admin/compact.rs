@@ -39,7 +39,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> 
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let env = writing::options(&args.path).create(false).open(&args.path)?;
+    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
     let (before, bar) = (env.info()?.file_size(), Progress::new());
     let mut compaction = env.compaction()?.scrub(args.scrub).wait_for_readers(args.wait);
     // The commit of the reader that is being waited for, and when to mention it.

@@ -38,11 +38,12 @@ fn parse_quota(text: &str) -> Result<Quota, String> {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let Some(Quota(quota)) = args.size else {
-        let quota = Options::new().read_only(true).open(&args.path)?.info()?.quota();
+        let quota =
+            crate::recovery::open_and_warn(&Options::new().read_only(true), &args.path)?.info()?.quota();
         writeln!(io::stdout(), "{}", quota.map_or("none".into(), |bytes| bytes.to_string()))?;
         return Ok(ExitCode::SUCCESS);
     };
-    let env = writing::options(&args.path).create(false).open(&args.path)?;
+    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
     let mut txn = env.write()?;
     txn.set_quota(quota)?;
     txn.commit()?;

@@ -124,8 +124,9 @@ impl<'c> Index<'c> {
     fn find(&mut self, place: usize, page: PageNo) -> Result<Option<Node>> {
         let Piece { path, totals, .. } = self.chain[place];
         let file = self.open.take().filter(|(open, _)| *open == place);
-        let (_, file) =
-            self.open.insert(file.map_or_else(|| File::open(path).map(|file| (place, file)), Ok)?);
+        let (_, file) = self
+            .open
+            .insert(file.map_or_else(|| crate::os::open_to_read(path).map(|file| (place, file)), Ok)?);
         let mut read = |offset: u64, len: u64| {
             let mut bytes = Vec::with_capacity(len as usize);
             file.seek(SeekFrom::Start(offset.min(totals.bytes)))?;

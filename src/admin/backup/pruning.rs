@@ -59,7 +59,7 @@ pub fn prune(
         // Nothing is given up for a backup that is damaged, or that whoever wrote it has not synced.
         add_file(&mut Assembly::new(None), kept, &mut meter)?;
         // Windows syncs only through a handle that may write.
-        let file = fs::File::options().read(true).write(cfg!(windows)).open(kept.path);
+        let file = os::open(kept.path, fs::File::options().read(true).write(cfg!(windows)));
         let synced = file.and_then(|file| disk.sync(&file));
         synced.and_then(|()| os::sync_path(kept.path, &*disk)).map_err(|error| blame(error, kept.path))?;
     }

@@ -97,7 +97,7 @@ impl Entry {
         if name.starts_with('.') || !path.is_file() {
             return None;
         }
-        let opened = File::open(&path).map_err(Error::from).and_then(|mut file| {
+        let opened = os::open_to_read(&path).map_err(Error::from).and_then(|mut file| {
             let (header, _) = Header::read(&mut file)?.ok_or_else(|| bad("the backup is empty"))?;
             Ok((header, file))
         });
@@ -129,7 +129,7 @@ fn read_totals(file: &File, number: u64) -> Result<Totals> {
 impl Piece<'_> {
     /// `work` must read it to its end.
     pub fn read<T>(&self, work: impl FnOnce(PieceReader<'_>) -> Result<T>) -> Result<T> {
-        let file = File::open(self.path).map_err(|error| Error::from(error).at(self.path))?;
+        let file = os::open_to_read(self.path).map_err(|error| Error::from(error).at(self.path))?;
         let mut input = BufReader::with_capacity(4 * DataFile::MAX_WRITE, file);
         let reader = PieceReader::start(&mut input, Some(self.path))?;
         let reader = reader.filter(|reader| reader.header.id == self.header.id);
@@ -277,7 +277,7 @@ pub struct Turn(File);
 impl Turn {
     pub fn take(dir: &Path) -> Result<Turn> {
         let take = || {
-            let file = File::options().write(true).create(true).truncate(false).open(dir.join(LOCK))?;
+            let file = os::open(&dir.join(LOCK), File::options().write(true).create(true).truncate(false))?;
             loop {
                 match file.lock() {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

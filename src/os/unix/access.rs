@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use super::open;
+
 /// Gives a file the owner, the permissions and the access control list of another.
 pub fn copy_access(from: &File, to: &File) -> io::Result<()> {
     let metadata = from.metadata()?;
@@ -20,7 +22,7 @@ pub fn copy_access(from: &File, to: &File) -> io::Result<()> {
 /// of `model` could not write.
 pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::Result<File> {
     let mut options = OpenOptions::new();
-    match options.read(true).write(true).open(path) {
+    match open(path, options.read(true).write(true)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         result => return result,
     }
@@ -30,9 +32,11 @@ pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::R
     if only_reads && user != 0 && user != metadata.uid() && mode & 0o022 == 0 {
         return Err(io::Error::from_raw_os_error(libc::EACCES));
     }
-    let file = match options.mode(mode).clone().create_new(true).open(path) {
+    let file = match open(path, options.mode(mode).clone().create_new(true)) {
         // Someone was faster, or it is a link to a file that is yet to be made.
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return options.create(true).open(path),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            return open(path, options.create(true));
+        }
         result => result?,
     };
     // Some filesystems have no owners or modes, and the file serves this process in any case.

@@ -45,7 +45,7 @@ pub fn free_bytes(file: &File) -> Option<u64> {
     (u128::from(state.f_bavail) * u128::from(state.f_frsize)).try_into().ok()
 }
 
-/// Gives blocks to a range beyond a file's end, if its filesystem is nearly full. It fails only for want of room.
+/// Gives blocks to a range of a file, even beyond its end, if its filesystem is nearly full. It fails only for want of room.
 #[cfg(target_os = "linux")]
 pub fn reserve_if_scarce(file: &File, range: Range<u64>) -> io::Result<()> {
     /// With more bytes than this to spare, the filesystem is left to place blocks as they are written.

@@ -4,9 +4,9 @@
 pub use libc::*;
 #[cfg(all(target_env = "gnu", target_pointer_width = "32"))]
 pub use libc::{
-    RLIM64_INFINITY as RLIM_INFINITY, fallocate64 as fallocate, flock64 as flock, fstatvfs64 as fstatvfs,
-    getrlimit64 as getrlimit, lseek64 as lseek, pwritev64 as pwritev, rlimit64 as rlimit,
-    statvfs64 as statvfs,
+    RLIM64_INFINITY as RLIM_INFINITY, fallocate64 as fallocate, flock64 as flock, fstatfs64 as fstatfs,
+    fstatvfs64 as fstatvfs, getrlimit64 as getrlimit, lseek64 as lseek, pwritev64 as pwritev,
+    rlimit64 as rlimit, statfs64 as statfs, statvfs64 as statvfs,
 };
 
 /// # Safety

@@ -6,13 +6,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::not_found;
+use super::{not_found, open};
 use crate::os::Facts;
 
 /// The same for all names of a file, and for no other file while it is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileId {
-    pub(in crate::os) device: u64,
+    pub device: u64,
     pub inode: u64,
 }
 
@@ -53,7 +53,7 @@ impl FileId {
 
     /// It looks first, since opening another file could wait, and closing it could release the process's locks on it.
     fn open_at(self, path: &Path, options: &OpenOptions) -> io::Result<File> {
-        let file = self.is_at(path).then(|| options.open(path)).ok_or_else(not_found)??;
+        let file = self.is_at(path).then(|| open(path, options)).ok_or_else(not_found)??;
         if FileId::of_open(&file)? == self { Ok(file) } else { Err(not_found()) }
     }
 }
@@ -69,13 +69,13 @@ pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBu
     let (given, mut path, mut options) = (path, path.to_owned(), OpenOptions::new());
     options.read(true).write(is_writable).custom_flags(libc::O_NOFOLLOW);
     for _ in 0..MOST_LINKS {
-        match options.open(&path) {
+        match open(&path, &options) {
             Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
                 path = path.with_file_name(path.read_link()?)
             }
             // The links under `/proc` also lead to files that have no name.
             Err(error) if error.kind() == io::ErrorKind::NotFound && path != given => {
-                return Ok((options.custom_flags(0).open(given)?, given.to_owned()));
+                return Ok((open(given, options.custom_flags(0))?, given.to_owned()));
             }
             result => return Ok((result?, path)),
         }

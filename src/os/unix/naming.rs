@@ -7,13 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::names::descriptor_path;
-use crate::os::file::retry;
+use crate::os::file::{open_to_read, retry};
 use crate::os::pending::parent;
 
 #[cfg(target_os = "linux")]
 pub fn open_nameless(dir: &Path, mut options: OpenOptions) -> Option<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    options.custom_flags(libc::O_TMPFILE).open(dir).ok().filter(|file| descriptor_path(file).exists())
+    super::open(dir, options.custom_flags(libc::O_TMPFILE)).ok().filter(|file| descriptor_path(file).exists())
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -37,14 +37,14 @@ fn link(from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-/// Some filesystems have no hard links, others no rename that refuses to replace, and some neither. There, those who give
-/// names take turns under a lock on the directory.
+/// Some filesystems have no hard links, others no rename that refuses to replace, and some neither. A sandbox may deny
+/// both calls too. There, those who give names take turns under a lock on the directory.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     match link_or_rename_new(from, to) {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::ENOTSUP)) => {}
+        Err(error) if is_call_denied(&error) => {}
         result => return result,
     }
-    let dir = File::open(parent(to))?;
+    let dir = open_to_read(parent(to))?;
     retry(|| dir.lock())?;
     let renamed = match to.symlink_metadata() {
         Ok(_) => Err(super::already_exists()),
@@ -54,6 +54,13 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     // Closing would not do while a forked child has the descriptor.
     let _ = dir.unlock();
     renamed
+}
+
+/// Whether the filesystem or a sandbox has refused a kind of call, so that another kind may work.
+pub fn is_call_denied(error: &io::Error) -> bool {
+    const CODES: [i32; 6] =
+        [libc::EINVAL, libc::ENOSYS, libc::ENOTSUP, libc::EPERM, libc::EACCES, libc::EXDEV];
+    error.raw_os_error().is_some_and(|code| CODES.contains(&code))
 }
 
 fn link_or_rename_new(from: &Path, to: &Path) -> io::Result<()> {

@@ -55,11 +55,7 @@ impl RangeLocks {
     }
 
     pub fn try_lock(&self, byte: u64, mode: LockMode) -> io::Result<bool> {
-        match retry(|| self.control(libc::F_OFD_SETLK, mode.code(), byte, 1)) {
-            Ok(_) => Ok(true),
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
-            Err(error) => Err(error),
-        }
+        was_granted(retry(|| self.control(libc::F_OFD_SETLK, mode.code(), byte, 1)))
     }
 
     /// The lock on byte 0 that every opener holds does that.
@@ -87,17 +83,52 @@ impl RangeLocks {
         if self.generation.is_inherited() {
             return Err(io::Error::from_raw_os_error(libc::EBADF));
         }
-        // SAFETY: `flock` is plain integers, for which zero is valid.
-        let mut request: large::flock = unsafe { std::mem::zeroed() };
-        request.l_type = kind;
-        request.l_whence = libc::SEEK_SET as libc::c_short;
-        request.l_start = start as i64;
-        request.l_len = len as i64;
-        // SAFETY: these commands are on record locks.
-        if !unsafe { large::control_lock(self.file().as_raw_fd(), command, &mut request) } {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(request.l_type)
+        control(self.file(), command, kind, start, len)
+    }
+}
+
+fn control(
+    file: &File,
+    command: libc::c_int,
+    kind: libc::c_short,
+    start: u64,
+    len: u64,
+) -> io::Result<libc::c_short> {
+    // SAFETY: `flock` is plain integers, for which zero is valid.
+    let mut request: large::flock = unsafe { std::mem::zeroed() };
+    request.l_type = kind;
+    request.l_whence = libc::SEEK_SET as libc::c_short;
+    request.l_start = start as i64;
+    request.l_len = len as i64;
+    // SAFETY: these commands are on record locks.
+    if !unsafe { large::control_lock(file.as_raw_fd(), command, &mut request) } {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(request.l_type)
+}
+
+fn was_granted(result: io::Result<libc::c_short>) -> io::Result<bool> {
+    match result {
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// A shared lock on the description through which a file is read and mapped. It takes no descriptor of its own, and lasts
+/// for as long as this process or a forked child has that file open or mapped.
+pub struct LastingLock;
+
+impl LastingLock {
+    /// Returns `None` if someone has the byte locked exclusively.
+    pub fn take(file: &File, byte: u64) -> io::Result<Option<LastingLock>> {
+        let result = retry(|| control(file, libc::F_OFD_SETLK, LockMode::Shared.code(), byte, 1));
+        Ok(was_granted(result)?.then_some(LastingLock))
+    }
+
+    /// Whether another description of the file holds any lock on a byte.
+    pub fn is_held_elsewhere(&self, file: &File, byte: u64) -> io::Result<bool> {
+        Ok(control(file, libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
     }
 }
 

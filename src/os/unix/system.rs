@@ -39,6 +39,13 @@ pub fn unix_seconds() -> u64 {
     unsafe { libc::time(std::ptr::null_mut()) as u64 }
 }
 
+/// A count of seconds that may wrap or jump, and is cheap enough to read for every search.
+#[inline]
+pub fn coarse_seconds() -> u32 {
+    // SAFETY: the call accepts a null pointer.
+    unsafe { libc::time(std::ptr::null_mut()) as u32 }
+}
+
 /// The calling thread's handle, for display.
 #[inline]
 pub fn thread_tag() -> u64 {

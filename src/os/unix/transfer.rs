@@ -44,6 +44,17 @@ pub fn start_writeback(file: &File, offset: u64, len: u64) {
     let _ = (file, offset, len);
 }
 
+/// Drops a file's clean pages from the cache, except those that someone has mapped. Only Linux has such a call.
+pub fn evict(file: &File) {
+    // SAFETY: the call takes no pointers.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}
+
 /// Makes a file's content and length durable.
 #[inline]
 pub fn sync_data(file: &File) -> io::Result<()> {
@@ -88,7 +99,7 @@ pub fn sync_dir(dir: &Path) -> io::Result<()> {
         cfg!(target_os = "macos")
             && super::blocks::filesystem(dir).is_some_and(|state| state.f_flag & libc::ST_RDONLY != 0)
     };
-    match File::open(dir).and_then(|dir| if is_sealed(&dir) { Ok(()) } else { sync_all(&dir) }) {
+    match crate::os::open_to_read(dir).and_then(|dir| if is_sealed(&dir) { Ok(()) } else { sync_all(&dir) }) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::EINVAL)) => {
             Ok(())
         }

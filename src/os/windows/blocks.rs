@@ -16,3 +16,7 @@ pub fn reserve_if_scarce(_: &File, _: Range<u64>) -> io::Result<()> {
 pub fn free_bytes(_: &File) -> Option<u64> {
     None
 }
+
+pub fn rewrite_in_place(_: &File, _: u64) -> io::Result<()> {
+    Ok(())
+}

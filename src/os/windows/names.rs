@@ -18,7 +18,7 @@ use crate::os::Facts;
 /// The same for all names of a file, and for no other file while it is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileId {
-    pub(in crate::os) device: u64,
+    pub device: u64,
     /// The two halves of the file's number, of which only ReFS uses the second.
     pub inode: u64,
     high: u64,

@@ -38,3 +38,8 @@ pub fn rename_over(from: &Path, to: &Path) -> io::Result<bool> {
         result => result.map(|()| true),
     }
 }
+
+/// No file is nameless here, so no link is ever needed.
+pub fn is_call_denied(_: &io::Error) -> bool {
+    false
+}

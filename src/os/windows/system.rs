@@ -21,6 +21,13 @@ pub fn unix_seconds() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
+/// A count of seconds that may wrap or jump, and is cheap enough to read for every search.
+#[inline]
+pub fn coarse_seconds() -> u32 {
+    // SAFETY: the call has no preconditions.
+    (unsafe { windows_sys::Win32::System::SystemInformation::GetTickCount64() } / 1000) as u32
+}
+
 /// The calling thread's id, for display.
 #[inline]
 pub fn thread_tag() -> u64 {

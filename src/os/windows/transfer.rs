@@ -72,3 +72,6 @@ pub fn sync_dir(dir: &Path) -> io::Result<()> {
     dir.and_then(|dir| dir.sync_all())
         .or_else(|error| if is_among(&error, REFUSALS) { Ok(()) } else { Err(error) })
 }
+
+/// There is no call that drops a file from the cache.
+pub fn evict(_: &File) {}

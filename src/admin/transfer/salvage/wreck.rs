@@ -1,12 +1,11 @@
 //! A data file of which nothing is taken on trust. It is read and not mapped, so a bad sector costs only its page.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::guess;
 use crate::error::{ErrorKind, Result};
-use crate::os::{DataFile, SystemDisk, saturate};
+use crate::os::{self, DataFile, SystemDisk, saturate};
 use crate::page::{
     Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, SLOT_SIZE,
     SLOTS_LEN, Shape, Slot, checksum,
@@ -30,7 +29,7 @@ pub fn links_of(page: &[u8]) -> Option<(usize, impl Iterator<Item = Link>)> {
 
 impl Wreck {
     pub fn open(path: &Path) -> Result<Wreck> {
-        let file = DataFile::new(File::open(path)?, Arc::new(SystemDisk));
+        let file = DataFile::new(os::open_to_read(path)?, Arc::new(SystemDisk));
         let (len, size) = (file.len()?, PageSize::DEFAULT);
         let mut wreck = Wreck { file, len, size, end: PageNo(0), metas: Vec::new() };
         let start = wreck.bytes(0, 32).unwrap_or_default();
