@@ -3,8 +3,9 @@
 use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 
-use super::codec::{Codec, Scratch};
+use super::codec::{Codec, Purpose, Scratch};
 use crate::error::{Error, Result};
+use crate::page::Layout;
 use crate::tree::{Pair, Point, Within};
 use crate::txn::Name;
 
@@ -57,22 +58,34 @@ pub fn encoded_pair<K: Codec, V: Codec, T>(
     )
 }
 
-/// For a write, so a codec may refuse what would not read back.
+/// Encodes the key of a write, so a codec may refuse what would not read back.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn storable<C: Codec, T>(item: &C::In<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    work(C::encode(item, &mut Scratch::new())?)
+    work(C::encode(item, &mut Scratch::with_purpose(Purpose::Key))?)
+}
+
+/// Returns what the values of a table are encoded for. A sorted duplicate is searched for as a key is.
+#[inline]
+pub fn purpose_of_values(layout: &Layout) -> Purpose {
+    if layout.multi { Purpose::Key } else { Purpose::Value }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn storable_pair<K: Codec, V: Codec, T>(
     key: &K::In<'_>,
     value: &V::In<'_>,
+    purpose: Purpose,
     work: impl FnOnce(&[u8], &[u8]) -> Result<T>,
 ) -> Result<T> {
     storable::<K, T>(
         key,
         #[cfg_attr(not(debug_assertions), inline(always))]
-        |key| work(key, V::encode(value, &mut Scratch::new()).map_err(|error| error.for_key(key))?),
+        |key| {
+            work(
+                key,
+                V::encode(value, &mut Scratch::with_purpose(purpose)).map_err(|error| error.for_key(key))?,
+            )
+        },
     )
 }
 

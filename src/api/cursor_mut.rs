@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Entry, encoded, encoded_pair, storable_pair};
+use super::context::{Entry, encoded, encoded_pair, purpose_of_values, storable_pair};
 use super::cursor::{Mover, moves};
 use super::def::Types;
 use super::table::View;
@@ -59,10 +59,13 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
     /// Does what [`TableMut::put`](crate::TableMut::put) does, and goes to the entry. After an error the
     /// cursor is where it was.
     pub fn put(&mut self, key: K::In<'_>, value: V::In<'_>) -> Result<()> {
+        let purpose = purpose_of_values(self.editor.layout());
         let put = |key: &[u8], value: &[u8]| {
             self.editor.put_and_go(&mut self.position, key, Value::Bytes(value), Put::Overwrite)
         };
-        storable_pair::<K, V, _>(&key, &value, put).map(drop).map_err(|error| self.editor.label(error))
+        storable_pair::<K, V, _>(&key, &value, purpose, put)
+            .map(drop)
+            .map_err(|error| self.editor.label(error))
     }
 
     /// Replaces the value of the entry that the cursor is on, and stays on it. Gives `false` if it is on none.
@@ -70,7 +73,7 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
     /// A duplicate must still sort between its neighbours, or this fails with
     /// [`ErrorKind::OutOfOrder`](crate::ErrorKind::OutOfOrder).
     pub fn replace(&mut self, value: V::In<'_>) -> Result<bool> {
-        match V::encode(&value, &mut Scratch::new()) {
+        match V::encode(&value, &mut Scratch::with_purpose(purpose_of_values(self.editor.layout()))) {
             Ok(value) => self.editor.replace_current(&mut self.position, Value::Bytes(value)),
             Err(error) => Err(self.for_current_key(error)),
         }

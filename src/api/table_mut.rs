@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::codec::{Codec, Scratch};
-use super::context::{Entry, decoded_at, encoded, key_range, storable, storable_pair};
+use super::context::{Entry, decoded_at, encoded, key_range, purpose_of_values, storable, storable_pair};
 use super::def::Types;
 use super::table::View;
 use super::{Cursor, CursorMut, Iter, Table, Unique};
@@ -78,7 +78,10 @@ impl<'t, K, V, M> TableMut<'t, K, V, M> {
 impl<K: Codec, V: Codec, M> TableMut<'_, K, V, M> {
     #[inline]
     fn store(&mut self, key: K::In<'_>, value: V::In<'_>, mode: Put) -> Result<bool> {
-        self.edit(|editor| storable_pair::<K, V, _>(&key, &value, |key, value| editor.put(key, value, mode)))
+        let purpose = purpose_of_values(self.editor.layout());
+        self.edit(|editor| {
+            storable_pair::<K, V, _>(&key, &value, purpose, |key, value| editor.put(key, value, mode))
+        })
     }
 
     /// Sets the value of `key`. In a [`Multi`](crate::Multi) table it adds a duplicate, unless that is there.

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 
-use mdbx_store::codec::{Bincode, Borrowed, Borrowing, Bytes, Codec, Json, MessagePack, Scratch, Serde};
+use mdbx_store::codec::{
+    Bincode, Borrowed, Borrowing, Bytes, Codec, Json, MessagePack, Scratch, Serde, Unchecked,
+};
 use mdbx_store::{ErrorKind, Result, TableDef};
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +115,7 @@ fn json_keeps_every_bit_of_a_finite_float() -> Result<()> {
 
 #[test]
 fn what_would_not_read_back_is_refused() {
-    #[derive(Serialize, Deserialize)]
+    #[derive(PartialEq, Serialize, Deserialize)]
     struct Sparse {
         #[serde(skip_serializing_if = "Option::is_none")]
         first: Option<u8>,
@@ -129,7 +131,9 @@ fn what_would_not_read_back_is_refused() {
     ] {
         let message = assert_fails!(result, ErrorKind::Codec(_));
         assert!(
-            message.contains("would not read back") && message.matches("codec").count() == 1,
+            message.contains("would not read back")
+                && message.contains("`Unchecked`")
+                && message.matches("codec").count() == 1,
             "{message}"
         );
     }
@@ -169,6 +173,10 @@ struct Page<'a> {
 
 impl Borrowing for Page<'static> {
     type For<'a> = Page<'a>;
+
+    fn shorten<'a>(page: &'a Page<'_>) -> &'a Page<'a> {
+        page
+    }
 }
 
 #[test]
@@ -183,9 +191,69 @@ fn a_borrowing_type_points_into_the_map_in_every_format() -> Result<()> {
             let txn = db.read()?;
             let (found, stored) = (txn.table(PAGES)?.get(1)?.unwrap(), txn.table(PAGES.cast::<u64, Bytes>())?.get(1)?);
             assert_eq!(found, page);
+            assert_eq!(encode::<Unchecked<$Format<Borrowed<Page>>>>(&page)?, stored.unwrap());
             assert!(stored.unwrap().as_ptr_range().contains(&found.title.as_ptr()));
         })+};
     }
     check!(Serde, Json, MessagePack, Bincode);
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Contact {
+    Email(String),
+    Phone(String),
+}
+
+#[test]
+fn untagged_variants_that_show_the_same_are_told_apart() -> Result<()> {
+    #[derive(PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Tags {
+        Set(std::collections::BTreeSet<String>),
+        Ranked(Vec<String>),
+    }
+    let phone = || Contact::Phone("555".into());
+    encode::<Json<Contact>>(&Contact::Email("555".into()))?;
+    assert_fails!(encode::<Json<Contact>>(&phone()), ErrorKind::Codec(_));
+    assert_fails!(
+        encode::<MessagePack<Tags>>(&Tags::Ranked(vec!["z".into(), "a".into()])),
+        ErrorKind::Codec(_)
+    );
+    let message =
+        assert_fails!(encode::<MessagePack<(f64, Contact)>>(&(f64::NAN, phone())), ErrorKind::Codec(_));
+    assert!(message.contains("NaN") && message.contains("`Unchecked`"), "{message}");
+    encode::<MessagePack<(f64, User)>>(&(f64::NAN, ada())).map(drop)
+}
+
+#[test]
+fn a_borrowing_type_is_compared_exactly() {
+    #[derive(PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Name<'a> {
+        Given(&'a str),
+        Family(&'a str),
+    }
+    impl Borrowing for Name<'static> {
+        type For<'a> = Name<'a>;
+
+        fn shorten<'a>(name: &'a Name<'_>) -> &'a Name<'a> {
+            name
+        }
+    }
+    assert!(encode::<Json<Borrowed<Name>>>(&Name::Given("Ada")).is_ok());
+    assert_fails!(encode::<Json<Borrowed<Name>>>(&Name::Family("Ada")), ErrorKind::Codec(_));
+}
+
+#[test]
+fn a_key_does_not_find_or_delete_another_with_the_same_bytes() -> Result<()> {
+    let db = Db::new();
+    let mut txn = db.write()?;
+    let mut table = txn.table_mut(TableDef::<Json<Contact>, u8>::new("t"))?;
+    table.put(&Contact::Email("555".into()), 1)?;
+    assert_fails!(table.get(&Contact::Phone("555".into())), ErrorKind::Codec(_));
+    assert_fails!(table.delete(&Contact::Phone("555".into())), ErrorKind::Codec(_));
+    assert_eq!(table.len(), 1);
     Ok(())
 }

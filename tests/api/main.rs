@@ -26,5 +26,6 @@ mod quota;
 mod read_back;
 mod refusals;
 mod scalars;
+mod stable_keys;
 mod tables;
 mod threads;

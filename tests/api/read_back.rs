@@ -1,16 +1,15 @@
 //! `Serde<T>` stores only what reads back as itself.
 
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicU32, Ordering};
 
-use mdbx_store::codec::{Bytes, Serde};
+use mdbx_store::codec::{Bytes, Serde, Unchecked};
 use mdbx_store::{Env, ErrorKind, Multi, Result, TableDef};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Puts the item, and gives what a get then finds. The bytes must be postcard's own.
-fn stored<T: Serialize + DeserializeOwned + 'static>(item: &T) -> Result<(T, Vec<u8>)> {
+fn stored<T: Serialize + DeserializeOwned + PartialEq + 'static>(item: &T) -> Result<(T, Vec<u8>)> {
     let dir = tempfile::tempdir()?;
     let env = Env::open(&dir)?;
     let mut txn = env.write()?;
@@ -27,7 +26,7 @@ fn assert_stores<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(
 }
 
 #[track_caller]
-fn assert_refused<T: Serialize + DeserializeOwned + Debug + 'static>(item: T, cause: &str) {
+fn assert_refused<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(item: T, cause: &str) {
     let error = stored(&item).unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::Codec(_)) && error.to_string().contains(cause), "{error}");
 }
@@ -46,12 +45,12 @@ enum Status {
 fn a_variant_after_a_skipped_one_is_refused() {
     assert_stores(Status::New);
     assert_refused(Status::Retired, "Status::Retired cannot be serialized");
-    assert_refused(Status::Paid, "the variant `Status::Paid` would become `Refunded`");
+    assert_refused(Status::Paid, "another value");
     assert_refused(Status::Closed, "`#[serde(skip)]` on an earlier variant");
-    assert_refused(vec![Status::New, Status::Paid, Status::Refunded], "`Status::Paid`");
-    assert_refused(HashMap::from([(1, HashSet::from([Status::New, Status::Paid]))]), "`Status::Paid`");
+    assert_refused(vec![Status::New, Status::Paid, Status::Refunded], "another value");
+    assert_refused(HashMap::from([(1, HashSet::from([Status::New, Status::Paid]))]), "another value");
 
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     enum Movement {
         #[serde(skip)]
         _Internal,
@@ -66,9 +65,9 @@ fn a_variant_after_a_skipped_one_is_refused() {
         Swap(u8, u8),
         Merge(u8, u8),
     }
-    assert_refused(Movement::Credit(5), "`Movement::Credit` would become `Debit`");
-    assert_refused(Movement::Hold { cents: 5 }, "`Movement::Hold` would become `Release`");
-    assert_refused(Movement::Swap(1, 2), "`Movement::Swap` would become `Merge`");
+    assert_refused(Movement::Credit(5), "another value");
+    assert_refused(Movement::Hold { cents: 5 }, "another value");
+    assert_refused(Movement::Swap(1, 2), "another value");
 }
 
 #[test]
@@ -94,17 +93,17 @@ fn a_conditional_field_must_be_present() {
 
 #[test]
 fn a_type_that_needs_a_self_describing_format_is_refused() {
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(untagged)]
     enum Untagged {
         Number(u32),
     }
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(tag = "type")]
     enum Internal {
         Point { x: u8 },
     }
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Flat {
         #[serde(flatten)]
         rest: HashMap<String, u8>,
@@ -117,15 +116,15 @@ fn a_type_that_needs_a_self_describing_format_is_refused() {
 
 #[test]
 fn an_attribute_on_one_side_only_is_refused() {
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Unwritten {
         id: u8,
         #[serde(skip_serializing)]
         _secret: u8,
     }
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Unread(u8, #[serde(skip_deserializing)] u8);
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Shifted {
         #[serde(skip_serializing)]
         _cache: u8,
@@ -142,14 +141,14 @@ fn an_attribute_on_one_side_only_is_refused() {
     }
     assert_refused(Unwritten { id: 1, _secret: 2 }, "`skip_serializing`");
     assert_refused(Unread(1, 2), "left over");
-    assert_refused(Shifted { _cache: 1, total: 2 }, "the field `total` of `Shifted` would change");
-    assert_refused(Name { text: "Ada".into() }, "the field `text` of `Name` would change");
+    assert_refused(Shifted { _cache: 1, total: 2 }, "another value");
+    assert_refused(Name { text: "Ada".into() }, "another value");
     assert_stores(Name { text: "ada".into() });
 }
 
 #[test]
 fn parts_that_change_places_are_noticed() {
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(from = "(u8, u8)")]
     struct Swapped(u8, u8);
     impl From<(u8, u8)> for Swapped {
@@ -157,7 +156,7 @@ fn parts_that_change_places_are_noticed() {
             Swapped(b, a)
         }
     }
-    #[derive(Debug, Serialize, Deserialize)]
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(from = "HashMap<u8, u8>")]
     struct Crossed(HashMap<u8, u8>);
     impl From<HashMap<u8, u8>> for Crossed {
@@ -185,36 +184,69 @@ fn collections_whose_order_varies_are_stored() {
         (0..30).map(|n| (n, vec![HashMap::from([(n, set(n)), (99, set(9))])])),
     ));
     assert_stores(Tags(set(100)));
-    let heap = BinaryHeap::from_iter((0..100).map(|n| n * 37 % 101));
-    assert_eq!(stored(&heap).unwrap().0.into_sorted_vec(), heap.into_sorted_vec());
 }
 
 #[test]
-fn what_equality_would_reject_is_stored() {
-    #[derive(Serialize, Deserialize)]
-    struct Reading {
-        level: f64,
-        #[serde(skip)]
-        cached: u32,
+fn a_field_whose_bytes_vary_does_not_turn_the_check_off() {
+    fn unique<S: Serializer>(groups: &[u32], to: S) -> Result<S::Ok, S::Error> {
+        HashSet::<&u32>::from_iter(groups).serialize(to)
     }
-    let (read, _) = stored(&Reading { level: f64::NAN, cached: 7 }).unwrap();
-    assert!(read.level.is_nan() && read.cached == 0);
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct User(#[serde(serialize_with = "unique")] Vec<u32>, Status);
+    assert_refused(User((0..6).collect(), Status::Paid), "another value");
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Reading {
+    level: f64,
+    #[serde(skip)]
+    cached: u32,
+}
+
+#[test]
+fn a_nan_is_stored_and_the_rest_is_still_checked() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sample {
+        level: f32,
+        tags: HashSet<u32>,
+        peaks: HashMap<u8, f64>,
+        status: Status,
+    }
+    let sample = |status| Sample {
+        level: f32::NAN,
+        tags: (0..50).collect(),
+        peaks: (0..50).map(|n| (n, if n == 7 { f64::NAN } else { n.into() })).collect(),
+        status,
+    };
+    assert!(stored(&sample(Status::New)).unwrap().0.level.is_nan());
+    assert_refused(sample(Status::Paid), "another value");
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sorted(#[serde(deserialize_with = "sorted")] Vec<u8>);
+    fn sorted<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        std::collections::BTreeSet::deserialize(from).map(Vec::from_iter)
+    }
+    assert!(stored(&(f64::NAN, Sorted(vec![1, 2]))).is_ok());
+    assert_refused((f64::NAN, Sorted(vec![2, 1])), "another value");
+    assert_refused(Reading { level: f64::NAN, cached: 7 }, "a field of `Reading` that serde skips");
     assert_stores((-0.0f32, u128::MAX, i128::MIN, 'é', (), Some(None::<u8>), std::net::Ipv4Addr::LOCALHOST));
-
-    /// Differs each time that it is serialised, as a value that is encrypted with a nonce does.
-    #[derive(Deserialize)]
-    struct Sealed(u32, u8);
-    impl Serialize for Sealed {
-        fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-            static NONCE: AtomicU32 = AtomicU32::new(1);
-            (NONCE.fetch_add(1, Ordering::Relaxed), self.1).serialize(to)
-        }
-    }
-    assert!(matches!(stored(&Sealed(0, 5)).unwrap().0, Sealed(1, 5)));
 }
 
 #[test]
-fn every_write_checks_and_no_search_does() -> Result<()> {
+fn a_skipped_field_needs_unchecked() -> Result<()> {
+    assert_stores(Reading { level: 1.0, cached: 0 });
+    assert_refused(Reading { level: 1.0, cached: 7 }, "`Unchecked`");
+
+    let db = crate::fixture::Db::new();
+    let mut txn = db.write()?;
+    let mut table = txn.table_mut(TableDef::<u8, Unchecked<Serde<Reading>>>::new("t"))?;
+    table.put(1, &Reading { level: 1.0, cached: 7 })?;
+    assert_eq!(table.cast::<u8, Serde<Reading>>().get(1)?, Some(Reading { level: 1.0, cached: 0 }));
+    Ok(())
+}
+
+#[test]
+fn every_write_checks_and_a_search_finds_what_is_there() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let env = Env::open(&dir)?;
     let mut txn = env.write()?;
@@ -248,21 +280,4 @@ fn every_write_checks_and_no_search_does() -> Result<()> {
     table.cast::<u8, Bytes>().put(1, &[1, 2])?;
     assert!(table.contains_value(1, (1, bad))? && table.delete_value(1, (1, bad))?);
     txn.commit()
-}
-
-#[test]
-fn a_value_that_changes_during_the_put_is_stored_as_it_was_written() -> Result<()> {
-    /// Shows each of its numbers in turn, and then the last for ever, as if another thread had changed it.
-    #[derive(Deserialize)]
-    struct Gauge(u8, #[serde(skip)] std::sync::Mutex<Vec<u8>>);
-
-    impl Serialize for Gauge {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.serialize_u8(self.1.lock().unwrap().pop().unwrap_or(self.0))
-        }
-    }
-
-    assert_eq!(stored(&Gauge(2, vec![1].into()))?.1, [1]);
-    assert_eq!(stored(&Gauge(1, vec![2, 2, 1].into()))?.1, [1]);
-    Ok(())
 }

@@ -36,6 +36,7 @@ use crate::error::Result;
     label = "not a codec",
     note = "for `String` or `&str` use `codec::Str`, for `Vec<u8>` or `&[u8]` use `codec::Bytes`, and for `usize` use `u64`",
     note = "for a type with serde's traits use `codec::Serde<T>`, `Json<T>` or `MessagePack<T>`, each behind a feature",
+    note = "those need `T: PartialEq` to check each write; without it, use `codec::Unchecked<Serde<T>>` and the like",
     note = "for any other, implement `mdbx_store::Codec`"
 )]
 pub trait Codec {
@@ -51,6 +52,17 @@ pub trait Codec {
     fn decode(bytes: &[u8]) -> Result<Self::Out<'_>>;
 }
 
+/// What encoded bytes are for, which decides what a codec must check.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// They will be stored, and so must read back.
+    Value,
+    /// They will be stored and searched for, as a key or a sorted duplicate, and so must also be stable.
+    Key,
+    /// They will only be searched for.
+    Search,
+}
+
 const INLINE: usize = 64;
 
 /// A buffer for [`Codec::encode`]. It allocates only past 64 bytes.
@@ -59,20 +71,25 @@ pub struct Scratch {
     inline: [u8; INLINE],
     len: usize,
     spilled: Vec<u8>,
-    is_for_search: bool,
+    purpose: Purpose,
 }
 
 impl Scratch {
     /// An empty buffer.
     #[inline]
     pub const fn new() -> Scratch {
-        Scratch { inline: [0; INLINE], len: 0, spilled: Vec::new(), is_for_search: false }
+        Scratch::with_purpose(Purpose::Value)
     }
 
-    /// An empty buffer for bytes that will not be stored, and so need not read back.
+    #[inline]
+    pub(crate) const fn with_purpose(purpose: Purpose) -> Scratch {
+        Scratch { inline: [0; INLINE], len: 0, spilled: Vec::new(), purpose }
+    }
+
+    /// An empty buffer for bytes that will not be stored.
     #[inline]
     pub(crate) fn for_search() -> Scratch {
-        Scratch { is_for_search: true, ..Scratch::new() }
+        Scratch::with_purpose(Purpose::Search)
     }
 
     #[inline]
@@ -84,13 +101,13 @@ impl Scratch {
     /// An empty buffer for a part of what this one is for.
     #[inline]
     pub(super) fn for_part(&self) -> Scratch {
-        Scratch { is_for_search: self.is_for_search, ..Scratch::new() }
+        Scratch::with_purpose(self.purpose)
     }
 
     #[cfg(feature = "serde")]
     #[inline]
-    pub(super) fn is_for_search(&self) -> bool {
-        self.is_for_search
+    pub(super) fn purpose(&self) -> Purpose {
+        self.purpose
     }
 
     /// Appends `bytes`, and gives all that has been written so far.

@@ -12,6 +12,7 @@ mod plain;
 mod scalar;
 mod tuple;
 
+pub(crate) use contract::Purpose;
 pub use contract::{Codec, Scratch};
 #[cfg(feature = "serde")]
 pub use formats::*;

@@ -1,97 +1,118 @@
 //! What a format must do, and the codecs that follow from it.
 
-use std::any::type_name;
-use std::fmt::Display;
+use std::marker::PhantomData;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::read_back;
-use crate::api::codec::Scratch;
-use crate::error::{Error, ErrorKind, Result};
-
-/// The further looks at an item before it is refused.
-const LOOKS: usize = 4;
+use super::read_back::{self, Stored};
+use super::stable_key;
+use crate::api::codec::{Purpose, Scratch};
+use crate::error::Result;
 
 pub trait Format {
     fn write<T: Serialize>(item: &T, scratch: &mut Scratch) -> Result<()>;
 
     fn read<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T>;
 
-    /// Fails unless the bytes of `item`, read as an `R`, give the same item.
-    fn check<'a, T: Serialize, R: Serialize + Deserialize<'a>>(item: &T, bytes: &'a [u8]) -> Result<()> {
-        let problem = match Self::read::<R>(bytes) {
-            Ok(decoded) => Self::difference(item, bytes, &decoded),
-            Err(error) => match error.kind() {
-                ErrorKind::Codec(cause) => Some(format!("decoding would fail ({cause})")),
-                _ => return Err(error),
-            },
-        };
-        problem.map_or(Ok(()), |problem| Err(refusal::<T>(problem)))
-    }
-
-    /// How `decoded`, which was read from `bytes`, differs from the item that gave them.
-    ///
-    /// Another thread may change the item through an atomic or a lock, and even change it back. So a difference
-    /// counts only if it shows at every look, and the item gives the same bytes in between.
-    #[inline]
-    fn difference<T: Serialize>(item: &T, bytes: &[u8], decoded: &impl Serialize) -> Option<String> {
-        let problem = read_back::difference(item, decoded)?;
-        let holds = |_| {
-            let mut again = Scratch::new();
-            let has_changed = Self::write(item, &mut again).is_ok() && again.as_bytes() != bytes;
-            !has_changed && read_back::difference(item, decoded).is_some()
-        };
-        (0..LOOKS).all(holds).then_some(problem)
-    }
-
-    #[inline]
-    fn write_checked<'a, T: Serialize, R: Serialize + Deserialize<'a>>(
-        item: &T,
-        scratch: &'a mut Scratch,
-    ) -> Result<&'a [u8]> {
-        Self::write(item, scratch)?;
-        if !scratch.is_for_search() {
-            Self::check::<T, R>(item, scratch.as_bytes())?;
-        }
-        Ok(scratch.as_bytes())
+    /// Returns advice for the error about an item that would not read back.
+    fn likely_cause<T: Serialize>(_item: &T) -> String {
+        "look for a field with `#[serde(skip)]`, an untagged variant that an earlier one would take, or what the \
+         format cannot hold, such as `Some(None)`"
+            .to_owned()
     }
 }
 
-#[cold]
-pub fn refusal<T>(cause: impl Display) -> Error {
-    Error::codec(format!("this `{}` would not read back: {cause}", type_name::<T>()))
+/// Encodes `item`, and makes the checks that the purpose of `scratch` calls for.
+#[inline]
+pub fn write_checked<'a, F: Format, S: Stored>(
+    item: &S::For<'_>,
+    scratch: &'a mut Scratch,
+) -> Result<&'a [u8]> {
+    F::write(item, scratch)?;
+    let (purpose, bytes) = (scratch.purpose(), scratch.as_bytes());
+    if purpose != Purpose::Value {
+        stable_key::check::<F, S>(item, bytes)?;
+    }
+    if purpose != Purpose::Search {
+        read_back::check::<F, S>(item, bytes)?;
+    }
+    Ok(bytes)
 }
 
-/// Makes a format a codec for types that own their content, and for those that borrow it.
+/// The counterpart of [`Borrowed`](super::Borrowed) for a type that owns its content.
+pub struct Owned<T>(PhantomData<fn() -> T>);
+
+impl<T: Serialize + DeserializeOwned + PartialEq + 'static> Stored for Owned<T> {
+    type For<'a> = T;
+
+    #[inline]
+    fn equal(a: &T, b: &T) -> bool {
+        a == b
+    }
+}
+
+/// Makes a format a codec for types that own their content and for those that borrow it, checked and unchecked.
 macro_rules! codecs {
     ($Format:ident) => {
         const _: () = {
             use serde::de::DeserializeOwned;
-            use $crate::api::codec::{Borrowed, Borrowing, Codec};
+            use $crate::api::codec::formats::format::{Owned, write_checked};
+            use $crate::api::codec::formats::read_back::PartialEqOrUnchecked;
+            use $crate::api::codec::{Borrowed, Borrowing, Codec, Unchecked};
 
-            impl<T: Serialize + DeserializeOwned + 'static> Codec for $Format<T> {
+            impl<T: Serialize + DeserializeOwned + PartialEqOrUnchecked + 'static> Codec for $Format<T> {
                 type In<'a> = &'a T;
                 type Out<'a> = T;
 
                 fn encode<'a>(item: &'a &T, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
-                    Self::write_checked::<T, T>(item, scratch)
+                    write_checked::<$Format<()>, Owned<T>>(item, scratch)
                 }
 
                 fn decode(bytes: &[u8]) -> Result<T> {
-                    Self::read(bytes)
+                    <$Format<()>>::read(bytes)
                 }
             }
 
-            impl<T: Borrowing> Codec for $Format<Borrowed<T>> {
+            impl<T: Borrowing> Codec for $Format<Borrowed<T>>
+            where
+                for<'a> T::For<'a>: PartialEqOrUnchecked,
+            {
                 type In<'a> = &'a T::For<'a>;
                 type Out<'a> = T::For<'a>;
 
                 fn encode<'a>(item: &'a Self::In<'_>, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
-                    Self::write_checked::<_, T::For<'a>>(*item, scratch)
+                    write_checked::<$Format<()>, Borrowed<T>>(*item, scratch)
                 }
 
                 fn decode(bytes: &[u8]) -> Result<T::For<'_>> {
-                    Self::read(bytes)
+                    <$Format<()>>::read(bytes)
+                }
+            }
+
+            impl<T: Serialize + DeserializeOwned + 'static> Codec for Unchecked<$Format<T>> {
+                type In<'a> = &'a T;
+                type Out<'a> = T;
+
+                fn encode<'a>(item: &'a &T, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
+                    <$Format<()>>::write(*item, scratch).map(|()| scratch.as_bytes())
+                }
+
+                fn decode(bytes: &[u8]) -> Result<T> {
+                    <$Format<()>>::read(bytes)
+                }
+            }
+
+            impl<T: Borrowing> Codec for Unchecked<$Format<Borrowed<T>>> {
+                type In<'a> = &'a T::For<'a>;
+                type Out<'a> = T::For<'a>;
+
+                fn encode<'a>(item: &'a Self::In<'_>, scratch: &'a mut Scratch) -> Result<&'a [u8]> {
+                    <$Format<()>>::write(*item, scratch).map(|()| scratch.as_bytes())
+                }
+
+                fn decode(bytes: &[u8]) -> Result<T::For<'_>> {
+                    <$Format<()>>::read(bytes)
                 }
             }
         };

@@ -15,12 +15,12 @@ use crate::error::{Error, Result};
 ///
 /// As with [`Serde`](super::Serde), a write refuses an item that would not read back as itself. The usual causes are
 /// a float that is not finite, `Some(None)`, a map whose keys are not strings or numbers, nesting over 127 deep, and a
-/// variant of an untagged enum whose content also fits an earlier one of another type.
+/// variant of an untagged enum whose content also fits an earlier one.
 ///
 /// ```
 /// use mdbx_store::codec::{Codec, Json};
 ///
-/// #[derive(serde::Serialize, serde::Deserialize)]
+/// #[derive(PartialEq, serde::Serialize, serde::Deserialize)]
 /// struct User {
 ///     name: String,
 ///     email: Option<String>, // added later

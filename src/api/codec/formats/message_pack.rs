@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 /// ```
 /// use mdbx_store::codec::{Codec, MessagePack};
 ///
-/// #[derive(serde::Serialize, serde::Deserialize)]
+/// #[derive(PartialEq, serde::Serialize, serde::Deserialize)]
 /// struct User {
 ///     name: String,
 ///     #[serde(default)]

@@ -3,14 +3,18 @@
 #[cfg(feature = "bincode")]
 mod bincode;
 mod borrowed;
-mod fingerprint;
 mod format;
 #[cfg(feature = "json")]
 mod json;
 #[cfg(feature = "msgpack")]
 mod message_pack;
+mod nan;
 mod postcard;
 mod read_back;
+mod rust_type;
+mod stable_key;
+mod survey;
+mod unchecked;
 
 #[cfg(feature = "bincode")]
 pub use self::bincode::Bincode;
@@ -20,3 +24,4 @@ pub use borrowed::{Borrowed, Borrowing};
 pub use json::Json;
 #[cfg(feature = "msgpack")]
 pub use message_pack::MessagePack;
+pub use unchecked::Unchecked;

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Format, codecs, refusal};
-use super::read_back;
+use super::format::{Format, codecs};
+use super::survey::Survey;
 use crate::api::codec::Scratch;
 use crate::error::{Error, Result};
 
@@ -22,16 +22,13 @@ use crate::error::{Error, Result};
 /// not read back as itself. These are the usual causes:
 ///
 /// - untagged and internally tagged enums, and flattened fields, which need a self-describing format;
-/// - a field that `skip_serializing_if` leaves out;
+/// - a field that `skip_serializing_if` leaves out, or that has `#[serde(skip)]` and is not at its default;
 /// - a variant that follows one with `#[serde(skip)]`;
 /// - `skip_serializing` or `skip_deserializing` without the other.
 ///
-/// To find out, each write decodes the bytes, serialises both the item and that copy once more into a checksum,
-/// and drops the copy. That is four passes over the value where encoding alone is one, and the memory of the copy.
-/// Searches and deletes make no such check.
-///
-/// Only what `Serialize` shows is compared, so a field with `#[serde(skip)]` is no obstacle. Nor is the order
-/// within a sequence, map or string compared, since that of a hash set or hash map varies.
+/// To find out, each write decodes the bytes once and compares the copy with the item by `PartialEq`. A key must
+/// also have a stable encoding. The [module's page](crate::codec#what-is-checked) has the details, and
+/// [`Unchecked`](super::Unchecked) leaves the checks out.
 ///
 /// ```
 /// use mdbx_store::codec::{Codec, Scratch, Serde};
@@ -52,23 +49,23 @@ impl<U> Format for Serde<U> {
     }
 
     fn read<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-        match postcard::take_from_bytes(bytes).map_err(Error::codec)? {
+        match postcard::take_from_bytes(bytes).map_err(unreadable::<T>)? {
             (item, []) => Ok(item),
             (_, rest) => Err(Error::codec(format!("{} bytes are left over after the value", rest.len()))),
         }
     }
 
-    /// Postcard's own errors say little, so this looks for the cause.
-    fn check<'a, T: Serialize, R: Serialize + Deserialize<'a>>(item: &T, bytes: &'a [u8]) -> Result<()> {
-        let problem = match postcard::take_from_bytes::<R>(bytes) {
-            Ok((decoded, [])) => Self::difference(item, bytes, &decoded),
-            Ok(_) => Some("bytes would be left over".to_owned()),
-            Err(postcard::Error::WontImplement) => {
-                return Err(needs_description::<T>("an untagged or internally tagged enum"));
+    fn likely_cause<T: Serialize>(item: &T) -> String {
+        match Survey::of(item).ok().and_then(|survey| survey.absent_field) {
+            Some((field, owner)) => format!(
+                "`skip_serializing_if` leaves out the field `{field}` of `{owner}`, and postcard needs every field"
+            ),
+            None => {
+                "look for `#[serde(skip)]` on an earlier variant or on a field, or for what applies to only \
+                     one of writing and reading, such as `skip_serializing` or `skip_deserializing`"
+                    .to_owned()
             }
-            Err(error) => Some(format!("decoding would fail ({error})")),
-        };
-        problem.map_or(Ok(()), |problem| Err(unreadable(item, &problem)))
+        }
     }
 }
 
@@ -81,7 +78,7 @@ fn unwritable<T: Serialize>(item: &T, error: postcard::Error) -> Error {
             needs_description::<T>("a flattened field or a sequence of unknown length")
         }
         // Postcard drops the message that the item gave.
-        _ => read_back::own_refusal(item).map_or_else(|| Error::codec(error), Error::codec),
+        _ => Survey::of(item).map_or_else(Error::codec, |_| Error::codec(error)),
     }
 }
 
@@ -94,17 +91,9 @@ fn needs_description<T>(example: &str) -> Error {
 }
 
 #[cold]
-fn unreadable<T: Serialize>(item: &T, problem: &str) -> Error {
-    let cause = match read_back::absent_field(item) {
-        Some((field, owner)) => {
-            format!(
-                "`skip_serializing_if` leaves out the field `{field}` of `{owner}`, and postcard needs every field"
-            )
-        }
-        None => format!(
-            "{problem}; look for `#[serde(skip)]` on an earlier variant, or for what applies to only one of \
-             writing and reading, such as `skip_serializing` or `skip_deserializing`"
-        ),
-    };
-    refusal::<T>(cause)
+fn unreadable<T>(error: postcard::Error) -> Error {
+    match error {
+        postcard::Error::WontImplement => needs_description::<T>("an untagged or internally tagged enum"),
+        _ => Error::codec(error),
+    }
 }

@@ -1,54 +1,70 @@
-//! Refusing a value that would not read back as itself. Nothing here knows a format.
+//! Refusing an item that would not read back as itself.
 
-use std::collections::HashSet;
+use std::any::type_name;
+use std::fmt::Display;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::fingerprint::{Landmark, fingerprint, landmarks};
+use super::format::Format;
+use super::nan;
+use crate::error::{Error, ErrorKind, Result};
 
-/// How `decoded`, which was read from the bytes of `item`, differs from it. `None` if it does not.
+/// `PartialEq`, under a name for which the compiler explains what to do without it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `PartialEq`, so a write cannot check that it reads back as itself",
+    label = "needs `PartialEq`",
+    note = "derive `PartialEq`, or wrap the codec in `codec::Unchecked`, as in `Unchecked<Json<T>>`"
+)]
+pub trait PartialEqOrUnchecked: PartialEq {}
+
+#[diagnostic::do_not_recommend]
+impl<T: PartialEq> PartialEqOrUnchecked for T {}
+
+/// A type that a checked codec stores, as a family over the lifetime of the bytes that it is read from.
+pub trait Stored {
+    type For<'a>: Serialize + Deserialize<'a> + PartialEq + 'a;
+
+    /// Compares two items that may borrow for different lifetimes.
+    fn equal(a: &Self::For<'_>, b: &Self::For<'_>) -> bool;
+}
+
+/// Fails unless `bytes`, which were written for `item`, decode to an equal item.
 #[inline]
-pub fn difference(item: &(impl Serialize + ?Sized), decoded: &(impl Serialize + ?Sized)) -> Option<String> {
-    // An item that can be serialised only once, or that differs each time, gives nothing to compare with.
-    let expected = fingerprint(item).ok()?;
-    if fingerprint(decoded).is_ok_and(|found| found == expected) || fingerprint(item).ok()? != expected {
-        return None;
-    }
-    Some(describe(&landmarks(item), &landmarks(decoded)))
-}
-
-#[cold]
-fn describe(before: &[Landmark], after: &[Landmark]) -> String {
-    let swapped = before.iter().zip(after).find(|(old, new)| old != new);
-    let after = HashSet::<&Landmark>::from_iter(after);
-    match (before.iter().find(|landmark| !after.contains(landmark)), swapped) {
-        (
-            Some(lost @ Landmark::Variant { owner, name }),
-            Some((old, Landmark::Variant { name: other, .. })),
-        ) if lost == old => {
-            format!("the variant `{owner}::{name}` would become `{other}`")
-        }
-        (Some(Landmark::Variant { owner, name }), _) => {
-            format!("the variant `{owner}::{name}` would be lost")
-        }
-        (Some(Landmark::Field { owner, name, .. } | Landmark::Absent { owner, name }), _) => {
-            format!("the field `{name}` of `{owner}` would change")
-        }
-        (None, _) => "it would become another value".to_owned(),
+pub fn check<F: Format, S: Stored>(item: &S::For<'_>, bytes: &[u8]) -> Result<()> {
+    match F::read::<S::For<'_>>(bytes) {
+        Ok(decoded) => compare::<F, S>(item, &decoded),
+        Err(error) => Err(undecodable::<F, _>(item, &error)),
     }
 }
 
-/// The first field that `skip_serializing_if` leaves out of `item`, and what it belongs to.
-#[cold]
-pub fn absent_field(item: &(impl Serialize + ?Sized)) -> Option<(&'static str, &'static str)> {
-    landmarks(item).into_iter().find_map(|landmark| match landmark {
-        Landmark::Absent { owner, name } => Some((name, owner)),
-        _ => None,
+/// Fails unless `decoded` is equal to `item`, where a NaN counts as equal to itself.
+#[inline]
+pub fn compare<F: Format, S: Stored>(item: &S::For<'_>, decoded: &S::For<'_>) -> Result<()> {
+    if S::equal(item, decoded) {
+        return Ok(());
+    }
+    nan::compare::<S>(item, decoded).map_err(|difference| match difference {
+        nan::Difference::Certain => refusal::<F, _>(item, "it would become another value"),
+        nan::Difference::Possible(reason) => Error::codec(format!(
+            "this `{}` holds a NaN, which `PartialEq` cannot compare, and {reason}, which nothing else can; \
+             {WAY_OUT}",
+            type_name::<S::For<'_>>()
+        )),
     })
 }
 
-/// The message with which `item` refuses to be serialised in any format, if it does.
+const WAY_OUT: &str = "to store it without this check, use `Unchecked`";
+
 #[cold]
-pub fn own_refusal(item: &(impl Serialize + ?Sized)) -> Option<String> {
-    fingerprint(item).err().map(|refusal| refusal.to_string())
+fn undecodable<F: Format, T: Serialize>(item: &T, error: &Error) -> Error {
+    match error.kind() {
+        ErrorKind::Codec(cause) => refusal::<F, T>(item, format_args!("decoding would fail ({cause})")),
+        _ => error.clone(),
+    }
+}
+
+#[cold]
+fn refusal<F: Format, T: Serialize>(item: &T, problem: impl Display) -> Error {
+    let (name, cause) = (type_name::<T>(), F::likely_cause(item));
+    Error::codec(format!("this `{name}` would not read back: {problem}; {cause}; {WAY_OUT}"))
 }
