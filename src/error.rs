@@ -50,6 +50,9 @@ pub enum ErrorKind {
     /// Someone else uses the database in a way that excludes this call.
     #[error("busy: {0}")]
     Busy(String),
+    /// The call would wait for a write transaction that this thread holds itself. Nothing was changed.
+    #[error("this thread already holds the database's write transaction, and would wait for it for ever")]
+    Deadlock,
     /// A write was attempted through a read-only environment.
     #[error("the database is open read-only")]
     ReadOnly,

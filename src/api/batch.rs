@@ -58,9 +58,10 @@ impl Batcher {
             drop(open);
             outcome.get_or_init(|| committed);
         }
-        let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+        let result = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        // Even an error may rest on what earlier members wrote, so it holds only once that is committed.
         outcome.wait().clone()?;
-        Ok(value)
+        result
     }
 }
 
@@ -69,6 +70,7 @@ pub fn run_nested<T, E: From<Error>>(
     txn: &mut WriteTxn<'_>,
     work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
+    let _in_closure = txn.enter_closure();
     let mut nested = txn.nested()?;
     let value = work(&mut nested)?;
     nested.commit()?;

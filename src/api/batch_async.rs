@@ -25,7 +25,8 @@ impl Env {
     ///
     /// `work` runs on a thread of the environment's, which the first call starts, and shares its commit with all
     /// other callers of either form. An error or a panic in it undoes only its own changes, and reaches the task
-    /// that awaits it. It must not call `write` or `batch`, or wait for a task.
+    /// that awaits it. If the shared commit fails, that error is returned instead. `work` must not wait for a task.
+    /// A closure of either form that waits for this future gets [`ErrorKind::Deadlock`], as from `write` and `batch`.
     ///
     /// Nothing happens until the future is polled. The thread's queue holds 1,024 closures; when it is full,
     /// futures keep theirs and wait their turn. One that is not polled when its turn comes lets the others pass.
@@ -65,14 +66,27 @@ impl Env {
                 Box::new(move |committed| sender.send((result, committed)))
             }));
             let place = env.with_session(|live| live.jobs.join(move |jobs| serve(&session, jobs)))?;
+            let mut was_in_closure = false;
             let answer = poll_fn(|context| {
-                std::task::ready!(place.poll_push(&mut job, context.waker()))?;
-                reply.poll(context.waker()).map(Ok::<_, Error>)
+                if place.poll_push(&mut job, context.waker())?.is_ready()
+                    && let Poll::Ready(answer) = reply.poll(context.waker())
+                {
+                    return Poll::Ready(Ok(answer));
+                }
+                // A closure of `batch` may start the future, but would wait for it for ever. Asking for another poll
+                // tells the two apart, since only a closure that waits makes it.
+                match env.0.desk.hold.check_outside_closure() {
+                    Err(error) if mem::replace(&mut was_in_closure, true) => return Poll::Ready(Err(error)),
+                    Err(_) => context.waker().wake_by_ref(),
+                    Ok(()) => was_in_closure = false,
+                }
+                Poll::Pending
             });
             let (result, committed) = answer.await.map_err(|error| error.at(env.data_path()))?;
-            let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+            let result = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+            // Even an error may rest on what other callers wrote, so it holds only if that was committed.
             committed?;
-            Ok(value)
+            result
         }
     }
 }

@@ -78,9 +78,11 @@ impl Env {
     /// Writers take turns in the order in which they asked, with a timeout or without. Only threads that share an
     /// `Env` may pass one another, for half a millisecond each time.
     ///
-    /// The lock belongs to the transaction and not to a thread. A thread that calls this while it holds a
-    /// write transaction of the same database waits for ever. Async code uses
-    /// [`batch_async`](Self::batch_async) instead.
+    /// A thread that holds the write transaction of the same database, through any `Env`, gets
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). Inside a [`batch`](Self::batch) that happens at once.
+    /// Otherwise the transaction may have been sent to another thread, which has two seconds to use it; from its
+    /// first use on, this call waits as usual. [`write_timeout`](Self::write_timeout) makes no such check. Async
+    /// code uses [`batch_async`](Self::batch_async) instead.
     pub fn write(&self) -> Result<WriteTxn<'static>> {
         loop {
             if let Some(txn) = self.begin(Wait::Forever)? {
@@ -102,8 +104,13 @@ impl Env {
     /// Runs `work` once, on this thread, and commits it together with the work of the other threads that are
     /// calling `batch`. They share the cost of one sync. No timer is involved: a lone caller commits at once.
     ///
-    /// An error or a panic in `work` undoes only its own changes. `Ok` means that they are committed. It must not
-    /// call `write` or `batch` itself. If the environment's commits are deferred, each caller commits alone.
+    /// An error or a panic in `work` undoes only its own changes. `Ok` means that they are committed. Since `work`
+    /// sees the changes of the callers before it, its error too is returned only after the commit, and if that
+    /// fails, every caller gets the commit's error. If the environment's commits are deferred, each caller commits
+    /// alone.
+    ///
+    /// Inside `work`, a call that needs the writer lock of the same database, such as `write` or `batch`, fails with
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). `work` must not wait for another thread that writes.
     ///
     /// ```
     /// # use mdbx_store::{Error, TableDef, codec::Str};
@@ -127,6 +134,8 @@ impl Env {
         work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         if self.0.store.config().durability == Durability::Synced {
+            // The line of callers may be waiting for a transaction that this thread holds.
+            self.0.desk.hold.check_may_wait().map_err(|error| error.at(self.data_path()))?;
             return self.0.live()?.batcher.run(|| self.write(), work);
         }
         // With no sync to share, waiting for others would cost more than committing alone.

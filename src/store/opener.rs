@@ -109,6 +109,10 @@ impl Store {
         self.identity.page_size
     }
 
+    pub fn file_id(&self) -> FileId {
+        self.file_id
+    }
+
     pub fn file(&self) -> &DataFile {
         &self.file
     }

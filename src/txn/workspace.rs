@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::hold::Hold;
 use super::open_table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
@@ -47,12 +48,14 @@ pub struct Savepoint {
 pub struct Desk {
     kept: Mutex<Option<(Edition, Workspace)>>,
     lookout: Lookout,
+    pub hold: Arc<Hold>,
     pub(super) store: Arc<Store>,
 }
 
 impl Desk {
     pub fn new(store: Arc<Store>) -> Arc<Desk> {
-        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
+        let hold = Hold::new(store.file_id());
+        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), hold, store })
     }
 
     /// The next transaction starts afresh.

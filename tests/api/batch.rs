@@ -1,9 +1,14 @@
 //! Group commit.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
+use std::task::{Context, Waker};
 use std::thread;
 
-use mdbx_store::{Env, Error, ErrorKind, Options, Result};
+use mdbx_store::{Disk, Env, Error, ErrorKind, Options, Result, SystemDisk, WriteTxn};
 
 use crate::fixture::{Db, NUMBERS, assert_fails, numbers, panics};
 
@@ -83,5 +88,78 @@ fn a_read_only_environment_runs_no_work() -> Result<()> {
     for _ in 0..2 {
         assert_fails!(reader.batch(|_| -> Result<()> { unreachable!() }), ErrorKind::ReadOnly);
     }
+    Ok(())
+}
+
+/// Refuses every write once it is full.
+#[derive(Debug, Default)]
+struct Filling {
+    is_full: AtomicBool,
+}
+
+impl Disk for Filling {
+    fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        if self.is_full.load(Relaxed) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        SystemDisk.write(file, offset, parts)
+    }
+}
+
+fn open_on_full_disk(dir: &tempfile::TempDir) -> Result<Env> {
+    let disk = Arc::new(Filling::default());
+    let env = Options::new().disk(disk.clone()).open(dir)?;
+    env.batch(|txn| txn.table_mut(NUMBERS)?.put(0, 0))?;
+    disk.is_full.store(true, Relaxed);
+    Ok(env)
+}
+
+/// Stores an entry, or fails and sets `was_refused` if it is there.
+fn register(txn: &mut WriteTxn, was_refused: &AtomicBool) -> Result<()> {
+    if txn.table_mut(NUMBERS)?.insert(7, 7)? {
+        return Ok(());
+    }
+    was_refused.store(true, Relaxed);
+    Err(Error::codec("already stored"))
+}
+
+#[test]
+fn no_caller_is_refused_for_an_entry_that_was_never_committed() -> Result<()> {
+    let (dir, was_refused, both) = (tempfile::tempdir()?, AtomicBool::new(false), Barrier::new(2));
+    let env = open_on_full_disk(&dir)?;
+    // It is repeated until the second caller has come in time to share the first one's commit.
+    while !was_refused.load(Relaxed) {
+        thread::scope(|scope| {
+            let second = scope.spawn(|| {
+                both.wait();
+                env.batch(|txn| register(txn, &was_refused))
+            });
+            let first = env.batch(|txn| {
+                both.wait();
+                thread::sleep(std::time::Duration::from_millis(5));
+                register(txn, &was_refused)
+            });
+            assert_fails!(first, ErrorKind::Io(_));
+            assert_fails!(second.join().unwrap(), ErrorKind::Io(_));
+        });
+    }
+    Ok(())
+}
+
+#[test]
+fn no_future_is_refused_for_an_entry_that_was_never_committed() -> Result<()> {
+    static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+    let (dir, runtime) = (tempfile::tempdir()?, tokio::runtime::Runtime::new()?);
+    let env = open_on_full_disk(&dir)?;
+    let call = || env.batch_async(|txn| register(txn, &WAS_REFUSED));
+    let (mut futures, txn) = ([pin!(call()), pin!(call())], env.write()?);
+    for future in &mut futures {
+        assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    }
+    txn.abort();
+    for future in futures {
+        assert_fails!(runtime.block_on(future), ErrorKind::Io(_));
+    }
+    assert!(WAS_REFUSED.load(Relaxed));
     Ok(())
 }

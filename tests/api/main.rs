@@ -11,6 +11,7 @@ mod codec_errors;
 mod codecs;
 mod compaction;
 mod cursors;
+mod deadlocks;
 mod everyday;
 mod fixture;
 mod formats;
