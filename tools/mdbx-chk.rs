@@ -99,7 +99,7 @@ fn check(args: &Args, findings: &mut Findings) -> Result<CheckReport> {
         let commit = recovery.commit_id();
         findings.notes.push(match recovery.rolled_back_from() {
             Some(lost) => {
-                format!("it was not closed cleanly; commit {lost} is incomplete, so it opens at {commit}")
+                format!("it was not closed cleanly; commit {lost} is not whole, so it opens at {commit}")
             }
             None => format!("it was not closed cleanly, and opens at commit {commit}"),
         });

@@ -37,7 +37,7 @@ impl Inline {
         Inline::add_free(meta, &[Extent { start: log.start, len: log.pages }]).map(|()| meta.log = None)
     }
 
-    /// Adds one or two extents of a log to a record's usable pages.
+    /// Adds up to two extents of a log to a record's usable pages.
     pub fn add_free(meta: &mut Meta, extents: &[Extent]) -> Result<()> {
         let (Inline { mut reserve, groups }, mut free_inline) = (Inline::of(meta)?, Vec::new());
         reserve.extend(extents);

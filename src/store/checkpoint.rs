@@ -55,7 +55,7 @@ impl Turn {
             self.checkpoint(|_| cannot_wait())?;
         }
         if self.config.log_policy.in_background && self.is_past(2, head, 0) {
-            self.timer.ask_for_checkpoint(self.store());
+            self.timer.ask(self.store());
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::holes::Holes;
 use super::opening::Opened;
 use super::replay::Replayed;
-use super::timer::Timer;
+use super::timer::{Job, Timer};
 use super::view::FileView;
 use super::vigil::Vigil;
 use super::{Config, Location, Recovery, Replay};
@@ -27,6 +27,7 @@ pub struct Store {
     pub(super) locks: Locks,
     pub(super) ledger: Arc<Ledger>,
     pub(super) timer: Timer,
+    pub(super) receipt_timer: Timer,
     pub(super) recovery: Option<Recovery>,
     pub(super) replay: Replay,
     pub(super) replayed: Replayed,
@@ -67,7 +68,8 @@ impl Store {
     ) -> Store {
         Store {
             ledger: Arc::new(Ledger::new(identity.page_size, config.write_budget)),
-            timer: Timer::default(),
+            timer: Timer::new(Job::Syncs),
+            receipt_timer: Timer::new(Job::Receipts),
             recovery: None,
             replayed: Replayed::default(),
             record_file: OnceLock::new(),
@@ -149,9 +151,13 @@ impl Store {
 
     /// Does the timer's last sync now, since a transaction may keep the store from closing for long.
     pub fn stop_timer(self: &Arc<Store>) {
-        if !self.is_inherited() && self.timer.stop() {
+        if self.is_inherited() {
+            return;
+        }
+        if self.timer.stop() {
             let _ = self.sync();
         }
+        self.receipt_timer.stop();
     }
 
     #[inline]
@@ -215,10 +221,11 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         if self.is_inherited() {
-            // The thread is the parent's.
-            std::mem::forget(std::mem::take(&mut self.timer));
+            self.timer.forget();
+            self.receipt_timer.forget();
         } else if self.is_open {
             self.timer.stop();
+            self.receipt_timer.stop();
             // Whoever wants to see an error calls `Env::close`. The next opener recovers.
             let _ = self.close().and_then(|()| self.cut_unmapped());
             self.strike_off();

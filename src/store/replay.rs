@@ -94,10 +94,15 @@ impl Store {
         if records.id != last {
             return Err(broken());
         }
-        // It is one transaction, and takes the last id. The log's pages that hold none of these records are free for it
-        // to use, which is often all the room that it needs on a full disk.
-        let mut start = Meta { id: CommitId(last.0 - 1), log: None, ..base.clone() };
-        let (needed, spare) = split_ring(log, records.log.position, self.page_size());
+        // It is one transaction, and takes the last id.
+        let mut start = Meta { id: CommitId(last.0 - 1), log: Some(records.log), ..base.clone() };
+        let (mut needed, mut spare) = (Vec::new(), Vec::new());
+        if !turn.config.read_only {
+            // A replay into the file releases the log. The pages that hold none of these records are free from the start,
+            // which is often all the room that it needs on a full disk.
+            (needed, spare) = split_ring(log, records.log.position, self.page_size());
+            start.log = None;
+        }
         let mut left = bodies.iter();
         let replayed = Inline::add_free(&mut start, &spare).and_then(|()| {
             let mut replayed = (self.replay)(turn, start, log.start, &mut left)?;

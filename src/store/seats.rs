@@ -66,8 +66,9 @@ impl Store {
         }
     }
 
+    /// Without a lock file there is no limit, and this is the number that one would be made with.
     pub fn seats(&self) -> usize {
-        self.board().seats()
+        if self.locks.is_shared() { self.board().seats() } else { self.config.reader_slots }
     }
 
     /// The most seats that have been taken at once.

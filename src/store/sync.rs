@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::Store;
 use super::slots::{self, Slots};
@@ -65,12 +66,13 @@ impl Store {
     /// commit's volatile slot serves as its receipt.
     pub(super) fn sync_receipt_soon(self: &Arc<Store>) {
         if self.config.log_policy.in_background {
-            self.timer.ask_to_sync_slots(self);
+            self.receipt_timer.ask(self);
         }
     }
 
-    pub(super) fn sync_slots(&self) -> Result<()> {
-        self.with_sync_lock(Wait::Forever, || self.or_poison(self.file.sync_start(SLOTS_LEN)))
+    /// It is `Busy` if a sync is under way. It does not wait, since one thread does this for all databases.
+    pub(super) fn try_to_sync_slots(&self) -> Result<()> {
+        self.with_sync_lock(Wait::Until(Instant::now()), || self.or_poison(self.file.sync_start(SLOTS_LEN)))
     }
 
     /// Writes `meta` to the other durable slot and syncs. The caller holds the sync lock or is alone, and

@@ -9,18 +9,34 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Store;
+use crate::error::ErrorKind;
 use crate::os::{self, ForkSafeMutex, Generation, Mutex};
-
-/// Further stores share these. A thread takes four maps, and a process may have only some tens of thousands.
-const MOST_THREADS: usize = 128;
 
 /// How long a receipt may stay unsynced. Commits that follow within this time share the sync.
 const RECEIPT_DELAY: Duration = Duration::from_secs(1);
 
-static WORKERS: ForkSafeMutex<Vec<(Generation, Weak<Worker>)>> = ForkSafeMutex::new(Vec::new());
+/// What a timer is for. Each job has threads of its own, so that no receipt waits for another database's long sync.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    /// Syncs deferred commits at their interval, and makes a checkpoint when it is asked.
+    Syncs,
+    /// Syncs the slots soon after it is asked.
+    Receipts,
+}
 
-#[derive(Default)]
-pub struct Timer(Mutex<State>);
+impl Job {
+    /// Further stores share these. A thread takes four maps, and a process may have only some tens of thousands.
+    fn most_threads(self) -> usize {
+        if self == Job::Syncs { 128 } else { 1 }
+    }
+}
+
+static WORKERS: ForkSafeMutex<Vec<(Generation, Job, Weak<Worker>)>> = ForkSafeMutex::new(Vec::new());
+
+pub struct Timer {
+    job: Job,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 enum State {
@@ -31,14 +47,18 @@ enum State {
 }
 
 impl Timer {
+    pub fn new(job: Job) -> Timer {
+        Timer { job, state: Mutex::default() }
+    }
+
     /// Gives `false` if it has been stopped for good.
     pub fn start(&self, store: &Arc<Store>) -> io::Result<bool> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         if let State::Idle = *state {
-            let schedule =
-                Schedule { store: Arc::downgrade(store), last_sync: Instant::now(), receipt_since: None };
-            let duty = Arc::new(Duty { schedule: Mutex::new(Some(schedule)), ..Duty::default() });
-            let worker = Worker::least_busy()?;
+            let since = (self.job == Job::Syncs).then(Instant::now);
+            let schedule = Mutex::new(Some(Schedule { store: Arc::downgrade(store), since }));
+            let duty = Arc::new(Duty { job: self.job, schedule, is_asked: false.into() });
+            let worker = Worker::least_busy(self.job)?;
             worker.duties.lock().push(Arc::downgrade(&duty));
             worker.wake();
             *state = State::Running(worker, duty);
@@ -46,28 +66,25 @@ impl Timer {
         Ok(matches!(*state, State::Running(..)))
     }
 
-    /// Where there can be no thread, the commit that finds the log full makes the checkpoint.
-    pub fn ask_for_checkpoint(&self, store: &Arc<Store>) {
-        self.ask(store, |duty| &duty.wants_checkpoint);
-    }
-
-    /// Where there can be no thread, the kernel writes the slots back in its own time.
-    pub fn ask_to_sync_slots(&self, store: &Arc<Store>) {
-        self.ask(store, |duty| &duty.has_receipt);
-    }
-
-    fn ask(&self, store: &Arc<Store>, request: fn(&Duty) -> &AtomicBool) {
+    /// Asks for the job to be done. Where there can be no thread, the commit that finds the log full makes the checkpoint,
+    /// and the kernel writes receipts back in its own time.
+    pub fn ask(&self, store: &Arc<Store>) {
         let _ = self.start(store);
-        if let State::Running(worker, duty) = &*self.0.lock()
-            && !request(duty).swap(true, SeqCst)
+        if let State::Running(worker, duty) = &*self.state.lock()
+            && !duty.is_asked.swap(true, SeqCst)
         {
             worker.wake();
         }
     }
 
+    /// For a forked child, where the thread is the parent's.
+    pub fn forget(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.state));
+    }
+
     /// Waits for a sync that is under way, and tells whether the timer was running.
     pub fn stop(&self) -> bool {
-        let state = std::mem::replace(&mut *self.0.lock(), State::Stopped);
+        let state = std::mem::replace(&mut *self.state.lock(), State::Stopped);
         let State::Running(worker, duty) = state else { return false };
         if !worker.is_this_thread() {
             *duty.schedule.lock() = None;
@@ -77,45 +94,52 @@ impl Timer {
 }
 
 /// What one store needs done.
-#[derive(Default)]
 struct Duty {
+    job: Job,
     /// It is locked during the work, and is `None` once the timer has stopped.
     schedule: Mutex<Option<Schedule>>,
-    wants_checkpoint: AtomicBool,
-    has_receipt: AtomicBool,
+    is_asked: AtomicBool,
 }
 
 struct Schedule {
     store: Weak<Store>,
-    last_sync: Instant,
-    /// When the thread first saw the receipt that is waiting to be synced.
-    receipt_since: Option<Instant>,
+    /// When the wait for the next sync began, if one is to come.
+    since: Option<Instant>,
 }
 
 impl Duty {
     /// Gives the time until it is next due. A failed sync poisons the environment, and so is reported by the next write.
     fn attend(&self) -> Option<Duration> {
         let mut schedule = self.schedule.lock();
-        let Schedule { store, last_sync, receipt_since } = schedule.as_mut()?;
+        let Schedule { store, since } = schedule.as_mut()?;
         let store = store.upgrade()?;
-        if self.wants_checkpoint.swap(false, SeqCst) {
+        match self.job {
+            Job::Syncs => self.sync_commits(&store, since.as_mut()?),
+            Job::Receipts => self.sync_receipt(&store, since),
+        }
+    }
+
+    fn sync_commits(&self, store: &Arc<Store>, last_sync: &mut Instant) -> Option<Duration> {
+        if self.is_asked.swap(false, SeqCst) {
             let _ = store.checkpoint_ahead();
         }
-        let interval = store.config.sync_interval.map(|interval| interval.max(Duration::from_millis(1)));
-        if interval.is_some_and(|interval| last_sync.elapsed() >= interval) {
+        let interval = store.config.sync_interval?.max(Duration::from_millis(1));
+        if last_sync.elapsed() >= interval {
             let _ = store.sync();
             *last_sync = Instant::now();
         }
-        if receipt_since.take_if(|since| since.elapsed() >= RECEIPT_DELAY).is_some() {
-            self.has_receipt.store(false, SeqCst);
-            let _ = store.sync_slots();
+        Some(interval.saturating_sub(last_sync.elapsed()))
+    }
+
+    fn sync_receipt(&self, store: &Store, since: &mut Option<Instant>) -> Option<Duration> {
+        if since.take_if(|since| since.elapsed() >= RECEIPT_DELAY).is_some() {
+            self.is_asked.store(false, SeqCst);
+            if store.try_to_sync_slots().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy(_))) {
+                self.is_asked.store(true, SeqCst);
+            }
         }
-        if self.has_receipt.load(SeqCst) {
-            receipt_since.get_or_insert_with(Instant::now);
-        }
-        let until_sync = interval.map(|interval| interval.saturating_sub(last_sync.elapsed()));
-        let until_receipt = receipt_since.map(|since| RECEIPT_DELAY.saturating_sub(since.elapsed()));
-        until_sync.into_iter().chain(until_receipt).min()
+        let since = self.is_asked.load(SeqCst).then(|| since.get_or_insert_with(Instant::now))?;
+        Some(RECEIPT_DELAY.saturating_sub(since.elapsed()))
     }
 }
 
@@ -128,18 +152,21 @@ struct Worker {
 }
 
 impl Worker {
-    fn least_busy() -> io::Result<Arc<Worker>> {
+    fn least_busy(job: Job) -> io::Result<Arc<Worker>> {
         let mut workers = WORKERS.lock();
-        workers.retain(|(generation, worker)| !generation.is_inherited() && worker.strong_count() > 0);
-        let shared = workers.iter().map(|(_, worker)| worker).min_by_key(|worker| worker.strong_count());
-        if let Some(worker) = shared.filter(|_| workers.len() >= MOST_THREADS).and_then(Weak::upgrade) {
+        workers.retain(|(generation, _, worker)| !generation.is_inherited() && worker.strong_count() > 0);
+        let of_job = || workers.iter().filter(|entry| entry.1 == job).map(|(.., worker)| worker);
+        let shared = of_job().min_by_key(|worker| worker.strong_count());
+        if let Some(worker) =
+            shared.filter(|_| of_job().count() >= job.most_threads()).and_then(Weak::upgrade)
+        {
             return Ok(worker);
         }
         let (duties, (sender, receiver)) = (Arc::<Duties>::default(), mpsc::sync_channel(1));
         let own = duties.clone();
         let thread = os::spawn_unnoticed("mdbx-store-sync", move || serve(&own, &receiver))?;
         let worker = Arc::new(Worker { duties, thread: Some((sender, thread)) });
-        workers.push((Generation::current(), Arc::downgrade(&worker)));
+        workers.push((Generation::current(), job, Arc::downgrade(&worker)));
         Ok(worker)
     }
 

@@ -328,7 +328,8 @@ impl TreeMut {
             let (below, spot) = match below {
                 Ok(below) => below,
                 Err(error) => {
-                    self.ledger().recycle([copy]);
+                    // The ledger counts the buffer, so it goes with the other drafts when the transaction aborts.
+                    self.drafts.add(copy);
                     return Err(error);
                 }
             };

@@ -9,7 +9,7 @@ use mdbx_store::{Durability, Env, ErrorKind, Result};
 use crate::content::PLAIN;
 use crate::crash::overwrite;
 use crate::machine::Machine;
-use crate::recovery::{PAGE, fill, scan};
+use crate::recovery::{PAGE, fill, scan, without_receipt};
 use crate::scale::scratch;
 
 const KEYS: u32 = 300;
@@ -23,19 +23,21 @@ fn put(env: &Env, value: &[u8], durability: Option<Durability>) -> Result<()> {
     })
 }
 
-/// Commit 3 replaces the pages of commit 1, which commit 2 still has. Then the process dies in `sequel`.
+/// Commit 3 replaces the pages of commit 1, which commit 2 still has. Then the process dies in `sequel`. The file that is
+/// returned lacks commit 3's receipt, so nothing in it shows that the commit was acknowledged.
 fn die_after_three_commits(dir: &Path, sequel: impl FnOnce(&Env) -> Result<()>) -> (Arc<Machine>, Vec<u8>) {
     let machine = Machine::boot(dir);
     let process = machine.spawn();
     let env = process.options().write_budget(16 << 10).open(dir).unwrap();
     fill(&env, 0..KEYS, 1).unwrap();
     put(&env, b"small", Some(Durability::Synced)).unwrap();
+    let before = fs::read(env.data_path()).unwrap();
     fill(&env, 0..KEYS, 2).unwrap();
     sequel(&env).unwrap();
     process.kill();
     drop(env);
     process.bury();
-    (machine, fs::read(dir.join("data.mdb")).unwrap())
+    (machine, without_receipt(fs::read(dir.join("data.mdb")).unwrap(), &before))
 }
 
 /// Changes a byte in a value that `fill` stored.
@@ -72,6 +74,10 @@ fn the_commit_before_a_damaged_one_is_whole_whatever_was_written_since() {
             damage_value(&mut file, 2)
         }
         overwrite(&dir.path().join("data.mdb"), &file);
+        if !restarts {
+            // It would tell that the commit had been published.
+            fs::remove_file(dir.path().join("lock.mdb")).unwrap();
+        }
         let machine = if restarts { Machine::boot(dir.path()) } else { machine };
         let env = machine.spawn().options().open(dir.path()).unwrap();
         assert_eq!(env.recovery().unwrap().commit_id(), 2);

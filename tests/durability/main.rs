@@ -4,6 +4,7 @@
 mod platform;
 
 // The harness.
+mod acknowledged;
 mod allocations;
 mod content;
 mod crash;
@@ -32,3 +33,4 @@ mod recovery;
 mod sabotage;
 mod salvage;
 mod unchanged;
+mod verification;

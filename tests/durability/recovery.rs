@@ -44,6 +44,14 @@ pub fn forge_slots(file: &mut [u8], change: impl Fn(&mut [u8])) {
     }
 }
 
+/// Puts back the durable slot that the last commit's receipt replaced, from the file as it was `before` that commit.
+pub fn without_receipt(mut file: Vec<u8>, before: &[u8]) -> Vec<u8> {
+    let is_receipt = |&at: &usize| file[at + 56..at + 64] == file[at + 64..at + 72];
+    let at = [0, PAGE].into_iter().find(is_receipt).unwrap();
+    file[at..at + PAGE].copy_from_slice(&before[at..at + PAGE]);
+    file
+}
+
 pub fn closed_file(dir: &Path, keys: u32) -> (PathBuf, Vec<u8>) {
     fill(&options(dir).open(dir).unwrap(), 0..keys, 1).unwrap();
     (dir.join("data.mdb"), fs::read(dir.join("data.mdb")).unwrap())
@@ -79,7 +87,7 @@ fn a_lost_write_is_a_reported_rollback_after_a_crash_and_an_error_after_a_close(
     let [before, unclean] =
         [1, 2].map(|byte| fill(&env, 0..40, byte).map(|()| fs::read(&path).unwrap()).unwrap());
     drop(env);
-    let closed = fs::read(&path).unwrap();
+    let (closed, unclean) = (fs::read(&path).unwrap(), without_receipt(unclean, &before));
     let pages = (4..closed.len() / PAGE).map(|page| (page, page * PAGE..(page + 1) * PAGE));
     let written: Vec<_> = pages.filter(|(_, bytes)| before[bytes.clone()] != closed[bytes.clone()]).collect();
     assert!(written.len() > 5);
@@ -88,6 +96,7 @@ fn a_lost_write_is_a_reported_rollback_after_a_crash_and_an_error_after_a_close(
             let mut file = file.to_vec();
             file[bytes.clone()].copy_from_slice(&before[bytes.clone()]);
             overwrite(&path, &file);
+            fs::remove_file(dir.path().join("lock.mdb")).unwrap();
             options(&path).open(&path).unwrap()
         };
         let env = reopen(&unclean);
@@ -219,7 +228,7 @@ fn fail_a_commit(dir: &Path, boot: u64, failing: Call) -> std::sync::Arc<Machine
     machine
 }
 
-fn disk_of(machine: &Machine, seed: u64) -> Vec<u8> {
+pub fn disk_of(machine: &Machine, seed: u64) -> Vec<u8> {
     let (mut platter, rng) = (Platter::new(Vec::new()), &mut Rng::with_seed(seed));
     machine.state().log.iter().enumerate().for_each(|(position, event)| platter.follow(position, event, rng));
     platter.synced().to_vec()

@@ -175,6 +175,47 @@ fn databases_are_made_without_hard_links_or_a_rename_that_refuses() {
 }
 
 #[test]
+fn databases_are_made_where_a_sandbox_denies_links() {
+    alone(|| {
+        let dir = scratch();
+        if !system::deny_links() {
+            return eprintln!("skipped: this machine has no seccomp");
+        }
+        let [db, copy] = ["db", "copy"].map(|name| dir.path().join(name));
+        make(&db, 30);
+        Env::open(&db).unwrap().read().unwrap().copy_to(&copy, CopyOptions::new().file_mode(0o640)).unwrap();
+        assert_eq!(fs::metadata(copy.join("data.mdb")).unwrap().mode() & 0o777, 0o640);
+        assert_eq!(
+            (copy.read_dir().unwrap().count(), history::check(&Env::open(&copy).unwrap()).unwrap()),
+            (1, 30)
+        );
+    });
+}
+
+#[test]
+fn no_file_takes_the_place_of_a_closed_standard_descriptor() {
+    alone(|| {
+        let (dir, mut open) = (scratch(), Vec::new());
+        let taken = system::without_standard_descriptors(|| {
+            let writer = Options::new().log_policy(history::eager_log()).open(dir.path()).unwrap();
+            history::advance(&writer, 3).unwrap();
+            mdbx_store::raw::checkpoint(&writer).unwrap();
+            open.extend([writer, Options::new().read_only(true).open(dir.path()).unwrap()]);
+        });
+        assert_eq!(taken, [0; 0]);
+    });
+}
+
+#[test]
+fn an_empty_path_is_not_taken_for_the_current_directory() {
+    let dir = scratch();
+    let txn = Env::open(dir.path()).unwrap().read().unwrap();
+    for result in [Env::open("").map(drop), txn.copy_to("", CopyOptions::new())] {
+        assert!(result.unwrap_err().to_string().contains("path is empty"));
+    }
+}
+
+#[test]
 fn compacting_keeps_an_access_control_list_and_takes_none_from_the_directory() {
     // The owner, one other user, the group, the upper bound and the rest, as Linux stores them.
     let entries = [(1u16, 6u16, !0u32), (2, 6, NOBODY), (4, 0, !0), (16, 6, !0), (32, 0, !0)];

@@ -1,10 +1,11 @@
-//! A real ext4 that is full. It is skipped, with a message, where the machine has no loop devices.
+//! Real filesystems that are full. A test is skipped, with a message, where the machine cannot mount its kind.
 
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
+use mdbx_store::backup::{BackupOptions, Choice};
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Durability, Env, Options, Result, TableDef};
 
@@ -46,19 +47,79 @@ fn use_a_full_disk(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_deferred_writer_and_a_compaction_work_within_the_free_pages() {
+/// Runs `test` in a new filesystem of this kind. Its second argument is a directory elsewhere.
+fn on_filesystem(kind: &str, megabytes: u64, test: impl FnOnce(&Path, &Path) -> Result<()>) {
     if !is_allowed(PRIVATE_MOUNTS) {
         return;
     }
     alone_under(PRIVATE_MOUNTS, || {
         let dir = scratch();
         let [image, live] = ["image", "live"].map(|name| dir.path().join(name));
-        File::create(&image).unwrap().set_len(16 << 20).unwrap();
-        if !succeeds("mkfs.ext4", &["-q", "-b", "4096"], &[&image]) || !mount(&image, &live) {
-            return eprintln!("skipped: this machine does not mount ext4 on a loop device");
+        File::create(&image).unwrap().set_len(megabytes << 20).unwrap();
+        let format: &[&str] = if kind == "ext4" { &["-q", "-b", "4096"] } else { &["-q"] };
+        if !succeeds(&format!("mkfs.{kind}"), format, &[&image]) || !mount(&image, &live) {
+            return eprintln!("skipped: this machine does not mount {kind} on a loop device");
         }
-        use_a_full_disk(&live).unwrap();
+        test(&live, dir.path()).unwrap();
         assert!(succeeds("umount", &[], &[&live]));
+    });
+}
+
+#[test]
+fn a_deferred_writer_and_a_compaction_work_within_the_free_pages() {
+    on_filesystem("ext4", 16, |live, _| use_a_full_disk(live));
+}
+
+#[test]
+fn deletes_pass_over_the_free_pages_that_a_restore_left_without_blocks() {
+    on_filesystem("ext4", 16, |live, elsewhere| {
+        let source = Options::new().durability(Durability::Deferred).open(elsewhere.join("source"))?;
+        put_all(&source, 0..6000)?;
+        for first in (0..6000).step_by(40) {
+            source.batch(|txn| txn.table_mut(BLOBS)?.delete_range(first..first + 10))?;
+        }
+        source.read()?.backup_to(elsewhere.join("backups"), BackupOptions::new())?;
+        Options::new().restore(elsewhere.join("backups"), Choice::Newest, live.join("db"), |_| {})?;
+        let env = Env::open(live.join("db"))?;
+        env.batch(|txn| txn.table_mut(BLOBS)?.delete_range(..2000))?;
+        fill_disk(live);
+        for key in (2020..6000).step_by(40) {
+            assert!(env.batch(|txn| txn.table_mut(BLOBS)?.delete(key))?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_database_opens_although_its_lock_file_cannot_grow_or_be_made() {
+    on_filesystem("ext4", 16, |live, _| {
+        let [small, bare] = ["small", "bare"].map(|name| live.join(name));
+        for path in [&small, &bare] {
+            put_all(&Options::new().reader_slots(126).open(path)?, 0..10)?;
+        }
+        std::fs::remove_file(bare.join("lock.mdb"))?;
+        fill_disk(live);
+        for (path, read_only) in [(&small, true), (&small, false), (&bare, true)] {
+            assert_eq!(Options::new().read_only(read_only).open(path)?.read()?.table(BLOBS)?.len(), 10);
+        }
+        Ok(())
+    });
+}
+
+/// A reader stores its pin in the lock file's map, which would need a new block after each write-back.
+#[test]
+fn a_reader_gets_no_signal_on_a_full_btrfs() {
+    on_filesystem("btrfs", 130, |live, elsewhere| {
+        // The second gets a lock file that was not made there.
+        let [made, copied, source] = [live.join("made"), live.join("copied"), elsewhere.join("source")];
+        [&made, &source].into_iter().try_for_each(|path| put_all(&Env::open(path)?, 0..10))?;
+        assert!(succeeds("cp", &["-r"], &[&source, &copied]));
+        let reader = Options::new().read_only(true);
+        let envs = [reader.open(&made)?, reader.open(&copied)?];
+        for _ in 0..3 {
+            fill_disk(live);
+            assert!(succeeds("sync", &["-f"], &[live]));
+        }
+        envs.iter().try_for_each(|env| Ok(assert_eq!(env.read()?.table(BLOBS)?.len(), 10)))
     });
 }

@@ -112,12 +112,17 @@ fn growth_forgets_no_page_that_was_verified() {
 #[cfg_attr(target_pointer_width = "32", ignore = "there the tags take all their addresses at once")]
 fn small_environments_take_little_address_space() {
     alone(|| {
-        let (dir, before) = (scratch(), address_space());
-        let envs = Vec::from_iter((0..50).map(|number| {
+        let dir = scratch();
+        let open = |number: u32| {
             let env = Options::new().write_map(true).open(dir.path().join(number.to_string())).unwrap();
             env.batch(|txn| txn.table_mut(ROWS)?.put(1, b"value")).unwrap();
             env
-        }));
+        };
+        // The first starts the thread that syncs the receipts of all. The C library gives that a heap once it runs.
+        let _first = open(50);
+        std::thread::spawn(|| drop(vec![0u8; 100])).join().unwrap();
+        let before = address_space();
+        let envs = Vec::from_iter((0..50).map(open));
         let each = (address_space() - before) / envs.len() as u64;
         assert!(each < 1 << 20, "{each} bytes");
     });

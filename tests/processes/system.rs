@@ -110,13 +110,42 @@ pub fn attribute(path: &Path, name: &CStr) -> Option<Vec<u8>> {
     Some(value[..usize::try_from(len).ok()?].to_vec())
 }
 
+/// A system call, one of its arguments, bits of which that argument must have one, and the error to give then.
+type Refusal = (libc::c_long, usize, libc::c_int, libc::c_int);
+
 /// From now on this thread and those that it starts get no hard link, no file without a name, and no rename with flags. Tells
 /// whether the system can do that.
 pub fn act_like_exfat() -> bool {
+    refuse_calls(&[
+        (libc::SYS_linkat, 0, !0, libc::EPERM),
+        (libc::SYS_openat, 2, libc::O_TMPFILE & !libc::O_DIRECTORY, libc::ENOTSUP),
+        (libc::SYS_renameat2, 4, !0, libc::EINVAL),
+    ])
+}
+
+/// The same for a sandbox that allows a file without a name, but no way to name it.
+pub fn deny_links() -> bool {
+    refuse_calls(&[(libc::SYS_linkat, 0, !0, libc::EACCES), (libc::SYS_renameat2, 4, !0, libc::EPERM)])
+}
+
+/// Runs `work` while descriptors 0, 1 and 2 are closed, and returns those of them that are open after it.
+pub fn without_standard_descriptors(work: impl FnOnce()) -> Vec<libc::c_int> {
+    // SAFETY: the calls take no pointers, and the test is alone in its process.
+    unsafe {
+        let saved = [0, 1, 2].map(|descriptor| libc::fcntl(descriptor, libc::F_DUPFD, 3));
+        (0..3).for_each(|descriptor| _ = checked(libc::close(descriptor)));
+        work();
+        let taken = (0..3).filter(|&descriptor| libc::fcntl(descriptor, libc::F_GETFD) != -1).collect();
+        (0..3).zip(saved).for_each(|(descriptor, saved)| _ = libc::dup2(saved, descriptor));
+        taken
+    }
+}
+
+fn refuse_calls(refusals: &[Refusal]) -> bool {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
     let step = |code: u32, k: u32, skip: u8| sock_filter { code: code as u16, jt: 0, jf: skip, k };
     let load = |offset: usize| step(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0);
-    let refuse = |call: libc::c_long, argument: usize, bits: libc::c_int, code: libc::c_int| {
+    let refuse = |&(call, argument, bits, code): &Refusal| {
         [
             load(offset_of!(seccomp_data, nr)),
             step(BPF_JMP | BPF_JEQ, call as u32, 3),
@@ -125,12 +154,7 @@ pub fn act_like_exfat() -> bool {
             step(BPF_RET, libc::SECCOMP_RET_ERRNO | code as u32, 0),
         ]
     };
-    let mut steps = [
-        refuse(libc::SYS_linkat, 0, !0, libc::EPERM),
-        refuse(libc::SYS_openat, 2, libc::O_TMPFILE & !libc::O_DIRECTORY, libc::ENOTSUP),
-        refuse(libc::SYS_renameat2, 4, !0, libc::EINVAL),
-    ]
-    .concat();
+    let mut steps = Vec::from_iter(refusals.iter().flat_map(refuse));
     steps.push(step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     // SAFETY: the only pointer is to the program, which the kernel copies.

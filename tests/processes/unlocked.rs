@@ -76,7 +76,7 @@ fn with_a_lock_file_every_snapshot_is_pinned_even_after_that_file_is_deleted() {
     history::advance(&writer, 3).unwrap();
     let env = unlocked(dir.path());
     let txn = env.read().unwrap();
-    assert!(matches!(env.read().unwrap_err().kind(), ErrorKind::ReadersFull { slots: 1 }));
+    assert!(matches!(env.read().unwrap_err().kind(), ErrorKind::ReadersFull { slots: 1, .. }));
     history::advance(&writer, 20).unwrap();
     drop(writer);
     fs::remove_file(dir.path().join("lock.mdb")).unwrap();

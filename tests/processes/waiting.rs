@@ -77,9 +77,9 @@ fn a_killed_waiter_holds_up_nobody() {
 }
 
 #[test]
-fn the_next_writer_wakes_those_whom_a_killed_one_did_not() {
+fn a_waiter_sees_the_commit_of_a_writer_that_died_before_waking_it() {
     let dir = scratch();
-    let env = Env::open(dir.path()).unwrap();
+    let _env = Env::open(dir.path()).unwrap();
     let mut writer = Child::after(dir.path(), &["open"]);
     if writer.run("die-before-waking") == 0 {
         return eprintln!("skipped: this system has no seccomp");
@@ -88,10 +88,7 @@ fn the_next_writer_wakes_those_whom_a_killed_one_did_not() {
     waiter.send("wait-after 0");
     sleeps_once_waiting(waiter.pid());
     writer.send("advance 1");
-    // It survives only on a system that hides the waiter's call, if it commits before the waiter has asked.
-    if writer.receive().is_none() {
-        env.write().unwrap().abort();
-    }
+    writer.receive();
     assert_eq!(waiter.receive(), Some(Ok(1)));
 }
 
