@@ -53,6 +53,9 @@ struct Args {
     /// Refuse a longer value, which bounds the memory that a line takes [default: 4294967295]
     #[arg(long, value_name = "BYTES")]
     max_value: Option<usize>,
+    /// Keep at most this much of the changes in memory, such as 64MiB [default: a quarter of what may be used]
+    #[arg(long, value_name = "SIZE", value_parser = parse_budget)]
+    write_budget: Option<usize>,
     /// Accepted as in LMDB; a load is always synced once, at its end
     #[arg(short = 'Q', long)]
     quick: bool,
@@ -65,6 +68,12 @@ Examples:
   mdbx-load -f app.dump app.db                        Restore a dump
   zcat app.dump.gz | mdbx-load app.db                 The same, from a pipe
   printf 'ada\\n1815\\n' | mdbx-load -T -s born app.db  Add one pair to a table";
+
+fn parse_budget(text: &str) -> Result<usize, String> {
+    let bytes =
+        parse_size::parse_size(text).map_err(|error| format!("{error}; give a size such as 64MiB"))?;
+    Ok(usize::try_from(bytes).unwrap_or(usize::MAX))
+}
 
 fn main() -> ExitCode {
     launch(1, load)
@@ -88,6 +97,9 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
     let mut database = writing::options(&args.path).single_file(args.single_file);
     if let Some(bytes) = args.page_size {
         database = database.page_size(bytes);
+    }
+    if let Some(bytes) = args.write_budget {
+        database = database.write_budget(bytes);
     }
 
     let loaded = database.load(&args.path, interrupt::Guarded(&mut input, signalled), options);

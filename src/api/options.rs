@@ -134,13 +134,17 @@ impl Options {
         Options(Config { access, ..self.0 })
     }
 
-    /// The bytes of changed pages that a write transaction keeps in memory. Past that it writes them early,
-    /// so its size has no limit. The default is 256 MiB.
+    /// The bytes of changed pages and open tables that a write transaction keeps in memory. Past that it writes
+    /// them early, so its size has no limit.
     ///
-    /// The tables of one [`split`](crate::WriteTxn::split) cannot write one another's pages. Together they may keep
-    /// twice as much, and a few pages each.
+    /// The default is a quarter of the memory that the process may still use: what the machine has free, within
+    /// its control groups, `RLIMIT_DATA` and `RLIMIT_AS`. A budget that is set here is lowered to half of that memory
+    /// if need be. Neither is lowered below 1 MiB.
+    ///
+    /// The tables of one [`split`](crate::WriteTxn::split) stay open, and cannot write one another's pages. Together
+    /// they may keep twice as much, and a few pages each.
     pub fn write_budget(self, write_budget: usize) -> Options {
-        Options(Config { write_budget, ..self.0 })
+        Options(Config { write_budget: Some(write_budget), ..self.0 })
     }
 
     /// Lets deferred commits rewrite free pages through a writable map, with no system call. Small commits

@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn a_kept_buffer_does_not_pass_for_a_later_use_of_its_page() {
         let link = |birth| Link::stored(PageNo(9), CommitId(birth), 1, false, 7);
-        let mut drafts = Drafts::new(Arc::new(Ledger::new(PageSize::DEFAULT, 0)));
+        let mut drafts = Drafts::new(Arc::new(Ledger::new(PageSize::DEFAULT, None)));
         for (birth, is_filled) in [(1, true), (3, false)] {
             drafts.add(drafts.ledger().buffer(1).unwrap());
             drafts.keep_path(1).for_each(|(bytes, kept)| kept.fill(link(1), bytes));

@@ -182,6 +182,12 @@ impl TreeMut {
         Ok(())
     }
 
+    /// Takes over the pages that `other` has retired, as if this tree had retired them just now.
+    pub fn inherit_retired(&mut self, other: &mut TreeMut) {
+        self.retired.append(&mut other.retired);
+        self.discarded.append(&mut other.discarded);
+    }
+
     /// Offers the pages that this transaction both wrote and replaced, and forgets those that are taken.
     pub fn offer_discarded(&mut self, mut take: impl FnMut(&Retired) -> bool) {
         self.discarded.extract_if(self.offered.., |retired| take(retired)).for_each(drop);

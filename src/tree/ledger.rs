@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::allowance::Allowance;
 use crate::error::{ErrorKind, Result};
 use crate::os::Buffer;
 use crate::page::PageSize;
@@ -13,13 +14,14 @@ const KEPT: u64 = 32 << 20;
 
 pub struct Ledger {
     size: PageSize,
-    budget: u64,
+    budget: Allowance,
     /// The locks are only tried. A thread of a split that finds one taken goes to the allocator.
     spare: Mutex<Vec<Buffer>>,
     /// There may be more of those than are kept between transactions.
     is_overfull: AtomicBool,
     /// Where adjacent pages are put together for one write.
     stage: Mutex<Buffer>,
+    /// All that counts against the budget: the drafts, and the state of open tables beyond the first few.
     draft_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
     quota: AtomicU64,
@@ -28,11 +30,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(size: PageSize, budget: usize) -> Ledger {
+    /// Without a `budget`, one is derived from the memory that the process may use.
+    pub fn new(size: PageSize, budget: Option<usize>) -> Ledger {
         let (quota, zero) = (AtomicU64::new(u64::MAX), AtomicU64::default);
         Ledger {
             size,
-            budget: budget as u64,
+            budget: Allowance::new(budget.map(|bytes| bytes as u64)),
             spare: Mutex::default(),
             is_overfull: AtomicBool::new(false),
             stage: Mutex::new(Buffer::EMPTY),
@@ -47,8 +50,14 @@ impl Ledger {
     pub fn buffer(&self, pages: u64) -> Result<Buffer> {
         let spare = if pages == 1 { self.spare.try_lock().and_then(|mut spare| spare.pop()) } else { None };
         let buffer = spare.map_or_else(|| Buffer::zeroed(self.size.span(pages) as usize), Ok)?;
-        self.draft_bytes.fetch_add(buffer.len() as u64, Relaxed);
+        self.count_growth(buffer.len() as u64);
         Ok(buffer)
+    }
+
+    /// Counts newly allocated bytes against the budget.
+    #[inline]
+    pub fn count_growth(&self, bytes: u64) {
+        self.budget.note_growth(self.draft_bytes.fetch_add(bytes, Relaxed) + bytes);
     }
 
     /// Takes the buffers of drafts that are gone.
@@ -93,6 +102,7 @@ impl Ledger {
     #[inline]
     pub fn open(&self, used_pages: u64, quota: Option<u64>) {
         self.draft_bytes.store(0, Relaxed);
+        self.budget.begin_transaction();
         self.set_used_pages(used_pages);
         self.set_quota(quota);
     }
@@ -110,7 +120,7 @@ impl Ledger {
 
     #[inline]
     fn most_spare(&self) -> usize {
-        self.size.pages_in(KEPT.min(self.budget)) as usize
+        self.size.pages_in(KEPT.min(self.budget())) as usize
     }
 
     pub fn page_size(&self) -> PageSize {
@@ -119,7 +129,7 @@ impl Ledger {
 
     #[inline]
     pub fn budget(&self) -> u64 {
-        self.budget
+        self.budget.bytes()
     }
 
     #[inline]
@@ -171,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_trim_leaves_a_budget_of_spare_buffers() {
-        let ledger = Ledger::new(PageSize::DEFAULT, 4 * 4096);
+        let ledger = Ledger::new(PageSize::DEFAULT, Some(4 * 4096));
         for _ in 0..2 {
             ledger.recycle(Vec::from_iter((0..10).map(|_| ledger.buffer(1).unwrap())));
             ledger.trim();

@@ -3,6 +3,7 @@
 //! Stored pages come in through [`Pages`], and new ones leave through a [`Sink`]. Which pages are free, and
 //! when a commit is durable, is decided elsewhere.
 
+mod allowance;
 mod builder;
 mod compaction;
 mod cursor;
@@ -25,6 +26,8 @@ mod trust;
 mod view;
 mod walk;
 
+#[cfg(feature = "unstable")]
+pub use allowance::fix_default_write_budget;
 pub use builder::Builder;
 pub use compaction::{Bookmark, Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};

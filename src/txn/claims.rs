@@ -33,7 +33,8 @@ pub struct Claims<'w> {
 
 impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
-        let prepared = writer.prepare();
+        writer.own.tables.count_in(writer.shared.turn.ledger());
+        let prepared = writer.close_tables_if_due().and_then(|()| writer.prepare());
         *writer.shared.shares.get_mut() = 0;
         let ((tables, end, register), shared) = (writer.own.tables.split(), &writer.shared);
         let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));

@@ -4,6 +4,7 @@ mod budget;
 mod catalog;
 mod chain;
 mod claims;
+mod closing;
 mod commit;
 mod compaction;
 mod editor;

@@ -185,6 +185,16 @@ impl OpenTable {
         Ok(())
     }
 
+    /// Leaves in the catalog all that the commit needs of a table that has been flushed.
+    pub fn close_into(&mut self, catalog: &mut TreeMut) -> Result<()> {
+        debug_assert_eq!(self.tree.draft_bytes(), 0);
+        catalog.inherit_retired(&mut self.tree);
+        match self.name().filter(|_| self.status.changed) {
+            Some(name) => catalog.put(name, &self.record().to_bytes()).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Makes it ready for the transaction after the one that has committed.
     #[inline]
     pub fn go_on(&mut self) {

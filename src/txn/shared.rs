@@ -14,7 +14,7 @@ use crate::tree::{Pages, Path, Point, TreeMut, Value};
 
 pub struct Shared {
     pub(super) id: CommitId,
-    /// Those of the commit that the transaction began at.
+    /// Those of the commit that the transaction began at, and of the tables that it has closed.
     pub(super) pages: Box<Pages>,
     pub(super) space: Mutex<Box<Space>>,
     pub(super) room: Room,

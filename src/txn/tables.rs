@@ -4,13 +4,20 @@
 use std::collections::BTreeMap;
 use std::slice::IterMut;
 use std::sync::Arc;
+use std::vec::Drain;
 
 use super::budget::{Drafted, Others};
 use super::chain::{Chain, End};
 use super::open_table::{Listing, OpenTable};
+use crate::tree::Ledger;
 
 /// The most tables to keep open after a commit. Each one adds a little to the next.
 const KEPT: usize = 8;
+
+/// So many tables are neither counted against the budget nor closed, so that most transactions pay for neither.
+const FEW: usize = 64;
+/// What an open table takes besides its drafts: its place in a list that grows by doubling, and its own small lists.
+const TABLE_BYTES: u64 = 2 * size_of::<OpenTable>() as u64 + 1024;
 
 /// The main table is number 0.
 pub struct Tables {
@@ -18,6 +25,8 @@ pub struct Tables {
     /// Those that a split opened. Their numbers follow on, and they join the others at the next change.
     chain: Chain<OpenTable>,
     register: Register,
+    /// The bytes that the ledger counts for the tables themselves.
+    counted: u64,
 }
 
 /// All that is known of the tables apart from themselves.
@@ -72,7 +81,7 @@ impl Register {
 
 impl Tables {
     pub fn new(main: OpenTable) -> Tables {
-        Tables { all: vec![main], chain: Chain::EMPTY, register: Register::default() }
+        Tables { all: vec![main], chain: Chain::EMPTY, register: Register::default(), counted: 0 }
     }
 
     #[inline]
@@ -105,6 +114,40 @@ impl Tables {
         self.register.enter(number, &table);
         self.all.push(table);
         number
+    }
+
+    /// Brings the ledger up to date with the number of tables that are open.
+    pub fn count_in(&mut self, ledger: &Ledger) {
+        let bytes = self.gather().len().saturating_sub(FEW) as u64 * TABLE_BYTES;
+        match std::mem::replace(&mut self.counted, bytes) {
+            before if before < bytes => ledger.count_growth(bytes - before),
+            before if before > bytes => ledger.count_drafts(-((before - bytes) as i64)),
+            _ => {}
+        }
+    }
+
+    /// The running transaction opened the tables from this number on, and may close them.
+    #[inline]
+    fn first_closable(&self) -> usize {
+        self.register.nested.last().map_or(0, |nested| nested.open).max(FEW)
+    }
+
+    /// Returns the memory that closing tables would free, if there are enough of them to be worth a flush.
+    #[inline]
+    pub fn closable_bytes(&mut self) -> u64 {
+        let open = self.gather().len();
+        if open < 2 * FEW || open < self.first_closable() + FEW {
+            return 0;
+        }
+        (open - self.first_closable()) as u64 * TABLE_BYTES
+    }
+
+    /// Removes the tables that the running transaction may close. Their numbers will go to others.
+    pub fn take_closable(&mut self) -> Drain<'_, OpenTable> {
+        let first = self.first_closable();
+        self.all[first..].iter().for_each(|table| self.register.strike(table));
+        self.register.lent.retain(|&number| number < first);
+        self.all.drain(first..)
     }
 
     /// Gives them all, to flush.
@@ -201,7 +244,7 @@ impl Tables {
             self.all.iter().enumerate().for_each(|(number, table)| self.register.enter(number, table));
         }
         self.register.drafted.numbers.clear();
-        self.register.drafted.unflushable = 0;
+        (self.register.drafted.unflushable, self.counted) = (0, 0);
         self.all.iter_mut().for_each(OpenTable::go_on);
     }
 }

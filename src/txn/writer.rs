@@ -24,6 +24,7 @@ pub struct Writer {
     pub(super) own: Box<Unshared>,
     desk: Arc<Desk>,
     pub(super) shared: Shared,
+    pub(super) may_close_tables: bool,
 }
 
 impl Writer {
@@ -51,7 +52,7 @@ impl Writer {
         let Workspace { mut own, space, pages } = workspace;
         own.durability = turn.config().durability;
         let shared = Shared::new(own.base.id.next(), pages, space, room, turn);
-        Writer { own, desk, shared }
+        Writer { own, desk, shared, may_close_tables: false }
     }
 
     /// Ends a transaction that has become the head.
@@ -135,11 +136,16 @@ impl Writer {
         let Some(name) = name else { return Ok(0) };
         match self.own.tables.number_of(name) {
             Some(index) => Ok(index),
-            None => self
-                .shared
-                .open_table(&mut self.own.catalog, name, create)
-                .map(|table| self.own.tables.add(table)),
+            None => self.open_another(name, create),
         }
+    }
+
+    fn open_another(&mut self, name: &[u8], create: Option<&Layout>) -> Result<usize> {
+        self.close_tables_if_due()?;
+        let table = self.shared.open_table(&mut self.own.catalog, name, create)?;
+        let number = self.own.tables.add(table);
+        self.own.tables.count_in(self.shared.turn.ledger());
+        Ok(number)
     }
 
     /// Opens a table for changing, and creates it if need be.
@@ -231,6 +237,7 @@ impl Writer {
     pub fn begin_nested(&mut self) -> Result<()> {
         Error::check_size(Field::Nesting, self.depth() + 1, MAX_NESTING)?;
         self.shared.check()?;
+        self.close_tables_if_due()?;
         let mut all = self.own.tables.all();
         if all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
@@ -262,6 +269,7 @@ impl Writer {
         self.own.catalog.abort_nested();
         self.shared.abort_nested();
         let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
+        self.own.tables.count_in(ledger);
         ledger.set_used_pages(savepoint.used_pages.wrapping_add(space.own_pages()));
         ledger.set_quota(savepoint.quota);
     }

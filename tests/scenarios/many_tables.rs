@@ -1,7 +1,9 @@
 //! The write budget is shared among tables, and work on one does not follow the number that are open.
 
+use std::collections::BTreeMap;
+
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Options, Result, TableDef, TableMut, WriteTxn};
+use mdbx_store::{Durability, Options, Result, TableDef, TableMut, Txn, WriteTxn};
 
 use crate::meter::Meter;
 use crate::{heap, scratch};
@@ -126,5 +128,110 @@ fn nesting_and_splitting_cost_the_same_among_many_tables() -> Result<()> {
         let usage = heap::measure(|| work(&mut txn).unwrap());
         assert!(usage.total < 16 << 10, "way {way}: {usage:?}");
     }
+    Ok(())
+}
+
+fn numbered(name: &str) -> TableDef<'_, u64, u64> {
+    TableDef::new(name)
+}
+
+#[test]
+fn open_tables_count_in_the_budget() -> Result<()> {
+    const TABLES: usize = 20_000;
+    const SMALL_BUDGET: usize = 2 << 20;
+    type Put = fn(&mut WriteTxn, &str) -> Result<()>;
+    let ways: [Put; 3] = [
+        |txn, name| txn.table_mut(numbered(name))?.put(1, 1),
+        |txn, name| txn.split().table_mut(numbered(name))?.put(1, 1),
+        |txn, name| {
+            let mut nested = txn.nested()?;
+            nested.table_mut(numbered(name))?.put(1, 1)?;
+            nested.commit()
+        },
+    ];
+    for (way, put) in ways.into_iter().enumerate() {
+        let dir = scratch();
+        let (env, _) = Meter::open(Options::new().write_budget(SMALL_BUDGET), dir.path());
+        let usage = heap::measure(|| {
+            env.batch(|txn| names(TABLES).try_for_each(|name| put(txn, &name))).unwrap();
+        });
+        assert!(usage.peak < 2 * SMALL_BUDGET, "way {way}: {usage:?}");
+        let txn = env.read()?;
+        assert!(names(TABLES).all(|name| txn.table(numbered(&name)).unwrap().get(1).unwrap() == Some(1)));
+        assert!(txn.check()?.is_clean());
+    }
+    Ok(())
+}
+
+#[test]
+fn tables_that_were_closed_early_are_changed_again_renamed_removed_and_rolled_back() -> Result<()> {
+    const TABLES: u64 = 600;
+    let dir = scratch();
+    let (env, _) = Meter::open_logging(Options::new().write_budget(64 << 10).write_map(true), dir.path());
+    let (mut rng, mut committed) = (fastrand::Rng::with_seed(1), BTreeMap::<String, u64>::new());
+    // The model holds each table's number of entries.
+    let mut churn = |txn: &mut WriteTxn, model: &mut BTreeMap<String, u64>| {
+        for _ in 0..TABLES {
+            let [name, other] = [(); 2].map(|()| rng.u64(..TABLES).to_string());
+            match rng.u8(..8) {
+                0 => assert_eq!(txn.remove_table(&name)?, model.remove(&name).is_some()),
+                1 if model.contains_key(&name) && !model.contains_key(&other) => {
+                    txn.rename_table(&name, &other)?;
+                    let len = model.remove(&name).unwrap();
+                    model.insert(other, len);
+                }
+                _ => {
+                    let (mut table, len) =
+                        (txn.table_mut(numbered(&name))?, model.entry(name.clone()).or_default());
+                    (*len..*len + 60).try_for_each(|key| table.append(key, key))?;
+                    *len += 60;
+                }
+            }
+        }
+        Ok::<_, mdbx_store::Error>(())
+    };
+    let assert_shows = |txn: &Txn, model: &BTreeMap<String, u64>| {
+        assert_eq!(txn.table_names().unwrap().len(), model.len());
+        for (name, len) in model {
+            assert_eq!(txn.table(numbered(name)).unwrap().last().unwrap(), Some((len - 1, len - 1)));
+        }
+    };
+    for round in 0..8 {
+        let (mut txn, mut model) = (env.write()?, committed.clone());
+        txn.set_durability(if round < 4 { Durability::Synced } else { Durability::Deferred });
+        churn(&mut txn, &mut model)?;
+        let (mut nested, mut inner) = (txn.nested()?, model.clone());
+        churn(&mut nested, &mut inner)?;
+        if round % 2 == 0 {
+            nested.commit()?;
+            model = inner;
+        } else {
+            nested.abort();
+        }
+        churn(&mut txn, &mut model)?;
+        assert_shows(&txn, &model);
+        if round % 3 != 2 {
+            txn.commit()?;
+            committed = model;
+        }
+        let txn = env.read()?;
+        assert_shows(&txn, &committed);
+        assert!(txn.check()?.is_clean());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_change_is_committed_although_its_table_was_closed() -> Result<()> {
+    let dir = scratch();
+    let (env, _) = Meter::open(Options::new().write_budget(64 << 10), dir.path());
+    env.batch(|txn| names(500).try_for_each(|name| txn.table_mut(numbered(&name)).map(drop)))?;
+    env.batch(|txn| {
+        names(500).try_for_each(|name| {
+            let mut table = txn.table_mut(numbered(&name))?;
+            if name == "100" { table.put(1, 1) } else { Ok(()) }
+        })
+    })?;
+    assert_eq!(env.read()?.table(numbered("100"))?.len(), 1);
     Ok(())
 }

@@ -17,6 +17,9 @@ mod dump;
 mod interrupt;
 mod load;
 mod load_dialects;
+// Only Linux enforces these limits.
+#[cfg(target_os = "linux")]
+mod memory_limits;
 mod quota;
 mod shell;
 mod stat;

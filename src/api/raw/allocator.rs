@@ -72,7 +72,7 @@ impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, F> {
 }
 
 fn open(head: &Meta, pages: Pages, lookout: Lookout) -> Result<Space> {
-    let ledger = Arc::new(Ledger::new(SIZE, usize::MAX));
+    let ledger = Arc::new(Ledger::new(SIZE, Some(usize::MAX)));
     Space::open(head, TreeMut::new(pages, ledger, head.freelist, Shape::default(), head.id.next()), lookout)
 }
 

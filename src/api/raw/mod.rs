@@ -23,4 +23,5 @@ pub use writer::{TableId, Writer};
 pub use crate::os::ForkSafeMutex;
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
 pub use crate::store::LogPolicy;
+pub use crate::tree::fix_default_write_budget;
 pub use crate::txn::Put;

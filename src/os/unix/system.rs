@@ -3,14 +3,10 @@
 use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
 
 use super::large;
-
-use super::ForkSafeMutex;
 
 /// The bytes of a `pthread_mutex_t`.
 pub const MUTEX_SIZE: usize = size_of::<libc::pthread_mutex_t>();
@@ -96,6 +92,12 @@ pub fn file_size_limit() -> u64 {
     limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_FSIZE, limit) })
 }
 
+/// Returns the bytes of heap and other private, writable memory that the process may have.
+pub(super) fn data_limit() -> u64 {
+    // SAFETY: as above.
+    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_DATA, limit) })
+}
+
 /// The bytes that the process may map in all.
 pub fn address_limit() -> u64 {
     // SAFETY: as above.
@@ -111,34 +113,4 @@ pub fn are_descriptors_scarce(newest: &fs::File) -> bool {
 /// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
 pub fn check_file_size(len: u64) -> io::Result<()> {
     if len > file_size_limit() { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
-}
-
-/// The bytes of memory that the page cache could use: the machine's, or less under a control group. Finding out takes longer than opening a
-/// database, so the answer stands for a second.
-pub fn available_memory() -> u64 {
-    static KNOWN: ForkSafeMutex<Option<(Instant, u64)>> = ForkSafeMutex::new(None);
-    let known = KNOWN.lock().filter(|(since, _)| since.elapsed().as_secs() == 0);
-    let known = known.unwrap_or_else(|| (Instant::now(), read_available_memory()));
-    *KNOWN.lock() = Some(known);
-    known.1
-}
-
-fn read_available_memory() -> u64 {
-    // SAFETY: the calls have no preconditions.
-    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let physical = u64::try_from(i128::from(pages) * i128::from(size)).unwrap_or(u64::MAX);
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    groups.lines().filter_map(group_memory_limit).fold(physical, u64::min)
-}
-
-/// Takes a line of `/proc/self/cgroup`.
-fn group_memory_limit(line: &str) -> Option<u64> {
-    let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-    let (root, file) = match controllers {
-        "" => ("/sys/fs/cgroup", "memory.max"),
-        "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-        _ => return None,
-    };
-    let limit = |group| fs::read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
-    Path::new(group).ancestors().filter_map(limit).min()
 }

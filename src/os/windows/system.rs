@@ -5,7 +5,6 @@ use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
 
 /// LMDB keeps no mutex in its lock file here.
@@ -55,11 +54,4 @@ pub fn address_limit() -> u64 {
 /// A process may have millions of handles.
 pub fn are_descriptors_scarce(_newest: &File) -> bool {
     false
-}
-
-/// The bytes of memory that the cache could use.
-pub fn available_memory() -> u64 {
-    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
-    // SAFETY: the call fills one such structure, which states its length.
-    if unsafe { GlobalMemoryStatusEx(&mut status) } != 0 { status.ullTotalPhys } else { u64::MAX }
 }
