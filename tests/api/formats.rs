@@ -224,6 +224,18 @@ fn untagged_variants_that_show_the_same_are_told_apart() -> Result<()> {
     let message =
         assert_fails!(encode::<MessagePack<(f64, Contact)>>(&(f64::NAN, phone())), ErrorKind::Codec(_));
     assert!(message.contains("NaN") && message.contains("`Unchecked`"), "{message}");
+    #[derive(PartialEq, Serialize, Deserialize)]
+    struct Sparse {
+        #[serde(default, skip_serializing_if = "is_blank")]
+        note: String,
+    }
+    fn is_blank(note: &str) -> bool {
+        note.trim().is_empty()
+    }
+    let lossy = (f64::NAN, Sparse { note: " ".into() });
+    assert!(
+        assert_fails!(encode::<MessagePack<(f64, Sparse)>>(&lossy), ErrorKind::Codec(_)).contains("`note`")
+    );
     encode::<MessagePack<(f64, User)>>(&(f64::NAN, ada())).map(drop)
 }
 

@@ -26,6 +26,10 @@ pub fn compare<S: Stored>(item: &S::For<'_>, decoded: &S::For<'_>) -> Result<(),
         Err(Difference::Certain)
     } else if let Some(owner) = before.hides_field {
         Err(Difference::Possible(format!("a field of `{owner}` that serde skips")))
+    } else if let Some((field, owner)) = before.absent_field {
+        Err(Difference::Possible(format!(
+            "the field `{field}` of `{owner}` that `skip_serializing_if` leaves out"
+        )))
     } else if may_hide_variant::<S>(item) {
         Err(Difference::Possible(
             "a part whose type is guessed from its content, as in an untagged enum".into(),
