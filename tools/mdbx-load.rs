@@ -3,6 +3,7 @@
 mod interrupt;
 mod launch;
 mod progress;
+mod recovery;
 mod stream;
 mod table_name;
 mod writing;
@@ -102,6 +103,7 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
         database = database.write_budget(bytes);
     }
 
+    recovery::warn_before_writing(&args.path);
     let loaded = database.load(&args.path, interrupt::Guarded(&mut input, signalled), options);
     let failure = input.failure.take();
     drop(input);

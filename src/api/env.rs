@@ -19,7 +19,7 @@ use crate::txn::Writer;
 /// transaction are gone.
 ///
 /// A child must not use the transactions that it inherits, which gives an error, nor what was borrowed from
-/// them, which no snapshot protects any more. [`Options::unlocked`] lifts that.
+/// them, which no snapshot protects any more. [`Options::unlocked`] allows both.
 ///
 /// ```
 /// # use mdbx_store::{Env, TableDef, codec::Str};

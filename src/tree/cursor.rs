@@ -5,6 +5,7 @@
 use std::borrow::BorrowMut;
 use std::ops::Range;
 
+use super::path::Purpose;
 use super::position::State;
 use super::{Hit, Path, Point, Position, Tree, Within};
 use crate::error::{Error, Result};
@@ -395,7 +396,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             position.state = State::Unplaced;
             position.path.steps[level].set_index(index);
             let edge = |len: usize| if forwards { 0 } else { len };
-            self.leaf = tree.descend::<false>(&mut position.path, link, level - 1, |branch| {
+            self.leaf = tree.descend(&mut position.path, link, level - 1, Purpose::Position, |branch| {
                 Some(edge(branch.len() - 1))
             })?;
             position.path.steps[0].set_index(edge(self.leaf.len()));

@@ -324,6 +324,8 @@ impl TreeMut {
             };
             debug_assert!(!is_filled || checksum(&copy) == old.checksum());
             let index = path.index(level);
+            // The search went by the bytes in the file, so a kept buffer can stand in only if it equals them.
+            let is_filled = is_filled && self.pages.peek(old.page()) == Some(&copy);
             let filled = if is_filled { Ok(()) } else { self.copy_page(&old, level, &mut copy) };
             let below = filled.and_then(|()| match level > levels.start {
                 true => Branch::new(&copy, level, self.shape)

@@ -107,10 +107,20 @@ impl Pages {
 
     /// Like [`page`](Self::page), for a search that a change may follow. A writer reads through the writable map, whose
     /// entries in the page tables and the caches its commits keep warm. So the bytes must not reach a user.
+    ///
+    /// A caller who `will_copy` the page verifies it then, so a page that this connection wrote is not hashed twice.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn page_to_search(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
+    pub fn page_to_search(
+        &self,
+        link: &Link,
+        will_copy: bool,
+        prefetch: impl FnOnce(&[u8]),
+    ) -> Result<&[u8]> {
         let (bytes, tag) = self.locate_twin(link)?;
         prefetch(bytes);
+        if will_copy && Trust::is_written(tag, Fingerprint::of(link)) {
+            return Ok(bytes);
+        }
         self.verify(link, bytes, tag).map(|()| bytes)
     }
 

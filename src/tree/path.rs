@@ -91,6 +91,17 @@ impl Step {
     }
 }
 
+/// Why a path is followed, which decides how its pages are loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// To reach a place by its position. No key is looked at.
+    Position,
+    /// To find a key. The leaf is [not for users](super::Pages::page_to_search).
+    Search,
+    /// The same, and every page on the path is copied next. One that this connection wrote is verified only then.
+    Overwrite,
+}
+
 /// Borrows nothing, and holds until the tree is changed through another path or flushed.
 ///
 /// It stands before an entry. It may also stand one past the end of a run or a leaf.
@@ -150,41 +161,58 @@ impl<'t> Tree<'t> {
     }
 
     /// Follows `link`, which leads to a page at `level`, down to a leaf by the children that `choose` picks.
-    /// `SEARCH` says that it looks at their keys, and that the leaf is [not for users](super::Pages::page_to_search).
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn descend<const SEARCH: bool>(
+    pub(super) fn descend(
         &self,
         path: &mut Path,
         mut link: Link,
         level: usize,
+        purpose: Purpose,
         mut choose: impl FnMut(&Branch<'t>) -> Option<usize>,
     ) -> Result<Leaf<'t>> {
         self.pages.begin_access()?;
         for level in (1..level + 1).rev() {
-            let page = if SEARCH { self.page_to_search(&link, level)? } else { self.load(&link, |_| ())? };
+            let page = self.page_for(purpose, &link, level)?;
             let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
             let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
-            let (index, child) = chosen.ok_or_else(|| malformed(link.page()))?;
+            // Damage must not lead from a page that is yet to be verified into a draft, or no copy would follow.
+            let may_follow = |(_, child): &(usize, Link)| {
+                purpose != Purpose::Overwrite || child.draft_index().is_none() || link.draft_index().is_some()
+            };
+            let (index, child) = chosen.filter(may_follow).ok_or_else(|| malformed(link.page()))?;
             path.steps[level] = Step::new(&link, index);
             link = child;
         }
         (path.steps[0], path.place) = (Step::new(&link, 0), 0);
-        let page = if SEARCH { self.page_to_search(&link, 0)? } else { self.load(&link, |_| ())? };
+        let page = self.page_for(purpose, &link, 0)?;
         Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))
     }
 
     /// Sets `path` before the first entry that is above `point`, or at the end of the leaf before that one.
     pub fn seek(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
-        if self.is_plain() { self.as_plain().search(path, point) } else { self.seek_in_any_tree(path, point) }
+        if self.is_plain() {
+            self.as_plain().search(path, point, Purpose::Search)
+        } else {
+            self.seek_in_any_tree(path, point)
+        }
     }
 
     #[inline(never)]
     fn seek_in_any_tree(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
-        self.search(path, point)
+        self.search(path, point, Purpose::Search)
+    }
+
+    /// Like [`seek`](Self::seek), for a put that replaces any entry that it finds. The caller must go on to copy the
+    /// whole path, which verifies it.
+    pub fn seek_to_overwrite(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
+        match self.is_plain() {
+            true => self.as_plain().search(path, point, Purpose::Overwrite),
+            false => self.seek_in_any_tree(path, point),
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn search(&self, path: &mut Path, point: Point<'_>) -> Result<Hit> {
+    fn search(&self, path: &mut Path, point: Point<'_>, purpose: Purpose) -> Result<Hit> {
         if self.depth == 0 {
             return self.pages.check_process().map(|()| Hit::Nothing);
         }
@@ -194,10 +222,11 @@ impl<'t> Tree<'t> {
             Within::Before(value) | Within::After(value) => orders.values.compare(value, separator).is_ge(),
             Within::AfterAll => true,
         };
-        let leaf = self.descend::<true>(
+        let leaf = self.descend(
             path,
             self.root,
             self.depth() - 1,
+            purpose,
             #[cfg_attr(not(debug_assertions), inline(always))]
             |branch| branch.search(key, orders.keys, reaches),
         )?;
@@ -229,8 +258,8 @@ impl<'t> Tree<'t> {
     /// Sets `path` after the last entry of a tree that is not empty.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn seek_end(&self, path: &mut Path) -> Result<Leaf<'t>> {
-        let leaf =
-            self.descend::<false>(path, self.root, self.depth() - 1, |branch| Some(branch.len() - 1))?;
+        let leaf = self
+            .descend(path, self.root, self.depth() - 1, Purpose::Position, |branch| Some(branch.len() - 1))?;
         path.steps[0].set_index(leaf.len());
         Ok(leaf)
     }
@@ -264,7 +293,7 @@ impl<'t> Tree<'t> {
             return self.seek_end(path).map(drop);
         }
         let mut total = self.len();
-        let leaf = self.descend::<false>(path, self.root, self.depth() - 1, |branch| {
+        let leaf = self.descend(path, self.root, self.depth() - 1, Purpose::Position, |branch| {
             let index;
             (index, rank, total) = branch.locate(rank, total)?;
             Some(index)

@@ -87,11 +87,16 @@ impl Trust {
         tag.load(Relaxed) & !WELL_FORMED == link.0 ^ self.stamp.load(Relaxed)
     }
 
+    /// Whether this connection wrote the page for this link, and has not verified it since.
+    #[inline]
+    pub fn is_written(tag: &AtomicU32, link: Fingerprint) -> bool {
+        tag.load(Relaxed) == link.0 | WELL_FORMED
+    }
+
     /// Whether the page is known to be well formed, provided that it matches this link's checksum.
     #[inline]
     pub fn is_well_formed(&self, tag: &AtomicU32, link: Fingerprint) -> bool {
-        let tag = tag.load(Relaxed);
-        tag == link.0 | WELL_FORMED || tag == link.0 ^ self.stamp.load(Relaxed) | WELL_FORMED
+        Trust::is_written(tag, link) || tag.load(Relaxed) == link.0 ^ self.stamp.load(Relaxed) | WELL_FORMED
     }
 
     /// Records that the page has just matched this link's checksum.

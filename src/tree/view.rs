@@ -2,6 +2,7 @@
 
 use super::drafts::Draft;
 use super::pages::malformed;
+use super::path::Purpose;
 use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
 use crate::os::saturate;
@@ -143,7 +144,10 @@ impl<'t> Tree<'t> {
     /// See [`Pages::page_to_search`]. A writer is likely to copy the last two pages of its search whole, and soon to
     /// write over them. A custom order is a user's code, and gets only read-only bytes.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn page_to_search(&self, link: &Link, level: usize) -> Result<&'t [u8]> {
+    pub(super) fn page_for(&self, purpose: Purpose, link: &Link, level: usize) -> Result<&'t [u8]> {
+        if purpose == Purpose::Position {
+            return self.load(link, |_| ());
+        }
         if link.draft_index().is_some() || self.orders.keys.is_custom() || self.orders.values.is_custom() {
             return self.load(
                 link,
@@ -153,6 +157,7 @@ impl<'t> Tree<'t> {
         }
         self.pages.page_to_search(
             link,
+            purpose == Purpose::Overwrite,
             #[cfg_attr(not(debug_assertions), inline(always))]
             |page| match level < 2 && !self.is_cached() && self.pages.may_overwrite() {
                 true => prefetch_to_write(page),

@@ -221,6 +221,9 @@ impl<'w> Editor<'w> {
         let hit = match at_end {
             Some(hit) => hit,
             None if mode == Put::Append => return Err(ErrorKind::OutOfOrder.into()),
+            None if mode == Put::Overwrite => {
+                tree.seek_to_overwrite(path, Point::before_value(key, bytes))?
+            }
             None => tree.seek(path, Point::before_value(key, bytes))?,
         };
         self.table.ascending = at_end.is_some() || hit != Hit::Entry && tree.is_in_last_cell(path);

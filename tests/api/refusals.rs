@@ -190,8 +190,6 @@ fn a_write_cursor_keeps_its_place_while_another_thread_of_its_split_passes_the_b
 fn damage_under_a_cursor_gets_no_fresh_checksum_whatever_the_setting() -> Result<()> {
     let db = Db::with(Options::new().verify(Verify::Never));
     db.batch(|txn| [1, 2].into_iter().try_for_each(|key| txn.table_mut(ROWS)?.put(key, b"MARKMARK")))?;
-    // An abort drops the buffers that the commit has kept, so the page must be copied from the file.
-    db.write()?.abort();
     let mut txn = db.write()?;
     let mut table = txn.table_mut(ROWS)?;
     let mut cursor = table.cursor_mut()?;

@@ -25,14 +25,13 @@ fn store(env: &Env, repeats: usize) {
     fill(env, 39..40, 1).unwrap();
 }
 
+/// Changes every copy of the needle, those in free pages too.
 fn damage(env: &Env) {
-    let at = fs::read(env.data_path()).unwrap().windows(NEEDLE.len()).position(|bytes| bytes == NEEDLE);
-    File::options()
-        .write(true)
-        .open(env.data_path())
-        .unwrap()
-        .write_all_at(b"B", at.unwrap() as u64)
-        .unwrap();
+    let (bytes, file) =
+        (fs::read(env.data_path()).unwrap(), File::options().write(true).open(env.data_path()).unwrap());
+    for at in (0..bytes.len()).filter(|&at| bytes[at..].starts_with(NEEDLE)) {
+        file.write_all_at(b"B", at as u64).unwrap();
+    }
 }
 
 fn get(env: &Env) -> Result<()> {
@@ -51,6 +50,19 @@ fn a_page_is_not_trusted_because_this_connection_wrote_it() {
         store(&env, repeats);
         damage(&env);
         assert!(is_damaged(get(&env)));
+    }
+}
+
+/// The writer may still have the page in a buffer, but it searches the file.
+#[test]
+fn a_put_is_not_misled_by_a_page_that_this_connection_wrote() {
+    for last in [KEY, 39] {
+        let dir = scratch();
+        let env = Env::open(&dir).unwrap();
+        store(&env, SMALL);
+        env.batch(|txn| txn.table_mut(PLAIN[0])?.put(last, if last == KEY { NEEDLE } else { b"" })).unwrap();
+        damage(&env);
+        assert!(is_damaged(fill(&env, KEY..KEY + 1, 2)));
     }
 }
 

@@ -19,10 +19,10 @@ struct Row {
 }
 
 const ROWS: [Row; 4] = [
-    Row { name: "get", run: work::gets, instructions: 645 },
-    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1588 },
-    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 13_609 },
-    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 13_988 },
+    Row { name: "get", run: work::gets, instructions: 679 },
+    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1633 },
+    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 17_151 },
+    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 17_529 },
 ];
 
 /// Gives the instructions and the allocations of all the row's operations.
