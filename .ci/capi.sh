@@ -36,8 +36,8 @@ every_function_is_there() {
 
 # Each side is compiled with its own header, so the constants are compared too.
 agrees_with_lmdb() {
-    local source=$capi/tests/differential.c seeds=${SEEDS:-200} steps=${STEPS:-3000}
-    gcc -O1 -I"$pylmdb/lib" "$source" -o "$work/on-real" -L"$real" -llmdb -Wl,-rpath,"$real"
+    local source=$capi/tests/differential.c seeds=${SEEDS:-400} steps=${STEPS:-3000}
+    gcc -O1 -DIS_LMDB -I"$pylmdb/lib" "$source" -o "$work/on-real" -L"$real" -llmdb -Wl,-rpath,"$real"
     gcc -O1 -g -Wall -Wextra -Werror -I"$ours/include" "$source" -o "$work/on-ours" -L"$ours/lib" -llmdb \
         -Wl,-rpath,"$ours/lib"
     gcc -O1 -I"$ours/include" "$source" -o "$work/on-static" "$ours/lib/liblmdb.a" -lpthread -ldl -lm
@@ -46,7 +46,8 @@ agrees_with_lmdb() {
         shift
         rm -rf "$scratch"/{real,ours} && mkdir "$scratch"/{real,ours}
         "$work/on-real" "$scratch/real" "$seed" "$steps" > "$scratch/real.txt"
-        "$@" "$scratch/ours" "$seed" "$steps" > "$scratch/ours.txt"
+        # A tiny budget makes nearly every change flush.
+        MDBX_WRITE_BUDGET=$((seed % 4 ? 1 << 28 : 8192)) "$@" "$scratch/ours" "$seed" "$steps" > "$scratch/ours.txt"
         cmp "$scratch"/{real,ours}.txt && return
         echo "capi: seed $seed differs" >&2
         diff -U20 "$scratch"/{real,ours}.txt | head -50 >&2

@@ -85,6 +85,12 @@ impl Gate {
         entered
     }
 
+    /// Returns whether a thread sleeps in the queue.
+    #[cfg(feature = "unstable")]
+    pub fn is_wanted(&self) -> bool {
+        self.state.load(Relaxed) & WANTED != 0
+    }
+
     #[inline]
     pub fn try_enter(&self) -> bool {
         self.state.fetch_or(HELD, Acquire) & HELD == 0

@@ -38,6 +38,12 @@ impl Locks {
         })?)
     }
 
+    /// Returns whether a thread of any process waits for the lock.
+    #[cfg(feature = "unstable")]
+    pub fn is_writer_wanted(&self) -> bool {
+        self.writer.is_wanted() || self.board().get(Word::Contended) != 0
+    }
+
     #[cold]
     fn timing_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
         let start = Instant::now();

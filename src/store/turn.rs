@@ -123,6 +123,14 @@ impl Turn {
     }
 }
 
+impl Store {
+    /// Returns whether a thread of any process waits for the writer lock.
+    #[cfg(feature = "unstable")]
+    pub fn is_writer_wanted(&self) -> bool {
+        self.locks.is_writer_wanted()
+    }
+}
+
 impl Deref for Turn {
     type Target = Store;
 

@@ -13,16 +13,6 @@ const LEAST: u64 = 1 << 20;
 /// A transaction looks at the memory once it holds this much, which is before `LEAST` has any effect.
 const FIRST_LOOK: u64 = LEAST / 4;
 
-#[cfg(feature = "unstable")]
-static FIXED_DEFAULT: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
-
-/// Gives all later openers of this process that choose no write budget this one. It is for tests of the C library,
-/// which has no call for the budget. Only the first call counts.
-#[cfg(feature = "unstable")]
-pub fn fix_default_write_budget(bytes: usize) {
-    FIXED_DEFAULT.get_or_init(|| bytes as u64);
-}
-
 /// The write budget of one opener.
 pub struct Allowance {
     /// The budget that the caller chose, if any.
@@ -37,8 +27,6 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn new(chosen: Option<u64>) -> Allowance {
-        #[cfg(feature = "unstable")]
-        let chosen = chosen.or(FIXED_DEFAULT.get().copied());
         Allowance {
             chosen,
             bytes: chosen.unwrap_or(LEAST).into(),

@@ -324,6 +324,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         Some((cell.key, cell.payload))
     }
 
+    /// On an entry, returns whether its cell is the first or the last of its leaf.
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn is_at_edge_of_leaf(&self) -> bool {
+        self.index() == 0 || self.index() + 1 == self.leaf.len()
+    }
+
     #[inline(never)]
     fn next_across(&mut self) -> Result<bool> {
         match self.position().state {

@@ -21,6 +21,11 @@ pub struct Ledger {
     is_overfull: AtomicBool,
     /// Where adjacent pages are put together for one write.
     stage: Mutex<Buffer>,
+    /// Is offered the buffers of drafts before they are reused, during [`sparing`](Self::sparing).
+    #[cfg(feature = "unstable")]
+    spared: Mutex<super::Spared>,
+    #[cfg(feature = "unstable")]
+    is_sparing: AtomicBool,
     /// All that counts against the budget: the drafts, and the state of open tables beyond the first few.
     draft_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
@@ -39,6 +44,10 @@ impl Ledger {
             spare: Mutex::default(),
             is_overfull: AtomicBool::new(false),
             stage: Mutex::new(Buffer::EMPTY),
+            #[cfg(feature = "unstable")]
+            spared: Mutex::default(),
+            #[cfg(feature = "unstable")]
+            is_sparing: AtomicBool::new(false),
             draft_bytes: zero(),
             quota,
             used_pages: zero(),
@@ -64,8 +73,25 @@ impl Ledger {
     #[inline]
     pub fn recycle(&self, buffers: impl IntoIterator<Item = Buffer>) {
         let mut bytes = 0;
-        self.add_spare(buffers.into_iter().inspect(|buffer| bytes += buffer.len() as u64));
+        let buffers = buffers.into_iter().inspect(|buffer| bytes += buffer.len() as u64);
+        #[cfg(feature = "unstable")]
+        let buffers = buffers.filter_map(|buffer| match self.is_sparing.load(Relaxed) {
+            true => self.spared.lock().offer(buffer),
+            false => Some(buffer),
+        });
+        self.add_spare(buffers);
         self.count_drafts(-(bytes as i64));
+    }
+
+    /// Runs `work`, and offers `spared` the buffers of the drafts that it gives up.
+    #[cfg(feature = "unstable")]
+    pub fn sparing<T>(&self, spared: &mut super::Spared, work: impl FnOnce() -> T) -> T {
+        *self.spared.lock() = std::mem::take(spared);
+        self.is_sparing.store(true, Relaxed);
+        let done = work();
+        self.is_sparing.store(false, Relaxed);
+        *spared = std::mem::take(&mut *self.spared.lock());
+        done
     }
 
     /// Takes buffers that do not count as drafts.

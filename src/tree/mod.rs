@@ -23,11 +23,11 @@ mod range;
 mod remove;
 mod reshape;
 mod trust;
+#[cfg(feature = "unstable")]
+mod spared;
 mod view;
 mod walk;
 
-#[cfg(feature = "unstable")]
-pub use allowance::fix_default_write_budget;
 pub use builder::Builder;
 pub use compaction::{Bookmark, Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};
@@ -42,5 +42,7 @@ pub use path::{Hit, Path, Point, Within};
 pub use position::Position;
 pub use range::Range;
 pub use trust::{Trust, Verify};
+#[cfg(feature = "unstable")]
+pub use spared::Spared;
 pub use view::{Orders, Tree};
 pub use walk::Node;

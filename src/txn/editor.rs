@@ -168,7 +168,7 @@ impl<'w> Editor<'w> {
     fn must_flush(&self) -> bool {
         self.is_past_budget()
             && match &self.others {
-                Some(others) => others.is_over_budget(self.shared),
+                Some(others) => self.shared.flushes_unasked && others.is_over_budget(self.shared),
                 None => self.table.is_over_its_share(),
             }
     }

@@ -19,6 +19,8 @@ pub struct Shared {
     pub(super) space: Mutex<Box<Space>>,
     pub(super) room: Room,
     poisoned: AtomicBool,
+    /// False if the caller lends out pointers into drafts, and so chooses the moments for early flushes itself.
+    pub(super) flushes_unasked: bool,
     /// The tables of the running split that have been granted a [share](super::budget::Share).
     pub(super) shares: AtomicU64,
     /// Last, so that all drafts are gone when the next writer starts.
@@ -34,6 +36,7 @@ impl Shared {
             space: Mutex::new(space),
             room,
             poisoned: AtomicBool::new(false),
+            flushes_unasked: true,
             shares: AtomicU64::new(0),
             turn,
         }

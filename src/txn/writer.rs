@@ -127,7 +127,33 @@ impl Writer {
     pub fn prepare(&mut self) -> Result<()> {
         self.shared.check()?;
         let mut all = self.own.tables.all();
-        if all.is_over_budget(&self.shared) { all.flush(None, &self.shared) } else { Ok(()) }
+        let is_due = all.is_over_budget(&self.shared) && self.shared.flushes_unasked;
+        if is_due { all.flush(None, &self.shared) } else { Ok(()) }
+    }
+
+    /// Sets whether changes and nested transactions begin with an early flush when one is due.
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn set_flushes_unasked(&mut self, flushes_unasked: bool) {
+        self.shared.flushes_unasked = flushes_unasked;
+    }
+
+    #[cfg(feature = "unstable")]
+    pub fn is_flush_due(&mut self) -> bool {
+        self.own.tables.all().is_over_budget(&self.shared)
+    }
+
+    /// Flushes all tables.
+    #[cfg(feature = "unstable")]
+    pub fn flush(&mut self) -> Result<()> {
+        self.shared.check()?;
+        self.own.tables.all().flush(None, &self.shared)
+    }
+
+    /// Makes the running transaction refuse all but an abort.
+    #[cfg(feature = "unstable")]
+    pub fn poison(&mut self) {
+        let _: Result<()> = self.shared.change(|| Err(ErrorKind::TxnPoisoned.into()));
     }
 
     #[inline]
@@ -239,7 +265,7 @@ impl Writer {
         self.shared.check()?;
         self.close_tables_if_due()?;
         let mut all = self.own.tables.all();
-        if all.is_too_full_to_nest(&self.shared) {
+        if self.shared.flushes_unasked && all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
         }
         let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());

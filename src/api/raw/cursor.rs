@@ -164,6 +164,16 @@ impl<'t> Cursor<'t> {
         }
     }
 
+    /// In a table with duplicates, returns whether it is on a key that has more than one.
+    #[inline]
+    pub fn has_other_values(&self) -> Result<bool> {
+        if self.key().is_none() || self.0.run().len() > 1 {
+            return Ok(self.key().is_some());
+        }
+        // Only the first and the last cell of a leaf can share their key with a cell of another leaf.
+        Ok(self.0.is_at_edge_of_leaf() && (self.clone().prev_value()? || self.clone().next_value()?))
+    }
+
     /// On a duplicate, goes to the first of those that share its key and its leaf.
     pub fn first_in_run(&mut self) {
         self.0.set_place(0);

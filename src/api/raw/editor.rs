@@ -81,7 +81,7 @@ impl Editor<'_> {
         }
     }
 
-    /// Removes `count` entries from the one at `rank` on. It calls no comparator, and never flushes.
+    /// Removes `count` entries from the one at `rank` on. It calls no comparator.
     pub fn remove_ranks(&mut self, rank: u64, count: u64) -> Result<()> {
         debug_assert!(count > 0 && rank + count <= self.0.len());
         self.0.tree()?;

@@ -20,8 +20,8 @@ pub use reader::Reader;
 pub use table::{Binding, Comparators, Table, last_commit, layout};
 pub use writer::{TableId, Writer};
 
-pub use crate::os::ForkSafeMutex;
+pub use crate::os::{ForkSafeMutex, spawn_unnoticed};
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
 pub use crate::store::LogPolicy;
-pub use crate::tree::fix_default_write_budget;
+pub use crate::tree::Spared;
 pub use crate::txn::Put;

@@ -1,6 +1,6 @@
 //! A write transaction together with those nested in it.
 
-use super::{Binding, Editor, Table};
+use super::{Binding, Editor, Spared, Table};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
 use crate::error::Result;
@@ -12,6 +12,8 @@ use crate::txn::{self};
 pub struct TableId(usize);
 
 /// Every call acts on the innermost transaction. Dropping it aborts them all.
+///
+/// It stays within the write budget only if its owner calls [`flush`](Self::flush) when one is due.
 #[derive(Debug)]
 pub struct Writer(Txn);
 
@@ -19,9 +21,10 @@ impl Writer {
     /// Waits for the writer lock.
     pub fn new(env: &Env) -> Result<Writer> {
         loop {
-            if let Some(writer) =
+            if let Some(mut writer) =
                 env.with_session(|session| txn::Writer::begin(&session.desk, Wait::Forever))?
             {
+                writer.set_flushes_unasked(false);
                 return Ok(Writer(Txn(State::Write(writer))));
             }
         }
@@ -45,21 +48,46 @@ impl Writer {
         &self.0
     }
 
-    /// Whether the next change may flush, which ends the places of the cursors of every table.
+    /// Whether a flush may be due. This is quicker than [`is_flush_due`](Self::is_flush_due).
     #[inline]
     pub fn may_flush(&self) -> bool {
         let ledger = self.inner().ledger();
         ledger.draft_bytes() > ledger.budget()
     }
 
-    /// Flushes now what the next change would, so that it does not.
-    pub fn flush(&mut self) -> Result<()> {
-        self.inner_mut().prepare()
+    /// Whether the transaction is past its budget, and a flush would free enough to be worth it.
+    pub fn is_flush_due(&mut self) -> bool {
+        self.inner_mut().is_flush_due()
+    }
+
+    /// The memory that changed pages take.
+    #[inline]
+    pub fn draft_bytes(&self) -> u64 {
+        self.inner().ledger().draft_bytes()
+    }
+
+    /// Stores the changed pages, which ends the places of the cursors of every table. Their memory is reused, except
+    /// that `spared` keeps each page or value that holds one of the `lent` addresses.
+    pub fn flush(&mut self, lent: Vec<usize>, spared: &mut Spared) -> Result<()> {
+        let store = self.inner().store().clone();
+        spared.aim_at(lent);
+        store.ledger().sparing(spared, || self.inner_mut().flush())
+    }
+
+    /// Makes the innermost transaction refuse all but an abort.
+    pub fn poison(&mut self) {
+        self.inner_mut().poison();
+    }
+
+    /// Whether another writer waits for this one to end. That is never so for one that a forked child has inherited.
+    pub fn is_in_the_way(&self) -> bool {
+        let store = self.inner().store();
+        !store.is_inherited() && store.is_writer_wanted()
     }
 
     /// Opens a table for changing under a binding's orders, and creates it if need be. `None` is the main table.
     ///
-    /// It may flush. A change in a custom order without its comparator is not refused, and breaks that order.
+    /// A change in a custom order without its comparator is not refused, and breaks that order.
     pub fn open(&mut self, name: Option<&[u8]>, binding: &Binding) -> Result<TableId> {
         self.inner_mut().number(name, &binding.0).map(TableId)
     }
@@ -71,7 +99,6 @@ impl Writer {
     }
 
     /// Stores an entry that is above all others and takes the cursor to it, if that is quick. Tells whether it did.
-    /// It never flushes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_push(
         &mut self,
@@ -110,9 +137,13 @@ impl Writer {
         self.inner_mut().has_changed_tables()
     }
 
-    /// Begins a nested transaction. It may flush.
-    pub fn begin_nested(&mut self) -> Result<()> {
-        self.inner_mut().begin_nested()
+    /// Begins a nested transaction. With `may_flush`, it first flushes if that leaves the child more of the budget.
+    pub fn begin_nested(&mut self, may_flush: bool) -> Result<()> {
+        let writer = self.inner_mut();
+        writer.set_flushes_unasked(may_flush);
+        let begun = writer.begin_nested();
+        writer.set_flushes_unasked(false);
+        begun
     }
 
     /// Commits the innermost nested transaction. If that fails, it is aborted.

@@ -3,6 +3,7 @@
  * Unless it says otherwise, a function returns 0, one of the MDB_ errors below, or an errno value.
  * A transaction and its cursors are for one thread at a time. What a read transaction returns is valid until
  * it ends or is reset; what a write transaction returns, until its next change. Neither may be written to.
+ * A call that is refused is no change, and neither is a child that changes nothing.
  * docs/c-library.md lists the differences from LMDB.
  */
 #ifndef _LMDB_H_
@@ -221,7 +222,8 @@ int mdb_put(MDB_txn *txn, MDB_dbi dbi, MDB_val *key, MDB_val *data, unsigned int
 int mdb_del(MDB_txn *txn, MDB_dbi dbi, MDB_val *key, MDB_val *data);
 
 /* Cursors. Each keeps its place through changes. One that reads must be closed, before or after its
- * transaction ends, and can be renewed in another. */
+ * transaction ends, and can be renewed in another. Unless it is renewed, it keeps its place when its
+ * transaction is reset and renewed. */
 int mdb_cursor_open(MDB_txn *txn, MDB_dbi dbi, MDB_cursor **cursor);
 int mdb_cursor_renew(MDB_txn *txn, MDB_cursor *cursor);
 void mdb_cursor_close(MDB_cursor *cursor);

@@ -3,9 +3,12 @@
 //! Where a function takes such a handle, it is null, a ticket, or a box that has not been closed.
 
 use crate::abi::MDB_dbi;
+use crate::bookmark::Bookmark;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::handles::FREELIST;
-use crate::read::Stamp;
+use crate::mark::Mark;
+use crate::read::{Reading, Stamp};
+use crate::roster::Enrolment;
 use crate::tickets::Ticket;
 use crate::txn::{Kind, Level, Txn};
 use crate::walker::Walker;
@@ -19,6 +22,10 @@ pub struct Cursor {
     /// The walker may be used only while the transaction has this stamp.
     stamp: Stamp,
     walker: Walker<'static>,
+    /// The walker's place when the transaction was last reset.
+    bookmark: Bookmark,
+    /// While there is one, a reset of the transaction reads `stamp` and `walker`, and writes `bookmark`.
+    enrolment: Option<Enrolment>,
 }
 
 /// A cursor of a write transaction, which keeps its place. Both are live while its ticket holds.
@@ -42,9 +49,13 @@ impl Cursor {
             Kind::Read(reading) => {
                 reading.txn().or(Err(INVALID_ARGUMENT))?;
                 let (stamp, (table, traits, listed)) = (reading.stamp, reading.merged(database, dbi)?);
-                let place = Box::new_uninit();
-                let walker = Walker::new(table, listed, traits);
-                Ok(Box::into_raw(Box::write(place, Cursor { txn, dbi, stamp, walker })))
+                let mut place = Box::new_uninit();
+                let (walker, bookmark) = (Walker::new(table, listed, traits), Bookmark::default());
+                place.write(Cursor { txn, dbi, stamp, walker, bookmark, enrolment: None });
+                let cursor = Box::into_raw(place).cast::<Cursor>();
+                // SAFETY: the box has just been filled.
+                unsafe { (*cursor).enrolment = Some(reading.cursors.enrol(cursor)) };
+                Ok(cursor)
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
@@ -68,22 +79,50 @@ impl Cursor {
     /// # Safety
     /// `txn` is a live transaction.
     pub(crate) unsafe fn renew(handle: *mut Cursor, txn: *mut Txn) -> Result {
-        // SAFETY: as the caller promised.
-        let (cursor, Txn { database, kind, .. }) = unsafe { (Cursor::reading(handle)?, &mut *txn) };
-        let Kind::Read(reading) = kind else { return Err(INVALID_ARGUMENT) };
-        reading.txn().or(Err(INVALID_ARGUMENT))?;
-        cursor.walker = reading.walker(database, cursor.dbi)?;
-        (cursor.txn, cursor.stamp) = (txn, reading.stamp);
+        require(!handle.is_null() && Ticket::of(handle).is_none(), INVALID_ARGUMENT)?;
+        // SAFETY: as the caller promised. The cursor is borrowed only once no other transaction lists it.
+        unsafe {
+            let Txn { database, kind: Kind::Read(reading), .. } = &mut *txn else {
+                return Err(INVALID_ARGUMENT);
+            };
+            reading.txn().or(Err(INVALID_ARGUMENT))?;
+            let walker = reading.walker(database, (*handle).dbi)?;
+            let enrolment = (*handle).enrolment.take().filter(|listed| listed.is_in(&reading.cursors));
+            let cursor = &mut *handle;
+            (cursor.txn, cursor.stamp, cursor.walker) = (txn, reading.stamp, walker);
+            cursor.bookmark.clear();
+            cursor.enrolment = enrolment.or_else(|| Some(reading.cursors.enrol(handle)));
+        }
         Ok(())
+    }
+
+    /// Comes before a reset. A cursor that has not moved since the reset before keeps the place that it had then.
+    #[inline]
+    pub(crate) fn save_places(reading: &Reading) {
+        reading.cursors.for_each(|cursor| {
+            // SAFETY: a listed cursor is live, and only a close or a renewal may come from another thread. Those touch
+            // none of these fields before they have left the roster. The stamp shows that the walker's borrows hold.
+            unsafe {
+                if (*cursor).stamp.resets == reading.stamp.resets
+                    && !(*cursor).walker.mark.has(Mark::BOOKMARKED)
+                {
+                    (*cursor).bookmark.save(&(*cursor).walker, reading.id);
+                }
+            }
+        });
     }
 
     /// # Safety
     /// A box is not used again.
     pub(crate) unsafe fn close(handle: *mut Cursor) -> Result {
         let Some(ticket) = Ticket::of(handle) else {
-            // SAFETY: as the caller promised.
-            return require(!handle.is_null(), INVALID_ARGUMENT)
-                .map(|()| drop(unsafe { Box::from_raw(handle) }));
+            require(!handle.is_null(), INVALID_ARGUMENT)?;
+            // SAFETY: as the caller promised. It leaves the roster first, after which no reset can reach it.
+            unsafe {
+                (*handle).enrolment = None;
+                drop(Box::from_raw(handle));
+            }
+            return Ok(());
         };
         let cursor = ticket.redeem().ok_or(INVALID_ARGUMENT)?;
         let level = cursor.level()?;
@@ -117,18 +156,26 @@ impl Cursor {
         is_ready.then_some(&mut cursor.walker)
     }
 
+    /// `needs_place` is false for an operation that does not start from where the cursor is.
+    ///
     /// # Safety
     /// The transaction of a read cursor is live.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn walker<'c>(handle: *mut Cursor) -> Result<&'c mut Walker<'static>> {
+    pub(crate) unsafe fn walker<'c>(
+        handle: *mut Cursor,
+        needs_place: bool,
+    ) -> Result<&'c mut Walker<'static>> {
         if Ticket::of(handle).is_some() {
             let (writing, cursor) = Cursor::writing(handle)?;
             return writing.lend_walker(cursor.id);
         }
         // SAFETY: as the caller promised.
         unsafe {
-            Cursor::ready_walker(handle).map_or_else(
-                || Cursor::reading(handle).and_then(|cursor| cursor.catch_up().map(|()| &mut cursor.walker)),
+            Cursor::ready_walker(handle).filter(|walker| !walker.mark.has(Mark::BOOKMARKED)).map_or_else(
+                || {
+                    Cursor::reading(handle)
+                        .and_then(|cursor| cursor.catch_up(needs_place).map(|()| &mut cursor.walker))
+                },
                 Ok,
             )
         }
@@ -136,7 +183,7 @@ impl Cursor {
 
     /// Follows a renewal of its transaction, or a new comparator.
     #[inline(never)]
-    unsafe fn catch_up(&mut self) -> Result {
+    unsafe fn catch_up(&mut self, needs_place: bool) -> Result {
         // SAFETY: the caller promised that the transaction is live.
         let Txn { database, kind: Kind::Read(reading), .. } = (unsafe { &mut *self.txn }) else {
             return Err(INVALID_ARGUMENT);
@@ -147,8 +194,15 @@ impl Cursor {
             self.walker.at.rebind(table, listed)?;
         } else {
             self.walker = reading.walker(database, self.dbi)?;
+            self.walker.mark = Mark::BOOKMARKED;
         }
         self.stamp = reading.stamp;
+        if needs_place && self.walker.mark.has(Mark::BOOKMARKED) {
+            self.bookmark.restore(&mut self.walker, reading.id).inspect_err(|_| {
+                self.walker.at.unplace();
+                self.walker.mark = Mark::BOOKMARKED;
+            })?;
+        }
         Ok(())
     }
 
@@ -157,6 +211,7 @@ impl Cursor {
     pub(crate) fn writing<'c>(handle: *mut Cursor) -> Result<(&'c mut Writing<'static>, WriteCursor)> {
         let refusal = if handle.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
         let cursor = Ticket::of(handle).ok_or(refusal)?.cursor()?;
+        cursor.level()?.custody().enter();
         // SAFETY: the ticket holds, so its transaction and the outermost are live. One call at a time uses them.
         Ok((unsafe { &mut *cursor.writing }, cursor))
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use mdbx_store::{Access, Durability, Env, Options};
 
@@ -15,6 +15,7 @@ use crate::dialect::Dialect;
 use crate::handles::Handles;
 use crate::map_size::{self, MapSize};
 use crate::spares::{Shelf, Spares};
+use crate::threads::Notice;
 use crate::txn::Txn;
 
 const CHANGEABLE: c_uint = MDB_NOSYNC | MDB_NOMETASYNC | MDB_MAPASYNC | MDB_NOMEMINIT;
@@ -30,10 +31,13 @@ pub struct Environment {
     flags: AtomicU32,
     max_readers: AtomicU32,
     max_tables: AtomicU32,
+    /// Zero for the default.
+    write_budget: AtomicUsize,
     pub(crate) map_size: MapSize,
     pub(crate) context: AtomicPtr<c_void>,
     pub(crate) is_writing: AtomicBool,
     database: OnceLock<Database>,
+    _notice: Notice,
 }
 
 /// The part that exists once the environment is open.
@@ -57,10 +61,12 @@ impl Environment {
             flags: AtomicU32::new(0),
             max_readers: AtomicU32::new(DEFAULT_READERS),
             max_tables: AtomicU32::new(0),
+            write_budget: AtomicUsize::new(0),
             map_size: MapSize::default(),
             context: AtomicPtr::default(),
             is_writing: AtomicBool::new(false),
             database: OnceLock::new(),
+            _notice: Notice::new(),
         }
     }
 
@@ -107,6 +113,19 @@ impl Environment {
         Ok(())
     }
 
+    /// Sets the bytes of changed pages that a transaction keeps in memory. It takes effect when the environment is
+    /// opened, and takes the place of `MDBX_WRITE_BUDGET`.
+    pub fn set_write_budget(&self, bytes: usize) {
+        self.write_budget.store(bytes, Relaxed);
+    }
+
+    fn options(&self) -> Options {
+        let budget = Some(self.write_budget.load(Relaxed))
+            .filter(|&bytes| bytes > 0)
+            .or_else(|| std::env::var("MDBX_WRITE_BUDGET").ok()?.parse().ok());
+        budget.map_or_else(Options::new, |bytes| Options::new().write_budget(bytes))
+    }
+
     pub(crate) fn set_map_size(&self, bytes: u64) -> Result {
         if self.is_writing.load(Relaxed) {
             // A forked child may have inherited that.
@@ -134,7 +153,8 @@ impl Environment {
         } else {
             check_place(path, has(MDB_NOSUBDIR))
         }?;
-        let engine = Options::new()
+        let engine = self
+            .options()
             .read_only(has(MDB_RDONLY))
             .single_file(true)
             .file_mode(mode)

@@ -1,6 +1,7 @@
 //! Entries that LMDB stores and this engine does not: tables in the main table, and the list of free pages.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use mdbx_store::raw::{self, Table};
 use mdbx_store::{Freelist, TableInfo, Txn};
@@ -9,8 +10,8 @@ use crate::code::{NOT_FOUND, Result};
 use crate::table::flags_of;
 
 pub struct Listed {
-    pub key: Box<[u8]>,
-    pub value: Box<[u8]>,
+    pub key: Arc<[u8]>,
+    pub value: Arc<[u8]>,
 }
 
 /// The named tables, in the order of the main table's keys.
@@ -40,7 +41,7 @@ pub fn value_of<'l>(listed: &'l [Listed], key: &[u8]) -> Result<&'l [u8]> {
 }
 
 /// A table's record as LMDB lays it out. The last word, the root's page, means nothing here.
-fn record(info: &TableInfo) -> Box<[u8]> {
+fn record(info: &TableInfo) -> Arc<[u8]> {
     let stats = info.stats();
     let mut record = vec![0; 4];
     record.extend((flags_of(&raw::layout(info)) as u16).to_ne_bytes());

@@ -14,6 +14,7 @@ use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::env::{Database, Environment};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
+use crate::roster::Roster;
 use crate::table::{self, Traits};
 use crate::walker::Walker;
 use crate::write::{Common, writer_of};
@@ -32,6 +33,7 @@ pub struct Reading {
     txn: Option<&'static Txn>,
     pub id: u64,
     pub stamp: Stamp,
+    pub cursors: Roster,
     tables: Cache<(Table<'static>, Traits)>,
     names: Option<Vec<Listed>>,
     free_pages: Option<Vec<Listed>>,
@@ -42,6 +44,8 @@ enum Source {
     Snapshot(NonNull<Reader>),
     /// A write transaction, which resets this before it changes again.
     Parent(Arc<Common>),
+    /// The environment has been closed.
+    Closed,
 }
 
 impl Reading {
@@ -62,7 +66,16 @@ impl Reading {
 
     fn of(source: Source, owner: Owner) -> Reading {
         let (stamp, tables) = (Stamp::default(), Cache::new(owner));
-        Reading { source, txn: None, id: 0, stamp, tables, names: None, free_pages: None }
+        Reading {
+            source,
+            txn: None,
+            id: 0,
+            stamp,
+            cursors: Roster::default(),
+            tables,
+            names: None,
+            free_pages: None,
+        }
     }
 
     #[inline]
@@ -94,6 +107,22 @@ impl Reading {
             // SAFETY: the stamp has moved, and the cached tables are not used while the snapshot is released.
             unsafe { reader.as_mut() }.release();
         }
+    }
+
+    /// Lets go of all that belongs to the environment.
+    pub fn close(&mut self) {
+        self.stamp.resets += 1;
+        self.txn = None;
+        self.forget_snapshot();
+        if let Source::Snapshot(reader) = std::mem::replace(&mut self.source, Source::Closed) {
+            // SAFETY: `new` leaked the box, and nothing uses it after this.
+            drop(unsafe { Box::from_raw(reader.as_ptr()) });
+        }
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        matches!(self.source, Source::Closed)
     }
 
     /// Follows a reset.
@@ -205,10 +234,6 @@ fn lend(listed: &Option<Vec<Listed>>) -> &'static [Listed] {
 
 impl Drop for Reading {
     fn drop(&mut self) {
-        self.forget_snapshot();
-        if let Source::Snapshot(reader) = self.source {
-            // SAFETY: `new` leaked the box, and nothing uses it after this.
-            drop(unsafe { Box::from_raw(reader.as_ptr()) });
-        }
+        self.close();
     }
 }

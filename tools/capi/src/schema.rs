@@ -108,7 +108,7 @@ impl Txn {
         let handle = self.handle(dbi)?;
         let txn = match &mut self.kind {
             Kind::Read(reading) => reading.txn().or(Err(INVALID_ARGUMENT))?,
-            Kind::Write(level) => level.shared().txn(),
+            Kind::Write(level) => level.shared().txn_unless_abandoned()?,
         };
         Ok(Binding::new(raw::layout(&table::info(txn, &handle)?), handle.comparators))
     }

@@ -6,9 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
+use crate::cursor::Cursor;
+use crate::custody::{self, Custody};
 use crate::env::{Database, Environment};
 use crate::handles::{Claim, Handle, Owner};
 use crate::read::Reading;
+use crate::tenancy::Tenancy;
 use crate::tickets::Ticket;
 use crate::write::{Common, Writing};
 
@@ -17,6 +20,8 @@ pub struct Txn {
     /// These really last until the environment is closed, which ends the use of its transactions.
     pub(crate) env: &'static Environment,
     pub(crate) database: &'static Database,
+    /// Only a read transaction that is not nested has one. It is dropped before the snapshot.
+    tenancy: Option<Tenancy>,
     pub(crate) owner: Owner,
     pub(crate) claims: Vec<Claim>,
     pub(crate) kind: Kind,
@@ -42,6 +47,7 @@ pub struct Level {
 impl Drop for Level {
     fn drop(&mut self) {
         if self.parent.is_null() {
+            custody::forget(self.writing);
             // SAFETY: this is the outermost level, which owns the box, and the last to use it.
             drop(unsafe { Box::from_raw(self.writing.as_ptr()) });
         }
@@ -49,9 +55,16 @@ impl Drop for Level {
 }
 
 impl Level {
+    #[inline]
+    pub fn custody(&self) -> &Custody {
+        // SAFETY: it lasts as long as the outermost level.
+        &unsafe { self.common.as_ref() }.custody
+    }
+
     /// The state that all levels share.
     #[inline]
     pub fn shared(&mut self) -> &mut Writing<'static> {
+        self.custody().enter();
         // SAFETY: the outermost level outlives the others, and one call at a time uses any of them.
         unsafe { self.writing.as_mut() }
     }
@@ -60,8 +73,8 @@ impl Level {
     #[inline]
     pub fn innermost(&mut self) -> Result<&mut Writing<'static>> {
         require(self.child.is_null(), BAD_TXN)?;
-        self.shared().check()?;
-        Ok(self.shared())
+        let writing = self.shared();
+        writing.check().map(|()| writing)
     }
 }
 
@@ -71,14 +84,28 @@ impl Txn {
             Kind::Read(reading) => reading.owner(),
             Kind::Write(level) => level.shared().owner(),
         };
-        Ok(Box::new(Txn { env, database: env.database()?, owner, claims: Vec::new(), kind }))
+        Ok(Box::new(Txn { env, database: env.database()?, tenancy: None, owner, claims: Vec::new(), kind }))
     }
 
     #[inline]
     pub(crate) fn begin_read(env: &'static Environment) -> Result<Box<Txn>> {
         match env.database()?.spares.take() {
             Some(mut spare) => spare.renew().map(|()| spare),
-            None => Txn::new(env, Kind::Read(Reading::new(env)?)),
+            None => {
+                let mut txn = Txn::new(env, Kind::Read(Reading::new(env)?))?;
+                // SAFETY: the transaction never leaves its box.
+                txn.tenancy = Some(unsafe { Tenancy::new(env, &raw mut *txn) });
+                txn.tie_to_thread();
+                Ok(txn)
+            }
+        }
+    }
+
+    /// LMDB ties a reader slot to a thread only if it has a lock file, and the caller has not asked otherwise.
+    #[inline]
+    fn tie_to_thread(&self) {
+        if self.env.flags() & (MDB_NOTLS | MDB_NOLOCK) == 0 {
+            self.tenancy.iter().for_each(Tenancy::tie);
         }
     }
 
@@ -87,13 +114,17 @@ impl Txn {
             Some(spare) => spare,
             None => {
                 let writing = Box::leak(Box::new(Writing::new(env)?));
-                let (common, writing) = (NonNull::from(&**writing.common()), NonNull::from(writing));
+                let (owned, writing) = (writing.common().clone(), NonNull::from(writing));
+                let common = NonNull::from(&*owned);
+                // SAFETY: the level takes it off the list before it frees the box, and enters before each use.
+                unsafe { custody::register(env, writing, owned) };
                 let (parent, child) = (ptr::null_mut(), ptr::null_mut());
                 Txn::new(env, Kind::Write(Level { writing, common, parent, child, cursors: Vec::new() }))?
             }
         };
         let Kind::Write(level) = &mut txn.kind else { unreachable!("a spare writer writes") };
-        level.shared().begin(flags)?;
+        level.custody().begin();
+        level.shared().begin(flags).inspect_err(|_| level.custody().end())?;
         if txn.database.main_order.load(Relaxed) != 0
             && let Err(code) = txn.take_main_order()
         {
@@ -124,6 +155,7 @@ impl Txn {
             return Err(INVALID_ARGUMENT);
         };
         require(level.child.is_null(), BAD_TXN)?;
+        level.custody().enter();
         // SAFETY: both last as long as the outermost level, and `add_reader` lets in one thread at a time.
         unsafe { level.common.as_ref() }.add_reader(|is_first| {
             // SAFETY: as above.
@@ -175,7 +207,9 @@ impl Txn {
     /// It has no child that writes.
     #[inline]
     fn finish(mut self: Box<Txn>, commit: bool) -> Result {
+        self.tenancy.iter().for_each(Tenancy::untie);
         let result = match &mut self.kind {
+            Kind::Read(reading) if reading.is_closed() => return Ok(()),
             Kind::Read(reading) => {
                 reading.reset();
                 Ok(())
@@ -204,7 +238,17 @@ impl Txn {
     /// As in LMDB, this does nothing to a nested transaction.
     #[inline]
     pub(crate) fn reset(&mut self) {
-        if matches!(&self.kind, Kind::Read(reading) if reading.parent().is_none()) {
+        self.tenancy.iter().for_each(Tenancy::untie);
+        self.release_snapshot();
+    }
+
+    /// Does all of a [reset](Self::reset) but to untie the transaction from its thread.
+    #[inline]
+    pub(crate) fn release_snapshot(&mut self) {
+        if let Kind::Read(reading) = &self.kind
+            && reading.parent().is_none()
+        {
+            Cursor::save_places(reading);
             self.stop_reading();
         }
     }
@@ -221,13 +265,13 @@ impl Txn {
     pub(crate) fn renew(&mut self) -> Result {
         let Kind::Read(reading) = &mut self.kind else { return Err(INVALID_ARGUMENT) };
         require(reading.txn().is_err(), INVALID_ARGUMENT)?;
-        reading.renew(self.env)
+        reading.renew(self.env).map(|()| self.tie_to_thread())
     }
 
     pub(crate) fn id(&mut self) -> u64 {
         match &mut self.kind {
             Kind::Read(reading) => reading.id,
-            Kind::Write(level) => level.shared().txn().id(),
+            Kind::Write(level) => level.shared().txn_unless_abandoned().map_or(0, mdbx_store::Txn::id),
         }
     }
 
@@ -283,7 +327,9 @@ fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Res
     // SAFETY: a parent outlives its child.
     let Some(Txn { kind: Kind::Write(parent), claims: inherited, .. }) = (unsafe { level.parent.as_mut() })
     else {
-        return level.shared().end(commit);
+        let ended = level.shared().end(commit);
+        level.custody().end();
+        return ended;
     };
     parent.child = ptr::null_mut();
     if !commit {

@@ -1,7 +1,7 @@
 //! The operations of `mdb_cursor_get`, and the places where LMDB leaves a cursor.
 //!
 //! Between calls a cursor is unplaced, on an entry, or after the last. A step that fails leaves it where it
-//! was, and a search that fails leaves it on the entry that follows.
+//! was, and a search that fails leaves it on the entry that follows. Its [`Mark`] says the rest.
 
 use std::ffi::c_uint;
 
@@ -10,31 +10,24 @@ use mdbx_store::raw::Table;
 use crate::abi::*;
 use crate::code::{DAMAGED, INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::listing::Listed;
+use crate::mark::Mark;
 use crate::merged::Merged;
 use crate::table::Traits;
-
-/// How a cursor stands to the entry that it is on.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Mark {
-    #[default]
-    On,
-    /// Its own key was deleted, so a step forwards gives this entry.
-    KeyGone,
-    /// Its own duplicate was deleted, and this is the next of the same key.
-    ValueGone,
-    /// It is after all duplicates of this entry's key.
-    PastValues,
-    /// A move met damage. Steps fail too, since they would start again from one end, or skip entries.
-    Lost,
-}
 
 /// What an operation gives back.
 pub enum Reply<'t> {
     Entry,
     /// The caller's key is left as it is.
     Value,
-    /// The key, and these duplicates side by side.
-    Run(&'t [u8]),
+    /// The key, even if [`Walker::current_value`] then fails.
+    Current,
+    /// These duplicates side by side, and perhaps the key.
+    Run {
+        values: &'t [u8],
+        has_key: bool,
+    },
+    /// Both of the caller's values are left as they are.
+    Nothing,
 }
 
 pub struct Walker<'t> {
@@ -46,19 +39,23 @@ pub struct Walker<'t> {
 impl<'t> Walker<'t> {
     #[inline]
     pub fn new(table: Table<'t>, listed: &'t [Listed], traits: Traits) -> Walker<'t> {
-        Walker { at: Merged::new(table, listed), mark: Mark::On, traits }
+        Walker { at: Merged::new(table, listed), mark: Mark::NONE, traits }
     }
 
     /// Most steps of a scan. Gives `None`, and stays, if this one takes any more than its own leaf or run.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
-        if self.mark == Mark::On && !self.at.has_listed() { self.at.own.step_nearby(forwards) } else { None }
+        if self.mark == Mark::NONE && !self.at.has_listed() {
+            self.at.own.step_nearby(forwards)
+        } else {
+            None
+        }
     }
 
     /// An operation that takes no key.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn apply(&mut self, op: c_uint) -> Result<Reply<'t>> {
-        let is_on_entry = self.mark == Mark::On && self.at.own.key().is_some();
+        let is_on_entry = self.mark == Mark::NONE && self.at.own.key().is_some();
         let result = match op {
             MDB_NEXT if is_on_entry => self.next_entry().map(|()| Reply::Entry),
             MDB_PREV if is_on_entry => self.previous_entry().map(|()| Reply::Entry),
@@ -78,10 +75,11 @@ impl<'t> Walker<'t> {
         key: impl FnOnce() -> Result<&'a [u8]>,
         value: impl FnOnce() -> Result<&'a [u8]>,
     ) -> Result<Reply<'t>> {
+        self.mark.take(Mark::KEY_GONE);
         let result = match op {
             MDB_SET => self.find(key()?).map(|()| Reply::Value),
             MDB_SET_KEY => self.find(key()?).map(|()| Reply::Entry),
-            MDB_SET_RANGE => self.seek(key()?, None).map(|()| Reply::Entry),
+            MDB_SET_RANGE => self.find_range(key()?).map(|()| Reply::Entry),
             _ => {
                 let value = value()?;
                 require(self.traits.has_duplicates, INCOMPATIBLE)?;
@@ -95,47 +93,73 @@ impl<'t> Walker<'t> {
     fn note_damage<T>(&mut self, result: Result<T>) -> Result<T> {
         if matches!(result, Err(DAMAGED)) {
             self.at.unplace();
-            self.mark = Mark::Lost;
+            self.mark = Mark::LOST;
         }
         result
     }
 
     #[inline(never)]
     fn step(&mut self, op: c_uint) -> Result<Reply<'t>> {
-        let (mark, is_placed) = (std::mem::take(&mut self.mark), self.at.own.is_placed());
-        let result = match op {
+        let (is_key_gone, is_placed) = (self.mark.take(Mark::KEY_GONE), self.at.own.is_placed());
+        match op {
             MDB_FIRST => self.first(),
             MDB_LAST => self.last(),
-            _ if mark == Mark::Lost => Err(DAMAGED),
-            MDB_NEXT | MDB_NEXT_DUP | MDB_NEXT_NODUP => self.forwards(op, mark),
-            MDB_PREV | MDB_PREV_DUP | MDB_PREV_NODUP => self.backwards(op, mark),
+            _ if self.mark.has(Mark::LOST) => Err(DAMAGED),
+            MDB_NEXT | MDB_NEXT_DUP | MDB_NEXT_NODUP => self.forwards(op, is_key_gone),
+            MDB_PREV | MDB_PREV_DUP | MDB_PREV_NODUP => self.backwards(op),
             MDB_GET_CURRENT | MDB_FIRST_DUP | MDB_LAST_DUP | MDB_GET_MULTIPLE if !is_placed => {
                 Err(INVALID_ARGUMENT)
             }
-            MDB_GET_CURRENT => require(self.at.key().is_some() && mark != Mark::PastValues, NOT_FOUND),
-            MDB_FIRST_DUP | MDB_LAST_DUP => self.end_of_key(op == MDB_FIRST_DUP),
-            MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE => match self.go_to_run(op, mark) {
-                Ok(()) => return Ok(Reply::Run(self.at.own.take_run()?)),
-                Err(code) => Err(code),
-            },
+            MDB_GET_CURRENT => return require(self.at.key().is_some(), NOT_FOUND).map(|()| Reply::Current),
+            MDB_FIRST_DUP | MDB_LAST_DUP => return self.first_or_last_value(op == MDB_FIRST_DUP),
+            MDB_GET_MULTIPLE | MDB_NEXT_MULTIPLE | MDB_PREV_MULTIPLE => return self.run(op, is_key_gone),
             _ => Err(INVALID_ARGUMENT),
-        };
-        if result.is_err() && mark == Mark::PastValues {
-            self.mark = mark;
         }
-        result.map(|()| Reply::Entry)
+        .map(|()| Reply::Entry)
+    }
+
+    /// Returns the value for `MDB_GET_CURRENT`.
+    pub fn current_value(&mut self) -> Result<&'t [u8]> {
+        self.mark.take(Mark::VALUE_DUE);
+        self.check_on_value()?;
+        self.at.value()
+    }
+
+    /// Fails for a cursor that is on a key, but on none of its duplicates.
+    #[inline]
+    pub fn check_on_value(&self) -> Result {
+        require(!self.mark.has(Mark::OUTSIDE_VALUES), INVALID_ARGUMENT)?;
+        require(!self.mark.has(Mark::PAST_VALUES), NOT_FOUND)
     }
 
     fn can_search(&self) -> bool {
         !self.traits.lacks_key_order
     }
 
+    /// Returns whether the cursor is on a key that has several values. LMDB keeps an only value as it would in a
+    /// table without duplicates, so its cursor has no second place there.
+    #[inline]
+    pub fn has_several(&self) -> Result<bool> {
+        Ok(self.traits.has_duplicates && self.at.own.has_other_values()?)
+    }
+
+    /// Sets `flags` if the cursor's key has several values.
+    #[inline]
+    pub fn mark_if_several(&mut self, flags: Mark) -> Result {
+        if self.has_several()? {
+            self.mark.set(flags);
+        }
+        Ok(())
+    }
+
     /// Ends a move that starts from nowhere. In an empty table no cursor is placed.
     #[inline]
     fn arrive(&mut self, is_on_entry: bool) -> Result {
-        self.mark = Mark::On;
         if !is_on_entry && self.at.len() == 0 {
             self.at.unplace();
+            self.mark.take(Mark::LOST | Mark::BOOKMARKED);
+        } else {
+            self.mark = self.mark.only(Mark::KEY_GONE);
         }
         require(is_on_entry, NOT_FOUND)
     }
@@ -145,13 +169,16 @@ impl<'t> Walker<'t> {
     }
 
     pub fn last(&mut self) -> Result {
-        self.at.last().and_then(|found| self.arrive(found))
+        self.at.last().and_then(|found| self.arrive(found))?;
+        self.mark.set(Mark::LAST_KEY);
+        self.mark_if_several(Mark::LAST_VALUE)
     }
 
+    /// Goes to the first entry that is not below a key, or one of its duplicates. Returns whether there is one.
     #[inline]
-    fn seek(&mut self, key: &[u8], value: Option<&[u8]>) -> Result {
+    fn seek(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
         self.traits.check_search(key)?;
-        self.at.seek(key, value).and_then(|found| self.arrive(found))
+        self.at.seek(key, value).map(|found| self.arrive(found).is_ok())
     }
 
     #[inline]
@@ -159,32 +186,49 @@ impl<'t> Walker<'t> {
         self.at.key().is_some_and(|own| self.at.own.table().compare_keys(key, own).is_eq())
     }
 
+    #[inline]
+    fn find_range(&mut self, key: &[u8]) -> Result {
+        let meets_end = self.mark.has(Mark::LAST_KEY) || !self.at.own.is_placed();
+        if self.seek(key, None)? {
+            return Ok(());
+        }
+        if meets_end && self.at.own.is_placed() {
+            self.mark.set(Mark::LAST_KEY);
+        }
+        Err(NOT_FOUND)
+    }
+
     pub fn find(&mut self, key: &[u8]) -> Result {
-        self.seek(key, None)?;
-        require(self.has_key(key), NOT_FOUND)
+        let before = self.mark;
+        if self.seek(key, None)? && self.has_key(key) { Ok(()) } else { self.miss_key(before) }
     }
 
     pub fn find_value(&mut self, key: &[u8], value: &[u8], is_exact: bool) -> Result {
         require(!self.traits.lacks_value_order, INCOMPATIBLE)?;
-        match self.seek(key, Some(value)) {
-            Ok(()) if self.has_key(key) => require(
-                !is_exact || self.at.own.table().compare_values(value, self.at.value()?).is_eq(),
-                NOT_FOUND,
-            ),
-            Ok(()) | Err(NOT_FOUND) if self.at.own.is_placed() => {
-                self.stay_with_key(|walker| walker.has_key(key))?;
-                Err(NOT_FOUND)
-            }
-            result => result,
+        let before = self.mark;
+        if self.seek(key, Some(value))? && self.has_key(key) {
+            let table = self.at.own.table();
+            return require(!is_exact || table.compare_values(value, self.at.value()?).is_eq(), NOT_FOUND);
         }
+        if self.at.own.is_placed() && self.back_to_key(|walker| walker.has_key(key))? {
+            return self.mark_if_several(Mark::PAST_VALUES).and(Err(NOT_FOUND));
+        }
+        self.miss_key(before)
     }
 
-    /// From the first entry after a key, goes back to stand past its duplicates if it has any.
-    pub fn stay_with_key(&mut self, is_on_key: impl FnOnce(&Self) -> bool) -> Result<bool> {
+    /// Ends a search for a key that is not there. One that lies outside all keys leaves `LAST_KEY` as it was `before`.
+    #[inline]
+    fn miss_key(&mut self, before: Mark) -> Result {
+        if before.has(Mark::LAST_KEY) && (self.at.key().is_none() || self.at.rank()? == 0) {
+            self.mark.set(Mark::LAST_KEY);
+        }
+        self.mark_if_several(Mark::OUTSIDE_VALUES).and(Err(NOT_FOUND))
+    }
+
+    /// From the first entry after a key, goes back to its last duplicate. Returns whether it has any.
+    pub fn back_to_key(&mut self, is_on_key: impl FnOnce(&Self) -> bool) -> Result<bool> {
         let has_values = self.at.retreat()? && is_on_key(self);
-        if has_values {
-            self.mark = Mark::PastValues;
-        } else {
+        if !has_values {
             self.at.advance()?;
         }
         Ok(has_values)
@@ -192,23 +236,31 @@ impl<'t> Walker<'t> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_entry(&mut self) -> Result {
-        if self.at.advance()? { Ok(()) } else { self.step_back() }
+        if self.at.advance()? { Ok(()) } else { self.step_back(Mark::LAST_KEY) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn previous_entry(&mut self) -> Result {
-        if self.at.retreat()? { Ok(()) } else { self.step_on() }
+        let left = self.at.own.key();
+        if !self.at.retreat()? {
+            return self.step_on();
+        }
+        // All entries of a key have the same bytes for it.
+        let is_other_key = self.traits.has_duplicates && self.at.own.key() != left;
+        if is_other_key { self.mark_if_several(Mark::LAST_VALUE) } else { Ok(()) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_value(&mut self) -> Result {
-        if self.at.own.next_value()? { Ok(()) } else { self.step_back() }
+        if self.at.own.next_value()? { Ok(()) } else { self.step_back(Mark::NONE) }
     }
 
-    /// Undoes a step forwards that ended in a gap.
+    /// Undoes a step forwards that ended in the gap after a key, and sets `flags`.
     #[inline(never)]
-    fn step_back(&mut self) -> Result {
-        self.at.retreat().and(Err(NOT_FOUND))
+    fn step_back(&mut self, flags: Mark) -> Result {
+        self.at.retreat()?;
+        self.mark.set(flags);
+        self.mark_if_several(Mark::LAST_VALUE).and(Err(NOT_FOUND))
     }
 
     #[inline(never)]
@@ -218,67 +270,150 @@ impl<'t> Walker<'t> {
 
     fn other_key(&mut self, is_forwards: bool) -> Result {
         let (mut moved, search) = (self.at.own.clone(), self.can_search());
-        require(if is_forwards { moved.next_key(search) } else { moved.prev_key(search) }?, NOT_FOUND)?;
-        self.at.own = moved;
-        Ok(())
+        if !if is_forwards { moved.next_key(search) } else { moved.prev_key(search) }? {
+            self.mark.set(if is_forwards { Mark::LAST_KEY } else { Mark::NONE });
+            return Err(NOT_FOUND);
+        }
+        (self.at.own, self.mark) = (moved, Mark::NONE);
+        if is_forwards { Ok(()) } else { self.mark_if_several(Mark::LAST_VALUE) }
     }
 
-    fn forwards(&mut self, op: c_uint, mark: Mark) -> Result {
+    /// The cursor is on an entry.
+    pub fn is_on_last_key(&self) -> Result<bool> {
+        match self.traits.has_duplicates {
+            true => Ok(!self.at.own.clone().next_key(self.can_search())?),
+            false => Ok(self.at.rank()? + 1 == self.at.len()),
+        }
+    }
+
+    fn forwards(&mut self, op: c_uint, is_key_gone: bool) -> Result {
+        require(!(is_key_gone && op == MDB_NEXT_DUP), NOT_FOUND)?;
+        if !self.at.own.is_placed() {
+            return self.first();
+        }
+        if self.at.key().is_none() || self.mark.has(Mark::LAST_KEY) && self.is_on_last_key()? {
+            self.mark.set(Mark::LAST_KEY);
+            return Err(NOT_FOUND);
+        }
+        self.mark.take(Mark::LAST_KEY);
+        if !self.traits.has_duplicates {
+            self.mark = Mark::NONE;
+            return if is_key_gone { Ok(()) } else { self.next_entry() };
+        }
+        if op != MDB_NEXT_NODUP {
+            match self.forwards_in_key() {
+                Err(NOT_FOUND) if op == MDB_NEXT => {}
+                result => return result,
+            }
+        }
+        if is_key_gone { self.enter_values(true) } else { self.other_key(true) }
+    }
+
+    fn forwards_in_key(&mut self) -> Result {
+        if self.mark.has(Mark::OUTSIDE_VALUES) {
+            return self.enter_values(true);
+        }
+        if self.mark.has(Mark::PAST_VALUES)
+            || self.mark.has(Mark::LAST_VALUE) && !self.at.own.clone().next_value()?
+        {
+            self.mark.set(Mark::LAST_VALUE);
+            return Err(NOT_FOUND);
+        }
+        let mark = std::mem::take(&mut self.mark);
+        let is_due = mark.has(Mark::VALUE_GONE) || mark.has(Mark::NEW_KEY) && self.has_several()?;
+        if is_due { Ok(()) } else { self.next_value() }
+    }
+
+    fn backwards(&mut self, op: c_uint) -> Result {
         if self.at.key().is_none() {
-            return if self.at.own.is_placed() { Err(NOT_FOUND) } else { self.first() };
+            return self.last().map(|()| _ = self.mark.take(Mark::LAST_KEY));
         }
-        match (op, mark) {
-            (MDB_NEXT_DUP, Mark::KeyGone | Mark::PastValues) => Err(NOT_FOUND),
-            (_, Mark::KeyGone) | (MDB_NEXT | MDB_NEXT_DUP, Mark::ValueGone) => Ok(()),
-            _ if !self.traits.has_duplicates => self.next_entry(),
-            (MDB_NEXT_NODUP, _) | (_, Mark::PastValues) => self.other_key(true),
-            (MDB_NEXT_DUP, _) => self.next_value(),
-            _ => self.next_entry(),
+        let has_duplicates = self.traits.has_duplicates;
+        match op {
+            MDB_PREV_NODUP if has_duplicates => {
+                self.mark.take(Mark::LAST_KEY);
+                self.other_key(false)
+            }
+            _ if self.mark.has(Mark::PAST_VALUES) => self.enter_values(false),
+            _ if self.mark.has(Mark::OUTSIDE_VALUES) => {
+                self.enter_values(true).and_then(|()| self.backwards(op))
+            }
+            MDB_PREV_DUP if has_duplicates => {
+                let has_moved = self.at.own.prev_value()?;
+                self.mark = if has_moved { Mark::NONE } else { self.mark.only(Mark::LAST_KEY) };
+                if has_moved { Ok(()) } else { self.step_on() }
+            }
+            _ => {
+                self.mark = Mark::NONE;
+                self.previous_entry()
+            }
         }
     }
 
-    fn backwards(&mut self, op: c_uint, mark: Mark) -> Result {
-        match (op, mark) {
-            _ if self.at.key().is_none() => self.last(),
-            _ if !self.traits.has_duplicates => self.previous_entry(),
-            (MDB_PREV_NODUP, _) => self.other_key(false),
-            (_, Mark::PastValues) => self.end_of_key(false),
-            (MDB_PREV_DUP, _) if self.at.own.prev_value()? => Ok(()),
-            (MDB_PREV_DUP, _) => self.step_on(),
-            _ => self.previous_entry(),
-        }
+    /// Goes to the first or the last duplicate of the cursor's key, and clears all flags.
+    fn enter_values(&mut self, is_first: bool) -> Result {
+        self.mark = Mark::NONE;
+        self.end_of_key(is_first)
     }
 
+    /// Goes to the first or the last duplicate of the cursor's key, and leaves the flags as they are.
     pub fn end_of_key(&mut self, is_first: bool) -> Result {
-        require(self.traits.has_duplicates, INCOMPATIBLE)?;
         let (search, own) = (self.can_search(), &mut self.at.own);
         require(if is_first { own.first_value(search) } else { own.last_value(search) }?, NOT_FOUND)
     }
 
-    fn go_to_run(&mut self, op: c_uint, mark: Mark) -> Result {
+    fn first_or_last_value(&mut self, is_first: bool) -> Result<Reply<'t>> {
+        self.check_among_values()?;
+        // A key that has just lost a duplicate keeps the form for several in LMDB.
+        let has_several = self.mark.has(Mark::VALUE_GONE | Mark::PAST_VALUES) || self.has_several()?;
+        self.end_of_key(is_first)?;
+        self.mark.take(Mark::PAST_VALUES | Mark::LAST_VALUE);
+        self.mark.set(if has_several && !is_first { Mark::LAST_VALUE } else { Mark::NONE });
+        Ok(if has_several { Reply::Value } else { Reply::Entry })
+    }
+
+    /// Begins an operation on all duplicates of the cursor's key.
+    fn check_among_values(&mut self) -> Result {
+        require(self.traits.has_duplicates, INCOMPATIBLE)?;
+        require(self.at.own.is_placed(), INVALID_ARGUMENT)?;
+        require(self.at.key().is_some(), NOT_FOUND)?;
+        self.mark.take(Mark::LAST_KEY);
+        require(!self.mark.has(Mark::OUTSIDE_VALUES), INVALID_ARGUMENT)
+    }
+
+    fn run(&mut self, op: c_uint, is_key_gone: bool) -> Result<Reply<'t>> {
         require(self.traits.is_fixed_width, INCOMPATIBLE)?;
+        let has_key = op == MDB_NEXT_MULTIPLE || !self.at.own.is_placed();
         if op == MDB_NEXT_MULTIPLE {
-            return self.forwards(MDB_NEXT_DUP, mark);
-        }
-        if !self.at.own.is_placed() {
+            self.forwards(MDB_NEXT_DUP, is_key_gone)?;
+        } else if !self.at.own.is_placed() {
             self.last()?;
-        } else if mark == Mark::PastValues {
+        }
+        let is_outside = self.at.key().is_none() || self.mark.has(Mark::OUTSIDE_VALUES);
+        if op == MDB_GET_MULTIPLE && (is_outside || self.mark.has(Mark::LAST_VALUE)) {
+            return Ok(Reply::Nothing);
+        }
+        require(!is_outside, NOT_FOUND)?;
+        if self.mark.has(Mark::PAST_VALUES) {
             self.end_of_key(false)?;
         }
-        require(self.at.key().is_some(), NOT_FOUND)?;
         if op == MDB_PREV_MULTIPLE {
             let mut moved = self.at.own.clone();
             moved.first_in_run();
             require(moved.prev_value()?, NOT_FOUND)?;
-            self.at.own = moved;
+            (self.at.own, self.mark) = (moved, Mark::NONE);
         }
-        Ok(())
+        self.mark.take(Mark::PAST_VALUES);
+        Ok(Reply::Run { values: self.at.own.take_run()?, has_key })
     }
 
-    /// The duplicates of the current key.
-    pub fn count(&self) -> Result<u64> {
-        require(self.traits.has_duplicates, INCOMPATIBLE)?;
-        require(self.at.own.is_placed(), INVALID_ARGUMENT)?;
+    /// Does `mdb_cursor_count`.
+    pub fn count(&mut self) -> Result<u64> {
+        self.check_among_values().and_then(|()| self.count_values())
+    }
+
+    /// Returns the number of duplicates of the key that the cursor is on.
+    pub fn count_values(&self) -> Result<u64> {
         let mut cursor = self.at.own.clone();
         require(cursor.first_value(self.can_search())?, NOT_FOUND)?;
         let first = cursor.rank()?;

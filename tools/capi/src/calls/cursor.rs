@@ -143,9 +143,11 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
     require(!data.is_null() || !needs_data, INVALID_ARGUMENT)?;
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
-        let walker = Cursor::walker(cursor)?;
-        let reply = match op {
-            MDB_SET | MDB_SET_KEY | MDB_SET_RANGE | MDB_GET_BOTH | MDB_GET_BOTH_RANGE => {
+        let is_search =
+            matches!(op, MDB_SET | MDB_SET_KEY | MDB_SET_RANGE | MDB_GET_BOTH | MDB_GET_BOTH_RANGE);
+        let walker = Cursor::walker(cursor, !is_search && !matches!(op, MDB_FIRST | MDB_LAST))?;
+        let reply = match is_search {
+            true => {
                 let argument = |val| bytes(val).map_or(Argument::NONE, |bytes| Argument::new(val, bytes));
                 // The other searches may be given data that is not initialised.
                 let data =
@@ -153,12 +155,30 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
                 let _given = Given::note(|| [argument(key), argument(data)]);
                 walker.search(op, || bytes(key), || bytes(data))
             }
-            _ => walker.apply(op),
+            false => walker.apply(op),
         }?;
+        let has_key = match reply {
+            Reply::Nothing => return Ok(()),
+            Reply::Current => {
+                let _ = give(key, || Ok(MDB_val::of(walker.at.key().unwrap_or_default())));
+                return if data.is_null() {
+                    Ok(())
+                } else {
+                    give(data, || walker.current_value().map(MDB_val::of))
+                };
+            }
+            Reply::Entry => true,
+            Reply::Value => false,
+            Reply::Run { has_key, .. } => has_key,
+        };
         if !data.is_null() {
-            data.write(MDB_val::of(if let Reply::Run(run) = reply { run } else { walker.at.value()? }));
+            data.write(MDB_val::of(if let Reply::Run { values, .. } = reply {
+                values
+            } else {
+                walker.at.value()?
+            }));
         }
-        if !key.is_null() && !matches!(reply, Reply::Value) {
+        if has_key && !key.is_null() {
             key.write(MDB_val::of(walker.at.key().unwrap_or_default()));
         }
     }
@@ -169,5 +189,5 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_count(cursor: *mut Cursor, count: *mut usize) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(count, || Ok(Cursor::walker(cursor)?.count()? as usize)) })
+    guard(|| unsafe { give(count, || Ok(Cursor::walker(cursor, true)?.count()? as usize)) })
 }

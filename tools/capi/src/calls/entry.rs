@@ -170,6 +170,7 @@ unsafe fn put_multiple(
     let (MDB_val { mv_size: width, mv_data }, stored) = unsafe { (*data, &mut (*data.add(1)).mv_size) };
     let count = std::mem::take(stored);
     let (writing, cursor) = Cursor::writing(cursor)?;
+    writing.check()?;
     require(writing.traits(cursor.dbi)?.is_fixed_width, INCOMPATIBLE)?;
     require(count > 0 && flags & MDB_RESERVE == 0, INVALID_ARGUMENT)?;
     let mv_size = width.checked_mul(count).filter(|&len| len > 0).ok_or(BAD_SIZE)?;

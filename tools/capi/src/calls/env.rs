@@ -14,6 +14,7 @@ use crate::broken_pipe::SigpipeHeld;
 use crate::code::{Code, INVALID_ARGUMENT, READ_ONLY, guard, require};
 use crate::dialect::Dialect;
 use crate::env::{Environment, check_place, path_of};
+use crate::{custody, tenancy};
 
 /// Makes an environment that is not open yet.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
@@ -46,7 +47,12 @@ pub unsafe extern "C" fn mdb_env_open(
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_close(env: *mut Environment) {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { require(!env.is_null(), INVALID_ARGUMENT).map(|()| drop(Box::from_raw(env))) });
+    guard(|| unsafe {
+        custody::close(shared(env)?);
+        tenancy::close(shared(env)?);
+        drop(Box::from_raw(env));
+        Ok(())
+    });
 }
 
 /// Makes deferred commits durable.

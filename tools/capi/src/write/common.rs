@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mdbx_store::raw::Writer;
 
 use crate::code::Result;
+use crate::custody::Custody;
 use crate::txn::Txn;
 
 /// It lies apart from the rest of the parent, which is borrowed exclusively even for a call that it refuses.
@@ -20,6 +21,7 @@ pub struct Common {
     pub(super) writer: UnsafeCell<Option<Writer>>,
     readers: Mutex<Vec<*mut Txn>>,
     has_readers: AtomicBool,
+    pub custody: Custody,
 }
 
 // SAFETY: the writer is `Send` and `Sync`, and is changed only while there is no reader. The list is locked.

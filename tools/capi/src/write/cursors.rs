@@ -4,13 +4,14 @@
 //! are parked: each becomes the number of entries before it, which the change then adjusts. A lone cursor is
 //! never parked, unless the transaction flushes or nests.
 
-use mdbx_store::raw::Cursor;
+use mdbx_store::raw::{Cursor, Put};
 
 use super::open_tables::OpenTables;
 use super::state::Writing;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
-use crate::walker::{Mark, Walker};
+use crate::mark::{Mark, Removal};
+use crate::walker::Walker;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CursorId(pub usize);
@@ -22,6 +23,28 @@ pub(super) struct Parked {
     pub mark: Mark,
 }
 
+/// Adjacent entries that a change has removed.
+#[derive(Clone, Copy)]
+pub(super) struct Removed {
+    /// The rank that the first of them had.
+    pub first: u64,
+    pub count: u64,
+    /// The number of entries that the table still has.
+    pub left: u64,
+    pub removal: Removal,
+}
+
+impl Removed {
+    /// Returns the rank for a cursor that was on one of them, or `None` if it loses its place.
+    fn refuge(self) -> Option<u64> {
+        match self.removal {
+            Removal::OnlyKey | Removal::Table => None,
+            Removal::LastValue => Some(self.first.saturating_sub(1)),
+            _ => Some(self.first),
+        }
+    }
+}
+
 pub(super) struct Tracked {
     pub dbi: MDB_dbi,
     /// Its borrows hold only at `stamp`, and its place only while the cursor is not parked.
@@ -30,6 +53,8 @@ pub(super) struct Tracked {
     parked: Option<Parked>,
     /// Where it was when each nested transaction began that it is older than.
     saved: Vec<Parked>,
+    /// The addresses of its key and its value at the last flush that found it unparked.
+    lent: [usize; 2],
 }
 
 impl Tracked {
@@ -38,9 +63,9 @@ impl Tracked {
         self.parked.map_or_else(|| self.walker.at.own.is_placed(), |parked| parked.rank.is_some())
     }
 
-    /// It is not parked.
+    #[inline]
     pub fn mark(&self) -> Mark {
-        self.walker.mark
+        self.parked.map_or(self.walker.mark, |parked| parked.mark)
     }
 
     pub fn set_parked(&mut self, parked: Parked) {
@@ -75,11 +100,48 @@ impl Tracked {
         &mut self.walker.at.own
     }
 
-    /// A put has taken it to an entry.
+    /// A put has taken it to an entry, where it gets `mark`.
     #[inline]
-    pub fn follow_put(&mut self) {
+    pub fn follow(&mut self, mark: Mark) {
         self.walker.at.follow_own();
-        (self.parked, self.walker.mark) = (None, Mark::On);
+        (self.parked, self.walker.mark) = (None, mark);
+    }
+
+    /// A put has added an entry after all others, in a table that had some, and has taken the cursor to it.
+    #[inline]
+    pub fn follow_push(&mut self, tables: &mut OpenTables<'_>, mode: Put) -> Result {
+        match mode {
+            Put::Append => self.follow(Mark::LAST_KEY),
+            _ if self.walker.traits.has_duplicates => return self.follow_put(tables, mode, true),
+            _ => self.follow(self.mark().only(Mark::LAST_KEY)),
+        }
+        Ok(())
+    }
+
+    /// A put has taken it to an entry, which may be new.
+    #[inline]
+    pub fn follow_put(&mut self, tables: &mut OpenTables<'_>, mode: Put, is_new: bool) -> Result {
+        let before = self.mark();
+        self.follow(Mark::NONE);
+        let may_be_at_end = mode == Put::Append || is_new && before.has(Mark::LAST_KEY | Mark::EMPTIED);
+        if may_be_at_end { self.mark_end(tables, mode, before) } else { Ok(()) }
+    }
+
+    /// An append meets the end of the table, unless that was empty. Any other put leaves `LAST_KEY` as it was `before`
+    /// only if its key is new, and lies outside all others.
+    #[inline(never)]
+    fn mark_end(&mut self, tables: &mut OpenTables<'_>, mode: Put, before: Mark) -> Result {
+        let walker = self.walker(tables)?;
+        let is_at_end = match walker.at.len() {
+            1 => before.has(Mark::EMPTIED),
+            _ if mode == Put::Append => true,
+            len => {
+                let rank = walker.at.rank()?;
+                before.has(Mark::LAST_KEY) && (rank == 0 || rank + 1 == len) && !walker.has_several()?
+            }
+        };
+        walker.mark = if is_at_end { Mark::LAST_KEY } else { Mark::NONE };
+        Ok(())
     }
 
     fn park(&mut self, tables: &mut OpenTables<'_>) -> Result {
@@ -111,6 +173,20 @@ impl Cursors {
             .filter(move |cursor| cursor.dbi == dbi && cursor.is_placed())
     }
 
+    /// Returns the addresses of the keys and values that the cursors gave last.
+    pub fn lent_addresses(&mut self, tables: &mut OpenTables<'_>) -> Vec<usize> {
+        let addresses = self.0.iter_mut().flatten().flat_map(|cursor| {
+            if cursor.parked.is_none()
+                && let Ok(Walker { at, .. }) = cursor.walker(tables)
+                && let Some(key) = at.key()
+            {
+                cursor.lent = [key, at.value().unwrap_or(key)].map(|bytes| bytes.as_ptr().addr());
+            }
+            cursor.lent
+        });
+        addresses.collect()
+    }
+
     /// All cursors are parked.
     pub fn save(&mut self) {
         self.0.iter_mut().flatten().for_each(|cursor| cursor.saved.push(cursor.parked.unwrap_or_default()));
@@ -131,24 +207,24 @@ impl Cursors {
         }
     }
 
-    /// The other cursors that were on a removed entry go to `refuge`. If that is nowhere, the table is empty.
-    pub fn note_removal(
-        &mut self,
-        dbi: MDB_dbi,
-        except: Option<CursorId>,
-        first: u64,
-        count: u64,
-        refuge: Parked,
-    ) {
-        for Parked { rank, mark } in self.others(dbi, except).filter_map(|cursor| cursor.parked.as_mut()) {
-            match *rank {
-                _ if refuge.rank.is_none() => (*rank, *mark) = (None, Mark::On),
-                Some(after) if after >= first + count => *rank = Some(after - count),
-                // The key is still there, and so is what the cursor knew about it.
-                Some(inside) if inside >= first && *mark != Mark::On && refuge.mark == Mark::ValueGone => {
-                    *rank = refuge.rank;
+    /// Moves the other cursors off the entries that have been removed.
+    pub fn note_removal(&mut self, dbi: MDB_dbi, except: Option<CursorId>, removed: Removed) {
+        let Removed { first, count, left, removal } = removed;
+        let is_key_gone = !matches!(removal, Removal::Value | Removal::LastValue);
+        for parked in self.others(dbi, except).filter_map(|cursor| cursor.parked.as_mut()) {
+            match parked.rank {
+                Some(rank) if removal != Removal::Table && rank >= first + count => {
+                    parked.rank = Some(rank - count).filter(|_| left > 0);
+                    // A cursor after the last entry meets the end of the table again.
+                    match left {
+                        0 if parked.mark.take(Mark::LAST_KEY) => parked.mark.set(Mark::EMPTIED),
+                        1.. if is_key_gone && rank - count == left => parked.mark.set(Mark::LAST_KEY),
+                        _ => {}
+                    }
                 }
-                Some(inside) if inside >= first => (*rank, *mark) = (refuge.rank, refuge.mark),
+                Some(rank) if rank >= first => {
+                    *parked = Parked { rank: removed.refuge(), mark: parked.mark.after(removal) }
+                }
                 _ => {}
             }
         }
@@ -164,7 +240,7 @@ impl Writing<'_> {
         if index == cursors.len() {
             cursors.resize_with(index + 1, || None);
         }
-        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new() });
+        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new(), lent: [0; 2] });
         Ok(CursorId(index))
     }
 
@@ -214,15 +290,11 @@ impl Writing<'_> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
         let is_alone = self.cursors.0.len() == usize::from(except.is_some());
-        if is_alone && !self.may_flush() { Ok(false) } else { self.park_others(dbi, except) }
+        if is_alone { Ok(false) } else { self.park_others(dbi, except) }
     }
 
     #[inline(never)]
     fn park_others(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        if self.may_flush() {
-            self.park_all()?;
-            self.tables.writer_mut().flush()?;
-        }
         self.cursors
             .others(dbi, except)
             .try_fold(false, |_, cursor| cursor.park(&mut self.tables).map(|()| true))

@@ -2,11 +2,12 @@
 
 use mdbx_store::raw::TableId;
 
-use super::cursors::{CursorId, Parked};
+use super::cursors::{CursorId, Parked, Removed};
 use super::state::Writing;
 use crate::abi::MDB_dbi;
 use crate::code::{INCOMPATIBLE, INVALID_ARGUMENT, NOT_FOUND, Result, require};
-use crate::walker::{Mark, Walker};
+use crate::mark::{Mark, Removal};
+use crate::walker::Walker;
 
 impl Writing<'_> {
     /// Deletes one duplicate, or else the key. A table without duplicates ignores `value`.
@@ -16,7 +17,8 @@ impl Writing<'_> {
         require(!self.tables.is_name(dbi, key)?, INCOMPATIBLE)?;
         let value = value.filter(|_| traits.has_duplicates);
         if !self.prepare(dbi, None)? {
-            return require(self.tables.edit(dbi)?.remove(key, value)?, NOT_FOUND);
+            require(self.tables.edit(dbi)?.remove(key, value)?, NOT_FOUND)?;
+            return self.flush_if_due();
         }
         self.with_cursor(dbi, |this, id| {
             this.walk(id, |walker| match value {
@@ -24,7 +26,8 @@ impl Writing<'_> {
                 None => walker.find(key),
             })?;
             this.delete_at(id, value.is_none()).map(drop)
-        })
+        })?;
+        self.flush_if_due()
     }
 
     /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key. Gives the table if a
@@ -38,12 +41,15 @@ impl Writing<'_> {
         let whole_key = whole_key && walker.traits.has_duplicates;
         require(walker.at.own.is_placed(), INVALID_ARGUMENT)?;
         require(!walker.at.is_on_listed(), INCOMPATIBLE)?;
-        let current =
-            walker.at.key().filter(|_| whole_key || walker.mark != Mark::PastValues).ok_or(NOT_FOUND)?;
+        let (current, mark) = (walker.at.key().ok_or(NOT_FOUND)?, walker.mark);
+        if !whole_key {
+            walker.check_on_value()?;
+        }
         if walker.traits.has_duplicates {
             current.clone_into(key);
         }
-        let count = if whole_key { walker.end_of_key(true).and_then(|()| walker.count())? } else { 1 };
+        let count =
+            if whole_key { walker.end_of_key(true).and_then(|()| walker.count_values())? } else { 1 };
         let needs_rank = whole_key || walker.at.has_listed();
         let first = if needs_rank || has_others { walker.at.rank()? } else { 0 };
 
@@ -54,35 +60,42 @@ impl Writing<'_> {
             false => editor.remove_current(cursor.for_change()).map(drop)?,
         }
         if needs_rank {
-            cursor.set_parked(Parked { rank: Some(first), mark: Mark::On });
+            cursor.set_parked(Parked { rank: Some(first), mark });
         }
         let walker = cursor.walker(&mut self.tables)?;
         if !needs_rank {
             walker.at.advance()?;
         }
-        let refuge = settle(walker, key, first)?;
-        let is_on_next = walker.at.own.key().is_some() && walker.mark != Mark::PastValues;
+        let removal = settle(walker, key)?;
+        walker.mark = match removal {
+            Removal::OnlyKey => mark.only(Mark::KEY_GONE) | Mark::EMPTIED,
+            _ => mark.after(removal),
+        };
+        let is_on_next = walker.at.own.key().is_some() && !walker.mark.has(Mark::OFF_VALUES);
         if has_others {
-            self.cursors.note_removal(dbi, Some(id), first, count, refuge);
+            let left = walker.at.len();
+            self.cursors.note_removal(dbi, Some(id), Removed { first, count, left, removal });
         }
         Ok((is_on_next && !has_others && !needs_rank).then_some(table))
     }
 }
 
-/// Takes a cursor from the entry after the deleted ones, which has rank `first`, to where LMDB leaves it.
-fn settle(walker: &mut Walker<'_>, key: &[u8], first: u64) -> Result<Parked> {
-    if walker.at.len() == 0 {
-        walker.at.unplace();
-        walker.mark = Mark::On;
-        return Ok(Parked::default());
-    }
-    walker.mark = Mark::KeyGone;
+/// Takes a cursor from the entry after the deleted ones to where LMDB leaves it, and returns what they were.
+fn settle(walker: &mut Walker<'_>, key: &[u8]) -> Result<Removal> {
     // All entries of a key have the same bytes for it.
     let is_on_key = |walker: &Walker<'_>| walker.at.key() == Some(key);
-    if walker.traits.has_duplicates && is_on_key(walker) {
-        walker.mark = Mark::ValueGone;
-    } else if walker.traits.has_duplicates && walker.stay_with_key(is_on_key)? {
-        return Ok(Parked { rank: Some(first.saturating_sub(1)), mark: walker.mark });
-    }
-    Ok(Parked { rank: Some(first), mark: walker.mark })
+    Ok(if walker.at.len() == 0 {
+        walker.at.unplace();
+        Removal::OnlyKey
+    } else if walker.traits.has_duplicates && is_on_key(walker) {
+        Removal::Value
+    } else if walker.traits.has_duplicates && walker.back_to_key(is_on_key)? {
+        Removal::LastValue
+    } else if walker.at.key().is_none() {
+        Removal::LastKey
+    } else if walker.has_several()? {
+        Removal::KeyBeforeSeveral
+    } else {
+        Removal::Key
+    })
 }

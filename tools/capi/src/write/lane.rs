@@ -41,22 +41,13 @@ impl Writing<'_> {
         if !(is_alike && fits && lane.version == database.handles.version()) {
             return None;
         }
-        let (table, writer) = (lane.table, self.tables.writer_mut());
-        let is_pushed = match cursor {
-            None => writer.try_push(table, None, key, value),
-            Some(id) => {
-                let cursor = self.cursors.get(id);
-                let is_pushed = writer.try_push(table, Some(cursor.for_change()), key, value);
-                if is_pushed {
-                    cursor.follow_put();
-                }
-                is_pushed
-            }
-        };
-        if !is_pushed {
+        let (table, mode, writer) = (lane.table, lane.mode, self.tables.writer_mut());
+        let mut cursor = cursor.map(|id| self.cursors.get(id));
+        if !writer.try_push(table, cursor.as_mut().map(|cursor| cursor.for_change()), key, value) {
             return self.search_in_lane(key, value);
         }
-        Some(Ok(()))
+        let followed = cursor.map_or(Ok(()), |cursor| cursor.follow_push(&mut self.tables, mode));
+        Some(followed.map_err(|code| self.leave_lane(code)))
     }
 
     #[inline(never)]

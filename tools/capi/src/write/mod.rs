@@ -3,6 +3,7 @@
 mod common;
 mod cursors;
 mod delete;
+mod flush;
 mod lane;
 mod open_tables;
 mod put;

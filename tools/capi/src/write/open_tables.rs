@@ -1,5 +1,6 @@
 //! The tables of a write transaction, by handle.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mdbx_store::raw::{Binding, Editor, Table, TableId, Writer};
@@ -27,6 +28,8 @@ pub struct OpenTables<'e> {
     pub common: Arc<Common>,
     bound: Cache<Bound>,
     names: Option<Vec<Listed>>,
+    /// Every name and record that has been listed. The caller may hold pointers to them when `names` is made anew.
+    lent: BTreeSet<Arc<[u8]>>,
     /// There may be named tables. If not, the main table has only its own entries.
     pub has_names: bool,
     /// Moves whenever the writer or the names may change.
@@ -40,6 +43,7 @@ impl<'e> OpenTables<'e> {
             common: Arc::default(),
             bound: Cache::new(Owner::new(None)),
             names: None,
+            lent: BTreeSet::new(),
             has_names: false,
             stamp: 0,
         }
@@ -80,7 +84,15 @@ impl<'e> OpenTables<'e> {
 
     pub fn end(&mut self) -> Option<Writer> {
         self.forget();
+        if !self.lent.is_empty() {
+            self.lent.clear();
+        }
         self.place().take()
+    }
+
+    pub fn is_running(&self) -> bool {
+        // SAFETY: it is changed only through an exclusive borrow of `self`.
+        unsafe { &*self.common.writer.get() }.is_some()
     }
 
     pub fn forget_names(&mut self) {
@@ -153,10 +165,22 @@ impl<'e> OpenTables<'e> {
         }
         let names = match &self.names {
             Some(names) => names,
-            None => self.names.insert(listing::tables(writer_of(&self.common).txn(), table)?),
+            None => self.list_names(table)?,
         };
         // SAFETY: so are the names.
         Ok((table, unsafe { &*std::ptr::from_ref(names.as_slice()) }, traits))
+    }
+
+    #[cold]
+    fn list_names(&mut self, main: Table<'_>) -> Result<&Vec<Listed>> {
+        let mut names = listing::tables(self.writer().txn(), main)?;
+        for bytes in names.iter_mut().flat_map(|Listed { key, value }| [key, value]) {
+            match self.lent.get(bytes) {
+                Some(same) => *bytes = same.clone(),
+                None => _ = self.lent.insert(bytes.clone()),
+            }
+        }
+        Ok(self.names.insert(names))
     }
 
     /// Whether `key` shows in this table as the name of another.

@@ -10,8 +10,9 @@ use super::open_tables::Bound;
 use super::state::Writing;
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
+use crate::mark::Mark;
 use crate::table::Traits;
-use crate::walker::{Mark, Walker};
+use crate::walker::Walker;
 
 #[derive(Clone, Copy)]
 pub enum Data<'d> {
@@ -39,9 +40,9 @@ fn check(traits: Traits, (max_key, max_value): (usize, usize), key: &[u8], data:
 }
 
 impl Writing<'_> {
-    /// Stores an entry, and takes the cursor to it if there is one.
+    /// Does all of [`put`](Self::put) but the flush.
     #[inline]
-    pub fn put(
+    pub(super) fn put_unflushed(
         &mut self,
         (dbi, cursor): (MDB_dbi, Option<CursorId>),
         key: &[u8],
@@ -84,10 +85,9 @@ impl Writing<'_> {
         let Some(id) = cursor else { return Ok(editor.put(key, value, mode).map(drop)?) };
         let cursor = self.cursors.get(id);
         match editor.put_and_go(cursor.for_change(), key, value, mode) {
-            Ok(_) => cursor.follow_put(),
-            Err(error) => return Err(self.refuse(id, error.into())),
+            Ok(is_new) => cursor.follow_put(&mut self.tables, mode, is_new),
+            Err(error) => Err(self.refuse(id, error.into())),
         }
-        Ok(())
     }
 
     /// An append that is refused leaves its cursor on the last entry.
@@ -109,7 +109,8 @@ impl Writing<'_> {
             let cursor = self.cursors.get(id);
             // If it is refused, the way below finds out again, and leaves the cursor where LMDB does.
             if self.tables.edit(dbi)?.append_value_and_go(cursor.for_change(), key, value)? {
-                cursor.follow_put();
+                cursor.follow_put(&mut self.tables, Put::Insert, true)?;
+                self.walk(id, |walker| walker.mark_if_several(Mark::LAST_VALUE))?;
                 return self.note_new_entry(id, has_others).map(|()| Stored::Done);
             }
         }
@@ -127,7 +128,7 @@ impl Writing<'_> {
             () => Put::Overwrite,
         };
         let (cursor, mut editor) = (self.cursors.get(id), self.tables.edit(dbi)?);
-        let at = cursor.for_change();
+        let (before, at) = (cursor.mark(), cursor.for_change());
         let result = match data {
             // A duplicate that would change its place is the caller's mistake, and no clash of keys.
             Data::Bytes(value) if has(MDB_CURRENT) && !has(MDB_APPENDDUP) => {
@@ -143,12 +144,22 @@ impl Writing<'_> {
             Ok(is_new) => is_new,
             Err(error) => return Err(self.refuse(id, error.into())),
         };
-        cursor.follow_put();
+        let is_refused = !is_new && mode == Put::Insert;
+        match () {
+            () if has(MDB_CURRENT) && has(MDB_APPENDDUP) => cursor.follow(before.only(Mark::LAST_KEY)),
+            () if has(MDB_CURRENT) => cursor.follow(before.only(Mark::ENDS)),
+            () if is_refused && !traits.has_duplicates => cursor.follow(before.only(Mark::KEY_GONE)),
+            () => cursor.follow_put(&mut self.tables, mode, is_new)?,
+        }
         let stored = match data {
-            _ if !is_new && mode == Put::Insert && traits.has_duplicates => return Err(KEY_EXISTS),
-            _ if !is_new && mode == Put::Insert => Stored::Kept(self.walk(id, |walker| value_of(walker))?),
+            _ if is_refused && traits.has_duplicates => return Err(KEY_EXISTS),
+            _ if is_refused => Stored::Kept(self.walk(id, |walker| value_of(walker))?),
+            Data::Bytes(_) if has(MDB_APPENDDUP) => {
+                self.walk(id, |walker| walker.mark_if_several(Mark::LAST_VALUE)).map(|()| Stored::Done)?
+            }
             Data::Bytes(_) => Stored::Done,
             Data::Reserve(len) => {
+                let mut editor = self.tables.edit(dbi)?;
                 let room = editor.value_mut(cursor.for_change())?;
                 Stored::Reserved(MDB_val { mv_size: len, mv_data: room.as_mut_ptr().cast() })
             }
@@ -185,7 +196,7 @@ impl Writing<'_> {
         self.walk(id, |walker| {
             if has(MDB_CURRENT) {
                 require(
-                    walker.has_key(key) && (walker.mark != Mark::PastValues || has(MDB_APPENDDUP)),
+                    walker.has_key(key) && (!walker.mark.has(Mark::OFF_VALUES) || has(MDB_APPENDDUP)),
                     INVALID_ARGUMENT,
                 )?;
             } else if has(MDB_APPEND) && !is_name {
@@ -194,15 +205,16 @@ impl Writing<'_> {
             } else if (is_name || has(MDB_NOOVERWRITE)) && found(walker.find(key))? && has(MDB_NOOVERWRITE) {
                 return value_of(walker).map(|value| Some(Stored::Kept(value)));
             }
+            walker.mark.take(Mark::KEY_GONE);
             require(!is_name, INCOMPATIBLE)?;
             if let (Data::Bytes(value), true) = (data, traits.has_duplicates && has(MDB_APPENDDUP)) {
-                walker.mark = Mark::On;
+                walker.mark = walker.mark.only(Mark::LAST_KEY | Mark::EMPTIED);
                 walker.at.own.go_after(key)?;
                 if walker.at.retreat()? && walker.has_key(key) {
-                    require(
-                        walker.at.own.table().compare_values(value, walker.at.value()?).is_gt(),
-                        KEY_EXISTS,
-                    )?;
+                    if walker.at.own.table().compare_values(value, walker.at.value()?).is_le() {
+                        walker.mark = Mark::NONE;
+                        return walker.mark_if_several(Mark::LAST_VALUE).and(Err(KEY_EXISTS));
+                    }
                 } else if !walker.at.advance()? && walker.at.len() == 0 {
                     walker.at.unplace();
                 }

@@ -9,6 +9,7 @@ use mdbx_store::raw::Writer;
 
 use super::Common;
 use super::cursors::Cursors;
+use super::flush::Loans;
 use super::lane::Lane;
 use super::open_tables::OpenTables;
 use super::sweep::Sweep;
@@ -29,6 +30,11 @@ pub struct Writing<'e> {
     has_failed: bool,
     /// A pointer into a changed page may have been given out, and so may come back as an argument.
     pub has_lent: bool,
+    pub(super) loans: Loans,
+    /// Counts calls that have changed entries, so that a child which made none can commit without a flush.
+    pub(super) changes: u64,
+    /// The value of `changes` when each nested transaction began.
+    changes_before: Vec<u64>,
     /// Room for copies of such arguments.
     pub scratch: Vec<u8>,
     pub(super) deleted_key: Vec<u8>,
@@ -52,6 +58,9 @@ impl<'e> Writing<'e> {
             is_deferred: false,
             has_failed: false,
             has_lent: false,
+            loans: Loans::default(),
+            changes: 0,
+            changes_before: Vec::new(),
             scratch: Vec::new(),
             deleted_key: Vec::new(),
             lane: None,
@@ -77,7 +86,7 @@ impl<'e> Writing<'e> {
         &self.tables.common
     }
 
-    /// Whether the next change may move the pages of every table before it has searched.
+    /// Whether a change may be followed by a flush, even if it adds no draft.
     #[inline]
     pub fn may_flush(&self) -> bool {
         self.tables.writer().may_flush()
@@ -89,6 +98,22 @@ impl<'e> Writing<'e> {
 
     pub fn txn(&self) -> &mdbx_store::Txn {
         self.tables.writer().txn()
+    }
+
+    /// Like [`txn`](Self::txn), for a caller that has not [checked](Self::check) the transaction.
+    pub fn txn_unless_abandoned(&self) -> Result<&mdbx_store::Txn> {
+        require(self.tables.is_running(), BAD_TXN).map(|()| self.txn())
+    }
+
+    /// Returns whether another writer waits for this one to end.
+    pub fn is_in_the_way(&self) -> bool {
+        self.tables.writer().is_in_the_way()
+    }
+
+    /// Aborts all levels behind their owner's back. They give `MDB_BAD_TXN` until the owner ends them.
+    pub fn abandon(&mut self) {
+        let _ = self.end(false);
+        self.fail();
     }
 
     /// Comes before every call that reads or changes a table.
@@ -136,6 +161,7 @@ impl<'e> Writing<'e> {
         let (table, traits) = self.tables.read(dbi)?;
         traits.check_search(key)?;
         if let Some(value) = table.get(key)? {
+            self.loans.note(value);
             return Ok(MDB_val::of(value));
         }
         require(self.tables.is_name(dbi, key)?, NOT_FOUND)?;
@@ -145,13 +171,15 @@ impl<'e> Writing<'e> {
     pub fn begin_nested(&mut self) -> Result {
         self.check()?;
         self.park_all()?;
-        self.tables.writer_mut().begin_nested()?;
+        self.tables.writer_mut().begin_nested(!self.has_lent)?;
+        self.changes_before.push(self.changes);
         self.cursors.save();
         Ok(())
     }
 
     /// Aborts it if that fails. A failed child takes its parent with it.
     pub fn commit_nested(&mut self) -> Result {
+        require(self.tables.is_running(), BAD_TXN)?;
         let result = match self.check() {
             Ok(()) => self.tables.writer_mut().commit_nested().map_err(Code::from),
             Err(code) => {
@@ -159,23 +187,31 @@ impl<'e> Writing<'e> {
                 Err(code)
             }
         };
-        self.end_nested(result.is_ok());
+        let has_changed = self.end_nested(result.is_ok());
+        let result = if has_changed { self.flush_if_due() } else { result };
         self.has_failed = result.is_err();
         result
     }
 
     pub fn abort_nested(&mut self) {
+        if !self.tables.is_running() {
+            return;
+        }
         (self.lane, self.sweep) = (None, None);
         self.tables.writer_mut().abort_nested();
         self.end_nested(false);
         self.has_failed = false;
     }
 
-    fn end_nested(&mut self, is_committed: bool) {
+    /// Returns whether the child has left changes to its parent.
+    fn end_nested(&mut self, is_committed: bool) -> bool {
+        let before = self.changes_before.pop().expect("a nested transaction is open");
         self.cursors.restore(is_committed);
         if !is_committed {
             self.tables.forget();
+            self.changes = before;
         }
+        self.changes != before
     }
 
     /// Ends the outermost transaction. Its cursors are closed.
@@ -184,6 +220,8 @@ impl<'e> Writing<'e> {
         let checked = if commit { self.check() } else { Ok(()) };
         (self.lane, self.sweep) = (None, None);
         let mut writer = self.tables.end().ok_or(BAD_TXN)?;
+        self.loans.end();
+        self.changes_before.clear();
         // Lowered before the next writer can raise it.
         env.is_writing.store(false, Relaxed);
         if self.scratch.capacity() > KEPT_SCRATCH {

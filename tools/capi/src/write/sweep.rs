@@ -12,9 +12,8 @@ use mdbx_store::raw::TableId;
 
 use super::cursors::{CursorId, Parked};
 use super::state::Writing;
-use crate::abi::*;
 use crate::code::Result;
-use crate::walker::Mark;
+use crate::mark::Removal;
 
 /// Removing by rank takes three descents, which a shorter range would not repay.
 const DELETED_SINGLY: u32 = 3;
@@ -43,7 +42,10 @@ impl Writing<'_> {
                 return Ok(());
             }
         }
-        let table = self.change(|writing| writing.delete_at(id, whole_key))?;
+        let table = self.change(|writing| {
+            let table = writing.delete_at(id, whole_key)?;
+            writing.flush_if_due().map(|()| table)
+        })?;
         self.sweep =
             table.map(|table| Sweep { cursor: Some(id), table, removed: removed + 1, pending: 0, first: 0 });
         Ok(())
@@ -63,7 +65,7 @@ impl Writing<'_> {
             sweep.first = own.rank()?.saturating_sub(1);
         }
         sweep.pending += 1;
-        walker.mark = if has_duplicates { Mark::ValueGone } else { Mark::KeyGone };
+        walker.mark = walker.mark.after(if has_duplicates { Removal::Value } else { Removal::Key });
         Ok(true)
     }
 
@@ -79,12 +81,10 @@ impl Writing<'_> {
             return Ok(None);
         };
         let walker = self.cursors.get(id).walker(&mut self.tables)?;
-        let stays = matches!(
-            (op, walker.mark),
-            (MDB_GET_CURRENT, _) | (MDB_NEXT, Mark::KeyGone) | (MDB_NEXT | MDB_NEXT_DUP, Mark::ValueGone)
-        );
-        let Some(key) = walker.at.own.key().filter(|_| stays) else { return Ok(None) };
-        (walker.mark, self.has_lent) = (Mark::On, true);
+        let Some(key) = walker.at.own.key().filter(|_| walker.mark.stay(op, wants_value)) else {
+            return Ok(None);
+        };
+        self.has_lent = true;
         let value = if wants_value { walker.at.own.value()? } else { &[] };
         if sweep.pending == 0 {
             return Ok(Some([key, value]));

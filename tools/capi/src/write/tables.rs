@@ -4,14 +4,14 @@ use std::ffi::c_uint;
 
 use mdbx_store::raw::{self, Binding, Comparators, Layout, OrderName, Table};
 
-use super::cursors::Parked;
+use super::cursors::Removed;
 use super::put::Data;
 use super::state::Writing;
 use crate::abi::{MDB_APPEND, MDB_dbi};
 use crate::code::Result;
 use crate::handles::MAIN;
+use crate::mark::Removal;
 use crate::table;
-use crate::walker::Mark;
 
 /// The name under which a table records that only a C program knows its order. An import uses it too.
 const FOREIGN_ORDER: &str = "lmdb";
@@ -51,7 +51,11 @@ impl Writing<'_> {
     pub fn clear_table(&mut self, dbi: MDB_dbi) -> Result {
         self.prepare(dbi, None)?;
         self.tables.edit(dbi)?.clear()?;
-        self.cursors.note_removal(dbi, None, 0, 0, Parked::default());
+        self.cursors.note_removal(
+            dbi,
+            None,
+            Removed { first: 0, count: 0, left: 0, removal: Removal::Table },
+        );
         Ok(())
     }
 
@@ -63,9 +67,13 @@ impl Writing<'_> {
         self.tables.forget_names();
         if let Some(first) = rank {
             let (main, names, _) = self.tables.lend(MAIN)?;
-            let is_empty = main.is_empty() && names.is_empty();
-            let refuge = if is_empty { Parked::default() } else { Parked { rank, mark: Mark::KeyGone } };
-            self.cursors.note_removal(MAIN, None, first, 1, refuge);
+            let left = main.len() + names.len() as u64;
+            let removal = match left {
+                0 => Removal::OnlyKey,
+                _ if first == left => Removal::LastKey,
+                _ => Removal::Key,
+            };
+            self.cursors.note_removal(MAIN, None, Removed { first, count: 1, left, removal });
         }
         Ok(())
     }

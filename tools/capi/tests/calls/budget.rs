@@ -3,12 +3,7 @@
 use crate::client::*;
 
 const PAGE: usize = 4096;
-const BUDGET: usize = 256 << 20;
-
-fn open(dir: &tempfile::TempDir) -> Env {
-    mdbx_store::raw::fix_default_write_budget(BUDGET);
-    Env::open(dir.path())
-}
+const BUDGET: usize = 1 << 20;
 
 /// Commits a table of two levels.
 fn table(env: &Env, name: &std::ffi::CStr) -> MDB_dbi {
@@ -33,7 +28,7 @@ fn near_the_budget(env: &Env, pages_left: usize, work: impl FnOnce(&Transaction<
 #[test]
 fn deleting_adjacent_entries_moves_no_other_cursor() {
     let dir = tempfile::tempdir().unwrap();
-    let env = open(&dir);
+    let env = Env::with_budget(dir.path(), BUDGET);
     let (swept, reader) = (table(&env, c"swept"), env.read());
     let page_of = |byte: u8| reader.get(swept, &[byte]).unwrap().as_ptr().addr() / PAGE;
     let second_leaf = (0..200).find(|&byte| page_of(byte) != page_of(0)).unwrap();
@@ -50,5 +45,7 @@ fn deleting_adjacent_entries_moves_no_other_cursor() {
 #[test]
 fn creating_a_table_moves_no_other_cursor() {
     let dir = tempfile::tempdir().unwrap();
-    near_the_budget(&open(&dir), 0, |txn| _ = txn.open(Some(c"new"), MDB_CREATE).unwrap());
+    near_the_budget(&Env::with_budget(dir.path(), BUDGET), 0, |txn| {
+        _ = txn.open(Some(c"new"), MDB_CREATE).unwrap()
+    });
 }

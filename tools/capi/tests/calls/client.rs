@@ -33,9 +33,17 @@ fn c_path(path: &Path) -> CString {
 
 pub struct Env(pub *mut Environment);
 
+unsafe impl Sync for Env {}
+
 impl Env {
     pub fn open(path: &Path) -> Env {
         Env::open_with(path, MDB_NOSYNC, 1 << 32).unwrap()
+    }
+
+    pub fn with_budget(path: &Path, write_budget: usize) -> Env {
+        let env = Env(given(|env| unsafe { mdb_env_create(env) }).unwrap());
+        unsafe { &*env.0 }.set_write_budget(write_budget);
+        env.opened(path, MDB_NOSYNC, 1 << 32).unwrap()
     }
 
     /// It has room for 2 named tables and 4 readers.
@@ -179,6 +187,8 @@ impl Drop for Transaction<'_> {
 
 pub struct Place<'t>(pub *mut Cursor, PhantomData<&'t ()>);
 
+unsafe impl Send for Place<'_> {}
+
 impl Place<'_> {
     pub fn step(&self, op: c_uint) -> Outcome<(&[u8], &[u8])> {
         self.seek(op, &[])
@@ -192,6 +202,13 @@ impl Place<'_> {
 
     pub fn put(&self, key: &[u8], value: &[u8], flags: c_uint) -> Outcome {
         outcome(unsafe { mdb_cursor_put(self.0, &mut MDB_val::of(key), &mut MDB_val::of(value), flags) })
+    }
+
+    /// Asks for the current key, and not for its value.
+    pub fn key(&self) -> Outcome<&[u8]> {
+        let mut key = MDB_val::of(&[]);
+        outcome(unsafe { mdb_cursor_get(self.0, &mut key, null_mut(), MDB_GET_CURRENT) })
+            .map(|()| bytes(&key))
     }
 
     pub fn delete(&self) -> Outcome {

@@ -3,18 +3,18 @@ use crate::client::*;
 #[test]
 fn cursors_keep_their_places_when_a_large_transaction_flushes() {
     let dir = tempfile::tempdir().unwrap();
-    let env = Env::open(dir.path());
+    let env = Env::with_budget(dir.path(), 1 << 20);
     let txn = env.write();
     let bulk = txn.open(Some(c"bulk"), MDB_CREATE).unwrap();
     (0..3000u32).for_each(|number| txn.put(MAIN, &number.to_be_bytes(), &[1; 50], 0).unwrap());
     let (bystander, writer) = (txn.cursor(MAIN), txn.cursor(bulk));
     bystander.seek(MDB_SET, &1500u32.to_be_bytes()).unwrap();
-    let value = vec![9; 1 << 20];
+    let value = vec![9; 16 << 10];
     for number in 0..270u32 {
         writer.put(&number.to_be_bytes(), &value, 0).unwrap();
         assert_eq!(writer.step(MDB_GET_CURRENT).unwrap().0, number.to_be_bytes());
     }
-    assert!(dir.path().join("data.mdb").metadata().unwrap().len() > 200 << 20, "nothing was flushed");
+    assert!(dir.path().join("data.mdb").metadata().unwrap().len() > 2 << 20, "nothing was flushed");
     assert_eq!(bystander.step(MDB_NEXT).unwrap(), (&1501u32.to_be_bytes()[..], &[1; 50][..]));
 }
 
@@ -66,16 +66,66 @@ fn a_replacement_that_would_break_the_order_is_refused() {
 }
 
 #[test]
-fn a_cursor_of_a_renewed_transaction_starts_again() {
+fn a_cursor_keeps_its_key_after_the_last_duplicate_is_deleted() {
     let dir = tempfile::tempdir().unwrap();
     let env = Env::open(dir.path());
-    env.fill(5..10).unwrap();
+    let txn = env.write();
+    let dbi = txn.open(None, MDB_DUPSORT).unwrap();
+    [b"a1", b"a2", b"b1"].into_iter().for_each(|pair| txn.put(dbi, &pair[..1], &pair[1..], 0).unwrap());
+    let cursor = txn.cursor(dbi);
+    cursor.step(MDB_FIRST).and_then(|_| cursor.step(MDB_LAST_DUP)).unwrap();
+    cursor.delete().unwrap();
+    assert_eq!(cursor.key(), Ok(&b"a"[..]));
+    assert_eq!(cursor.step(MDB_GET_CURRENT), Err(MDB_NOTFOUND));
+    assert_eq!(cursor.step(MDB_NEXT), Ok((&b"b"[..], &b"1"[..])));
+}
+
+#[test]
+fn a_cursor_keeps_its_place_when_its_transaction_is_renewed() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    env.fill(1000..2000).unwrap();
     let txn = env.read();
     let cursor = txn.cursor(MAIN);
-    cursor.step(MDB_LAST).unwrap();
-    env.fill(0..5).unwrap();
+    let step = |op| cursor.step(op).map(|(key, _)| u32::from_be_bytes(key.try_into().unwrap()));
+    assert_eq!(step(MDB_FIRST), Ok(1000));
     txn.renew().unwrap();
-    assert_eq!(cursor.step(MDB_NEXT).unwrap().0, [0; 4]);
+    assert_eq!(step(MDB_NEXT), Ok(1001));
+    // The cursor rests through several snapshots, and the pages that it was on are reused.
+    for _ in 0..5 {
+        env.fill(0..2000).and_then(|()| txn.renew()).unwrap();
+    }
+    assert_eq!(step(MDB_NEXT), Ok(1002));
+    let writer = env.write();
+    writer.delete(MAIN, &1002u32.to_be_bytes()).and_then(|()| writer.commit()).unwrap();
+    txn.renew().unwrap();
+    assert_eq!(step(MDB_NEXT), Ok(1003));
+    assert_eq!((step(MDB_LAST), step(MDB_NEXT)), (Ok(1999), Err(MDB_NOTFOUND)));
+    env.fill(2000..2001).and_then(|()| txn.renew()).unwrap();
+    assert_eq!(step(MDB_NEXT), Ok(2000));
+}
+
+#[test]
+fn a_renewed_cursor_goes_on_from_a_duplicate_that_was_deleted() {
+    for (gone, next) in [(&b"2"[..], b"a3"), (b"23", b"b1"), (b"123", b"b1")] {
+        let dir = tempfile::tempdir().unwrap();
+        let env = Env::open(dir.path());
+        let writer = env.write();
+        writer.open(None, MDB_DUPSORT).unwrap();
+        for pair in [b"a1", b"a2", b"a3", b"b1", b"b2"] {
+            writer.put(MAIN, &pair[..1], &pair[1..], 0).unwrap();
+        }
+        writer.commit().unwrap();
+        let (txn, writer) = (env.read(), env.write());
+        let cursor = txn.cursor(MAIN);
+        cursor.step(MDB_FIRST).and_then(|_| cursor.step(MDB_NEXT)).unwrap();
+        writer.delete(MAIN, b"a").unwrap();
+        for value in b"123".iter().filter(|value| !gone.contains(value)) {
+            writer.put(MAIN, b"a", &[*value], 0).unwrap();
+        }
+        writer.commit().and_then(|()| txn.renew()).unwrap();
+        assert_eq!(cursor.step(MDB_NEXT), Ok(next.split_at(1)));
+    }
 }
 
 #[test]
