@@ -50,7 +50,7 @@ pub enum ErrorKind {
     /// Someone else uses the database in a way that excludes this call.
     #[error("busy: {0}")]
     Busy(String),
-    /// The call would wait for a write transaction that this thread holds itself. Nothing was changed.
+    /// A closure of `batch` made a call that would wait for that very batch. Nothing was changed.
     #[error("this thread already holds the database's write transaction, and would wait for it for ever")]
     Deadlock,
     /// A write was attempted through a read-only environment.

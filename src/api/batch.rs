@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::WriteTxn;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::Mutex;
+use crate::txn::InClosure;
 
 /// The most callers in one commit, so that a steady stream of them cannot put it off.
 const MAX_MEMBERS: usize = 256;
@@ -70,7 +71,7 @@ pub fn run_nested<T, E: From<Error>>(
     txn: &mut WriteTxn<'_>,
     work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let _in_closure = txn.enter_closure();
+    let _in_closure = InClosure::enter(txn.store());
     let mut nested = txn.nested()?;
     let value = work(&mut nested)?;
     nested.commit()?;

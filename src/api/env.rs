@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
 use crate::store::{Durability, Recovery, Store, Wait};
-use crate::txn::Writer;
+use crate::txn::{InClosure, Writer};
 
 /// An open database. Clones are cheap and share everything.
 ///
@@ -78,11 +78,9 @@ impl Env {
     /// Writers take turns in the order in which they asked, with a timeout or without. Only threads that share an
     /// `Env` may pass one another, for half a millisecond each time.
     ///
-    /// A thread that holds the write transaction of the same database, through any `Env`, gets
-    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). Inside a [`batch`](Self::batch) that happens at once.
-    /// Otherwise the transaction may have been sent to another thread, which has two seconds to use it; from its
-    /// first use on, this call waits as usual. [`write_timeout`](Self::write_timeout) makes no such check. Async
-    /// code uses [`batch_async`](Self::batch_async) instead.
+    /// The lock belongs to the transaction and not to a thread. So a thread that calls this while it keeps a write
+    /// transaction of the same database to itself waits for ever. Inside a [`batch`](Self::batch) it gets
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). Async code uses [`batch_async`](Self::batch_async) instead.
     pub fn write(&self) -> Result<WriteTxn<'static>> {
         loop {
             if let Some(txn) = self.begin(Wait::Forever)? {
@@ -135,7 +133,7 @@ impl Env {
     ) -> Result<T, E> {
         if self.0.store.config().durability == Durability::Synced {
             // The line of callers may be waiting for a transaction that this thread holds.
-            self.0.desk.hold.check_may_wait().map_err(|error| error.at(self.data_path()))?;
+            InClosure::refuse_wait(&self.0.store).map_err(|error| error.at(self.data_path()))?;
             return self.0.live()?.batcher.run(|| self.write(), work);
         }
         // With no sync to share, waiting for others would cost more than committing alone.

@@ -7,7 +7,7 @@ use super::txn::State;
 use super::{Kind, Split, TableDef, TableMut, Txn};
 use crate::error::Result;
 use crate::store::Durability;
-use crate::txn::{Claims, Holding, InClosure, Writer};
+use crate::txn::{Claims, Writer};
 
 /// The one transaction that may change the database. Dropping it aborts it.
 ///
@@ -37,8 +37,7 @@ use crate::txn::{Claims, Holding, InClosure, Writer};
 pub struct WriteTxn<'p>(Holder<'p>);
 
 enum Holder<'p> {
-    /// The fields are dropped in this order, so the holder is cleared while the writer lock is still held.
-    Outermost(Holding, Txn),
+    Outermost(Txn),
     Nested(Nested<'p>),
 }
 
@@ -65,9 +64,8 @@ fn writer_at(txn: &mut Txn, depth: usize) -> &mut Writer {
 
 impl WriteTxn<'static> {
     #[inline]
-    pub(super) fn new(mut writer: Writer) -> WriteTxn<'static> {
-        writer.allow_closing_tables();
-        WriteTxn(Holder::Outermost(writer.hold(), Txn(State::Write(writer))))
+    pub(super) fn new(writer: Writer) -> WriteTxn<'static> {
+        WriteTxn(Holder::Outermost(Txn(State::Write(writer))))
     }
 }
 
@@ -75,10 +73,7 @@ impl WriteTxn<'_> {
     #[inline]
     fn parts(&mut self) -> (&mut Txn, usize) {
         match &mut self.0 {
-            Holder::Outermost(holding, txn) => {
-                holding.touch();
-                (txn, 0)
-            }
+            Holder::Outermost(txn) => (txn, 0),
             Holder::Nested(nested) => (nested.txn, nested.depth),
         }
     }
@@ -87,11 +82,6 @@ impl WriteTxn<'_> {
     pub(super) fn writer(&mut self) -> &mut Writer {
         let (txn, depth) = self.parts();
         writer_at(txn, depth)
-    }
-
-    /// Ties an outermost transaction to this thread while a closure of `batch` runs.
-    pub(super) fn enter_closure(&self) -> Option<InClosure> {
-        if let Holder::Outermost(holding, _) = &self.0 { Some(holding.enter_closure()) } else { None }
     }
 
     /// Opens a table for changing, and creates it if it does not exist.
@@ -165,7 +155,7 @@ impl WriteTxn<'_> {
 
     /// Chooses what this commit survives. A nested transaction can only ask that the outermost one be synced.
     pub fn set_durability(&mut self, durability: Durability) {
-        if matches!(self.0, Holder::Outermost(..)) || durability == Durability::Synced {
+        if matches!(self.0, Holder::Outermost(_)) || durability == Durability::Synced {
             self.writer().set_durability(durability);
         }
     }
@@ -186,10 +176,7 @@ impl WriteTxn<'_> {
         if writer.depth() > 0 {
             return writer.commit_nested().map_err(|error| self.context(None).label(error));
         }
-        let Holder::Outermost(holding, txn) = self.0 else {
-            unreachable!("a nested transaction has a depth")
-        };
-        drop(holding);
+        let Holder::Outermost(txn) = self.0 else { unreachable!("a nested transaction has a depth") };
         txn.into_writer().commit()
     }
 
@@ -203,10 +190,7 @@ impl Deref for WriteTxn<'_> {
     #[inline]
     fn deref(&self) -> &Txn {
         match &self.0 {
-            Holder::Outermost(holding, txn) => {
-                holding.touch();
-                txn
-            }
+            Holder::Outermost(txn) => txn,
             Holder::Nested(nested) => nested.txn,
         }
     }

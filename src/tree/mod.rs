@@ -22,9 +22,9 @@ mod position;
 mod range;
 mod remove;
 mod reshape;
-mod trust;
 #[cfg(feature = "unstable")]
 mod spared;
+mod trust;
 mod view;
 mod walk;
 
@@ -41,8 +41,8 @@ pub use pages::Pages;
 pub use path::{Hit, Path, Point, Within};
 pub use position::Position;
 pub use range::Range;
-pub use trust::{Trust, Verify};
 #[cfg(feature = "unstable")]
 pub use spared::Spared;
+pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use super::hold::Hold;
 use super::open_table::{Listing, OpenTable, Status};
 use super::tables::Tables;
 use crate::error::{Error, Result};
@@ -48,14 +47,12 @@ pub struct Savepoint {
 pub struct Desk {
     kept: Mutex<Option<(Edition, Workspace)>>,
     lookout: Lookout,
-    pub hold: Arc<Hold>,
     pub(super) store: Arc<Store>,
 }
 
 impl Desk {
     pub fn new(store: Arc<Store>) -> Arc<Desk> {
-        let hold = Hold::new(store.file_id());
-        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), hold, store })
+        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
     }
 
     /// The next transaction starts afresh.

@@ -7,7 +7,7 @@ use super::journal::Room;
 use super::open_table::Listing;
 use super::shared::Shared;
 use super::workspace::{Savepoint, Unshared, Workspace};
-use super::{Desk, Editor, Found, Holding, Name, Wanted};
+use super::{Desk, Editor, Found, InClosure, Name, Wanted};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Durability, Store, Turn, Wait};
@@ -32,7 +32,7 @@ impl Writer {
     #[inline]
     pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
         if let Wait::Forever = wait {
-            desk.hold.check_may_wait()?;
+            InClosure::refuse_wait(&desk.store)?;
         }
         let Some(turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
         let workspace = desk.take_workspace(&turn)?;
@@ -72,12 +72,6 @@ impl Writer {
     /// Ends a transaction, and keeps only its turn.
     pub(super) fn into_turn(self) -> Turn {
         self.shared.turn
-    }
-
-    /// Makes this thread known as the transaction's holder.
-    #[inline]
-    pub fn hold(&self) -> Holding {
-        Holding::begin(&self.desk.hold)
     }
 
     pub fn id(&self) -> CommitId {

@@ -1,4 +1,4 @@
-//! A thread that would wait for its own write transaction gets an error.
+//! A closure of `batch` that would wait for its own transaction gets an error.
 
 use std::sync::mpsc;
 use std::thread;
@@ -53,24 +53,6 @@ fn a_closure_of_batch_async_cannot_write_either() -> Result<()> {
     let db = Db::with_numbers(0..1);
     let env = db.env.clone();
     tokio::runtime::Runtime::new()?.block_on(db.batch_async(move |_| assert_all_refused(&env)))
-}
-
-#[test]
-fn the_holder_of_a_write_transaction_cannot_begin_another() -> Result<()> {
-    let dir = tempfile::tempdir()?;
-    let (env, second) = (Env::open(&dir)?, Env::open(&dir)?);
-    let mut txn = env.write()?;
-    thread::scope(|scope| {
-        // This caller waits at the head of the line of batches.
-        let waiter = scope.spawn(|| put(&env, 2));
-        assert_fails!(second.write(), ErrorKind::Deadlock);
-        assert_fails!(put(&env, 9), ErrorKind::Deadlock);
-        txn.table_mut(NUMBERS)?.put(1, 1)?;
-        txn.commit()?;
-        waiter.join().unwrap()
-    })?;
-    assert_eq!(numbers(&*env.write()?)?, [1, 2]);
-    Ok(())
 }
 
 #[test]

@@ -68,7 +68,8 @@ fn a_put_is_not_misled_by_a_page_that_this_connection_wrote() {
 
 #[test]
 fn a_write_gives_no_new_checksum_to_a_page_that_was_verified_a_moment_ago() {
-    let changes: [(usize, fn(&Env) -> Result<()>); 5] = [
+    type Change = fn(&Env) -> Result<()>;
+    let changes: [(usize, Change); 5] = [
         (SMALL, |env| fill(env, KEY - 1..KEY + 2, 2)),
         (SMALL, |env| env.batch(|txn| txn.table_mut(PLAIN[0])?.delete(KEY).map(drop))),
         (SMALL, |env| env.batch(|txn| txn.table_mut(PLAIN[0])?.retain(|key, _| key == KEY).map(drop))),

@@ -120,6 +120,9 @@ fn a_reader_gets_no_signal_on_a_full_btrfs() {
             fill_disk(live);
             assert!(succeeds("sync", &["-f"], &[live]));
         }
-        envs.iter().try_for_each(|env| Ok(assert_eq!(env.read()?.table(BLOBS)?.len(), 10)))
+        for env in envs {
+            assert_eq!(env.read()?.table(BLOBS)?.len(), 10);
+        }
+        Ok(())
     });
 }
