@@ -4,10 +4,11 @@
 #
 #     tools/capi/openldap.sh [TEST...]
 #
-# A TEST is a script's name, such as test020-proxycache. Without any, all of them run.
+# A TEST is a script's name, such as test020-proxycache. Without any, all run but test079-proxy-timeout,
+# in which slapd hangs on LMDB too.
 # WORK names a folder that keeps the build and the logs for the next run.
 # LIBRARY=lmdb runs the same programs on the LMDB that OpenLDAP carries, for comparison.
-# JOBS is the number of tests that run at once. They mostly sleep.
+# JOBS is the number of tests that run at once. They mostly sleep, for the seconds in OpenLDAP's SLEEP0, SLEEP1 and SLEEP2.
 set -euo pipefail
 capi=$(cd "$(dirname "$0")" && pwd)
 work=${WORK:-$(mktemp -d)}
@@ -62,11 +63,11 @@ fi
 # Each test has a folder and ports of its own. A test that needs a module which was not built says that it is skipped.
 run() {
     local port=$((21000 + 10 * $1)) name=$2 log=$logs/$2.log result=passed
-    USER_TESTDIR=$logs/$name SLAPD_BASEPORT=$port timeout 900 ./run -b mdb "$name" > "$log" 2>&1 < /dev/null ||
+    USER_TESTDIR=$logs/$name SLAPD_BASEPORT=$port timeout -s KILL 900 ./run -b mdb "$name" > "$log" 2>&1 < /dev/null ||
         result=FAILED
     if [[ $result == passed ]]; then
         rm -rf "${logs:?}/$name"
-        tail -3 "$log" | grep -iE 'test (skipped|disabled)|skipping|not (available|support|suitable)' > /dev/null &&
+        tail -3 "$log" | grep -iE 'test skipped|currently disabled' > /dev/null &&
             result=skipped
     fi
     echo "$result $name"
@@ -76,10 +77,10 @@ cd "$source/tests"
 # The first test would make these, and race with the others.
 ln -sfn ../servers/slapd/schema schema
 ln -sfn data testdata
-export logs=$work/${LIBRARY:-ours}/logs SLEEP0=${SLEEP0:-1} SLEEP1=${SLEEP1:-4} SLEEP2=${SLEEP2:-8}
+export logs=$work/${LIBRARY:-ours}/logs
 export -f run
 rm -rf "$logs" && mkdir -p "$logs"
-(($#)) || set -- $(cd scripts && find . -maxdepth 1 -name 'test[0-9]*' ! -name '*.py' -executable -printf '%f\n' | sort)
+(($#)) || set -- $(cd scripts && find . -maxdepth 1 -name 'test[0-9]*' ! -name '*.py' ! -name 'test079-*' -executable -printf '%f\n' | sort)
 printf '%s\n' "$@" | nl | xargs -L1 -P "${JOBS:-4}" bash -c 'run "$@"' run | tee "$logs/results"
 cut -d' ' -f1 "$logs/results" | sort | uniq -c
 ! grep -q ^FAILED "$logs/results"
