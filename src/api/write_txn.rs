@@ -64,7 +64,8 @@ fn writer_at(txn: &mut Txn, depth: usize) -> &mut Writer {
 
 impl WriteTxn<'static> {
     #[inline]
-    pub(super) fn new(writer: Writer) -> WriteTxn<'static> {
+    pub(super) fn new(mut writer: Writer) -> WriteTxn<'static> {
+        writer.allow_closing_tables();
         WriteTxn(Holder::Outermost(Txn(State::Write(writer))))
     }
 }
