@@ -69,10 +69,13 @@ pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
 pub use os::track_temporary_files;
 // For the tools alone, which have no unsafe code.
-#[cfg(feature = "tools")]
+#[cfg(all(feature = "tools", unix))]
 #[doc(hidden)]
-pub use os::spawn_unnoticed;
+pub use os::is_signal_ignored;
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};
 pub use store::{Access, Durability, Recovery};
 pub use tree::Verify;
+#[cfg(feature = "tools")]
+#[doc(hidden)]
+pub use {api::output_file::OutputFile, os::spawn_unnoticed};

@@ -1,4 +1,4 @@
-//! Makes Ctrl-C and `kill` leave no temporary file.
+//! Makes Ctrl-C, `kill` and a closed terminal leave no temporary file.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -20,12 +20,14 @@ pub fn clean_up_on_signal() -> Result<Signalled, Failure> {
 
 #[cfg(unix)]
 fn watch(flag: &Arc<AtomicBool>) -> io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
     let remove_temporary_files = mdbx_store::track_temporary_files();
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    signal_hook::flag::register(SIGINT, flag.clone())?;
-    signal_hook::flag::register(SIGTERM, flag.clone())?;
+    let unless_ignored =
+        [SIGHUP, SIGQUIT].into_iter().filter(|&signal| !mdbx_store::is_signal_ignored(signal));
+    let watched = Vec::from_iter(unless_ignored.chain([SIGINT, SIGTERM]));
+    let mut signals = signal_hook::iterator::Signals::new(&watched)?;
+    watched.iter().try_for_each(|&signal| signal_hook::flag::register(signal, flag.clone()).map(drop))?;
     // If the handlers could run on this thread, the main one might see its input end before the flag is set.
     let watcher = mdbx_store::spawn_unnoticed("signals", move || {
         if let Some(signal) = signals.forever().next() {
@@ -37,7 +39,7 @@ fn watch(flag: &Arc<AtomicBool>) -> io::Result<()> {
 }
 
 /// Ctrl-C also ends whoever feeds a pipe. This input then never ends, so that a part is not taken for the whole.
-#[allow(dead_code, reason = "mdbx-copy has no input")]
+#[allow(dead_code, reason = "not every tool has an input")]
 pub struct Guarded<R>(pub R, pub Signalled);
 
 impl<R: Read> Read for Guarded<R> {

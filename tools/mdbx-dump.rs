@@ -1,5 +1,6 @@
 //! `mdbx-dump`: tables as text, in the format of `mdb_dump`.
 
+mod interrupt;
 mod launch;
 mod progress;
 mod recovery;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::dump::{DumpOptions, Encoding, escape_name};
-use mdbx_store::{ErrorKind, TableName};
+use mdbx_store::{ErrorKind, OutputFile, TableName};
 use progress::Progress;
 use source::Source;
 
@@ -75,6 +76,8 @@ Examples:
   mdbx-dump -ar broken.db >saved.dump    Save what is left of a damaged file
   mdbx-dump -a app.db | mdb_load lmdb    Go back to LMDB";
 
+const STANDARD_OUTPUT: &str = "standard output";
+
 fn main() -> ExitCode {
     launch(1, run)
 }
@@ -87,13 +90,14 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
             }
             _ => error.into(),
         })?;
+    interrupt::clean_up_on_signal()?;
     let mut out = Output::new(&args)?;
     let (tables, is_whole) =
         if args.list { (list(&source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };
     if tables == 0 && is_whole {
         return Err(Failure::Message(format!("{} does not contain multiple databases", args.path.display())));
     }
-    out.sync().map_err(|error| Failure::at(out.name(), error))?;
+    out.finish()?;
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -160,10 +164,16 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
     Ok((report.tables(), report.lost().is_empty()))
 }
 
-/// The file is opened at the first write, so that a mistyped table name does not cost an older dump.
 struct Output<'a> {
     path: Option<&'a Path>,
-    file: Option<File>,
+    sink: Sink,
+}
+
+enum Sink {
+    /// Standard output, a device or a pipe.
+    Stream(File),
+    /// It replaces an older dump only once it is whole.
+    File(OutputFile),
 }
 
 impl<'a> Output<'a> {
@@ -185,30 +195,39 @@ impl<'a> Output<'a> {
                 path.display()
             )));
         }
-        Ok(Output { path, file: None })
+        let is_stream = |path: &Path| {
+            ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"].iter().any(|special| path.starts_with(special))
+                || path.exists() && !path.is_file()
+        };
+        let source = if args.path.is_dir() { args.path.join("data.mdb") } else { args.path.clone() };
+        let sink = match path {
+            None => stream::as_file(io::stdout()).map(Sink::Stream),
+            Some(path) if is_stream(path) => File::options().append(true).open(path).map(Sink::Stream),
+            Some(path) => OutputFile::create(path, &source).map(Sink::File),
+        };
+        Ok(Output {
+            path,
+            sink: sink.map_err(|error| Failure::at(path.unwrap_or(STANDARD_OUTPUT.as_ref()), error))?,
+        })
     }
 
     fn name(&self) -> &'a Path {
-        self.path.unwrap_or("standard output".as_ref())
+        self.path.unwrap_or(STANDARD_OUTPUT.as_ref())
     }
 
-    /// Some filesystems report that they are full only now.
-    fn sync(&self) -> io::Result<()> {
-        match &self.file {
-            Some(file) if self.path.is_some_and(Path::is_file) => file.sync_all(),
-            _ => Ok(()),
-        }
+    fn finish(self) -> Result<(), Failure> {
+        let name = self.name();
+        let Sink::File(file) = self.sink else { return Ok(()) };
+        file.finish().map_err(|error| Failure::at(name, error))
     }
 }
 
 impl Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let file = match (&mut self.file, self.path) {
-            (Some(file), _) => file,
-            (none, Some(path)) => none.insert(File::create(path)?),
-            (none, None) => none.insert(stream::as_file(io::stdout())?),
-        };
-        file.write(bytes)
+        match &mut self.sink {
+            Sink::Stream(stream) => stream.write(bytes),
+            Sink::File(file) => file.write(bytes),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -96,6 +96,9 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
         options = options.max_value(bytes);
     }
     let mut database = writing::options(&args.path).single_file(args.single_file);
+    if let Some(path) = path {
+        database = database.source_file(path);
+    }
     if let Some(bytes) = args.page_size {
         database = database.page_size(bytes);
     }

@@ -5,7 +5,7 @@ use super::image::Image;
 use super::meter::Meter;
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Meta, PageNo, TableRecord};
+use crate::page::{CommitId, Identity, Meta, PageNo, TableRecord};
 use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Tree, Verify};
@@ -33,6 +33,7 @@ impl Progress {
 pub fn copy(
     snapshot: &Snapshot,
     to: Destination<'_>,
+    identity: Identity,
     compact: bool,
     report: &mut dyn FnMut(Progress),
 ) -> Result<()> {
@@ -40,7 +41,7 @@ pub fn copy(
     pages.check_process()?;
     let total = pages.size().span(if compact { source.used_pages() } else { source.end.0 });
     let mut meter = Meter::new(total, report);
-    to.write(pages.size(), |image, meta| {
+    to.write_as(identity, |image, meta| {
         meta.quota = source.quota;
         if compact {
             repack(source, pages, image, meta, &mut meter)

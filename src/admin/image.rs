@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::os::{self, DataFile, Disk, Temporary};
+use crate::os::{self, DataFile, Disk, FileAccess, Temporary};
 use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
 use crate::tree::{Builder, ExtentSink, Tree};
@@ -12,7 +12,7 @@ use crate::tree::{Builder, ExtentSink, Tree};
 /// Where a new data file goes.
 pub enum Destination<'d> {
     /// The file appears, synced, only when it is complete. Nothing is ever replaced.
-    Path { location: Location, mode: u32, disk: Arc<dyn Disk> },
+    Path { location: Location, access: FileAccess, disk: Arc<dyn Disk> },
     /// The meta record comes last, so a stream that ends early is no database.
     Stream(&'d mut dyn Write),
 }
@@ -38,10 +38,19 @@ impl Destination<'_> {
         page_size: PageSize,
         fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
     ) -> Result<()> {
+        self.write_as(Identity::new(page_size), fill)
+    }
+
+    /// The same for a file that descends from another.
+    pub fn write_as(
+        self,
+        identity: Identity,
+        fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
+    ) -> Result<()> {
         match self {
-            Destination::Stream(stream) => Image::write(Out::Stream(stream), page_size, fill),
-            Destination::Path { location, mode, disk } => {
-                create_file(&location, mode, disk, |file| Image::write(Out::File(file), page_size, fill))
+            Destination::Stream(stream) => Image::write(Out::Stream(stream), identity, fill),
+            Destination::Path { location, access, disk } => {
+                create_file(&location, access, disk, |file| Image::write(Out::File(file), identity, fill))
                     .map_err(|error| if error.os_code().is_some() { error.at(&location.data) } else { error })
             }
         }
@@ -51,15 +60,16 @@ impl Destination<'_> {
 /// Makes a data file, which gets its name once `fill` has succeeded. Otherwise nothing is left.
 pub fn create_file<T>(
     location: &Location,
-    mode: u32,
+    access: FileAccess,
     disk: Arc<dyn Disk>,
     fill: impl FnOnce(&DataFile) -> Result<T>,
 ) -> Result<T> {
     let dirs = location.data.parent().map(Temporary::missing_dirs).unwrap_or_default();
-    let (pending, _) = os::naming(|| location.start(mode, disk)).map_err(|error| error.at(&location.data))?;
+    let (pending, _) =
+        os::naming(|| location.start(access.clone(), disk)).map_err(|error| error.at(&location.data))?;
     let filled = fill(pending.file())?;
     pending.publish().map_err(|error| Error::from(error).at(&location.data))?;
-    dirs.into_iter().for_each(Temporary::keep);
+    access.keep_directories(dirs);
     Ok(filled)
 }
 
@@ -69,10 +79,9 @@ impl Image<'_> {
 
     fn write(
         out: Out<'_>,
-        page_size: PageSize,
+        identity: Identity,
         fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
     ) -> Result<()> {
-        let identity = Identity { uuid: os::random_id(), page_size };
         let mut image = Image { out, identity, buffer: Vec::with_capacity(DataFile::MAX_WRITE), offset: 0 };
         let mut header = identity.streamed_file_header();
         if let Out::File(_) = image.out {

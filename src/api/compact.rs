@@ -27,7 +27,9 @@ impl Options {
                 Temporary::new(data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32)));
             let options =
                 CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
-            env.read()?.copy_to(staged.path(), options)?;
+            let txn = env.read()?;
+            txn.copy_as(txn.snapshot().meta().identity.for_successor(), staged.path(), options)?;
+            drop(txn);
             // Windows replaces no file that is mapped.
             drop(env);
             replace(&data, staged.path())?;

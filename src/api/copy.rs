@@ -3,12 +3,12 @@
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::ReadTxn;
 use crate::admin::{self, Destination, Progress};
 use crate::error::Result;
-use crate::os::Disk;
+use crate::os::FileAccess;
+use crate::page::Identity;
 use crate::store::Location;
 
 /// Settings for [`ReadTxn::copy_to`] and [`ReadTxn::copy_to_writer`].
@@ -17,7 +17,7 @@ use crate::store::Location;
 pub struct CopyOptions<'p> {
     compact: bool,
     single_file: bool,
-    file_mode: Option<u32>,
+    pub(super) file_mode: Option<u32>,
     progress: Option<Box<dyn FnMut(Progress) + 'p>>,
 }
 
@@ -37,7 +37,8 @@ impl<'p> CopyOptions<'p> {
         CopyOptions { single_file, ..self }
     }
 
-    /// The permissions of the new file, less the umask. The default is `0o666`.
+    /// The permissions of the new file, less the umask. By default it gets the source's owner, group and permissions, as far
+    /// as that lets nobody else read the data.
     pub fn file_mode(self, mode: u32) -> Self {
         CopyOptions { file_mode: Some(mode), ..self }
     }
@@ -49,10 +50,6 @@ impl<'p> CopyOptions<'p> {
 
     pub(super) fn location(&self, path: &Path) -> Result<Location> {
         Location::new(path, self.single_file)
-    }
-
-    pub(super) fn destination(&self, location: Location, disk: Arc<dyn Disk>) -> Destination<'static> {
-        Destination::Path { location, mode: self.file_mode.unwrap_or(0o666), disk }
     }
 
     pub(super) fn report(&mut self, progress: Progress) {
@@ -86,18 +83,32 @@ impl ReadTxn {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn copy_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<()> {
-        let location = options.location(path.as_ref())?;
-        self.copy(options.destination(location, self.store().config().disk.clone()), options)
+        self.copy_as(self.snapshot().meta().identity.for_copy(), path.as_ref(), options)
+    }
+
+    pub(super) fn copy_as(&self, identity: Identity, path: &Path, options: CopyOptions<'_>) -> Result<()> {
+        let (location, store) = (options.location(path)?, self.store());
+        self.snapshot().pages().check_process()?;
+        let access = match options.file_mode {
+            Some(mode) => FileAccess::Mode(mode),
+            None => store.access_for_copy(&location.data)?,
+        };
+        self.copy(
+            Destination::Path { location, access, disk: store.config().disk.clone() },
+            identity,
+            options,
+        )
     }
 
     /// Writes a data file that holds this snapshot, from front to back. If it ends early, it does not open.
     pub fn copy_to_writer(&self, mut writer: impl Write, options: CopyOptions<'_>) -> Result<()> {
-        self.copy(Destination::Stream(&mut writer), options)
+        self.copy(Destination::Stream(&mut writer), self.snapshot().meta().identity.for_copy(), options)
     }
 
-    fn copy(&self, to: Destination<'_>, mut options: CopyOptions<'_>) -> Result<()> {
-        let result =
-            admin::copy(self.snapshot(), to, options.compact, &mut |progress| options.report(progress));
+    fn copy(&self, to: Destination<'_>, identity: Identity, mut options: CopyOptions<'_>) -> Result<()> {
+        let result = admin::copy(self.snapshot(), to, identity, options.compact, &mut |progress| {
+            options.report(progress)
+        });
         // The source is read through the map, so an error from the system is the destination's.
         result
             .map_err(|error| if error.os_code().is_some() { error } else { self.context(None).label(error) })

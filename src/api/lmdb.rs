@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use super::dump::{DumpOptions, Report};
 use super::{CopyOptions, TableName};
+use crate::admin::Destination;
 use crate::admin::{FreeGroup, Freelist, TreeStats, transfer};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lmdb::{Slot, Snapshot, Tree};
-use crate::os::SystemDisk;
+use crate::os::{FileAccess, SystemDisk};
 use crate::page::{CommitId, Link, OrderName, PageNo, TreeRecord};
+use crate::store::Location;
 
 /// An LMDB database of data version 1 (LMDB 0.9), 2 or 3 (LMDB 1.0), 32- or 64-bit, little-endian.
 ///
@@ -62,7 +64,14 @@ impl LmdbFile {
     pub fn import_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<Report> {
         let options = RefCell::new(options);
         let location = options.borrow().location(path.as_ref())?;
-        let destination = || options.borrow().destination(location.clone(), Arc::new(SystemDisk));
+        let source = Location::new(self.0.path(), false)?.data;
+        let access = FileAccess::for_copy(options.borrow().file_mode, &source, &location.data);
+        let access = access.map_err(|error| Error::from(error).at(&source))?;
+        let destination = || Destination::Path {
+            location: location.clone(),
+            access: access.clone(),
+            disk: Arc::new(SystemDisk),
+        };
         transfer::import_to_path(self.0.path(), &self.1, destination, &mut |progress| {
             options.borrow_mut().report(progress)
         })

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::{Env, Options, WriteTxn};
 use crate::admin::transfer::{LoadPlan, Loader, Report};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, PendingFile, Temporary};
+use crate::os::{self, FileAccess, PendingFile, Temporary};
 use crate::page::PageSize;
 use crate::store::{Config, Location, lock_path};
 
@@ -77,18 +77,20 @@ impl Options {
     /// Loads a dump into the database at `path` in one transaction. A failure changes nothing.
     ///
     /// A database that does not exist appears only when it is complete. Its pages are at least as large as
-    /// those of the database that was dumped.
+    /// those of the database that was dumped. It is private, unless `file_mode` or `source_file` is set.
     pub fn load(&self, path: impl AsRef<Path>, input: impl Read, options: LoadOptions) -> Result<Report> {
         let (loader, config) = (Loader::new(input, &options.0)?, &self.0);
         let location = Location::new(path.as_ref(), config.single_file)?;
         if !config.create || config.read_only || location.data.symlink_metadata().is_ok() {
             return load_and_close(self.open(path)?, loader);
         }
+        let access = config.access_for_stream(&location.data)?;
         let dir = location.data.parent().filter(|dir| !config.single_file && !dir.as_os_str().is_empty());
         let missing = dir.map(Temporary::missing_dirs).unwrap_or_default();
         let made = os::naming(|| dir.map(fs::create_dir_all).transpose());
-        let result = made.map_err(Error::from).and_then(|_| load_new(config, &location.data, loader));
-        result.inspect(|_| missing.into_iter().for_each(Temporary::keep)).map_err(|error| {
+        let result =
+            made.map_err(Error::from).and_then(|_| load_new(config, &location.data, access.clone(), loader));
+        result.inspect(|_| access.keep_directories(missing)).map_err(|error| {
             match error.kind() {
                 // It names the file under the name that it had while it was written.
                 ErrorKind::Io(cause) => Error::from(copy_of(cause)).at(&location.data),
@@ -110,7 +112,7 @@ fn load_and_close(env: Env, loader: Loader<'_>) -> Result<Report> {
 }
 
 /// Loads under another name, so that nobody can open a database that a failure would have to remove.
-fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report> {
+fn load_new(config: &Config, target: &Path, access: FileAccess, loader: Loader<'_>) -> Result<Report> {
     let staged = Temporary::new(target.with_file_name(format!("loading-{:08x}.tmp", os::random_id() as u32)));
     let dumped = loader
         .page_size()
@@ -120,9 +122,11 @@ fn load_new(config: &Config, target: &Path, loader: Loader<'_>) -> Result<Report
     // Windows removes it only once it is closed.
     let lock_file = Temporary::new(lock_path(staged.path()));
     let (env, pending) = os::naming(|| {
-        let env = Options(Config { single_file: true, page_size, ..config.clone() }).open(staged.path())?;
+        let file_mode = Some(access.first_mode());
+        let env = Options(Config { single_file: true, page_size, file_mode, ..config.clone() })
+            .open(staged.path())?;
         let _ = fs::remove_file(lock_file.path());
-        Ok::<_, Error>((env, PendingFile::adopt(staged, target, config.disk.clone())?))
+        Ok::<_, Error>((env, PendingFile::adopt(staged, target, access, config.disk.clone())?))
     })?;
     let report = load_and_close(env, loader)?;
     pending.publish()?;

@@ -26,6 +26,8 @@ mod load;
 mod multi;
 mod nearest;
 mod options;
+#[cfg(feature = "tools")]
+pub mod output_file;
 #[cfg(feature = "unstable")]
 pub mod parsers;
 mod queue;

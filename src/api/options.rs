@@ -91,9 +91,18 @@ impl Options {
         Options(Config { single_file, ..self.0 })
     }
 
-    /// The permissions of a new data file, less the umask. The default is `0o666`. A new lock file gets those of the data file.
+    /// The permissions of a new data file, less the umask. A new lock file gets those of the data file.
+    ///
+    /// The default is `0o666` for an empty database. One that is restored or salvaged is no more open than the file that it
+    /// comes from. One that is loaded or restored from a reader is private, unless [`source_file`](Self::source_file) is set.
     pub fn file_mode(self, file_mode: u32) -> Options {
-        Options(Config { file_mode, ..self.0 })
+        Options(Config { file_mode: Some(file_mode), ..self.0 })
+    }
+
+    /// Names the file that the reader of [`load`](Self::load) or [`restore_from_reader`](Self::restore_from_reader) reads. A
+    /// new database then gets that file's owner, group and permissions, as far as that lets nobody else read the data.
+    pub fn source_file(self, path: impl AsRef<Path>) -> Options {
+        Options(Config { source_file: Some(path.as_ref().to_owned()), ..self.0 })
     }
 
     /// The page size of a new database: a power of two from 4,096, the default, to 65,536. Larger pages

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::Options;
 use crate::admin::transfer::{self, Report};
 use crate::admin::{Destination, Progress};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::os::FileAccess;
 use crate::store::Location;
 
 impl Options {
@@ -24,7 +25,13 @@ impl Options {
         mut progress: impl FnMut(Progress),
     ) -> Result<Report> {
         let location = Location::new(to.as_ref(), self.0.single_file)?;
-        let to = Destination::Path { location, mode: self.0.file_mode, disk: self.0.disk.clone() };
-        transfer::salvage(&Location::new(from.as_ref(), false)?.data, to, &mut progress)
+        let source = Location::new(from.as_ref(), false)?.data;
+        let access = FileAccess::for_copy(self.0.file_mode, &source, &location.data);
+        let access = access.map_err(|error| Error::from(error).at(&source))?;
+        transfer::salvage(
+            &source,
+            Destination::Path { location, access, disk: self.0.disk.clone() },
+            &mut progress,
+        )
     }
 }

@@ -3,6 +3,7 @@
 use super::bytes::{put, take, take_u64};
 use super::{CommitId, Log, PageNo, PageSize, TableRecord, TreeRecord};
 use crate::error::{ErrorKind, Result};
+use crate::os::random_id;
 
 /// The distance between slots, whatever the page size.
 pub const SLOT_SIZE: usize = 4096;
@@ -19,9 +20,15 @@ const HEADER_LEN: usize = 48;
 const IN_LAST_PAGE: u32 = 1;
 const HAS_LOG: u32 = 2;
 
-/// What stays the same for the life of a database.
+/// So many of the UUID's top bits are the same in all files that descend from one, by copies or otherwise.
+const ORIGIN_BITS: u32 = 48;
+/// So many are the same in a database and in the files that carry it on: its restores and its compactions.
+const DATABASE_BITS: u32 = 80;
+
+/// What stays the same for the life of a data file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
+    /// See [`ORIGIN_BITS`] and [`DATABASE_BITS`].
     pub uuid: u128,
     pub page_size: PageSize,
 }
@@ -87,6 +94,11 @@ impl Meta {
             log: None,
             free_inline: Vec::new(),
         }
+    }
+
+    /// Whether both are commits of one file, between which no commit id was used twice.
+    pub fn is_in_history_of(&self, other: &Meta) -> bool {
+        (self.identity, self.lineage) == (other.identity, other.lineage)
     }
 
     /// The pages that hold data, the meta slots included.
@@ -166,6 +178,33 @@ impl Meta {
 }
 
 impl Identity {
+    /// That of a database which descends from no other.
+    pub fn new(page_size: PageSize) -> Identity {
+        Identity { uuid: random_id(), page_size }
+    }
+
+    /// A new identity for a copy, which is a database of its own.
+    pub fn for_copy(self) -> Identity {
+        self.keeping(ORIGIN_BITS)
+    }
+
+    /// A new identity for a file that carries this database on.
+    pub fn for_successor(self) -> Identity {
+        self.keeping(DATABASE_BITS)
+    }
+
+    fn keeping(self, bits: u32) -> Identity {
+        Identity { uuid: self.uuid ^ random_id() >> bits, ..self }
+    }
+
+    pub fn has_origin_of(self, other: Identity) -> bool {
+        (self.uuid ^ other.uuid).leading_zeros() >= ORIGIN_BITS
+    }
+
+    pub fn is_same_database(self, other: Identity) -> bool {
+        (self.uuid ^ other.uuid).leading_zeros() >= DATABASE_BITS
+    }
+
     /// The start of a file whose record will follow in its last page.
     pub fn streamed_file_header(self) -> Vec<u8> {
         let mut slot = Vec::new();

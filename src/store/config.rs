@@ -1,10 +1,12 @@
 //! The settings of one opener.
 
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{LogPolicy, LongWait};
-use crate::os::{Disk, SystemDisk};
+use crate::os::{Disk, FileAccess, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
 
@@ -39,7 +41,9 @@ pub struct Config {
     /// Opens a file that is cut short or fails recovery, to read what is left.
     pub rescue: bool,
     pub single_file: bool,
-    pub file_mode: u32,
+    pub file_mode: Option<u32>,
+    /// The file that a load or a restore reads through its reader.
+    pub source_file: Option<PathBuf>,
     pub page_size: usize,
     pub quota: Option<u64>,
     pub reader_slots: usize,
@@ -60,6 +64,14 @@ pub struct Config {
 }
 
 impl Config {
+    /// The access of a new database at `target`, whose data comes from a reader.
+    pub fn access_for_stream(&self, target: &Path) -> io::Result<FileAccess> {
+        match &self.source_file {
+            Some(source) => FileAccess::for_copy(self.file_mode, source, target),
+            None => Ok(self.file_mode.map_or(FileAccess::Private, FileAccess::Mode)),
+        }
+    }
+
     /// A guest joins a lock file where it can, and needs none.
     pub(super) fn is_guest(&self) -> bool {
         self.read_only && self.caller_locks
@@ -73,7 +85,8 @@ impl Default for Config {
             create: true,
             rescue: false,
             single_file: false,
-            file_mode: 0o666,
+            file_mode: None,
+            source_file: None,
             page_size: PageSize::DEFAULT.bytes(),
             quota: None,
             reader_slots: 2048,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::os::{self, Disk, PendingFile};
+use crate::os::{self, Disk, FileAccess, PendingFile};
 
 const DATA: &str = "data.mdb";
 const LOCK: &str = "lock.mdb";
@@ -31,13 +31,17 @@ impl Location {
     }
 
     /// Starts the data file. Gives the directory too, if it had to be made.
-    pub fn start(&self, mode: u32, disk: std::sync::Arc<dyn Disk>) -> Result<(PendingFile, Option<&Path>)> {
+    pub fn start(
+        &self,
+        access: FileAccess,
+        disk: std::sync::Arc<dyn Disk>,
+    ) -> Result<(PendingFile, Option<&Path>)> {
         if self.data.symlink_metadata().is_ok() {
             return Err(os::already_exists().into());
         }
         let missing = self.dir.as_deref().filter(|dir| !dir.exists());
         missing.map(std::fs::create_dir_all).transpose()?;
-        Ok((PendingFile::create(&self.data, mode, disk)?, missing))
+        Ok((PendingFile::create(&self.data, access, disk)?, missing))
     }
 }
 

@@ -13,7 +13,7 @@ use super::vigil::Vigil;
 use super::{Config, Location, Recovery, Replay};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Edition, Flag, Locks, Word};
-use crate::os::{DataFile, FileId, Generation, Mutex, RangeLocks, SyncedFile};
+use crate::os::{DataFile, FileAccess, FileId, Generation, Mutex, RangeLocks, SourceAccess, SyncedFile};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::tree::Ledger;
 
@@ -101,6 +101,13 @@ impl Store {
 
     pub fn path(&self) -> &Path {
         &self.location.data
+    }
+
+    /// The access for a file at `target` that holds this database's data. It opens the data file no second time, since closing
+    /// that would drop the process's POSIX locks on it.
+    pub fn access_for_copy(&self, target: &Path) -> Result<FileAccess> {
+        let path = self.find_name().unwrap_or_default();
+        Ok(FileAccess::Like(SourceAccess::of(self.file.as_file(), &path, target)?))
     }
 
     pub fn config(&self) -> &Config {

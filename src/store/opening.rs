@@ -162,7 +162,7 @@ impl Store {
     }
 
     /// A path that leads to the data file now.
-    pub(super) fn find_name(&self) -> Option<PathBuf> {
+    pub fn find_name(&self) -> Option<PathBuf> {
         self.file_id.find(self.file.as_file(), &self.real_path)
     }
 
@@ -195,14 +195,14 @@ pub(super) fn keeps_changing() -> Error {
 }
 
 fn new_header(config: &Config, page_size: PageSize) -> Vec<u8> {
-    Meta::empty(Identity { uuid: os::random_id(), page_size }, os::random_id() as u64, config.quota)
-        .file_header()
+    Meta::empty(Identity::new(page_size), os::random_id() as u64, config.quota).file_header()
 }
 
 /// Makes an empty database, unless someone else is faster.
 fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<()> {
     let attempt = || -> Result<()> {
-        let (pending, _) = location.start(config.file_mode, config.disk.clone())?;
+        let (pending, _) =
+            location.start(os::FileAccess::Mode(config.file_mode.unwrap_or(0o666)), config.disk.clone())?;
         pending.file().write(0, &new_header(config, page_size))?;
         Ok(pending.sync_and_name()?)
     };

@@ -4,7 +4,6 @@ mod backup;
 mod backups;
 mod compact;
 mod list;
-mod permissions;
 mod prune;
 mod quota;
 mod restore;

@@ -8,7 +8,6 @@ use std::time::SystemTime;
 use mdbx_store::backup::Choice;
 
 use super::backups::{parse_time, stream, summary};
-use super::permissions::options_like;
 use crate::interrupt::{Guarded, clean_up_on_signal};
 use crate::launch::Failure;
 use crate::progress::Progress;
@@ -40,8 +39,11 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let signalled = clean_up_on_signal()?;
     let choice =
         args.commit.map(Choice::Commit).or(args.at.map(Choice::At)).or(args.number.map(Choice::Number));
-    let (choice, options, bar) =
-        (choice.unwrap_or_default(), options_like(&args.dir).single_file(args.single_file), Progress::new());
+    let (choice, options, bar) = (
+        choice.unwrap_or_default(),
+        mdbx_store::Options::new().single_file(args.single_file),
+        Progress::new(),
+    );
     let show = move |progress: mdbx_store::Progress| bar.show(progress.done(), progress.total());
     let backup = match stream(&args.dir)? {
         None => options

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::permissions::options_like;
 use crate::interrupt::clean_up_on_signal;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
@@ -27,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     clean_up_on_signal()?;
-    let (options, bar) = (options_like(&args.path).single_file(args.single_file), Progress::new());
+    let (options, bar) = (mdbx_store::Options::new().single_file(args.single_file), Progress::new());
     let report = options
         .salvage(&args.path, &args.new, move |progress| bar.show(progress.done(), progress.total()))?;
     report.lost().iter().for_each(say);

@@ -68,7 +68,7 @@ pub fn back_up(
     }
     // Whoever may not read the database may not read its backups.
     let access =
-        (os::mode_of(&snapshot.store().file().as_file().metadata()?), snapshot.store().config().disk.clone());
+        (snapshot.store().access_for_copy(&dir.join("backup"))?, snapshot.store().config().disk.clone());
     let kept = Header { content, ..plan.header.clone() };
     let (totals, path) = shelf.add(&kept, access, |file, path| {
         let sent = stream.map(|out| PieceWriter::to_stream(out, &plan.header));

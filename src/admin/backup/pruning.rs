@@ -49,8 +49,10 @@ pub fn prune(
     let blame = |error, path| Error::from(error).at(path);
     if is_merged {
         let header = Header { parent: None, ..kept.header.clone() };
-        let access =
-            (os::mode_of(&kept.path.metadata().map_err(|error| blame(error, kept.path))?), disk.clone());
+        let access = (
+            os::FileAccess::for_copy(None, kept.path, kept.path).map_err(|error| blame(error, kept.path))?,
+            disk.clone(),
+        );
         shelf.add(&header, access, |file, path| {
             merge(&chain, PieceWriter::to_file(file, path, &header)?, &mut meter)?;
             if header.content == Content::Pages { verify(file, path, &mut meter) } else { Ok(()) }

@@ -19,17 +19,22 @@ use crate::store::Location;
 /// Where a restore goes.
 pub struct NewFile {
     pub location: Location,
-    pub mode: u32,
+    pub mode: Option<u32>,
     pub disk: Arc<dyn Disk>,
 }
 
 impl NewFile {
     fn assemble(self, add: impl FnOnce(&mut Assembly<'_>) -> Result<Backup>) -> Result<Backup> {
-        create_file(&self.location, self.mode, self.disk, |file| {
-            let mut assembly = Assembly::new(Some((file, &self.location.data)));
-            let backup = add(&mut assembly)?;
-            assembly.finish().map(|()| backup)
-        })
+        create_file(
+            &self.location,
+            self.mode.map_or(crate::os::FileAccess::Private, crate::os::FileAccess::Mode),
+            self.disk,
+            |file| {
+                let mut assembly = Assembly::new(Some((file, &self.location.data)));
+                let backup = add(&mut assembly)?;
+                assembly.finish().map(|()| backup)
+            },
+        )
     }
 }
 

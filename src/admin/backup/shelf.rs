@@ -255,12 +255,12 @@ impl Shelf {
     pub fn add<T>(
         &self,
         header: &Header,
-        (mode, disk): (u32, Arc<dyn Disk>),
+        (access, disk): (os::FileAccess, Arc<dyn Disk>),
         write: impl FnOnce(&DataFile, &Path) -> Result<T>,
     ) -> Result<(T, PathBuf)> {
         let path = self.dir.join(file_name(header));
         let blame = |error: io::Error| Error::from(error).at(&path);
-        let pending = PendingFile::create(&path, mode, disk).map_err(blame)?;
+        let pending = PendingFile::create(&path, access, disk).map_err(blame)?;
         let written = write(pending.file(), &path)?;
         pending.publish().map_err(blame)?;
         Ok((written, path))

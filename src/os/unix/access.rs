@@ -47,31 +47,56 @@ pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::R
     Ok(file)
 }
 
-/// If `from` has none, this removes the one that `to` got from its directory.
-#[cfg(target_os = "linux")]
 fn copy_list(from: &File, to: &File) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-    const LONGEST_ATTRIBUTE: usize = 64 << 10;
-    let (name, mut list) = (c"system.posix_acl_access".as_ptr(), vec![0u8; LONGEST_ATTRIBUTE]);
-    let unless_absent = || match io::Error::last_os_error() {
+    write_list(to, read_list(from)?.as_deref())
+}
+
+#[cfg(target_os = "linux")]
+const LIST: &std::ffi::CStr = c"system.posix_acl_access";
+
+/// Turns the failure of a call that found no list into success.
+#[cfg(target_os = "linux")]
+fn unless_absent() -> io::Result<()> {
+    match io::Error::last_os_error() {
         error if matches!(error.raw_os_error(), Some(libc::ENODATA | libc::ENOTSUP)) => Ok(()),
         error => Err(error),
-    };
-    // SAFETY: the name is NUL-terminated, and each length is within `list`.
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn read_list(file: &File) -> io::Result<Option<Vec<u8>>> {
+    use std::os::fd::AsRawFd;
+    const LONGEST_ATTRIBUTE: usize = 64 << 10;
+    let mut list = vec![0u8; LONGEST_ATTRIBUTE];
+    // SAFETY: the name is NUL-terminated, and the length is that of `list`.
+    let len =
+        unsafe { libc::fgetxattr(file.as_raw_fd(), LIST.as_ptr(), list.as_mut_ptr().cast(), list.len()) };
+    usize::try_from(len).map_or_else(|_| unless_absent().map(|()| None), |len| Ok(Some(list[..len].to_vec())))
+}
+
+/// `None` removes the list that the file got from its directory.
+#[cfg(target_os = "linux")]
+pub(super) fn write_list(file: &File, list: Option<&[u8]>) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    let (file, name) = (file.as_raw_fd(), LIST.as_ptr());
+    // SAFETY: the name is NUL-terminated, and the length is that of `list`.
     unsafe {
-        match usize::try_from(libc::fgetxattr(from.as_raw_fd(), name, list.as_mut_ptr().cast(), list.len())) {
-            Ok(len) if libc::fsetxattr(to.as_raw_fd(), name, list.as_ptr().cast(), len, 0) == 0 => Ok(()),
-            Ok(_) => Err(io::Error::last_os_error()),
-            Err(_) => {
-                unless_absent()?;
-                if libc::fremovexattr(to.as_raw_fd(), name) == 0 { Ok(()) } else { unless_absent() }
-            }
+        match list {
+            Some(list) if libc::fsetxattr(file, name, list.as_ptr().cast(), list.len(), 0) == 0 => Ok(()),
+            Some(_) => Err(io::Error::last_os_error()),
+            None if libc::fremovexattr(file, name) == 0 => Ok(()),
+            None => unless_absent(),
         }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn copy_list(_: &File, _: &File) -> io::Result<()> {
+pub(super) fn read_list(_: &File) -> io::Result<Option<Vec<u8>>> {
+    Ok(None)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn write_list(_: &File, _: Option<&[u8]>) -> io::Result<()> {
     Ok(())
 }
 

@@ -14,6 +14,7 @@ mod opening;
 mod range_lock;
 mod region;
 mod sleep;
+mod source_access;
 mod system;
 mod transfer;
 
@@ -29,6 +30,7 @@ pub use opening::*;
 pub use range_lock::*;
 pub use region::*;
 pub use sleep::*;
+pub use source_access::*;
 pub use system::*;
 pub use transfer::*;
 

@@ -24,6 +24,16 @@ pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::R
     }
 }
 
+/// Whether the process ignores a signal, as it does `SIGHUP` under `nohup`.
+#[cfg(feature = "tools")]
+pub fn is_signal_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zero is a valid `sigaction`, and the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// The time of day in whole seconds, which takes a few instructions and no system call.
 #[inline]
 pub fn unix_seconds() -> u64 {

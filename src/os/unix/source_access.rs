@@ -1,0 +1,99 @@
+//! Giving a file that is made from another no more readers than that one has.
+
+use std::fs::{File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
+use std::path::Path;
+
+use super::access::{read_list, write_list};
+use crate::os::open_to_read;
+
+const OWNER: u32 = 0o600;
+const GROUP: u32 = 0o060;
+const OTHERS: u32 = 0o006;
+
+/// Who may use a source file, once the directories on the way to it are considered.
+#[derive(Clone, Debug)]
+pub struct SourceAccess {
+    /// `None` if a directory keeps the owner from the file.
+    owner: Option<u32>,
+    group: u32,
+    mode: u32,
+    list: Option<Vec<u8>>,
+}
+
+impl SourceAccess {
+    /// Reads the access of `file`, which is at `path`, for a new file at `target`. A directory that leads to both is left
+    /// out, since it guards the new file too.
+    pub fn of(file: &File, path: &Path, target: &Path) -> io::Result<SourceAccess> {
+        let metadata = file.metadata()?;
+        let (owner, group, mode) = (Some(metadata.uid()), metadata.gid(), metadata.mode() & 0o666 | OWNER);
+        let mut access = SourceAccess { owner, group, mode, list: read_list(file)? };
+        let nearest =
+            std::path::absolute(target)?.ancestors().skip(1).find_map(|dir| dir.canonicalize().ok());
+        let Ok(path) = path.canonicalize() else {
+            // Nothing is known of the way to the source.
+            return Ok(SourceAccess { mode: OWNER, list: None, ..access });
+        };
+        let is_shared = |dir: &Path| nearest.as_ref().is_some_and(|nearest| nearest.starts_with(dir));
+        for dir in path.ancestors().skip(1).take_while(|dir| !is_shared(dir)) {
+            let has_list = open_to_read(dir).and_then(|dir| read_list(&dir)).is_ok_and(|list| list.is_some());
+            access.narrow_by_directory(&dir.metadata()?, has_list);
+        }
+        Ok(access)
+    }
+
+    fn narrow_by_directory(&mut self, dir: &Metadata, has_list: bool) {
+        // A list may single out anyone, and the mode does not show whom.
+        let admits = |bits: u32| !has_list && dir.mode() & bits == bits;
+        if admits(0o011) {
+            return;
+        }
+        let admits_group = dir.gid() == self.group && admits(0o010);
+        if self.owner != Some(dir.uid()) && !admits_group && !has_list {
+            self.owner = None;
+        }
+        // The file's own list may name users whom the directory keeps out, and its mode then says nothing of its group.
+        self.mode &= if self.list.take().is_none() && admits_group { OWNER | GROUP } else { OWNER };
+    }
+
+    /// Takes away the permissions for the group and for others that `mode` lacks.
+    pub fn limited_to(self, mode: u32) -> SourceAccess {
+        SourceAccess { mode: self.mode & (mode | OWNER), ..self }
+    }
+
+    /// Gives a private file the source's owner, group, list and mode, as far as this process may and nothing is widened.
+    pub fn give_to(&self, file: &File) -> io::Result<()> {
+        let has_group = fchown(file, None, Some(self.group)).is_ok();
+        let mut mode = self.mode;
+        if !has_group {
+            // Anyone may now be in the file's group or among the others, so both get only what both had.
+            let common = mode >> 3 & mode & OTHERS;
+            mode = if self.list.is_some() { OWNER } else { OWNER | common << 3 | common };
+        }
+        // This also removes a list that the file got from its directory.
+        if write_list(file, self.list.as_deref().filter(|_| has_group)).is_err() {
+            mode = OWNER;
+        }
+        match file.set_permissions(Permissions::from_mode(mode)) {
+            Ok(()) => {}
+            // Some filesystems have no modes. There the file is as open as all others, and stays as it was made.
+            Err(error) if super::is_call_denied(&error) => {}
+            Err(error) => return Err(error),
+        }
+        // Only root may give a file away, and it comes last since only the owner may do the rest.
+        let _ = fchown(file, self.owner, None);
+        Ok(())
+    }
+
+    /// Gives a directory that was made for the new file to the same owner, who must be able to add a lock file to it.
+    pub fn give_directory(&self, dir: &Path) {
+        let _ = chown(dir, self.owner, Some(self.group));
+    }
+}
+
+/// Gives a new file that holds no data the owner and group of its directory, and lets all read it who can reach it.
+pub fn share_with_directory(file: &File, dir: &Path) {
+    let _ = file.set_permissions(Permissions::from_mode(0o644));
+    let _ = dir.metadata().and_then(|dir| fchown(file, Some(dir.uid()), Some(dir.gid())));
+}
