@@ -28,12 +28,13 @@
 use std::fmt;
 use std::io::{Read, Write};
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use super::{Options, ReadTxn};
 use crate::admin::Progress;
 use crate::admin::backup::{self, NewFile, Target};
-pub use crate::admin::backup::{Backup, Choice};
+pub use crate::admin::backup::{Backup, Choice, Pruned, Retention};
 use crate::error::{ErrorKind, Result};
 use crate::os::SystemDisk;
 use crate::store::Location;
@@ -73,8 +74,11 @@ impl ReadTxn {
     /// Adds a backup of this snapshot to the directory `dir`, which is created if need be. It verifies all that it
     /// reads, and writers go on meanwhile. It waits for whoever else is adding to `dir` or pruning it.
     ///
-    /// The file appears only when it is complete and synced, with the permissions of the data file. If the chain that
+    /// The file appears only when it is complete and synced, and is no more open than the data file. If the chain that
     /// it would build on is broken, it is a full backup, and [says why](Backup::broken_chain).
+    ///
+    /// A directory holds the history of one database, which its restores and compactions carry on. Another database is
+    /// refused. So is a snapshot that is older than the newest backup, with [`ErrorKind::Busy`]: take a new one.
     pub fn backup_to(&self, dir: impl AsRef<Path>, options: BackupOptions<'_>) -> Result<Backup> {
         self.back_up(Target::Directory(dir.as_ref()), options)
     }
@@ -82,8 +86,8 @@ impl ReadTxn {
     /// Writes a backup of this snapshot from front to back, and flushes the writer.
     ///
     /// Without `index` it is a full one. Otherwise it builds on the last backup that was written with that directory,
-    /// which keeps page numbers and checksums, but no data. If the bytes do not reach safety after all, remove the
-    /// directory or make the next backup a full one.
+    /// which keeps page numbers and checksums, but no data. The backup counts as stored once the flush has succeeded, so
+    /// a writer that is given an `index` must not return from `flush` before the bytes are safe.
     pub fn backup_to_writer(
         &self,
         mut writer: impl Write,
@@ -91,6 +95,20 @@ impl ReadTxn {
         options: BackupOptions<'_>,
     ) -> Result<Backup> {
         self.back_up(Target::Stream { out: &mut writer, index }, options)
+    }
+
+    /// Like [`backup_to_writer`](Self::backup_to_writer), to the standard input of a command, which this runs. The backup
+    /// counts only if the command reads all of it and succeeds.
+    ///
+    /// The command finds the backup's number, in ten digits, in the variable `MDBX_BACKUP_NUMBER`. After a failure the next
+    /// backup gets the same number.
+    pub fn backup_to_command(
+        &self,
+        command: Command,
+        index: Option<&Path>,
+        options: BackupOptions<'_>,
+    ) -> Result<Backup> {
+        self.back_up(Target::Command { command: command.into(), index }, options)
     }
 
     fn back_up(&self, to: Target<'_>, mut options: BackupOptions<'_>) -> Result<Backup> {
@@ -107,7 +125,8 @@ impl Options {
     /// Makes a new database at `path` from a backup in `dir`, and gives that backup.
     ///
     /// The database appears only when it is complete, verified and synced, and never replaces one. It has the commit
-    /// id, page size and quota of the backup, and a new UUID. Of these options only `single_file` and `file_mode` count.
+    /// id, page size and quota of the backup, and is no more open than its files. Of these options only `single_file`
+    /// and `file_mode` count.
     pub fn restore(
         &self,
         dir: impl AsRef<Path>,
@@ -115,12 +134,13 @@ impl Options {
         path: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Backup> {
-        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref())?, &mut progress)
+        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref())?, self.0.file_mode, &mut progress)
     }
 
     /// Like [`restore`](Self::restore), from backups that follow one another in a stream, oldest first. It reads the
     /// stream to its end, and the total of its progress is 0 until then.
     ///
+    /// The database is private, unless `file_mode` or `source_file` is set. Backups that are out of order are an error.
     /// A stream cannot go back, so where a commit id was used in two periods, [`Choice::Commit`] takes the first.
     pub fn restore_from_reader(
         &self,
@@ -129,19 +149,17 @@ impl Options {
         path: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Backup> {
-        backup::restore_stream(&mut reader, choice, self.new_file(path.as_ref())?, &mut progress)
+        let to = self.new_file(path.as_ref())?;
+        let access = self.0.access_for_stream(&to.location.data)?;
+        backup::restore_stream(&mut reader, choice, (to, access), &mut progress)
     }
 
     fn new_file(&self, path: &Path) -> Result<NewFile> {
-        Ok(NewFile {
-            location: Location::new(path, self.0.single_file)?,
-            mode: self.0.file_mode,
-            disk: self.0.disk.clone(),
-        })
+        Ok(NewFile { location: Location::new(path, self.0.single_file)?, disk: self.0.disk.clone() })
     }
 }
 
-/// Each backup in `dir`, oldest first, or why it cannot be restored. It reads only the two ends of each file.
+/// Each backup in `dir`, oldest first, or why it cannot be restored, and an error for each gap. It reads only the two ends of each file.
 pub fn list(dir: impl AsRef<Path>) -> Result<Vec<Result<Backup>>> {
     backup::list(dir.as_ref())
 }
@@ -163,6 +181,18 @@ pub fn verify_reader(mut reader: impl Read, mut progress: impl FnMut(Progress)) 
 /// Nothing is removed until `oldest` is verified and synced. After an interruption, prune again.
 pub fn prune(dir: impl AsRef<Path>, oldest: Choice, mut progress: impl FnMut(Progress)) -> Result<u64> {
     backup::prune(dir.as_ref(), oldest, Arc::new(SystemDisk), &mut progress)
+}
+
+/// Removes the backups that `retention` does not keep. It first verifies every byte of those that stay, and counts only the
+/// ones that can be restored.
+///
+/// Like [`prune`], it leaves links, copies and other files alone, and a restore or a verify that is running goes on.
+pub fn retain(
+    dir: impl AsRef<Path>,
+    retention: Retention,
+    mut progress: impl FnMut(Progress),
+) -> Result<Pruned> {
+    backup::retain(dir.as_ref(), retention, Arc::new(SystemDisk), &mut progress)
 }
 
 /// [`prune`], through the seam that tests use.

@@ -109,6 +109,8 @@ pub enum Flag {
     Rescued = 30,
     /// The data file has gone on without this lock file, which has lost its name.
     Abandoned = 7,
+    /// The commits that follow may get ids that others have had, or the head may get other pages.
+    IdsMayRepeat = 63,
 }
 
 /// One publication of the head: a count of them above the commit's id. The ids alone would not do, since a replay

@@ -30,7 +30,8 @@
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs, or on a full disk its first write |
 //! | `Found` | the slots as recovery found them, so that a change through another lock file shows | `choose_head` | alone | stays until a repair begins |
 //! | `Abandoned` | the data file has gone on without this lock file | `take_name` | opening lock | stays |
-//! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every opener to report | `choose_head` | alone | stays; `repair` renews the lineage if anything was rejected |
+//! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every opener to report | `choose_head` | alone | stays |
+//! | `IdsMayRepeat` | recovery may have lost or replayed commits | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Lost` | this commit was published in this boot, and is damaged | `choose_head` | alone | stays |
 //! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
 //! | `Damage` | an acknowledged commit is damaged, so nobody may write | `choose_head` | alone | stays |

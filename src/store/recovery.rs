@@ -98,6 +98,7 @@ impl Store {
         let is_of_this_boot = is_of_this_file && board.get(Word::Boot) == boot;
         let has_failed = is_of_this_file && self.has_recorded_failure();
         let has_restarted = is_of_this_file && !is_of_this_boot && !has_failed;
+        let was_repaired = self.is_repaired();
         let candidates = self.candidates(slots)?;
         let ((chosen, passed_over), is_rescued) =
             match self.newest_whole(slots, &candidates, has_restarted, known) {
@@ -169,6 +170,11 @@ impl Store {
             .for_each(|word| board.set(word, 0));
         board.set(Word::Sealed, if is_clean { head.id.0 + 1 } else { 0 });
         board.set(Word::RecoveredFrom, if is_clean { 0 } else { head.id.0 + 1 });
+        // After a restart, deferred commits may be gone without a trace.
+        let is_intact =
+            is_current && !has_failed && published == head.id.0 && newest == head.id && slots.damaged == 0;
+        let may_repeat = is_current && board.is(Flag::IdsMayRepeat) && !was_repaired || !is_intact;
+        board.mark(Flag::IdsMayRepeat, !is_clean && may_repeat);
         board.set(Word::NewestFound, newest.0);
         board.set(Word::DamagedSlots, slots.damaged as u64);
         board.set(Word::Lost, if is_lost { published } else { 0 });

@@ -36,7 +36,7 @@ impl Store {
             let last = CommitId(board.get(Word::Owed));
             head = self.replay(&head, last, Turn::alone(self)).map_err(|(error, _)| error)?;
         }
-        if self.recovery_on_board().is_some_and(|found| found.has_rejected()) {
+        if board.is(Flag::IdsMayRepeat) {
             head.lineage = os::random_id() as u64;
         }
         Inline::release_log(&mut head)?;

@@ -1,4 +1,4 @@
-//! Backups of format 1 still verify, restore, prune and take increments. `backup-1/` is never regenerated.
+//! Backups of format 1 still verify, restore, prune and take further backups. `backup-1/` is never regenerated.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -46,7 +46,7 @@ fn a_directory_restores_and_goes_on() -> Result<()> {
     let env = restore(4, "fourth")?;
     count(&env, 5)?;
     let next = env.read()?.backup_to(&backups, BackupOptions::new())?;
-    assert!(next.number() == 5 && next.pages() < 4);
+    assert!(next.number() == 5 && next.is_full() && next.broken_chain().is_none());
     assert_eq!(backup::prune(&backups, Choice::Number(4), |_| {})?, 2);
     assert_eq!(backup::verify(&backups, |_| {})?.into_iter().collect::<Result<Vec<_>>>()?.len(), 2);
     restore(5, "fifth").map(drop)
@@ -59,9 +59,22 @@ fn a_stream_restores_and_its_index_goes_on() -> Result<()> {
     Options::new().restore_from_reader(&stream[..], Choice::Newest, &old, |_| {})?;
     let env = assert_holds(&old, 4)?;
     count(&env, 5)?;
-    assert!(env.read()?.backup_to_writer(&mut stream, Some(&index), BackupOptions::new())?.pages() < 4);
+    assert_eq!(env.read()?.backup_to_writer(&mut stream, Some(&index), BackupOptions::new())?.number(), 5);
     Options::new().restore_from_reader(&stream[..], Choice::Newest, &new, |_| {})?;
     assert_holds(&new, 5).map(drop)
+}
+
+/// The state is that of a directory whose backups 2 to 5 were made and kept.
+#[test]
+fn a_directorys_state_still_tells_that_the_newest_backup_is_missing() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let backups = copy_dir("directory", dir.path())?;
+    fs::copy(stored("state"), backups.join(".backup-state"))?;
+    let problems = Vec::from_iter(backup::list(&backups)?.into_iter().filter_map(Result::err));
+    assert!(
+        matches!(&problems[..], [problem] if problem.to_string().contains("the newest backup, 5, is missing"))
+    );
+    Ok(())
 }
 
 #[test]

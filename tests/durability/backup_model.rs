@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use mdbx_store::backup::{self, BackupOptions, Choice};
-use mdbx_store::{CopyOptions, Durability, Env, Options, ReadTxn};
+use mdbx_store::{CopyOptions, Durability, Env, ReadTxn};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -51,7 +51,9 @@ impl Archive {
         let index = self.path("index");
         let sent =
             txn.backup_to_writer(&mut self.stream, Some(&index), BackupOptions::new().full(full)).unwrap();
-        assert!(made.broken_chain().is_none() && sent.broken_chain().is_none(), "{made:?} {sent:?}");
+        for why in made.broken_chain().into_iter().chain(sent.broken_chain()) {
+            assert!(why.to_string().contains("the database has gone back"), "{why}");
+        }
         assert_eq!((made.number(), made.pages(), made.commit_id()), (sent.number(), sent.pages(), txn.id()));
         self.increments += usize::from(!made.is_full());
 
@@ -211,35 +213,23 @@ fn every_backup_restores_to_exactly_its_commit() {
     );
 }
 
-/// Each outcome of a power loss is another history, and they all go into one chain.
+/// Each outcome of a power loss is another history, and they all go into one directory.
 #[test]
-fn one_chain_follows_the_outcomes_of_every_power_loss() {
+fn one_directory_follows_the_outcomes_of_every_power_loss() {
     for seed in seeds(1, 12) {
         let (mut simulator, archive) = (Simulator::new(), Arc::new(Mutex::new(Archive::new())));
         let (shared, mut rng) = (archive.clone(), Rng::with_seed(seed));
         simulator.setup.log = (seed % 2 == 0).then_some(EAGER);
         simulator.witness = Some(Box::new(move |txn, content| {
-            if rng.u8(..4) == 0 {
+            // A crash during creation leaves no file, and opening then makes another database.
+            if txn.id() > 0 && rng.u8(..4) == 0 {
                 shared.lock().add(txn, content, false);
             }
         }));
         let setup = simulator.setup;
         simulator.sweep(seed..seed + 1, |rng| (0..12).map(|_| setup.any_step(rng)).collect()).unwrap();
         let archive = archive.lock();
-        assert!(archive.increments > 5, "{}", archive.increments);
+        assert!(archive.expected.len() > 5, "{}", archive.expected.len());
         archive.examine(&mut simulator.rng);
     }
-}
-
-#[test]
-fn a_database_of_another_page_size_starts_a_new_chain() {
-    let (mut archive, rng) = (Archive::new(), &mut Rng::with_seed(0));
-    for page_size in [4096, 65536, 4096] {
-        let (dir, mut content) = (scratch(), Content::default());
-        let env = Options::new().page_size(page_size).open(&dir).unwrap();
-        archive.add(&env.read().unwrap(), &content, false);
-        env.batch(|txn| content.apply(txn, Change::Random(30), rng)).unwrap();
-        archive.add(&env.read().unwrap(), &content, false);
-    }
-    archive.examine(rng);
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use mdbx_store::backup::{self, Backup, BackupOptions, Choice};
+use mdbx_store::backup::{self, Backup, BackupOptions, Choice, Retention};
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Env, Error, ErrorKind, Result, TableDef};
 use tempfile::TempDir;
 
+use crate::allocations;
+use crate::content::PLAIN;
 use crate::crash::overwrite;
 use crate::machine::{Call, Event, Fault, Machine};
 use crate::platform::ENOSPC;
@@ -84,7 +86,7 @@ impl Chain {
         let names = fs::read_dir(self.path("backups"))
             .unwrap()
             .map(|file| file.unwrap().file_name().into_string().unwrap());
-        let mut names: Vec<_> = names.filter(|name| name != ".lock").collect();
+        let mut names: Vec<_> = names.filter(|name| ![".lock", ".backup-state"].contains(&&**name)).collect();
         names.sort();
         names
     }
@@ -147,7 +149,12 @@ fn an_increment_reads_and_writes_only_what_has_changed() {
         );
         assert!(new_pages <= 11 && increment.pages() == new_pages);
         assert_eq!(fs::metadata(increment.path().unwrap()).unwrap().len(), increment.bytes());
-        assert!(increment.bytes() < 3 * new_pages * PAGE as u64 / 2 && read.is_none_or(|read| read < 20_000));
+        // Besides the index, it reads a share of the chain to verify it again.
+        let share = (full.bytes() / 16).max(4 << 20);
+        assert!(
+            increment.bytes() < 3 * new_pages * PAGE as u64 / 2
+                && read.is_none_or(|read| read < share + 20_000)
+        );
         assert_eq!(txn.backup_to(&backups, BackupOptions::new()).unwrap().pages(), 0);
 
         let error = txn.backup_to(&backups, BackupOptions::new().full(true)).unwrap_err();
@@ -261,10 +268,7 @@ fn a_damaged_index_makes_the_next_backup_full() {
     bytes[at] ^= 1;
     overwrite(chain.file(3), &bytes);
     let next = chain.add();
-    assert!(
-        next.is_full()
-            && next.broken_chain().unwrap().to_string().contains("the index of backup 3 is damaged")
-    );
+    assert!(next.is_full() && next.broken_chain().unwrap().to_string().contains("backup 3 is damaged"));
     assert_eq!(chain.sound(), [1, 2, 4]);
 }
 
@@ -287,11 +291,18 @@ fn backups_from_several_threads_form_one_chain() {
     let work = |byte| {
         for _ in 0..4 {
             fill(&chain.env, 0..1, byte).unwrap();
-            chain.env.read().unwrap().backup_to(chain.path("backups"), BackupOptions::new()).unwrap();
+            while let Err(error) =
+                chain.env.read().unwrap().backup_to(chain.path("backups"), BackupOptions::new())
+            {
+                assert!(matches!(error.kind(), ErrorKind::Busy(_)), "{error}");
+            }
         }
     };
     std::thread::scope(|scope| (0..3).for_each(|byte| drop(scope.spawn(move || work(byte)))));
     assert_eq!(chain.sound(), Vec::from_iter(1..=15));
+    assert!(
+        backup::list(chain.path("backups")).unwrap().iter().flatten().is_sorted_by_key(Backup::commit_id)
+    );
 }
 
 /// Runs a job once for each of its calls and each way to fail there, until it succeeds. `judge` follows each failure.
@@ -389,7 +400,7 @@ fn a_pruning_that_is_interrupted_loses_nothing_that_was_to_stay() {
     let judge = || {
         assert!(chain.sound().ends_with(&[2, 3]));
         assert_eq!(chain.restore(Choice::Number(2)).unwrap(), chain.states[1]);
-        let names = chain.files().into_iter();
+        let names = chain.files().into_iter().filter(|name| !name.starts_with('.'));
         let stream: Vec<_> = names.flat_map(|name| fs::read(dir.join(name)).unwrap()).collect();
         assert_eq!(chain.restore_stream(&stream, Choice::Newest).unwrap(), chain.states[2]);
     };
@@ -409,4 +420,89 @@ fn a_pruning_that_is_interrupted_loses_nothing_that_was_to_stay() {
         backup::prune(&dir, Choice::Number(2), |_| {}).unwrap();
         assert_eq!(chain.files(), ["0000000002-full.backup", "0000000003-incr.backup"]);
     }
+}
+
+#[test]
+fn a_snapshot_that_is_older_than_the_newest_backup_is_refused() {
+    let mut chain = Chain::new(30);
+    let old = chain.env.read().unwrap();
+    fill(&chain.env, 0..1, 4).unwrap();
+    chain.add();
+    for full in [false, true] {
+        let error = old.backup_to(chain.path("backups"), BackupOptions::new().full(full)).unwrap_err();
+        assert!(matches!(error.kind(), ErrorKind::Busy(_)), "{error}");
+    }
+    assert_eq!(chain.restore(Choice::Newest).unwrap(), chain.states[3]);
+}
+
+#[test]
+fn a_stream_that_is_out_of_order_is_refused() {
+    let mut chain = Chain::new(30);
+    fill(&chain.env, 0..30, 4).unwrap();
+    assert!(chain.add().is_full());
+    assert_bad(
+        chain.restore_stream(&chain.stream(&[4, 1, 2, 3]), Choice::Newest),
+        "backup 1 follows the newer backup 4",
+    );
+    assert_bad(backup::verify_reader(&chain.stream(&[1, 2, 4])[..], |_| {}), "backup 3 is missing");
+    // Without an index, every backup has the number 1.
+    let [older, newer] = [5, 6].map(|byte| {
+        let mut stream = Vec::new();
+        fill(&chain.env, 0..30, byte).unwrap();
+        chain.env.read().unwrap().backup_to_writer(&mut stream, None, BackupOptions::new()).unwrap();
+        stream
+    });
+    assert_eq!(chain.restore_stream(&[&older[..], &newer].concat(), Choice::Newest).unwrap(), [6; 30]);
+    assert_bad(chain.restore_stream(&[newer, older].concat(), Choice::Newest), "oldest first");
+}
+
+#[test]
+fn damage_deep_in_a_large_backup_starts_a_new_chain_within_two_rounds() {
+    let mut chain = Chain::new(24_000);
+    let mut bytes = chain.stream(&[1]);
+    assert!(bytes.len() > 12 << 20);
+    // A whole round finds nothing wrong.
+    assert!((0..5).all(|_| !chain.add().is_full()));
+    bytes[11 << 20] ^= 1;
+    overwrite(chain.file(1), &bytes);
+    let full = (0..8).map(|_| chain.add()).find(Backup::is_full).unwrap();
+    assert!(full.broken_chain().unwrap().to_string().contains("backup 1 has changed"));
+    assert_eq!(chain.restore(Choice::Newest).unwrap(), chain.states[2]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "a directory cannot be locked")]
+fn a_prune_breaks_no_restore_or_verify_that_is_running() {
+    for restores in [true, false] {
+        let (mut chain, mut pruned) = (Chain::new(4000), None);
+        let (dir, retention) = (chain.path("backups"), Retention::new().newest(1.try_into().unwrap()));
+        let prune = |_| _ = pruned.get_or_insert_with(|| backup::retain(&dir, retention, |_| {}).unwrap());
+        if restores {
+            let restored =
+                chain.restore_by(|path| options(path).restore(&dir, Choice::Number(2), path, prune));
+            assert_eq!(restored.unwrap(), chain.states[1]);
+        } else {
+            assert_eq!(backup::verify(&dir, prune).unwrap().iter().flatten().count(), 3);
+        }
+        assert!(pruned.is_some_and(|pruned| pruned.removed() == 2 && pruned.is_space_held()));
+        chain.add();
+        assert_eq!(chain.files(), ["0000000003-full.backup", "0000000004-incr.backup"]);
+    }
+}
+
+#[test]
+fn a_restore_writes_only_the_pages_of_its_result_and_holds_no_value_whole() {
+    let mut chain = Chain::new(30);
+    chain.env.batch(|txn| txn.table_mut(PLAIN[1])?.put(0, &vec![7; 6 << 20])).unwrap();
+    chain.add();
+    let largest =
+        allocations::largest_during(|| assert_eq!(chain.restore(Choice::Newest).unwrap(), chain.states[3]));
+    assert!(largest < 1 << 20, "{largest} bytes were allocated at once");
+
+    chain.env.batch(|txn| txn.table_mut(PLAIN[1])?.delete(0)).unwrap();
+    assert!(!chain.add().is_full());
+    let (machine, new) = (Machine::boot(&chain.path("new")), chain.path("new"));
+    machine.spawn().options().restore(chain.path("backups"), Choice::Newest, &new, |_| {}).unwrap();
+    let len_of = |event: &Event| if let Event::Write(_, bytes) = event { bytes.len() } else { 0 };
+    assert!(machine.state().log.iter().map(len_of).sum::<usize>() < 100 << 10);
 }

@@ -20,6 +20,7 @@ mod specimen;
 mod workload;
 
 // The tests.
+mod backup_directory;
 mod backup_model;
 mod backups;
 mod compaction;

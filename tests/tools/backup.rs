@@ -72,9 +72,11 @@ fn backups_are_listed_chosen_and_pruned() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the command is a shell of the host")]
 fn backups_go_through_pipes_under_any_names() {
-    let (shell, contents) =
-        with_backups("mkdir -p out; n=$(ls out | wc -l); mdbx-admin backup db - --index index | cat >out/$n");
+    let (shell, contents) = with_backups(
+        "mkdir -p out; mdbx-admin backup db --index index --exec sh -c 'cat >out/$((${MDBX_BACKUP_NUMBER##*0} - 1))'",
+    );
     assert!(shell.read("out/2").len() < shell.read("out/0").len() / 3);
     shell.ok("cat out/* | mdbx-admin verify -; cat out/* | mdbx-admin restore --commit 2 - a; mdbx-admin restore out b");
     shell.ok("mdbx-admin backup db - | mdbx-admin restore - c; mdbx-admin restore out/0 d");
@@ -85,7 +87,16 @@ fn backups_go_through_pipes_under_any_names() {
     shell.fails("mdbx-admin restore out/2 e", "out/2: backup 3 needs backup 2, which is missing");
     shell.fails("head -c 9000 out/0 | mdbx-admin restore - e", "standard input: backup 1 is cut short");
     shell.fails("mdbx-admin restore db/data.mdb e", "this is not a backup");
-    shell.fails("mdbx-admin backup db - --index index >/dev/full", "standard output: No space left");
+    shell.fails("mdbx-admin backup db - >/dev/full", "standard output: No space left");
+    shell.fails("mdbx-admin backup db - --index index >out/3", "give --exec");
+    for (command, words) in [
+        ("sh -c 'cat >/dev/null; exit 3'", "sh failed"),
+        ("true", "before it had read"),
+        ("nowhere", "cannot run nowhere"),
+    ] {
+        shell.fails(&format!("mdbx-admin backup db --index index --exec {command}"), words);
+    }
+    assert_eq!(shell.ok("ls index | wc -l").trim(), "3");
     shell.fails("mdbx-admin backup db out --index index", "--index is for");
 }
 
@@ -128,4 +139,73 @@ fn a_rescue_that_cannot_start_points_to_the_salvage() {
     );
     assert_eq!(shell.content("new"), content);
     shell.fails("mdbx-admin salvage db new", "File exists");
+}
+
+#[test]
+fn times_are_read_with_their_offsets_and_periods_are_never_months() {
+    let (shell, _) = with_backups("mdbx-admin backup db backups");
+    let list: Value = serde_json::from_str(&shell.ok("mdbx-admin list --json backups")).unwrap();
+    let second: jiff::Timestamp = list["backups"][1]["time"].as_str().unwrap().parse().unwrap();
+    for hours in [2, -5] {
+        let time = second.display_with_offset(jiff::tz::offset(hours)).to_string().replace('T', " ");
+        assert!(
+            shell
+                .ok(&format!("rm -rf new; mdbx-admin restore backups new --at '{time}'"))
+                .contains("backup 2:")
+        );
+    }
+    for time in [
+        "2001-05-17",
+        "2001-05-17 14:30",
+        "2001-05-17T14:30Z",
+        "2001-05-17 14:30:00+00",
+        "20010517T143000Z",
+        "2 hours ago",
+        "1 month ago",
+    ] {
+        assert_eq!(shell.ok(&format!("mdbx-admin prune --before '{time}' backups")), "backups removed: 0\n");
+    }
+    for time in ["2091-05-17T14:30[Europe/Paris]", "30d", "14:30"] {
+        assert!(
+            shell.run(&format!("mdbx-admin prune --before '{time}' backups")).err.contains("give a time")
+        );
+    }
+    assert!(shell.run("mdbx-admin backup --every 15M db backups").err.contains("a period such as 15min"));
+}
+
+#[test]
+fn a_directory_takes_one_database_and_whatever_carries_that_on() {
+    let (shell, _) = with_backups("mdbx-admin backup db backups");
+    shell.ok("mdbx-copy lmdb other; mdbx-copy db copy");
+    for db in ["other", "copy"] {
+        shell.fails(&format!("mdbx-admin backup {db} backups"), "backups of another database");
+    }
+    // Each starts its commit ids again, or uses them a second time, so equal links prove nothing.
+    for (change, db) in [
+        ("mdbx-copy --in-place db", "db"),
+        ("mdbx-copy -c db packed; rm -r db; mv packed db", "db"),
+        ("mdbx-admin restore backups new >log", "new"),
+    ] {
+        assert!(shell.ok(&format!("{change}; mdbx-admin backup {db} backups")).contains("full"), "{change}");
+    }
+    shell.fails("mdbx-admin backup db backups", "gone on with another file");
+}
+
+#[test]
+fn a_missing_backup_is_reported_and_none_stands_in_for_the_newest() {
+    let (shell, _) = with_backups("mdbx-admin backup --full db backups");
+    shell.ok("cp -r backups gap; rm gap/*2-full*; cp -r backups lost; rm lost/*3-full*
+        rm backups/.backup-state; mv backups/*3-full* backups/monday; printf XXXX | dd of=backups/monday bs=1 seek=100 conv=notrunc 2>log");
+    shell.fails("mdbx-admin verify gap", "backup 2 is missing");
+    for command in ["verify %", "list %", "restore % new", "restore --at '0s ago' % new", "prune --keep 2 %"]
+    {
+        shell.fails(
+            &format!("mdbx-admin {}", command.replace('%', "lost")),
+            "the newest backup, 3, is missing",
+        );
+        shell.fails(
+            &format!("mdbx-admin {}", command.replace('%', "backups")),
+            "monday: the backup's header is damaged",
+        );
+    }
 }

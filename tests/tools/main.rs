@@ -20,6 +20,8 @@ mod load_dialects;
 // Only Linux enforces these limits.
 #[cfg(target_os = "linux")]
 mod memory_limits;
+#[cfg(unix)]
+mod outputs;
 mod quota;
 mod shell;
 mod stat;

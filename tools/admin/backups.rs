@@ -1,15 +1,15 @@
-//! What the subcommands for backups share: where backups come from, and how they and their times are spelled.
+//! What the subcommands for backups share: where backups come from, and how they are shown.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
 
 use indicatif::HumanBytes;
 use mdbx_store::backup::Backup;
 use serde_json::{Value, json};
 
+use super::times::format_time;
 use crate::launch::{Failure, say};
 
 pub fn is_pipe(path: &Path) -> bool {
@@ -33,26 +33,13 @@ pub fn stream(path: &Path) -> Result<Option<(File, &Path)>, Failure> {
     Ok(Some((file.map_err(|error| Failure::at(name, error))?, name)))
 }
 
-pub fn parse_time(text: &str) -> Result<SystemTime, String> {
-    let time = match text.strip_suffix(" ago") {
-        Some(age) => humantime::parse_duration(age).ok().and_then(|age| SystemTime::now().checked_sub(age)),
-        None => humantime::parse_rfc3339_weak(text).ok(),
-    };
-    time.ok_or_else(|| "give a time in UTC, such as 2031-05-17T14:30:00Z, or one such as \"2h ago\"".into())
-}
-
-/// Rounded up, so that `--at` with this very text takes the backup.
-fn time_of(backup: &Backup) -> String {
-    humantime::format_rfc3339_millis(backup.time() + Duration::from_nanos(999_999)).to_string()
-}
-
 fn kind_of(backup: &Backup) -> &'static str {
     if backup.is_full() { "full" } else { "increment" }
 }
 
 pub fn summary(backup: &Backup) -> String {
     let (number, commit, size) = (backup.number(), backup.commit_id(), HumanBytes(backup.bytes()));
-    format!("backup {number}: commit {commit} at {}, {}, {size}", time_of(backup), kind_of(backup))
+    format!("backup {number}: commit {commit} at {}, {}, {size}", format_time(backup.time()), kind_of(backup))
 }
 
 /// Prints the backups that can be restored, and complains of each of the others.
@@ -65,7 +52,7 @@ pub fn report(backups: &[mdbx_store::Result<Backup>], json: bool) -> Result<Exit
             json!({
                 "number": backup.number(),
                 "commit_id": backup.commit_id(),
-                "time": time_of(backup),
+                "time": format_time(backup.time()),
                 "full": backup.is_full(),
                 "pages": backup.pages(),
                 "bytes": backup.bytes(),
@@ -85,7 +72,7 @@ pub fn report(backups: &[mdbx_store::Result<Backup>], json: bool) -> Result<Exit
             writeln!(
                 out,
                 "{number:>8} {commit:>12}  {}  {:<9} {size:>12}",
-                time_of(backup),
+                format_time(backup.time()),
                 kind_of(backup)
             )?;
         }

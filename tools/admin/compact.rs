@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::HumanBytes;
 use mdbx_store::ReaderInfo;
 
+use super::times::parse_duration;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
 use crate::writing;
@@ -31,11 +32,6 @@ pub struct Args {
     wait: Duration,
     /// The database
     path: PathBuf,
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.map_or_else(|| humantime::parse_duration(text), Ok)
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {

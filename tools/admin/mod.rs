@@ -8,6 +8,7 @@ mod prune;
 mod quota;
 mod restore;
 mod salvage;
+mod times;
 mod verify;
 
 use std::process::ExitCode;

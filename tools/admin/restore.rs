@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use mdbx_store::backup::Choice;
 
-use super::backups::{parse_time, stream, summary};
+use super::backups::{is_pipe, stream, summary};
+use super::times::parse_time;
 use crate::interrupt::{Guarded, clean_up_on_signal};
 use crate::launch::Failure;
 use crate::progress::Progress;
@@ -20,7 +21,7 @@ pub struct Args {
     /// Take the newest backup of exactly this commit
     #[arg(long, value_name = "N", group = "choice")]
     commit: Option<u64>,
-    /// Take the newest backup that is no later than this: 2031-05-17T14:30:00Z (always UTC), or "2h ago"
+    /// Take the newest backup that is no later than this: 2031-05-17T14:30 (UTC unless it has an offset), or "2h ago"
     #[arg(long, value_name = "TIME", group = "choice", value_parser = parse_time)]
     at: Option<SystemTime>,
     /// Take the backup of this number
@@ -49,7 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         None => options
             .restore(&args.dir, choice, &args.new, show)
             .map_err(|error| Failure::at(&args.dir, error))?,
-        Some((input, name)) => options
+        Some((input, name)) => (if is_pipe(&args.dir) { options } else { options.source_file(name) })
             .restore_from_reader(Guarded(input, signalled), choice, &args.new, show)
             .map_err(|error| Failure::at(name, error))?,
     };

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::bad;
+use super::entry::Piece;
 use super::header::{Backup, Content, Header};
 use super::node::Rank;
 use super::placed::Placed;
@@ -13,13 +14,15 @@ use super::source::Item;
 use crate::admin::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, DataFile, Mapping};
-use crate::page::{Identity, Link, Meta, PageNo, PageSize};
+use crate::page::{Link, Meta, PageNo, PageSize};
 use crate::tree::{Pages, Verify};
 
 pub struct Assembly<'a> {
     /// The piece whose commit is whole here.
     pub last: Option<Header>,
     placed: Placed,
+    /// The links of the commit that is being restored, if they are known beforehand. Nothing else is then written.
+    pub wanted: Option<Placed>,
     out: Option<Output<'a>>,
 }
 
@@ -35,7 +38,7 @@ impl<'a> Assembly<'a> {
     /// `out` is an empty file, and the name that it will have.
     pub fn new(out: Option<(&'a DataFile, &'a Path)>) -> Assembly<'a> {
         let out = out.map(|(file, path)| Output { file, path, offset: 0, buffer: Vec::new() });
-        Assembly { last: None, placed: Placed::default(), out }
+        Assembly { last: None, placed: Placed::default(), wanted: None, out }
     }
 
     /// Reads a piece to its end. After a failure only a full one can follow.
@@ -56,9 +59,14 @@ impl<'a> Assembly<'a> {
         let (size, mut top, mut passed) = (header.meta.identity.page_size, None, 0);
         let totals = loop {
             match reader.next()? {
-                Frame::Data(link, _, bytes) => {
-                    self.placed.add(&link, size.pages_for(bytes.len() as u64));
-                    self.out.iter_mut().try_for_each(|out| out.put(size, link.page(), bytes))?;
+                Frame::Data(link, rank) => {
+                    let is_wanted = self.wanted.as_ref().is_none_or(|wanted| wanted.holds(&link, 1));
+                    let mut out = self.out.as_mut().filter(|_| is_wanted);
+                    reader.data(&link, rank, |offset, bytes| {
+                        let page = link.page().plus(size.pages_in(offset));
+                        out.iter_mut().try_for_each(|out| out.put(size, page, bytes))
+                    })?;
+                    self.placed.add(&link, size.pages_for(rank.len_of(&link, size)));
                     top = None;
                 }
                 Frame::Node(node) => {
@@ -81,6 +89,15 @@ impl<'a> Assembly<'a> {
             return Err(reader.damaged("its index is not of its commit"));
         }
         Ok(self.last.insert(header).describe(totals, reader.path))
+    }
+
+    /// Adds a piece of a directory.
+    pub fn add_file(&mut self, piece: Piece<'_>, meter: &mut Meter<'_>) -> Result<Backup> {
+        let backup = piece.read(|reader| self.add(reader, meter))?;
+        if backup.bytes() != piece.totals.bytes {
+            return Err(bad(format!("other bytes follow backup {}", backup.number())).at(piece.path));
+        }
+        Ok(backup)
     }
 
     /// Verifies the file from its roots, without the index, and makes it a cleanly closed database.
@@ -109,14 +126,13 @@ impl<'a> Assembly<'a> {
             _ => error,
         })?;
         drop(pages);
-        // What only earlier commits used may be data that has been deleted since.
-        let zeros = vec![0; size.bytes()];
-        self.placed
-            .pages()
-            .take_while(|page| *page < meta.end)
-            .try_for_each(|page| out.put(size, page, &zeros))?;
-        out.drain()?;
-        let identity = Identity { uuid: os::random_id(), page_size: size };
+        if self.wanted.is_none() {
+            // What only earlier commits used may be data that has been deleted since.
+            let (zeros, mut stale) =
+                (vec![0; size.bytes()], self.placed.pages().take_while(|page| *page < meta.end));
+            stale.try_for_each(|page| out.put(size, page, &zeros)).and_then(|()| out.drain())?;
+        }
+        let identity = meta.identity.for_successor();
         let meta = Meta { identity, lineage: os::random_id() as u64, synced_through: meta.id, ..meta };
         out.file.write(0, &meta.file_header()).map_err(|error| out.blame(error))
     }

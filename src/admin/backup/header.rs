@@ -8,7 +8,7 @@ use super::bad;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Meta, SLOT_SIZE, Slot, take, take_u64};
 
-const MAGIC: [u8; 8] = *b"MDBXBACK";
+pub const MAGIC: [u8; 8] = *b"MDBXBACK";
 const VERSION: u32 = 1;
 /// The magic, the checksum and the length. The checksum covers the length and all after it.
 const PREFIX: usize = 20;
@@ -17,7 +17,7 @@ const MAX_LEN: usize = 2 * SLOT_SIZE;
 /// The one required feature that is known.
 const INDEX_ONLY: u32 = 1;
 /// A node names a piece in a varint.
-const MAX_NUMBER: u64 = 1 << 48;
+pub const MAX_NUMBER: u64 = 1 << 48;
 
 /// What a piece holds besides its nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,12 @@ pub enum Content {
     Pages,
     /// It stays behind when the piece of the same id goes to a stream.
     IndexOnly,
+}
+
+impl Content {
+    pub fn extension(self) -> &'static str {
+        if self == Content::Pages { "backup" } else { "index" }
+    }
 }
 
 #[derive(Clone)]
@@ -159,6 +165,7 @@ impl Header {
             totals,
             path: path.map(Path::to_owned),
             broken_chain: None,
+            is_clock_behind: false,
         }
     }
 }
@@ -196,6 +203,7 @@ pub struct Backup {
     totals: Totals,
     path: Option<PathBuf>,
     pub(super) broken_chain: Option<Error>,
+    pub(super) is_clock_behind: bool,
 }
 
 impl Backup {
@@ -237,5 +245,10 @@ impl Backup {
     /// For a backup that was just made: what is wrong with those before it, if that is why it is a full one.
     pub fn broken_chain(&self) -> Option<&Error> {
         self.broken_chain.as_ref()
+    }
+
+    /// For a backup that was just made: whether its time is earlier than that of the one before, so that a clock is or was wrong.
+    pub fn is_clock_behind(&self) -> bool {
+        self.is_clock_behind
     }
 }

@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use super::bad;
+use super::entry::Piece;
 use super::header::Totals;
 use super::node::{Child, Node, Rank};
-use super::shelf::Piece;
+use super::placed::Placed;
 use super::source::Item;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::page::{Link, PageNo, take_u64};
 use crate::tree::Pages;
 
@@ -99,19 +100,28 @@ impl<'c> Index<'c> {
         }
     }
 
+    /// The first page of every link of the last commit. Unlike [`all`](Self::all), it takes four bytes a page.
+    pub fn first_pages(mut self) -> Result<Placed> {
+        let (mut pages, mut parents) =
+            (Placed::default(), self.closed.remove(&Rank::TOP).unwrap_or_default());
+        while let Some(parent) = parents.pop() {
+            for child in self.children_of(&parent)? {
+                if pages.holds(&child.link, 1) {
+                    return Err(self.damaged(&parent));
+                }
+                pages.add(&child.link, 1);
+                parents.extend(child.holder.map(|_| child));
+            }
+        }
+        Ok(pages)
+    }
+
     fn expand(&mut self, mut parents: Vec<Child>) -> Result<()> {
         parents.sort_unstable_by_key(|parent| (parent.holder, parent.link.page()));
         for parent in parents {
-            // Pruning has merged all before the first piece into it.
-            let place = parent.holder.unwrap_or(0).saturating_sub(self.chain[0].header.number) as usize;
-            let place = place.min(self.chain.len() - 1);
-            let piece = self.chain[place];
-            let damaged =
-                || bad(format!("the index of backup {} is damaged", piece.header.number)).at(piece.path);
-            let node = self.find(place, parent.link.page()).map_err(|error| error.at(piece.path))?;
-            for child in node.filter(|node| node.link == parent.link).ok_or_else(damaged)?.children {
-                if child.rank >= parent.rank || self.known.0.insert(child.link.page(), child).is_some() {
-                    return Err(damaged());
+            for child in self.children_of(&parent)? {
+                if self.known.0.insert(child.link.page(), child).is_some() {
+                    return Err(self.damaged(&parent));
                 }
                 if child.holder.is_some() {
                     self.closed.entry(child.rank).or_default().push(child);
@@ -121,12 +131,31 @@ impl<'c> Index<'c> {
         Ok(())
     }
 
+    fn children_of(&mut self, parent: &Child) -> Result<Vec<Child>> {
+        let place = self.place_of(parent);
+        let node = self.find(place, parent.link.page()).map_err(|error| error.at(self.chain[place].path))?;
+        let is_sound = |node: &Node| {
+            node.link == parent.link && node.children.iter().all(|child| child.rank < parent.rank)
+        };
+        node.filter(is_sound).map(|node| node.children).ok_or_else(|| self.damaged(parent))
+    }
+
+    /// Where in the chain a link's node is. Pruning has merged all before the first piece into it.
+    fn place_of(&self, link: &Child) -> usize {
+        let place = link.holder.unwrap_or(0).saturating_sub(self.chain[0].header.number);
+        place.min(self.chain.len() as u64 - 1) as usize
+    }
+
+    fn damaged(&self, link: &Child) -> Error {
+        let piece = self.chain[self.place_of(link)];
+        bad(format!("the index of backup {} is damaged", piece.header.number)).at(piece.path)
+    }
+
     fn find(&mut self, place: usize, page: PageNo) -> Result<Option<Node>> {
-        let Piece { path, totals, .. } = self.chain[place];
+        let (piece, totals) = (self.chain[place], self.chain[place].totals);
         let file = self.open.take().filter(|(open, _)| *open == place);
-        let (_, file) = self
-            .open
-            .insert(file.map_or_else(|| crate::os::open_to_read(path).map(|file| (place, file)), Ok)?);
+        let (_, file) =
+            self.open.insert(file.map_or_else(|| piece.open().map(|(file, _)| (place, file)), Ok)?);
         let mut read = |offset: u64, len: u64| {
             let mut bytes = Vec::with_capacity(len as usize);
             file.seek(SeekFrom::Start(offset.min(totals.bytes)))?;

@@ -1,21 +1,30 @@
 //! Making a backup of a snapshot.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
+use std::process::Command;
 use std::time::SystemTime;
 
-use super::header::{Backup, Content, Header, Totals};
+use super::bad;
+use super::choice::Choice;
+use super::consumer::Consumer;
+use super::directory::Directory;
+use super::header::{Backup, Content, Header, sum_of};
+use super::history::{Facts, Verdict, judge};
 use super::index::{Index, Known};
+use super::locks::WriteLock;
 use super::node::{Child, Node};
-use super::shelf::{Choice, Shelf, Turn};
+use super::rotation::verify_share;
 use super::source::Item;
-use super::writer::PieceWriter;
+use super::state::{Source, State, key_of};
+use super::writer::{PieceWriter, Written};
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::admin::page_set::PageSet;
 use crate::error::{Error, ErrorKind, Result};
-use crate::os;
+use crate::os::{self, Temporary};
 use crate::page::{Link, Meta};
 use crate::space::Inline;
 use crate::tree::{Pages, Verify};
@@ -24,11 +33,37 @@ use crate::txn::Snapshot;
 /// Where a backup goes.
 pub enum Target<'t> {
     Directory(&'t Path),
-    /// Without a directory for its index, the backup is full, and none can follow it.
+    /// Without a directory for its index, the backup is full, and none can follow it. It counts once `out` is flushed.
     Stream {
         out: &'t mut dyn Write,
         index: Option<&'t Path>,
     },
+    /// The same for the standard input of a command. The backup counts once that has succeeded.
+    Command {
+        command: Box<Command>,
+        index: Option<&'t Path>,
+    },
+}
+
+impl<'t> Target<'t> {
+    /// The directory that records the backup, and what it keeps there.
+    fn directory(&self) -> Option<(&'t Path, Content)> {
+        match *self {
+            Target::Directory(dir) => Some((dir, Content::Pages)),
+            Target::Stream { index, .. } | Target::Command { index, .. } => {
+                Some((index?, Content::IndexOnly))
+            }
+        }
+    }
+
+    fn into_stream(self, header: &Header) -> Result<Option<PieceWriter<'t>>> {
+        let out: Box<dyn Write> = match self {
+            Target::Directory(_) => return Ok(None),
+            Target::Stream { out, .. } => Box::new(out),
+            Target::Command { command, .. } => Box::new(Consumer::start(*command, header.number)?),
+        };
+        PieceWriter::to_stream(out, header).map(Some)
+    }
 }
 
 /// What is settled before the first byte is written.
@@ -45,57 +80,97 @@ pub fn back_up(
     full: bool,
     report: &mut dyn FnMut(Progress),
 ) -> Result<Backup> {
-    let pages = &snapshot.pages().verifying(Verify::Always);
+    let (pages, store) = (&snapshot.pages().verifying(Verify::Always), snapshot.store());
     pages.check_process()?;
-    let mut plan = Plan::full(snapshot.meta())?;
-    let (dir, content, stream) = match to {
-        Target::Directory(dir) => (dir, Content::Pages, None),
-        Target::Stream { out, index: Some(dir) } => (dir, Content::IndexOnly, Some(out)),
-        Target::Stream { out, index: None } => {
-            let totals = plan.write(pages, vec![PieceWriter::to_stream(out, &plan.header)?], report)?;
-            return Ok(plan.header.describe(totals, None));
-        }
+    let Some((dir, content)) = to.directory() else {
+        let plan = Plan::full(snapshot.meta(), 1)?;
+        let written = plan.write(pages, Vec::from_iter(to.into_stream(&plan.header)?), report)?;
+        return Ok(plan.header.describe(written[0].totals, None));
     };
+    let (access, disk) = (store.access_for_copy(&dir.join(content.extension()))?, &store.config().disk);
+    let missing = Temporary::missing_dirs(dir);
     fs::create_dir_all(dir).map_err(|error| Error::from(error).at(dir))?;
-    let _turn = Turn::take(dir)?;
-    let shelf = Shelf::read(dir, content)?;
-    if let Some(last) = shelf.entries.last() {
-        plan.header.number = last.number + 1;
-        match if full { Ok(()) } else { plan.build_on(&shelf, pages) } {
-            Err(error) if matches!(error.kind(), ErrorKind::BadBackup(_)) => plan.broken_chain = Some(error),
-            result => result?,
-        }
-    }
-    // Whoever may not read the database may not read its backups.
-    let access =
-        (snapshot.store().access_for_copy(&dir.join("backup"))?, snapshot.store().config().disk.clone());
+    access.keep_directories(missing);
+    let lock = WriteLock::take(dir)?;
+    lock.sweep(dir)?;
+    let directory = Directory::read(dir, content)?;
+    let (plan, mut state) = Plan::next_in(&directory, snapshot, pages, full)?;
+
     let kept = Header { content, ..plan.header.clone() };
-    let (totals, path) = shelf.add(&kept, access, |file, path| {
-        let sent = stream.map(|out| PieceWriter::to_stream(out, &plan.header));
-        let writers = sent.into_iter().chain([PieceWriter::to_file(file, path, &kept)]);
-        plan.write(pages, writers.collect::<Result<_>>()?, report)
+    let (written, path) = directory.add(&kept, (access, disk.clone()), |file, path| {
+        let writers = [Some(PieceWriter::to_file(file, path, &kept)?), to.into_stream(&plan.header)?];
+        plan.write(pages, writers.into_iter().flatten().collect(), report)
     })?;
+    state.note_piece(&kept, written[0]);
+    state.write(dir, content)?;
+
+    let totals = written[written.len() - 1].totals;
     let mut backup = plan.header.describe(totals, (content == Content::Pages).then_some(&path));
+    backup.is_clock_behind = directory.headers().next_back().is_some_and(|last| last.time() > kept.time());
     backup.broken_chain = plan.broken_chain;
     Ok(backup)
 }
 
+fn source_of(snapshot: &Snapshot) -> Source {
+    let path = snapshot.store().find_name().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
+    Source { path: sum_of(path.as_os_str().as_encoded_bytes()), inode: snapshot.store().file_id().inode }
+}
+
 impl Plan {
-    fn full(meta: &Meta) -> Result<Plan> {
+    fn full(meta: &Meta, number: u64) -> Result<Plan> {
         let mut meta = Meta { synced_through: meta.id, ..meta.clone() };
         Inline::release_log(&mut meta)?;
         let new_bytes = meta.identity.page_size.span(meta.used_pages());
         let nanoseconds = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let id = os::random_id().max(1);
-        let header = Header { content: Content::Pages, number: 1, id, parent: None, nanoseconds, meta };
+        let header = Header { content: Content::Pages, number, id, parent: None, nanoseconds, meta };
         Ok(Plan { header, known: Known::default(), new_bytes, broken_chain: None })
     }
 
+    /// Plans the next backup of a directory whose write lock the caller holds, and returns the state that is to follow it.
+    fn next_in(
+        directory: &Directory,
+        snapshot: &Snapshot,
+        pages: &Pages,
+        full: bool,
+    ) -> Result<(Plan, State)> {
+        let (source, last) =
+            (source_of(snapshot), Some(directory.state.source).filter(|last| *last != Source::default()));
+        let verdict = judge(Facts {
+            past: &Vec::from_iter(directory.headers().map(|header| &header.meta)),
+            snapshot: snapshot.meta(),
+            head: &snapshot.store().head()?,
+            has_same_path: last.map(|last| last.path == source.path),
+            has_same_inode: last.map(|last| last.inode == source.inode),
+        });
+        verdict.require_place().map_err(|error| error.at(&directory.path))?;
+        let mut plan = Plan::full(snapshot.meta(), directory.last_number() + 1)?;
+        let mut state = State { newest: plan.header.number, source, ..directory.state.clone() };
+        let built = match verdict {
+            _ if full || directory.last_number() == 0 => Ok(()),
+            Verdict::Increment => plan.build_on(directory, pages, &mut state),
+            Verdict::FullAfterRewind => Err(bad("the database has gone back to before its last backup")),
+            _ => directory.chain(Choice::Newest).map(drop),
+        };
+        match built {
+            Err(error) if matches!(error.kind(), ErrorKind::BadBackup(_) | ErrorKind::Io(_)) => {
+                plan.broken_chain = Some(error)
+            }
+            result => result?,
+        }
+        if plan.header.parent.is_none() {
+            (state.sums, state.cursor) = Default::default();
+        }
+        Ok((plan, state))
+    }
+
     /// The backup stays a full one if it shares nothing with the newest.
-    fn build_on(&mut self, shelf: &Shelf, pages: &Pages) -> Result<()> {
-        let chain = shelf.chain(Choice::Newest)?;
-        let parent = chain.last().filter(|last| last.header.meta.identity.page_size == pages.size());
-        let Some(parent) = parent else { return Ok(()) };
+    fn build_on(&mut self, directory: &Directory, pages: &Pages, state: &mut State) -> Result<()> {
+        let chain = directory.chain(Choice::Newest)?;
+        let parent = chain[chain.len() - 1];
+        let keys: HashSet<_> = chain.iter().map(|piece| key_of(piece.header)).collect();
+        state.sums.retain(|key, _| keys.contains(key));
+        verify_share(&chain, state)?;
         let overlap = Index::new(&chain).compare(Item::roots(&self.header.meta), pages)?;
         if overlap.shares_any {
             (self.header.parent, self.known, self.new_bytes) =
@@ -104,19 +179,19 @@ impl Plan {
         Ok(())
     }
 
-    /// Gives the totals of the first writer.
+    /// Writes the same frames through each writer.
     fn write(
         &self,
         pages: &Pages,
         writers: Vec<PieceWriter<'_>>,
         report: &mut dyn FnMut(Progress),
-    ) -> Result<Totals> {
+    ) -> Result<Vec<Written>> {
         let (seen, meter) = (PageSet::new(pages.end()), Meter::new(self.new_bytes, report));
         let mut copier = Copier { plan: self, pages, writers, seen, meter };
         copier.copy_below(Link::default(), Item::roots(&self.header.meta))?;
-        let totals = copier.writers.into_iter().map(PieceWriter::finish).collect::<Result<Vec<_>>>()?;
+        let written = copier.writers.into_iter().map(PieceWriter::finish).collect::<Result<Vec<_>>>()?;
         copier.meter.finish();
-        Ok(totals[0])
+        Ok(written)
     }
 }
 
@@ -144,7 +219,7 @@ impl Copier<'_, '_, '_> {
         if self.seen.add(link.page(), self.pages.size().pages_for(bytes.len() as u64)).is_some() {
             return Err(item.linked_twice());
         }
-        self.writers.iter_mut().try_for_each(|writer| writer.data(&link, rank, bytes))?;
+        self.writers.iter_mut().try_for_each(|writer| writer.data(&link, rank, 0, bytes))?;
         self.meter.pass(bytes.len() as u64);
         let holder = (!below.is_empty()).then_some(self.plan.header.number);
         if holder.is_some() {

@@ -13,9 +13,13 @@ use super::writer::{END, NODE, PAGE, VALUE, encode_table};
 use crate::error::{Error, Result};
 use crate::page::{Link, checksum};
 
-pub enum Frame<'r> {
-    /// The bytes match the link, and lie inside the database. The rank tells only a value from a page.
-    Data(Link, Rank, &'r [u8]),
+/// A large value is read in parts of this length, which is a multiple of every page size.
+const PART: u64 = 256 << 10;
+
+pub enum Frame {
+    /// A page or a value that lies inside the database. The rank tells only which. Its bytes follow through
+    /// [`PieceReader::data`].
+    Data(Link, Rank),
     Node(Node),
     /// The whole piece matched its checksum.
     End(Totals),
@@ -78,17 +82,17 @@ impl<'i> PieceReader<'i> {
         self.fill(N as u64).map(|()| std::array::from_fn(|index| self.buffer[index]))
     }
 
-    pub fn next(&mut self) -> Result<Frame<'_>> {
+    pub fn next(&mut self) -> Result<Frame> {
         match (self.array()?, self.header.content) {
-            ([PAGE], Content::Pages) => self.data(Rank::of_page(0, false)),
-            ([VALUE], Content::Pages) => self.data(Rank::VALUE),
+            ([PAGE], Content::Pages) => self.start_data(Rank::of_page(0, false)),
+            ([VALUE], Content::Pages) => self.start_data(Rank::VALUE),
             ([NODE], _) => self.node().map(Frame::Node),
             ([END], _) => self.end().map(Frame::End),
             _ => Err(self.damaged("a frame is of no known kind")),
         }
     }
 
-    fn data(&mut self, rank: Rank) -> Result<Frame<'_>> {
+    fn start_data(&mut self, rank: Rank) -> Result<Frame> {
         let (link, size) = (Link::from_bytes(&self.array()?), self.header.meta.identity.page_size);
         let len = rank.len_of(&link, size);
         if len == 0
@@ -97,12 +101,45 @@ impl<'i> PieceReader<'i> {
         {
             return Err(self.damaged("a page lies outside the database"));
         }
-        self.fill(len)?;
-        if checksum(&self.buffer) != link.checksum() {
+        self.totals.pages += size.pages_for(len);
+        Ok(Frame::Data(link, rank))
+    }
+
+    /// Reads the bytes of the frame that has just been returned, and passes each part to `take` with its offset. Damage may
+    /// show only after the last part has been passed.
+    pub fn data(
+        &mut self,
+        link: &Link,
+        rank: Rank,
+        mut take: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let len = rank.len_of(link, self.header.meta.identity.page_size);
+        let sum = if len <= PART {
+            self.fill(len).and_then(|()| take(0, &self.buffer))?;
+            checksum(&self.buffer)
+        } else {
+            let mut hasher = XxHash3_64::new();
+            for offset in (0..len).step_by(PART as usize) {
+                self.fill(PART.min(len - offset)).and_then(|()| take(offset, &self.buffer))?;
+                hasher.write(&self.buffer);
+            }
+            stored_sum(hasher.finish()) as u32
+        };
+        if sum != link.checksum() {
             return Err(self.damaged(format_args!("page {} does not match its checksum", link.page().0)));
         }
-        self.totals.pages += size.pages_for(len);
-        Ok(Frame::Data(link, rank, &self.buffer))
+        Ok(())
+    }
+
+    /// Checks the rest of the piece, and keeps nothing of it.
+    pub fn skip_to_end(mut self) -> Result<()> {
+        loop {
+            match self.next()? {
+                Frame::Data(link, rank) => self.data(&link, rank, |_, _| Ok(()))?,
+                Frame::Node(_) => {}
+                Frame::End(_) => return Ok(()),
+            }
+        }
     }
 
     fn node(&mut self) -> Result<Node> {

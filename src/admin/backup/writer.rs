@@ -25,9 +25,17 @@ pub struct PieceWriter<'o> {
     content: Content,
     size: PageSize,
     hasher: XxHash3_64,
+    crc: crc32fast::Hasher,
     totals: Totals,
     /// The page and the offset of each node.
     table: Vec<[u64; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Written {
+    pub totals: Totals,
+    /// The CRC-32 of all its bytes.
+    pub crc: u32,
 }
 
 /// The bytes that follow [`END`], up to the totals.
@@ -37,8 +45,8 @@ pub fn encode_table(table: &mut [[u64; 2]]) -> impl Iterator<Item = [u8; 8]> {
 }
 
 impl<'o> PieceWriter<'o> {
-    pub fn to_stream(out: &'o mut dyn Write, header: &Header) -> Result<PieceWriter<'o>> {
-        PieceWriter::start(Box::new(out), None, header)
+    pub fn to_stream(out: Box<dyn Write + 'o>, header: &Header) -> Result<PieceWriter<'o>> {
+        PieceWriter::start(out, None, header)
     }
 
     pub fn to_file(file: &'o DataFile, path: &'o Path, header: &Header) -> Result<PieceWriter<'o>> {
@@ -52,6 +60,7 @@ impl<'o> PieceWriter<'o> {
             content: header.content,
             size: header.meta.identity.page_size,
             hasher: XxHash3_64::new(),
+            crc: crc32fast::Hasher::new(),
             totals: Totals::default(),
             table: Vec::new(),
         };
@@ -64,19 +73,23 @@ impl<'o> PieceWriter<'o> {
 
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.write(bytes);
+        self.crc.update(bytes);
         self.totals.bytes += bytes.len() as u64;
         self.out.write_all(bytes).map_err(|error| self.blame(error))
     }
 
-    /// A piece that is only an index leaves it out.
-    pub fn data(&mut self, link: &Link, rank: Rank, bytes: &[u8]) -> Result<()> {
-        debug_assert_eq!(bytes.len() as u64, rank.len_of(link, self.size));
+    /// Writes a part of a page or value, which lies at `offset` in it. A piece that is only an index leaves it out.
+    pub fn data(&mut self, link: &Link, rank: Rank, offset: u64, bytes: &[u8]) -> Result<()> {
+        let len = rank.len_of(link, self.size);
+        debug_assert!(offset + bytes.len() as u64 <= len);
         if self.content == Content::IndexOnly {
             return Ok(());
         }
-        self.totals.pages += self.size.pages_for(bytes.len() as u64);
-        self.put(&[if rank == Rank::VALUE { VALUE } else { PAGE }])?;
-        self.put(&link.to_bytes())?;
+        if offset == 0 {
+            self.totals.pages += self.size.pages_for(len);
+            self.put(&[if rank == Rank::VALUE { VALUE } else { PAGE }])?;
+            self.put(&link.to_bytes())?;
+        }
         self.put(bytes)
     }
 
@@ -86,7 +99,8 @@ impl<'o> PieceWriter<'o> {
         self.put(&node.encode())
     }
 
-    pub fn finish(mut self) -> Result<Totals> {
+    /// Flushes the output, which happens at no other time.
+    pub fn finish(mut self) -> Result<Written> {
         let mut table = std::mem::take(&mut self.table);
         self.put(&[END])?;
         encode_table(&mut table).try_for_each(|word| self.put(&word))?;
@@ -98,7 +112,7 @@ impl<'o> PieceWriter<'o> {
         self.put(&totals.encode())?;
         self.put(&stored_sum(self.hasher.finish()).to_le_bytes())?;
         self.out.flush().map_err(|error| self.blame(error))?;
-        Ok(totals)
+        Ok(Written { totals, crc: self.crc.finalize() })
     }
 }
 

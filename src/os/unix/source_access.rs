@@ -62,6 +62,15 @@ impl SourceAccess {
         SourceAccess { mode: self.mode & (mode | OWNER), ..self }
     }
 
+    /// Takes away what the group and others may not do with a second source.
+    pub fn narrowed_by(self, other: &SourceAccess) -> SourceAccess {
+        if (self.group, &self.list) == (other.group, &other.list) {
+            return self.limited_to(other.mode);
+        }
+        let everyone = if other.list.is_some() { 0 } else { other.mode >> 3 & other.mode & OTHERS };
+        self.limited_to(everyone << 3 | everyone)
+    }
+
     /// Gives a private file the source's owner, group, list and mode, as far as this process may and nothing is widened.
     pub fn give_to(&self, file: &File) -> io::Result<()> {
         let has_group = fchown(file, None, Some(self.group)).is_ok();

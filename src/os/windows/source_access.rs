@@ -19,6 +19,11 @@ impl SourceAccess {
         self
     }
 
+    /// Two lists cannot be intersected, so the first source's stands.
+    pub fn narrowed_by(self, _: &SourceAccess) -> SourceAccess {
+        self
+    }
+
     pub fn give_to(&self, file: &File) -> io::Result<()> {
         super::copy_access(&self.0, file)
     }

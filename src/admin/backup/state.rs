@@ -1,0 +1,120 @@
+//! The small file in which a backup directory remembers what its pieces cannot tell. No restore needs it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::bad;
+use super::header::{Content, Header, MAX_NUMBER, sum_of};
+use super::writer::Written;
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::{self, FileAccess, PendingFile, SystemDisk};
+use crate::page::take_u64;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXBDIR");
+/// The magic and the checksum, which covers the rest.
+const PREFIX: usize = 16;
+/// It has sixteen bytes for each large piece of one chain.
+const MAX_LEN: u64 = 64 << 20;
+
+/// A piece of more bytes than this is verified again in parts.
+pub const LARGE_PIECE: u64 = 4 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    /// The number of the last backup that was made, or 0 if that is not known.
+    pub newest: u64,
+    /// The backups below this number have been pruned.
+    pub oldest: u64,
+    /// The data file that the newest backup was made from.
+    pub source: Source,
+    pub cursor: Cursor,
+    /// The CRC-32 of each large piece of the newest chain, by its [key](key_of).
+    pub sums: BTreeMap<u64, u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    /// A hash of its real path.
+    pub path: u64,
+    pub inode: u64,
+}
+
+/// How far the chain has been verified again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor {
+    pub number: u64,
+    /// The bytes of that piece that have been read, and their CRC-32.
+    pub offset: u64,
+    pub sum: u32,
+}
+
+/// Tells one file from another. A piece keeps its id when a prune makes it a full one.
+pub fn key_of(header: &Header) -> u64 {
+    (header.id ^ header.parent.unwrap_or(0)) as u64
+}
+
+fn path_in(dir: &Path, content: Content) -> PathBuf {
+    dir.join(format!(".{}-state", content.extension()))
+}
+
+impl State {
+    /// Returns the empty state if there is no such file.
+    pub fn read(dir: &Path, content: Content) -> Result<State> {
+        let (path, mut bytes) = (path_in(dir, content), Vec::new());
+        match os::open_to_read(&path).and_then(|file| file.take(MAX_LEN).read_to_end(&mut bytes)) {
+            Ok(_) => State::decode(&bytes).map_err(|error| error.at(&path)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State::default()),
+            Err(error) => Err(Error::from(error).at(&path)),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<State> {
+        let rest = &mut &*bytes;
+        let words = Vec::from_iter(std::iter::from_fn(|| take_u64(rest)));
+        match words[..] {
+            [MAGIC, sum, 0, newest, oldest, path, inode, number, offset, so_far, ref sums @ ..]
+                if sum == sum_of(&bytes[PREFIX..]) && newest < MAX_NUMBER =>
+            {
+                let (source, cursor) =
+                    (Source { path, inode }, Cursor { number, offset, sum: so_far as u32 });
+                let sums = sums.as_chunks().0.iter().map(|&[key, sum]| (key, sum as u32)).collect();
+                Ok(State { newest, oldest, source, cursor, sums })
+            }
+            [MAGIC, sum, features @ 1..=u64::MAX, ..] if sum == sum_of(&bytes[PREFIX..]) => {
+                let bit = features.trailing_zeros();
+                Err(ErrorKind::Unsupported(format!("state feature bit {bit} needs a newer release")).into())
+            }
+            _ => Err(bad("the directory's state is damaged; the next backup replaces it")),
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let State { newest, oldest, source, cursor, ref sums } = *self;
+        let fixed =
+            [0, newest, oldest, source.path, source.inode, cursor.number, cursor.offset, cursor.sum.into()];
+        let words = fixed.into_iter().chain(sums.iter().flat_map(|(&key, &sum)| [key, sum.into()]));
+        let body = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+        [&MAGIC.to_le_bytes()[..], &sum_of(&body).to_le_bytes(), &body].concat()
+    }
+
+    /// Keeps the sum of a new piece, if it is too large to be verified again at one go.
+    pub fn note_piece(&mut self, header: &Header, written: Written) {
+        if written.totals.bytes > LARGE_PIECE {
+            self.sums.insert(key_of(header), written.crc);
+        }
+    }
+
+    /// Replaces the file in one step. The caller holds the directory's write lock.
+    pub fn write(&self, dir: &Path, content: Content) -> Result<()> {
+        let path = path_in(dir, content);
+        let written =
+            PendingFile::create(&path, FileAccess::Private, Arc::new(SystemDisk)).and_then(|pending| {
+                pending.file().write(0, &self.encode())?;
+                os::share_with_directory(pending.file().as_file(), dir);
+                pending.replace()
+            });
+        written.map_err(|error| Error::from(error).at(&path))
+    }
+}
