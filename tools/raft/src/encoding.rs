@@ -1,6 +1,6 @@
-//! How openraft's types and the user's commands become bytes.
+//! How openraft's types become bytes.
 //!
-//! It is MessagePack with field names. A log outlives the program that wrote it, so a command must be able to
+//! It is MessagePack with field names. A log outlives the program that wrote it, so a stored type must be able to
 //! gain a field, and a format that does not describe itself cannot read back every type that it writes.
 
 use std::io;

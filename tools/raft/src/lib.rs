@@ -5,8 +5,9 @@
 //!
 //! ```
 //! use mdbx_store::{Result, TableDef, WriteTxn, codec::Str};
+//! use mdbx_store_raft::Proposal;
 //!
-//! openraft::declare_raft_types!(Types: D = String, R = u64);
+//! openraft::declare_raft_types!(Types: D = Proposal<String>, R = u64);
 //!
 //! const VISITS: TableDef<Str, u64> = TableDef::new("visits");
 //!
@@ -28,7 +29,8 @@
 //! ```
 //!
 //! - The function must be deterministic, and an error from it stops the node: see [`open`].
-//! - Set openraft's `enable_leader_restore` to `Some(false)`: see [`LogStore`].
+//! - A command is checked and encoded before it is proposed: see [`Proposal`].
+//! - A cluster can start from an existing database: see [`seed`].
 //! - The network is yours. A snapshot crosses it as one stream of bytes, from [`send`] to [`State::receive`].
 //!
 //! `docs/raft.md` in the repository shows a whole node.
@@ -39,12 +41,16 @@ mod encoding;
 mod log;
 mod machine;
 mod open;
+mod proposal;
+mod seed;
 mod snapshot;
 mod state;
 
 pub use log::{LogReader, LogStore};
 pub use machine::{SnapshotBuilder, StateMachine};
 pub use open::{open, open_with};
+pub use proposal::Proposal;
+pub use seed::seed;
 pub use snapshot::{SnapshotData, send};
 pub use state::State;
 

@@ -13,8 +13,10 @@ use openraft::{Entry, EntryPayload, LogIdOptionExt, RaftTypeConfig};
 use crate::background::{SlowDrop, blocking};
 use crate::directory::{Directory, Lock};
 use crate::encoding::invalid;
-use crate::log::tables;
+use crate::log::{StoredEntry, tables};
 use crate::machine::Apply;
+use crate::proposal::AnyProposal;
+use crate::seed::has_data;
 use crate::state::read_applied;
 use crate::{LogStore, StateMachine};
 
@@ -36,13 +38,16 @@ const WRITE_BUDGET: usize = 16 << 20;
 /// - An error or a panic aborts the transaction and stops the node, which meets the same command when it
 ///   restarts. To refuse a command, say so in the response. A key that is too long is such a case.
 ///
+/// `C::D` must be a [`Proposal`](crate::Proposal), and `apply` is given the command inside it. A `state` that
+/// holds data which no entry wrote is refused, unless [`seed`](crate::seed) has made it the start of a cluster.
+///
 /// Entries that hold no command are answered with `C::R::default()`.
 pub async fn open<C, E>(
     dir: impl AsRef<Path>,
-    apply: impl FnMut(&mut WriteTxn<'_>, C::D) -> Result<C::R, E> + Send + 'static,
+    apply: impl FnMut(&mut WriteTxn<'_>, <C::D as AnyProposal>::Command) -> Result<C::R, E> + Send + 'static,
 ) -> io::Result<(LogStore<C>, StateMachine<C>)>
 where
-    C: RaftTypeConfig<R: Default, Entry = Entry<CommittedLeaderIdOf<C>, EntryPayloadOf<C>>>,
+    C: RaftTypeConfig<D: AnyProposal, R: Default, Entry = Entry<CommittedLeaderIdOf<C>, EntryPayloadOf<C>>>,
     E: Into<Box<dyn Error + Send + Sync>>,
 {
     open_with(dir, Options::new(), Options::new(), apply).await
@@ -55,29 +60,28 @@ pub async fn open_with<C, E>(
     dir: impl AsRef<Path>,
     log: Options,
     state: Options,
-    mut apply: impl FnMut(&mut WriteTxn<'_>, C::D) -> Result<C::R, E> + Send + 'static,
+    mut apply: impl FnMut(&mut WriteTxn<'_>, <C::D as AnyProposal>::Command) -> Result<C::R, E> + Send + 'static,
 ) -> io::Result<(LogStore<C>, StateMachine<C>)>
 where
-    C: RaftTypeConfig<R: Default, Entry = Entry<CommittedLeaderIdOf<C>, EntryPayloadOf<C>>>,
+    C: RaftTypeConfig<D: AnyProposal, R: Default, Entry = Entry<CommittedLeaderIdOf<C>, EntryPayloadOf<C>>>,
     E: Into<Box<dyn Error + Send + Sync>>,
 {
     let apply: Apply<C> = Box::new(move |txn, entry| match entry.payload {
-        EntryPayload::Normal(command) => apply(txn, command).map_err(Into::into),
+        EntryPayload::Normal(proposal) => apply(txn, proposal.into_command()).map_err(Into::into),
         EntryPayload::Blank | EntryPayload::Membership(_) => Ok(C::R::default()),
     });
     let dir = dir.as_ref().to_owned();
-    let (mut log, machine, applied) = blocking(move || open_databases(&dir, log, state, apply)).await?;
-    // An install or a command can reach the disk before the log does. The log then goes on from the state.
-    let end = log.get_log_state().await?.last_log_id.next_index();
-    if let Some(applied) = applied.filter(|applied| applied.index() >= end) {
-        log.purge(applied).await?;
+    let (mut log, machine, to_purge) = blocking(move || open_databases(&dir, log, state, apply)).await?;
+    if let Some(id) = to_purge {
+        log.purge(id).await?;
     }
     Ok((log, machine))
 }
 
+/// The log, the machine, and the entry through which the log must be purged before it is used.
 type Opened<C> = (LogStore<C>, StateMachine<C>, Option<LogIdOf<C>>);
 
-fn open_databases<C: RaftTypeConfig>(
+fn open_databases<C: RaftTypeConfig<Entry: StoredEntry>>(
     dir: &Path,
     log: Options,
     state: Options,
@@ -87,7 +91,8 @@ fn open_databases<C: RaftTypeConfig>(
     let refuse = |problem: String| Err(invalid(format!("{}: {problem}", dir.display())).into());
     if dir.join("data.mdb").exists() {
         return refuse(
-            "this is a database; to replicate it, make it the `state` of a node's directory".into(),
+            "this is a database; to replicate it, make it the `state` of a node's directory, and call `seed`"
+                .into(),
         );
     }
     let lock = Lock::take(&dir)?;
@@ -102,7 +107,18 @@ fn open_databases<C: RaftTypeConfig>(
     state.write()?.abort();
 
     let applied = read_applied::<C>(&*state.read()?)?.last_log_id;
-    if !tables::exist(&log)? {
+    let has_log = tables::exist(&log)?;
+    // A log that does not record its origin may have been running beside a seed, and then must still open.
+    let may_have_seed =
+        has_log && !tables::has_known_origin(&*log.read()?)? && tables::has_history(&*log.read()?)?;
+    if applied.is_none() && !may_have_seed && has_data(&*state.read()?)? {
+        return refuse(
+            "the state holds data that no log entry wrote, which other nodes would lack; to start a new \
+             cluster from it, call `seed` on this node only; to join a cluster, start without `state`"
+                .into(),
+        );
+    }
+    if !has_log {
         if let Some(applied) = applied {
             return refuse(format!("the state is at entry {applied}, but the log and the vote are missing"));
         }
@@ -113,7 +129,15 @@ fn open_databases<C: RaftTypeConfig>(
         return refuse(format!("the state is missing or too old: the log is purged through entry {purged}"));
     }
 
+    let to_purge = match applied {
+        // An install or a command can reach the disk before the log does. The log then goes on from the state.
+        Some(applied) if applied.index() >= tail.end() => Some(applied),
+        // Without entry 0, a node that joins is sent a snapshot, which includes the seed.
+        Some(_) if may_have_seed => tables::first_id::<C>(&*log.read()?)?,
+        _ => None,
+    };
+
     let directory = Arc::new(SlowDrop::new(Directory::new(lock, log, state, verified_state)));
     let machine = StateMachine::new(dir, directory.clone(), apply);
-    Ok((LogStore::start(tail, directory)?, machine, applied))
+    Ok((LogStore::start(tail, directory)?, machine, to_purge))
 }

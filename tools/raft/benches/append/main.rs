@@ -9,20 +9,29 @@ mod rocksdb;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mdbx_store::WriteTxn;
+use mdbx_store_raft::Proposal;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
-use openraft::type_config::alias::EntryOf;
-use openraft::{EntryPayload, RaftLogReader};
+use openraft::type_config::alias::{EntryOf, MembershipOf};
+use openraft::{Entry, EntryPayload, RaftLogReader};
 
-openraft::declare_raft_types!(Types: D = String, R = ());
+openraft::declare_raft_types!(Types: D = Proposal<String>, R = ());
 
 const ROUNDS: usize = 7;
 const COMMAND_BYTES: usize = 100;
 
 fn entry(index: u64) -> EntryOf<Types> {
     let log_id = openraft::testing::log_id::<Types>(1, 1, index);
-    EntryOf::<Types> { log_id, payload: EntryPayload::Normal(format!("{index:0COMMAND_BYTES$}")) }
+    let proposal = Proposal::new(format!("{index:0COMMAND_BYTES$}")).expect("a string reads back");
+    EntryOf::<Types> { log_id, payload: EntryPayload::Normal(proposal) }
+}
+
+/// Returns the bytes that the log stores for `entry`, in which the command stands in place of its proposal.
+fn stored_form(entry: &EntryOf<Types>) -> Result<Vec<u8>> {
+    let EntryPayload::Normal(proposal) = &entry.payload else { bail!("the entry has no command") };
+    let payload = EntryPayload::<_, MembershipOf<Types>>::Normal(proposal.command().clone());
+    Ok(rmp_serde::to_vec_named(&Entry { log_id: entry.log_id, payload })?)
 }
 
 /// Gives the entries a second, and how many there were.
@@ -52,9 +61,8 @@ async fn ours(dir: &Path, batch: u64, time: Duration) -> Result<f64> {
 /// It is called on the runtime's own thread, which spares it the hand-over that a real store needs.
 #[cfg(feature = "rocksdb")]
 async fn theirs(dir: &Path, batch: u64, time: Duration) -> Result<f64> {
-    let record = |entry: &EntryOf<Types>| {
-        anyhow::Ok((entry.log_id.index().to_be_bytes(), rmp_serde::to_vec_named(entry)?))
-    };
+    let record =
+        |entry: &EntryOf<Types>| anyhow::Ok((entry.log_id.index().to_be_bytes(), stored_form(entry)?));
     let db = rocksdb::RocksDb::open(dir)?;
     let (rate, end) =
         measure(batch, time, async |entries| db.write_synced(entries.iter().map(record))).await?;
@@ -69,10 +77,7 @@ async fn main() -> Result<()> {
     let seconds = std::env::args().skip(1).find(|argument| argument != "--bench");
     let seconds = seconds.map_or(Ok(1.0), |text| text.parse()).context("usage: append [SECONDS]")?;
     let time = Duration::try_from_secs_f64(seconds)?;
-    println!(
-        "Entries of {} bytes, in {ROUNDS} rounds of {time:?}.\n",
-        rmp_serde::to_vec_named(&entry(0))?.len()
-    );
+    println!("Entries of {} bytes, in {ROUNDS} rounds of {time:?}.\n", stored_form(&entry(0))?.len());
     println!(
         "| Entries an append | Store | Entries a second, median | Least | Most |\n|---|---|---|---|---|"
     );

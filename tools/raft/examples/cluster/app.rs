@@ -3,16 +3,17 @@
 use std::fmt;
 
 use mdbx_store::{Result, TableDef, Txn, WriteTxn, codec::Str};
+use mdbx_store_raft::Proposal;
 use serde::{Deserialize, Serialize};
 
-openraft::declare_raft_types!(pub Types: D = Put, R = u32);
+openraft::declare_raft_types!(pub Types: D = Proposal<Put>, R = u32);
 
 pub type Raft = openraft::Raft<Types, mdbx_store_raft::StateMachine<Types>>;
 
 /// Each key has the number of times that it was written, and its value.
 const RECORDS: TableDef<u64, (u32, Str)> = TableDef::new("records");
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Put {
     pub key: u64,
     pub value: String,

@@ -11,7 +11,7 @@ use mdbx_store_raft::SnapshotData;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendError, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{AnyError, BasicNode, RaftNetworkFactory, RaftNetworkV2};
@@ -72,8 +72,10 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        self.call("/append", &request).await.map_err(unreachable)
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let reply: Result<_, StreamAppendError<Types>> =
+            self.call("/append", &request).await.map_err(unreachable)?;
+        Ok(reply.map_err(Into::into))
     }
 
     async fn vote(

@@ -15,8 +15,9 @@ use axum::extract::{self, DefaultBodyLimit};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::serve::ListenerExt;
-use mdbx_store_raft::{LogStore, State, StateMachine};
+use mdbx_store_raft::{LogStore, Proposal, State, StateMachine};
 use openraft::async_runtime::WatchReceiver;
+use openraft::raft::StreamAppendError;
 use openraft::{BasicNode, Config, LogIdOptionExt, SnapshotPolicy};
 use rmp_serde::{from_slice, to_vec};
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,6 @@ impl Node {
             heartbeat_interval: 100,
             election_timeout_min: 400,
             election_timeout_max: 800,
-            enable_leader_restore: Some(false),
             snapshot_policy: SnapshotPolicy::LogsSinceLast(snapshot_every),
             max_in_snapshot_log_to_keep: snapshot_every,
             ..Config::default()
@@ -82,9 +82,14 @@ impl Node {
     async fn answer(&self, name: &str, request: &[u8]) -> Result<Vec<u8>> {
         let raft = &self.raft;
         Ok(match name {
-            "append" => to_vec(&raft.append_entries(from_slice(request)?).await?)?,
+            "append" => {
+                // `AppendError` does not implement serde's traits, and `StreamAppendError` does.
+                to_vec(&raft.append_entries(from_slice(request)?).await?.map_err(StreamAppendError::from))?
+            }
             "vote" => to_vec(&raft.vote(from_slice(request)?).await?)?,
-            "write" => to_vec(&raft.client_write(from_slice(request)?).await?.log_id.index())?,
+            "write" => {
+                to_vec(&raft.client_write(Proposal::new(from_slice(request)?)?).await?.log_id.index())?
+            }
             "initialize" => {
                 to_vec(&raft.initialize(from_slice::<BTreeMap<u64, BasicNode>>(request)?).await?)?
             }

@@ -7,11 +7,13 @@
 //!    only for those that have left.
 //! 4. After a failed write, every call fails.
 
+mod entry;
 mod reader;
 mod store;
 pub(crate) mod tables;
 mod tail;
 mod writer;
 
+pub(crate) use entry::StoredEntry;
 pub use reader::LogReader;
 pub use store::LogStore;

@@ -11,8 +11,8 @@ use openraft::entry::RaftEntry;
 use openraft::type_config::alias::VoteOf;
 use openraft::{RaftLogReader, RaftTypeConfig};
 
-use super::tables;
 use super::tail::{Sources, Tail};
+use super::{StoredEntry, tables};
 use crate::background::{SlowDrop, blocking, to_io};
 use crate::directory::Directory;
 use crate::encoding::invalid;
@@ -37,7 +37,10 @@ impl<C: RaftTypeConfig> Log<C> {
         tail.failure.clone().map_or(Ok(tail), Err)
     }
 
-    fn read_stored(&self, range: &Range<u64>, limit: usize) -> Result<Vec<C::Entry>> {
+    fn read_stored(&self, range: &Range<u64>, limit: usize) -> Result<Vec<C::Entry>>
+    where
+        C::Entry: StoredEntry,
+    {
         // Both are taken under the lock, so the transaction has every entry that has left the tail.
         let (txn, sources) =
             self.tail().and_then(|tail| Ok((self.directory.log.read()?, tail.find(range, limit))))?;
@@ -50,7 +53,7 @@ fn recent(sources: &Sources) -> impl Iterator<Item = Result<(u64, &[u8])>> {
     sources.recent.iter().zip(sources.stored.end..).map(|(bytes, index)| Ok((index, &**bytes)))
 }
 
-fn decode_up_to<'e, C: RaftTypeConfig>(
+fn decode_up_to<'e, C: RaftTypeConfig<Entry: StoredEntry>>(
     encoded: impl Iterator<Item = Result<(u64, &'e [u8])>>,
     limit: usize,
 ) -> Result<Vec<C::Entry>> {
@@ -84,7 +87,7 @@ fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
 #[derive(Clone)]
 pub struct LogReader<C: RaftTypeConfig>(pub(super) Arc<Log<C>>);
 
-impl<C: RaftTypeConfig> LogReader<C> {
+impl<C: RaftTypeConfig<Entry: StoredEntry>> LogReader<C> {
     async fn read(&self, range: Range<u64>, limit: usize) -> io::Result<Vec<C::Entry>> {
         let sources = self.0.tail().map_err(to_io)?.find(&range, limit);
         if sources.stored.is_empty() {
@@ -95,7 +98,7 @@ impl<C: RaftTypeConfig> LogReader<C> {
     }
 }
 
-impl<C: RaftTypeConfig> RaftLogReader<C> for LogReader<C> {
+impl<C: RaftTypeConfig<Entry: StoredEntry>> RaftLogReader<C> for LogReader<C> {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<C::Entry>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,

@@ -8,9 +8,11 @@ use mdbx_store::Result;
 use openraft::entry::RaftEntry;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{LogIdOf, VoteOf};
+use openraft::vote::{RaftLeaderId, RaftVote};
 use openraft::{LogState, RaftTypeConfig};
 use tokio::sync::oneshot;
 
+use super::StoredEntry;
 use super::reader::{Log, LogReader};
 use super::tables::{Change, decode_entry};
 use super::tail::Tail;
@@ -26,14 +28,14 @@ use crate::encoding::{encode, invalid};
 /// call fails until the directory is opened again.
 ///
 /// The committed id has no sync of its own: it goes with the next change, or after 100 ms. So after a power
-/// loss a node may start a few commands behind what it had shown, until it hears of them again. Set openraft's
-/// `enable_leader_restore` to `Some(false)`, or a leader could serve reads from that state.
+/// loss a node may start a few commands behind what it had shown, until it hears of them again. A linearizable
+/// read never sees that state: a leader that restarts must win an election and commit an entry before it serves one.
 pub struct LogStore<C: RaftTypeConfig> {
     log: Arc<Log<C>>,
     queue: Sender<Job<C>>,
 }
 
-impl<C: RaftTypeConfig> LogStore<C> {
+impl<C: RaftTypeConfig<Entry: StoredEntry>> LogStore<C> {
     pub(crate) fn start(tail: Tail<C>, directory: Arc<SlowDrop<Directory>>) -> io::Result<Self> {
         let (log, (queue, jobs)) = (Arc::new(Log::new(directory, tail)), mpsc::channel());
         let shared = log.clone();
@@ -56,20 +58,24 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// Adds all of the entries to the tail, or none.
     fn stage(&self, entries: impl IntoIterator<Item = C::Entry>) -> Result<Option<Change>> {
         let (mut encoded, mut last) = (Vec::new(), None::<LogIdOf<C>>);
+        let mut changes_members = false;
         for entry in entries {
             if let Some(id) = last.filter(|id| id.index() + 1 != entry.index()) {
                 return Err(invalid(format!("entry {} cannot follow entry {id}", entry.index())).into());
             }
-            let bytes = encode(&entry)?;
+            let bytes = entry.to_bytes()?;
             // Once stored, an entry that cannot be read back would keep the node from ever starting again.
             decode_entry::<C>(entry.index(), &bytes)?;
             encoded.push(Arc::from(bytes));
+            changes_members |= entry.get_membership().is_some();
             last = Some(entry.log_id());
         }
         let Some(last) = last else { return Ok(None) };
         let first = last.index() + 1 - encoded.len() as u64;
-        self.log.tail()?.append(first, &encoded, last)?;
-        Ok(Some(Change::Append { first, entries: encoded }))
+        let mut tail = self.log.tail()?;
+        tail.append(first, &encoded, last)?;
+        let ends_sole_membership = changes_members && tail.sole_member.take().is_some();
+        Ok(Some(Change::Append { first, entries: encoded, ends_sole_membership }))
     }
 }
 
@@ -77,7 +83,7 @@ fn stopped() -> io::Error {
     io::Error::other("the log's writer has stopped")
 }
 
-impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
+impl<C: RaftTypeConfig<Entry: StoredEntry>> RaftLogStorage<C> for LogStore<C> {
     type LogReader = LogReader<C>;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<C>> {
@@ -90,6 +96,13 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<C>) -> io::Result<()> {
+        let other = vote.leader_id().node_id();
+        if self.log.tail().map_err(to_io)?.sole_member.as_ref().is_some_and(|own| own != other) {
+            return Err(invalid(format!(
+                "this node was seeded as a cluster of its own, and node {other} is not part of it; \
+                 seed one node only, and start the others with empty directories"
+            )));
+        }
         let encoded = encode(vote).map_err(to_io)?;
         self.change(|tail| {
             tail.vote = Some(vote.clone());

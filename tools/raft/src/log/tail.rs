@@ -18,6 +18,8 @@ const BACKLOG: usize = 32 << 20;
 pub struct Tail<C: RaftTypeConfig> {
     pub vote: Option<VoteOf<C>>,
     pub committed: Option<LogIdOf<C>>,
+    /// The id of this node, if it was seeded and has never had another member.
+    pub sole_member: Option<C::NodeId>,
     pub failure: Option<Error>,
     purged: Option<LogIdOf<C>>,
     /// The last entry, or `purged` if there is none.
@@ -52,7 +54,18 @@ impl<C: RaftTypeConfig> Tail<C> {
             None => (purged.next_index(), purged.clone()),
         };
         let (vote, committed, failure, recent) = (None, None, None, VecDeque::new());
-        Tail { vote, committed, failure, purged, last, start, recent, recent_bytes: 0, appends: 0 }
+        Tail {
+            vote,
+            committed,
+            sole_member: None,
+            failure,
+            purged,
+            last,
+            start,
+            recent,
+            recent_bytes: 0,
+            appends: 0,
+        }
     }
 
     pub fn purged(&self) -> Option<&LogIdOf<C>> {

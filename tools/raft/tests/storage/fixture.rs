@@ -7,13 +7,13 @@ use std::{fmt, io};
 use futures_util::{TryStreamExt, stream};
 use mdbx_store::codec::Str;
 use mdbx_store::{Env, Options, TableDef, Txn, WriteTxn};
-use mdbx_store_raft::{LogStore, SnapshotData, StateMachine};
+use mdbx_store_raft::{LogStore, Proposal, SnapshotData, StateMachine};
 use openraft::storage::{IOFlushed, RaftLogStorage, RaftStateMachine};
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotOf, VoteOf};
 use openraft::{EntryPayload, Vote};
 use serde::{Deserialize, Serialize};
 
-openraft::declare_raft_types!(pub Types: D = Command, R = u32);
+openraft::declare_raft_types!(pub Types: D = Proposal<Command>, R = u32);
 
 pub type Log = LogStore<Types>;
 pub type Machine = StateMachine<Types>;
@@ -25,16 +25,9 @@ pub type Outcome<T = ()> = anyhow::Result<T>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind")]
 pub enum Command {
-    Count {
-        key: u64,
-        text: String,
-    },
+    Count { key: u64, text: String },
     Fail,
     Panic,
-    #[serde(skip)]
-    Unencodable,
-    #[serde(skip_deserializing)]
-    Undecodable,
 }
 
 impl fmt::Display for Command {
@@ -88,8 +81,12 @@ pub fn vote(term: u64) -> VoteOf<Types> {
     Vote::new_committed(term, 0)
 }
 
+pub fn propose(command: Command) -> Proposal<Command> {
+    Proposal::new(command).unwrap()
+}
+
 pub fn entry(term: u64, index: u64, command: Command) -> Entry {
-    Entry { log_id: id(term, index), payload: EntryPayload::Normal(command) }
+    Entry { log_id: id(term, index), payload: EntryPayload::Normal(propose(command)) }
 }
 
 /// Entries that each count their own index, and store `size` bytes.

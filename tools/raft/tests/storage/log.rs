@@ -99,9 +99,6 @@ async fn a_bad_append_changes_nothing() -> Outcome {
     assert_fails(append(&mut log, entries(1, 4..5)).await, "entry 4 cannot follow");
     assert_fails(append(&mut log, entries(2, 2..5)).await, "entry 2 cannot follow");
     assert_fails(append(&mut log, [entries(1, 3..4), entries(1, 5..6)].concat()).await, "entry 5 cannot");
-    let unencodable = [entries(1, 3..4), vec![entry(1, 4, Command::Unencodable)]].concat();
-    assert_fails(append(&mut log, unencodable).await, "Unencodable");
-    assert_fails(append(&mut log, vec![entry(1, 3, Command::Undecodable)]).await, "3 cannot be decoded");
     append(&mut log, entries(1, 3..5)).await?;
     assert_eq!(all(&mut log).await?, entries(1, 0..5));
     Ok(())

@@ -1,18 +1,11 @@
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use futures_util::stream;
 use mdbx_store::WriteTxn;
-use mdbx_store_raft::SnapshotData;
-use openraft::errors::{RPCError, ReplicationClosed, StreamingError};
-use openraft::network::RPCOption;
-use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse,
-};
 use openraft::storage::RaftStateMachine;
-use openraft::type_config::alias::VoteOf;
-use openraft::{BasicNode, Raft, RaftNetworkFactory, RaftNetworkV2};
 use tempfile::tempdir;
 
+use crate::cluster::{Cluster, Node, count_of};
 use crate::fixture::*;
 use crate::gate::assert_waits;
 
@@ -84,57 +77,14 @@ async fn a_function_that_removes_every_table_does_not_lose_the_membership() -> O
 #[tokio::test]
 async fn a_client_is_answered_once_its_write_can_be_read_and_a_failure_stops_the_node() -> Outcome {
     let dir = tempdir()?;
-    let (log, machine) = open(&dir).await?;
-    let state = machine.state();
-    let raft = Raft::new(0, Arc::default(), Alone, log, machine).await?;
-    raft.initialize(std::collections::BTreeMap::from([(0, BasicNode::default())])).await?;
-    raft.wait(None).state(openraft::ServerState::Leader, "elected").await?;
+    let node = Cluster::default().start(0, open(&dir).await?).await?;
+    node.initialize(0..1).await?;
+    let Node { raft, state } = node;
     for count in 1..50 {
-        assert_eq!(raft.client_write(Command::Count { key: 7, text: String::new() }).await?.data, count);
+        assert_eq!(raft.client_write(count_of(7)).await?.data, count);
         assert_eq!(counts(&*state.read()?)?[&7], count);
     }
-    assert_fails(raft.client_write(Command::Fail).await, "the function fails");
+    assert_fails(raft.client_write(propose(Command::Fail)).await, "the function fails");
     assert_eq!(counts(&*state.read()?)?[&7], 49);
     Ok(())
-}
-
-/// The network of a cluster of one.
-struct Alone;
-
-impl RaftNetworkFactory<Types> for Alone {
-    type Network = Alone;
-
-    async fn new_client(&mut self, _: u64, _: &BasicNode) -> Alone {
-        Alone
-    }
-}
-
-impl RaftNetworkV2<Types> for Alone {
-    type SnapshotData = SnapshotData;
-
-    async fn append_entries(
-        &mut self,
-        _: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        unreachable!("there is no other node")
-    }
-
-    async fn vote(
-        &mut self,
-        _: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        unreachable!("there is no other node")
-    }
-
-    async fn full_snapshot(
-        &mut self,
-        _: VoteOf<Types>,
-        _: Snapshot,
-        _: impl Future<Output = ReplicationClosed> + Send + 'static,
-        _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        unreachable!("there is no other node")
-    }
 }

@@ -68,6 +68,7 @@ async fn a_database_of_one_machine_is_not_mistaken_for_a_new_node() -> Outcome {
     assert_fails(open(&dir).await, "is a database");
     fs::create_dir(dir.path().join("state"))?;
     fs::rename(dir.path().join("data.mdb"), dir.path().join("state/data.mdb"))?;
+    mdbx_store_raft::seed::<Types>(&dir, 0, Default::default()).await?;
     let (_log, mut machine) = open(&dir).await?;
     apply(&mut machine, entries(1, 1..3)).await?;
     assert_eq!(counts(&*machine.state().read()?)?, once_each(3));
