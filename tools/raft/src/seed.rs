@@ -67,11 +67,12 @@ where
     .await
 }
 
-/// The log will hold the same kind of data as the seed, so it is created with the seed's permissions.
+/// The log will hold the same kind of data as the seed, so it is private unless everyone may read the seed.
 #[cfg(unix)]
 fn log_options(state: &Env) -> Result<Options> {
     use std::os::unix::fs::MetadataExt;
-    Ok(Options::new().file_mode(state.data_path().metadata()?.mode() & 0o666))
+    let mode = state.data_path().metadata()?.mode();
+    Ok(Options::new().file_mode(if mode & 0o004 == 0 { 0o600 } else { mode & 0o644 }))
 }
 
 #[cfg(not(unix))]

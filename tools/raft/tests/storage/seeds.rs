@@ -96,7 +96,7 @@ async fn seeding_can_be_repeated_until_the_node_has_run() -> Outcome {
     let dir = tempdir()?;
     assert!(seed(dir.path(), 0).await.is_err(), "there is no database yet");
     place(dir.path(), 0)?;
-    fs::set_permissions(dir.path().join("state/data.mdb"), fs::Permissions::from_mode(0o600))?;
+    fs::set_permissions(dir.path().join("state/data.mdb"), fs::Permissions::from_mode(0o640))?;
     seed(dir.path(), 0).await?;
     seed(dir.path(), 0).await?;
     assert_eq!(dir.path().join("log/data.mdb").metadata()?.permissions().mode() & 0o777, 0o600);
