@@ -142,11 +142,19 @@ pub fn say(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}: {}", env!("CARGO_BIN_NAME"), OneLine(&message.to_string()));
 }
 
-/// Escapes the control characters that a path may bring into a message.
+/// Whether a character could command a terminal, end a line, or change the direction of the text after it.
+pub fn is_unsafe_to_print(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes the unsafe characters that a path may bring into a message.
 struct OneLine<'a>(&'a str);
 
 impl Display for OneLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { c.fmt(f) })
+        self.0
+            .chars()
+            .try_for_each(|c| if is_unsafe_to_print(c) { c.escape_default().fmt(f) } else { c.fmt(f) })
     }
 }

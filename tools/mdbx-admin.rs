@@ -2,6 +2,7 @@
 
 mod admin;
 mod interrupt;
+mod json;
 mod launch;
 mod progress;
 mod recovery;

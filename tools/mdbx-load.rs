@@ -30,7 +30,7 @@ struct Args {
     /// Read this file [default: standard input]
     #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// Load the sections that name no table into this one, not into the main table
+    /// Load into this table, whichever the dump names; the dump must be of one table
     #[arg(short = 's', long, value_name = "NAME", allow_hyphen_values = true)]
     table: Option<OsString>,
     /// Keep the input's order, as a table with a custom comparator needs

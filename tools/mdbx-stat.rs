@@ -1,5 +1,6 @@
 //! `mdbx-stat`: the state of a database, as `mdb_stat` prints it, as JSON, or for people.
 
+mod json;
 mod launch;
 mod recovery;
 mod source;

@@ -22,7 +22,7 @@ impl LoadOptions {
         LoadOptions::default()
     }
 
-    /// Sends the sections that name no table to this one, and not to the main table.
+    /// Loads into this table, whichever the dump names. A dump of more than one table is then refused.
     pub fn table(self, name: impl AsRef<[u8]>) -> LoadOptions {
         LoadOptions(LoadPlan { table: Some(name.as_ref().to_vec()), ..self.0 })
     }

@@ -52,44 +52,98 @@ fn a_line_that_could_be_a_key_or_a_duplicate_is_refused() {
     assert!(!shell.path("db").exists());
 }
 
-#[test]
-fn blank_lines_between_all_pairs_are_refused() {
+#[track_caller]
+fn assert_text_is_refused(texts: &[&str], words: &str) {
     let shell = Shell::new();
-    for text in [
-        "ada\n1\n\nbob\n2\n\n",
-        "ada\n1\n\nbob\n2\n",
-        "ada\r\n1\r\n\r\nbob\r\n2\r\n\r\ncy\r\n3",
-        "ada\n1\n\n\nbob\n2\n",
-        "ada\n\n\nbob\n2\n\n\n\n",
-    ] {
+    for text in texts {
         shell.write("in", text);
-        shell.fails("mdbx-load -T -f in db", "line 3: blank lines part the pairs");
+        shell.fails("mdbx-load -T -f in db", words);
         assert!(!shell.path("db").exists());
     }
-    shell.write("in", "\nada\n1\n\nbob\n2\n\ncy\n3\n\n");
-    shell.fails("mdbx-load -T -f in db", "line 4: blank lines part the pairs");
+}
+
+#[track_caller]
+fn assert_text_loads(cases: &[(&str, &str)]) {
+    let shell = Shell::new();
+    for (text, pairs) in cases {
+        shell.write("in", text);
+        shell.ok("rm -rf db; mdbx-load -T -f in db");
+        assert_eq!(shell.pairs("db"), *pairs, "{text:?}");
+    }
 }
 
 #[test]
-fn other_blank_lines_are_empty_keys_and_values() {
-    let shell = Shell::new();
-    for (text, pairs) in [
-        ("a\n\nb\n\nc\n\n", "a,,b,,c,"),
+fn a_blank_line_that_may_be_a_gap_or_an_empty_key_is_refused() {
+    let texts = [
+        "ada\n1\n\nbob\n2\n\n",
+        "ada\n1\n\nbob\n2\n",
+        "ada\r\n1\r\n\r\nbob\r\n2\r\n\r\ncy\r\n3",
+        "ada\n\n\nbob\n2\n\n\n\n",
+        "ada\n1\n\nbob\n2\ncy\n3\n\n",
+    ];
+    assert_text_is_refused(&texts, "line 3: this blank line may be a gap");
+    assert_text_is_refused(&["\nada\n1\n\n", "\nada\n1\n"], "line 1: this blank line may be a gap");
+}
+
+#[test]
+fn blank_lines_with_one_reading_load() {
+    assert_text_loads(&[
+        ("a\n1\n\n", "a,1"),
+        ("a\n1\n\n\n", "a,1"),
+        ("a\r\n1\r\n\r\n\r\n\r\n", "a,1"),
+        ("\n\na\n1\n\n\nb\n2\n", "a,1,b,2"),
+        ("a\n\nb\n\nc\n\n\n", "a,,b,,c,"),
         ("a\n1\n\nx\n", ",x,a,1"),
         ("\nx\na\n1\n", ",x,a,1"),
-        ("a\n1\n\nx\nb\n2\nc\n\n", ",x,a,1,b,2,c,"),
-    ] {
-        shell.write("in", text);
-        shell.ok("rm -rf db; mdbx-load -T -f in db");
-        assert_eq!(shell.pairs("db"), pairs);
-    }
-    for (text, warning, pairs) in [
-        ("a\n1\nb\n2\n\n\n", "line 5: the blank lines at the end", ",,a,1,b,2"),
-        ("\nx\na\n\nb\n2\n", "line 4: blank lines were loaded as empty keys", ",x,a,,b,2"),
-    ] {
-        shell.write("in", text);
-        shell.warns("rm -rf db; mdbx-load -T -f in db", warning);
-        assert_eq!(shell.pairs("db"), pairs);
+    ]);
+}
+
+#[test]
+fn rows_of_columns_are_refused_as_bare_text() {
+    let tabs =
+        ["ada\t1815\nbob\t1906\n", "ada\t1815\n", "Born\n\nada\t1815\r\nbob\t\r\n", "a\t1\nb\t2\nc\t3"];
+    assert_text_is_refused(&tabs, "parted by a tab");
+    assert_text_is_refused(&["ada,1815\n\"b, c\",1906\n\n", "Born\na,1\nb,2\nc,3\n"], "parted by ','");
+    assert_text_is_refused(&["ada;1,5\r\nbob;2\r\ncy;3\r\n"], "parted by ';'");
+    assert_text_is_refused(&["ada=1815\nbob=1906\n"], "write it there as \\3d");
+}
+
+#[test]
+fn separators_inside_keys_and_values_load() {
+    assert_text_loads(&[
+        ("a\n1\t2\nb\n3\t4\n", "a,1\\092,b,3\\094"),
+        ("a\tb\n1\n", "a\\09b,1"),
+        ("a\\09b\n1\t2\n", "a\\09b,1\\092"),
+        ("a\n1;2\n", "a,1;2"),
+        ("a\\3bb\n1;2\n", "a;b,1;2"),
+        ("YQ==\nYg==\n", "YQ==,Yg=="),
+        ("BZh\nHEADER=END\n", "BZh,HEADER=END"),
+    ]);
+}
+
+#[test]
+fn a_dump_is_refused_as_bare_text() {
+    let dump = section("", "k,v");
+    let texts = [&dump, &dump.replace('\n', "\r\n"), &format!("\u{feff}\n{dump}"), "HEADER=END\nDATA=END\n"];
+    assert_text_is_refused(&texts, "the input is a dump");
+    let shell = Shell::new();
+    shell.write("in", b"\x1f\x8b\x08\0\0\0");
+    shell.fails("mdbx-load -T -f in db", "the input is compressed");
+}
+
+#[test]
+fn the_table_that_is_asked_for_is_the_only_one_that_changes() {
+    let shell = Shell::new();
+    shell.write("old", section("", "a,old"));
+    shell.write("live", section("", "a,live"));
+    shell.ok("mdbx-load -f live db; cat old old | mdbx-load -s t_old db");
+    assert_eq!([shell.pairs("-s t db"), shell.pairs("-s t_old db")], ["a,live", "a,old"]);
+
+    let before = shell.content("db");
+    for other in ["database=u\n", ""] {
+        shell.write("two", section("", "b,2").replace("database=t\n", other) + &section("", "a,old"));
+        shell.fails("mdbx-load -s t_old -f two db", "the dump holds more than one table");
+        assert_eq!(shell.content("db"), before);
     }
 }
 

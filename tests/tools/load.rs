@@ -194,5 +194,4 @@ fn nothing_surprising_happens_in_silence() {
     load("", "HEADER=END\n b\n 1\n a\n 2\n", "not in the table's order (first at line 7), and was sorted");
     load("", "colour=blue\nHEADER=END\n", "line 4: unrecognized keyword ignored: colour");
     load("", "dupfixed=1\nHEADER=END\n", "a flag that has no effect");
-    load("-s asked", "database=named\nHEADER=END\n", "table \"named\": the dump names this table");
 }

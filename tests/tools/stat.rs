@@ -167,3 +167,25 @@ fn the_view_for_people_carries_on_past_a_bad_page() {
         );
     }
 }
+
+#[test]
+fn no_json_and_no_message_holds_a_raw_control_character() {
+    const NAME: &str = "é\u{7f}\u{9b}2J\u{202e}\u{2028}\u{200f}";
+    let shell = Shell::new();
+    Shell::fill(&shell.env("db"), NAME, 1, 1);
+    shell.ok(&format!("mdbx-admin backup db '{NAME}'"));
+    let is_safe = |text: &str| text.contains('é') && !text.contains(|c| c > '~' && c != 'é');
+    for (command, pointer) in [
+        ("mdbx-stat -a --json db".into(), "/tables/1/name"),
+        (format!("mdbx-admin list --json '{NAME}'"), "/backups/0/path"),
+        (format!("mdbx-admin verify --json '{NAME}'"), "/backups/0/path"),
+    ] {
+        let text = shell.ok(&command);
+        let parsed: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert!(
+            is_safe(&text) && parsed.pointer(pointer).unwrap().as_str().unwrap().contains(NAME),
+            "{text}"
+        );
+    }
+    assert!(is_safe(&shell.run(&format!("mdbx-stat '{NAME}/missing'")).err));
+}

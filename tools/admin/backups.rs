@@ -10,6 +10,7 @@ use mdbx_store::backup::Backup;
 use serde_json::{Value, json};
 
 use super::times::format_time;
+use crate::json::print_json;
 use crate::launch::{Failure, say};
 
 pub fn is_pipe(path: &Path) -> bool {
@@ -59,10 +60,9 @@ pub fn report(backups: &[mdbx_store::Result<Backup>], json: bool) -> Result<Exit
                 "path": backup.path().map(Path::to_string_lossy),
             })
         };
-        writeln!(
-            out,
-            "{:#}",
-            json!({ "backups": sound.map(object).collect::<Value>(), "problems": problems })
+        print_json(
+            &mut out,
+            &json!({ "backups": sound.map(object).collect::<Value>(), "problems": problems }),
         )?;
     } else {
         writeln!(out, "{:>8} {:>12}  {:<24}  {:<9} {:>12}", "Backup", "Commit", "Time", "Kind", "Size")?;

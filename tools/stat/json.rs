@@ -7,6 +7,7 @@ use mdbx_store::{Counters, OpenerInfo, WriterInfo};
 use serde_json::{Value, json};
 
 use super::survey::{Survey, Table};
+use crate::json::print_json;
 
 pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
     let readers = survey.cleared.as_ref().map_or(&survey.readers, |(_, left)| left).iter().map(|reader| {
@@ -41,7 +42,7 @@ pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
         "readers": readers.collect::<Value>(),
         "tables": survey.tables.iter().map(table).collect::<Value>(),
     });
-    writeln!(out, "{object:#}")
+    print_json(out, &object)
 }
 
 fn seconds(time: SystemTime) -> Option<u64> {

@@ -16,7 +16,7 @@ use crate::txn::{Editor, Put, Wanted, Writer};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LoadPlan {
-    /// Where a section that names no table goes. `None` is the main table.
+    /// The table that takes the whole dump. With `None`, each section goes to the table that it names.
     pub table: Option<Vec<u8>>,
     pub plain_text: bool,
     pub append: bool,
@@ -57,17 +57,21 @@ impl<'a> Loader<'a> {
     /// After a failure the transaction holds part of the dump, and must be aborted.
     pub fn run(mut self, writer: &mut Writer) -> Result<Report> {
         let mut next = self.first.take();
+        let asked = self.plan.table.as_deref();
+        let first_name = next.as_ref().and_then(|header| header.table.clone());
         while let Some(header) = next {
-            let name = header.table.as_deref().or(self.plan.table.as_deref());
+            if asked.is_some() && header.table.as_deref().or(asked) != first_name.as_deref().or(asked) {
+                let problem = "the dump holds more than one table, so it cannot go into the one that was asked \
+                    for; load it without -s, or dump one table alone";
+                return Err(ErrorKind::BadDump { line: self.parser.line(), problem: problem.into() }.into());
+            }
+            let name = asked.or(header.table.as_deref());
             self.section(writer, name, &header).map_err(|error| self.locate(error).in_table(name))?;
             self.report.tables += 1;
             next = self.parser.next_section()?;
         }
         for (line, word) in self.parser.unknown_words() {
             self.report.warn(format_args!("line {line}: unrecognized keyword ignored: {word}"));
-        }
-        if let Some((line, doubt)) = self.parser.doubt() {
-            self.report.warn(format_args!("line {line}: {doubt}"));
         }
         Ok(self.report)
     }
@@ -89,9 +93,6 @@ impl<'a> Loader<'a> {
     }
 
     fn section(&mut self, writer: &mut Writer, name: Option<&[u8]>, header: &Header) -> Result<()> {
-        if self.plan.table.is_some() && name != self.plan.table.as_deref() {
-            self.report.warn_of(name, "the dump names this table, which overrides the one asked for");
-        }
         if let Some(warning) = idle_flags_warning(header.flags) {
             self.report.warn_of(name, warning);
         }

@@ -1,11 +1,11 @@
 //! The text format of `mdb_dump` and `mdb_load`: a streaming writer and a streaming parser.
 
+mod bare;
 mod concise;
 mod encoding;
 mod header;
 mod input;
 mod parser;
-mod spacing;
 mod writer;
 
 pub use encoding::Encoding;

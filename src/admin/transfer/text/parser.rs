@@ -2,17 +2,18 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::bare::BareText;
 use super::concise::{self, Reading};
 use super::encoding::{Decoder, Encoding};
 use super::header::Header;
 use super::input::{self, UTF8_MARK};
-use super::spacing::{Remark, Spacing};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lmdb::TableFlags;
 
 /// The longest line that is not data: room for a table's name with every byte escaped.
 const MAX_HEADER_LINE: usize = 16 << 10;
 const MAX_UNKNOWN_WORDS: usize = 20;
+const COMPRESSED: &str = "the input is compressed; decompress it first";
 
 /// The most bytes that a line of data may stand for. A longer line is refused as soon as that shows.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +37,7 @@ pub(crate) struct Parser<'a> {
     maybe_concise: Option<TableFlags>,
     /// Whether the section has had a pair.
     has_pair: bool,
-    spacing: Spacing,
-    doubt: Option<Remark>,
+    bare_text: BareText,
 }
 
 impl<'a> Parser<'a> {
@@ -54,8 +54,7 @@ impl<'a> Parser<'a> {
             is_from_libmdbx: false,
             maybe_concise: None,
             has_pair: false,
-            spacing: Spacing::default(),
-            doubt: None,
+            bare_text: BareText::default(),
         })
     }
 
@@ -69,16 +68,16 @@ impl<'a> Parser<'a> {
         &self.unknown_words
     }
 
-    /// A line of bare text that was perhaps not meant as it was read, and why.
-    pub fn doubt(&self) -> Option<(u64, &'static str)> {
-        self.doubt
-    }
-
     /// Reads the next header. Call it first, and each time that [`Parser::next_pair`] has given `false`.
     pub fn next_section(&mut self) -> Result<Option<Header>> {
         self.sections += 1;
         let mut header = Header { encoding: self.encoding, ..Header::default() };
         if self.plain {
+            // A key may well start with the letters that mark bzip2, so those alone do not count.
+            let start = fill(&mut self.input, 1)?;
+            if self.sections == 1 && is_compressed(start) && !start[..start.len().min(16)].is_ascii() {
+                return Err(bad_line(1, COMPRESSED));
+            }
             return Ok((self.sections == 1).then_some(Header { unordered: true, ..header }));
         }
         let mut begun = false;
@@ -129,10 +128,11 @@ impl<'a> Parser<'a> {
 
     /// Moves to the section's next pair, or gives `false` at its end.
     pub fn next_pair(&mut self, limits: ItemLimits) -> Result<bool> {
+        if self.plain {
+            return self.next_bare_pair(limits);
+        }
         match self.peek()? {
-            None if self.plain => return self.judge_spacing().map(|()| false),
             None => return Err(self.cut("DATA=END")),
-            Some(_) if self.plain => self.item(Item::Key, limits.key)?,
             Some(b' ') => {
                 if let Reading::Duplicate = self.key_or_duplicate(limits)? {
                     return Ok(true);
@@ -141,8 +141,7 @@ impl<'a> Parser<'a> {
             Some(_) => return self.trailer().map(|()| false),
         }
         match self.peek()? {
-            None => return self.judge_spacing().and(Err(self.cut("the value of the last key"))),
-            Some(_) if self.plain => {}
+            None => return Err(self.cut("the value of the last key")),
             Some(b' ') => self.input.consume(1),
             // An empty value is a lone space, which editors trim.
             Some(b'\r' | b'\n') if self.encoding == Encoding::Hex => {}
@@ -173,9 +172,25 @@ impl<'a> Parser<'a> {
         reading.ok_or_else(|| self.error(concise::AMBIGUOUS))
     }
 
-    fn judge_spacing(&mut self) -> Result<()> {
-        self.doubt = self.spacing.judge().map_err(|(line, problem)| bad_line(line, problem))?;
-        Ok(())
+    /// Blank lines at the end, and two in the place of a pair, are no pair.
+    fn next_bare_pair(&mut self, limits: ItemLimits) -> Result<bool> {
+        let mut lacks_value = false;
+        while self.peek()?.is_some() {
+            self.item(Item::Key, limits.key)?;
+            if self.peek()?.is_none() {
+                lacks_value = !self.key.is_empty();
+                break;
+            }
+            self.item(Item::Value, limits.value)?;
+            match (self.key.is_empty(), self.value.is_empty()) {
+                (true, true) => continue,
+                (true, false) => self.bare_text.note_empty_key(),
+                (false, _) => {}
+            }
+            return Ok(true);
+        }
+        self.bare_text.judge().map_err(|(line, problem)| bad_line(line, problem))?;
+        if lacks_value { Err(self.cut("the value of the last key")) } else { Ok(false) }
     }
 
     /// The pair that [`Parser::next_pair`] moved to. Its value is on [`Parser::line`].
@@ -207,6 +222,9 @@ impl<'a> Parser<'a> {
             let end = find_line_feed(buffer);
             let piece = &buffer[..end.unwrap_or(buffer.len())];
             out.try_reserve(piece.len()).map_err(|_| bad_line(line, "there is no memory for this line"))?;
+            if self.plain {
+                self.bare_text.see(piece);
+            }
             decoder.feed(piece, out).map_err(|problem| bad_line(line, problem))?;
             if out.len() > limit {
                 return Err(bad_line(line, format!("the {name} is longer than the limit of {limit} bytes")));
@@ -215,7 +233,7 @@ impl<'a> Parser<'a> {
             self.input.consume(used);
             if last {
                 if self.plain {
-                    self.spacing.see(out.is_empty());
+                    self.bare_text.end_line(out.is_empty()).map_err(|(line, problem)| bad_line(line, problem))?;
                 }
                 return decoder.finish().map_err(|problem| bad_line(line, problem));
             }
@@ -297,13 +315,17 @@ fn not_a_header(line: &[u8], number: u64) -> String {
     })
 }
 
+fn is_compressed(start: &[u8]) -> bool {
+    const MARKS: [&[u8]; 5] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b"PK\x03\x04"];
+    MARKS.iter().any(|mark| start.starts_with(mark))
+}
+
 /// Names what people give in place of a dump.
 fn foreign_format(line: &[u8], number: u64) -> Option<&'static str> {
-    const COMPRESSED: [&[u8]; 5] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b"PK\x03\x04"];
     if number != 1 {
         None
-    } else if COMPRESSED.iter().any(|magic| line.starts_with(magic)) {
-        Some("the input is compressed; decompress it first")
+    } else if is_compressed(line) {
+        Some(COMPRESSED)
     } else {
         line.contains(&0)
             .then_some("the input is binary, not a dump; a database file is copied with mdbx-copy")
