@@ -13,9 +13,10 @@ impl Options {
     /// Makes a new database at `to` of all that a scan finds in the one at `from`, which is only read. It needs no
     /// meta slot, catalog or root, and so is the last resort after [`rescue`](Self::rescue).
     ///
-    /// **It may bring back old versions of entries, and what was deleted.** Entries that pass their checksums but whose
-    /// table is not known go to tables named `salvaged-N`. Those of leaves that no checksum vouches for go to
-    /// `unverified-N`. The report says which tables to doubt, and lists the pages that are known to be gone.
+    /// If [`Report::lost`] is empty, the new database holds exactly the last commit. **Otherwise it may have old versions
+    /// of entries, and what was deleted.** Entries that pass their checksums but whose table is not known go to tables
+    /// named `salvaged-N`. Those of leaves that no checksum vouches for go to `unverified-N`. The report says which
+    /// tables to doubt.
     ///
     /// It never replaces a database. Of these options only `single_file` and `file_mode` count, for the new one.
     pub fn salvage(

@@ -54,7 +54,7 @@ fn try_salvage(file: &[u8]) -> Result<(Tables, Report)> {
     let env = options(&to).open(&to).unwrap();
     let check = env.read().unwrap().check().unwrap();
     assert!(check.is_clean() && check.entries() == report.entries(), "{check:?}");
-    assert!(report.warnings()[0].contains("may bring back old versions") && fs::read(from).unwrap() == file);
+    assert!(fs::read(from).unwrap() == file);
     Ok((tables(&env), report))
 }
 
@@ -126,7 +126,7 @@ fn a_whole_database_comes_out_as_it_is() {
     };
     let (file, held) = make(PAGE, false, &[&fill, &drop_one]);
     let (found, report) = salvage(&file);
-    assert!(found == held && report.lost().is_empty() && report.warnings().len() == 1);
+    assert!(found == held && report.lost().is_empty() && report.warnings().is_empty());
 }
 
 #[test]
@@ -160,6 +160,80 @@ fn a_damaged_leaf_is_kept_apart_and_an_older_version_is_owned_up_to() {
             .iter()
             .any(|warning| warning.contains("\"rows\"") && warning.contains("out of date"))
     );
+}
+
+/// Zeroes the youngest page that holds these bytes, as told by which one the file cannot do without.
+fn without_current_page_of(file: &[u8], bytes: &[u8]) -> Vec<u8> {
+    let pages = (0..file.len() / PAGE)
+        .filter(|page| file[page * PAGE..][..PAGE].windows(bytes.len()).any(|window| window == bytes));
+    let mut wrecks = pages.map(|page| {
+        let mut wreck = file.to_vec();
+        wreck[page * PAGE..][..PAGE].fill(0);
+        wreck
+    });
+    wrecks.find(|wreck| !salvage(wreck).1.lost().is_empty()).unwrap()
+}
+
+#[test]
+fn without_the_last_catalog_a_table_has_its_newest_entries() {
+    const CUSTOM: Def =
+        Def::new("rows").key_order(Order::custom("backwards", &|a: &[u8], b: &[u8]| b.cmp(a)));
+    let trim = |txn: &mut WriteTxn<'_>| {
+        put(txn, ROWS, 300..310, 2)?;
+        (0..20).try_for_each(|_| txn.table_mut(ROWS)?.pop_first().map(drop))
+    };
+    let histories: [[Work<'_>; 2]; 4] = [
+        [&|txn| put(txn, ROWS, 0..300, 1), &|txn| put(txn, ROWS, 300..3000, 2)],
+        [&|txn| put(txn, ROWS, 0..300, 1), &|txn| put(txn, ROWS, [7, 150], 2)],
+        [&|txn| put(txn, ROWS, 0..300, 1), &trim],
+        [&|txn| put(txn, CUSTOM, 0..300, 1), &|txn| put(txn, CUSTOM, 250..400, 2)],
+    ];
+    for (index, commits) in histories.iter().enumerate() {
+        let (file, held) = make(PAGE, false, commits);
+        let (found, report) = salvage(&without_current_page_of(&file, b"rows"));
+        assert!(found["rows"] == held["rows"], "history {index}: {report:?}");
+        assert!(report.lost()[0].to_string().contains("tables that it listed: 1"));
+    }
+}
+
+#[test]
+fn a_slot_that_outlasts_newer_ones_does_not_hide_their_commits() {
+    let both = |keys: std::ops::Range<u32>, byte| {
+        move |txn: &mut WriteTxn<'_>| {
+            put(txn, ROWS, keys.clone(), byte).and(put(txn, Def::<Unique>::main(), keys.clone(), byte))
+        }
+    };
+    let dir = scratch();
+    let commit = |work: Work<'_>| {
+        let env = options(dir.path()).open(&dir).unwrap();
+        env.batch(work).unwrap();
+        let held = tables(&env);
+        env.close().unwrap();
+        (fs::read(dir.path().join("data.mdb")).unwrap(), held)
+    };
+    let ((old, _), (file, held)) = (commit(&both(0..300, 1)), commit(&both(290..320, 2)));
+    let (mut file, slot) = (without_slots(file), SLOTS_LEN as usize / 4);
+    file[..slot].copy_from_slice(&old[..slot]);
+    let (found, report) = salvage(&file);
+    assert!(found["rows"] == held["rows"] && found[""] == held[""] && !report.lost().is_empty());
+}
+
+#[test]
+fn an_older_version_that_fits_a_gap_is_not_passed_off_as_the_last_commit() {
+    let (mut file, _) =
+        make(PAGE, false, &[&|txn| put(txn, ROWS, 0..40, 1), &|txn| put(txn, ROWS, 0..40, 2)]);
+    let is_new = |page: &[u8]| page.windows(300).any(|window| window == [2; 300]);
+    let new_root = file.chunks(PAGE).rposition(|page| page[0] == 1).unwrap();
+    // No page of the new version is left, nor the record of the old one.
+    let old_catalog =
+        file.chunks(PAGE).position(|page| page.windows(4).any(|window| window == b"rows")).unwrap();
+    for (number, page) in file.chunks_mut(PAGE).enumerate() {
+        if is_new(page) || number == new_root || number == old_catalog {
+            page.fill(0);
+        }
+    }
+    let (found, report) = salvage(&file);
+    assert!(found["rows"].len() == 40 && !report.lost().is_empty(), "{report:?}");
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn a_rescue_that_cannot_start_points_to_the_salvage() {
     shell.ok("dd if=/dev/zero of=db/data.mdb bs=4096 count=4 conv=notrunc 2>log");
     shell.fails("mdbx-dump -a --rescue db", "not a database; `mdbx-admin salvage`");
     assert_eq!(
-        shell.warns("mdbx-admin salvage db new", "may bring back old versions"),
+        shell.warns("mdbx-admin salvage db new || test $? = 2", "may bring back old versions"),
         "salvaged 300 entries in 1 tables\n"
     );
     assert_eq!(shell.content("new"), content);

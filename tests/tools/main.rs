@@ -23,6 +23,7 @@ mod memory_limits;
 #[cfg(unix)]
 mod outputs;
 mod quota;
+mod salvage;
 mod shell;
 mod stat;
 #[cfg(windows)]

@@ -140,6 +140,16 @@ impl<'w> Census<'w> {
         }
     }
 
+    /// Whether the newest intact slot is, as far as the file shows, that of the last commit. If it is, pages that were
+    /// born later were never committed.
+    pub fn is_last_commit_known(&self) -> bool {
+        let Some(meta) = self.wreck.metas.first() else { return false };
+        let leaves = self.families.values().filter_map(|family| Some(family.leaves.first()?.birth()));
+        let mut births = leaves.chain(self.mentions.iter().map(|mention| mention.age));
+        let may_be_outdated = self.wreck.has_lost_slot && births.any(|birth| birth > meta.id);
+        !may_be_outdated && !self.wreck.has_lost_synced_slots
+    }
+
     /// The family of a tree whose root is still there.
     pub fn family_of(&self, tree: &TreeRecord) -> Option<u64> {
         let level = usize::from(tree.depth).checked_sub(1)?;

@@ -28,9 +28,10 @@ pub(crate) fn salvage(
 ) -> Result<Report> {
     let wreck = Wreck::open(data).map_err(|error| error.at(data))?;
     let (mut meter, mut report) = (Meter::new(3 * wreck.size.offset(wreck.end), progress), Report::default());
-    report.warn("a salvage may bring back old versions of entries, and entries and tables that were deleted");
-    if wreck.metas.is_empty() || wreck.metas.iter().any(|meta| meta.log.is_some()) {
-        report.warn("a commit log is not replayed, so commits that only it holds are left out");
+    if let Some((page, commits)) = wreck.logged_commits() {
+        let problem =
+            format!("the log that starts there is not replayed; commits that only it holds: {commits}");
+        report.lost.push(Error::damaged(page.0, problem));
     }
     to.write(wreck.size, |image, meta| {
         let census = Census::take(&wreck, &mut meter);
@@ -54,6 +55,11 @@ pub(crate) fn salvage(
         meta.quota = wreck.metas.first().and_then(|old| old.quota);
         image.finish_packing(main, &named, meta)
     })?;
+    if !report.lost.is_empty() {
+        report.warn(
+            "a salvage may bring back old versions of entries, and entries and tables that were deleted",
+        );
+    }
     meter.finish();
     Ok(report)
 }

@@ -54,6 +54,13 @@ impl Patchwork {
         Some((self.parts.first_key_value()?.0, &self.parts.last_key_value()?.1.last))
     }
 
+    /// The keys up to its first entry, and those from its last on.
+    pub fn outside(&self) -> [Hole; 2] {
+        let (first, last) =
+            self.span().map(|(first, last)| (first.clone(), last.clone())).unwrap_or_default();
+        [Hole { to: Some(first), ..Hole::default() }, Hole { from: last, ..Hole::default() }]
+    }
+
     fn place(&self, key: &[u8], value: &[u8]) -> Place {
         let spell = |bytes: &[u8], kind| {
             if kind == OrderKind::Bytes { bytes.to_vec() } else { bytes.iter().rev().copied().collect() }

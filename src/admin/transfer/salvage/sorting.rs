@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::census::{Census, Family, Top};
 use super::guess;
-use super::naming::{Name, Named, named_tables};
+use super::naming::{Name, Named, Origin, named_tables};
 use super::patchwork::{Hole, Patchwork, Place};
 use super::wreck::Wreck;
 use crate::admin::meter::Meter;
@@ -21,11 +21,12 @@ struct Fragment {
 }
 
 pub fn sort(census: &Census<'_>, report: &mut Report, meter: &mut Meter<'_>) -> BTreeMap<Name, Patchwork> {
-    let (wreck, (mut named, is_complete)) = (census.wreck, named_tables(census));
+    let (wreck, (mut named, is_complete)) = (census.wreck, named_tables(census, report));
+    let first_hole = named.values().find_map(|named| Some(named.table.holes.first()?.link.page()));
     let mut hints = Vec::new();
     hint(&mut hints, named.values().map(|named| &named.table).filter(|table| !table.holes.is_empty()));
     let (mut nameless, mut unverified) = (Vec::new(), Vec::new());
-    if !is_complete || !hints.is_empty() {
+    if !is_complete || wreck.has_lost_slot || !hints.is_empty() {
         let owned: BTreeSet<_> = named.values().flat_map(|named| &named.families).collect();
         for (_, family) in census.families.iter().filter(|(id, _)| !owned.contains(id)) {
             nameless.extend(of_family(wreck, family, &hints));
@@ -45,6 +46,11 @@ pub fn sort(census: &Census<'_>, report: &mut Report, meter: &mut Meter<'_>) -> 
         if is_complete || name.is_none() || table.entries > 0 || table.holes.is_empty() {
             tables.insert(name, table);
         }
+    }
+    if let Some(page) = first_hole.filter(|_| report.lost.is_empty() && nameless.len() + unverified.len() > 0)
+    {
+        let problem = "it is gone, and the pages that took its place may not be the last commit's";
+        report.lost.push(Error::damaged(page.0, problem));
     }
     let why = "they passed their checksums, but their tables are not known, so the options are guessed";
     christen(&mut tables, nameless, "salvaged", why, report);
@@ -68,9 +74,17 @@ fn patch(
     nameless: &mut Vec<Fragment>,
     report: &mut Report,
 ) -> Patchwork {
-    let Named { mut table, mut seen, families } = named;
+    let Named { mut table, origin, mut seen, families } = named;
     let (holes, before) = (table.holes.clone(), table.entries);
-    if holes.is_empty() {
+    match origin {
+        Origin::LastCommit => {}
+        Origin::OldRecord => {
+            report.warn_of(name, "its last record is gone, so it may be out of date or dropped")
+        }
+        _ => report.warn_of(name, "its last record is gone, so it was read from its newest pages"),
+    }
+    let is_newer = matches!(origin, Origin::NewerRoot | Origin::NewerPart);
+    if holes.is_empty() && !is_newer {
         return table;
     }
     let families = families.iter().filter_map(|id| census.families.get(id));
@@ -80,6 +94,15 @@ fn patch(
         let mut leaves: Vec<_> = families.flat_map(|family| family.leaves.iter().copied()).collect();
         leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
         table.patch(census.wreck, &leaves, &seen, &holes);
+        let outside = table.outside();
+        if origin == Origin::NewerPart {
+            table.patch(census.wreck, &leaves, &seen, &outside);
+        } else if is_newer {
+            // What lies beyond a root's keys was deleted. It is kept apart, in case that branch was no root after all.
+            let mut rest = Patchwork::new(table.layout);
+            rest.patch(census.wreck, &leaves, &seen, &outside);
+            nameless.extend((rest.entries > 0).then_some(Fragment { table: rest, level: 0, is_last: true }));
+        }
     }
     let lost = |hole: &Hole| format!("it is gone; entries that it led to: {}", hole.link.count());
     report
@@ -125,11 +148,9 @@ fn of_family(wreck: &Wreck, family: &Family, hints: &[Layout]) -> Vec<Fragment> 
     }
     let mut fragment = descend(wreck, top, layout, &mut seen);
     if !guess::is_custom(&layout) {
-        let (first, last) =
-            fragment.table.span().map(|(first, last)| (first.clone(), last.clone())).unwrap_or_default();
+        let outer = fragment.table.outside();
         let inner = std::mem::take(&mut fragment.table.holes);
         fragment.table.patch(wreck, &family.leaves, &seen, &inner);
-        let outer = [Hole { to: Some(first), ..Hole::default() }, Hole { from: last, ..Hole::default() }];
         fragment.table.patch(wreck, &family.leaves, &seen, &outer);
     }
     Vec::from_iter((fragment.table.entries > 0).then_some(fragment))
@@ -177,7 +198,8 @@ fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
     joined
 }
 
-/// Closes each hole with the fragment, if there is just one, that has its place, its height and its very count.
+/// Closes each hole with the fragment, if there is just one, that has its place, its height and its very count. If the
+/// fragment is older than the lost link, it may be an earlier version, so the hole is still reported.
 fn adopt(table: &mut Patchwork, nameless: &mut Vec<Fragment>) {
     for hole in std::mem::take(&mut table.holes) {
         let fits = |Fragment { table: other, level, .. }: &Fragment| {
@@ -189,7 +211,12 @@ fn adopt(table: &mut Patchwork, nameless: &mut Vec<Fragment>) {
                 && table.has_room_for(other)
         };
         match (0..nameless.len()).filter(|&index| fits(&nameless[index])).collect::<Vec<_>>()[..] {
-            [index] => table.absorb(nameless.swap_remove(index).table),
+            [index] => {
+                let found = nameless.swap_remove(index).table;
+                let is_older = found.parts().all(|part| part.leaf.birth() < hole.link.birth());
+                table.absorb(found);
+                table.holes.extend(is_older.then_some(hole));
+            }
             _ => table.holes.push(hole),
         }
     }

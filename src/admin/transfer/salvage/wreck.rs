@@ -7,8 +7,8 @@ use super::guess;
 use crate::error::{ErrorKind, Result};
 use crate::os::{self, DataFile, SystemDisk, saturate};
 use crate::page::{
-    Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, SLOT_SIZE,
-    SLOTS_LEN, Shape, Slot, checksum,
+    Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, Records,
+    SLOT_SIZE, SLOTS_LEN, Shape, Slot, checksum,
 };
 
 pub struct Wreck {
@@ -18,6 +18,9 @@ pub struct Wreck {
     pub end: PageNo,
     /// Those of the intact slots, newest first.
     pub metas: Vec<Meta>,
+    /// Whether a slot is gone that may have held a newer commit than these, and whether both synced ones are.
+    pub has_lost_slot: bool,
+    pub has_lost_synced_slots: bool,
 }
 
 /// The level that a page claims, and its links, if it can be read as a branch.
@@ -31,24 +34,54 @@ impl Wreck {
     pub fn open(path: &Path) -> Result<Wreck> {
         let file = DataFile::new(os::open_to_read(path)?, Arc::new(SystemDisk));
         let (len, size) = (file.len()?, PageSize::DEFAULT);
-        let mut wreck = Wreck { file, len, size, end: PageNo(0), metas: Vec::new() };
+        let mut wreck = Wreck {
+            file,
+            len,
+            size,
+            end: PageNo(0),
+            metas: Vec::new(),
+            has_lost_slot: false,
+            has_lost_synced_slots: false,
+        };
         let start = wreck.bytes(0, 32).unwrap_or_default();
         if LMDB_MAGIC_OFFSETS.iter().any(|&at| start.get(at..at + 4) == Some(&LMDB_MAGIC.to_le_bytes())) {
             return Err(ErrorKind::LmdbDatabase.into());
         }
-        let mut stated = None;
+        let (mut stated, mut is_lost) = (None, Vec::new());
         for offset in (0..SLOTS_LEN as u64).step_by(SLOT_SIZE) {
-            stated = wreck.read_slot(offset)?.or(stated);
+            let size = wreck.read_slot(offset)?;
+            // The first two slots are the synced ones. The other two are blank until a commit needs them.
+            let is_unused = is_lost.len() >= 2
+                && wreck
+                    .bytes(offset, SLOT_SIZE as u64)
+                    .is_some_and(|slot| slot.iter().all(|&byte| byte == 0));
+            is_lost.push(size.is_none() && !is_unused);
+            stated = size.or(stated);
         }
+        (wreck.has_lost_slot, wreck.has_lost_synced_slots) =
+            (is_lost.contains(&true), is_lost[0] && is_lost[1]);
         wreck.size = stated.unwrap_or_else(|| wreck.find_page_size());
         wreck.end = PageNo(len / wreck.size.span(1));
         if let (true, Some(_)) = (wreck.metas.is_empty(), stated) {
             // A copy that was written to a stream.
             wreck.read_slot(wreck.size.span(wreck.end.0.saturating_sub(1)))?;
+            (wreck.has_lost_slot, wreck.has_lost_synced_slots) = (false, false);
         }
         wreck.metas.retain(|meta| meta.identity.page_size == wreck.size);
         wreck.metas.sort_by_key(|meta| std::cmp::Reverse(meta.id));
         Ok(wreck)
+    }
+
+    /// The first page of the newest slot's log, and the number of commits after that slot's that the log holds.
+    pub fn logged_commits(&self) -> Option<(PageNo, u64)> {
+        let meta = self.metas.first()?;
+        let log = meta.log?;
+        let blank = || vec![0; self.size.bytes()];
+        let ring = Vec::from_iter(
+            (0..log.pages).flat_map(|page| self.page(log.start.plus(page)).unwrap_or_else(blank)),
+        );
+        let newest = Records::after(meta.id, log, &ring).newest_header()?;
+        (newest > meta.id).then(|| (log.start, newest.0 - meta.id.0))
     }
 
     fn read_slot(&mut self, offset: u64) -> Result<Option<PageSize>> {
