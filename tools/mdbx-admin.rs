@@ -1,6 +1,7 @@
 //! `mdbx-admin`: looks after a database while it is in use. Each subcommand has a file in `admin/`.
 
 mod admin;
+mod fill;
 mod interrupt;
 mod json;
 mod launch;

@@ -1,5 +1,6 @@
 //! `mdbx-copy`: a hot copy of a database, or an import of one of LMDB's.
 
+mod fill;
 mod interrupt;
 mod launch;
 mod progress;
@@ -30,6 +31,9 @@ struct Args {
     /// Repack every page full, and leave out the free ones
     #[arg(short, long)]
     compact: bool,
+    /// Compact, and pack leaves only this full, from 50 to 100; 90 suits tables that take random inserts
+    #[arg(long, value_name = "PERCENT", value_parser = fill::parse)]
+    fill: Option<u8>,
     /// Make DST a data file, not a directory (SRC is recognised either way)
     #[arg(short = 'n', long)]
     single_file: bool,
@@ -69,18 +73,21 @@ fn main() -> ExitCode {
 fn copy(args: Args) -> Result<ExitCode, Failure> {
     interrupt::clean_up_on_signal()?;
     let bar = Progress::new();
+    let mut options = CopyOptions::new()
+        .compact(args.compact)
+        .single_file(args.single_file)
+        .progress(move |progress| bar.show(progress.done(), progress.total()));
+    if let Some(percent) = args.fill {
+        options = options.fill(percent);
+    }
     if args.in_place {
         recovery::warn_before_writing(&args.source);
-        Options::new().compact(&args.source, |progress| bar.show(progress.done(), progress.total()))?;
+        Options::new().compact_with(&args.source, options)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut source = Source::open(&args.source, false, args.unlocked)?;
     name_orders(&mut source, &args.key_order, LmdbFile::name_key_order)?;
     name_orders(&mut source, &args.value_order, LmdbFile::name_value_order)?;
-    let options = CopyOptions::new()
-        .compact(args.compact)
-        .single_file(args.single_file)
-        .progress(move |progress| bar.show(progress.done(), progress.total()));
     let destination = args.destination.as_deref().filter(|path| *path != Path::new("-"));
     let report = match (&source, destination) {
         (Source::Store(env), Some(path)) => env.read()?.copy_to(path, options).map(|()| None),

@@ -3,22 +3,30 @@
 //! Sparse pages are repacked first. Then come rounds, each of which moves large values and then pages out of the
 //! tail, waits for the readers that still see them there, and cuts the file. A round that leaves values with no
 //! hole to go to is followed by one that first empties a stretch of the file, so that its holes become one.
+//!
+//! A scrub renews separators before all that and erases the free pages after it, and only then cuts the file.
+//!
+//! Every stage ends whatever other writers do. A sweep has a [`Ration`], an erasure stops at the length that the file
+//! had, releasing speeds up until it overtakes the writers, and cutting goes on only while the file gets shorter.
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Progress, freelist};
+use super::{Progress, freelist, scrub};
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Meta, PageNo};
+use crate::page::{CommitId, Fill, Meta, PageNo};
 use crate::space::Extent;
-use crate::store::{Reader, Store};
+use crate::store::{CutBan, Reader, Store};
 use crate::tree::Quarry;
-use crate::txn::{Desk, Mover, Snapshot, Sweep};
+use crate::txn::{Desk, Mover, Ration, Snapshot, Sweep};
 
 /// The fewest pages that a step is cut down to.
 const LEAST_STEP: u64 = 4;
+/// The due extents that a step releases, as a rule.
+const RELEASES: u64 = 2048;
 /// Repacking branches lets more leaves be repacked together, so it is done again while it saves much.
 const MAX_REPACKINGS: u32 = 4;
 /// Other writers can spoil a round, so it takes this many in a row that gain little to end the work.
@@ -27,6 +35,8 @@ const MAX_IDLE_ROUNDS: u32 = 2;
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub scrubs: bool,
+    /// How full to pack leaves, in percent. `None` suits each to its inserts.
+    pub fill: Option<u8>,
     /// How long to wait for readers, in all.
     pub patience: Duration,
     pub step_bytes: u64,
@@ -34,12 +44,14 @@ pub struct Settings {
 
 #[derive(Clone)]
 enum Stage {
-    /// Releases what is due, and lowers the end past a free tail.
-    Tidy,
+    /// Releases what is due, and lowers the end past a free tail. Holds the steps that it has taken.
+    Tidy(u64),
     /// Holds how many times it has been done before.
     Repack(Sweep, u32),
-    /// The same in any case, wherever the pages go.
-    Sweep(Sweep),
+    /// Replaces the separators that may be deleted keys.
+    Renew(Sweep),
+    /// Looks for the separators that this sweep has missed.
+    Verify(Sweep),
     /// Chooses a stretch to empty for the values that are stuck.
     PlanEviction,
     /// Empties a stretch of the file, which no step may write to meanwhile.
@@ -49,10 +61,16 @@ enum Stage {
     LowerPages(Option<Sweep>),
     /// Waits for the readers that are older than a commit: the head when it begins.
     Await(Option<CommitId>),
-    /// Cuts the file, and decides whether another round follows.
-    Cut,
-    Erase(PageNo),
+    /// Cuts the file, which had this length before the last slice was cut.
+    Cut(u64),
+    /// Decides whether another round follows.
+    EndRound,
+    /// Zeroes the free pages of a range: all of the file when it begins.
+    Erase(Option<Range<PageNo>>),
 }
+
+const TIDY: Stage = Stage::Tidy(0);
+const CUT: Stage = Stage::Cut(u64::MAX);
 
 pub struct Compactor {
     pub settings: Settings,
@@ -63,6 +81,13 @@ pub struct Compactor {
     /// The head's end and id at the first step. The id follows this compaction's commits.
     first_end: PageNo,
     last_commit: CommitId,
+    /// The bound on each sweep, which the first step sets.
+    ration: Option<Ration>,
+    /// The commit that this compaction last saw or made, and whether anyone else has committed since the first step.
+    last_seen: CommitId,
+    has_company: bool,
+    /// A scrub holds it from its first step until it has erased the free pages.
+    cut_ban: Option<CutBan>,
     /// What the last round could not move; see [`Sweep`].
     stuck_pages: u64,
     longest_stuck: u64,
@@ -91,19 +116,34 @@ fn excess(head: &Meta) -> u64 {
     Some(head.end.0.saturating_sub(goal(head).0)).filter(|&excess| excess > slack(head)).unwrap_or(0)
 }
 
-fn round() -> [Stage; 5] {
-    [Stage::LowerValues(None), Stage::LowerPages(None), Stage::Await(None), Stage::Tidy, Stage::Cut]
+fn round() -> [Stage; 6] {
+    [Stage::LowerValues(None), Stage::LowerPages(None), Stage::Await(None), TIDY, CUT, Stage::EndRound]
+}
+
+/// The due extents that step number `step` of a tidying may release. Once it has had the steps for all the free pages,
+/// what is left was freed by other writers meanwhile, so it doubles its pace until it has overtaken them.
+fn releases(step: u64, head: &Meta) -> u64 {
+    RELEASES << step.saturating_sub(head.free_pages / RELEASES).min(32)
 }
 
 impl Compactor {
     pub fn new(store: Arc<Store>, desk: Arc<Desk>) -> Compactor {
         Compactor {
-            settings: Settings { scrubs: false, patience: Duration::from_secs(10), step_bytes: 2 << 20 },
+            settings: Settings {
+                scrubs: false,
+                fill: None,
+                patience: Duration::from_secs(10),
+                step_bytes: 2 << 20,
+            },
             store,
             desk,
             stages: None,
             first_end: PageNo(0),
             last_commit: CommitId(0),
+            ration: None,
+            last_seen: CommitId(0),
+            has_company: false,
+            cut_ban: None,
             stuck_pages: 0,
             longest_stuck: 0,
             least_excess: u64::MAX,
@@ -152,21 +192,34 @@ impl Compactor {
     }
 
     fn start(&mut self) -> Result<VecDeque<Stage>> {
+        let fill = self.settings.fill.map(Fill::new).transpose()?;
+        if self.settings.scrubs {
+            self.cut_ban = Some(CutBan::new(&self.store)?);
+        }
         self.store.clear_dead_readers()?;
         let (head, scrubs) = (self.store.head()?, self.settings.scrubs);
-        (self.first_end, self.last_commit) = (head.end, head.id);
+        (self.first_end, self.last_commit, self.last_seen) = (head.end, head.id, head.id);
+        self.ration = Some(Ration::of(&head, fill.unwrap_or(Fill::FULL)));
         let pages = head.used_pages() * (2 + u64::from(scrubs));
         self.progress.total = self.store.page_size().span(pages);
-        let mut stages = VecDeque::from([Stage::Tidy]);
-        stages.extend(scrubs.then(|| Stage::Sweep(Sweep::new(Quarry::OldSeparators))));
-        stages.push_back(Stage::Repack(Sweep::new(Quarry::SparsePages), 0));
+        let mut stages = VecDeque::from([TIDY]);
+        stages.extend(scrubs.then(|| Stage::Renew(self.new_sweep(Quarry::OldSeparators(None)))));
+        stages.push_back(Stage::Repack(self.new_sweep(Quarry::SparsePages(fill)), 0));
         stages.extend(round());
         stages.extend(self.erasure());
         Ok(stages)
     }
 
+    fn ration(&self) -> Ration {
+        self.ration.expect("the first step sets it")
+    }
+
+    fn new_sweep(&self, quarry: Quarry) -> Sweep {
+        Sweep::new(quarry, self.ration())
+    }
+
     fn erasure(&self) -> impl Iterator<Item = Stage> + use<> {
-        let stages = [Stage::Await(None), Stage::Tidy, Stage::Erase(PageNo(0))];
+        let stages = [Stage::Await(None), TIDY, Stage::Erase(None), CUT];
         self.settings.scrubs.then_some(stages).into_iter().flatten()
     }
 
@@ -205,26 +258,42 @@ impl Compactor {
                 self.eviction()?.into_iter().rev().for_each(|stage| stages.push_front(stage));
                 return Ok(());
             }
-            Stage::Tidy | Stage::Cut => self.free_replaced_pages()?,
+            Stage::Verify(last) => {
+                if let Some(sweep) = scrub::sweep_after(&self.store, &last)? {
+                    stages.push_front(Stage::Renew(sweep));
+                }
+                return Ok(());
+            }
+            Stage::EndRound => return self.end_round(stages),
+            Stage::Tidy(_) | Stage::Cut(_) => self.free_replaced_pages()?,
             Stage::Evict(..) if self.shortage.is_some() => return Ok(()),
             Stage::Evict(_, stretch) => avoided = vec![stretch],
             Stage::Erase(_) => avoided.clear(),
             _ => {}
         }
-        let mut mover = Mover::begin(&self.desk, &avoided)?;
+        let most = if let Stage::Tidy(step) = stage { releases(step, &self.store.head()?) } else { RELEASES };
+        let mut mover = Mover::begin(&self.desk, &avoided, most)?;
         let head = mover.head().clone();
+        let follows_others = std::mem::replace(&mut self.last_seen, head.id) != head.id;
+        self.has_company |= follows_others;
         let is_erasing = matches!(stage, Stage::Erase(_));
         let rest = self.work(&mut mover, &head, stage, stages)?;
         // The log may lie anywhere. Whoever wants one makes another afterwards.
         let drops_log = head.log.is_some_and(|log| {
             self.settings.scrubs || excess(&head) > 0 && log.start.plus(log.pages) > goal(&head)
         });
-        if mover.finish(drops_log)? {
-            self.last_commit = head.id.next();
+        let has_committed = mover.finish(drops_log)?;
+        if has_committed {
+            (self.last_commit, self.last_seen) = (head.id.next(), head.id.next());
+        }
+        // Without it, the last checkpoint would hold all that a writer who never syncs replaces, and the file would grow.
+        if has_committed || follows_others {
             self.free_replaced_pages()?;
         }
         if is_erasing {
+            // A cut would drop the zeros from the cache before the disk has them.
             self.store.sync_free_pages()?;
+            self.cut_ban.take_if(|_| rest.is_none());
         }
         rest.into_iter().for_each(|rest| stages.push_front(rest));
         Ok(())
@@ -245,9 +314,14 @@ impl Compactor {
     ) -> Result<Option<Stage>> {
         let pages = self.step_pages();
         Ok(match stage {
-            Stage::Await(_) | Stage::PlanEviction => unreachable!("it takes no lock"),
-            Stage::Tidy => (!mover.tidy()?).then_some(Stage::Tidy),
-            Stage::Sweep(mut sweep) => self.sweep(mover, &mut sweep, pages)?.then_some(Stage::Sweep(sweep)),
+            Stage::Await(_) | Stage::PlanEviction | Stage::Verify(_) | Stage::EndRound => {
+                unreachable!("it takes no lock")
+            }
+            Stage::Tidy(step) => (!mover.tidy()?).then_some(Stage::Tidy(step + 1)),
+            Stage::Renew(mut sweep) => match self.sweep(mover, &mut sweep, pages)? {
+                true => Some(Stage::Renew(sweep)),
+                false => (self.has_company || sweep.was_outrun).then_some(Stage::Verify(sweep)),
+            },
             Stage::Evict(mut sweep, stretch) => {
                 self.sweep(mover, &mut sweep, pages)?.then_some(Stage::Evict(sweep, stretch))
             }
@@ -263,13 +337,15 @@ impl Compactor {
                 } else if self.sweep(mover, &mut sweep, pages)? {
                     Some(Stage::Repack(sweep, before))
                 } else {
-                    (sweep.pages_saved > head.used_pages() / 16 && before + 1 < MAX_REPACKINGS)
-                        .then(|| Stage::Repack(Sweep::new(Quarry::SparsePages), before + 1))
+                    // Where a writer outran the sweep, another would only find more of that writer's new pages.
+                    let has_paid = sweep.pages_saved > head.used_pages() / 16 && !sweep.was_outrun;
+                    (has_paid && before + 1 < MAX_REPACKINGS)
+                        .then(|| Stage::Repack(self.new_sweep(sweep.quarry), before + 1))
                 }
             }
             Stage::LowerValues(None) | Stage::LowerPages(None) if excess(head) == 0 => None,
             Stage::LowerValues(sweep) => {
-                let mut sweep = sweep.unwrap_or(Sweep::new(Quarry::ValuesIn(goal(head)..PageNo::LIMIT)));
+                let mut sweep = sweep.unwrap_or(self.new_sweep(Quarry::ValuesIn(goal(head)..PageNo::LIMIT)));
                 let has_more = self.sweep(mover, &mut sweep, pages)?;
                 (self.stuck_pages, self.longest_stuck) = (sweep.stuck_pages, sweep.longest_stuck);
                 has_more.then_some(Stage::LowerValues(Some(sweep)))
@@ -277,29 +353,37 @@ impl Compactor {
             Stage::LowerPages(sweep) => {
                 // The values that are stuck will need the room just below the goal.
                 let from = PageNo(goal(head).0.saturating_sub(self.stuck_pages));
-                let mut sweep = sweep.unwrap_or(Sweep::new(Quarry::PagesIn(from..PageNo::LIMIT)));
+                let mut sweep = sweep.unwrap_or(self.new_sweep(Quarry::PagesIn(from..PageNo::LIMIT)));
                 self.lower_pages(mover, head, &mut sweep)?.then_some(Stage::LowerPages(Some(sweep)))
             }
-            Stage::Cut => {
-                let is_long =
-                    self.store.file().len()? > self.store.page_size().offset(head.end.plus(slack(head)));
-                if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)?
-                    || mover.trim()?
-                {
-                    return Ok(Some(Stage::Cut));
+            Stage::Cut(_) if self.cut_ban.is_some() => None,
+            Stage::Cut(before) => {
+                let len = self.store.file().len()?;
+                let is_long = len > self.store.page_size().offset(head.end.plus(slack(head)));
+                if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)? {
+                    Some(Stage::Cut(before))
+                } else {
+                    (mover.trim()? && len < before).then_some(Stage::Cut(len))
                 }
-                if !self.has_given_up && self.is_another_round_due(head) {
-                    round().into_iter().rev().for_each(|stage| stages.push_front(stage));
-                    if self.stuck_pages > 0 && self.shortage.is_none() {
-                        stages.push_front(Stage::PlanEviction);
-                    }
-                    // Cutting the file has made room on the disk, perhaps.
-                    self.shortage = None;
-                }
-                None
             }
-            Stage::Erase(from) => mover.erase(from, pages)?.map(Stage::Erase),
+            Stage::Erase(range) => {
+                let file_end = PageNo(self.store.page_size().pages_for(self.store.file().len()?));
+                let range = range.unwrap_or(PageNo(0)..file_end);
+                mover.erase(range.clone(), pages)?.map(|from| Stage::Erase(Some(from..range.end)))
+            }
         })
+    }
+
+    fn end_round(&mut self, stages: &mut VecDeque<Stage>) -> Result<()> {
+        if self.is_another_round_due(&self.store.head()?) {
+            round().into_iter().rev().for_each(|stage| stages.push_front(stage));
+            if self.stuck_pages > 0 && self.shortage.is_none() {
+                stages.push_front(Stage::PlanEviction);
+            }
+            // Cutting the file has made room on the disk, perhaps.
+            self.shortage = None;
+        }
+        Ok(())
     }
 
     /// Tells whether there is more of it.
@@ -339,13 +423,13 @@ impl Compactor {
         let stretch = freest_stretch(&snapshot, len);
         snapshot.remove_holder();
         let Some(stretch) = stretch? else { return Ok(Vec::new()) };
-        let evict = |quarry| Stage::Evict(Sweep::evicting(quarry), stretch);
+        let evict = |quarry| Stage::Evict(Sweep::evicting(quarry, self.ration()), stretch);
         let range = stretch.start..stretch.end();
         Ok(vec![
             evict(Quarry::ValuesIn(range.clone())),
             evict(Quarry::PagesIn(range)),
             Stage::Await(None),
-            Stage::Tidy,
+            TIDY,
         ])
     }
 
@@ -365,7 +449,9 @@ impl Compactor {
         self.waited += self.waiting_since.take().map_or(Duration::ZERO, |since| now - since);
         if self.holder.is_some() && self.waited >= self.settings.patience {
             self.has_given_up = true;
-            *stages = [Stage::Tidy, Stage::Cut].into_iter().chain(self.erasure()).collect();
+            // A scrub that has erased the free pages has only its cut left.
+            let erasure = self.erasure().filter(|_| self.cut_ban.is_some());
+            *stages = [TIDY, CUT].into_iter().chain(erasure).collect();
         } else if self.holder.is_some() {
             self.waiting_since = Some(now);
             self.store.ask_to_pack_low(true);

@@ -5,7 +5,7 @@ use super::image::Image;
 use super::meter::Meter;
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Identity, Meta, PageNo, TableRecord};
+use crate::page::{CommitId, Fill, Identity, Meta, PageNo, TableRecord};
 use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Tree, Verify};
@@ -30,20 +30,22 @@ impl Progress {
     }
 }
 
+/// With a `fill` the tables are repacked, and otherwise copied page for page.
 pub fn copy(
     snapshot: &Snapshot,
     to: Destination<'_>,
     identity: Identity,
-    compact: bool,
+    fill: Option<Fill>,
     report: &mut dyn FnMut(Progress),
 ) -> Result<()> {
     let (source, pages) = (snapshot.meta(), &snapshot.pages().verifying(Verify::Always));
     pages.check_process()?;
-    let total = pages.size().span(if compact { source.used_pages() } else { source.end.0 });
+    let total = pages.size().span(if fill.is_some() { source.used_pages() } else { source.end.0 });
     let mut meter = Meter::new(total, report);
     to.write_as(identity, |image, meta| {
         meta.quota = source.quota;
-        if compact {
+        if let Some(fill) = fill {
+            image.leaf_fill = fill;
             repack(source, pages, image, meta, &mut meter)
         } else {
             mirror(source, pages, image, meta, &mut meter)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::os::{self, DataFile, Disk, FileAccess, Temporary};
-use crate::page::{CommitId, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
+use crate::page::{CommitId, Fill, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
 use crate::tree::{Builder, ExtentSink, Tree};
 
@@ -26,6 +26,8 @@ enum Out<'o> {
 pub struct Image<'o> {
     out: Out<'o>,
     identity: Identity,
+    /// How full the leaves of tables are packed.
+    pub leaf_fill: Fill,
     buffer: Vec<u8>,
     /// The bytes before the buffer.
     offset: u64,
@@ -82,7 +84,13 @@ impl Image<'_> {
         identity: Identity,
         fill: impl FnOnce(&mut Image<'_>, &mut Meta) -> Result<()>,
     ) -> Result<()> {
-        let mut image = Image { out, identity, buffer: Vec::with_capacity(DataFile::MAX_WRITE), offset: 0 };
+        let mut image = Image {
+            out,
+            identity,
+            leaf_fill: Fill::FULL,
+            buffer: Vec::with_capacity(DataFile::MAX_WRITE),
+            offset: 0,
+        };
         let mut header = identity.streamed_file_header();
         if let Out::File(_) = image.out {
             header.fill(0);
@@ -134,7 +142,8 @@ impl Image<'_> {
         layout: Layout,
         feed: impl FnOnce(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>,
     ) -> Result<TableRecord> {
-        let mut builder = Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH);
+        let mut builder =
+            Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH).with_fill(self.leaf_fill);
         feed(&mut |key, value| builder.push(key, value, self))?;
         Ok(TableRecord { tree: builder.finish(self)?, layout })
     }
@@ -146,7 +155,8 @@ impl Image<'_> {
         tree: Tree<'_>,
         passed: impl FnMut(u64),
     ) -> Result<TableRecord> {
-        let mut builder = Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH);
+        let mut builder =
+            Builder::new(layout.shape(), self.identity.page_size, Image::BIRTH).with_fill(self.leaf_fill);
         builder.push_tree(tree, self, passed)?;
         Ok(TableRecord { tree: builder.finish(self)?, layout })
     }

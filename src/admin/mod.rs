@@ -7,6 +7,7 @@ mod copy;
 mod image;
 mod meter;
 mod page_set;
+mod scrub;
 mod sequence;
 mod stat;
 pub mod transfer;

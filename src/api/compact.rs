@@ -17,6 +17,12 @@ impl Options {
     /// one whole file or the other. The permissions are kept, as are the owner on Unix and the ACL on Linux and Windows. Commit ids
     /// start again at 1. [`Env::compaction`](crate::Env::compaction) works on a database that is in use.
     pub fn compact(&self, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<()> {
+        self.compact_with(path, CopyOptions::new().progress(progress))
+    }
+
+    /// Like [`compact`](Self::compact), with the [`fill`](CopyOptions::fill) and the [`progress`](CopyOptions::progress) of
+    /// `options`. Their other settings have no effect.
+    pub fn compact_with(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<()> {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
         let named = env.data_path().to_owned();
         let compact = || {
@@ -25,8 +31,7 @@ impl Options {
             let data = os::open_resolved(&named, false)?.1;
             let staged =
                 Temporary::new(data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32)));
-            let options =
-                CopyOptions::new().compact(true).single_file(true).file_mode(0o600).progress(progress);
+            let options = options.compact(true).single_file(true).file_mode(0o600);
             let txn = env.read()?;
             txn.copy_as(txn.snapshot().meta().identity.for_successor(), staged.path(), options)?;
             drop(txn);

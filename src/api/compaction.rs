@@ -55,10 +55,23 @@ impl Env {
 
 impl Compaction {
     /// Also erases what was deleted or overwritten before the first step: from the log, from branches, and from the
-    /// free pages that no reader sees. The filesystem and the device may still have old blocks. Set it before
-    /// the first step.
+    /// free pages that no reader sees. Until then nobody cuts the file, so its tail is erased before the filesystem gets
+    /// it back. A filesystem that copies on write, and the device, may still have old blocks. Set it before the first step.
+    ///
+    /// Beside other writers, a step or two search one snapshot for what they made it miss. Those take no lock, but may
+    /// read the whole database.
     pub fn scrub(mut self, scrub: bool) -> Compaction {
         self.compactor.settings.scrubs = scrub;
+        self
+    }
+
+    /// Packs every leaf to about this percentage, from 50 to 100, even where that takes more pages. Another number fails
+    /// the first step.
+    ///
+    /// By default leaves are packed only where that saves pages: to 90 where inserts have come in no order, so that
+    /// the next ones split few leaves, and full elsewhere. Set it before the first step.
+    pub fn fill(mut self, percent: u8) -> Compaction {
+        self.compactor.settings.fill = Some(percent);
         self
     }
 

@@ -8,7 +8,7 @@ use super::ReadTxn;
 use crate::admin::{self, Destination, Progress};
 use crate::error::Result;
 use crate::os::FileAccess;
-use crate::page::Identity;
+use crate::page::{Fill, Identity};
 use crate::store::Location;
 
 /// Settings for [`ReadTxn::copy_to`] and [`ReadTxn::copy_to_writer`].
@@ -16,6 +16,7 @@ use crate::store::Location;
 #[must_use]
 pub struct CopyOptions<'p> {
     compact: bool,
+    fill: Option<u8>,
     single_file: bool,
     pub(super) file_mode: Option<u32>,
     progress: Option<Box<dyn FnMut(Progress) + 'p>>,
@@ -30,6 +31,12 @@ impl<'p> CopyOptions<'p> {
     /// Repacks every page full and leaves out the free ones. The copy starts again at commit 1.
     pub fn compact(self, compact: bool) -> Self {
         CopyOptions { compact, ..self }
+    }
+
+    /// Makes a [compacting](Self::compact) copy whose leaves are packed to about this percentage, from 50 to 100. Another
+    /// number fails the copy. Give 90 for tables that will take inserts in no order, which would soon split every full leaf.
+    pub fn fill(self, percent: u8) -> Self {
+        CopyOptions { fill: Some(percent), ..self }
     }
 
     /// Takes the path for the new data file, and not for its directory.
@@ -48,6 +55,10 @@ impl<'p> CopyOptions<'p> {
         CopyOptions { progress: Some(Box::new(report)), ..self }
     }
 
+    pub(super) fn leaf_fill(&self) -> Result<Fill> {
+        self.fill.map_or(Ok(Fill::FULL), Fill::new)
+    }
+
     pub(super) fn location(&self, path: &Path) -> Result<Location> {
         Location::new(path, self.single_file)
     }
@@ -61,6 +72,7 @@ impl fmt::Debug for CopyOptions<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CopyOptions")
             .field("compact", &self.compact)
+            .field("fill", &self.fill)
             .field("single_file", &self.single_file)
             .finish_non_exhaustive()
     }
@@ -106,9 +118,9 @@ impl ReadTxn {
     }
 
     fn copy(&self, to: Destination<'_>, identity: Identity, mut options: CopyOptions<'_>) -> Result<()> {
-        let result = admin::copy(self.snapshot(), to, identity, options.compact, &mut |progress| {
-            options.report(progress)
-        });
+        let fill = (options.compact || options.fill.is_some()).then_some(options.leaf_fill()?);
+        let result =
+            admin::copy(self.snapshot(), to, identity, fill, &mut |progress| options.report(progress));
         // The source is read through the map, so an error from the system is the destination's.
         result
             .map_err(|error| if error.os_code().is_some() { error } else { self.context(None).label(error) })

@@ -62,7 +62,7 @@ impl LmdbFile {
     /// A table in a custom order keeps it. Unless that was [named](Self::name_key_order), it gets the name `lmdb`,
     /// with a warning.
     pub fn import_to(&self, path: impl AsRef<Path>, options: CopyOptions<'_>) -> Result<Report> {
-        let options = RefCell::new(options);
+        let (fill, options) = (options.leaf_fill()?, RefCell::new(options));
         let location = options.borrow().location(path.as_ref())?;
         let source = Location::new(self.0.path(), false)?.data;
         let access = FileAccess::for_copy(options.borrow().file_mode, &source, &location.data);
@@ -72,16 +72,20 @@ impl LmdbFile {
             access: access.clone(),
             disk: Arc::new(SystemDisk),
         };
-        transfer::import_to_path(self.0.path(), &self.1, destination, &mut |progress| {
+        transfer::import_to_path(self.0.path(), &self.1, fill, destination, &mut |progress| {
             options.borrow_mut().report(progress)
         })
     }
 
     /// Like [`import_to`](Self::import_to), but writes the data file to a stream. It reads the source twice.
     pub fn import_to_writer(&self, mut writer: impl Write, mut options: CopyOptions<'_>) -> Result<Report> {
-        transfer::import_to_stream(self.0.path(), &self.1, &mut writer, &mut |progress| {
-            options.report(progress)
-        })
+        transfer::import_to_stream(
+            self.0.path(),
+            &self.1,
+            options.leaf_fill()?,
+            &mut writer,
+            &mut |progress| options.report(progress),
+        )
     }
 
     /// Writes what `mdb_dump` would. See [`ReadTxn::dump`](crate::ReadTxn::dump).

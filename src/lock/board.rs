@@ -54,6 +54,8 @@ pub enum Word {
     OwnLen = 36,
     /// Someone else has made it this long, so it is not cut below that.
     Reserved = 37,
+    /// Not 0 if the filesystem still counted the blocks of the last cut after it was made.
+    BlocksLag = 38,
     /// A digest of the slots that recovery chose from, until a repair begins. Then it is 0.
     Found = 39,
     /// The log's position as of the durable commit. A replay would start there.

@@ -21,6 +21,8 @@ pub(super) const RESIDENT: u64 = 5;
 const SYNC: u64 = 3;
 /// Shared by the openers who are writing to the log.
 const LOGGER: u64 = 4;
+/// Shared by the openers who are running a scrub.
+const SCRUBBER: u64 = 7;
 /// Plus an owner's number. Far past the process IDs at which LMDB locks.
 const ALIVE: u64 = 1 << 32;
 
@@ -38,6 +40,8 @@ pub struct Locks {
     sync: Gate,
     reclaiming: Mutex<()>,
     holding_off: Mutex<()>,
+    /// How many scrubs of this opener share its lock on [`SCRUBBER`].
+    scrubs: Mutex<usize>,
 }
 
 impl Locks {
@@ -47,8 +51,20 @@ impl Locks {
         file: Option<RangeLocks>,
         is_first: bool,
     ) -> Locks {
-        let (writer, sync, reclaiming, holding_off) = Default::default();
-        Locks { board, data, file, freeze: None, is_first, owner: 1, writer, sync, reclaiming, holding_off }
+        let (writer, sync, reclaiming, holding_off, scrubs) = Default::default();
+        Locks {
+            board,
+            data,
+            file,
+            freeze: None,
+            is_first,
+            owner: 1,
+            writer,
+            sync,
+            reclaiming,
+            holding_off,
+            scrubs,
+        }
     }
 
     pub fn is_first(&self) -> bool {
@@ -134,6 +150,30 @@ impl Locks {
     pub fn stop_logging(&self) -> Result<bool> {
         self.file()?.unlock(LOGGER);
         Ok(self.file()?.is_held_elsewhere(LOGGER)?)
+    }
+
+    /// Tells every opener that a scrub is running, until [`end_scrub`](Self::end_scrub) or this process's death.
+    pub fn begin_scrub(&self) -> Result<()> {
+        let mut scrubs = self.scrubs.lock();
+        if *scrubs == 0 {
+            self.file()?.lock(SCRUBBER, LockMode::Shared)?;
+        }
+        *scrubs += 1;
+        Ok(())
+    }
+
+    pub fn end_scrub(&self) {
+        let mut scrubs = self.scrubs.lock();
+        *scrubs -= 1;
+        if let (0, Some(file)) = (*scrubs, &self.file) {
+            file.unlock(SCRUBBER);
+        }
+    }
+
+    /// Returns whether any opener is running a scrub.
+    pub fn is_scrub_running(&self) -> Result<bool> {
+        let Some(file) = &self.file else { return Ok(false) };
+        Ok(*self.scrubs.lock() > 0 || file.is_held_elsewhere(SCRUBBER)?)
     }
 
     pub fn is_alive(&self, owner: u16) -> Result<bool> {

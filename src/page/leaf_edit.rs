@@ -14,6 +14,8 @@ const STREAK_AT: usize = 1;
 const LAST_INSERT_AT: usize = 6;
 /// In place of a streak: ascending inserts have filled the leaf and moved on.
 const LEFT_BEHIND: i8 = i8::MIN;
+/// In place of the last insert's cell: the leaf was made from leaves that took scattered inserts.
+const SCATTERED_BEFORE: usize = u16::MAX as usize;
 
 /// One key and one value, as a leaf stores them.
 #[derive(Clone, Copy)]
@@ -28,6 +30,13 @@ impl<'p> Leaf<'p> {
     /// Whether the leaf is unlikely to change again soon; see [`LeafMut::leave_behind`].
     pub fn is_left_behind(&self) -> bool {
         self.cells.page().get(STREAK_AT) == Some(&(LEFT_BEHIND as u8))
+    }
+
+    /// Whether the latest inserts came in no order, to this leaf or to those that it was made from.
+    pub fn is_scattered(&self) -> bool {
+        let page = self.cells.page();
+        page.get(STREAK_AT).is_some_and(|&streak| (-1..=1).contains(&(streak as i8)))
+            && u16_at(page, LAST_INSERT_AT).is_some_and(|last| last != 0)
     }
 
     /// Appends every entry, each duplicate on its own.
@@ -346,6 +355,14 @@ impl<'p> LeafMut<'p> {
     /// Records that ascending inserts have filled the leaf and moved on.
     pub fn leave_behind(&mut self) {
         self.cells.header_mut()[STREAK_AT] = LEFT_BEHIND as u8;
+    }
+
+    /// Makes a new leaf [scattered](Leaf::is_scattered), unless it has had an insert of its own.
+    pub fn inherit_scattering(&mut self) {
+        let header = self.cells.header_mut();
+        if u16_at(header, LAST_INSERT_AT) == Some(0) {
+            set_u16(header, LAST_INSERT_AT, SCATTERED_BEFORE);
+        }
     }
 
     /// Carries the trend over to the page that a split gave the latest entry, at cell `index`.

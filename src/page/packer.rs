@@ -6,7 +6,7 @@ use super::cells::CellsMut;
 use super::leads::lead;
 use super::leaf_edit::{frame, set_key_field};
 use super::order::{is_equal, shared_len};
-use super::{Entry, Leaf, LeafSizer, Run, Shape};
+use super::{Entry, Fill, Leaf, LeafSizer, Run, Shape};
 
 /// A cell, as ranges of the packer's bytes. A run's values lie together, so they are stored with one copy.
 struct Held {
@@ -22,6 +22,7 @@ struct Held {
 pub struct LeafPacker {
     shape: Shape,
     page_len: usize,
+    fill: Fill,
     sizer: LeafSizer,
     bytes: Vec<u8>,
     cells: Vec<Held>,
@@ -33,7 +34,20 @@ pub struct LeafPacker {
 impl LeafPacker {
     pub fn new(shape: Shape, page_len: usize) -> LeafPacker {
         let (bytes, cells, ends) = Default::default();
-        LeafPacker { shape, page_len, sizer: LeafSizer::new(shape), bytes, cells, ends, last_len: 0 }
+        LeafPacker {
+            shape,
+            page_len,
+            fill: Fill::FULL,
+            sizer: LeafSizer::new(shape),
+            bytes,
+            cells,
+            ends,
+            last_len: 0,
+        }
+    }
+
+    pub fn with_fill(self, fill: Fill) -> LeafPacker {
+        LeafPacker { fill, ..self }
     }
 
     pub fn entries(&self) -> u64 {
@@ -55,7 +69,8 @@ impl LeafPacker {
     pub fn add(&mut self, Entry { key, value, large }: Entry<'_>) -> bool {
         let is_its_cell = |cell: &Held| is_equal(&self.bytes[cell.key.clone()], key);
         let same_key = self.shape.multi && self.cells.last().is_some_and(is_its_cell);
-        if self.sizer.add(key.len(), value.len(), same_key) > self.page_len {
+        let used = self.sizer.add(key.len(), value.len(), same_key);
+        if !self.fill.admits(used, value.len() + if same_key { 0 } else { key.len() }, self.page_len) {
             return false;
         }
         if !same_key {
@@ -78,8 +93,10 @@ impl LeafPacker {
         if cell.marked || width == 0 {
             return 0;
         }
-        let (before, more) =
-            (cell.values.len(), self.sizer.add_alike(cell.key.len(), values.len() / width, self.page_len));
+        let (before, more) = (
+            cell.values.len(),
+            self.sizer.add_alike(cell.key.len(), values.len() / width, self.fill.of(self.page_len)),
+        );
         self.bytes.extend_from_slice(&values[..more * width]);
         self.ends.extend((1..more + 1).map(|nth| (before + nth * width) as u16));
         (cell.values.end, cell.entries.end) = (self.bytes.len(), self.ends.len());

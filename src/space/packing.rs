@@ -8,8 +8,6 @@ use super::{Extent, Host, Space};
 use crate::error::Result;
 use crate::page::PageNo;
 
-/// The due extents that one step of a compaction releases, at most.
-const RELEASE: u64 = 2048;
 /// The search for a place for a large value passes over the pool, so that is cut back to this many extents.
 const SEARCHED_POOL: usize = 256;
 
@@ -57,14 +55,14 @@ impl Packing {
 }
 
 impl Space {
-    /// Makes this a compaction's transaction, after which the space is not used again. Tells whether all that is
-    /// due has been released.
-    pub fn begin_packing(&mut self, avoided: &[Extent], host: &dyn Host) -> Result<bool> {
+    /// Makes this a compaction's transaction, after which the space is not used again. It releases up to `most`
+    /// due extents, and returns whether those were all.
+    pub fn begin_packing(&mut self, avoided: &[Extent], most: u64, host: &dyn Host) -> Result<bool> {
         debug_assert!(avoided.is_sorted_by(|one, next| one.end() <= next.start));
         self.packing = Packing { is_on: true, cuts_any_tail: true, avoided: avoided.to_vec() };
         self.guarded(|Space { supply, .. }| {
             supply.read_pins_again(host)?;
-            supply.release(Demand { pages: 0, most: RELEASE, least: 0 }, |_| false)?;
+            supply.release(Demand { pages: 0, most, least: 0 }, |_| false)?;
             supply.join_index()?;
             supply.shed(SEARCHED_POOL).map(|()| supply.watch.has_searched_all())
         })

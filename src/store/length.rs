@@ -89,18 +89,19 @@ impl Store {
     pub(super) fn measure_file(&self, head: &Meta, is_of_this_file: bool, is_current: bool) -> Result<()> {
         let (board, facts, end) =
             (self.board(), Facts::of(self.file.as_file())?, self.page_size().offset(head.end));
-        let len = facts.len;
+        let (len, blocks_lag) = (facts.len, is_of_this_file && board.get(Word::BlocksLag) != 0);
         let is_reserved = if is_of_this_file && is_current && board.head().id() == head.id.0 {
             len > end.max(board.get(Word::OwnLen))
         } else if len > end + 2 * growth_step(end) {
             let mut last = [0; 4096];
             self.file.read(len - last.len() as u64, &mut last)?;
-            facts.allocated >= len && last == [0; 4096]
+            !blocks_lag && facts.allocated >= len && last == [0; 4096]
         } else {
             false
         };
         let before = Some(board.get(Word::Reserved)).filter(|&before| is_of_this_file && before <= len);
         board.set(Word::Reserved, if is_reserved { len } else { before.unwrap_or(0) });
+        board.set(Word::BlocksLag, blocks_lag.into());
         board.set(Word::OwnLen, len);
         board.set(Word::FileLen, len);
         Ok(())
@@ -149,9 +150,13 @@ impl Store {
 
     #[cold]
     fn shorten(&self, end: u64) -> Result<()> {
+        // A scrub can erase the tail only while the file has it.
+        if self.locks.is_scrub_running()? {
+            return Ok(());
+        }
         let (board, facts) = (self.board(), self.notice_reservation()?);
         // Any cut would free the blocks that were set aside past the end. No filesystem adds so many by itself.
-        if facts.allocated > 2 * facts.len + (1 << 20) {
+        if facts.allocated > 2 * facts.len + (1 << 20) && board.get(Word::BlocksLag) == 0 {
             board.set(Word::Reserved, facts.len);
         }
         let len = end.max(board.get(Word::Reserved));
@@ -161,6 +166,10 @@ impl Store {
                 Err(error) if os::is_still_mapped(&error) => board.set(Word::FileLen, facts.len),
                 result => result.map(|()| board.set(Word::OwnLen, len))?,
             }
+            // A cut frees every block past the end. ZFS goes on counting them for some seconds, and the next cut
+            // must not take them for a reservation.
+            let after = Facts::of(self.file.as_file())?;
+            board.set(Word::BlocksLag, (after.allocated > after.len + after.len / 2 + (1 << 20)).into());
         }
         Ok(())
     }

@@ -26,6 +26,7 @@
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
 //! | `PackUntil` | a compaction is under way, until this time | `ask_to_pack_low` | none | the first writer after that time clears it |
 //! | `OwnLen`, `Reserved` | the engine made the file at most this long, and someone else this long | `Turn::grow`, `trim` | writer lock | stays, since `OwnLen` is never too low |
+//! | `BlocksLag` | the file's block count is no sign of a reservation | `trim` | writer lock | stays until the next cut |
 //! | `Failed` | the last openers were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
 //! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs, or on a full disk its first write |
 //! | `Found` | the slots as recovery found them, so that a change through another lock file shows | `choose_head` | alone | stays until a repair begins |
@@ -73,6 +74,7 @@ pub use recovery::Recovery;
 pub use replay::Replay;
 pub use route::{LogPolicy, Outline, Route, Upkeep};
 pub use seats::Seat;
+pub use shrinking::CutBan;
 pub use trees::{Role, catalog_entry, trees};
 pub use turn::Turn;
 

@@ -1,5 +1,7 @@
 //! What the store does towards a compaction in place.
 
+use std::sync::Arc;
+
 use super::Store;
 use crate::error::Result;
 use crate::lock::{Wait, Word};
@@ -7,6 +9,24 @@ use crate::os;
 
 /// The seconds for which a request to pack low holds. A compaction that was killed leaves no more than that behind.
 const LEASE: u64 = 30;
+
+/// While one exists, no opener cuts the file, so that a scrub can erase the tail before the filesystem gets it back.
+pub struct CutBan(Arc<Store>);
+
+impl CutBan {
+    pub fn new(store: &Arc<Store>) -> Result<CutBan> {
+        store.locks.begin_scrub().map(|()| CutBan(store.clone()))
+    }
+}
+
+impl Drop for CutBan {
+    fn drop(&mut self) {
+        // A forked child holds none of its parent's locks.
+        if !self.0.is_inherited() {
+            self.0.locks.end_scrub();
+        }
+    }
+}
 
 impl Store {
     /// Asks every writer to put its pages low in the file and to make no log, or withdraws that.

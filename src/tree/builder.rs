@@ -3,8 +3,8 @@
 use super::{ExtentSink, Range, Tree};
 use crate::error::{Error, Field, Result};
 use crate::page::{
-    BranchMut, BranchSizer, Child, CommitId, Entry, LeafPacker, Link, PageSize, Separator, Shape, TreeRecord,
-    checksum,
+    BranchMut, BranchSizer, Child, CommitId, Entry, Fill, LeafPacker, Link, PageSize, Separator, Shape,
+    TreeRecord, checksum,
 };
 
 /// The lowest branches of a tree that is made in order are stored this many together. A search then finds their
@@ -36,6 +36,11 @@ impl Builder {
         let (record, before, levels, cluster) = Default::default();
         let (page, leaf) = (vec![0; size.bytes()], LeafPacker::new(shape, size.bytes()));
         Builder { shape, size, birth, record, page, leaf, before, levels, cluster }
+    }
+
+    /// Leaves room in each leaf. Branches are full in any case.
+    pub fn with_fill(self, fill: Fill) -> Builder {
+        Builder { leaf: self.leaf.with_fill(fill), ..self }
     }
 
     /// The pages that have been stored.

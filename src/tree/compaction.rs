@@ -4,25 +4,28 @@
 //! sweep repeat or miss a little unless it has left a [`Bookmark`].
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::edit::Target;
 use super::pages::malformed;
 use super::path::Step;
 use super::reshape::Piece;
-use super::{Path, Point, Tree, TreeMut, Within, cut};
+use super::{Path, Point, StaleSeparators, Tree, TreeMut, Within, cut, stale};
 use crate::error::Result;
-use crate::page::{Branch, Child, Leaf, Link, PageNo, Separator, Trend};
+use crate::page::{Branch, Child, Fill, Leaf, Link, PageNo, Separator, Trend};
 
 /// Pages are repacked only if that saves one in this many.
 const LEAST_SAVING: usize = 32;
+/// Siblings get room for inserts if one leaf in this many has taken scattered ones.
+const LEAST_SCATTERED: usize = 4;
 
 /// What a sweep looks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Quarry {
-    /// Siblings that would fit fewer pages.
-    SparsePages,
-    /// Separators that may be left over from deleted entries.
-    OldSeparators,
+    /// Siblings that would fit fewer pages, or with a fill that the user gave, another number of pages.
+    SparsePages(Option<Fill>),
+    /// Separators that may be left over from deleted entries: all of them, or those of a set.
+    OldSeparators(Option<Arc<StaleSeparators>>),
     /// Large values that have a page in this range.
     ValuesIn(Range<PageNo>),
     /// Leaves and branches in this range.
@@ -32,8 +35,8 @@ pub enum Quarry {
 /// How far a sweep has come. It goes through the leaves first, and then through each level above.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spot {
-    level: usize,
-    rank: u64,
+    pub level: usize,
+    pub rank: u64,
 }
 
 /// The last entry that a sweep has passed. Finding it again takes the tree's orders.
@@ -46,7 +49,7 @@ pub struct Bookmark {
 pub struct Finding {
     /// It holds until the tree is changed.
     pub work: Option<Work>,
-    /// Where to look next.
+    /// Where to look next. It is on the level that was looked at.
     pub next: Spot,
     pub pages_read: u64,
 }
@@ -84,7 +87,11 @@ impl Chore {
     }
 
     pub fn pages_saved(&self) -> u64 {
-        if let Change::Repack { old, new } = &self.change { (old.len() - new.len()) as u64 } else { 0 }
+        if let Change::Repack { old, new } = &self.change {
+            old.len().saturating_sub(new.len()) as u64
+        } else {
+            0
+        }
     }
 }
 
@@ -137,6 +144,12 @@ impl Tree<'_> {
         Ok((parent.links_in(start..start + most).collect(), start + most < parent.len()))
     }
 
+    /// Returns the separator that the entries on either side of a rank would get now.
+    pub(super) fn fresh_separator(&self, rank: u64) -> Result<Separator<'_>> {
+        let left = self.entry_to_separate(&mut Path::default(), rank - 1)?;
+        Ok(Separator::between(self.shape, left, self.entry_to_separate(&mut Path::default(), rank)?))
+    }
+
     /// The key of the entry at a rank, with its value if that is a duplicate.
     fn entry_to_separate(&self, path: &mut Path, rank: u64) -> Result<(&[u8], &[u8])> {
         self.seek_rank(path, rank)?;
@@ -157,8 +170,10 @@ impl TreeMut {
         }
         let depth = usize::from(self.record.depth);
         Ok(Some(match quarry {
-            Quarry::SparsePages if spot.level + 1 < depth => self.find_sparse(spot, most)?,
-            Quarry::OldSeparators if spot.level == 0 && depth > 1 => self.find_old_separator(spot)?,
+            Quarry::SparsePages(fill) if spot.level + 1 < depth => self.find_sparse(spot, most, *fill)?,
+            Quarry::OldSeparators(only) if spot.level == 0 && depth > 1 => {
+                self.find_old_separator(spot, only.as_deref())?
+            }
             Quarry::ValuesIn(pages) if spot.level == 0 && self.record.large_pages > 0 => {
                 self.find_value(spot, pages)?
             }
@@ -167,14 +182,14 @@ impl TreeMut {
         }))
     }
 
-    fn find_sparse(&self, spot: Spot, most: usize) -> Result<Finding> {
+    fn find_sparse(&self, spot: Spot, most: usize, fill: Option<Fill>) -> Result<Finding> {
         let (tree, level) = (self.view(), spot.level);
         let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
         let (siblings, has_more) = tree.siblings(&path, level, most)?;
         let old = Vec::from_iter(siblings.iter().map(|(_, link)| *link));
         self.pages.read_ahead_all(old.iter().copied());
         let (mut next, pages_read) = (Spot { level, rank: first + entries_in(&old) }, old.len() as u64);
-        let Some(new) = self.repack(&path, level, &siblings)? else {
+        let Some(new) = self.repack(&path, level, &siblings, fill)? else {
             return Ok(Finding { work: None, next, pages_read });
         };
         if has_more {
@@ -185,14 +200,22 @@ impl TreeMut {
         Ok(Finding { work: Some(Work::Pages(chore)), next, pages_read })
     }
 
-    /// Packs siblings as full as they go, if that is worth it.
-    fn repack(&self, path: &Path, level: usize, siblings: &[(usize, Link)]) -> Result<Option<Vec<Piece>>> {
+    /// Packs siblings anew, if that is worth it. Without a `fill`, leaves get the one that suits their inserts.
+    fn repack(
+        &self,
+        path: &Path,
+        level: usize,
+        siblings: &[(usize, Link)],
+        fill: Option<Fill>,
+    ) -> Result<Option<Vec<Piece>>> {
         let (shape, size, parent) = (self.shape, self.pages.size(), self.view().branch_at(path, level + 1)?);
-        let (mut entries, mut children) = (Vec::new(), Vec::new());
+        let (mut entries, mut children, mut scattered) = (Vec::new(), Vec::new(), 0);
         for &(position, ref link) in siblings {
             let page = self.page_to_edit(link, level)?;
             let unpacked = if level == 0 {
-                Leaf::new(page, shape).and_then(|leaf| leaf.unpack(&mut entries))
+                let leaf = Leaf::new(page, shape);
+                scattered += usize::from(leaf.is_some_and(|leaf| leaf.is_scattered()));
+                leaf.and_then(|leaf| leaf.unpack(&mut entries))
             } else {
                 let before =
                     if position == 0 { Some(Separator::default()) } else { parent.separator(position) };
@@ -200,22 +223,29 @@ impl TreeMut {
             };
             unpacked.ok_or_else(|| malformed(link.page()))?;
         }
+        let is_scattered = scattered * LEAST_SCATTERED >= siblings.len();
+        let suited = if is_scattered { Fill::ROOMY } else { Fill::FULL };
         let cuts = match level {
-            0 => cut::leaves(&entries, shape, size, Some((entries.len() - 1, Trend::Ascending))),
+            0 => cut::filled_leaves(&entries, shape, size, fill.unwrap_or(suited)),
             _ => cut::branches(&children, shape, size, children.len()),
         };
-        if siblings.len().saturating_sub(cuts.len()) * LEAST_SAVING < siblings.len() {
+        let is_wanted = cuts.len() < siblings.len() || level == 0 && fill.is_some();
+        if !is_wanted || siblings.len().abs_diff(cuts.len()) * LEAST_SAVING < siblings.len() {
             return Ok(None);
         }
         if level > 0 {
             return self.pack_branches(&children, level, children.len()).map(Some);
         }
         let pack = |cut: Range<usize>| self.pack_leaf(entries[..cut.start].last(), &entries[cut], None);
-        cuts.into_iter().map(pack).collect::<Result<_>>().map(Some)
+        let mut leaves = cuts.into_iter().map(pack).collect::<Result<Vec<_>>>()?;
+        if is_scattered {
+            self.mark_scattered(&mut leaves);
+        }
+        Ok(Some(leaves))
     }
 
     /// Looks at the one separator before a leaf, at whatever level that is.
-    fn find_old_separator(&self, spot: Spot) -> Result<Finding> {
+    fn find_old_separator(&self, spot: Spot, only: Option<&StaleSeparators>) -> Result<Finding> {
         let tree = self.view();
         let Reached { path, link, first } = tree.reach(spot, |_| false)?;
         let mut finding =
@@ -224,11 +254,13 @@ impl TreeMut {
             return Ok(finding);
         };
         let (parent, position) = (tree.branch_at(&path, above)?, path.index(above));
-        let left = tree.entry_to_separate(&mut Path::default(), first - 1)?;
-        let new = Separator::between(self.shape, left, tree.entry_to_separate(&mut Path::default(), first)?);
         let stored = parent.separator(position).zip(parent.link(position - 1).zip(parent.link(position)));
         let (old, (before, after)) = stored.ok_or_else(|| path.steps[above].malformed())?;
-        if old.value != new.value || new.rest.strip_prefix(old.prefix) != Some(old.rest) {
+        if only.is_some_and(|only| !only.contains(&old)) {
+            return Ok(finding);
+        }
+        let new = tree.fresh_separator(first)?;
+        if !stale::is_fresh(&old, &new) {
             let change =
                 Change::Separate(vec![Child::new(Separator::default(), before), Child::new(new, after)]);
             finding.work = Some(Work::Pages(Chore { path, level: above - 1, change }));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::page::{BranchSizer, Child, Entry, LeafSizer, PageSize, Shape, Trend, common_prefix};
+use crate::page::{BranchSizer, Child, Entry, Fill, LeafSizer, PageSize, Shape, Trend, common_prefix};
 
 /// A boundary between unrelated keys is worth an uneven cut if its separator is this much shorter.
 const NATURAL_GAIN: usize = 4;
@@ -45,6 +45,23 @@ pub fn leaves(
     };
     let last_start = entries.len() - sizes(&mut entries.iter().rev(), size.bytes()).len();
     pieces(entries.len(), 1, wanted, reach, last_start)
+}
+
+/// Cuts entries into leaves that all have this fill, but for the last.
+pub fn filled_leaves(entries: &[Entry<'_>], shape: Shape, size: PageSize, fill: Fill) -> Vec<Range<usize>> {
+    let (mut cuts, mut start, mut sizer) = (Vec::new(), 0, LeafSizer::new(shape));
+    for (at, entry) in entries.iter().enumerate() {
+        let same_key = shape.multi && at > start && entries[at - 1].same_key(entry);
+        let (key_len, value_len) = (entry.key.len(), entry.value.len());
+        let used = sizer.add(key_len, value_len, same_key);
+        if at > start && !fill.admits(used, value_len + if same_key { 0 } else { key_len }, size.bytes()) {
+            cuts.push(start..at);
+            (start, sizer) = (at, LeafSizer::new(shape));
+            sizer.add(key_len, value_len, false);
+        }
+    }
+    cuts.push(start..entries.len());
+    cuts
 }
 
 /// The cut nearest to `middle` that does not separate a family of keys, or else `middle`.

@@ -24,6 +24,7 @@ mod remove;
 mod reshape;
 #[cfg(feature = "unstable")]
 mod spared;
+mod stale;
 mod trust;
 mod view;
 mod walk;
@@ -43,6 +44,7 @@ pub use position::Position;
 pub use range::Range;
 #[cfg(feature = "unstable")]
 pub use spared::Spared;
+pub use stale::StaleSeparators;
 pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;

@@ -57,7 +57,10 @@ impl TreeMut {
         } else {
             entries.insert(at.min(entries.len()), entry);
         }
-        let pieces = self.pack_leaves(&entries, Some((at, trend)))?;
+        let mut pieces = self.pack_leaves(&entries, Some((at, trend)))?;
+        if trend == Trend::Scattered {
+            self.mark_scattered(&mut pieces);
+        }
         self.add_count(path, 1, i64::from(hit != Hit::Entry));
         self.swap_pages(path, 0, position, &[link], pieces, trend)
     }
@@ -96,7 +99,12 @@ impl TreeMut {
             if only_child.is_some() || own + used(&sibling)? <= size - size / 16 {
                 let bad = || path.steps[level + 1].malformed();
                 let links = [parent.link(first).ok_or_else(bad)?, parent.link(first + 1).ok_or_else(bad)?];
-                let pieces = self.join(&links, level, parent.separator(first + 1).ok_or_else(bad)?)?;
+                let mut pieces = self.join(&links, level, parent.separator(first + 1).ok_or_else(bad)?)?;
+                if level == 0
+                    && (tree.leaf(&links[0])?.is_scattered() || tree.leaf(&links[1])?.is_scattered())
+                {
+                    self.mark_scattered(&mut pieces);
+                }
                 return self.swap_pages(path, level, first, &links, pieces, Trend::Scattered);
             }
         }
@@ -156,6 +164,11 @@ impl TreeMut {
             self.pack_leaf(entries[..piece.start].last(), &entries[piece], arrival)
         };
         cut::leaves(entries, self.shape, self.pages.size(), arrival).into_iter().map(pack).collect()
+    }
+
+    /// Lets a later compaction know that these leaves need room for inserts.
+    pub(super) fn mark_scattered(&self, leaves: &mut [Piece]) {
+        leaves.iter_mut().for_each(|(page, _)| LeafMut::new(page, self.shape).inherit_scattering());
     }
 
     /// `left` is the entry before the first.

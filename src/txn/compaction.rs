@@ -1,14 +1,15 @@
 //! The write transaction of one step of a compaction. It changes where entries lie, and never what they are.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::shared::Shared;
 use super::workspace::Unshared;
-use super::{Desk, Wanted, Writer};
+use super::{Desk, Ration, Wanted, Writer};
 use crate::error::{Error, Result};
-use crate::page::{Link, Meta, PageNo};
+use crate::page::{Link, Meta, PageNo, TreeRecord};
 use crate::space::Extent;
 use crate::store::{Route, Upkeep, Wait};
 use crate::tree::{Bookmark, Cursor, Finding, Path, Point, Quarry, Spot, Tree, TreeMut, Work};
@@ -26,6 +27,11 @@ pub struct Sweep {
     pub quarry: Quarry,
     /// Large values leave the range in any direction, and not only downwards.
     evicts: bool,
+    ration: Ration,
+    /// The ration ran out, so part of a tree or some tables were passed over.
+    pub was_outrun: bool,
+    /// Each step may take this many times the usual pages and time.
+    pub haste: u32,
     tree: Swept,
     spot: Spot,
     /// It is kept from one step to the next, if the tree can be searched.
@@ -49,11 +55,14 @@ enum Swept {
 }
 
 impl Sweep {
-    pub fn new(quarry: Quarry) -> Sweep {
+    pub fn new(quarry: Quarry, ration: Ration) -> Sweep {
         let (spot, pages_handled, pages_saved, stuck_pages, longest_stuck) = Default::default();
         Sweep {
             quarry,
             evicts: false,
+            ration,
+            was_outrun: false,
+            haste: 1,
             tree: Swept::Main,
             spot,
             bookmark: None,
@@ -64,12 +73,29 @@ impl Sweep {
         }
     }
 
-    pub fn evicting(quarry: Quarry) -> Sweep {
-        Sweep { evicts: true, ..Sweep::new(quarry) }
+    pub fn evicting(quarry: Quarry, ration: Ration) -> Sweep {
+        Sweep { evicts: true, ..Sweep::new(quarry, ration) }
     }
 
     pub fn is_over(&self) -> bool {
         self.tree == Swept::Nothing
+    }
+
+    /// Moves on within the current tree, or to its next level if the ration allows no more of this one.
+    fn pass_to(&mut self, next: Spot, tree: &TreeRecord) {
+        let from = if next.level == self.spot.level { self.spot.rank } else { 0 };
+        self.spot = next;
+        if !self.ration.pass(tree, next.level, next.rank.saturating_sub(from)) && next.rank < tree.entries() {
+            (self.spot, self.was_outrun) = (Spot { level: next.level + 1, rank: 0 }, true);
+        }
+    }
+
+    fn move_to(&mut self, tree: Swept) {
+        self.ration.leave_tree();
+        (self.tree, self.spot) = (tree, Spot::default());
+        if matches!(self.tree, Swept::Table(_)) && !self.ration.allows_more_tables() {
+            (self.tree, self.was_outrun) = (Swept::Catalog, true);
+        }
     }
 }
 
@@ -80,8 +106,8 @@ pub struct Mover {
 }
 
 impl Mover {
-    /// Waits for the writer lock. No page of `avoided` will be written.
-    pub fn begin(desk: &Arc<Desk>, avoided: &[Extent]) -> Result<Mover> {
+    /// Waits for the writer lock. No page of `avoided` will be written. It releases up to `releases` due extents.
+    pub fn begin(desk: &Arc<Desk>, avoided: &[Extent], releases: u64) -> Result<Mover> {
         let mut writer = loop {
             if let Some(writer) = Writer::begin(desk, Wait::Forever)? {
                 break writer;
@@ -89,7 +115,7 @@ impl Mover {
         };
         let Shared { turn, space, .. } = &mut writer.shared;
         turn.ask_to_pack_low(true);
-        let has_released_all = space.get_mut().begin_packing(avoided, turn)?;
+        let has_released_all = space.get_mut().begin_packing(avoided, releases, turn)?;
         Ok(Mover { writer, has_changed: false, has_released_all })
     }
 
@@ -116,14 +142,15 @@ impl Mover {
     }
 
     fn sweep_on(&mut self, sweep: &mut Sweep, pages: u64) -> Result<()> {
-        let (start, mut reads_left) = (Instant::now(), pages * READS_A_WRITE);
+        let (start, time) = (Instant::now(), STEP_TIME * sweep.haste);
+        let mut reads_left = (pages * READS_A_WRITE).saturating_mul(sweep.haste.into());
         if let Some((bookmark, tree)) = sweep.bookmark.take().zip(self.searchable(&sweep.tree)?) {
             sweep.spot = tree.resume(sweep.spot, &bookmark)?;
         }
         while !sweep.is_over() && reads_left > 0 {
             let window = (reads_left / READS_A_WRITE).clamp(*WINDOW.start(), *WINDOW.end());
             let cost = self.advance(sweep, window as usize)?;
-            reads_left = if start.elapsed() < STEP_TIME { reads_left.saturating_sub(cost) } else { 0 };
+            reads_left = if start.elapsed() < time { reads_left.saturating_sub(cost) } else { 0 };
         }
         if let Some(tree) = self.searchable(&sweep.tree)? {
             sweep.bookmark = tree.bookmark(sweep.spot)?;
@@ -153,7 +180,10 @@ impl Mover {
     fn advance(&mut self, sweep: &mut Sweep, window: usize) -> Result<u64> {
         let number = self.table_number(&sweep.tree)?;
         let (Unshared { tables, catalog, .. }, shared) = (&mut *self.writer.own, &mut self.writer.shared);
-        let find = |tree: &TreeMut| tree.find_work(&sweep.quarry, sweep.spot, window);
+        let find = |tree: &TreeMut| {
+            let finding = tree.find_work(&sweep.quarry, sweep.spot, window)?;
+            Ok::<_, Error>(finding.map(|finding| (finding, *tree.record())))
+        };
         let finding = match (&sweep.tree, number) {
             (_, Some(number)) => find(tables.get(number).tree())?,
             (Swept::Catalog, _) => find(catalog)?,
@@ -163,11 +193,11 @@ impl Mover {
             }
             _ => None,
         };
-        let Some(Finding { work, next, pages_read }) = finding else {
-            (sweep.tree, sweep.spot) = (self.tree_after(&sweep.tree)?, Spot::default());
+        let Some((Finding { work, next, pages_read }, record)) = finding else {
+            sweep.move_to(self.tree_after(&sweep.tree)?);
             return Ok(1);
         };
-        sweep.spot = next;
+        sweep.pass_to(next, &record);
         let written = match (work, number) {
             (None, _) => 0,
             (Some(Work::Value(path, link)), Some(number)) => self.move_value(sweep, number, path, link)?,
@@ -229,18 +259,19 @@ impl Mover {
         Ok(pages + 1)
     }
 
-    /// Zeroes usable pages from one on, for about the time that writing `pages` takes. Gives where to go on, if
+    /// Zeroes the usable pages of a range, for about the time that writing `pages` takes. Gives where to go on, if
     /// there are more. Pages that are zero already are left alone, so no hole in the file is filled.
-    pub fn erase(&mut self, mut from: PageNo, pages: u64) -> Result<Option<PageNo>> {
+    pub fn erase(&mut self, range: Range<PageNo>, pages: u64) -> Result<Option<PageNo>> {
         let Shared { turn, space, .. } = &mut self.writer.shared;
         let (size, space, start) = (turn.page_size(), space.get_mut(), Instant::now());
-        // An aborted transaction or a lowered end may have left data there, and a reader may be putting off the cut.
+        // An aborted transaction or a lowered end may have left data beyond the end.
         let file_end = PageNo(size.pages_for(turn.file().len()?));
-        let (mut buffer, mut left) = (Vec::new(), pages);
+        let (mut buffer, mut from, mut left) = (Vec::new(), range.start, pages);
         loop {
             let spare = from.max(space.end());
             let spare = (spare < file_end).then(|| Extent { start: spare, len: file_end.0 - spare.0 });
-            let Some(usable) = space.next_usable(from)?.or(spare) else { return Ok(None) };
+            let usable = space.next_usable(from)?.or(spare);
+            let Some(usable) = usable.filter(|usable| usable.start < range.end) else { return Ok(None) };
             let extent = Extent { len: usable.len.min(left).min(*WINDOW.end()), ..usable };
             buffer.clear();
             buffer.resize(size.span(extent.len) as usize, 0);

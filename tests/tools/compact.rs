@@ -71,3 +71,24 @@ fn a_scrub_erases_what_was_deleted() {
     shell.ok("grep -q 'a secret' db/data.mdb; mdbx-admin compact --scrub db");
     assert_eq!(shell.run("grep -q 'a secret' db/data.mdb").status, 1);
 }
+
+#[test]
+fn every_way_to_pack_takes_a_fill() {
+    let shell = Shell::new();
+    Shell::fill(&shell.env("db"), "t", 10_000, 40);
+    let leaves = |db: &str| shell.env(db).read().unwrap().table_info("t").unwrap().stats().leaf_pages();
+    let full = leaves("db");
+    shell.ok("mdbx-copy -c --fill 50 db half; mdbx-copy -c half full; mdbx-copy db closed; mdbx-copy --in-place --fill 50% closed");
+    shell.ok("mdbx-admin compact --fill 50 db");
+    assert_eq!(leaves("full"), full);
+    for db in ["half", "closed", "db"] {
+        assert!(leaves(db).abs_diff(2 * full) < full / 10, "{db}");
+        assert_eq!(shell.content(db), shell.content("full"));
+    }
+    shell.ok("mdbx-copy lmdb packed; mdbx-copy --fill 50 lmdb roomy");
+    assert!(shell.read("roomy/data.mdb").len() > shell.read("packed/data.mdb").len());
+    for command in ["mdbx-copy --fill 0.9 db new", "mdbx-admin compact --fill 101 db"] {
+        let outcome = shell.run(command);
+        assert!(outcome.status == 1 && outcome.err.contains("from 50 to 100"), "{outcome:?}");
+    }
+}

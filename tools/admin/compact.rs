@@ -27,6 +27,9 @@ pub struct Args {
     /// Also erase deleted data from the file
     #[arg(long)]
     scrub: bool,
+    /// Pack every leaf this full, from 50 to 100 [default: 90 where inserts are random, and 100 elsewhere]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::fill::parse)]
+    fill: Option<u8>,
     /// How long to wait for old readers, in all: seconds, or a time such as 5min
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
     wait: Duration,
@@ -38,6 +41,9 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
     let (before, bar) = (env.info()?.file_size(), Progress::new());
     let mut compaction = env.compaction()?.scrub(args.scrub).wait_for_readers(args.wait);
+    if let Some(percent) = args.fill {
+        compaction = compaction.fill(percent);
+    }
     // The commit of the reader that is being waited for, and when to mention it.
     let mut waiting = None::<(u64, Option<Instant>)>;
     compaction.run(|compaction| {

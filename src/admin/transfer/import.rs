@@ -12,18 +12,19 @@ use crate::admin::image::Image;
 use crate::admin::{Destination, Progress};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::lmdb::{Snapshot, Tree, Walker};
-use crate::page::{Layout, Meta, OrderKind, PageSize, TableRecord};
+use crate::page::{Fill, Layout, Meta, OrderKind, PageSize, TableRecord};
 use crate::txn::check_name;
 
 /// Starts again if the source changes meanwhile, or needs larger pages.
 pub(crate) fn import_to_path(
     source: &Path,
     orders: &NamedOrders,
+    fill: Fill,
     destination: impl Fn() -> Destination<'static>,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Report> {
     let attempt = |snapshot: &Snapshot| {
-        with_fitting_pages(|size| import(snapshot, orders, destination(), size, progress))
+        with_fitting_pages(|size| import(snapshot, orders, fill, destination(), size, progress))
     };
     Snapshot::retry(source, || true, attempt)
 }
@@ -32,24 +33,33 @@ pub(crate) fn import_to_path(
 pub(crate) fn import_to_stream(
     source: &Path,
     orders: &NamedOrders,
+    fill: Fill,
     out: &mut dyn Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Report> {
     let dry_run = |snapshot: &Snapshot| {
         with_fitting_pages(|size| {
-            import(snapshot, orders, Destination::Stream(&mut io::sink()), size, &mut |_| {}).map(|_| size)
+            import(snapshot, orders, fill, Destination::Stream(&mut io::sink()), size, &mut |_| {})
+                .map(|_| size)
         })
     };
     let size = Snapshot::retry(source, || true, dry_run)?;
-    import(&Snapshot::open(source)?, orders, Destination::Stream(out), size, progress)
+    import(&Snapshot::open(source)?, orders, fill, Destination::Stream(out), size, progress)
 }
 
 #[cfg(feature = "unstable")]
 pub(crate) fn import_to_memory(snapshot: &Snapshot) -> Result<Vec<u8>> {
     with_fitting_pages(|size| {
         let mut file = Vec::new();
-        import(snapshot, &NamedOrders::default(), Destination::Stream(&mut file), size, &mut |_| {})
-            .map(|_| file)
+        import(
+            snapshot,
+            &NamedOrders::default(),
+            Fill::FULL,
+            Destination::Stream(&mut file),
+            size,
+            &mut |_| {},
+        )
+        .map(|_| file)
     })
 }
 
@@ -73,6 +83,7 @@ fn with_fitting_pages<T>(mut attempt: impl FnMut(PageSize) -> Result<T>) -> Resu
 fn import(
     snapshot: &Snapshot,
     orders: &NamedOrders,
+    fill: Fill,
     destination: Destination<'_>,
     size: PageSize,
     progress: &mut dyn FnMut(Progress),
@@ -83,8 +94,10 @@ fn import(
         gauge: Gauge::new(progress),
         report: Report::default(),
     };
-    destination
-        .write(size, |image, meta| snapshot.confirmed(|| importer.all_tables(snapshot, image, meta)))?;
+    destination.write(size, |image, meta| {
+        image.leaf_fill = fill;
+        snapshot.confirmed(|| importer.all_tables(snapshot, image, meta))
+    })?;
     let Importer { gauge, mut report, .. } = importer;
     report.entries = gauge.finish();
     if size != PageSize::DEFAULT {

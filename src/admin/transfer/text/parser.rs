@@ -233,7 +233,9 @@ impl<'a> Parser<'a> {
             self.input.consume(used);
             if last {
                 if self.plain {
-                    self.bare_text.end_line(out.is_empty()).map_err(|(line, problem)| bad_line(line, problem))?;
+                    self.bare_text
+                        .end_line(out.is_empty())
+                        .map_err(|(line, problem)| bad_line(line, problem))?;
                 }
                 return decoder.finish().map_err(|problem| bad_line(line, problem));
             }
