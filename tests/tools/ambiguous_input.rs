@@ -90,6 +90,7 @@ fn blank_lines_with_one_reading_load() {
     assert_text_loads(&[
         ("a\n1\n\n", "a,1"),
         ("a\n1\n\n\n", "a,1"),
+        ("a\n1\n  \n", "a,1"),
         ("a\r\n1\r\n\r\n\r\n\r\n", "a,1"),
         ("\n\na\n1\n\n\nb\n2\n", "a,1,b,2"),
         ("a\n\nb\n\nc\n\n\n", "a,,b,,c,"),

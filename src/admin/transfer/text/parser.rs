@@ -178,7 +178,7 @@ impl<'a> Parser<'a> {
         while self.peek()?.is_some() {
             self.item(Item::Key, limits.key)?;
             if self.peek()?.is_none() {
-                lacks_value = !self.key.is_empty();
+                lacks_value = !self.key.trim_ascii().is_empty();
                 break;
             }
             self.item(Item::Value, limits.value)?;
