@@ -207,10 +207,10 @@ impl<'s> Checker<'s> {
                 entries += self.leaf(&link, &leaf, &mut sequence);
                 on_leaf(&link, &leaf).or_else(|error| self.note_damage(error))
             }
-            Node::Large(link) => match self.pages.large(&link) {
+            Node::Overflow(link) => match self.pages.overflow(&link) {
                 Ok(bytes) => {
                     let pages = self.pages.size().pages_for(bytes.len() as u64);
-                    counted.large_pages += pages;
+                    counted.overflow_pages += pages;
                     self.own(&link, pages)
                 }
                 Err(error) => self.note_damage(error),
@@ -245,10 +245,10 @@ impl<'s> Checker<'s> {
     }
 
     fn links_below(&mut self, link: &Link, below: impl Iterator<Item = Link>) {
-        let (has_large, newest) = below.fold((false, CommitId(0)), |(large, birth), child| {
-            (large | child.has_large(), birth.max(child.birth()))
+        let (has_overflow, newest) = below.fold((false, CommitId(0)), |(overflow, birth), child| {
+            (overflow | child.has_overflow(), birth.max(child.birth()))
         });
-        self.require(has_large == link.has_large(), link, "its link is wrong about large values");
+        self.require(has_overflow == link.has_overflow(), link, "its link is wrong about large values");
         self.require(newest <= link.birth(), link, "it links to something younger than itself");
     }
 
@@ -264,7 +264,7 @@ impl<'s> Checker<'s> {
             "its key leads are wrong",
         );
         self.require(entries.len() as u64 == link.count(), link, "its link has a wrong count");
-        self.links_below(link, leaf.large_values().filter_map(|(_, large)| large));
+        self.links_below(link, leaf.overflow_values().filter_map(|(_, overflow)| overflow));
         if let Some(fault) = sequence.pass_entries(&entries) {
             self.note(link.page(), fault);
         }

@@ -1,6 +1,6 @@
 //! Compaction in place: which stage follows which, and when to wait, to try again or to stop.
 //!
-//! Sparse pages are repacked first. Then come rounds, each of which moves large values and then pages out of the
+//! Sparse pages are repacked first. Then come rounds, each of which moves overflow values and then pages out of the
 //! tail, waits for the readers that still see them there, and cuts the file. A round that leaves values with no
 //! hole to go to is followed by one that first empties a stretch of the file, so that its holes become one.
 //!

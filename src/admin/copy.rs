@@ -96,7 +96,9 @@ fn mirror(
         tree.walk(CommitId(0), &mut |node| {
             let twice = match node {
                 Node::Branch(link, _) | Node::Leaf(link, _) => used.add(link.page(), 1),
-                Node::Large(link) => used.add(link.page(), size.pages_for(pages.large(&link)?.len() as u64)),
+                Node::Overflow(link) => {
+                    used.add(link.page(), size.pages_for(pages.overflow(&link)?.len() as u64))
+                }
                 Node::Separator(_) => None,
                 Node::Unreadable(_, error) => return Err(error),
             };

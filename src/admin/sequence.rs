@@ -47,7 +47,7 @@ impl Sequence {
         let last = entries.last().map(|entry| (entry.key.to_vec(), entry.value.to_vec()));
         let (before, separators) =
             (std::mem::replace(&mut self.last, last), std::mem::take(&mut self.separators));
-        let before = before.as_ref().map(|(key, value)| Entry { key, value, large: false });
+        let before = before.as_ref().map(|(key, value)| Entry { key, value, overflow: false });
         let is_below = |a: &Entry<'_>, b| self.compare((a.key, Some(a.value)), b).is_none_or(Ordering::is_lt);
         let first = entries.first()?;
         let separates = |(key, value): &(Vec<u8>, Option<Vec<u8>>)| {

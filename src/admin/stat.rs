@@ -36,7 +36,7 @@ impl TreeStats {
 
     /// The pages of values that are too large for a leaf.
     pub fn large_pages(&self) -> u64 {
-        self.0.large_pages
+        self.0.overflow_pages
     }
 
     /// All pages.
@@ -176,7 +176,7 @@ pub fn used_bytes(tree: Tree<'_>) -> Result<u64> {
         bytes = bytes.saturating_add(match node {
             Node::Branch(_, branch) => branch.used() as u64,
             Node::Leaf(_, leaf) => leaf.used() as u64,
-            Node::Large(link) => link.count(),
+            Node::Overflow(link) => link.count(),
             Node::Separator(_) => 0,
             Node::Unreadable(_, error) => return Err(error),
         });

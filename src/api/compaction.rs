@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// A compaction in place, which gives a database's free space back to the filesystem while readers and writers in
 /// any process carry on.
 ///
-/// It is a series of ordinary commits that change no entry. They repack sparse pages and move pages and large values
+/// It is a series of ordinary commits that change no entry. They repack sparse pages and move pages and overflow values
 /// towards the start of the file, which is then cut. It needs no comparators and no second copy. It can be dropped,
 /// or its process killed, at any point.
 ///

@@ -28,7 +28,7 @@ impl<'t, K: Codec, V: Codec> Iter<'t, K, V> {
         Iter { range, context, types: PhantomData }
     }
 
-    /// Gives the keys alone. No value is decoded, and no large value is read or verified.
+    /// Gives the keys alone. No value is decoded, and no overflow value is read or verified.
     ///
     /// In a [`Multi`](crate::Multi) table a key comes once for each of its duplicates.
     /// [`Cursor::next_key`](crate::Cursor::next_key) visits each key once.

@@ -216,7 +216,7 @@ fn stats_of(tree: &Tree) -> TreeStats {
         depth: tree.depth.min(u8::MAX.into()) as u8,
         branch_pages: tree.branch_pages,
         leaf_pages: tree.leaf_pages,
-        large_pages: tree.overflow_pages,
+        overflow_pages: tree.overflow_pages,
     })
 }
 

@@ -69,7 +69,7 @@ impl<'t, K, V, M> TableMut<'t, K, V, M> {
         self.len() == 0
     }
 
-    /// Deletes all entries. It reads only the leaves that hold large values.
+    /// Deletes all entries. It reads only the leaves that hold overflow values.
     pub fn clear(&mut self) -> Result<()> {
         self.edit(Editor::clear)
     }
@@ -110,7 +110,7 @@ impl<K: Codec, V: Codec, M> TableMut<'_, K, V, M> {
     }
 
     /// Deletes the entries in a range of keys, and gives their number. Of the leaves inside the range it
-    /// reads only those that hold large values.
+    /// reads only those that hold overflow values.
     pub fn delete_range<'k>(&mut self, range: impl RangeBounds<K::In<'k>>) -> Result<u64> {
         self.edit(|editor| key_range::<K, _>(range, |[from, to]| editor.remove_range(from, to)))
     }

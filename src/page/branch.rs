@@ -7,14 +7,14 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::cells::{Cells, CellsMut, HEADER, LEAD, partition};
-use super::leads::lead;
+use super::cells::{Cells, CellsMut, HEADER, KEY_HEAD, partition};
+use super::key_heads::key_head;
 use super::order::{compare_bytes, has_prefix, leading, shared_len};
 use super::{Comparator, Link, PageSize, Shape, common_prefix, prefetch, prefetch_thinly};
 
-/// A locator is the cell's end, then the link.
-const LOCATOR: usize = 2 + Link::LEN;
-/// The bytes that the header and leads of a typical branch take.
+/// A cell pointer is the cell's end, then the link.
+const CELL_POINTER: usize = 2 + Link::LEN;
+/// The bytes that the header and key heads of a typical branch take.
 const FRONT: usize = 576;
 /// In a table with duplicates a cell starts with its key's length, whose top bit says that a value follows.
 const HAS_VALUE: usize = 0x8000;
@@ -91,7 +91,7 @@ impl Child {
 
 #[derive(Clone, Copy)]
 pub struct Branch<'p> {
-    cells: Cells<'p, LOCATOR>,
+    cells: Cells<'p, CELL_POINTER>,
     shape: Shape,
 }
 
@@ -101,14 +101,14 @@ impl<'p> Branch<'p> {
         Some(Branch { cells: Cells::new(page, level)?, shape })
     }
 
-    /// Starts loading the leads and the prefix of a typical branch.
+    /// Starts loading the key heads and the prefix of a typical branch.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
         page.last_chunk::<1>().inspect(|end| prefetch(*end));
     }
 
-    /// Starts loading the link that the leads will point to as well.
+    /// Starts loading the link that the key heads will point to as well.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch_deeply(page: &[u8]) {
         Branch::prefetch(page);
@@ -118,7 +118,7 @@ impl<'p> Branch<'p> {
     /// The number of children.
     #[inline]
     pub fn len(&self) -> usize {
-        self.cells.locators().len()
+        self.cells.cell_pointers().len()
     }
 
     pub fn used(&self) -> usize {
@@ -127,35 +127,45 @@ impl<'p> Branch<'p> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn link(&self, index: usize) -> Option<Link> {
-        self.cells.locators().get(index).map(link_of)
+        self.cells.cell_pointers().get(index).map(link_of)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn link_and_spot(&self, index: usize) -> Option<(Link, Spot)> {
-        Some((self.link(index)?, Spot(HEADER + LEAD * self.len() + LOCATOR * (index + 1) - Link::LEN)))
+        Some((
+            self.link(index)?,
+            Spot(HEADER + KEY_HEAD * self.len() + CELL_POINTER * (index + 1) - Link::LEN),
+        ))
     }
 
     #[inline]
     pub fn links(&self) -> impl DoubleEndedIterator<Item = Link> + ExactSizeIterator + use<'p> {
-        self.cells.locators().iter().map(link_of)
+        self.cells.cell_pointers().iter().map(link_of)
     }
 
     /// Those of these children that there are, with their links.
     #[inline]
     pub fn links_in(self, children: Range<usize>) -> impl Iterator<Item = (usize, Link)> {
-        self.cells.locators_in(children).map(|(index, locator)| (index, link_of(locator)))
+        self.cells.cell_pointers_in(children).map(|(index, cell_pointer)| (index, link_of(cell_pointer)))
     }
 
     /// The bytes of a link. It does not read them.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn stored_link(&self, index: usize) -> Option<&'p [u8; Link::LEN]> {
-        self.cells.locators().get(index)?.last_chunk()
+        self.cells.cell_pointers().get(index)?.last_chunk()
     }
 
     /// The entries below these children.
     #[inline]
     pub fn entries_in(&self, children: Range<usize>) -> Option<u64> {
-        Some(self.cells.locators().get(children)?.iter().map(|locator| link_of(locator).count()).sum())
+        Some(
+            self.cells
+                .cell_pointers()
+                .get(children)?
+                .iter()
+                .map(|cell_pointer| link_of(cell_pointer).count())
+                .sum(),
+        )
     }
 
     /// The child that holds the entry at `rank` of this branch's `total`, the rank within it, and its count.
@@ -212,13 +222,13 @@ impl<'p> Branch<'p> {
             if !has_prefix(key, prefix, reversed) {
                 return Some(if order.compare(key, prefix).is_lt() { 0 } else { self.len() - 1 });
             }
-            // The first child has no lead, so the leads below count the children that are passed.
-            let (leads, lead) = (self.cells.leads::<1>(), lead(key, prefix.len(), reversed));
-            let (below, is_tie) = leads.search(lead);
+            // The first child has no key head, so the key heads below count the children that are passed.
+            let (key_heads, key_head) = (self.cells.key_heads::<1>(), key_head(key, prefix.len(), reversed));
+            let (below, is_tie) = key_heads.search(key_head);
             if !is_tie {
                 return Some(below);
             }
-            candidates = 1 + below..1 + leads.end_of_ties(below, lead);
+            candidates = 1 + below..1 + key_heads.end_of_ties(below, key_head);
             if !self.shape.whole_keys {
                 rest = &key[prefix.len()..];
             }
@@ -230,8 +240,8 @@ impl<'p> Branch<'p> {
                 let (stored, value) = self.stored(index)?;
                 let ordering = match self.shape.whole_keys {
                     true => order.compare(rest, stored),
-                    // The leads are equal, and they cover so short a separator. This saves loading it.
-                    false if stored.len() <= LEAD => rest.len().cmp(&stored.len()),
+                    // The key heads are equal, and they cover so short a separator. This saves loading it.
+                    false if stored.len() <= KEY_HEAD => rest.len().cmp(&stored.len()),
                     false => compare_bytes(rest, stored),
                 };
                 Some(match ordering {
@@ -261,26 +271,26 @@ impl<'p> Branch<'p> {
         self.cells.is_sound()
             && self.len() > 1
             && prefix.len() == if self.shape.whole_keys { 0 } else { self.cells.prefix_len() }
-            && self.links().all(|link| link.draft_index().is_none() && link.count() > 0)
+            && self.links().all(|link| link.dirty_index().is_none() && link.count() > 0)
             && (1..self.len()).all(|index| self.stored(index).is_some_and(fits))
     }
 
-    /// Whether every separator has the page's prefix and the lead that is stored for it.
-    pub fn leads_match(&self) -> bool {
+    /// Whether every separator has the page's prefix and the key head that is stored for it.
+    pub fn key_heads_match(&self) -> bool {
         let (whole, reversed) = (self.shape.whole_keys, self.shape.reversed);
         let skip = if whole { self.cells.prefix_len() } else { 0 };
         (1..self.len()).all(|index| {
             self.stored(index).is_some_and(|(key, _)| {
                 (!whole || key.len() >= skip && self.prefix() == Some(leading(key, skip, reversed)))
-                    && self.cells.lead(index) == Some(lead(key, skip, reversed))
+                    && self.cells.key_head(index) == Some(key_head(key, skip, reversed))
             })
         })
     }
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn link_of(locator: &[u8; LOCATOR]) -> Link {
-    let [_, _, link @ ..] = locator;
+fn link_of(cell_pointer: &[u8; CELL_POINTER]) -> Link {
+    let [_, _, link @ ..] = cell_pointer;
     Link::from_bytes(link)
 }
 
@@ -311,13 +321,13 @@ impl BranchSizer {
         });
         self.separators += 1;
         self.cells += child.cell_len(self.shape, 0);
-        HEADER + (LEAD + LOCATOR) * (self.separators + 1) + self.cells
+        HEADER + (KEY_HEAD + CELL_POINTER) * (self.separators + 1) + self.cells
             - self.prefix.len() * (self.separators - 1)
     }
 }
 
 pub struct BranchMut<'p> {
-    cells: CellsMut<'p, LOCATOR>,
+    cells: CellsMut<'p, CELL_POINTER>,
     shape: Shape,
 }
 
@@ -333,15 +343,15 @@ impl<'p> BranchMut<'p> {
         let shared = children[1..].iter().map(|child| shared_len(sample, child.key(), shape.reversed));
         let prefix_len = shared.min().unwrap_or(0);
         let omitted = if shape.whole_keys { 0 } else { prefix_len };
-        let mut cells = CellsMut::<LOCATOR>::format(page, level, children.len(), prefix_len);
+        let mut cells = CellsMut::<CELL_POINTER>::format(page, level, children.len(), prefix_len);
         for (index, child) in children.iter().enumerate() {
             if index == 0 {
                 cells.fill(0, 0, omitted).copy_from_slice(&sample[..omitted]);
             } else {
-                let lead = lead(child.key(), prefix_len, shape.reversed);
-                child.write_cell(cells.fill(index, lead, child.cell_len(shape, omitted)), shape, omitted);
+                let key_head = key_head(child.key(), prefix_len, shape.reversed);
+                child.write_cell(cells.fill(index, key_head, child.cell_len(shape, omitted)), shape, omitted);
             }
-            cells.locator_mut(index)[2..].copy_from_slice(&child.link.to_bytes());
+            cells.cell_pointer_mut(index)[2..].copy_from_slice(&child.link.to_bytes());
         }
     }
 
@@ -352,7 +362,7 @@ impl<'p> BranchMut<'p> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn update_link(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
-        if let Some(bytes) = self.cells.locator_mut(index).last_chunk_mut() {
+        if let Some(bytes) = self.cells.cell_pointer_mut(index).last_chunk_mut() {
             let mut link = Link::from_bytes(bytes);
             change(&mut link);
             link.write(bytes);
@@ -363,7 +373,7 @@ impl<'p> BranchMut<'p> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count_one_more(page: &mut [u8], last: usize) {
         debug_assert_eq!(BranchMut::new(page, Shape::default()).view().len(), last + 1);
-        let end = HEADER + (LEAD + LOCATOR) * (last + 1);
+        let end = HEADER + (KEY_HEAD + CELL_POINTER) * (last + 1);
         Link::count_one_more(page[..end].last_chunk_mut().expect("a locator ends with a link"));
     }
 
@@ -373,12 +383,12 @@ impl<'p> BranchMut<'p> {
         let prefix_len = branch.cells.prefix_len();
         let omitted = if shape.whole_keys { 0 } else { prefix_len };
         if branch.prefix().is_none_or(|prefix| shared_len(child.key(), prefix, shape.reversed) < prefix_len)
-            || self.cells.room() < LEAD + LOCATOR + child.cell_len(shape, omitted)
+            || self.cells.room() < KEY_HEAD + CELL_POINTER + child.cell_len(shape, omitted)
         {
             return false;
         }
-        let lead = lead(child.key(), prefix_len, shape.reversed);
-        child.write_cell(self.cells.insert(index, lead, child.cell_len(shape, omitted)), shape, omitted);
+        let key_head = key_head(child.key(), prefix_len, shape.reversed);
+        child.write_cell(self.cells.insert(index, key_head, child.cell_len(shape, omitted)), shape, omitted);
         self.update_link(index, |link| *link = child.link);
         true
     }

@@ -1,6 +1,6 @@
-//! What leaves and branches share: a header, leads and locators at the front, and cells at the back.
+//! What leaves and branches share: a header, key heads and cell pointers at the front, and cells at the back.
 //!
-//! Cells lie in order from the end of the page towards the front, with no holes. A locator of `S` bytes starts
+//! Cells lie in order from the end of the page towards the front, with no holes. A cell pointer of `S` bytes starts
 //! with the total length of the cells up to and including its own. Free bytes are zero.
 
 #![allow(unsafe_code)]
@@ -8,35 +8,35 @@
 use std::ops::Range;
 
 use super::bytes::{set_u16, u16_at};
-use super::leads::Leads;
+use super::key_heads::KeyHeads;
 
 pub const HEADER: usize = 8;
-pub const LEAD: usize = 4;
+pub const KEY_HEAD: usize = 4;
 const SMALLEST_PAGE: usize = 4096;
 const COUNT_AT: usize = 2;
 const PREFIX_LEN_AT: usize = 4;
 
-/// The page has at least the smallest size, and holds the leads and the locators.
+/// The page has at least the smallest size, and holds the key heads and the cell pointers.
 #[derive(Clone, Copy)]
 pub struct Cells<'p, const S: usize> {
     page: &'p [u8],
-    locators: &'p [[u8; S]],
+    cell_pointers: &'p [[u8; S]],
 }
 
 impl<'p, const S: usize> Cells<'p, S> {
-    pub const EMPTY: Cells<'static, S> = Cells { page: &[0; SMALLEST_PAGE], locators: &[] };
+    pub const EMPTY: Cells<'static, S> = Cells { page: &[0; SMALLEST_PAGE], cell_pointers: &[] };
 
     /// Fails unless the page is of this level and has at least one cell.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(page: &'p [u8], level: usize) -> Option<Self> {
         let count = u16_at(page.first_chunk::<SMALLEST_PAGE>()?, COUNT_AT)?;
-        if usize::from(page[0]) != level || count == 0 || HEADER + (LEAD + S) * count > page.len() {
+        if usize::from(page[0]) != level || count == 0 || HEADER + (KEY_HEAD + S) * count > page.len() {
             return None;
         }
-        // SAFETY: the page has room for that many leads and locators, and any bytes are a locator.
-        let locators =
-            unsafe { std::slice::from_raw_parts(page.as_ptr().add(HEADER + LEAD * count).cast(), count) };
-        Some(Cells { page, locators })
+        // SAFETY: the page has room for that many key heads and cell pointers, and any bytes are a cell pointer.
+        let cell_pointers =
+            unsafe { std::slice::from_raw_parts(page.as_ptr().add(HEADER + KEY_HEAD * count).cast(), count) };
+        Some(Cells { page, cell_pointers })
     }
 
     #[inline]
@@ -45,15 +45,16 @@ impl<'p, const S: usize> Cells<'p, S> {
     }
 
     #[inline]
-    pub fn locators(&self) -> &'p [[u8; S]] {
-        self.locators
+    pub fn cell_pointers(&self) -> &'p [[u8; S]] {
+        self.cell_pointers
     }
 
-    /// Those of these locators that there are, with their positions.
+    /// Those of these cell pointers that there are, with their positions.
     #[inline]
-    pub fn locators_in(self, range: Range<usize>) -> impl Iterator<Item = (usize, &'p [u8; S])> {
-        (range.start..)
-            .zip(self.locators.get(range.start..range.end.min(self.locators.len())).unwrap_or_default())
+    pub fn cell_pointers_in(self, range: Range<usize>) -> impl Iterator<Item = (usize, &'p [u8; S])> {
+        (range.start..).zip(
+            self.cell_pointers.get(range.start..range.end.min(self.cell_pointers.len())).unwrap_or_default(),
+        )
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -64,12 +65,12 @@ impl<'p, const S: usize> Cells<'p, S> {
     /// The bytes that the first `count` cells take.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn cells_len(&self, count: usize) -> usize {
-        self.locators.get(count.wrapping_sub(1)).map_or(0, end_of)
+        self.cell_pointers.get(count.wrapping_sub(1)).map_or(0, end_of)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cell(&self, index: usize) -> Option<&'p [u8]> {
-        let (len, end) = (self.page.len(), end_of(self.locators.get(index)?));
+        let (len, end) = (self.page.len(), end_of(self.cell_pointers.get(index)?));
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
     }
 
@@ -82,41 +83,41 @@ impl<'p, const S: usize> Cells<'p, S> {
 
     #[inline]
     pub fn used(&self) -> usize {
-        HEADER + (LEAD + S) * self.locators.len() + self.cells_len(self.locators.len())
+        HEADER + (KEY_HEAD + S) * self.cell_pointers.len() + self.cells_len(self.cell_pointers.len())
     }
 
     #[inline]
-    pub fn lead(&self, index: usize) -> Option<u32> {
-        Some(u32::from_le_bytes(*self.page.get(HEADER + LEAD * index..)?.first_chunk()?))
+    pub fn key_head(&self, index: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.page.get(HEADER + KEY_HEAD * index..)?.first_chunk()?))
     }
 
-    /// The leads of the cells from `FIRST` on.
+    /// The key heads of the cells from `FIRST` on.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn leads<const FIRST: usize>(&self) -> Leads<'p> {
-        const { assert!(FIRST <= 1 && S >= LEAD && SMALLEST_PAGE >= HEADER + 4 * Leads::OVERSHOOT) };
-        // SAFETY: a page has at least the smallest size, and its leads take no more of it than its locators.
+    pub fn key_heads<const FIRST: usize>(&self) -> KeyHeads<'p> {
+        const { assert!(FIRST <= 1 && S >= KEY_HEAD && SMALLEST_PAGE >= HEADER + 4 * KeyHeads::OVERSHOOT) };
+        // SAFETY: a page has at least the smallest size, and its key heads take no more of it than its cell pointers.
         unsafe {
-            let bytes = self.page.get_unchecked(HEADER + LEAD * FIRST..);
-            Leads::new(bytes, self.locators.len().saturating_sub(FIRST))
+            let bytes = self.page.get_unchecked(HEADER + KEY_HEAD * FIRST..);
+            KeyHeads::new(bytes, self.cell_pointers.len().saturating_sub(FIRST))
         }
     }
 
-    /// Whether the cells follow one another and stay clear of the locators.
+    /// Whether the cells follow one another and stay clear of the cell pointers.
     pub fn is_sound(&self) -> bool {
-        self.used() <= self.page.len() && self.locators.is_sorted_by_key(end_of)
+        self.used() <= self.page.len() && self.cell_pointers.is_sorted_by_key(end_of)
     }
 
-    /// Whether all between the locators and the cells is zero.
+    /// Whether all between the cell pointers and the cells is zero.
     pub fn is_tidy(&self) -> bool {
-        let cells_start = self.page.len().saturating_sub(self.cells_len(self.locators.len()));
-        let gap = self.page.get(HEADER + (LEAD + S) * self.locators.len()..cells_start);
+        let cells_start = self.page.len().saturating_sub(self.cells_len(self.cell_pointers.len()));
+        let gap = self.page.get(HEADER + (KEY_HEAD + S) * self.cell_pointers.len()..cells_start);
         gap.is_some_and(|gap| gap.iter().all(|&byte| byte == 0))
     }
 }
 
 #[inline]
-fn end_of<const S: usize>(locator: &[u8; S]) -> usize {
-    u16::from_le_bytes([locator[0], locator[1]]).into()
+fn end_of<const S: usize>(cell_pointer: &[u8; S]) -> usize {
+    u16::from_le_bytes([cell_pointer[0], cell_pointer[1]]).into()
 }
 
 /// Edits a sound page. The caller checks that there is room.
@@ -144,18 +145,22 @@ impl<'p, const S: usize> CellsMut<'p, S> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn fill(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
+    pub fn fill(&mut self, index: usize, key_head: u32, len: usize) -> &mut [u8] {
         let end = self.cells_len(index) + len;
-        self.set_lead(index, lead);
-        set_u16(self.locator_mut(index), 0, end);
+        self.set_key_head(index, key_head);
+        set_u16(self.cell_pointer_mut(index), 0, end);
         self.cell_mut(index)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn view(&self) -> Cells<'_, S> {
-        let locators = self.page[self.locator_at(0)..self.locator_at(self.count)].as_ptr().cast();
-        // SAFETY: those are the bytes of that many locators.
-        Cells { page: self.page, locators: unsafe { std::slice::from_raw_parts(locators, self.count) } }
+        let cell_pointers =
+            self.page[self.cell_pointer_at(0)..self.cell_pointer_at(self.count)].as_ptr().cast();
+        // SAFETY: those are the bytes of that many cell pointers.
+        Cells {
+            page: self.page,
+            cell_pointers: unsafe { std::slice::from_raw_parts(cell_pointers, self.count) },
+        }
     }
 
     #[inline]
@@ -170,7 +175,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn room(&self) -> usize {
-        self.page.len() - self.locator_at(self.count) - self.cells_len(self.count)
+        self.page.len() - self.cell_pointer_at(self.count) - self.cells_len(self.count)
     }
 
     pub fn set_prefix_len(&mut self, len: usize) {
@@ -178,29 +183,29 @@ impl<'p, const S: usize> CellsMut<'p, S> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn set_lead(&mut self, index: usize, lead: u32) {
-        self.page[HEADER + LEAD * index..][..LEAD].copy_from_slice(&lead.to_le_bytes());
+    pub fn set_key_head(&mut self, index: usize, key_head: u32) {
+        self.page[HEADER + KEY_HEAD * index..][..KEY_HEAD].copy_from_slice(&key_head.to_le_bytes());
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn locator_at(&self, index: usize) -> usize {
-        HEADER + LEAD * self.count + S * index
+    fn cell_pointer_at(&self, index: usize) -> usize {
+        HEADER + KEY_HEAD * self.count + S * index
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn locator_mut(&mut self, index: usize) -> &mut [u8] {
-        let at = self.locator_at(index);
+    pub fn cell_pointer_mut(&mut self, index: usize) -> &mut [u8] {
+        let at = self.cell_pointer_at(index);
         &mut self.page[at..at + S]
     }
 
     #[inline]
-    pub fn leads_mut(&mut self) -> &mut [[u8; LEAD]] {
-        self.page[HEADER..][..LEAD * self.count].as_chunks_mut().0
+    pub fn key_heads_mut(&mut self) -> &mut [[u8; KEY_HEAD]] {
+        self.page[HEADER..][..KEY_HEAD * self.count].as_chunks_mut().0
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn cells_len(&self, count: usize) -> usize {
-        if count == 0 { 0 } else { u16_at(self.page, self.locator_at(count - 1)).unwrap_or(0) }
+        if count == 0 { 0 } else { u16_at(self.page, self.cell_pointer_at(count - 1)).unwrap_or(0) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -209,47 +214,52 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         &mut self.page[len - start..len - end]
     }
 
-    /// Adds a cell of `len` bytes for the caller to fill, with a locator that is zero after its first field.
+    /// Adds a cell of `len` bytes for the caller to fill, with a cell pointer that is zero after its first field.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn insert(&mut self, index: usize, lead: u32, len: usize) -> &mut [u8] {
+    pub fn insert(&mut self, index: usize, key_head: u32, len: usize) -> &mut [u8] {
         let before = self.cells_len(index);
         if index < self.count {
             self.move_cells(index, self.page.len() - before, len as isize);
         }
-        let (split, end) = (self.locator_at(index), self.locator_at(self.count));
+        let (split, end) = (self.cell_pointer_at(index), self.cell_pointer_at(self.count));
         if split < end {
-            self.page.copy_within(split..end, split + LEAD + S);
+            self.page.copy_within(split..end, split + KEY_HEAD + S);
         }
-        let lead_at = HEADER + LEAD * index;
-        self.page.copy_within(lead_at..split, lead_at + LEAD);
+        let key_head_at = HEADER + KEY_HEAD * index;
+        self.page.copy_within(key_head_at..split, key_head_at + KEY_HEAD);
         self.set_count(self.count + 1);
-        self.locator_mut(index).fill(0);
-        self.fill(index, lead, len)
+        self.cell_pointer_mut(index).fill(0);
+        self.fill(index, key_head, len)
     }
 
-    /// Like [`insert`](Self::insert) after all others. It gives the locator too, of which it sets only the first field.
+    /// Like [`insert`](Self::insert) after all others. It gives the cell pointer too, of which it sets only the first field.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn push(&mut self, lead: u32, len: usize) -> (&mut [u8], &mut [u8]) {
-        let (count, through, locators) = (self.count, self.cells_len(self.count) + len, self.locator_at(0));
+    pub fn push(&mut self, key_head: u32, len: usize) -> (&mut [u8], &mut [u8]) {
+        let (count, through, cell_pointers) =
+            (self.count, self.cells_len(self.count) + len, self.cell_pointer_at(0));
         self.set_count(count + 1);
         let (front, cells) = self.page.split_at_mut(self.page.len() - through);
-        let (moved, locator) = front[locators..][..LEAD + S * (count + 1)].split_at_mut(LEAD + S * count);
+        let (moved, cell_pointer) =
+            front[cell_pointers..][..KEY_HEAD + S * (count + 1)].split_at_mut(KEY_HEAD + S * count);
         let start = moved.as_mut_ptr();
         // SAFETY: both ranges lie in `moved`. Its own method would be a further call.
-        unsafe { start.copy_to(start.add(LEAD), S * count) };
-        moved[..LEAD].copy_from_slice(&lead.to_le_bytes());
-        set_u16(locator, 0, through);
-        (locator, &mut cells[..len])
+        unsafe { start.copy_to(start.add(KEY_HEAD), S * count) };
+        moved[..KEY_HEAD].copy_from_slice(&key_head.to_le_bytes());
+        set_u16(cell_pointer, 0, through);
+        (cell_pointer, &mut cells[..len])
     }
 
     pub fn remove(&mut self, cells: Range<usize>) {
         let (before, through) = (self.cells_len(cells.start), self.cells_len(cells.end));
         self.move_cells(cells.end, self.page.len() - through, before as isize - through as isize);
-        let (gap, rest, end) =
-            (self.locator_at(cells.start), self.locator_at(cells.end), self.locator_at(self.count));
-        self.page.copy_within(HEADER + LEAD * cells.end..gap, HEADER + LEAD * cells.start);
+        let (gap, rest, end) = (
+            self.cell_pointer_at(cells.start),
+            self.cell_pointer_at(cells.end),
+            self.cell_pointer_at(self.count),
+        );
+        self.page.copy_within(HEADER + KEY_HEAD * cells.end..gap, HEADER + KEY_HEAD * cells.start);
         self.set_count(self.count - cells.len());
-        let (to, new_end) = (self.locator_at(cells.start), self.locator_at(self.count));
+        let (to, new_end) = (self.cell_pointer_at(cells.start), self.cell_pointer_at(self.count));
         self.page.copy_within(rest..end, to);
         self.page[new_end..end].fill(0);
     }
@@ -262,7 +272,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         &mut self.page[start + old.end - len..start + old.end]
     }
 
-    /// Moves all cell bytes below the offset `upto` towards the front by `by`, and adjusts the locators from `first` on.
+    /// Moves all cell bytes below the offset `upto` towards the front by `by`, and adjusts the cell pointers from `first` on.
     #[inline]
     fn move_cells(&mut self, first: usize, upto: usize, by: isize) {
         if by == 0 {
@@ -276,10 +286,10 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         if from < to {
             self.page[from..to].fill(0);
         }
-        let locators = self.locator_at(first)..self.locator_at(self.count);
-        for locator in self.page[locators].as_chunks_mut::<S>().0 {
-            let end = (end_of(locator) as u16).wrapping_add(by as u16);
-            locator[..2].copy_from_slice(&end.to_le_bytes());
+        let cell_pointers = self.cell_pointer_at(first)..self.cell_pointer_at(self.count);
+        for cell_pointer in self.page[cell_pointers].as_chunks_mut::<S>().0 {
+            let end = (end_of(cell_pointer) as u16).wrapping_add(by as u16);
+            cell_pointer[..2].copy_from_slice(&end.to_le_bytes());
         }
     }
 

@@ -104,7 +104,7 @@ impl Layout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
     pub multi: bool,
-    /// Prefixes and leads are taken from the ends of keys.
+    /// Prefixes and key heads are taken from the ends of keys.
     pub reversed: bool,
     pub whole_keys: bool,
     pub whole_values: bool,

@@ -3,22 +3,22 @@
 use std::ops::Range;
 
 use super::cells::Cells;
-use super::leads::lead;
+use super::key_heads::key_head;
 use super::order::{is_equal, leading, shared_len};
 use super::{Comparator, Link, PageSize, Run, Shape, prefetch, prefetch_ends, prefetch_thinly};
 
-/// A locator is the cell's end, then the key's length with [`MARK`] as its top bit.
-pub(super) const LOCATOR: usize = 4;
-/// The bytes that the header, leads and locators of a typical leaf take.
+/// A cell pointer is the cell's end, then the key's length with [`MARK`] as its top bit.
+pub(super) const CELL_POINTER: usize = 4;
+/// The bytes that the header, key heads and cell pointers of a typical leaf take.
 const FRONT: usize = 320;
-/// Marks a large value, or in a table with duplicates a run of varied lengths.
+/// Marks an overflow value, or in a table with duplicates a run of varied lengths.
 pub(super) const MARK: usize = 0x8000;
 
 /// A key and what is stored under it.
 #[derive(Clone, Copy)]
 pub struct Cell<'p> {
     pub key: &'p [u8],
-    /// A value, a link to a large value, or a run.
+    /// A value, a link to an overflow value, or a run.
     pub payload: &'p [u8],
     pub marked: bool,
 }
@@ -26,7 +26,7 @@ pub struct Cell<'p> {
 impl<'p> Cell<'p> {
     /// The link of a marked cell in a table without duplicates.
     #[inline]
-    pub fn large(&self) -> Option<Link> {
+    pub fn overflow(&self) -> Option<Link> {
         self.payload.try_into().ok().map(Link::from_bytes)
     }
 
@@ -45,14 +45,14 @@ impl<'p> Cell<'p> {
 
 #[derive(Clone, Copy)]
 pub struct Leaf<'p> {
-    pub(super) cells: Cells<'p, LOCATOR>,
+    pub(super) cells: Cells<'p, CELL_POINTER>,
     pub(super) shape: Shape,
 }
 
 impl<'p> Leaf<'p> {
     /// Stands in where a cursor is on no leaf.
     pub fn empty() -> Leaf<'static> {
-        Leaf { cells: Cells::<LOCATOR>::EMPTY, shape: Shape::default() }
+        Leaf { cells: Cells::<CELL_POINTER>::EMPTY, shape: Shape::default() }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -60,13 +60,13 @@ impl<'p> Leaf<'p> {
         Some(Leaf { cells: Cells::new(page, 0)?, shape })
     }
 
-    /// Starts loading the leads and locators of a typical leaf.
+    /// Starts loading the key heads and cell pointers of a typical leaf.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(page: &[u8]) {
         page.first_chunk::<FRONT>().inspect(|start| prefetch(*start));
     }
 
-    /// Starts loading the cell that the leads will point to as well.
+    /// Starts loading the cell that the key heads will point to as well.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch_deeply(page: &[u8]) {
         Leaf::prefetch(page);
@@ -82,7 +82,7 @@ impl<'p> Leaf<'p> {
     /// The number of cells.
     #[inline]
     pub fn len(&self) -> usize {
-        self.cells.locators().len()
+        self.cells.cell_pointers().len()
     }
 
     #[inline]
@@ -92,7 +92,7 @@ impl<'p> Leaf<'p> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cell(&self, index: usize) -> Option<Cell<'p>> {
-        let field = key_field(self.cells.locators().get(index)?);
+        let field = key_field(self.cells.cell_pointers().get(index)?);
         let (key, mut payload) = self.cells.cell(index)?.split_at_checked(field & !MARK)?;
         if self.shape.align_mask != 0 {
             let end = payload.len().checked_sub(usize::from(*payload.last()?))?;
@@ -103,7 +103,7 @@ impl<'p> Leaf<'p> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&self, index: usize) -> Option<&'p [u8]> {
-        self.cells.cell(index)?.get(..key_field(self.cells.locators().get(index)?) & !MARK)
+        self.cells.cell(index)?.get(..key_field(self.cells.cell_pointers().get(index)?) & !MARK)
     }
 
     /// The entries in these cells, counting each duplicate.
@@ -114,33 +114,34 @@ impl<'p> Leaf<'p> {
         cells.try_fold(0, |sum, i| Some(sum + Run::count_in(self.cell(i)?.payload)? as u64))
     }
 
-    /// The cells that hold large values, with their links.
-    pub fn large_values(self) -> impl Iterator<Item = (usize, Option<Link>)> {
-        self.large_values_in(0..self.len())
+    /// The cells that hold overflow values, with their links.
+    pub fn overflow_values(self) -> impl Iterator<Item = (usize, Option<Link>)> {
+        self.overflow_values_in(0..self.len())
     }
 
     #[inline]
-    pub fn large_values_in(self, cells: Range<usize>) -> impl Iterator<Item = (usize, Option<Link>)> {
-        let locators = self.cells.locators_in(if self.shape.multi { 0..0 } else { cells });
-        let marked = locators.filter(|(_, locator)| key_field(locator) & MARK != 0);
-        marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.large())))
+    pub fn overflow_values_in(self, cells: Range<usize>) -> impl Iterator<Item = (usize, Option<Link>)> {
+        let cell_pointers = self.cells.cell_pointers_in(if self.shape.multi { 0..0 } else { cells });
+        let marked = cell_pointers.filter(|(_, cell_pointer)| key_field(cell_pointer) & MARK != 0);
+        marked.map(move |(i, _)| (i, self.cell(i).and_then(|cell| cell.overflow())))
     }
 
-    /// The first cell that could hold `key`, judging by the leads alone, and whether any could.
+    /// The first cell that could hold `key`, judging by the key heads alone, and whether any could.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn first_candidate(&self, key: &[u8], order: Comparator) -> (usize, bool) {
-        if order.is_custom() { (0, true) } else { self.cells.leads::<0>().search(self.lead_of(key)) }
+        if order.is_custom() { (0, true) } else { self.cells.key_heads::<0>().search(self.key_head_of(key)) }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn lead_of(&self, key: &[u8]) -> u32 {
-        lead(key, self.cells.prefix_len(), self.shape.reversed)
+    fn key_head_of(&self, key: &[u8]) -> u32 {
+        key_head(key, self.cells.prefix_len(), self.shape.reversed)
     }
 
-    /// The cell of the first candidate, if the leads leave no other. It does not read the cell.
+    /// The cell of the first candidate, if the key heads leave no other. It does not read the cell.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sole_candidate(&self, (first, is_any): (usize, bool), order: Comparator) -> Option<Cell<'p>> {
-        let is_sole = is_any && !order.is_custom() && self.cells.lead(first) != self.cells.lead(first + 1);
+        let is_sole =
+            is_any && !order.is_custom() && self.cells.key_head(first) != self.cells.key_head(first + 1);
         if is_sole { self.cell(first) } else { None }
     }
 
@@ -177,7 +178,7 @@ impl<'p> Leaf<'p> {
     fn find_among_ties(&self, mut start: usize, key: &[u8], order: Comparator) -> Option<(usize, bool)> {
         let mut end = match order.is_custom() {
             true => self.len(),
-            false => self.cells.leads::<0>().end_of_ties(start, self.lead_of(key)),
+            false => self.cells.key_heads::<0>().end_of_ties(start, self.key_head_of(key)),
         };
         while start < end {
             let middle = start + (end - start) / 2;
@@ -202,7 +203,7 @@ impl<'p> Leaf<'p> {
         if found || prefix_len == 0 || order.is_custom() {
             return Some((index, found));
         }
-        // Leads say nothing about a key that lacks the page's prefix. It lies before or after every cell.
+        // Key heads say nothing about a key that lacks the page's prefix. It lies before or after every cell.
         let near = self.key(index.min(self.len() - 1))?;
         if shared_len(key, near, self.shape.reversed) >= prefix_len {
             return Some((index, false));
@@ -229,8 +230,8 @@ impl<'p> Leaf<'p> {
         let sound = |cell: Cell<'_>| match size.max_key().checked_sub(cell.key.len()) {
             None => false,
             Some(room) if self.shape.multi => cell.run().is_some_and(|run| run.is_sound(room)),
-            Some(_) if cell.marked => cell.large().is_some_and(|link| link.draft_index().is_none()),
-            Some(_) => !size.is_large(cell.key.len(), cell.payload.len()),
+            Some(_) if cell.marked => cell.overflow().is_some_and(|link| link.dirty_index().is_none()),
+            Some(_) => !size.is_overflow(cell.key.len(), cell.payload.len()),
         };
         let exact = |i, cell: Cell<'_>| {
             self.cells.cell(i).map(<[u8]>::len)
@@ -245,20 +246,20 @@ impl<'p> Leaf<'p> {
         self.cells.is_tidy()
     }
 
-    /// Whether every key has the page's prefix and the lead that is stored for it.
-    pub fn leads_match(&self) -> bool {
+    /// Whether every key has the page's prefix and the key head that is stored for it.
+    pub fn key_heads_match(&self) -> bool {
         let (len, reversed) = (self.cells.prefix_len(), self.shape.reversed);
         let prefix = self.key(0).map(|key| leading(key, len, reversed)).filter(|prefix| prefix.len() == len);
         (0..self.len()).all(|i| {
             self.key(i).is_some_and(|key| {
                 prefix == Some(leading(key, len, reversed))
-                    && self.cells.lead(i) == Some(lead(key, len, reversed))
+                    && self.cells.key_head(i) == Some(key_head(key, len, reversed))
             })
         })
     }
 }
 
 #[inline]
-fn key_field(locator: &[u8; LOCATOR]) -> usize {
-    (u32::from_le_bytes(*locator) >> 16) as usize
+fn key_field(cell_pointer: &[u8; CELL_POINTER]) -> usize {
+    (u32::from_le_bytes(*cell_pointer) >> 16) as usize
 }

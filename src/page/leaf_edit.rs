@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::bytes::{copy_short, set_u16, u16_at};
-use super::cells::{CellsMut, HEADER, LEAD};
-use super::leads::lead;
-use super::leaf::{LOCATOR, MARK};
+use super::cells::{CellsMut, HEADER, KEY_HEAD};
+use super::key_heads::key_head;
+use super::leaf::{CELL_POINTER, MARK};
 use super::order::{common_prefix, has_prefix, shared_len};
 use super::run_edit::Splice;
 use super::{Leaf, Link, Run, Shape};
@@ -23,7 +23,7 @@ pub struct Entry<'e> {
     pub key: &'e [u8],
     /// The link's bytes, if the value is large.
     pub value: &'e [u8],
-    pub large: bool,
+    pub overflow: bool,
 }
 
 impl<'p> Leaf<'p> {
@@ -44,12 +44,12 @@ impl<'p> Leaf<'p> {
         for index in 0..self.len() {
             let cell = self.cell(index)?;
             if !self.shape.multi {
-                out.push(Entry { key: cell.key, value: cell.payload, large: cell.marked });
+                out.push(Entry { key: cell.key, value: cell.payload, overflow: cell.marked });
                 continue;
             }
             let run = cell.run()?;
             for place in 0..run.len() {
-                out.push(Entry { key: cell.key, value: run.get(place)?, large: false });
+                out.push(Entry { key: cell.key, value: run.get(place)?, overflow: false });
             }
         }
         Some(())
@@ -87,7 +87,7 @@ impl LeafSizer {
         self.total += value_len;
         let payload =
             if self.shape.multi { Run::encoded_len(self.count, self.total, self.varied) } else { value_len };
-        self.open = LEAD + LOCATOR + self.shape.cell_len(key_len, payload);
+        self.open = KEY_HEAD + CELL_POINTER + self.shape.cell_len(key_len, payload);
         self.closed + self.open
     }
 
@@ -125,7 +125,7 @@ pub enum Trend {
 
 /// Each change either succeeds, or finds no room and leaves the entries as they were.
 pub struct LeafMut<'p> {
-    cells: CellsMut<'p, LOCATOR>,
+    cells: CellsMut<'p, CELL_POINTER>,
     shape: Shape,
 }
 
@@ -143,19 +143,19 @@ impl<'p> LeafMut<'p> {
         let count = if shape.multi { groups().count() } else { entries.len() };
         let mut cells = CellsMut::format(page, 0, count, prefix_len);
         for (index, group) in groups().enumerate() {
-            let Entry { key, value, large } = group[0];
+            let Entry { key, value, overflow } = group[0];
             let varied = group[1..].iter().any(|entry| Run::varies(value.len(), entry.value.len()));
             let total = group.iter().map(|entry| entry.value.len()).sum();
             let len = if shape.multi { Run::encoded_len(group.len(), total, varied) } else { total };
             let cell =
-                cells.fill(index, lead(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
+                cells.fill(index, key_head(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
             let payload = frame(cell, shape, key, len);
             if shape.multi {
                 Run::encode(payload, group.iter().map(|entry| entry.value), varied);
             } else {
                 payload.copy_from_slice(value);
             }
-            set_key_field(&mut cells, index, key.len(), large || varied);
+            set_key_field(&mut cells, index, key.len(), overflow || varied);
         }
         LeafMut { cells, shape }
     }
@@ -168,21 +168,21 @@ impl<'p> LeafMut<'p> {
     /// Adds a cell that holds one entry.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn insert(&mut self, index: usize, entry: Entry<'_>) -> bool {
-        let (shape, Entry { key, value, large }) = (self.shape, entry);
+        let (shape, Entry { key, value, overflow }) = (self.shape, entry);
         let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
         let len = shape.cell_len(key.len(), payload_len);
-        if self.cells.room() < LEAD + LOCATOR + len {
+        if self.cells.room() < KEY_HEAD + CELL_POINTER + len {
             return false;
         }
         let prefix_len = self.admit_to_prefix(index, key);
-        let cell = self.cells.insert(index, lead(key, prefix_len, shape.reversed), len);
+        let cell = self.cells.insert(index, key_head(key, prefix_len, shape.reversed), len);
         let payload = frame(cell, shape, key, payload_len);
         if shape.multi {
             Run::encode(payload, std::iter::once(value), false);
         } else {
             payload.copy_from_slice(value);
         }
-        set_key_field(&mut self.cells, index, key.len(), large);
+        set_key_field(&mut self.cells, index, key.len(), overflow);
         true
     }
 
@@ -191,23 +191,25 @@ impl<'p> LeafMut<'p> {
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Option<usize> {
         let leaf = self.view();
         let (index, prefix_len, len) = (leaf.len(), leaf.cells.prefix_len(), key.len() + value.len());
-        if self.cells.room() < LEAD + LOCATOR + len {
+        if self.cells.room() < KEY_HEAD + CELL_POINTER + len {
             return None;
         }
-        // The leads tell as a rule, and do not wait for the last push to be stored as its key would.
-        let mut own = lead(key, prefix_len, false);
-        if !has_prefix(key, leaf.key(0)?.get(..prefix_len)?, false) || own <= leaf.cells.lead(index - 1)? {
+        // The key heads tell as a rule, and do not wait for the last push to be stored as its key would.
+        let mut own = key_head(key, prefix_len, false);
+        if !has_prefix(key, leaf.key(0)?.get(..prefix_len)?, false)
+            || own <= leaf.cells.key_head(index - 1)?
+        {
             own = self.admit_if_last(key)?;
         }
-        let (locator, cell) = self.cells.push(own, len);
-        set_u16(locator, 2, key.len());
+        let (cell_pointer, cell) = self.cells.push(own, len);
+        set_u16(cell_pointer, 2, key.len());
         let (front, back) = cell.split_at_mut(key.len());
         copy_short(front, key);
         back.copy_from_slice(value);
         Some(index)
     }
 
-    /// If a key is above all others, shortens the page's prefix to suit it, and gives its lead.
+    /// If a key is above all others, shortens the page's prefix to suit it, and gives its key head.
     #[inline(never)]
     fn admit_if_last(&mut self, key: &[u8]) -> Option<u32> {
         let leaf = self.view();
@@ -219,7 +221,7 @@ impl<'p> LeafMut<'p> {
         if shared < prefix_len {
             self.shorten_prefix(shared);
         }
-        Some(lead(key, shared.min(prefix_len), false))
+        Some(key_head(key, shared.min(prefix_len), false))
     }
 
     /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.
@@ -237,16 +239,16 @@ impl<'p> LeafMut<'p> {
         shared.min(old)
     }
 
-    /// The bytes that the prefix loses are the same in every key, and push those of each lead back.
+    /// The bytes that the prefix loses are the same in every key, and push those of each key head back.
     #[inline(never)]
     fn shorten_prefix(&mut self, len: usize) {
         let leaf = self.view();
-        let bits = 8 * (leaf.cells.prefix_len() - len).min(LEAD) as u32;
-        let lost =
-            lead(leaf.key(0).unwrap_or_default(), len, self.shape.reversed) & !u32::MAX.unbounded_shr(bits);
+        let bits = 8 * (leaf.cells.prefix_len() - len).min(KEY_HEAD) as u32;
+        let lost = key_head(leaf.key(0).unwrap_or_default(), len, self.shape.reversed)
+            & !u32::MAX.unbounded_shr(bits);
         self.cells.set_prefix_len(len);
-        for lead in self.cells.leads_mut() {
-            *lead = (lost | u32::from_le_bytes(*lead).unbounded_shr(bits)).to_le_bytes();
+        for key_head in self.cells.key_heads_mut() {
+            *key_head = (lost | u32::from_le_bytes(*key_head).unbounded_shr(bits)).to_le_bytes();
         }
     }
 
@@ -281,7 +283,7 @@ impl<'p> LeafMut<'p> {
         page.get_mut(range)
     }
 
-    pub fn set_large(&mut self, index: usize, link: Link) {
+    pub fn set_overflow(&mut self, index: usize, link: Link) {
         let replaced = self.replace(index, &link.to_bytes(), true);
         debug_assert!(replaced);
     }
@@ -407,6 +409,11 @@ fn pad(room: &mut [u8], payload_len: usize) -> &mut [u8] {
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn set_key_field(cells: &mut CellsMut<'_, LOCATOR>, index: usize, key_len: usize, marked: bool) {
-    set_u16(cells.locator_mut(index), 2, key_len | if marked { MARK } else { 0 });
+pub(super) fn set_key_field(
+    cells: &mut CellsMut<'_, CELL_POINTER>,
+    index: usize,
+    key_len: usize,
+    marked: bool,
+) {
+    set_u16(cells.cell_pointer_mut(index), 2, key_len | if marked { MARK } else { 0 });
 }

@@ -37,9 +37,9 @@ const BIRTH_BITS: u32 = 48;
 const COUNT_SHIFT: u32 = PAGE_BITS + BIRTH_BITS - 64;
 const COUNT_MASK: u64 = Link::MAX_COUNT << COUNT_SHIFT;
 
-/// A reference to a page or a large value.
+/// A reference to a page or an overflow value.
 ///
-/// Birth 0 marks a link to a draft, whose index stands in place of the page number. Such a link never
+/// Birth 0 marks a link to a dirty page, whose index stands in place of the page number. Such a link never
 /// reaches the file.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Link {
@@ -54,15 +54,15 @@ impl Link {
     pub const LEN: usize = 20;
 
     #[inline]
-    pub fn stored(page: PageNo, birth: CommitId, count: u64, has_large: bool, checksum: u32) -> Link {
+    pub fn stored(page: PageNo, birth: CommitId, count: u64, has_overflow: bool, checksum: u32) -> Link {
         let high =
-            birth.0 >> (64 - PAGE_BITS) | count << COUNT_SHIFT & COUNT_MASK | u64::from(has_large) << 63;
+            birth.0 >> (64 - PAGE_BITS) | count << COUNT_SHIFT & COUNT_MASK | u64::from(has_overflow) << 63;
         Link { low: page.0 | birth.0 << PAGE_BITS, high, checksum }
     }
 
-    /// Until it is flushed, a draft is taken to have large values below it.
+    /// Until it is flushed, a dirty page is taken to have overflow values below it.
     #[inline]
-    pub fn draft(index: usize, count: u64) -> Link {
+    pub fn dirty_page(index: usize, count: u64) -> Link {
         Link::stored(PageNo(index as u64), CommitId(0), count, true, 0)
     }
 
@@ -101,7 +101,7 @@ impl Link {
     }
 
     #[inline]
-    pub fn draft_index(&self) -> Option<usize> {
+    pub fn dirty_index(&self) -> Option<usize> {
         // The low bits of the birth nearly always settle it.
         if self.low >> PAGE_BITS != 0 {
             return None;
@@ -110,20 +110,20 @@ impl Link {
         (self.birth().0 == 0).then_some(saturate(self.low))
     }
 
-    /// Whether it leads to the draft with this index.
+    /// Whether it leads to the dirty page with this index.
     #[inline]
-    pub fn is_draft(&self, index: usize) -> bool {
+    pub fn is_dirty(&self, index: usize) -> bool {
         self.low == index as u64 && self.high << (64 - COUNT_SHIFT) == 0
     }
 
-    /// The entries below a page, or the bytes of a large value.
+    /// The entries below a page, or the bytes of an overflow value.
     #[inline]
     pub fn count(&self) -> u64 {
         (self.high & COUNT_MASK) >> COUNT_SHIFT
     }
 
     #[inline]
-    pub fn has_large(&self) -> bool {
+    pub fn has_overflow(&self) -> bool {
         self.high >> 63 != 0
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::cells::CellsMut;
-use super::leads::lead;
+use super::key_heads::key_head;
 use super::leaf_edit::{frame, set_key_field};
 use super::order::{is_equal, shared_len};
 use super::{Entry, Fill, Leaf, LeafSizer, Run, Shape};
@@ -54,11 +54,11 @@ impl LeafPacker {
         self.ends.len() as u64
     }
 
-    pub fn has_large(&self) -> bool {
+    pub fn has_overflow(&self) -> bool {
         !self.shape.multi && self.cells.iter().any(|cell| cell.marked)
     }
 
-    /// The key and value last added. A large value shows as its link.
+    /// The key and value last added. An overflow value shows as its link.
     pub fn last(&self) -> Option<(&[u8], &[u8])> {
         let cell = self.cells.last()?;
         Some((&self.bytes[cell.key.clone()], &self.bytes[cell.values.end - self.last_len..cell.values.end]))
@@ -66,7 +66,7 @@ impl LeafPacker {
 
     /// Gives `false` if the entry does not fit. The leaf must then be [taken](Self::take).
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn add(&mut self, Entry { key, value, large }: Entry<'_>) -> bool {
+    pub fn add(&mut self, Entry { key, value, overflow }: Entry<'_>) -> bool {
         let is_its_cell = |cell: &Held| is_equal(&self.bytes[cell.key.clone()], key);
         let same_key = self.shape.multi && self.cells.last().is_some_and(is_its_cell);
         let used = self.sizer.add(key.len(), value.len(), same_key);
@@ -74,7 +74,7 @@ impl LeafPacker {
             return false;
         }
         if !same_key {
-            self.open_cell(key, large);
+            self.open_cell(key, overflow);
         }
         self.bytes.extend_from_slice(value);
         let cell = self.cells.last_mut().expect("a cell is open");
@@ -112,7 +112,7 @@ impl LeafPacker {
             let cell = leaf.cell(index)?;
             let (run, mut place) = (cell.run()?, 0);
             while place < run.len() {
-                self.add(Entry { key: cell.key, value: run.get(place)?, large: false }).then_some(())?;
+                self.add(Entry { key: cell.key, value: run.get(place)?, overflow: false }).then_some(())?;
                 place += 1;
                 if let Some((width, values)) = run.packed() {
                     place += self.add_alike(values.get(place * width..run.len() * width)?);
@@ -143,7 +143,7 @@ impl LeafPacker {
                 false => values.len(),
             };
             let room =
-                cells.fill(index, lead(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
+                cells.fill(index, key_head(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
             let (front, trailer) = frame(room, shape, key, len).split_at_mut(values.len());
             front.copy_from_slice(values);
             if shape.multi {
@@ -176,14 +176,14 @@ mod tests {
         ) {
             pairs.sort_by(|a, b| a.0.cmp(&b.0));
             let (shape, filler) = (Shape { multi, reversed, align_mask, ..Shape::default() }, [7; 300]);
-            let entries = pairs.iter().map(|(key, len, large)| Entry { key, value: &filler[..*len], large: *large && !multi });
+            let entries = pairs.iter().map(|(key, len, overflow)| Entry { key, value: &filler[..*len], overflow: *overflow && !multi });
             let (entries, mut packer) = (Vec::from_iter(entries), LeafPacker::new(shape, 4096));
             let (mut rest, mut packed, mut written) = (&entries[..], [1; 4096], [2; 4096]);
             while !rest.is_empty() {
                 let (leaf, later) = rest.split_at(rest.iter().take_while(|entry| packer.add(**entry)).count());
                 prop_assert_eq!(packer.last(), leaf.last().map(|entry| (entry.key, entry.value)));
                 prop_assert_eq!(packer.entries(), leaf.len() as u64);
-                prop_assert_eq!(packer.has_large(), leaf.iter().any(|entry| entry.large));
+                prop_assert_eq!(packer.has_overflow(), leaf.iter().any(|entry| entry.overflow));
                 packer.take(&mut packed);
                 LeafMut::write(&mut written, shape, leaf);
                 prop_assert_eq!(packed, written);
@@ -214,7 +214,7 @@ mod tests {
                     key += step;
                     let mut rest = &filler[..width * count];
                     while let Some((value, later)) = rest.split_at_checked(width) {
-                        match packer.add(Entry { key: &[key], value, large: false }) {
+                        match packer.add(Entry { key: &[key], value, overflow: false }) {
                             true if together => rest = &later[width * packer.add_alike(later)..],
                             true => rest = later,
                             false => take(&mut packer),

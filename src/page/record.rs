@@ -15,7 +15,7 @@ pub struct TreeRecord {
     pub depth: u8,
     pub branch_pages: u64,
     pub leaf_pages: u64,
-    pub large_pages: u64,
+    pub overflow_pages: u64,
 }
 
 impl TreeRecord {
@@ -28,7 +28,7 @@ impl TreeRecord {
 
     #[inline]
     pub fn pages(&self) -> u64 {
-        self.branch_pages.wrapping_add(self.leaf_pages).wrapping_add(self.large_pages)
+        self.branch_pages.wrapping_add(self.leaf_pages).wrapping_add(self.overflow_pages)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -36,7 +36,7 @@ impl TreeRecord {
         let mut bytes = [0; TreeRecord::LEN];
         bytes[..Link::LEN].copy_from_slice(&self.root.to_bytes());
         bytes[Link::LEN] = self.depth;
-        let counts = [self.branch_pages, self.leaf_pages, self.large_pages].map(u64::to_le_bytes);
+        let counts = [self.branch_pages, self.leaf_pages, self.overflow_pages].map(u64::to_le_bytes);
         bytes[24..].copy_from_slice(counts.as_flattened());
         bytes
     }
@@ -51,11 +51,11 @@ impl TreeRecord {
             depth: depth as u8,
             branch_pages: pages()?,
             leaf_pages: pages()?,
-            large_pages: pages()?,
+            overflow_pages: pages()?,
         };
         let sound = match depth as usize {
             0 => record == TreeRecord::default(),
-            1..=MAX_DEPTH => root.draft_index().is_none() && root.count() > 0,
+            1..=MAX_DEPTH => root.dirty_index().is_none() && root.count() > 0,
             _ => false,
         };
         sound.then_some(record)

@@ -101,7 +101,7 @@ mod tests {
     fn leaf(shape: Shape, size: usize, run: &[Vec<u8>]) -> Option<Vec<u8>> {
         let neighbour = vec![9; usize::from(shape.align_mask) + 1];
         let (padded, size) = (vec![9; 4096 + neighbour.len()], 4096 + size);
-        let entry = |key, value| Entry { key, value, large: false };
+        let entry = |key, value| Entry { key, value, overflow: false };
         let mut entries = vec![entry(b"a", &padded)];
         entries.extend(run.iter().map(|value| entry(b"bb", value)));
         entries.push(entry(b"c", &neighbour));

@@ -65,7 +65,7 @@ impl PageSize {
 
     /// Whether a value of a table without duplicates is stored in pages of its own.
     #[inline]
-    pub fn is_large(self, key_len: usize, value_len: usize) -> bool {
+    pub fn is_overflow(self, key_len: usize, value_len: usize) -> bool {
         key_len + value_len > self.bytes() / 2 - 12
     }
 }

@@ -147,8 +147,8 @@ impl Space {
             self.supply.file_groups(self.id)?;
             self.supply.release_scraps(BATCH, PageNo::LIMIT)?;
         }
-        let drafts = loop {
-            let drafts = self.supply.freelist.tree.single_page_drafts();
+        let dirty_pages = loop {
+            let dirty_pages = self.supply.freelist.tree.single_dirty_pages();
             if self.supply.freelist.tree.has_retired() {
                 let mut retired = Vec::new();
                 self.supply.freelist.tree.drain_retired(|some| {
@@ -159,17 +159,17 @@ impl Space {
                 self.supply.groups.tidy(self.id)?;
             } else if !self.supply.groups.fit_inline() {
                 self.supply.file_groups(self.id)?;
-            } else if self.plan.pages() < drafts {
-                self.plan(drafts, drafts, host)?;
-            } else if self.plan.pages() > drafts + MAX_LEFT_OVER as u64 {
+            } else if self.plan.pages() < dirty_pages {
+                self.plan(dirty_pages, dirty_pages, host)?;
+            } else if self.plan.pages() > dirty_pages + MAX_LEFT_OVER as u64 {
                 self.drop_plan()?;
             } else if self.supply.pool.extents().len() > MAX_RESERVE {
                 self.supply.shed(MAX_RESERVE)?;
             } else {
-                break drafts;
+                break dirty_pages;
             }
         };
-        self.count_as_used(drafts)?;
+        self.count_as_used(dirty_pages)?;
         let plan = &mut self.plan;
         Ok((&mut self.supply.freelist.tree, || plan.next()))
     }

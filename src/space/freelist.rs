@@ -102,7 +102,7 @@ impl Freelist {
 
     /// Whether the transaction has changed the tree, so that further changes come cheap.
     pub fn has_changed(&self) -> bool {
-        self.tree.draft_bytes() > 0
+        self.tree.dirty_bytes() > 0
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
@@ -246,10 +246,10 @@ impl Freelist {
         }
     }
 
-    /// Makes drafts of the tree's own pages from one on, so that its flush puts them elsewhere.
+    /// Makes dirty pages of the tree's own pages from one on, so that its flush puts them elsewhere.
     pub fn redraft_from(&mut self, limit: PageNo) -> Result<()> {
         let (mut entries, mut must_move) = (Vec::new(), false);
-        let lies_past = |link: Link| link.draft_index().is_none() && link.page() >= limit;
+        let lies_past = |link: Link| link.dirty_index().is_none() && link.page() >= limit;
         self.tree.view().walk(CommitId(0), &mut |node| {
             match node {
                 // A branch moves with its first leaf.

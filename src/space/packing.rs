@@ -8,7 +8,7 @@ use super::{Extent, Host, Space};
 use crate::error::Result;
 use crate::page::PageNo;
 
-/// The search for a place for a large value passes over the pool, so that is cut back to this many extents.
+/// The search for a place for an overflow value passes over the pool, so that is cut back to this many extents.
 const SEARCHED_POOL: usize = 256;
 
 #[derive(Default)]

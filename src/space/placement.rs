@@ -12,7 +12,7 @@ const SPARE: u64 = 16;
 const SMALL_POOL: usize = 256;
 /// The most pages in scraps that a large flush passes over. They fit the meta slot.
 const MAX_IDLE: u64 = 64;
-/// Before the file is extended for a large value, this many due extents are released for each of its pages.
+/// Before the file is extended for an overflow value, this many due extents are released for each of its pages.
 const SEARCH: u64 = 8;
 
 impl Space {

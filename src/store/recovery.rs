@@ -279,7 +279,7 @@ impl Store {
         Err(ErrorKind::Busy("a rescue has the database open".into()).into())
     }
 
-    /// Verifies and visits the pages and large values of `meta` that were born after a commit.
+    /// Verifies and visits the pages and overflow values of `meta` that were born after a commit.
     pub(super) fn visit_born_after(
         &self,
         meta: &Meta,
@@ -355,7 +355,7 @@ fn visit_node(
         Node::Branch(link, _) | Node::Leaf(link, _) => {
             visit(&link, pages.peek(link.page()).unwrap_or_default())
         }
-        Node::Large(link) => visit(&link, pages.large(&link)?),
+        Node::Overflow(link) => visit(&link, pages.overflow(&link)?),
         Node::Separator(_) => Ok(()),
         Node::Unreadable(_, error) => Err(error),
     }

@@ -117,7 +117,7 @@ impl Turn {
             self.put_off_log();
             return Ok((unlogged, Upkeep::Drop));
         }
-        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger.draft_bytes() / 3);
+        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger.dirty_bytes() / 3);
         let len = outline.record_len.map(Log::room_for).filter(is_worth_it);
         let Some(len) = len.filter(|_| !is_deferred && !frees_much) else {
             return Ok((unlogged, Upkeep::Keep));

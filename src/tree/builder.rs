@@ -55,9 +55,9 @@ impl Builder {
         if self.shape.multi {
             Error::check_size(Field::Duplicate, key.len() + value.len(), self.size.max_key())?;
         }
-        match self.size.is_large(key.len(), value.len()) {
-            true => self.push_large(key, value, sink),
-            false => self.hold(Entry { key, value, large: false }, sink),
+        match self.size.is_overflow(key.len(), value.len()) {
+            true => self.push_overflow(key, value, sink),
+            false => self.hold(Entry { key, value, overflow: false }, sink),
         }
     }
 
@@ -90,12 +90,12 @@ impl Builder {
     }
 
     #[inline(never)]
-    fn push_large(&mut self, key: &[u8], value: &[u8], sink: &mut impl ExtentSink) -> Result<()> {
+    fn push_overflow(&mut self, key: &[u8], value: &[u8], sink: &mut impl ExtentSink) -> Result<()> {
         Error::check_size(Field::Value, value.len(), PageSize::MAX_VALUE)?;
         let link =
             Link::stored(sink.write_extent(value)?, self.birth, value.len() as u64, true, checksum(value));
-        self.record.large_pages += self.size.pages_for(link.count());
-        self.hold(Entry { key, value: &link.to_bytes(), large: true }, sink)
+        self.record.overflow_pages += self.size.pages_for(link.count());
+        self.hold(Entry { key, value: &link.to_bytes(), overflow: true }, sink)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -112,17 +112,17 @@ impl Builder {
     }
 
     fn write_leaf(&mut self, next: Child, sink: &mut impl ExtentSink) -> Result<()> {
-        let (count, has_large) = (self.leaf.entries(), self.leaf.has_large());
+        let (count, has_overflow) = (self.leaf.entries(), self.leaf.has_overflow());
         self.leaf.take(&mut self.page);
         let mut child = std::mem::replace(&mut self.before, next);
-        child.link = self.write_page(count, has_large, sink)?;
+        child.link = self.write_page(count, has_overflow, sink)?;
         self.record.leaf_pages += 1;
         self.add_child(0, child, sink)
     }
 
-    fn write_page(&self, count: u64, has_large: bool, sink: &mut impl ExtentSink) -> Result<Link> {
+    fn write_page(&self, count: u64, has_overflow: bool, sink: &mut impl ExtentSink) -> Result<Link> {
         let (page, sum) = sink.write_page(&self.page)?;
-        Ok(Link::stored(page, self.birth, count, has_large, sum))
+        Ok(Link::stored(page, self.birth, count, has_overflow, sum))
     }
 
     /// Adds a link to a page at `level`.
@@ -161,7 +161,7 @@ impl Builder {
         let links = || children.iter().map(|child| child.link);
         let link = self.write_page(
             links().map(|link| link.count()).sum(),
-            links().any(|link| link.has_large()),
+            links().any(|link| link.has_overflow()),
             sink,
         )?;
         self.record.branch_pages += 1;

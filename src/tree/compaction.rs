@@ -26,7 +26,7 @@ pub enum Quarry {
     SparsePages(Option<Fill>),
     /// Separators that may be left over from deleted entries: all of them, or those of a set.
     OldSeparators(Option<Arc<StaleSeparators>>),
-    /// Large values that have a page in this range.
+    /// Overflow values that have a page in this range.
     ValuesIn(Range<PageNo>),
     /// Leaves and branches in this range.
     PagesIn(Range<PageNo>),
@@ -174,7 +174,7 @@ impl TreeMut {
             Quarry::OldSeparators(only) if spot.level == 0 && depth > 1 => {
                 self.find_old_separator(spot, only.as_deref())?
             }
-            Quarry::ValuesIn(pages) if spot.level == 0 && self.record.large_pages > 0 => {
+            Quarry::ValuesIn(pages) if spot.level == 0 && self.record.overflow_pages > 0 => {
                 self.find_value(spot, pages)?
             }
             Quarry::PagesIn(pages) if spot.level < depth => self.find_pages(spot, most, pages)?,
@@ -270,14 +270,14 @@ impl TreeMut {
 
     fn find_value(&self, spot: Spot, pages: &Range<PageNo>) -> Result<Finding> {
         let (tree, size) = (self.view(), self.pages.size());
-        let Reached { mut path, link, first } = tree.reach(spot, |link| !link.has_large())?;
+        let Reached { mut path, link, first } = tree.reach(spot, |link| !link.has_overflow())?;
         let mut finding =
             Finding { work: None, next: Spot { rank: first + link.count(), ..spot }, pages_read: 1 };
-        if !link.has_large() {
+        if !link.has_overflow() {
             return Ok(finding);
         }
         let leaf = tree.leaf(&link)?;
-        for (index, value) in leaf.large_values_in((spot.rank - first) as usize..leaf.len()) {
+        for (index, value) in leaf.overflow_values_in((spot.rank - first) as usize..leaf.len()) {
             let value = value.ok_or_else(|| malformed(link.page()))?;
             if value.page() < pages.end && value.page().plus(size.pages_for(value.count())) > pages.start {
                 path.steps[0].set_index(index);
@@ -295,7 +295,7 @@ impl TreeMut {
         let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
         let (mut siblings, _) = tree.siblings(&path, level, most)?;
         let next = Spot { level, rank: first + entries_in(siblings.iter().map(|(_, link)| link)) };
-        siblings.retain(|(_, link)| link.draft_index().is_none() && pages.contains(&link.page()));
+        siblings.retain(|(_, link)| link.dirty_index().is_none() && pages.contains(&link.page()));
         self.pages.read_ahead_all(siblings.iter().map(|(_, link)| *link));
         let change = Change::Move(siblings.iter().map(|(position, _)| *position).collect());
         let work = (!siblings.is_empty()).then_some(Work::Pages(Chore { path, level, change }));
@@ -303,7 +303,7 @@ impl TreeMut {
     }
 
     pub fn carry_out(&mut self, Chore { mut path, level, change }: Chore) -> Result<()> {
-        self.draft_path(&mut path, level + 1)?;
+        self.make_path_dirty(&mut path, level + 1)?;
         let position = self.index_in_parent(&path, level);
         match change {
             Change::Repack { old, new } => {
@@ -325,13 +325,13 @@ impl TreeMut {
         }
     }
 
-    /// Puts a copy in the place of the large value at `path`.
+    /// Puts a copy in the place of the overflow value at `path`.
     pub fn relink(&mut self, mut path: Path, old: &Link, copy: Link) -> Result<()> {
         debug_assert_eq!((old.count(), old.checksum()), (copy.count(), copy.checksum()));
-        self.draft_path(&mut path, 0)?;
-        self.leaf_mut(&path).set_large(path.index(0), copy);
-        self.gain(&copy, Target::Large);
-        self.lose(old, Target::Large)
+        self.make_path_dirty(&mut path, 0)?;
+        self.leaf_mut(&path).set_overflow(path.index(0), copy);
+        self.gain(&copy, Target::Overflow);
+        self.lose(old, Target::Overflow)
     }
 }
 

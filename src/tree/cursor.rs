@@ -29,7 +29,7 @@ pub struct Cursor<'t, P = Position> {
     /// These hold while the cursor is on an entry.
     key: &'t [u8],
     payload: &'t [u8],
-    is_large: bool,
+    is_overflow: bool,
     run: Run<'t>,
 }
 
@@ -49,7 +49,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             leaf: Leaf::empty(),
             key: &[],
             payload: &[],
-            is_large: false,
+            is_overflow: false,
             run: Run::default(),
         }
     }
@@ -116,8 +116,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     pub fn value(&self) -> Result<&'t [u8]> {
         if self.tree.shape.multi {
             self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
-        } else if self.is_large {
-            self.large(self.payload)
+        } else if self.is_overflow {
+            self.overflow(self.payload)
         } else {
             Ok(self.payload)
         }
@@ -161,7 +161,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         }
         let cell = self.leaf.cell(at).ok_or_else(|| self.malformed())?;
         self.fetch_beside(cell.key);
-        Ok((cell.key, if cell.marked { self.large(cell.payload)? } else { cell.payload }))
+        Ok((cell.key, if cell.marked { self.overflow(cell.payload)? } else { cell.payload }))
     }
 
     /// The key of such an entry. Its value is not read.
@@ -174,8 +174,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     #[cold]
-    fn large(&self, link: &[u8]) -> Result<&'t [u8]> {
-        self.tree.large(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))
+    fn overflow(&self, link: &[u8]) -> Result<&'t [u8]> {
+        self.tree.overflow(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))
     }
 
     /// Moves within the run that the cursor is on.
@@ -280,7 +280,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     fn enter_cell(&mut self, index: usize) -> Result<()> {
         let cell = self.leaf.cell(index).ok_or_else(|| self.malformed())?;
         self.fetch_beside(cell.key);
-        (self.key, self.payload, self.is_large) = (cell.key, cell.payload, cell.marked);
+        (self.key, self.payload, self.is_overflow) = (cell.key, cell.payload, cell.marked);
         if self.tree.shape.multi {
             self.run = cell.run().ok_or_else(|| self.malformed())?;
         }
@@ -319,7 +319,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         let index = self.index().checked_add_signed(step).filter(|&at| at < self.leaf.len())?;
         let cell = self.leaf.cell(index).filter(|cell| !cell.marked)?;
         self.fetch_beside(cell.key);
-        (self.key, self.payload, self.is_large) = (cell.key, cell.payload, false);
+        (self.key, self.payload, self.is_overflow) = (cell.key, cell.payload, false);
         self.at().path.steps[0].set_index(index);
         Some((cell.key, cell.payload))
     }
@@ -396,7 +396,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             let index = position.path.index(level).wrapping_add_signed(step);
             let Some(link) = tree.branch_at(&position.path, level)?.link(index) else { continue };
             position.hops += step as i64;
-            if position.hops.unsigned_abs() > tree.pages.end().0 + tree.drafts.len() as u64 {
+            if position.hops.unsigned_abs() > tree.pages.end().0 + tree.dirty_pages.len() as u64 {
                 return Err(Error::damaged(link.page().0, "it is linked more than once"));
             }
             // A failure leaves the path half set.
@@ -426,7 +426,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if pages.is_random() && (passed % READ_AHEAD == 0 || hops == 2) {
             pages.read_ahead_all((1..=2 * READ_AHEAD).map_while(ahead));
         }
-        let Some(next) = ahead(1).filter(|link| link.draft_index().is_none()) else { return Ok(()) };
+        let Some(next) = ahead(1).filter(|link| link.dirty_index().is_none()) else { return Ok(()) };
         let is_new = !pages.has_met(next.page());
         if is_new && !pages.is_random() && hops >= LONG_SCAN && passed % MAP_AHEAD == 0 {
             pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));

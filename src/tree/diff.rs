@@ -69,7 +69,7 @@ enum Front<'t> {
 impl<'t> Diff<'t> {
     /// The trees are stored ones, of one kind and order unless one is empty.
     pub fn new(old: Tree<'t>, new: Tree<'t>, shares_pages: bool) -> Diff<'t> {
-        debug_assert!(old.drafts.is_empty() && new.drafts.is_empty());
+        debug_assert!(old.dirty_pages.is_empty() && new.dirty_pages.is_empty());
         debug_assert!(old.shape.multi == new.shape.multi || old.len() == 0 || new.len() == 0);
         Diff { orders: new.orders, old: Side::new(old), new: Side::new(new), shares_pages }
     }
@@ -122,7 +122,7 @@ impl<'t> Diff<'t> {
         if ordering.is_eq() && self.new.tree.shape.multi {
             ordering = old_first(self.orders.values, old.payload, new.payload);
         }
-        // The payload of a marked cell is the link to a large value.
+        // The payload of a marked cell is the link to an overflow value.
         let is_same =
             old.marked == new.marked && old.payload == new.payload && (self.shares_pages || !old.marked);
         Ok(match ordering {

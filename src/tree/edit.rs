@@ -1,9 +1,9 @@
-//! A tree that a write transaction is changing, and the copying of pages into drafts.
+//! A tree that a write transaction is changing, and the copying of pages into dirty pages.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::drafts::{Drafts, KEPT_ROOM};
+use super::dirty_pages::{DirtyPages, KEPT_ROOM};
 use super::flush::Pending;
 use super::path::Step;
 use super::{Ledger, Orders, Pages, Path, Tree};
@@ -33,7 +33,7 @@ struct Savepoint {
 /// a comparator: the caller searches and [checks](Self::check_quota) first.
 pub struct TreeMut {
     pub(super) pages: Pages,
-    pub(super) drafts: Drafts,
+    pub(super) dirty_pages: DirtyPages,
     pub(super) record: TreeRecord,
     pub(super) shape: Shape,
     pub(super) orders: Orders,
@@ -57,7 +57,7 @@ pub struct TreeMut {
 /// What a link leads to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Target {
-    Large,
+    Overflow,
     /// A page at this level; leaves are at 0.
     Page(usize),
 }
@@ -73,7 +73,7 @@ impl TreeMut {
         let (retired, discarded, savepoints) = Default::default();
         TreeMut {
             pages,
-            drafts: Drafts::new(ledger),
+            dirty_pages: DirtyPages::new(ledger),
             record,
             shape,
             orders: Orders::BYTES,
@@ -93,7 +93,7 @@ impl TreeMut {
     pub fn go_on(&mut self) {
         (self.birth, self.orders) = (self.birth.next(), Orders::BYTES);
         debug_assert!(self.retired.is_empty() && self.discarded.is_empty() && self.savepoints.is_empty());
-        self.drafts.reset();
+        self.dirty_pages.reset();
         self.retired.shrink_to(KEPT_ROOM);
         self.discarded.shrink_to(KEPT_ROOM);
     }
@@ -101,7 +101,7 @@ impl TreeMut {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn view(&self) -> Tree<'_> {
         Tree {
-            drafts: self.drafts.as_slice(),
+            dirty_pages: self.dirty_pages.as_slice(),
             ..Tree::stored(&self.pages, &self.record, self.shape, self.orders)
         }
     }
@@ -118,12 +118,12 @@ impl TreeMut {
 
     #[inline]
     pub fn ledger(&self) -> &Ledger {
-        self.drafts.ledger()
+        self.dirty_pages.ledger()
     }
 
     #[inline]
-    pub fn draft_bytes(&self) -> u64 {
-        self.drafts.bytes()
+    pub fn dirty_bytes(&self) -> u64 {
+        self.dirty_pages.bytes()
     }
 
     #[inline]
@@ -205,12 +205,12 @@ impl TreeMut {
             discarded,
             offered,
         });
-        self.drafts.begin_nested();
+        self.dirty_pages.begin_nested();
     }
 
     pub fn commit_nested(&mut self) {
         self.offered = self.savepoints.pop().expect("a nested transaction is open").offered;
-        self.drafts.commit_nested();
+        self.dirty_pages.commit_nested();
     }
 
     pub fn abort_nested(&mut self) {
@@ -219,15 +219,15 @@ impl TreeMut {
         (self.record, self.shape, self.tail) = (savepoint.record, savepoint.shape, None);
         self.retired.truncate(savepoint.retired);
         self.discarded.truncate(savepoint.discarded);
-        self.drafts.abort_nested();
+        self.dirty_pages.abort_nested();
     }
 
     /// Gives up what a link leads to, without changing the page counts.
     #[inline]
     fn retire(&mut self, link: &Link, pages: u64) {
         let retired = Retired { page: link.page(), pages, birth: link.birth() };
-        match link.draft_index() {
-            Some(index) => self.drafts.release(index),
+        match link.dirty_index() {
+            Some(index) => self.dirty_pages.release(index),
             None if link.birth() == self.birth => self.discarded.push(retired),
             None => self.retired.push(retired),
         }
@@ -235,7 +235,7 @@ impl TreeMut {
 
     fn pages_of(&mut self, link: &Link, target: Target) -> (u64, &mut u64) {
         match target {
-            Target::Large => (self.pages.size().pages_for(link.count()), &mut self.record.large_pages),
+            Target::Overflow => (self.pages.size().pages_for(link.count()), &mut self.record.overflow_pages),
             Target::Page(0) => (1, &mut self.record.leaf_pages),
             Target::Page(_) => (1, &mut self.record.branch_pages),
         }
@@ -252,7 +252,7 @@ impl TreeMut {
     pub(super) fn lose(&mut self, link: &Link, target: Target) -> Result<()> {
         let (first, end) = (self.pages.size().first_page(), self.pages.end());
         let (pages, count) = self.pages_of(link, target);
-        let inside = link.draft_index().is_some() || first <= link.page() && link.page().plus(pages) <= end;
+        let inside = link.dirty_index().is_some() || first <= link.page() && link.page().plus(pages) <= end;
         let left = count.checked_sub(pages).filter(|_| inside && pages > 0);
         *count =
             left.ok_or_else(|| Error::damaged(link.page().0, "its table's record does not account for it"))?;
@@ -261,19 +261,19 @@ impl TreeMut {
         Ok(())
     }
 
-    /// A page whose content may be carried into a draft.
+    /// A page whose content may be carried into a dirty page.
     pub(super) fn page_to_edit(&self, link: &Link, level: usize) -> Result<&[u8]> {
-        match link.draft_index() {
-            Some(index) => self.view().draft(index),
+        match link.dirty_index() {
+            Some(index) => self.view().dirty_page(index),
             None => self.pages.page_to_edit(link, |page| self.is_well_formed(page, level)),
         }
     }
 
-    /// Fills a buffer with a stored page, or with a draft of an enclosing transaction.
+    /// Fills a buffer with a stored page, or with a dirty page of an enclosing transaction.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copy_page(&self, link: &Link, level: usize, to: &mut [u8]) -> Result<()> {
-        match link.draft_index() {
-            Some(index) => self.view().draft(index).map(|draft| to.copy_from_slice(draft)),
+        match link.dirty_index() {
+            Some(index) => self.view().dirty_page(index).map(|dirty_page| to.copy_from_slice(dirty_page)),
             None => self.pages.copy_page(link, to, |page| self.is_well_formed(page, level)),
         }
     }
@@ -288,12 +288,12 @@ impl TreeMut {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn is_own(&self, step: Step) -> bool {
-        step.draft_index().is_some_and(|index| self.drafts.is_own(index))
+        step.dirty_index().is_some_and(|index| self.dirty_pages.is_own(index))
     }
 
-    /// Makes the pages on `path`, from the root down to `lowest`, drafts of the running transaction.
+    /// Makes the pages on `path`, from the root down to `lowest`, dirty pages of the running transaction.
     #[inline]
-    pub(super) fn draft_path(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
+    pub(super) fn make_path_dirty(&mut self, path: &mut Path, lowest: usize) -> Result<()> {
         self.tail = None;
         let steps = path.steps.get(lowest..self.record.depth.into()).unwrap_or_default();
         let copies = steps.iter().take_while(|step| !self.is_own(**step)).count();
@@ -301,22 +301,22 @@ impl TreeMut {
         if copies == 0 { Ok(()) } else { self.copy_pages(path, lowest..lowest + copies) }
     }
 
-    /// Copies the path's pages at these levels. Those above are drafts.
+    /// Copies the path's pages at these levels. Those above are dirty pages.
     pub(super) fn copy_pages(&mut self, path: &mut Path, levels: Range<usize>) -> Result<()> {
         let mut reused = 0;
         let result = self.copy_each(path, levels, &mut reused);
         if reused > 0 {
-            self.ledger().count_drafts(reused);
+            self.ledger().count_dirty(reused);
         }
         result
     }
 
-    /// Adds the bytes of the kept buffers that become drafts to `reused`.
+    /// Adds the bytes of the kept buffers that become dirty pages to `reused`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn copy_each(&mut self, path: &mut Path, levels: Range<usize>, reused: &mut i64) -> Result<()> {
         let (mut old, mut parent) = (self.view().link_at(path, levels.end - 1)?, None);
         for level in levels.clone().rev() {
-            let kept = self.drafts.take_kept(level, &old);
+            let kept = self.dirty_pages.take_kept(level, &old);
             *reused += kept.as_ref().map_or(0, |(buffer, _)| buffer.len() as i64);
             let (mut copy, is_filled) = match kept {
                 Some(kept) => kept,
@@ -336,18 +336,18 @@ impl TreeMut {
             let (below, spot) = match below {
                 Ok(below) => below,
                 Err(error) => {
-                    // The ledger counts the buffer, so it goes with the other drafts when the transaction aborts.
-                    self.drafts.add(copy);
+                    // The ledger counts the buffer, so it goes with the other dirty pages when the transaction aborts.
+                    self.dirty_pages.add(copy);
                     return Err(error);
                 }
             };
-            let draft = self.drafts.add(copy);
-            let new = Link::draft(draft, old.count());
+            let dirty_page = self.dirty_pages.add(copy);
+            let new = Link::dirty_page(dirty_page, old.count());
             self.retire(&old, 1);
             path.steps[level] = Step::new(&new, index);
             self.last_copied[level] = index as u16;
-            match parent.replace((draft, spot)) {
-                Some((parent, spot)) => Spot::set(spot, self.drafts.get_mut(parent), new),
+            match parent.replace((dirty_page, spot)) {
+                Some((parent, spot)) => Spot::set(spot, self.dirty_pages.get_mut(parent), new),
                 None => self.update_link(path, level, |link| *link = new),
             }
             old = below;
@@ -355,7 +355,7 @@ impl TreeMut {
         Ok(())
     }
 
-    /// Changes the link that leads to the path's page at `level`. The pages above are drafts.
+    /// Changes the link that leads to the path's page at `level`. The pages above are dirty pages.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn update_link(&mut self, path: &Path, level: usize, change: impl FnOnce(&mut Link)) {
         if level + 1 == usize::from(self.record.depth) {
@@ -375,12 +375,12 @@ impl TreeMut {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn branch_mut(&mut self, path: &Path, level: usize) -> BranchMut<'_> {
-        BranchMut::new(self.drafts.get_mut(path.steps[level].page().0 as usize), self.shape)
+        BranchMut::new(self.dirty_pages.get_mut(path.steps[level].page().0 as usize), self.shape)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn leaf_mut(&mut self, path: &Path) -> LeafMut<'_> {
-        LeafMut::new(self.drafts.get_mut(path.steps[0].page().0 as usize), self.shape)
+        LeafMut::new(self.dirty_pages.get_mut(path.steps[0].page().0 as usize), self.shape)
     }
 
     /// Runs a change that may move entries between pages, and then finds the path's place again if it follows.

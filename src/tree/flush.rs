@@ -1,14 +1,14 @@
-//! Turning drafts into stored pages.
+//! Turning dirty pages into stored pages.
 
 use std::ops::Range;
 
 use super::TreeMut;
-use super::drafts::SHALLOW;
+use super::dirty_pages::SHALLOW;
 use super::edit::Target;
 use crate::error::Result;
 use crate::page::{Branch, BranchMut, Leaf, LeafMut, Link, PageNo, Spot, checksum, prefetch_page};
 
-/// A list with room for a small commit's drafts is kept for the next.
+/// A list with room for a small commit's dirty pages is kept for the next.
 const KEPT_PENDING: usize = 8;
 const ALL_CELLS: Range<usize> = 0..usize::MAX;
 
@@ -23,13 +23,13 @@ pub trait ExtentSink {
     }
 }
 
-/// Takes the drafts of a flush.
+/// Takes the dirty pages of a flush.
 pub trait Sink: ExtentSink {
     /// Announces that this many single pages follow, so that they can be placed together.
     fn expect(&mut self, pages: u64) -> Result<()>;
 }
 
-/// A draft, and the cell or child of another that links to it.
+/// A dirty page, and the cell or child of another that links to it.
 #[derive(Clone, Copy)]
 pub(super) struct Pending {
     link: Link,
@@ -39,36 +39,37 @@ pub(super) struct Pending {
 }
 
 impl TreeMut {
-    /// The drafts that take one page each.
+    /// The dirty pages that take one page each.
     #[inline]
-    pub fn single_page_drafts(&self) -> u64 {
+    pub fn single_dirty_pages(&self) -> u64 {
         let size = self.pages.size().bytes();
-        self.drafts.as_slice().iter().filter(|draft| draft.bytes.len() == size).count() as u64
+        self.dirty_pages.as_slice().iter().filter(|dirty_page| dirty_page.bytes.len() == size).count() as u64
     }
 
-    /// Stores the running transaction's drafts, except those that link to a draft of an enclosing one.
+    /// Stores the running transaction's dirty pages, except those that link to a dirty page of an enclosing one.
     ///
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,
     /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
     /// go before the others.
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
         self.tail = None;
-        if self.drafts.len() == 0 { Ok(()) } else { self.store_all(sink) }
+        if self.dirty_pages.len() == 0 { Ok(()) } else { self.store_all(sink) }
     }
 
     /// The last flush of a transaction. If it has changed only one path, the next can start from those buffers.
     #[inline]
     pub fn flush_to_commit(&mut self, sink: &mut impl Sink) -> Result<()> {
-        debug_assert!(!self.drafts.is_nested());
-        if self.drafts.len() == 0 || self.store_one_path(sink)? { Ok(()) } else { self.flush(sink) }
+        debug_assert!(!self.dirty_pages.is_nested());
+        if self.dirty_pages.len() == 0 || self.store_one_path(sink)? { Ok(()) } else { self.flush(sink) }
     }
 
     fn store_all(&mut self, sink: &mut impl Sink) -> Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
         self.list_pending(&mut pending);
         let size = self.pages.size();
-        let is_single =
-            |draft: &&Pending| draft.target != Target::Large || draft.link.count() <= size.span(1);
+        let is_single = |dirty_page: &&Pending| {
+            dirty_page.target != Target::Overflow || dirty_page.link.count() <= size.span(1)
+        };
         sink.expect(pending.iter().filter(is_single).count() as u64)?;
         for level in pending.chunk_by_mut(|a, b| a.target == b.target).rev() {
             if level.len() > 2 && level[0].target == Target::Page(0) {
@@ -78,38 +79,43 @@ impl TreeMut {
             }
             for index in 0..level.len() {
                 if let Some(next) = level.get(index + 1) {
-                    prefetch_page(&self.drafts.as_slice()[next.link.page().0 as usize].bytes);
+                    prefetch_page(&self.dirty_pages.as_slice()[next.link.page().0 as usize].bytes);
                 }
                 level[index].is_stored = self.store(&level[index], sink)?;
             }
         }
         // All at once, since the ledger's lock waits for every copy that is on its way to memory.
-        let stored = pending.iter().rev().filter(|draft| draft.is_stored);
-        self.drafts.recycle(stored.map(|draft| draft.link.page().0 as usize));
-        debug_assert!(self.drafts.is_nested() || self.drafts.len() == 0, "no link leads to a draft");
+        let stored = pending.iter().rev().filter(|dirty_page| dirty_page.is_stored);
+        self.dirty_pages.recycle(stored.map(|dirty_page| dirty_page.link.page().0 as usize));
+        debug_assert!(
+            self.dirty_pages.is_nested() || self.dirty_pages.len() == 0,
+            "no link leads to a draft"
+        );
         if pending.capacity() <= KEPT_PENDING {
             self.pending = pending;
         }
         Ok(())
     }
 
-    /// Stores the drafts if they are the path that was copied last, and tells whether they were.
+    /// Stores the dirty pages if they are the path that was copied last, and tells whether they were.
     fn store_one_path(&mut self, sink: &mut impl Sink) -> Result<bool> {
         let depth = usize::from(self.record.depth);
-        if self.drafts.len() != depth || self.record.large_pages > 0 {
+        if self.dirty_pages.len() != depth || self.record.overflow_pages > 0 {
             return Ok(false);
         }
         // Those of one path are made from the root down.
         let (mut link, mut found) = (self.record.root, [(0, Spot::default()); SHALLOW]);
         let Some(found) = found.get_mut(..depth) else { return Ok(false) };
-        for (index, (draft, (count, spot))) in self.drafts.as_slice().iter().zip(&mut *found).enumerate() {
+        for (index, (dirty_page, (count, spot))) in
+            self.dirty_pages.as_slice().iter().zip(&mut *found).enumerate()
+        {
             let level = depth - 1 - index;
             *count = link.count();
-            if !link.is_draft(index) {
+            if !link.is_dirty(index) {
                 return Ok(false);
             }
             if level > 0 {
-                let branch = Branch::new(&draft.bytes, level, self.shape);
+                let branch = Branch::new(&dirty_page.bytes, level, self.shape);
                 let child = branch.and_then(|branch| branch.link_and_spot(self.last_copied[level].into()));
                 let Some(child) = child else { return Ok(false) };
                 (link, *spot) = child;
@@ -117,7 +123,7 @@ impl TreeMut {
         }
         sink.expect(depth as u64)?;
         for (level, ((bytes, kept), &(count, spot))) in
-            self.drafts.keep_path(depth).zip(found.iter().rev()).enumerate()
+            self.dirty_pages.keep_path(depth).zip(found.iter().rev()).enumerate()
         {
             if level > 0 {
                 spot.set(bytes, link);
@@ -127,36 +133,36 @@ impl TreeMut {
             self.pages.note_written(&link);
             kept.fill(link, bytes);
         }
-        self.drafts.finish_keeping();
+        self.dirty_pages.finish_keeping();
         (self.record.root, self.tail) = (link, None);
         Ok(true)
     }
 
-    /// Lists the drafts to store, breadth first.
+    /// Lists the dirty pages to store, breadth first.
     fn list_pending(&self, pending: &mut Vec<Pending>) {
-        // The few drafts of a small transaction are usually all beside the path that it copied last.
-        if self.drafts.len() <= 2 * usize::from(self.record.depth) {
+        // The few dirty pages of a small transaction are usually all beside the path that it copied last.
+        if self.dirty_pages.len() <= 2 * usize::from(self.record.depth) {
             let beside = |position: usize| position.saturating_sub(1)..position + 2;
             self.list_among(pending, |level| beside(self.last_copied[level].into()));
-            if pending.len() == self.drafts.len() {
+            if pending.len() == self.dirty_pages.len() {
                 return;
             }
         }
         self.list_among(pending, |_| ALL_CELLS);
     }
 
-    /// Lists the drafts that are reached through these cells of the pages at each level.
+    /// Lists the dirty pages that are reached through these cells of the pages at each level.
     fn list_among(&self, pending: &mut Vec<Pending>, cells: impl Fn(usize) -> Range<usize>) {
-        let is_own = |link: &Link| link.draft_index().is_some_and(|index| self.drafts.is_own(index));
+        let is_own = |link: &Link| link.dirty_index().is_some_and(|index| self.dirty_pages.is_own(index));
         pending.clear();
-        pending.reserve(self.drafts.len());
+        pending.reserve(self.dirty_pages.len());
         if self.record.depth > 0 && is_own(&self.record.root) {
             let target = Target::Page(usize::from(self.record.depth) - 1);
             pending.push(Pending { link: self.record.root, target, parent: None, is_stored: false });
         }
         let mut next = 0;
         while let Some(&Pending { link, target: Target::Page(level), .. }) = pending.get(next) {
-            let target = level.checked_sub(1).map_or(Target::Large, Target::Page);
+            let target = level.checked_sub(1).map_or(Target::Overflow, Target::Page);
             self.any_link(&link, level, cells(level), |position, child| {
                 if is_own(&child) {
                     pending.push(Pending {
@@ -172,51 +178,51 @@ impl TreeMut {
         }
     }
 
-    /// Whether `test` holds for a link in these cells of a draft at `level`.
+    /// Whether `test` holds for a link in these cells of a dirty page at `level`.
     #[inline]
     fn any_link(
         &self,
-        draft: &Link,
+        dirty_page: &Link,
         level: usize,
         cells: Range<usize>,
         mut test: impl FnMut(usize, Link) -> bool,
     ) -> bool {
-        let page = &self.drafts.as_slice()[draft.page().0 as usize].bytes;
+        let page = &self.dirty_pages.as_slice()[dirty_page.page().0 as usize].bytes;
         if level > 0 {
             let Some(branch) = Branch::new(page, level, self.shape) else { return false };
             return branch.links_in(cells).any(|(position, link)| test(position, link));
         }
-        let Some(leaf) = Leaf::new(page, self.shape).filter(|_| self.record.large_pages > 0) else {
+        let Some(leaf) = Leaf::new(page, self.shape).filter(|_| self.record.overflow_pages > 0) else {
             return false;
         };
-        leaf.large_values_in(cells).any(|(position, link)| test(position, link.unwrap_or_default()))
+        leaf.overflow_values_in(cells).any(|(position, link)| test(position, link.unwrap_or_default()))
     }
 
-    /// Gives `false` if the draft must stay. Otherwise no link leads to it any more.
-    fn store(&mut self, draft: &Pending, sink: &mut impl Sink) -> Result<bool> {
-        let Pending { link, target, parent, .. } = *draft;
-        let mut has_large = true;
+    /// Gives `false` if the dirty page must stay. Otherwise no link leads to it any more.
+    fn store(&mut self, dirty_page: &Pending, sink: &mut impl Sink) -> Result<bool> {
+        let Pending { link, target, parent, .. } = *dirty_page;
+        let mut has_overflow = true;
         if let Target::Page(level) = target {
             let any = |test: fn(Link) -> bool| self.any_link(&link, level, ALL_CELLS, |_, child| test(child));
-            if self.drafts.is_nested() && any(|child| child.draft_index().is_some()) {
+            if self.dirty_pages.is_nested() && any(|child| child.dirty_index().is_some()) {
                 return Ok(false);
             }
-            has_large = self.record.large_pages > 0 && any(|child| child.has_large());
+            has_overflow = self.record.overflow_pages > 0 && any(|child| child.has_overflow());
         }
-        let bytes = &*self.drafts.get_mut(link.page().0 as usize);
-        let (page, sum) = match target == Target::Large && link.count() != self.pages.size().span(1) {
+        let bytes = &*self.dirty_pages.get_mut(link.page().0 as usize);
+        let (page, sum) = match target == Target::Overflow && link.count() != self.pages.size().span(1) {
             true => (sink.write_extent(bytes)?, checksum(&bytes[..link.count() as usize])),
             false => sink.write_page(bytes)?,
         };
-        let stored = Link::stored(page, self.birth, link.count(), has_large, sum);
+        let stored = Link::stored(page, self.birth, link.count(), has_overflow, sum);
         self.pages.note_written(&stored);
         match (parent, target) {
             (None, _) => self.record.root = stored,
-            (Some((leaf, index)), Target::Large) => {
-                LeafMut::new(self.drafts.get_mut(leaf), self.shape).set_large(index, stored)
+            (Some((leaf, index)), Target::Overflow) => {
+                LeafMut::new(self.dirty_pages.get_mut(leaf), self.shape).set_overflow(index, stored)
             }
             (Some((branch, index)), _) => {
-                BranchMut::new(self.drafts.get_mut(branch), self.shape)
+                BranchMut::new(self.dirty_pages.get_mut(branch), self.shape)
                     .update_link(index, |link| *link = stored);
             }
         }

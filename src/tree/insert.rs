@@ -11,9 +11,9 @@ use crate::page::{Arrival, BranchMut, Entry, LeafMut, Link, Shape, Trend};
 #[derive(Clone, Copy)]
 pub enum Value<'v> {
     Bytes(&'v [u8]),
-    /// This many zeros, for [`TreeMut::value_mut`] to fill. Only for a large value.
+    /// This many zeros, for [`TreeMut::value_mut`] to fill. Only for an overflow value.
     Zeros(usize),
-    /// A large value that is in the file already.
+    /// An overflow value that is in the file already.
     Written(Link),
 }
 
@@ -54,23 +54,23 @@ impl TreeMut {
     /// or split. Gives the path to it if it did.
     pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
         let size = self.pages.size();
-        if !self.view().is_plain() || key.len() > size.max_key() || size.is_large(key.len(), value.len()) {
+        if !self.view().is_plain() || key.len() > size.max_key() || size.is_overflow(key.len(), value.len()) {
             return None;
         }
         if self.tail.is_none() {
             self.find_tail();
         }
         let (tail, shape) = (self.tail.as_mut()?, Shape::default());
-        let mut leaf = LeafMut::new(self.drafts.get_mut(tail.steps[0].page().0 as usize), shape);
+        let mut leaf = LeafMut::new(self.dirty_pages.get_mut(tail.steps[0].page().0 as usize), shape);
         tail.steps[0].set_index(leaf.push(key, value)?);
         for step in &tail.steps[1..self.record.depth.into()] {
-            BranchMut::count_one_more(self.drafts.get_mut(step.page().0 as usize), step.index());
+            BranchMut::count_one_more(self.dirty_pages.get_mut(step.page().0 as usize), step.index());
         }
         self.record.root.add_count(1);
         Some(tail)
     }
 
-    /// Notes the path to the last leaf, if it leads only through drafts of the running transaction.
+    /// Notes the path to the last leaf, if it leads only through dirty pages of the running transaction.
     #[inline(never)]
     fn find_tail(&mut self) {
         if self.record.depth > 0 && self.is_own(Step::new(&self.record.root, 0)) {
@@ -89,42 +89,42 @@ impl TreeMut {
     #[inline]
     pub fn check_quota(&self, path: &Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
         let size = self.pages.size();
-        let large =
-            if size.is_large(key.len(), value.len()) { size.pages_for(value.len() as u64) } else { 0 };
-        if self.ledger().has_room(large + 1) {
+        let overflow =
+            if size.is_overflow(key.len(), value.len()) { size.pages_for(value.len() as u64) } else { 0 };
+        if self.ledger().has_room(overflow + 1) {
             return Ok(());
         }
         let bytes = match value {
-            Value::Bytes(bytes) if large == 0 => bytes,
+            Value::Bytes(bytes) if overflow == 0 => bytes,
             _ => &[0; Link::LEN],
         };
-        self.check_growth(path, hit, Entry { key, value: bytes, large: large > 0 }, large)
+        self.check_growth(path, hit, Entry { key, value: bytes, overflow: overflow > 0 }, overflow)
     }
 
-    /// Tries the entry in a copy of its leaf. `large` is the pages of its value.
+    /// Tries the entry in a copy of its leaf. `overflow` is the pages of its value.
     #[cold]
-    fn check_growth(&self, path: &Path, hit: Hit, entry: Entry<'_>, large: u64) -> Result<()> {
+    fn check_growth(&self, path: &Path, hit: Hit, entry: Entry<'_>, overflow: u64) -> Result<()> {
         let mut fits = false;
         if self.record.depth > 0 {
             let mut copy = self.page_to_edit(&self.view().link_at(path, 0)?, 0)?.to_vec();
             (_, fits) = place(&mut LeafMut::new(&mut copy, self.shape), self.shape, path, hit, entry);
         }
-        let freed = self.large_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
-        self.ledger().check_quota((large + u64::from(!fits)).saturating_sub(freed))
+        let freed = self.overflow_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
+        self.ledger().check_quota((overflow + u64::from(!fits)).saturating_sub(freed))
     }
 
     /// Adds an entry where a search for it ended, or replaces the one that it hit.
     #[inline]
     pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
         match value {
-            Value::Bytes(value) if !self.pages.size().is_large(key.len(), value.len()) => {
-                self.put_entry(path, hit, Entry { key, value, large: false })
+            Value::Bytes(value) if !self.pages.size().is_overflow(key.len(), value.len()) => {
+                self.put_entry(path, hit, Entry { key, value, overflow: false })
             }
-            _ => self.put_large(path, hit, key, value),
+            _ => self.put_overflow(path, hit, key, value),
         }
     }
 
-    fn put_large(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
+    fn put_overflow(&mut self, path: &mut Path, hit: Hit, key: &[u8], value: Value<'_>) -> Result<()> {
         let pages = self.pages.size().pages_for(value.len() as u64);
         let link = match value {
             Value::Written(link) => link,
@@ -135,18 +135,18 @@ impl TreeMut {
                 if pages == 1 {
                     buffer[bytes.len()..].fill(0);
                 }
-                Link::draft(self.drafts.add(buffer), value.len() as u64)
+                Link::dirty_page(self.dirty_pages.add(buffer), value.len() as u64)
             }
         };
-        self.put_entry(path, hit, Entry { key, value: &link.to_bytes(), large: true })?;
-        self.gain(&link, Target::Large);
+        self.put_entry(path, hit, Entry { key, value: &link.to_bytes(), overflow: true })?;
+        self.gain(&link, Target::Overflow);
         Ok(())
     }
 
     /// The link of the entry that was hit, if its value is large.
     #[inline]
-    fn large_at(&self, path: &Path, hit: Hit) -> Result<Option<Link>> {
-        if hit != Hit::Entry || self.record.large_pages == 0 {
+    fn overflow_at(&self, path: &Path, hit: Hit) -> Result<Option<Link>> {
+        if hit != Hit::Entry || self.record.overflow_pages == 0 {
             return Ok(None);
         }
         Ok(self
@@ -154,7 +154,7 @@ impl TreeMut {
             .leaf_at(path)?
             .cell(path.index(0))
             .filter(|cell| cell.marked)
-            .and_then(|cell| cell.large()))
+            .and_then(|cell| cell.overflow()))
     }
 
     #[inline]
@@ -164,9 +164,9 @@ impl TreeMut {
             return self.view().seek_rank(path, 0);
         }
         let is_in_tail =
-            self.tail.as_ref().is_some_and(|tail| tail.steps[0].draft_index() == path.steps[0].draft_index());
-        self.draft_path(path, 0)?;
-        let (replaced, shape) = (self.large_at(path, hit)?, self.shape);
+            self.tail.as_ref().is_some_and(|tail| tail.steps[0].dirty_index() == path.steps[0].dirty_index());
+        self.make_path_dirty(path, 0)?;
+        let (replaced, shape) = (self.overflow_at(path, hit)?, self.shape);
         let (trend, fits) = place(&mut self.leaf_mut(path), shape, path, hit, entry);
         if !fits && is_in_tail && path.index(0) == self.leaf_mut(path).view().len() {
             self.overflow_tail(path, Change { entry, hit, trend })?;
@@ -175,7 +175,7 @@ impl TreeMut {
         } else if hit != Hit::Entry {
             self.add_count(path, 0, 1);
         }
-        replaced.map_or(Ok(()), |link| self.lose(&link, Target::Large))
+        replaced.map_or(Ok(()), |link| self.lose(&link, Target::Overflow))
     }
 
     /// Adds the tree's new last entry to a full leaf. One descent then finds both the path and the tail again.
@@ -193,7 +193,7 @@ impl TreeMut {
     fn plant(&mut self, entry: Entry<'_>) -> Result<()> {
         let mut page = self.ledger().buffer(1)?;
         LeafMut::write(&mut page, self.shape, &[entry]);
-        let root = Link::draft(self.drafts.add(page), 1);
+        let root = Link::dirty_page(self.dirty_pages.add(page), 1);
         (self.record.root, self.record.depth) = (root, 1);
         self.gain(&root, Target::Page(0));
         Ok(())
@@ -202,9 +202,9 @@ impl TreeMut {
     /// The value that was just put through a path that follows, in a table without duplicates.
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
         let (step, shape) = (path.steps[0], self.shape);
-        match self.large_at(path, Hit::Entry)? {
-            Some(link) => Ok(&mut self.drafts.get_mut(link.page().0 as usize)[..link.count() as usize]),
-            None => LeafMut::value_mut(self.drafts.get_mut(step.page().0 as usize), shape, step.index())
+        match self.overflow_at(path, Hit::Entry)? {
+            Some(link) => Ok(&mut self.dirty_pages.get_mut(link.page().0 as usize)[..link.count() as usize]),
+            None => LeafMut::value_mut(self.dirty_pages.get_mut(step.page().0 as usize), shape, step.index())
                 .ok_or_else(|| step.malformed()),
         }
     }
@@ -227,6 +227,6 @@ fn place(leaf: &mut LeafMut<'_>, shape: Shape, path: &Path, hit: Hit, entry: Ent
         Hit::Entry if shape.multi => {
             (Trend::Scattered, leaf.splice_run(index, place..place + 1, Some(entry.value)))
         }
-        Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.large)),
+        Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.overflow)),
     }
 }

@@ -21,13 +21,13 @@ pub struct Ledger {
     is_overfull: AtomicBool,
     /// Where adjacent pages are put together for one write.
     stage: Mutex<Buffer>,
-    /// Is offered the buffers of drafts before they are reused, during [`sparing`](Self::sparing).
+    /// Is offered the buffers of dirty pages before they are reused, during [`sparing`](Self::sparing).
     #[cfg(feature = "unstable")]
     spared: Mutex<super::Spared>,
     #[cfg(feature = "unstable")]
     is_sparing: AtomicBool,
-    /// All that counts against the budget: the drafts, and the state of open tables beyond the first few.
-    draft_bytes: AtomicU64,
+    /// All that counts against the budget: the dirty pages, and the state of open tables beyond the first few.
+    dirty_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
     quota: AtomicU64,
     /// The pages in all trees as the transaction sees them, and the meta slots.
@@ -48,13 +48,13 @@ impl Ledger {
             spared: Mutex::default(),
             #[cfg(feature = "unstable")]
             is_sparing: AtomicBool::new(false),
-            draft_bytes: zero(),
+            dirty_bytes: zero(),
             quota,
             used_pages: zero(),
         }
     }
 
-    /// A buffer of whole pages for a new draft. One page may hold old content; more are zero.
+    /// A buffer of whole pages for a new dirty page. One page may hold old content; more are zero.
     #[inline]
     pub fn buffer(&self, pages: u64) -> Result<Buffer> {
         let spare = if pages == 1 { self.spare.try_lock().and_then(|mut spare| spare.pop()) } else { None };
@@ -66,10 +66,10 @@ impl Ledger {
     /// Counts newly allocated bytes against the budget.
     #[inline]
     pub fn count_growth(&self, bytes: u64) {
-        self.budget.note_growth(self.draft_bytes.fetch_add(bytes, Relaxed) + bytes);
+        self.budget.note_growth(self.dirty_bytes.fetch_add(bytes, Relaxed) + bytes);
     }
 
-    /// Takes the buffers of drafts that are gone.
+    /// Takes the buffers of dirty pages that are gone.
     #[inline]
     pub fn recycle(&self, buffers: impl IntoIterator<Item = Buffer>) {
         let mut bytes = 0;
@@ -80,10 +80,10 @@ impl Ledger {
             false => Some(buffer),
         });
         self.add_spare(buffers);
-        self.count_drafts(-(bytes as i64));
+        self.count_dirty(-(bytes as i64));
     }
 
-    /// Runs `work`, and offers `spared` the buffers of the drafts that it gives up.
+    /// Runs `work`, and offers `spared` the buffers of the dirty pages that it gives up.
     #[cfg(feature = "unstable")]
     pub fn sparing<T>(&self, spared: &mut super::Spared, work: impl FnOnce() -> T) -> T {
         *self.spared.lock() = std::mem::take(spared);
@@ -94,7 +94,7 @@ impl Ledger {
         done
     }
 
-    /// Takes buffers that do not count as drafts.
+    /// Takes buffers that do not count as dirty pages.
     #[inline]
     pub fn add_spare(&self, buffers: impl Iterator<Item = Buffer>) {
         let Some(mut spare) = self.spare.try_lock() else { return buffers.for_each(drop) };
@@ -104,10 +104,10 @@ impl Ledger {
         }
     }
 
-    /// Counts bytes that have become drafts, or ceased to be, in buffers that a tree keeps.
+    /// Counts bytes that have become dirty pages, or ceased to be, in buffers that a tree keeps.
     #[inline]
-    pub fn count_drafts(&self, bytes: i64) {
-        let before = self.draft_bytes.fetch_add(bytes as u64, Relaxed);
+    pub fn count_dirty(&self, bytes: i64) {
+        let before = self.dirty_bytes.fetch_add(bytes as u64, Relaxed);
         debug_assert!(before.checked_add_signed(bytes).is_some());
     }
 
@@ -127,7 +127,7 @@ impl Ledger {
     /// Starts the counts of a new transaction.
     #[inline]
     pub fn open(&self, used_pages: u64, quota: Option<u64>) {
-        self.draft_bytes.store(0, Relaxed);
+        self.dirty_bytes.store(0, Relaxed);
         self.budget.begin_transaction();
         self.set_used_pages(used_pages);
         self.set_quota(quota);
@@ -159,8 +159,8 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn draft_bytes(&self) -> u64 {
-        self.draft_bytes.load(Relaxed)
+    pub fn dirty_bytes(&self) -> u64 {
+        self.dirty_bytes.load(Relaxed)
     }
 
     pub fn quota(&self) -> Option<u64> {
@@ -211,7 +211,7 @@ mod tests {
         for _ in 0..2 {
             ledger.recycle(Vec::from_iter((0..10).map(|_| ledger.buffer(1).unwrap())));
             ledger.trim();
-            assert_eq!((ledger.spare.lock().len(), ledger.draft_bytes()), (4, 0));
+            assert_eq!((ledger.spare.lock().len(), ledger.dirty_bytes()), (4, 0));
         }
     }
 }

@@ -72,10 +72,10 @@ impl<'t> Tree<'t> {
         let is_of = |cell: &Cell<'_>, key| order.is_custom() || is_equal(cell.key, key);
         if self.pages.is_random() {
             for (key, cell) in keys.iter().zip(&cells) {
-                if let Some(large) =
-                    cell.filter(|cell| cell.marked && is_of(cell, key)).and_then(|cell| cell.large())
+                if let Some(overflow) =
+                    cell.filter(|cell| cell.marked && is_of(cell, key)).and_then(|cell| cell.overflow())
                 {
-                    self.pages.read_ahead(large.page(), self.pages.size().pages_for(large.count()));
+                    self.pages.read_ahead(overflow.page(), self.pages.size().pages_for(overflow.count()));
                 }
             }
         }

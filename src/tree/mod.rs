@@ -9,7 +9,7 @@ mod compaction;
 mod cursor;
 mod cut;
 mod diff;
-mod drafts;
+mod dirty_pages;
 mod duplicates;
 mod edit;
 mod flush;

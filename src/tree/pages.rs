@@ -130,19 +130,19 @@ impl Pages {
         self.window.has_twin()
     }
 
-    pub fn large(&self, link: &Link) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_large(link)?;
+    pub fn overflow(&self, link: &Link) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate_overflow(link)?;
         self.trust.refresh();
         self.verify(link, bytes, tag).map(|()| bytes)
     }
 
-    /// A large value whose bytes are about to get a new checksum. It is hashed whatever its tag says.
-    pub fn large_to_copy(&self, link: &Link) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_large(link)?;
+    /// An overflow value whose bytes are about to get a new checksum. It is hashed whatever its tag says.
+    pub fn overflow_to_copy(&self, link: &Link) -> Result<&[u8]> {
+        let (bytes, tag) = self.locate_overflow(link)?;
         expect_checksum(link.page(), checksum(bytes) == link.checksum(), tag).map(|()| bytes)
     }
 
-    fn locate_large(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
+    fn locate_overflow(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
         let pages = self.size.pages_for(link.count());
         let (bytes, tag) = self.locate(link, pages)?;
         if pages > 1 {
@@ -151,13 +151,13 @@ impl Pages {
         Ok((&bytes[..link.count() as usize], tag))
     }
 
-    /// A page whose entries are about to be carried into drafts. It is hashed whatever its tag says.
+    /// A page whose entries are about to be carried into dirty pages. It is hashed whatever its tag says.
     pub fn page_to_edit(&self, link: &Link, validate: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
         let (bytes, tag) = self.locate_twin(link)?;
         self.admit(link, bytes, checksum(bytes), tag, validate).map(|()| bytes)
     }
 
-    /// Copies a page into a draft, and verifies the bytes in the pass that copies them. So no damage can get a new checksum.
+    /// Copies a page into a dirty page, and verifies the bytes in the pass that copies them. So no damage can get a new checksum.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn copy_page(&self, link: &Link, to: &mut [u8], validate: impl FnOnce(&[u8]) -> bool) -> Result<()> {
         let (bytes, tag) = self.locate_twin(link)?;
@@ -216,7 +216,7 @@ impl Pages {
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
-        if let (None, Some((bytes, tag))) = (link.draft_index(), self.window.get(saturate(link.page().0), 1))
+        if let (None, Some((bytes, tag))) = (link.dirty_index(), self.window.get(saturate(link.page().0), 1))
         {
             prefetch(bytes);
             crate::page::prefetch(std::slice::from_ref(tag));
@@ -235,7 +235,7 @@ impl Pages {
     pub fn read_ahead_all(&self, links: impl Iterator<Item = Link>) {
         if self.random {
             let mut pages: Vec<_> =
-                links.filter(|link| link.draft_index().is_none()).map(|link| link.page()).collect();
+                links.filter(|link| link.dirty_index().is_none()).map(|link| link.page()).collect();
             pages.sort_unstable();
             pages.chunk_by(|a, b| a.plus(1) == *b).for_each(|run| self.read_ahead(run[0], run.len() as u64));
         }
@@ -243,7 +243,7 @@ impl Pages {
 
     /// Maps these pages with one call in place of many faults, if they lie close together.
     pub fn map_ahead(&self, links: impl Iterator<Item = Link>) {
-        let pages = links.filter(|link| link.draft_index().is_none()).map(|link| link.page().0);
+        let pages = links.filter(|link| link.dirty_index().is_none()).map(|link| link.page().0);
         let (low, high, count) = pages
             .fold((u64::MAX, 0, 0), |(low, high, count), page| (low.min(page), high.max(page), count + 1));
         if count >= 16 && high - low < 2 * count && high < self.end().0 {

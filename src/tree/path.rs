@@ -48,12 +48,12 @@ pub enum Hit {
     Entry,
 }
 
-/// A page, as a number or a draft index, and a position in it.
+/// A page, as a number or a dirty page index, and a position in it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Step(u64);
 
 const INDEX_BITS: u32 = 16;
-const IS_DRAFT: u64 = 1 << 63;
+const IS_DIRTY: u64 = 1 << 63;
 
 impl Step {
     #[inline]
@@ -61,7 +61,7 @@ impl Step {
         Step(
             link.page().0 << INDEX_BITS
                 | index as u64
-                | if link.draft_index().is_some() { IS_DRAFT } else { 0 },
+                | if link.dirty_index().is_some() { IS_DIRTY } else { 0 },
         )
     }
 
@@ -77,12 +77,12 @@ impl Step {
 
     #[inline]
     pub fn page(self) -> PageNo {
-        PageNo((self.0 & !IS_DRAFT) >> INDEX_BITS)
+        PageNo((self.0 & !IS_DIRTY) >> INDEX_BITS)
     }
 
     #[inline]
-    pub fn draft_index(self) -> Option<usize> {
-        (self.0 & IS_DRAFT != 0).then_some(self.page().0 as usize)
+    pub fn dirty_index(self) -> Option<usize> {
+        (self.0 & IS_DIRTY != 0).then_some(self.page().0 as usize)
     }
 
     #[cold]
@@ -131,9 +131,9 @@ impl Path {
 impl<'t> Tree<'t> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn page_at(&self, step: Step) -> Result<&'t [u8]> {
-        match step.draft_index() {
+        match step.dirty_index() {
             None => self.pages.peek(step.page()).ok_or_else(|| step.malformed()),
-            Some(index) => self.draft(index),
+            Some(index) => self.dirty_page(index),
         }
     }
 
@@ -175,9 +175,9 @@ impl<'t> Tree<'t> {
             let page = self.page_for(purpose, &link, level)?;
             let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
             let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
-            // Damage must not lead from a page that is yet to be verified into a draft, or no copy would follow.
+            // Damage must not lead from a page that is yet to be verified into a dirty page, or no copy would follow.
             let may_follow = |(_, child): &(usize, Link)| {
-                purpose != Purpose::Overwrite || child.draft_index().is_none() || link.draft_index().is_some()
+                purpose != Purpose::Overwrite || child.dirty_index().is_none() || link.dirty_index().is_some()
             };
             let (index, child) = chosen.filter(may_follow).ok_or_else(|| malformed(link.page()))?;
             path.steps[level] = Step::new(&link, index);
@@ -318,11 +318,11 @@ impl<'t> Tree<'t> {
     }
 
     /// The value of the entry at `path`, in a table without duplicates, for a caller who will store something in its place.
-    /// A large value is hashed anew. Any other is verified when its leaf is copied.
+    /// An overflow value is hashed anew. Any other is verified when its leaf is copied.
     pub fn value_to_update(&self, path: &Path) -> Result<&'t [u8]> {
         let cell = self.leaf_at(path)?.cell(path.index(0)).ok_or_else(|| path.steps[0].malformed())?;
-        match cell.large().filter(|link| cell.marked && link.draft_index().is_none()) {
-            Some(link) => self.pages.large_to_copy(&link),
+        match cell.overflow().filter(|link| cell.marked && link.dirty_index().is_none()) {
+            Some(link) => self.pages.overflow_to_copy(&link),
             None => self.value_of(cell, path.steps[0].page()),
         }
     }

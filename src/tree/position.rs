@@ -1,7 +1,7 @@
 //! Where a cursor is: unplaced, on an entry, or in a gap between entries.
 
 use super::Path;
-use super::drafts::SHALLOW;
+use super::dirty_pages::SHALLOW;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Position {
     /// Whether two placed positions in one tree are in the same leaf.
     pub fn is_in_leaf_of(&self, other: &Position) -> bool {
         let leaf =
-            |position: &Position| (position.path.steps[0].page(), position.path.steps[0].draft_index());
+            |position: &Position| (position.path.steps[0].page(), position.path.steps[0].dirty_index());
         leaf(self) == leaf(other)
     }
 
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn it_takes_every_step_of_a_path_of_any_depth() {
         let path = Path {
-            steps: std::array::from_fn(|level| Step::new(&Link::draft(level, 1), 1)),
+            steps: std::array::from_fn(|level| Step::new(&Link::dirty_page(level, 1), 1)),
             ..Path::default()
         };
         for depth in 1..=MAX_DEPTH {

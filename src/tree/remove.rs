@@ -75,7 +75,7 @@ impl TreeMut {
             links.push(link);
         }
         if entries > 0 {
-            self.draft_path(path, level)?;
+            self.make_path_dirty(path, level)?;
             links.iter().try_for_each(|link| self.drop_subtree(link, level - 1))?;
             self.add_count(path, level, -(entries as i64));
             self.replace_children(path, level, first..first + links.len(), Vec::new(), Trend::Scattered)?;
@@ -92,24 +92,27 @@ impl TreeMut {
                 .collect::<Vec<_>>()
                 .iter()
                 .try_for_each(|child| self.drop_subtree(child, level - 1))?;
-        } else if link.has_large() && self.record.large_pages > 0 {
+        } else if link.has_overflow() && self.record.overflow_pages > 0 {
             let leaf = Leaf::new(self.page_to_edit(link, 0)?, self.shape).ok_or_else(bad)?;
-            let larges: Vec<_> = leaf.large_values().filter_map(|(_, link)| link).collect();
-            larges.iter().try_for_each(|large| self.lose(large, Target::Large))?;
+            let overflows: Vec<_> = leaf.overflow_values().filter_map(|(_, link)| link).collect();
+            overflows.iter().try_for_each(|overflow| self.lose(overflow, Target::Overflow))?;
         }
         self.lose(link, Target::Page(level))
     }
 
     /// Removes up to `limit` entries from the one at `path` on, within its leaf. Gives their number.
     fn remove_in_leaf(&mut self, path: &mut Path, limit: u64) -> Result<u64> {
-        self.draft_path(path, 0)?;
+        self.make_path_dirty(path, 0)?;
         let (step, leaf) = (path.steps[0], self.view().leaf_at(path)?);
         let cut = Excision::find(&leaf, step.index(), path.place, limit).ok_or_else(|| step.malformed())?;
         let is_emptied = cut.cells.len() == leaf.len();
-        if self.record.large_pages > 0 {
+        if self.record.overflow_pages > 0 {
             let inside =
-                cut.cells.clone().filter_map(|index| leaf.cell(index).filter(|cell| cell.marked)?.large());
-            inside.collect::<Vec<_>>().iter().try_for_each(|large| self.lose(large, Target::Large))?;
+                cut.cells.clone().filter_map(|index| leaf.cell(index).filter(|cell| cell.marked)?.overflow());
+            inside
+                .collect::<Vec<_>>()
+                .iter()
+                .try_for_each(|overflow| self.lose(overflow, Target::Overflow))?;
         }
         if is_emptied {
             self.following(path, |tree, path| {

@@ -20,7 +20,7 @@ pub struct Change<'e> {
     pub trend: Trend,
 }
 
-/// A packed page that is not yet a draft. Its link has only the count.
+/// A packed page that is not yet a dirty page. Its link has only the count.
 pub(super) type Piece = (Buffer, Child);
 
 impl TreeMut {
@@ -43,7 +43,7 @@ impl TreeMut {
             // The full leaf stays as it is.
             let last = leaf.cell(leaf.len() - 1).ok_or_else(bad)?;
             let value = last.run().filter(|_| self.shape.multi).and_then(|run| run.get(run.len() - 1));
-            let left = Entry { key: last.key, value: value.unwrap_or_default(), large: false };
+            let left = Entry { key: last.key, value: value.unwrap_or_default(), overflow: false };
             let piece = self.pack_leaf(Some(&left), &[entry], Some((0, trend)))?;
             let children = vec![Child::new(Separator::default(), link), self.add_piece(piece, 0)];
             self.leaf_mut(path).leave_behind();
@@ -152,7 +152,7 @@ impl TreeMut {
                 return Ok(None);
             }
         }
-        let (mut page, link) = (self.ledger().buffer(1)?, Link::draft(0, packer.entries()));
+        let (mut page, link) = (self.ledger().buffer(1)?, Link::dirty_page(0, packer.entries()));
         packer.take(&mut page);
         Ok(Some((page, Child::new(Separator::default(), link))))
     }
@@ -186,7 +186,7 @@ impl TreeMut {
         let first = &entries[0];
         let separator =
             left.map(|left| Separator::between(self.shape, (left.key, left.value), (first.key, first.value)));
-        Ok((page, Child::new(separator.unwrap_or_default(), Link::draft(0, entries.len() as u64))))
+        Ok((page, Child::new(separator.unwrap_or_default(), Link::dirty_page(0, entries.len() as u64))))
     }
 
     pub(super) fn pack_branches(
@@ -199,14 +199,14 @@ impl TreeMut {
             let (mut page, children) = (self.ledger().buffer(1)?, &children[piece]);
             BranchMut::write(&mut page, level, self.shape, children);
             let mut first = children[0].clone();
-            first.link = Link::draft(0, children.iter().map(|child| child.link.count()).sum());
+            first.link = Link::dirty_page(0, children.iter().map(|child| child.link.count()).sum());
             Ok((page, first))
         };
         cut::branches(children, self.shape, self.pages.size(), wanted_cut).into_iter().map(pack).collect()
     }
 
     fn add_piece(&mut self, (page, mut child): Piece, level: usize) -> Child {
-        child.link = Link::draft(self.drafts.add(page), child.link.count());
+        child.link = Link::dirty_page(self.dirty_pages.add(page), child.link.count());
         self.gain(&child.link, Target::Page(level));
         child
     }
@@ -297,7 +297,7 @@ impl TreeMut {
             let mut path = path.clone();
             for sibling in position + 1 - CLUSTER..position {
                 path.steps[2].set_index(sibling);
-                if self.view().link_at(&path, 1)?.draft_index().is_none() {
+                if self.view().link_at(&path, 1)?.dirty_index().is_none() {
                     self.copy_pages(&mut path, 1..2)?;
                 }
             }

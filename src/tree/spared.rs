@@ -1,4 +1,4 @@
-//! The buffers of flushed drafts that a caller still has pointers into.
+//! The buffers of flushed dirty pages that a caller still has pointers into.
 
 use crate::os::Buffer;
 

@@ -1,6 +1,6 @@
 //! A tree as a reader sees it, and point lookups.
 
-use super::drafts::Draft;
+use super::dirty_pages::DirtyPage;
 use super::pages::malformed;
 use super::path::Purpose;
 use super::{Cursor, Pages, Point};
@@ -27,11 +27,11 @@ impl Orders {
     pub const BYTES: Orders = Orders { keys: Comparator::Bytes, values: Comparator::Bytes };
 }
 
-/// One version of a tree: stored pages and, in a write transaction, drafts.
+/// One version of a tree: stored pages and, in a write transaction, dirty pages.
 #[derive(Clone, Copy)]
 pub struct Tree<'t> {
     pub(super) pages: &'t Pages,
-    pub(super) drafts: &'t [Draft],
+    pub(super) dirty_pages: &'t [DirtyPage],
     pub(super) root: Link,
     pub(super) depth: u8,
     pub(super) shape: Shape,
@@ -41,7 +41,7 @@ pub struct Tree<'t> {
 impl<'t> Tree<'t> {
     #[inline]
     pub fn stored(pages: &'t Pages, record: &TreeRecord, shape: Shape, orders: Orders) -> Tree<'t> {
-        Tree { pages, drafts: &[], root: record.root, depth: record.depth, shape, orders }
+        Tree { pages, dirty_pages: &[], root: record.root, depth: record.depth, shape, orders }
     }
 
     /// A stored table, fit to scan and to walk. A search needs [`with_orders`](Self::with_orders) first.
@@ -97,18 +97,18 @@ impl<'t> Tree<'t> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn draft(&self, index: usize) -> Result<&'t [u8]> {
-        self.drafts
+    pub(super) fn dirty_page(&self, index: usize) -> Result<&'t [u8]> {
+        self.dirty_pages
             .get(index)
-            .map(|draft| &*draft.bytes)
+            .map(|dirty_page| &*dirty_page.bytes)
             .ok_or_else(|| Error::damaged(index as u64, "a link to it has no birth"))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
-        match link.draft_index() {
+        match link.dirty_index() {
             None => self.pages.page(link, prefetch),
-            Some(index) => self.draft(index).inspect(|page| prefetch(page)),
+            Some(index) => self.dirty_page(index).inspect(|page| prefetch(page)),
         }
     }
 
@@ -148,7 +148,7 @@ impl<'t> Tree<'t> {
         if purpose == Purpose::Position {
             return self.load(link, |_| ());
         }
-        if link.draft_index().is_some() || self.orders.keys.is_custom() || self.orders.values.is_custom() {
+        if link.dirty_index().is_some() || self.orders.keys.is_custom() || self.orders.values.is_custom() {
             return self.load(
                 link,
                 #[cfg_attr(not(debug_assertions), inline(always))]
@@ -172,14 +172,15 @@ impl<'t> Tree<'t> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn large(&self, link: &Link) -> Result<&'t [u8]> {
-        Tree::large_in(self.pages, self.drafts, *link)
+    pub(super) fn overflow(&self, link: &Link) -> Result<&'t [u8]> {
+        Tree::overflow_in(self.pages, self.dirty_pages, *link)
     }
 
     /// It takes no tree, so that a caller's copy of one can stay in registers.
-    fn large_in(pages: &'t Pages, drafts: &'t [Draft], link: Link) -> Result<&'t [u8]> {
-        let Some(index) = link.draft_index() else { return pages.large(&link) };
-        let bytes = drafts.get(index).and_then(|draft| draft.bytes.get(..saturate(link.count())));
+    fn overflow_in(pages: &'t Pages, dirty_pages: &'t [DirtyPage], link: Link) -> Result<&'t [u8]> {
+        let Some(index) = link.dirty_index() else { return pages.overflow(&link) };
+        let bytes =
+            dirty_pages.get(index).and_then(|dirty_page| dirty_page.bytes.get(..saturate(link.count())));
         bytes.ok_or_else(|| malformed(link.page()))
     }
 
@@ -189,7 +190,7 @@ impl<'t> Tree<'t> {
         if !cell.marked {
             return Ok(cell.payload);
         }
-        self.large(&cell.large().ok_or_else(|| malformed(leaf))?)
+        self.overflow(&cell.overflow().ok_or_else(|| malformed(leaf))?)
     }
 
     /// The value of `key`, or its first duplicate.
@@ -216,7 +217,7 @@ impl<'t> Tree<'t> {
         }
     }
 
-    /// Like `get`, but it reads no large value.
+    /// Like `get`, but it reads no overflow value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
         if self.shape.multi {
             Ok(self.first_duplicate(key)?.is_some())

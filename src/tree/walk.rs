@@ -11,8 +11,8 @@ pub enum Node<'t> {
     /// What lies between the subtree just left and the next.
     Separator(Separator<'t>),
     Leaf(Link, Leaf<'t>),
-    /// A large value of the last leaf. It has not been read.
-    Large(Link),
+    /// An overflow value of the last leaf. It has not been read.
+    Overflow(Link),
     /// A page that could not be read. The walk goes on without its subtree, unless the visitor fails.
     Unreadable(Link, Error),
 }
@@ -54,8 +54,8 @@ impl Walk<'_, '_> {
                 Err(error) => return (self.visit)(Node::Unreadable(link, error)),
             };
             (self.visit)(Node::Leaf(link, leaf))?;
-            return leaf.large_values().try_for_each(|(_, large)| match large {
-                Some(large) if self.wants(&large) => (self.visit)(Node::Large(large)),
+            return leaf.overflow_values().try_for_each(|(_, overflow)| match overflow {
+                Some(overflow) if self.wants(&overflow) => (self.visit)(Node::Overflow(overflow)),
                 Some(_) => Ok(()),
                 None => (self.visit)(Node::Unreadable(link, malformed(link.page()))),
             });

@@ -1,4 +1,4 @@
-//! Keeping drafts within the write budget: when to flush early, and which tables.
+//! Keeping dirty pages within the write budget: when to flush early, and which tables.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +11,7 @@ use crate::error::Result;
 pub struct Drafted {
     /// May hold numbers that an abort has since taken back, or given to another table.
     pub numbers: Vec<usize>,
-    /// The bytes of drafts that the last flush had to leave: those of enclosing transactions, and the engine's own.
+    /// The bytes of dirty pages that the last flush had to leave: those of enclosing transactions, and the engine's own.
     pub unflushable: u64,
 }
 
@@ -33,16 +33,16 @@ impl Others<'_> {
     /// However much cannot be flushed, a quarter of the budget is left for changes to gather in.
     #[inline]
     pub fn is_over_budget(&self, shared: &Shared) -> bool {
-        let (bytes, budget) = (shared.turn.ledger().draft_bytes(), shared.turn.ledger().budget());
+        let (bytes, budget) = (shared.turn.ledger().dirty_bytes(), shared.turn.ledger().budget());
         bytes > budget && bytes > self.drafted.unflushable + budget / 4
     }
 
-    /// A child cannot flush its parent's drafts, so it is left half of the budget. Some room is kept above what
+    /// A child cannot flush its parent's dirty pages, so it is left half of the budget. Some room is kept above what
     /// cannot be flushed, and less at each depth.
     pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
         let ledger = shared.turn.ledger();
         let room = ledger.budget() / 8 / (self.depth as u64 + 1);
-        ledger.draft_bytes() > (self.drafted.unflushable + room).max(ledger.budget() / 2)
+        ledger.dirty_bytes() > (self.drafted.unflushable + room).max(ledger.budget() / 2)
     }
 
     /// Flushes them all, and `own`, the table between them, which goes on being changed.
@@ -61,10 +61,10 @@ impl Others<'_> {
             if table.depth() == self.depth && result.is_ok() {
                 result = table.flush(shared);
             }
-            table.may_have_drafts = number == own_number || table.tree().draft_bytes() > 0;
-            table.may_have_drafts
+            table.may_have_dirty_pages = number == own_number || table.tree().dirty_bytes() > 0;
+            table.may_have_dirty_pages
         });
-        self.drafted.unflushable = shared.turn.ledger().draft_bytes();
+        self.drafted.unflushable = shared.turn.ledger().dirty_bytes();
         result
     }
 }
@@ -86,7 +86,7 @@ impl OpenTable {
         let (ledger, own) = (self.tree().ledger(), self.flushable_bytes());
         let path = ledger.page_size().span(u64::from(self.tree().record().depth) + 1);
         own > path.max(self.share.granted.unwrap_or(0))
-            && own + ledger.draft_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
+            && own + ledger.dirty_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
     }
 
     /// Flushes a table of a split. Idle ones may have left it no room, so once its small flushes add up to a

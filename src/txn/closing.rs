@@ -1,6 +1,6 @@
 //! Closing tables in the middle of a transaction, so that any number of them fit in the write budget.
 //!
-//! A table that is closed has its drafts in the file and its record in the catalog, which also takes over the pages
+//! A table that is closed has its dirty pages in the file and its record in the catalog, which also takes over the pages
 //! that it retired. Only tables that the running transaction opened are closed. So if that one is nested and aborts,
 //! rolling back the catalog undoes all that was done to them.
 
@@ -49,7 +49,7 @@ impl Writer {
         *self.shared.pages = pages;
         let ledger = self.shared.turn.ledger();
         tables.count_in(ledger);
-        tables.all().drafted.unflushable = ledger.draft_bytes();
+        tables.all().drafted.unflushable = ledger.dirty_bytes();
         Ok(())
     }
 }

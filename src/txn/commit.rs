@@ -77,9 +77,9 @@ impl Writer {
             output.write_through_map(&shared.pages);
         }
         // One plan for the whole commit keeps its pages together.
-        let (mut pages, mut short_lived, mut catalog_pages) = (0, 0, catalog.single_page_drafts());
+        let (mut pages, mut short_lived, mut catalog_pages) = (0, 0, catalog.single_dirty_pages());
         for table in tables.iter().filter(|table| table.status.changed) {
-            pages += table.tree().single_page_drafts();
+            pages += table.tree().single_dirty_pages();
             short_lived += table.tree().short_lived_pages();
             if table.name().is_some() {
                 catalog_pages = catalog_pages.max(catalog.record().depth.into());

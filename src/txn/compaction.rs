@@ -25,7 +25,7 @@ const WINDOW: std::ops::RangeInclusive<u64> = 4..=128;
 #[derive(Clone)]
 pub struct Sweep {
     pub quarry: Quarry,
-    /// Large values leave the range in any direction, and not only downwards.
+    /// Overflow values leave the range in any direction, and not only downwards.
     evicts: bool,
     ration: Ration,
     /// The ration ran out, so part of a tree or some tables were passed over.
@@ -39,7 +39,7 @@ pub struct Sweep {
     /// The pages that were looked at or moved.
     pub pages_handled: u64,
     pub pages_saved: u64,
-    /// The pages of the large values that found no place below the range, and of the longest of them.
+    /// The pages of the overflow values that found no place below the range, and of the longest of them.
     pub stuck_pages: u64,
     pub longest_stuck: u64,
 }
@@ -133,7 +133,7 @@ impl Mover {
         Ok(self.has_released_all)
     }
 
-    /// Goes on with a sweep until it has written about this many pages, or one large value.
+    /// Goes on with a sweep until it has written about this many pages, or one overflow value.
     pub fn sweep(&mut self, sweep: &mut Sweep, pages: u64) -> Result<()> {
         self.sweep_on(sweep, pages).map_err(|error| match &sweep.tree {
             Swept::Table(name) => error.in_table(Some(name)),
@@ -252,7 +252,8 @@ impl Mover {
         let Some(target) = target else { return Ok(0) };
         tables.lend(table).0.change(shared, |tree| {
             tree.set_pages(
-                Output::new(&shared.turn, &mut space).write_at(target, shared.pages.large_to_copy(&old)?)?,
+                Output::new(&shared.turn, &mut space)
+                    .write_at(target, shared.pages.overflow_to_copy(&old)?)?,
             );
             tree.relink(path, &old, Link::stored(target, tree.birth(), bytes, true, old.checksum()))
         })?;

@@ -176,7 +176,7 @@ impl<'w> Editor<'w> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn is_past_budget(&self) -> bool {
         let ledger = self.table.tree().ledger();
-        ledger.draft_bytes() > ledger.budget()
+        ledger.dirty_bytes() > ledger.budget()
     }
 
     #[cold]
@@ -239,16 +239,16 @@ impl<'w> Editor<'w> {
     pub fn put_at(&mut self, path: &mut Path, hit: Hit, key: &[u8], mut value: Value<'_>) -> Result<()> {
         let stored_key = self.check_entry(path, hit, key, value.len())?;
         let (key, size, shared) = (stored_key.as_deref().unwrap_or(key), self.size(), self.shared);
-        let is_large = size.is_large(key.len(), value.len());
+        let is_overflow = size.is_overflow(key.len(), value.len());
         let noted = if let Value::Bytes(bytes) = value { Some(bytes) } else { None };
-        if let (Value::Zeros(len), false) = (value, is_large) {
+        if let (Value::Zeros(len), false) = (value, is_overflow) {
             value = Value::Bytes(&ZEROS[..len]);
         }
         self.table.tree().check_quota(path, hit, key, value)?;
-        // Copying so much into a draft first would only cost time and memory. And a split that is past its
+        // Copying so much into a dirty page first would only cost time and memory. And a split that is past its
         // budget may get no other chance to write the value.
-        let goes_to_file =
-            is_large && (value.len() > DataFile::MAX_WRITE || self.others.is_none() && self.is_past_budget());
+        let goes_to_file = is_overflow
+            && (value.len() > DataFile::MAX_WRITE || self.others.is_none() && self.is_past_budget());
         if shared.room.is_left() {
             self.note_put(path, hit, key, noted)?;
         }

@@ -35,9 +35,9 @@ pub struct OpenTable {
     /// The last entry went to the very end, so the next one is tried there first.
     pub ascending: bool,
     /// It is among those that an early flush visits.
-    pub may_have_drafts: bool,
+    pub may_have_dirty_pages: bool,
     pub share: Share,
-    /// The bytes of drafts that belong to enclosing transactions, or that the last early flush had to leave.
+    /// The bytes of dirty pages that belong to enclosing transactions, or that the last early flush had to leave.
     unflushable: u64,
     /// For each nested transaction that has been lent the table: its depth, and what its abort restores.
     saved: Vec<(usize, Status, Mark)>,
@@ -55,7 +55,7 @@ impl OpenTable {
             tree,
             journal,
             ascending: true,
-            may_have_drafts: false,
+            may_have_dirty_pages: false,
             share: Share::default(),
             unflushable: 0,
             saved: Vec::new(),
@@ -130,7 +130,7 @@ impl OpenTable {
         shared: &Shared,
         change: impl FnOnce(&'t mut TreeMut) -> Result<T>,
     ) -> Result<T> {
-        debug_assert!(self.may_have_drafts);
+        debug_assert!(self.may_have_dirty_pages);
         self.status.changed = true;
         shared.change(|| change(&mut self.tree))
     }
@@ -173,21 +173,21 @@ impl OpenTable {
         self.tree.set_shape(layout.shape());
     }
 
-    /// The bytes of drafts that a flush would store.
+    /// The bytes of dirty pages that a flush would store.
     pub fn flushable_bytes(&self) -> u64 {
-        self.tree.draft_bytes().saturating_sub(self.unflushable)
+        self.tree.dirty_bytes().saturating_sub(self.unflushable)
     }
 
-    /// Stores its drafts early. The running transaction has been lent the table.
+    /// Stores its dirty pages early. The running transaction has been lent the table.
     pub fn flush(&mut self, shared: &Shared) -> Result<()> {
         shared.change(|| Output::new(&shared.turn, &mut shared.space.lock()).flush_early(&mut self.tree))?;
-        self.unflushable = self.tree.draft_bytes();
+        self.unflushable = self.tree.dirty_bytes();
         Ok(())
     }
 
     /// Leaves in the catalog all that the commit needs of a table that has been flushed.
     pub fn close_into(&mut self, catalog: &mut TreeMut) -> Result<()> {
-        debug_assert_eq!(self.tree.draft_bytes(), 0);
+        debug_assert_eq!(self.tree.dirty_bytes(), 0);
         catalog.inherit_retired(&mut self.tree);
         match self.name().filter(|_| self.status.changed) {
             Some(name) => catalog.put(name, &self.record().to_bytes()).map(drop),
@@ -198,8 +198,8 @@ impl OpenTable {
     /// Makes it ready for the transaction after the one that has committed.
     #[inline]
     pub fn go_on(&mut self) {
-        debug_assert!(self.tree.draft_bytes() == 0 && !self.tree.has_retired());
-        (self.status.changed, self.may_have_drafts, self.unflushable) = (false, false, 0);
+        debug_assert!(self.tree.dirty_bytes() == 0 && !self.tree.has_retired());
+        (self.status.changed, self.may_have_dirty_pages, self.unflushable) = (false, false, 0);
         self.journal.clear();
         self.tree.go_on();
     }
@@ -214,7 +214,7 @@ impl OpenTable {
         debug_assert!(depth > self.depth());
         self.saved.push((depth, self.status.clone(), self.journal.mark()));
         self.tree.begin_nested();
-        self.unflushable = self.tree.draft_bytes();
+        self.unflushable = self.tree.dirty_bytes();
     }
 
     /// Hands the changes to the parent. Gives `true` if that is nested too, and had not been lent the table.

@@ -1,4 +1,4 @@
-//! The way from drafts to the file: finding pages for them.
+//! The way from dirty pages to the file: finding pages for them.
 
 use super::writes::Writes;
 use crate::error::Result;
@@ -100,7 +100,7 @@ impl<'w> Output<'w> {
         self.into_pages().map(|pages| tree.set_pages(pages))
     }
 
-    /// Stores a large value for a tree, and lets the tree reach it.
+    /// Stores an overflow value for a tree, and lets the tree reach it.
     pub fn write_value(mut self, tree: &mut TreeMut, bytes: &[u8]) -> Result<Link> {
         self.reuse_discarded(tree)?;
         let link =
@@ -111,7 +111,7 @@ impl<'w> Output<'w> {
         Ok(link)
     }
 
-    /// Stores a large value in pages that have been allocated, and gives pages that include them.
+    /// Stores an overflow value in pages that have been allocated, and gives pages that include them.
     pub fn write_at(mut self, page: PageNo, bytes: &[u8]) -> Result<Pages> {
         self.writes.extent(page, bytes, Caching::Keep, true).and_then(|()| self.into_pages())
     }
@@ -167,7 +167,7 @@ impl ExtentSink for Output<'_> {
     }
 }
 
-/// Takes the drafts of the freelist tree, whose pages must be found without changing it.
+/// Takes the dirty pages of the freelist tree, whose pages must be found without changing it.
 struct Planned<'p, 'w, F> {
     next_page: F,
     writes: &'p mut Writes<'w>,

@@ -19,11 +19,11 @@ pub struct Shared {
     pub(super) space: Mutex<Box<Space>>,
     pub(super) room: Room,
     poisoned: AtomicBool,
-    /// False if the caller lends out pointers into drafts, and so chooses the moments for early flushes itself.
+    /// False if the caller lends out pointers into dirty pages, and so chooses the moments for early flushes itself.
     pub(super) flushes_unasked: bool,
     /// The tables of the running split that have been granted a [share](super::budget::Share).
     pub(super) shares: AtomicU64,
-    /// Last, so that all drafts are gone when the next writer starts.
+    /// Last, so that all dirty pages are gone when the next writer starts.
     pub(super) turn: Turn,
 }
 

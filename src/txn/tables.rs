@@ -16,7 +16,7 @@ const KEPT: usize = 8;
 
 /// So many tables are neither counted against the budget nor closed, so that most transactions pay for neither.
 const FEW: usize = 64;
-/// What an open table takes besides its drafts: its place in a list that grows by doubling, and its own small lists.
+/// What an open table takes besides its dirty pages: its place in a list that grows by doubling, and its own small lists.
 const TABLE_BYTES: u64 = 2 * size_of::<OpenTable>() as u64 + 1024;
 
 /// The main table is number 0.
@@ -68,7 +68,7 @@ impl Register {
     /// Comes before the running transaction may change a table.
     #[inline]
     pub fn lend(&mut self, number: usize, table: &mut OpenTable) {
-        if !std::mem::replace(&mut table.may_have_drafts, true) {
+        if !std::mem::replace(&mut table.may_have_dirty_pages, true) {
             self.drafted.numbers.push(number);
         }
         let depth = self.nested.len();
@@ -121,7 +121,7 @@ impl Tables {
         let bytes = self.gather().len().saturating_sub(FEW) as u64 * TABLE_BYTES;
         match std::mem::replace(&mut self.counted, bytes) {
             before if before < bytes => ledger.count_growth(bytes - before),
-            before if before > bytes => ledger.count_drafts(-((before - bytes) as i64)),
+            before if before > bytes => ledger.count_dirty(-((before - bytes) as i64)),
             _ => {}
         }
     }
@@ -169,7 +169,7 @@ impl Tables {
         (table, Others { before, after, drafted, depth: nested.len() })
     }
 
-    /// Gives one whose drafts the running transaction may change, without adding any.
+    /// Gives one whose dirty pages the running transaction may change, without adding any.
     #[cfg(feature = "unstable")]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn already_lent(&mut self, number: usize) -> Option<&mut OpenTable> {
@@ -192,10 +192,10 @@ impl Tables {
         self.register.enter(number, table);
     }
 
-    /// `draft_bytes` are those of the enclosing transactions.
-    pub fn begin_nested(&mut self, draft_bytes: u64) {
+    /// `dirty_bytes` are those of the enclosing transactions.
+    pub fn begin_nested(&mut self, dirty_bytes: u64) {
         let open = self.gather().len();
-        let parents_unflushable = std::mem::replace(&mut self.register.drafted.unflushable, draft_bytes);
+        let parents_unflushable = std::mem::replace(&mut self.register.drafted.unflushable, dirty_bytes);
         self.register.nested.push(Nested { open, first_lent: self.register.lent.len(), parents_unflushable });
     }
 

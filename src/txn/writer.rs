@@ -116,7 +116,7 @@ impl Writer {
         }
     }
 
-    /// Flushes all tables if their drafts are over the budget.
+    /// Flushes all tables if their dirty pages are over the budget.
     #[inline]
     pub fn prepare(&mut self) -> Result<()> {
         self.shared.check()?;
@@ -194,7 +194,7 @@ impl Writer {
         Editor::resume(table, others, &self.shared)
     }
 
-    /// [`Editor::try_push`] without an editor. It adds no draft, so it needs no flush first.
+    /// [`Editor::try_push`] without an editor. It adds no dirty page, so it needs no flush first.
     #[cfg(feature = "unstable")]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_push_numbered(
@@ -265,7 +265,7 @@ impl Writer {
         let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
         let used_pages = ledger.used_pages().wrapping_sub(space.own_pages());
         self.own.savepoints.push(Savepoint { used_pages, quota: ledger.quota() });
-        self.own.tables.begin_nested(ledger.draft_bytes());
+        self.own.tables.begin_nested(ledger.dirty_bytes());
         self.own.catalog.begin_nested();
         space.begin_nested();
         Ok(())

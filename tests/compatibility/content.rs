@@ -27,7 +27,7 @@ fn filler(seed: usize, len: usize) -> Vec<u8> {
     (0..len).map(|i| (seed * 31 + i * 7) as u8).collect()
 }
 
-/// Two leaves, the empty key, an empty value, and large values of one page and of three.
+/// Two leaves, the empty key, an empty value, and overflow values of one page and of three.
 pub fn main(page_size: usize) -> Entries {
     let small = (0..page_size / 100).map(|i| (format!("key {i:04}").into_bytes(), filler(i, i % 7 * 40)));
     let large =

@@ -3,7 +3,7 @@
 //! A backup is one file, called a *piece* here to tell it from the [`Backup`] that describes it to a user. These hold for
 //! every piece:
 //!
-//! 1. It has exactly the pages and large values that its commit links to and its parent's commit does not. Links are
+//! 1. It has exactly the pages and overflow values that its commit links to and its parent's commit does not. Links are
 //!    compared whole, and only within one file's history.
 //! 2. So writing the pages of a chain to their places, oldest piece first, gives the last piece's commit.
 //! 3. Each of its pages that holds links has a [`Node`](node::Node), which lists them and says which piece has the node of each.

@@ -46,7 +46,7 @@ impl Node {
         let mut body = self.link.to_bytes().to_vec();
         for Child { link, rank, holder } in &self.children {
             body.push(rank.0);
-            let count = link.count() << 1 | u64::from(link.has_large());
+            let count = link.count() << 1 | u64::from(link.has_overflow());
             for number in [link.page().0, link.birth().0, count, holder.unwrap_or(0)] {
                 put_varint(&mut body, number);
             }

@@ -7,7 +7,7 @@ use crate::page::{Link, PageNo};
 /// Memory follows the pages that were written, and not the page numbers that a file claims.
 const CHUNK: u64 = 128;
 const UNWRITTEN: u32 = 0;
-/// A page of a large value, after its first.
+/// A page of an overflow value, after its first.
 const CONTINUED: u32 = 1;
 
 #[derive(Default)]

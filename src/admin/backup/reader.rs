@@ -13,7 +13,7 @@ use super::writer::{END, NODE, PAGE, VALUE, encode_table};
 use crate::error::{Error, Result};
 use crate::page::{Link, checksum};
 
-/// A large value is read in parts of this length, which is a multiple of every page size.
+/// An overflow value is read in parts of this length, which is a multiple of every page size.
 const PART: u64 = 256 << 10;
 
 pub enum Frame {

@@ -1,4 +1,4 @@
-//! A commit as one tree of links, from the meta record through the catalog down to large values.
+//! A commit as one tree of links, from the meta record through the catalog down to overflow values.
 
 use super::node::Rank;
 use crate::error::{Error, Result};
@@ -50,7 +50,7 @@ impl Item {
 
     /// Whether it is worth reading just for its links.
     pub fn may_hold_links(&self) -> bool {
-        matches!(self.kind, Kind::Page { level, in_catalog, .. } if level > 0 || in_catalog || self.link.has_large())
+        matches!(self.kind, Kind::Page { level, in_catalog, .. } if level > 0 || in_catalog || self.link.has_overflow())
     }
 
     pub fn linked_twice(&self) -> Error {
@@ -60,7 +60,7 @@ impl Item {
     /// Its verified bytes, and the links that they hold.
     pub fn read<'p>(&self, pages: &'p Pages) -> Result<(&'p [u8], Vec<Item>)> {
         let Kind::Page { level, shape, in_catalog } = self.kind else {
-            return Ok((pages.large(&self.link)?, Vec::new()));
+            return Ok((pages.overflow(&self.link)?, Vec::new()));
         };
         let (bytes, page) = (pages.page(&self.link, |_| ())?, self.link.page());
         let malformed = || Error::damaged(page.0, "its content is malformed");
@@ -76,7 +76,7 @@ impl Item {
                 below.extend(Item::root(&record.tree, record.layout.shape(), false));
             }
         }
-        for (_, link) in leaf.large_values() {
+        for (_, link) in leaf.overflow_values() {
             below.push(Item { link: link.ok_or_else(malformed)?, kind: Kind::Value });
         }
         Ok((bytes, below))

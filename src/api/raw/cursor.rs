@@ -58,7 +58,7 @@ impl<'t> Cursor<'t> {
         self.0.prev()
     }
 
-    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or run and has no large value.
+    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or run and has no overflow value.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
         self.0.step_nearby(forwards)

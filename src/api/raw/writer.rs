@@ -52,7 +52,7 @@ impl Writer {
     #[inline]
     pub fn may_flush(&self) -> bool {
         let ledger = self.inner().ledger();
-        ledger.draft_bytes() > ledger.budget()
+        ledger.dirty_bytes() > ledger.budget()
     }
 
     /// Whether the transaction is past its budget, and a flush would free enough to be worth it.
@@ -62,8 +62,8 @@ impl Writer {
 
     /// The memory that changed pages take.
     #[inline]
-    pub fn draft_bytes(&self) -> u64 {
-        self.inner().ledger().draft_bytes()
+    pub fn dirty_bytes(&self) -> u64 {
+        self.inner().ledger().dirty_bytes()
     }
 
     /// Stores the changed pages, which ends the places of the cursors of every table. Their memory is reused, except

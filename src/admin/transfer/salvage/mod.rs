@@ -81,7 +81,8 @@ fn copy(
             continue;
         };
         for entry in entries.iter().take(part.entries.end).skip(part.entries.start) {
-            let Some(link) = entry.value.try_into().ok().filter(|_| entry.large).map(Link::from_bytes) else {
+            let Some(link) = entry.value.try_into().ok().filter(|_| entry.overflow).map(Link::from_bytes)
+            else {
                 push(entry.key, entry.value)?;
                 continue;
             };

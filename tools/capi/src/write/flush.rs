@@ -56,12 +56,12 @@ impl Writing<'_> {
             self.changes += u64::from(matches!(stored, Stored::Reserved(_)));
             return Ok(stored);
         }
-        // A put of a duplicate that exists succeeds too, so only new drafts prove a change. Opening the table would
+        // A put of a duplicate that exists succeeds too, so only new dirty pages prove a change. Opening the table would
         // count as some.
         self.tables.id(through.0)?;
-        let before = self.tables.writer().draft_bytes();
+        let before = self.tables.writer().dirty_bytes();
         let stored = self.put_unflushed(through, key, data, flags)?;
-        if self.tables.writer().draft_bytes() > before {
+        if self.tables.writer().dirty_bytes() > before {
             self.flush_if_due()?;
         }
         Ok(stored)

@@ -86,7 +86,7 @@ impl<'e> Writing<'e> {
         &self.tables.common
     }
 
-    /// Whether a change may be followed by a flush, even if it adds no draft.
+    /// Whether a change may be followed by a flush, even if it adds no dirty page.
     #[inline]
     pub fn may_flush(&self) -> bool {
         self.tables.writer().may_flush()
