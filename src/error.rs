@@ -42,7 +42,7 @@ pub enum ErrorKind {
     #[error("page {page} is damaged: {problem}")]
     #[non_exhaustive]
     Damaged {
-        /// The number of the page. The meta slots count as page 0.
+        /// The number of the page. The meta pages count as page 0.
         page: u64,
         /// What is wrong with it.
         problem: String,

@@ -15,7 +15,7 @@ use mdbx_store::{CheckReport, ErrorKind, Options, Result};
 const DAMAGED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
-/// Verify every checksum, order, count, page owner and log record of a database
+/// Verify every checksum, order, count, page owner and WAL record of a database
 ///
 /// It changes nothing, and the database may be in use. Each problem is listed by table and page. The exit
 /// status is 0 if the database is clean, 1 if it is damaged, and 2 if it could not be checked.

@@ -20,7 +20,7 @@ use mdbx_store::{
 };
 use mdbx_store_fuzz::{Patch, Scratch, apply};
 
-/// Also the size of a meta slot.
+/// Also the size of a meta page.
 const PAGE: usize = 4096;
 /// Shared subtrees let a small file stand for more entries than anyone could read.
 const MAX_ENTRIES: usize = 2000;
@@ -76,7 +76,7 @@ fn build() -> Result<[Vec<u8>; 3]> {
         txn.table_mut(FIXED)?.put(&key(n / 200, 8), &key(n, 24))?;
     }
     txn.commit()?;
-    // Commits under a reader push groups out of the meta slot and into the freelist tree.
+    // Commits under a reader push groups out of the meta page and into the freelist tree.
     let reader = env.read()?;
     for n in 0..30 {
         let mut txn = env.write()?;

@@ -1,7 +1,7 @@
-//! Opens a file whose log holds arbitrary records, as a reader, a rescue and a writer.
+//! Opens a file whose WAL holds arbitrary records, as a reader, a rescue and a writer.
 //!
 //! Any call may fail, but none may panic, hang or allocate without bound. What opens must pass the checker, but for
-//! its log, and a reader and a writer must find the same. Under `cfg(fuzzing)` a record's checksums are all 0.
+//! its WAL, and a reader and a writer must find the same. Under `cfg(fuzzing)` a record's checksums are all 0.
 
 #![no_main]
 
@@ -11,7 +11,7 @@ use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use mdbx_store::codec::Bytes;
 use mdbx_store::dump::DumpOptions;
-use mdbx_store::raw::{self, LogPolicy};
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Multi, Options, Order, Result, TableDef, WriteTxn};
 use mdbx_store_fuzz::{Patch, Scratch, apply};
 
@@ -43,17 +43,17 @@ fn write(txn: &mut WriteTxn<'_>, keys: std::ops::Range<u8>) -> Result<()> {
     Ok(())
 }
 
-/// A file with three records after its checkpoint, and no volatile slots.
+/// A file with three records after its checkpoint, and no unsynced meta pages.
 fn build() -> Result<Vec<u8>> {
     let (scratch, size) = (Scratch::create(), RING as u64);
-    let policy = LogPolicy {
+    let policy = WalPolicy {
         after_commits: 0,
         first_size: size,
         allowance: size,
         in_background: false,
-        ..LogPolicy::default()
+        ..WalPolicy::default()
     };
-    let env = options().log_policy(policy).open(scratch.path("db"))?;
+    let env = options().wal_policy(policy).open(scratch.path("db"))?;
     env.batch(|txn| write(txn, 0..60))?;
     for n in 60..70 {
         env.batch(|txn| write(txn, n..n + 1))?;

@@ -64,7 +64,7 @@ pub struct Problem {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Owner {
     File,
-    Log,
+    Wal,
     Catalog,
     Freelist,
     Main,
@@ -88,7 +88,7 @@ impl Problem {
         if let Owner::Table(name) = &self.owner { Some(name) } else { None }
     }
 
-    /// The page concerned. The meta slots count as page 0.
+    /// The page concerned. The meta pages count as page 0.
     pub fn page(&self) -> u64 {
         self.page
     }
@@ -98,7 +98,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.owner {
             Owner::File => f.write_str("file"),
-            Owner::Log => f.write_str("log"),
+            Owner::Wal => f.write_str("log"),
             Owner::Catalog => f.write_str("catalog"),
             Owner::Freelist => f.write_str("freelist"),
             Owner::Main => f.write_str("main table"),
@@ -123,7 +123,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     pages.check_process()?;
     let (seen, report) = (PageSet::new(pages.end()), CheckReport::default());
     let mut checker = Checker { pages, head: meta.id, owner: Owner::File, seen, is_complete: true, report };
-    if snapshot.store().has_damaged_slots() {
+    if snapshot.store().has_damaged_meta_pages() {
         checker.note(PageNo(0), "a meta slot is torn or damaged; opening the database for writing mends it");
     }
     if pages.end() < meta.end {
@@ -142,7 +142,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
         checker.report.entries += if matches!(role, Role::Main | Role::Table(_)) { entries } else { 0 };
     }
     checker.free_pages(snapshot)?;
-    checker.log(snapshot)?;
+    checker.wal(snapshot)?;
     checker.leaks();
     Ok(checker.report)
 }
@@ -293,13 +293,13 @@ impl<'s> Checker<'s> {
         Ok(())
     }
 
-    fn log(&mut self, snapshot: &Snapshot) -> Result<()> {
-        self.owner = Owner::Log;
-        if let Some(page) = snapshot.meta().log.and_then(|log| self.seen.add(log.start, log.pages)) {
+    fn wal(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.owner = Owner::Wal;
+        if let Some(page) = snapshot.meta().wal.and_then(|wal| self.seen.add(wal.start, wal.pages)) {
             self.note(page, "it is part of the log, but is also in use or free");
         }
         let was_complete = self.is_complete;
-        snapshot.store().check_log(snapshot.meta()).or_else(|error| self.note_damage(error))?;
+        snapshot.store().check_wal(snapshot.meta()).or_else(|error| self.note_damage(error))?;
         self.is_complete = was_complete;
         Ok(())
     }

@@ -104,7 +104,7 @@ pub struct Compactor {
 
 /// The end that the file is to be brought down to. It leaves room for a few commits.
 fn goal(head: &Meta) -> PageNo {
-    PageNo(head.used_pages() + head.log_pages() + slack(head))
+    PageNo(head.used_pages() + head.wal_pages() + slack(head))
 }
 
 fn slack(head: &Meta) -> u64 {
@@ -278,11 +278,11 @@ impl Compactor {
         self.has_company |= follows_others;
         let is_erasing = matches!(stage, Stage::Erase(_));
         let rest = self.work(&mut mover, &head, stage, stages)?;
-        // The log may lie anywhere. Whoever wants one makes another afterwards.
-        let drops_log = head.log.is_some_and(|log| {
-            self.settings.scrubs || excess(&head) > 0 && log.start.plus(log.pages) > goal(&head)
+        // The WAL may lie anywhere. Whoever wants one makes another afterwards.
+        let drops_wal = head.wal.is_some_and(|wal| {
+            self.settings.scrubs || excess(&head) > 0 && wal.start.plus(wal.pages) > goal(&head)
         });
-        let has_committed = mover.finish(drops_log)?;
+        let has_committed = mover.finish(drops_wal)?;
         if has_committed {
             (self.last_commit, self.last_seen) = (head.id.next(), head.id.next());
         }
@@ -299,7 +299,7 @@ impl Compactor {
         Ok(())
     }
 
-    /// Both durable slots must move on for that. Other writers go on meanwhile.
+    /// Both synced meta pages must move on for that. Other writers go on meanwhile.
     fn free_replaced_pages(&self) -> Result<()> {
         self.store.checkpoint(|_| true)
     }

@@ -80,7 +80,7 @@ fn repack(
     image.finish_packing(main, &named, meta)
 }
 
-/// Free pages and the log may be changing under a writer, and may hold deleted data. They are written as zeros.
+/// Free pages and the WAL may be changing under a writer, and may hold deleted data. They are written as zeros.
 fn mirror(
     source: &Meta,
     pages: &Pages,
@@ -121,5 +121,5 @@ fn mirror(
         meter.reach(size.offset(page));
     }
     *meta = Meta { lineage: meta.lineage, ..source.clone() };
-    Inline::release_log(meta)
+    Inline::release_wal(meta)
 }

@@ -126,12 +126,12 @@ impl Counters {
         self.0.pages
     }
 
-    /// The bytes of those pages, and of the log's records.
+    /// The bytes of those pages, and of the WAL's records.
     pub fn bytes_written(&self) -> u64 {
         self.0.bytes
     }
 
-    /// The waits for the disk: syncs of the file, and synced writes of a log record or a meta slot.
+    /// The waits for the disk: syncs of the file, and synced writes of a WAL record or a meta page.
     pub fn syncs(&self) -> u64 {
         self.0.syncs
     }

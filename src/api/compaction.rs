@@ -54,7 +54,7 @@ impl Env {
 }
 
 impl Compaction {
-    /// Also erases what was deleted or overwritten before the first step: from the log, from branches, and from the
+    /// Also erases what was deleted or overwritten before the first step: from the WAL, from branches, and from the
     /// free pages that no reader sees. Until then nobody cuts the file, so its tail is erased before the filesystem gets
     /// it back. A filesystem that copies on write, and the device, may still have old blocks. Set it before the first step.
     ///
@@ -128,7 +128,7 @@ impl Compaction {
     }
 
     /// The oldest reader that it is waiting for. Once it has ended, the reader that it gave up on, if any: the file
-    /// is then longer than it could be, and neither the pages of that snapshot nor its log are scrubbed.
+    /// is then longer than it could be, and neither the pages of that snapshot nor its WAL are scrubbed.
     pub fn held_by(&self) -> Option<ReaderInfo> {
         self.compactor.holder().map(ReaderInfo::alive)
     }

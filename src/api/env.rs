@@ -184,7 +184,7 @@ impl Env {
 
     /// What recovery found, if the database had not been closed cleanly.
     ///
-    /// Everyone who opens it up to and including the first writer is told. If a commit or a meta slot was rejected, so
+    /// Everyone who opens it up to and including the first writer is told. If a commit or a meta page was rejected, so
     /// is everyone after that, until all have closed it.
     pub fn recovery(&self) -> Option<Recovery> {
         self.0.store.recovery()

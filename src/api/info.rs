@@ -98,7 +98,7 @@ impl EnvInfo {
         self.durable_id
     }
 
-    /// The last commit that would survive a power loss without a replay of the log.
+    /// The last commit that would survive a power loss without a replay of the WAL.
     pub fn checkpoint_id(&self) -> u64 {
         self.checkpoint_id
     }
@@ -114,12 +114,12 @@ impl EnvInfo {
         self.last_sync_time
     }
 
-    /// Those of the [`pages`](Self::pages) that the log takes; see [`Options::commit_log`](crate::Options::commit_log).
+    /// Those of the [`pages`](Self::pages) that the WAL takes; see [`Options::commit_log`](crate::Options::commit_log).
     pub fn log_pages(&self) -> u64 {
-        self.head.log_pages()
+        self.head.wal_pages()
     }
 
-    /// The pages up to the last one that is used or free, those of the meta slots included.
+    /// The pages up to the last one that is used or free, those of the meta pages included.
     pub fn pages(&self) -> u64 {
         self.head.end.0
     }
@@ -160,7 +160,7 @@ impl fmt::Debug for EnvInfo {
             .field("last_commit_time", &self.last_commit_time())
             .field("last_sync_time", &self.last_sync_time())
             .field("pages", &self.pages())
-            .field("log_pages", &self.log_pages())
+            .field("log_pages", &self.wal_pages())
             .field("free_pages", &self.free_pages())
             .field("file_size", &self.file_size())
             .field("quota", &self.quota())

@@ -170,20 +170,20 @@ impl Options {
         Options(Config { write_map, ..self.0 })
     }
 
-    /// Whether synced commits may go through a log inside the data file, which makes them several times quicker and
+    /// Whether synced commits may go through a WAL inside the data file, which makes them several times quicker and
     /// the file larger. It is on by default, and has an effect only on Linux. Other openers need not agree.
     ///
-    /// The log is made after some dozens of synced commits, and closing releases it. It takes at most a quarter of the
+    /// The WAL is made after some dozens of synced commits, and closing releases it. It takes at most a quarter of the
     /// file, between 256 KiB and 64 MiB. Pages that logged commits replace are reused only after the next checkpoint,
     /// which a background thread makes.
     pub fn commit_log(self, commit_log: bool) -> Options {
         Options(Config { commit_log, ..self.0 })
     }
 
-    /// Changes when the log is made and how large it gets.
+    /// Changes when the WAL is made and how large it gets.
     #[cfg(feature = "unstable")]
-    pub fn log_policy(self, log_policy: crate::store::LogPolicy) -> Options {
-        Options(Config { log_policy, ..self.0 })
+    pub fn wal_policy(self, wal_policy: crate::store::WalPolicy) -> Options {
+        Options(Config { wal_policy, ..self.0 })
     }
 
     /// Sends writes and syncs through another disk.

@@ -11,7 +11,7 @@ use crate::store::Location;
 
 impl Options {
     /// Makes a new database at `to` of all that a scan finds in the one at `from`, which is only read. It needs no
-    /// meta slot, catalog or root, and so is the last resort after [`rescue`](Self::rescue).
+    /// meta page, catalog or root, and so is the last resort after [`rescue`](Self::rescue).
     ///
     /// If [`Report::lost`] is empty, the new database holds exactly the last commit. **Otherwise it may have old versions
     /// of entries, and what was deleted.** Entries that pass their checksums but whose table is not known go to tables

@@ -58,17 +58,17 @@ pub enum Word {
     BlocksLag = 38,
     /// A digest of the slots that recovery chose from, until a repair begins. Then it is 0.
     Found = 39,
-    /// The log's position as of the durable commit. A replay would start there.
+    /// The WAL's position as of the durable commit. A replay would start there.
     LogTail = 40,
-    /// The newest commit whose log record is on disk.
+    /// The newest commit whose WAL record is on disk.
     Logged = 41,
-    /// The commit that recovery found in the log. While the head is older, a replay is owed.
+    /// The commit that recovery found in the WAL. While the head is older, a replay is owed.
     Owed = 42,
     /// The page whose damage has cost, or lies in, an acknowledged commit, plus one. Nobody may write then.
     Damage = 43,
     /// The bytes that were written since the durable commit, and are not among the unsynced.
     Flushed = 44,
-    /// The commit under way, if it writes a log record before its slot, and otherwise 0.
+    /// The commit under way, if it writes a WAL record before its slot, and otherwise 0.
     Logging = 45,
     /// The time until which writers place their pages for a compaction, or 0.
     PackUntil = 47,
@@ -116,7 +116,7 @@ pub enum Flag {
 }
 
 /// One publication of the head: a count of them above the commit's id. The ids alone would not do, since a replay
-/// skips some, and releasing the log publishes one again.
+/// skips some, and releasing the WAL publishes one again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edition(u64);
 
@@ -229,7 +229,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
     }
 
     /// Names the other durable slot, which has been synced with this commit. The last one's stays pinned.
-    /// Only then may the log be reused up to `log_position`.
+    /// Only then may the WAL be reused up to `log_position`.
     pub fn advance_durable(&self, id: u64, log_position: u64) {
         let last = self.durable();
         self.set(Word::Fallback, last.id);
@@ -237,7 +237,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         self.set(Word::LogTail, log_position);
     }
 
-    /// The bytes of the log before `position` that a replay would need.
+    /// The bytes of the WAL before `position` that a replay would need.
     pub fn log_in_use(&self, position: u64) -> u64 {
         position.saturating_sub(self.get(Word::LogTail))
     }

@@ -19,7 +19,7 @@ pub(super) const UNUSED: u64 = 6;
 /// Shared by the openers who lock the data file.
 pub(super) const RESIDENT: u64 = 5;
 const SYNC: u64 = 3;
-/// Shared by the openers who are writing to the log.
+/// Shared by the openers who are writing to the WAL.
 const LOGGER: u64 = 4;
 /// Shared by the openers who are running a scrub.
 const SCRUBBER: u64 = 7;
@@ -141,7 +141,7 @@ impl Locks {
         work()
     }
 
-    /// Asks other openers to leave the log when they close.
+    /// Asks other openers to leave the WAL when they close.
     pub fn start_logging(&self) -> Result<()> {
         Ok(self.file()?.lock(LOGGER, LockMode::Shared)?)
     }

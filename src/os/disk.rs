@@ -21,7 +21,7 @@ pub trait Disk: Debug + Send + Sync {
         }
     }
 
-    /// Whether [`write_synced`](Self::write_synced) leaves the rest of the file alone. If not, no log is made.
+    /// Whether [`write_synced`](Self::write_synced) leaves the rest of the file alone. If not, no WAL is made.
     fn syncs_ranges(&self) -> bool {
         false
     }

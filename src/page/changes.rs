@@ -1,4 +1,4 @@
-//! The body of a log record: for each table that a commit changed, its changes in order.
+//! The body of a WAL record: for each table that a commit changed, its changes in order.
 
 use super::{put_varint, take_varint};
 use crate::os::saturate;

@@ -1,24 +1,24 @@
-//! The meta record, and the slots at the start of the file that hold it.
+//! The meta record, and the meta pages at the start of the file that hold it.
 
 use super::bytes::{put, take, take_u64};
-use super::{CommitId, Log, PageNo, PageSize, TableRecord, TreeRecord};
+use super::{CommitId, PageNo, PageSize, TableRecord, TreeRecord, Wal};
 use crate::error::{ErrorKind, Result};
 use crate::os::random_id;
 
-/// The distance between slots, whatever the page size.
-pub const SLOT_SIZE: usize = 4096;
-/// The bytes that the four slots take.
-pub const SLOTS_LEN: usize = 4 * SLOT_SIZE;
+/// The distance between meta pages, whatever the page size.
+pub const META_PAGE_SIZE: usize = 4096;
+/// The bytes that the four meta pages take.
+pub const META_PAGES_LEN: usize = 4 * META_PAGE_SIZE;
 
 const MAGIC: [u8; 8] = *b"MDBXSTOR";
 const VERSION: u32 = 1;
-/// The checksum covers the bytes from here to the slot's length.
+/// The checksum covers the bytes from here to the meta page's length.
 const CHECKED_FROM: usize = 16;
-/// The bytes of a slot up to the end of its identity.
+/// The bytes of a meta page up to the end of its identity.
 const HEADER_LEN: usize = 48;
-/// The required feature bits that are known. The record is in the file's last page, or it names a log.
+/// The required feature bits that are known. The record is in the file's last page, or it names a WAL.
 const IN_LAST_PAGE: u32 = 1;
-const HAS_LOG: u32 = 2;
+const HAS_WAL: u32 = 2;
 
 /// So many of the UUID's top bits are the same in all files that descend from one, by copies or otherwise.
 const ORIGIN_BITS: u32 = 48;
@@ -52,14 +52,14 @@ pub struct Meta {
     pub main: TableRecord,
     pub catalog: TreeRecord,
     pub freelist: TreeRecord,
-    pub log: Option<Log>,
-    /// The part of the freelist that rides in the slot.
+    pub wal: Option<Wal>,
+    /// The part of the freelist that rides in the meta page.
     pub free_inline: Vec<u8>,
 }
 
-/// What a slot was found to hold.
+/// What a meta page was found to hold.
 #[derive(Clone, Debug)]
-pub enum Slot {
+pub enum MetaPage {
     /// Never written, or erased.
     Blank,
     /// Not ours.
@@ -72,10 +72,10 @@ pub enum Slot {
 }
 
 impl Meta {
-    /// The most bytes of a slot before `free_inline`.
-    pub const FIXED_LEN: usize = 316 + Log::LEN;
+    /// The most bytes of a meta page before `free_inline`.
+    pub const FIXED_LEN: usize = 316 + Wal::LEN;
 
-    /// Where a slot has the commit's id.
+    /// Where a meta page has the commit's id.
     pub const ID_OFFSET: usize = 56;
 
     pub fn empty(identity: Identity, lineage: u64, quota: Option<u64>) -> Meta {
@@ -91,7 +91,7 @@ impl Meta {
             main: TableRecord::default(),
             catalog: TreeRecord::default(),
             freelist: TreeRecord::default(),
-            log: None,
+            wal: None,
             free_inline: Vec::new(),
         }
     }
@@ -101,21 +101,21 @@ impl Meta {
         (self.identity, self.lineage) == (other.identity, other.lineage)
     }
 
-    /// The pages that hold data, the meta slots included.
+    /// The pages that hold data, the meta pages included.
     pub fn used_pages(&self) -> u64 {
-        self.end.0.saturating_sub(self.free_pages + self.log_pages())
+        self.end.0.saturating_sub(self.free_pages + self.wal_pages())
     }
 
-    pub fn log_pages(&self) -> u64 {
-        self.log.map_or(0, |log| log.pages)
+    pub fn wal_pages(&self) -> u64 {
+        self.wal.map_or(0, |wal| wal.pages)
     }
 
-    /// Replaces `out` with the leading bytes of a slot.
+    /// Replaces `out` with the leading bytes of a meta page.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let (required, log_len) = if self.log.is_some() { (HAS_LOG, Log::LEN) } else { (0, 0) };
-        let len = Meta::FIXED_LEN - Log::LEN + log_len + self.free_inline.len();
-        encode_slot(out, self.identity, required, len, |body| {
-            let (fixed, rest) = body.split_at_mut(Meta::FIXED_LEN - Log::LEN - HEADER_LEN);
+        let (required, wal_len) = if self.wal.is_some() { (HAS_WAL, Wal::LEN) } else { (0, 0) };
+        let len = Meta::FIXED_LEN - Wal::LEN + wal_len + self.free_inline.len();
+        encode_meta_page(out, self.identity, required, len, |body| {
+            let (fixed, rest) = body.split_at_mut(Meta::FIXED_LEN - Wal::LEN - HEADER_LEN);
             let room = &mut &mut *fixed;
             put(room, self.lineage.to_le_bytes());
             put(room, self.id.0.to_le_bytes());
@@ -129,7 +129,7 @@ impl Meta {
             put(room, self.freelist.to_bytes());
             debug_assert!(room.is_empty());
             let room = &mut &mut *rest;
-            self.log.inspect(|log| log.encode(room));
+            self.wal.inspect(|wal| wal.encode(room));
             room.copy_from_slice(&self.free_inline);
         });
         debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
@@ -137,14 +137,14 @@ impl Meta {
 
     /// The start of a file whose whole state is this record, up to the first data page.
     pub fn file_header(&self) -> Vec<u8> {
-        let mut slot = Vec::new();
-        self.encode(&mut slot);
-        file_header(self.identity, slot)
+        let mut page = Vec::new();
+        self.encode(&mut page);
+        file_header(self.identity, page)
     }
 
-    /// Reads a slot without checking its sum, for bytes that never left memory.
-    pub fn decode_trusted(slot: &[u8]) -> Option<Meta> {
-        let (identity, required, body) = decode_header(slot)?;
+    /// Reads a meta page without checking its sum, for bytes that never left memory.
+    pub fn decode_trusted(page: &[u8]) -> Option<Meta> {
+        let (identity, required, body) = decode_header(page)?;
         Meta::decode(identity, required, body)
     }
 
@@ -162,17 +162,17 @@ impl Meta {
             main: TableRecord::take(bytes)?,
             catalog: TreeRecord::take(bytes)?,
             freelist: TreeRecord::take(bytes)?,
-            log: None,
+            wal: None,
             free_inline: Vec::new(),
         };
-        if required & HAS_LOG != 0 {
-            meta.log = Some(Log::take(bytes, identity.page_size, meta.end)?);
+        if required & HAS_WAL != 0 {
+            meta.wal = Some(Wal::take(bytes, identity.page_size, meta.end)?);
         }
         meta.free_inline = bytes.to_vec();
         let sound = meta.id <= CommitId::MAX
             && meta.synced_through <= meta.id
             && (identity.page_size.first_page()..=PageNo::LIMIT).contains(&meta.end)
-            && meta.free_pages < meta.end.0 - meta.log_pages();
+            && meta.free_pages < meta.end.0 - meta.wal_pages();
         sound.then_some(meta)
     }
 }
@@ -207,37 +207,36 @@ impl Identity {
 
     /// The start of a file whose record will follow in its last page.
     pub fn streamed_file_header(self) -> Vec<u8> {
-        let mut slot = Vec::new();
-        encode_slot(&mut slot, self, IN_LAST_PAGE, HEADER_LEN, |_| {});
-        file_header(self, slot)
+        let mut page = Vec::new();
+        encode_meta_page(&mut page, self, IN_LAST_PAGE, HEADER_LEN, |_| {});
+        file_header(self, page)
     }
 }
 
-impl Slot {
-    /// Fails only for an intact slot that this version must not read.
-    pub fn decode(slot: &[u8]) -> Result<Slot> {
-        if slot.iter().take(MAGIC.len()).all(|&byte| byte == 0) {
-            return Ok(Slot::Blank);
+impl MetaPage {
+    /// Fails only for an intact meta page that this version must not read.
+    pub fn decode(page: &[u8]) -> Result<MetaPage> {
+        if page.iter().take(MAGIC.len()).all(|&byte| byte == 0) {
+            return Ok(MetaPage::Blank);
         }
-        if !slot.starts_with(&MAGIC) {
-            return Ok(Slot::Foreign);
+        if !page.starts_with(&MAGIC) {
+            return Ok(MetaPage::Foreign);
         }
-        let Some(slot) = intact(slot) else { return Ok(Slot::Damaged) };
-        let version = u32_at(slot, CHECKED_FROM).unwrap_or(0);
+        let Some(page) = intact(page) else { return Ok(MetaPage::Damaged) };
+        let version = u32_at(page, CHECKED_FROM).unwrap_or(0);
         if version != VERSION {
             let message =
                 format!("format version {version} needs a newer release; this one reads version {VERSION}");
             return Err(ErrorKind::Unsupported(message).into());
         }
-        Ok(match decode_header(slot) {
-            None => Slot::Damaged,
-            Some((identity, required @ (0 | HAS_LOG), body)) => {
-                Meta::decode(identity, required, body).map_or(Slot::Damaged, |m| Slot::Record(m.into()))
-            }
-            Some((identity, IN_LAST_PAGE, _)) => Slot::InLastPage(identity),
+        Ok(match decode_header(page) {
+            None => MetaPage::Damaged,
+            Some((identity, required @ (0 | HAS_WAL), body)) => Meta::decode(identity, required, body)
+                .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into())),
+            Some((identity, IN_LAST_PAGE, _)) => MetaPage::InLastPage(identity),
             Some((_, features, _)) => {
-                let unknown = features & !(IN_LAST_PAGE | HAS_LOG);
-                let bit = if unknown == 0 { HAS_LOG } else { unknown }.trailing_zeros();
+                let unknown = features & !(IN_LAST_PAGE | HAS_WAL);
+                let bit = if unknown == 0 { HAS_WAL } else { unknown }.trailing_zeros();
                 return Err(ErrorKind::Unsupported(format!(
                     "required feature bit {bit} needs a newer release"
                 ))
@@ -251,15 +250,15 @@ fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
     take(&mut bytes.get(at..)?).map(u32::from_le_bytes)
 }
 
-/// The written part of a slot, if its checksum holds.
-fn intact(slot: &[u8]) -> Option<&[u8]> {
-    let slot = slot.get(..u32_at(slot, 12)? as usize)?;
-    (slot.len() > CHECKED_FROM && crc32fast::hash(&slot[CHECKED_FROM..]) == u32_at(slot, 8)?).then_some(slot)
+/// The written part of a meta page, if its checksum holds.
+fn intact(page: &[u8]) -> Option<&[u8]> {
+    let page = page.get(..u32_at(page, 12)? as usize)?;
+    (page.len() > CHECKED_FROM && crc32fast::hash(&page[CHECKED_FROM..]) == u32_at(page, 8)?).then_some(page)
 }
 
 /// Gives the identity, the required features and the rest.
-fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
-    let mut bytes = slot.get(CHECKED_FROM + 4..u32_at(slot, 12)? as usize)?;
+fn decode_header(page: &[u8]) -> Option<(Identity, u32, &[u8])> {
+    let mut bytes = page.get(CHECKED_FROM + 4..u32_at(page, 12)? as usize)?;
     let [required, _optional, page_size] = [(); 3].map(|()| take(&mut bytes).map(u32::from_le_bytes));
     let page_size = PageSize::new(page_size? as usize).ok()?;
     let uuid = u128::from_le_bytes(take(&mut bytes)?);
@@ -268,14 +267,14 @@ fn decode_header(slot: &[u8]) -> Option<(Identity, u32, &[u8])> {
 
 /// `body` writes every byte after the header, whatever `out` held.
 #[inline]
-fn encode_slot(
+fn encode_meta_page(
     out: &mut Vec<u8>,
     identity: Identity,
     required: u32,
     len: usize,
     body: impl FnOnce(&mut [u8]),
 ) {
-    debug_assert!(len <= SLOT_SIZE);
+    debug_assert!(len <= META_PAGE_SIZE);
     out.resize(len, 0);
     let (header, rest) = out.split_at_mut(HEADER_LEN);
     let room = &mut &mut *header;
@@ -289,9 +288,9 @@ fn encode_slot(
     out[8..12].copy_from_slice(&sum.to_le_bytes());
 }
 
-fn file_header(identity: Identity, mut slot: Vec<u8>) -> Vec<u8> {
-    slot.resize(SLOT_SIZE, 0);
-    let mut header = slot.repeat(2);
+fn file_header(identity: Identity, mut page: Vec<u8>) -> Vec<u8> {
+    page.resize(META_PAGE_SIZE, 0);
+    let mut header = page.repeat(2);
     header.resize(identity.page_size.offset(identity.page_size.first_page()) as usize, 0);
     header
 }
@@ -306,8 +305,8 @@ mod tests {
         meta.free_inline = vec![1, 2, 3];
         let mut fresh = Vec::new();
         meta.encode(&mut fresh);
-        assert!(matches!(Slot::decode(&fresh), Ok(Slot::Record(decoded)) if *decoded == meta));
-        for len in [100, fresh.len(), 2 * SLOT_SIZE] {
+        assert!(matches!(MetaPage::decode(&fresh), Ok(MetaPage::Record(decoded)) if *decoded == meta));
+        for len in [100, fresh.len(), 2 * META_PAGE_SIZE] {
             let mut used = vec![0xEE; len];
             meta.encode(&mut used);
             assert_eq!(used, fresh);

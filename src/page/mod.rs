@@ -14,7 +14,6 @@ mod layout;
 mod leaf;
 mod leaf_edit;
 mod link;
-mod log;
 mod meta;
 mod order;
 mod packer;
@@ -23,6 +22,7 @@ mod record;
 mod run;
 mod run_edit;
 mod size;
+mod wal;
 #[cfg(target_arch = "x86_64")]
 mod xxh3;
 
@@ -35,8 +35,7 @@ pub use layout::{Layout, OrderKind, OrderName, Shape};
 pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
 pub use link::{CommitId, Link, PageNo, checksum, copy_and_checksum};
-pub use log::{LOG_BLOCK, LOG_HEADER, Log, MAX_LOG, Records};
-pub use meta::{Identity, Meta, SLOT_SIZE, SLOTS_LEN, Slot};
+pub use meta::{Identity, META_PAGE_SIZE, META_PAGES_LEN, Meta, MetaPage};
 pub use order::{Comparator, Compare, common_prefix, is_equal};
 pub use packer::LeafPacker;
 pub use prefetch::{
@@ -45,3 +44,4 @@ pub use prefetch::{
 pub use record::{MAX_DEPTH, TableRecord, TreeRecord};
 pub use run::Run;
 pub use size::PageSize;
+pub use wal::{MAX_WAL, RECORD_HEADER, Records, WAL_BLOCK, Wal};

@@ -1,6 +1,6 @@
 //! The page size, and the limits that follow from it.
 
-use super::{Link, PageNo, SLOTS_LEN};
+use super::{Link, META_PAGES_LEN, PageNo};
 use crate::error::{Error, Result};
 
 /// A power of two from 4 to 64 KiB.
@@ -52,9 +52,9 @@ impl PageSize {
         bytes >> self.shift
     }
 
-    /// The first page after the meta slots.
+    /// The first page after the meta pages.
     pub fn first_page(self) -> PageNo {
-        PageNo(self.pages_for(SLOTS_LEN as u64))
+        PageNo(self.pages_for(META_PAGES_LEN as u64))
     }
 
     /// The longest key, and the longest key and duplicate together. A branch holds two such separators.

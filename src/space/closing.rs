@@ -125,7 +125,7 @@ impl Space {
         Ok(())
     }
 
-    /// Moves all that does not fit the meta slot into the tree, and plans the tree's own pages. Gives the tree,
+    /// Moves all that does not fit the meta page into the tree, and plans the tree's own pages. Gives the tree,
     /// and those pages in the order for its flush.
     ///
     /// Each of these steps can change the tree again. But a stored page of it is retired only once, and a new

@@ -157,7 +157,7 @@ impl Groups {
         self.all.len() > MAX_GROUPS / 3
     }
 
-    /// Takes out enough for the rest to fit the meta slot for some commits to come. Those that only the head
+    /// Takes out enough for the rest to fit the meta page for some commits to come. Those that only the head
     /// holds stay if they can, since they are likely to be free by the next.
     pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {
         let (mut groups, mut extents) = (0, 0);

@@ -1,10 +1,10 @@
-//! The part of the freelist that rides in the meta slot, so that a small commit writes no freelist page.
+//! The part of the freelist that rides in the meta page, so that a small commit writes no freelist page.
 
 use super::Group;
 use super::extent::{self, Extent};
 use super::pool::{Pool, State};
 use crate::error::{Error, Result};
-use crate::page::{CommitId, Meta, PageNo, SLOT_SIZE, put_varint, take_varint};
+use crate::page::{CommitId, META_PAGE_SIZE, Meta, PageNo, put_varint, take_varint};
 
 pub const MAX_RESERVE: usize = 96;
 /// Pages that were set aside for the freelist tree and not needed. They join a reserve that may be full.
@@ -12,10 +12,10 @@ pub const MAX_LEFT_OVER: usize = 32;
 pub const MAX_GROUPS: usize = 24;
 pub const MAX_GROUP_EXTENTS: usize = 64;
 
-// An extent takes at most 12 bytes, and the start of a group 16. Two more extents may have been the log.
+// An extent takes at most 12 bytes, and the start of a group 16. Two more extents may have been the WAL.
 const _: () = assert!(
     Meta::FIXED_LEN + 1 + (MAX_RESERVE + MAX_LEFT_OVER + 2 + MAX_GROUP_EXTENTS) * 12 + MAX_GROUPS * 16
-        <= SLOT_SIZE
+        <= META_PAGE_SIZE
 );
 
 #[derive(Default)]
@@ -31,19 +31,19 @@ impl Inline {
             .ok_or_else(|| Error::damaged(0, "the meta record's list of free pages is malformed"))
     }
 
-    /// Makes a record say the same with its log's pages free. It stays the same commit.
-    pub fn release_log(meta: &mut Meta) -> Result<()> {
-        let Some(log) = meta.log else { return Ok(()) };
-        Inline::add_free(meta, &[Extent { start: log.start, len: log.pages }]).map(|()| meta.log = None)
+    /// Makes a record say the same with its WAL's pages free. It stays the same commit.
+    pub fn release_wal(meta: &mut Meta) -> Result<()> {
+        let Some(wal) = meta.wal else { return Ok(()) };
+        Inline::add_free(meta, &[Extent { start: wal.start, len: wal.pages }]).map(|()| meta.wal = None)
     }
 
-    /// Adds up to two extents of a log to a record's usable pages.
+    /// Adds up to two extents of a WAL to a record's usable pages.
     pub fn add_free(meta: &mut Meta, extents: &[Extent]) -> Result<()> {
         let (Inline { mut reserve, groups }, mut free_inline) = (Inline::of(meta)?, Vec::new());
         reserve.extend(extents);
         extent::coalesce(&mut reserve)?;
         Inline::encode(&reserve, &groups, &mut free_inline);
-        if Meta::FIXED_LEN + free_inline.len() > SLOT_SIZE {
+        if Meta::FIXED_LEN + free_inline.len() > META_PAGE_SIZE {
             return Err(Error::damaged(0, "the meta record's list of free pages is too long"));
         }
         meta.free_pages += extents.iter().map(|extent| extent.len).sum::<u64>();

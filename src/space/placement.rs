@@ -10,7 +10,7 @@ use crate::page::PageNo;
 const SPARE: u64 = 16;
 /// The extents that the pool may have however few pages are planned.
 const SMALL_POOL: usize = 256;
-/// The most pages in scraps that a large flush passes over. They fit the meta slot.
+/// The most pages in scraps that a large flush passes over. They fit the meta page.
 const MAX_IDLE: u64 = 64;
 /// Before the file is extended for an overflow value, this many due extents are released for each of its pages.
 const SEARCH: u64 = 8;

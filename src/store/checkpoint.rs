@@ -1,4 +1,4 @@
-//! Checkpoints, which put logged commits in the durable slots and so free the log and the pages that they replaced.
+//! Checkpoints, which put logged commits in the synced meta pages and so free the WAL and the pages that they replaced.
 
 use super::{Store, Turn};
 use crate::error::Result;
@@ -6,19 +6,19 @@ use crate::lock::{Wait, Word};
 use crate::page::Meta;
 
 impl Store {
-    /// Whether the log, with `more` bytes added, or the pages that the last checkpoint alone holds, are past
+    /// Whether the WAL, with `more` bytes added, or the pages that the last checkpoint alone holds, are past
     /// `1 / share` of what they may be.
     fn is_past(&self, share: u64, head: &Meta, more: u64) -> bool {
         let (board, size) = (self.board(), self.page_size());
-        let Some(log) = head.log else { return false };
+        let Some(wal) = head.wal else { return false };
         let (pinned, used) = (size.span(board.get(Word::DurablePages)), size.span(head.used_pages()));
         let replaced = (pinned + board.get(Word::Flushed) + board.get(Word::Unsynced)).saturating_sub(used);
-        let allowed = self.config.log_policy.held_limit(used);
-        board.log_in_use(log.position) + more > size.span(log.pages) / share
+        let allowed = self.config.wal_policy.held_limit(used);
+        board.log_in_use(wal.position) + more > size.span(wal.pages) / share
             || pinned > allowed && replaced > allowed / share
     }
 
-    /// Leaves the head in both durable slots if `is_due`. Writers go on meanwhile, logged ones too.
+    /// Leaves the head in both synced meta pages if `is_due`. Writers go on meanwhile, logged ones too.
     pub fn checkpoint(&self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
         self.with_pinned_head(Wait::Forever, |head| {
             let board = self.board();
@@ -54,7 +54,7 @@ impl Turn {
             // One that is under way may be enough.
             self.checkpoint(|_| cannot_wait())?;
         }
-        if self.config.log_policy.in_background && self.is_past(2, head, 0) {
+        if self.config.wal_policy.in_background && self.is_past(2, head, 0) {
             self.timer.ask(self.store());
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::lock::{Flag, Wait, Word};
 const PATIENCE: Duration = Duration::from_millis(100);
 
 impl Store {
-    /// Leaves the head in both durable slots, as synced through itself, and the file no longer than its pages. The log
+    /// Leaves the head in both synced meta pages, as synced through itself, and the file no longer than its pages. The WAL
     /// goes unless another opener is writing to it, who will close later.
     pub fn close(&self) -> Result<()> {
         if self.config.read_only {
@@ -51,7 +51,7 @@ impl Store {
         let (board, mut must_release) = (self.board(), self.leave_log()?);
         loop {
             if must_release {
-                self.when_no_writer(PATIENCE, wait, || self.release_log(wait))?;
+                self.when_no_writer(PATIENCE, wait, || self.release_wal(wait))?;
             } else if board.is(Flag::Committing) {
                 self.when_no_writer(Duration::ZERO, wait, || Ok(()))?;
             }

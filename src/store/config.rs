@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{LogPolicy, LongWait};
+use super::{LongWait, WalPolicy};
 use crate::os::{Disk, FileAccess, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
@@ -58,7 +58,7 @@ pub struct Config {
     pub write_budget: Option<usize>,
     pub write_map: bool,
     pub commit_log: bool,
-    pub log_policy: LogPolicy,
+    pub wal_policy: WalPolicy,
     pub long_wait: Option<LongWait>,
     pub disk: Arc<dyn Disk>,
 }
@@ -99,7 +99,7 @@ impl Default for Config {
             write_budget: None,
             write_map: false,
             commit_log: true,
-            log_policy: LogPolicy::default(),
+            wal_policy: WalPolicy::default(),
             long_wait: None,
             disk: Arc::new(SystemDisk),
         }

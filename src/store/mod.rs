@@ -14,13 +14,13 @@
 //! | `Asked` above `Answered` | someone waits for the `Bell` to move | `wait_until` | none | the next commit rings once, and clears it |
 //! | `Committing` | a slot may hold the commit after the head | `Turn::commit` | writer lock | the next writer or closer publishes that commit, rings, and clears it |
 //! | `Durable`, `DurablePages` | the commit on disk, its slot and its size; a pin | `confirm_durable` | sync lock | stays |
-//! | `Fallback` | the commit in the other durable slot; a pin | `confirm_durable` | sync lock | stays |
-//! | `LogTail` | the log may be reused up to here | `confirm_durable` | sync lock | the lock's next holder sets it from the named slot |
-//! | `Logging` | this commit's record may be in the log | `Turn::commit` | writer lock | the next writer erases the record, unless it finds the slot |
+//! | `Fallback` | the commit in the other synced meta page; a pin | `confirm_durable` | sync lock | stays |
+//! | `LogTail` | the WAL may be reused up to here | `confirm_durable` | sync lock | the lock's next holder sets it from the named slot |
+//! | `Logging` | this commit's record may be in the WAL | `Turn::commit` | writer lock | the next writer erases the record, unless it finds the slot |
 //! | `Logged` | this commit's record is on disk | `Turn::commit` | writer lock | stays |
-//! | `Syncing` | the other durable slot is written and not synced | `replace_other_slot` | sync lock | the lock's next holder syncs, and clears it |
+//! | `Syncing` | the other synced meta page is written and not synced | `replace_other_slot` | sync lock | the lock's next holder syncs, and clears it |
 //! | `SyncPin` | the commit that is being synced; a pin | `with_pinned_head` | sync lock | the lock's next holder clears it |
-//! | `Sealed` | both durable slots hold this commit | `close`, `repair` | sync lock | stays until a durable slot is written |
+//! | `Sealed` | both synced meta pages hold this commit | `close`, `repair` | sync lock | stays until a synced meta page is written |
 //! | `Poisoned` | a sync, or the write of a slot or a record, failed | `or_poison` | any | stays until the next first opener |
 //! | `Unsynced`, `Flushed` | bytes written since the last sync, and before it since `Durable` | `Turn::note_written`, `sync_pages` | writer lock, sync lock | stays until the next sync |
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
@@ -34,7 +34,7 @@
 //! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every opener to report | `choose_head` | alone | stays |
 //! | `IdsMayRepeat` | recovery may have lost or replayed commits | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Lost` | this commit was published in this boot, and is damaged | `choose_head` | alone | stays |
-//! | `Owed` | the log leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
+//! | `Owed` | the WAL leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
 //! | `Damage` | an acknowledged commit is damaged, so nobody may write | `choose_head` | alone | stays |
 //! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
 //! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
@@ -46,7 +46,6 @@ mod config;
 mod holes;
 mod length;
 mod location;
-mod log;
 mod opener;
 mod opening;
 mod recovery;
@@ -65,6 +64,7 @@ mod turn;
 mod view;
 mod vigil;
 mod waiting;
+mod wal;
 
 pub use activity::{Counts, Holder, LongWait, Opener};
 pub use config::{Access, Config, Durability};
@@ -72,7 +72,7 @@ pub use location::{Location, lock_path};
 pub use opener::Store;
 pub use recovery::Recovery;
 pub use replay::Replay;
-pub use route::{LogPolicy, Outline, Route, Upkeep};
+pub use route::{Outline, Route, Upkeep, WalPolicy};
 pub use seats::Seat;
 pub use shrinking::CutBan;
 pub use trees::{Role, catalog_entry, trees};

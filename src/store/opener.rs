@@ -31,7 +31,7 @@ pub struct Store {
     pub(super) recovery: Option<Recovery>,
     pub(super) replay: Replay,
     pub(super) replayed: Replayed,
-    /// For log records, under the writer lock, and for checkpoints' slots, under the sync lock. They are opened when
+    /// For WAL records, under the writer lock, and for checkpoints' slots, under the sync lock. They are opened when
     /// first needed and then kept, since closing any descriptor drops the process's POSIX locks on the file.
     pub(super) record_file: OnceLock<SyncedFile>,
     pub(super) slot_file: OnceLock<SyncedFile>,
@@ -39,7 +39,7 @@ pub struct Store {
     pub(super) is_logging: AtomicBool,
     /// Counts down the commits that could have been logged.
     pub(super) commits_before_log: AtomicU64,
-    /// The disk is short of room, so this opener's next commit drops the log.
+    /// The disk is short of room, so this opener's next commit drops the WAL.
     pub(super) must_drop_log: AtomicBool,
     /// Stands for the state of the file when this opener last dropped the log to let it shrink.
     pub(super) tried_shrinking: AtomicU64,
@@ -75,7 +75,7 @@ impl Store {
             record_file: OnceLock::new(),
             slot_file: OnceLock::new(),
             is_logging: AtomicBool::new(false),
-            commits_before_log: AtomicU64::new(config.log_policy.after_commits),
+            commits_before_log: AtomicU64::new(config.wal_policy.after_commits),
             must_drop_log: AtomicBool::new(false),
             tried_shrinking: AtomicU64::new(0),
             holes: Holes::default(),
@@ -146,8 +146,8 @@ impl Store {
         self.recovery
     }
 
-    /// Whether opening found a damaged meta slot that no writer has mended yet.
-    pub fn has_damaged_slots(&self) -> bool {
+    /// Whether opening found a damaged meta page that no writer has mended yet.
+    pub fn has_damaged_meta_pages(&self) -> bool {
         !self.is_repaired() && self.recovery.is_some_and(|recovery| recovery.damaged_slots() > 0)
     }
 
@@ -178,14 +178,14 @@ impl Store {
         self.board().head()
     }
 
-    /// The newest commit that is on disk, in a slot or in the log. It is past the head while a synced commit is
+    /// The newest commit that is on disk, in a slot or in the WAL. It is past the head while a synced commit is
     /// being published.
     #[inline]
     pub fn durable_id(&self) -> CommitId {
         CommitId(self.board().get(Word::Logged)).max(self.checkpoint_id())
     }
 
-    /// The newest commit that is in a durable slot.
+    /// The newest commit that is in a synced meta page.
     #[inline]
     pub fn checkpoint_id(&self) -> CommitId {
         CommitId(self.board().durable().id)

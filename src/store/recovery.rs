@@ -1,7 +1,7 @@
 //! Finding the head when nobody has the database open.
 //!
 //! The first opener chooses it, which writes nothing to the data file. The first one that may write then
-//! replays the log and repairs the slots.
+//! replays the WAL and repairs the slots.
 
 use super::replay::Reach;
 use super::slots::{DURABLE, Slots};
@@ -27,7 +27,7 @@ impl Recovery {
         self.commit.0
     }
 
-    /// The number of commits that were replayed from the log.
+    /// The number of commits that were replayed from the WAL.
     pub fn replayed_commits(&self) -> u64 {
         self.commit.0 - self.base.0
     }
@@ -46,17 +46,17 @@ impl Recovery {
         (self.newest > self.commit).then_some(self.newest.0)
     }
 
-    /// The number of meta slots that were torn or damaged. Such a slot may have held a newer commit.
+    /// The number of meta pages that were torn or damaged. Such a slot may have held a newer commit.
     pub fn damaged_slots(&self) -> usize {
         self.damaged_slots
     }
 }
 
-/// A slot's commit, and how far the log leads from it.
+/// A slot's commit, and how far the WAL leads from it.
 #[derive(Clone, Copy)]
 struct Candidate<'s> {
     meta: &'s Meta,
-    /// Only a durable slot is a checkpoint that a replay can start from.
+    /// Only a synced meta page is a checkpoint that a replay can start from.
     reach: Option<Reach>,
 }
 
@@ -128,7 +128,7 @@ impl Store {
             slots.records[slot].as_ref().is_some_and(|meta| meta == head && meta.synced_through == newest)
         };
         let is_clean = DURABLE.into_iter().all(is_sealed)
-            && slots.records.iter().flatten().all(|meta| meta.log.is_none())
+            && slots.records.iter().flatten().all(|meta| meta.wal.is_none())
             && slots.damaged == 0
             && !was_interrupted
             && durable.id == newest.0;
@@ -229,7 +229,7 @@ impl Store {
     fn candidates<'s>(&self, slots: &'s Slots) -> Result<Vec<Candidate<'s>>> {
         let mut candidates: Vec<Candidate<'s>> = Vec::new();
         for (slot, meta) in slots.candidates() {
-            let twin = candidates.iter().find(|other| (other.meta.id, other.meta.log) == (meta.id, meta.log));
+            let twin = candidates.iter().find(|other| (other.meta.id, other.meta.wal) == (meta.id, meta.wal));
             let reach = match twin {
                 _ if !DURABLE.contains(&slot) => None,
                 Some(twin) => twin.reach,
@@ -254,7 +254,7 @@ impl Store {
     ) -> Result<(Candidate<'s>, Option<PageNo>)> {
         let mut damage = None;
         for &candidate in candidates {
-            // A power loss explains a durable slot that is passed over, and the pins have kept the older pages.
+            // A power loss explains a synced meta page that is passed over, and the pins have kept the older pages.
             // Otherwise the file is damaged, and nothing that its slots say of those pages is taken on trust.
             let is_suspect = !has_restarted && slots.may_have_durable_after(candidate.meta.id);
             let after = if is_suspect { CommitId(0) } else { candidate.meta.synced_through };
@@ -304,7 +304,7 @@ impl Store {
     }
 }
 
-/// Which durable slot must not be written next, and through which commit pages are on disk. `recent` is what the last
+/// Which synced meta page must not be written next, and through which commit pages are on disk. `recent` is what the last
 /// openers of this boot knew.
 fn durable_slot(slots: &Slots, head: &Meta, recent: Option<Durable>, was_interrupted: bool) -> Durable {
     let is_named = |last: &Durable| last.id <= head.id.0 && slots.holds(last.slot, CommitId(last.id));
@@ -317,19 +317,19 @@ fn durable_slot(slots: &Slots, head: &Meta, recent: Option<Durable>, was_interru
     Durable { id: head.id.0, slot: DURABLE.into_iter().max_by_key(id_in).unwrap_or(0) }
 }
 
-/// Returns the page of a log record that was synced, and that the chosen commit falls short of. `beyond` is the reach of a
-/// log that has traces of later commits.
+/// Returns the page of a WAL record that was synced, and that the chosen commit falls short of. `beyond` is the reach of a
+/// WAL that has traces of later commits.
 fn lost_record(slots: &Slots, chosen: Candidate<'_>, beyond: Option<Reach>) -> Option<PageNo> {
     // A crash can tear only the last record. One that another follows had been synced.
     if let Some(reach) = beyond.filter(|reach| reach.newest > chosen.last().next()) {
         return Some(reach.page);
     }
     // So had one that a slot's position has passed, since a logged commit writes its slot last.
-    let log = chosen.meta.log?;
-    let position = chosen.reach.map_or(log.position, |reach| reach.position);
-    let mut logs = slots.records.iter().flatten().filter_map(|meta| meta.log);
-    logs.any(|later| later.salt == log.salt && later.position > position)
-        .then(|| log.page_at(position, chosen.meta.identity.page_size))
+    let wal = chosen.meta.wal?;
+    let position = chosen.reach.map_or(wal.position, |reach| reach.position);
+    let mut logs = slots.records.iter().flatten().filter_map(|meta| meta.wal);
+    logs.any(|later| later.salt == wal.salt && later.position > position)
+        .then(|| wal.page_at(position, chosen.meta.identity.page_size))
 }
 
 pub(super) fn damaged_commit(page: u64) -> Error {

@@ -25,7 +25,7 @@ impl Store {
         self.locks.holding_off_openers(|| if self.is_repaired() { Ok(()) } else { self.repair() })
     }
 
-    /// Replays the log if that is owed, makes the result durable without a log, and replaces every other slot so that
+    /// Replays the WAL if that is owed, makes the result durable without a WAL, and replaces every other slot so that
     /// none comes back. Whoever dies in it leaves what the next opener can start again from.
     fn repair(self: &Arc<Store>) -> Result<()> {
         self.check_writable().and_then(|()| self.refuse_damaged_commit())?;
@@ -39,7 +39,7 @@ impl Store {
         if board.is(Flag::IdsMayRepeat) {
             head.lineage = os::random_id() as u64;
         }
-        Inline::release_log(&mut head)?;
+        Inline::release_wal(&mut head)?;
         self.sync_pages()?;
         // A slot is about to vouch for these pages, so no later repair may replay over them or risk tearing them.
         self.publish(&head);

@@ -1,7 +1,7 @@
-//! Reading the log, and having its records replayed: into the file, or by an opener that may not write, into memory.
+//! Reading the WAL, and having its records replayed: into the file, or by an opener that may not write, into memory.
 //!
 //! While a replay is owed, the published head is the checkpoint. Openers read the log before they let the next one in,
-//! and a writer replays it before that too. So nobody reads a log that a replay has released.
+//! and a writer replays it before that too. So nobody reads a WAL that a replay has released.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,12 +14,12 @@ use super::{Config, Store, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Durable, Locks, Word};
 use crate::os::{self, Overlay};
-use crate::page::{CommitId, Log, Meta, PageNo, PageSize, Records};
+use crate::page::{CommitId, Meta, PageNo, PageSize, Records, Wal};
 use crate::space::{Extent, Inline};
 use crate::tree::Pages;
 
 /// Makes the changes of these record bodies to a commit, writes their pages, and gives the result. It publishes
-/// nothing, and its errors name the log by the page. The bodies that it has not taken if it fails are those after the one that it failed in.
+/// nothing, and its errors name the WAL by the page. The bodies that it has not taken if it fails are those after the one that it failed in.
 pub type Replay = fn(Turn, Meta, PageNo, &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta>;
 
 /// The commit that an opener which may not write shows while a replay is owed. Its readers pin the checkpoint.
@@ -45,41 +45,41 @@ impl Replayed {
 #[derive(Clone, Copy)]
 pub struct Reach {
     pub id: CommitId,
-    /// The log's position after the last of them.
+    /// The WAL's position after the last of them.
     pub position: u64,
     /// Where the next would start.
     pub page: PageNo,
-    /// The newest commit of which the log holds any trace.
+    /// The newest commit of which the WAL holds any trace.
     pub newest: CommitId,
 }
 
 impl Store {
-    /// Gives `None` if there is no log, or the file is too short for it.
-    fn read_log(&self, meta: &Meta) -> Result<Option<(Log, Vec<u8>)>> {
-        let Some(log) = meta.log else { return Ok(None) };
-        let (offset, len) = (self.page_size().offset(log.start), self.page_size().span(log.pages));
+    /// Gives `None` if there is no WAL, or the file is too short for it.
+    fn read_log(&self, meta: &Meta) -> Result<Option<(Wal, Vec<u8>)>> {
+        let Some(wal) = meta.wal else { return Ok(None) };
+        let (offset, len) = (self.page_size().offset(wal.start), self.page_size().span(wal.pages));
         if offset + len > self.file.len()? {
             return Ok(None);
         }
         let mut ring = vec![0; len as usize];
         self.file.read(offset, &mut ring)?;
-        Ok(Some((log, ring)))
+        Ok(Some((wal, ring)))
     }
 
     pub(super) fn reach(&self, meta: &Meta) -> Result<Option<Reach>> {
-        let Some((log, ring)) = self.read_log(meta)? else { return Ok(None) };
-        let mut records = Records::after(meta.id, log, &ring);
+        let Some((wal, ring)) = self.read_log(meta)? else { return Ok(None) };
+        let mut records = Records::after(meta.id, wal, &ring);
         records.by_ref().for_each(drop);
-        let position = records.log.position;
+        let position = records.wal.position;
         Ok(Some(Reach {
             id: records.id,
             position,
-            page: log.page_at(position, self.page_size()),
+            page: wal.page_at(position, self.page_size()),
             newest: records.newest_header().unwrap_or_default(),
         }))
     }
 
-    /// Whether the log leads past the published head.
+    /// Whether the WAL leads past the published head.
     pub(super) fn is_replay_owed(&self) -> bool {
         self.board().get(Word::Owed) > self.board().head().id()
     }
@@ -87,25 +87,25 @@ impl Store {
     /// Replays the records after `base` up to commit `last`. With an error comes the
     /// commit before the one that failed.
     pub(super) fn replay(&self, base: &Meta, last: CommitId, turn: Turn) -> Result<Meta, (Error, CommitId)> {
-        let broken = || (damaged_commit(base.log.map_or(0, |log| log.start.0)), base.id);
-        let (log, ring) = self.read_log(base).map_err(|error| (error, base.id))?.ok_or_else(broken)?;
-        let mut records = Records::after(base.id, log, &ring);
+        let broken = || (damaged_commit(base.wal.map_or(0, |wal| wal.start.0)), base.id);
+        let (wal, ring) = self.read_log(base).map_err(|error| (error, base.id))?.ok_or_else(broken)?;
+        let mut records = Records::after(base.id, wal, &ring);
         let bodies: Vec<_> = records.by_ref().take((last.0 - base.id.0) as usize).collect();
         if records.id != last {
             return Err(broken());
         }
         // It is one transaction, and takes the last id.
-        let mut start = Meta { id: CommitId(last.0 - 1), log: Some(records.log), ..base.clone() };
+        let mut start = Meta { id: CommitId(last.0 - 1), wal: Some(records.wal), ..base.clone() };
         let (mut needed, mut spare) = (Vec::new(), Vec::new());
         if !turn.config.read_only {
-            // A replay into the file releases the log. The pages that hold none of these records are free from the start,
+            // A replay into the file releases the WAL. The pages that hold none of these records are free from the start,
             // which is often all the room that it needs on a full disk.
-            (needed, spare) = split_ring(log, records.log.position, self.page_size());
-            start.log = None;
+            (needed, spare) = split_ring(wal, records.wal.position, self.page_size());
+            start.wal = None;
         }
         let mut left = bodies.iter();
         let replayed = Inline::add_free(&mut start, &spare).and_then(|()| {
-            let mut replayed = (self.replay)(turn, start, log.start, &mut left)?;
+            let mut replayed = (self.replay)(turn, start, wal.start, &mut left)?;
             Inline::add_free(&mut replayed, &needed).map(|()| replayed)
         });
         replayed.map_err(|error| (error, CommitId(last.0 - 1 - left.len() as u64).max(base.id)))
@@ -118,9 +118,9 @@ impl Store {
         }
         let (base, mut last) = (self.head()?, CommitId(self.board().get(Word::Owed)));
         let (size, most_room) = (self.page_size(), os::address_limit() / 4);
-        // As a rule each page is copied twice at most, and entries take less room in the log than in pages.
+        // As a rule each page is copied twice at most, and entries take less room in the WAL than in pages.
         let mut room =
-            (2 * size.offset(base.end) + 16 * size.span(base.log_pages()).max(1 << 20)).min(most_room);
+            (2 * size.offset(base.end) + 16 * size.span(base.wal_pages()).max(1 << 20)).min(most_room);
         let mut has_failed = false;
         // The image takes its place, and the address space may not hold both.
         self.forget_map();
@@ -128,7 +128,7 @@ impl Store {
             let shadow = self.shadow(&base, room)?;
             let was_granted = shadow.board().get(Word::FileLen) >= size.offset(base.end) + room;
             match self.replay(&base, last, Turn::alone(&shadow)) {
-                // But a few bytes of the log can give an empty table a whole page.
+                // But a few bytes of the WAL can give an empty table a whole page.
                 Err((error, _))
                     if error.os_code() == os::out_of_memory().raw_os_error()
                         && was_granted
@@ -188,15 +188,15 @@ impl Store {
     }
 
     /// Verifies the records that lead from the last checkpoint to a commit, unless a later one has made them needless.
-    pub fn check_log(&self, meta: &Meta) -> Result<()> {
+    pub fn check_wal(&self, meta: &Meta) -> Result<()> {
         self.refuse_damaged_commit()?;
-        let (Some(log), durable) = (meta.log, self.board().durable()) else { return Ok(()) };
-        let is_same = |other: &Meta| other.log.is_some_and(|other| other.salt == log.salt);
+        let (Some(wal), durable) = (meta.wal, self.board().durable()) else { return Ok(()) };
+        let is_same = |other: &Meta| other.wal.is_some_and(|other| other.salt == wal.salt);
         // A writer can tear a look at the slots.
         let checkpoint =
             Slots::read(&self.file).ok().and_then(|mut slots| slots.records[durable.slot].take());
         let Some(checkpoint) = checkpoint.filter(is_same) else { return Ok(()) };
-        let reach = self.reach(&checkpoint)?.filter(|reach| reach.position < log.position);
+        let reach = self.reach(&checkpoint)?.filter(|reach| reach.position < wal.position);
         match reach {
             Some(reach) if self.board().durable() == durable && is_same(&self.head()?) => {
                 Err(Error::damaged(reach.page.0, "the log record that starts there is not whole"))
@@ -206,18 +206,18 @@ impl Store {
     }
 }
 
-/// Divides a log's pages into those that hold the records from its position up to `end`, and the others.
-fn split_ring(log: Log, end: u64, size: PageSize) -> (Vec<Extent>, Vec<Extent>) {
-    let first = log.position / size.span(1);
-    let needed = (size.pages_for(end) - first).min(log.pages);
+/// Divides a WAL's pages into those that hold the records from its position up to `end`, and the others.
+fn split_ring(wal: Wal, end: u64, size: PageSize) -> (Vec<Extent>, Vec<Extent>) {
+    let first = wal.position / size.span(1);
+    let needed = (size.pages_for(end) - first).min(wal.pages);
     let stretch = |from: u64, pages: u64| {
-        let offset = from % log.pages;
-        let before_the_end = pages.min(log.pages - offset);
+        let offset = from % wal.pages;
+        let before_the_end = pages.min(wal.pages - offset);
         let parts = [(offset, before_the_end), (0, pages - before_the_end)];
         let parts = parts.into_iter().filter(|&(_, len)| len > 0);
-        parts.map(|(offset, len)| Extent { start: log.start.plus(offset), len }).collect()
+        parts.map(|(offset, len)| Extent { start: wal.start.plus(offset), len }).collect()
     };
-    (stretch(first, needed), stretch(first + needed, log.pages - needed))
+    (stretch(first, needed), stretch(first + needed, wal.pages - needed))
 }
 
 #[cfg(test)]
@@ -228,8 +228,8 @@ mod tests {
     fn the_pages_of_a_ring_are_needed_if_any_record_touches_them() {
         let size = PageSize::new(16 << 10).unwrap();
         let split = |from_block: u64, to_block: u64| {
-            let log = Log { position: from_block << 12, ..Log::new(PageNo(10), 4, 0) };
-            let (needed, spare) = split_ring(log, to_block << 12, size);
+            let wal = Wal { position: from_block << 12, ..Wal::new(PageNo(10), 4, 0) };
+            let (needed, spare) = split_ring(wal, to_block << 12, size);
             [needed, spare].map(|list| Vec::from_iter(list.iter().map(|extent| (extent.start.0, extent.len))))
         };
         assert_eq!(split(0, 1), [vec![(10, 1)], vec![(11, 3)]]);

@@ -29,7 +29,7 @@ impl Drop for CutBan {
 }
 
 impl Store {
-    /// Asks every writer to put its pages low in the file and to make no log, or withdraws that.
+    /// Asks every writer to put its pages low in the file and to make no WAL, or withdraws that.
     pub fn ask_to_pack_low(&self, is_wanted: bool) {
         self.board().set(Word::PackUntil, if is_wanted { os::unix_seconds() + LEASE } else { 0 });
     }

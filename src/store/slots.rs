@@ -1,9 +1,10 @@
-//! The four meta slots of a data file: 0 and 1 are durable, 2 and 3 volatile.
+//! The four meta pages of a data file: 0 and 1 are durable, 2 and 3 volatile.
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{DataFile, Mapping};
 use crate::page::{
-    CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Meta, SLOT_SIZE, SLOTS_LEN, Slot, is_libmdbx,
+    CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, META_PAGE_SIZE, META_PAGES_LEN, Meta, MetaPage,
+    is_libmdbx,
 };
 
 pub const DURABLE: [usize; 2] = [0, 1];
@@ -26,7 +27,9 @@ pub struct Stamp([[[u8; 8]; 3]; 4]);
 
 impl Stamp {
     fn of(word_at: impl Fn(usize) -> [u8; 8]) -> Stamp {
-        Stamp(std::array::from_fn(|slot| [0, 8, Meta::ID_OFFSET].map(|at| word_at(slot * SLOT_SIZE + at))))
+        Stamp(std::array::from_fn(|slot| {
+            [0, 8, Meta::ID_OFFSET].map(|at| word_at(slot * META_PAGE_SIZE + at))
+        }))
     }
 
     /// The file must have all the slots.
@@ -52,22 +55,22 @@ impl Stamp {
 }
 
 impl Slots {
-    /// Fails, naming what the file is, unless a durable slot is intact. No crash can tear both.
+    /// Fails, naming what the file is, unless a synced meta page is intact. No crash can tear both.
     pub fn read(file: &DataFile) -> Result<Slots> {
-        let mut bytes = vec![0; SLOTS_LEN];
+        let mut bytes = vec![0; META_PAGES_LEN];
         file.read(0, &mut bytes)?;
-        let slots: Vec<_> = bytes.chunks(SLOT_SIZE).map(Slot::decode).collect::<Result<_>>()?;
+        let slots: Vec<_> = bytes.chunks(META_PAGE_SIZE).map(MetaPage::decode).collect::<Result<_>>()?;
         let mut records = [const { None }; 4];
         for (record, slot) in records.iter_mut().zip(&slots) {
             *record = match slot {
-                Slot::Record(meta) => Some(Meta::clone(meta)),
-                Slot::InLastPage(identity) => last_page(file, *identity)?,
+                MetaPage::Record(meta) => Some(Meta::clone(meta)),
+                MetaPage::InLastPage(identity) => last_page(file, *identity)?,
                 _ => None,
             };
         }
-        let streamed = slots.iter().any(|slot| matches!(slot, Slot::InLastPage(_)));
+        let streamed = slots.iter().any(|slot| matches!(slot, MetaPage::InLastPage(_)));
         let Some(identity) = records[..2].iter().flatten().next().map(|meta| meta.identity) else {
-            return Err(match slots.iter().all(|slot| matches!(slot, Slot::Blank | Slot::Foreign)) {
+            return Err(match slots.iter().all(|slot| matches!(slot, MetaPage::Blank | MetaPage::Foreign)) {
                 true => identify_foreign(&bytes),
                 false if streamed => Error::damaged(0, "the file is a copy that was cut short"),
                 false => Error::damaged(0, "neither durable meta slot is intact"),
@@ -78,8 +81,9 @@ impl Slots {
             return Err(Error::damaged(0, "the two durable meta slots belong to different databases"));
         }
         records.iter_mut().for_each(|record| drop(record.take_if(|meta| meta.identity != identity)));
-        let is_damaged =
-            |&i: &usize| records[i].is_none() && (DURABLE.contains(&i) || !matches!(slots[i], Slot::Blank));
+        let is_damaged = |&i: &usize| {
+            records[i].is_none() && (DURABLE.contains(&i) || !matches!(slots[i], MetaPage::Blank))
+        };
         let stamp = Stamp::of(|offset| bytes.as_chunks().0[offset / 8]);
         Ok(Slots { identity, damaged: (0..4).filter(is_damaged).count(), records, streamed, stamp })
     }
@@ -97,28 +101,29 @@ impl Slots {
         records.filter(move |(_, meta)| Some(meta.id) >= oldest)
     }
 
-    /// Whether both durable slots hold the newest commit as synced through itself, and no slot names a log.
+    /// Whether both synced meta pages hold the newest commit as synced through itself, and no slot names a WAL.
     pub fn are_sealed(&self) -> bool {
         let [Some(first), Some(second), ..] = &self.records else { return false };
         first == second
-            && self.records.iter().flatten().all(|meta| meta.id <= first.synced_through && meta.log.is_none())
+            && self.records.iter().flatten().all(|meta| meta.id <= first.synced_through && meta.wal.is_none())
     }
 
     pub fn oldest_durable(&self) -> Option<CommitId> {
         self.records[..2].iter().flatten().map(|meta| meta.id).min()
     }
 
-    /// Whether a durable slot holds a later commit, or is damaged and may have.
+    /// Whether a synced meta page holds a later commit, or is damaged and may have.
     pub fn may_have_durable_after(&self, id: CommitId) -> bool {
         self.records[..2].iter().any(|record| record.as_ref().is_none_or(|meta| meta.id > id))
     }
 
-    /// Whether any of them names a log. Others may be writing them meanwhile.
+    /// Whether any of them names a WAL. Others may be writing them meanwhile.
     pub fn name_a_log(file: &DataFile) -> Result<bool> {
-        let mut bytes = vec![0; SLOTS_LEN];
+        let mut bytes = vec![0; META_PAGES_LEN];
         file.read(0, &mut bytes)?;
-        let names_a_log = |slot| matches!(Slot::decode(slot), Ok(Slot::Record(meta)) if meta.log.is_some());
-        Ok(bytes.chunks(SLOT_SIZE).any(names_a_log))
+        let names_a_wal =
+            |slot| matches!(MetaPage::decode(slot), Ok(MetaPage::Record(meta)) if meta.wal.is_some());
+        Ok(bytes.chunks(META_PAGE_SIZE).any(names_a_wal))
     }
 
     pub fn holds(&self, slot: usize, id: CommitId) -> bool {
@@ -127,10 +132,10 @@ impl Slots {
 }
 
 fn last_page(file: &DataFile, identity: Identity) -> Result<Option<Meta>> {
-    let mut bytes = vec![0; SLOT_SIZE];
+    let mut bytes = vec![0; META_PAGE_SIZE];
     file.read(file.len()?.saturating_sub(identity.page_size.span(1)), &mut bytes)?;
-    Ok(match Slot::decode(&bytes) {
-        Ok(Slot::Record(meta)) if meta.identity == identity => Some(*meta),
+    Ok(match MetaPage::decode(&bytes) {
+        Ok(MetaPage::Record(meta)) if meta.identity == identity => Some(*meta),
         _ => None,
     })
 }
@@ -154,7 +159,7 @@ fn identify_foreign(start: &[u8]) -> Error {
 }
 
 pub fn offset(slot: usize) -> u64 {
-    (slot * SLOT_SIZE) as u64
+    (slot * META_PAGE_SIZE) as u64
 }
 
 pub fn write(file: &DataFile, slot: usize, bytes: &[u8]) -> std::io::Result<()> {
@@ -162,13 +167,13 @@ pub fn write(file: &DataFile, slot: usize, bytes: &[u8]) -> std::io::Result<()> 
 }
 
 pub fn blank_volatile(file: &DataFile) -> std::io::Result<()> {
-    VOLATILE.into_iter().try_for_each(|slot| write(file, slot, &[0; SLOT_SIZE]))
+    VOLATILE.into_iter().try_for_each(|slot| write(file, slot, &[0; META_PAGE_SIZE]))
 }
 
 /// Writes a slot through the writable map, if there is one. A process that is killed meanwhile leaves it blank
 /// and not torn, since the magic goes first and comes back last.
 pub fn overwrite(map: &Mapping, slot: usize, bytes: &[u8]) -> bool {
-    let (start, (magic, rest)) = (slot * SLOT_SIZE, bytes.split_at(8));
+    let (start, (magic, rest)) = (slot * META_PAGE_SIZE, bytes.split_at(8));
     let write =
         |offset, bytes: &[u8]| map.overwrite(offset, bytes.len(), |to| to.copy_from_slice(bytes)).is_some();
     write(start, &[0; 8]) && write(start + magic.len(), rest) && write(start, magic)

@@ -1,6 +1,6 @@
 //! Making commits durable.
 //!
-//! The durable slot that the board names is on disk and is never written. The other one is written, synced
+//! The synced meta page that the board names is on disk and is never written. The other one is written, synced
 //! and only then named, all under the sync lock (invariant 5).
 
 use std::io;
@@ -11,7 +11,7 @@ use super::Store;
 use super::slots::{self, Slots};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Flag, Wait, Word};
-use crate::page::{CommitId, Meta, SLOTS_LEN};
+use crate::page::{CommitId, META_PAGES_LEN, Meta};
 
 /// More unsynced bytes than this are synced before their slot is written, which bounds what recovery reads.
 const MAX_UNSYNCED: u64 = 32 << 20;
@@ -52,7 +52,7 @@ impl Store {
         self.write_receipt(meta)
     }
 
-    /// Copies a commit that has just been synced into the other durable slot, as synced through itself. Recovery can then
+    /// Copies a commit that has just been synced into the other synced meta page, as synced through itself. Recovery can then
     /// tell damage to the commit from a sync that a crash cut short, and does not go back behind it.
     ///
     /// The receipt is not synced here. The next direct commit overwrites it, and otherwise the timer syncs it.
@@ -63,19 +63,21 @@ impl Store {
     }
 
     /// Has the timer sync the slots, so that a commit is known to be acknowledged after a power loss too. A logged
-    /// commit's volatile slot serves as its receipt.
+    /// commit's unsynced meta page serves as its receipt.
     pub(super) fn sync_receipt_soon(self: &Arc<Store>) {
-        if self.config.log_policy.in_background {
+        if self.config.wal_policy.in_background {
             self.receipt_timer.ask(self);
         }
     }
 
     /// It is `Busy` if a sync is under way. It does not wait, since one thread does this for all databases.
     pub(super) fn try_to_sync_slots(&self) -> Result<()> {
-        self.with_sync_lock(Wait::Until(Instant::now()), || self.or_poison(self.file.sync_start(SLOTS_LEN)))
+        self.with_sync_lock(Wait::Until(Instant::now()), || {
+            self.or_poison(self.file.sync_start(META_PAGES_LEN))
+        })
     }
 
-    /// Writes `meta` to the other durable slot and syncs. The caller holds the sync lock or is alone, and
+    /// Writes `meta` to the other synced meta page and syncs. The caller holds the sync lock or is alone, and
     /// keeps the commit pinned.
     pub(super) fn write_durable(&self, meta: &mut Meta, mut pages_are_synced: bool) -> Result<()> {
         self.check_writable()?;
@@ -177,7 +179,7 @@ impl Store {
         Ok(())
     }
 
-    /// Finishes the commit of a writer that died after writing its slot. Its pages and its log record were written
+    /// Finishes the commit of a writer that died after writing its slot. Its pages and its WAL record were written
     /// before that. If there is no slot, the id will be used again, and so a record must not stay.
     pub(super) fn finish_abandoned_commit(&self, wait: Wait) -> Result<()> {
         let board = self.board();
@@ -205,5 +207,5 @@ impl Store {
 }
 
 fn log_position(meta: &Meta) -> u64 {
-    meta.log.map_or(0, |log| log.position)
+    meta.wal.map_or(0, |wal| wal.position)
 }

@@ -66,7 +66,7 @@ impl Timer {
         Ok(matches!(*state, State::Running(..)))
     }
 
-    /// Asks for the job to be done. Where there can be no thread, the commit that finds the log full makes the checkpoint,
+    /// Asks for the job to be done. Where there can be no thread, the commit that finds the WAL full makes the checkpoint,
     /// and the kernel writes receipts back in its own time.
     pub fn ask(&self, store: &Arc<Store>) {
         let _ = self.start(store);

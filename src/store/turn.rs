@@ -61,8 +61,8 @@ impl Turn {
         self.board().count(Word::PageBytes, bytes);
     }
 
-    /// Makes `meta`, whose pages have all been written, the head. `record` is its log record, as
-    /// [`Log::append`](crate::page::Log::append) takes it, and `map` is that of the transaction's pages.
+    /// Makes `meta`, whose pages have all been written, the head. `record` is its WAL record, as
+    /// [`Wal::append`](crate::page::Wal::append) takes it, and `map` is that of the transaction's pages.
     pub fn commit(&self, meta: &mut Meta, route: Route, record: &mut Vec<u8>, map: &Mapping) -> Result<()> {
         let board = self.board();
         debug_assert_eq!(meta.id, self.head_id().next());

@@ -9,7 +9,7 @@ use super::{Access, Store};
 use crate::error::{ErrorKind, Result};
 use crate::lock::Flag;
 use crate::os::{self, Generation, Mapping, SharedFlag};
-use crate::page::{CommitId, Meta, PageNo, SLOTS_LEN};
+use crate::page::{CommitId, META_PAGES_LEN, Meta, PageNo};
 use crate::tree::{Pages, Trust};
 
 /// A file below this size is never taken to be larger than memory.
@@ -165,7 +165,7 @@ impl Store {
     /// maps stay with the original, and end where that did. So the first commit after opening must show in the map.
     #[cold]
     fn refuse_stale_map(&self, id: CommitId) -> Result<()> {
-        let Some(map) = self.map_of(SLOTS_LEN as u64)? else { return Ok(()) };
+        let Some(map) = self.map_of(META_PAGES_LEN as u64)? else { return Ok(()) };
         let is_shown = || Stamp::in_map(&map).newest() >= id;
         if is_shown() {
             self.in_map.store(u64::MAX, Relaxed);

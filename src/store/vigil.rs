@@ -12,7 +12,7 @@ use super::slots::{Slots, Stamp};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Board, Flag, Word};
 use crate::os::{DataFile, Generation, Mapping};
-use crate::page::{CommitId, Meta, SLOTS_LEN};
+use crate::page::{CommitId, META_PAGES_LEN, Meta};
 
 pub struct Vigil {
     /// Shows the slots as they are now.
@@ -28,12 +28,13 @@ impl Store {
     pub(super) fn begin_vigil(&mut self, first: Stamp) -> Result<()> {
         let (agreed, is_left_behind) = Default::default();
         // Only a rescue opens a file that is shorter than its slots.
-        self.vigil = self.map_of(SLOTS_LEN as u64)?.map(|map| Vigil { map, first, agreed, is_left_behind });
+        self.vigil =
+            self.map_of(META_PAGES_LEN as u64)?.map(|map| Vigil { map, first, agreed, is_left_behind });
         self.current_in = Generation::PAST;
         Ok(())
     }
 
-    /// Writing the head to a durable slot would then undo what others have committed.
+    /// Writing the head to a synced meta page would then undo what others have committed.
     pub(super) fn refuse_if_left_behind(&self) -> Result<()> {
         if self.vigil.is_some() && self.is_left_behind() {
             return Err(ErrorKind::Busy("the data file was changed through another lock file".into()).into());
@@ -88,8 +89,8 @@ fn has_head(slots: &Slots, head: &Meta, is_committing: bool) -> bool {
     let records = || slots.records.iter().flatten();
     let is_head = |meta: &Meta| {
         (meta.id, meta.main, meta.catalog) == (head.id, head.main, head.catalog)
-            // A log is released in the head first, and in the slots afterwards.
-            && (head.log.is_none() || meta.log.is_some())
+            // A WAL is released in the head first, and in the slots afterwards.
+            && (head.wal.is_none() || meta.wal.is_some())
     };
     let newest = records().max_by_key(|meta| meta.id).expect("a durable slot is intact");
     (newest.identity, newest.lineage) == (head.identity, head.lineage)

@@ -30,7 +30,7 @@ pub struct Ledger {
     dirty_bytes: AtomicU64,
     /// In bytes. `u64::MAX` if there is none.
     quota: AtomicU64,
-    /// The pages in all trees as the transaction sees them, and the meta slots.
+    /// The pages in all trees as the transaction sees them, and the meta pages.
     used_pages: AtomicU64,
 }
 

@@ -38,7 +38,7 @@ impl Writer {
                 table.close_into(catalog)?;
             }
             if has_changed {
-                // The main table stands in for them: there is something to commit, and no log record can say what.
+                // The main table stands in for them: there is something to commit, and no WAL record can say what.
                 tables.lend(0).0.change(shared, |_| Ok(()))?;
             }
             let mut space = shared.space.lock();

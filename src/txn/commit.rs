@@ -4,7 +4,7 @@ use super::Writer;
 use super::output::Output;
 use super::workspace::Unshared;
 use crate::error::Result;
-use crate::page::{LOG_BLOCK, LOG_HEADER, Meta};
+use crate::page::{Meta, RECORD_HEADER, WAL_BLOCK};
 use crate::store::{Durability, Outline, Route, Upkeep};
 use crate::tree::Retired;
 
@@ -50,15 +50,15 @@ impl Writer {
         self.write_pages(Route::Direct, Upkeep::Keep).map(|()| self.own.base)
     }
 
-    /// Puts the body of a log record after the room for its header. Tells whether that says all that was done.
+    /// Puts the body of a WAL record after the room for its header. Tells whether that says all that was done.
     fn write_changes(&mut self) -> Result<bool> {
         if !self.shared.room.is_left() || self.quota() != self.own.base.quota {
             return Ok(false);
         }
         let record = &mut self.own.record;
         record.clear();
-        record.reserve(LOG_BLOCK as usize);
-        record.resize(LOG_HEADER, 0);
+        record.reserve(WAL_BLOCK as usize);
+        record.resize(RECORD_HEADER, 0);
         for table in self.own.tables.iter_mut().filter(|table| table.status.changed) {
             let Some(changes) = table.changes(&self.shared)? else { return Ok(false) };
             changes.encode(record);
@@ -104,13 +104,13 @@ impl Writer {
         }
         meta.quota = turn.ledger().quota();
 
-        let old_log = match upkeep {
+        let old_wal = match upkeep {
             Upkeep::Keep => None,
-            Upkeep::Drop => meta.log.take(),
-            Upkeep::Make(pages) => output.make_log(pages)?.and_then(|log| meta.log.replace(log)),
+            Upkeep::Drop => meta.wal.take(),
+            Upkeep::Make(pages) => output.make_wal(pages)?.and_then(|wal| meta.wal.replace(wal)),
         };
-        if let Some(log) = old_log {
-            output.retire(&[Retired { page: log.start, pages: log.pages, birth: turn.log_birth() }])?;
+        if let Some(wal) = old_wal {
+            output.retire(&[Retired { page: wal.start, pages: wal.pages, birth: turn.wal_birth() }])?;
         }
         for table in tables.iter_mut().filter(|table| table.status.changed) {
             table.tree_to_commit().drain_retired(|retired| output.retire(retired))?;

@@ -301,9 +301,9 @@ impl Mover {
     }
 
     /// Commits without a sync, if anything was done, and tells whether it did.
-    pub fn finish(self, drops_log: bool) -> Result<bool> {
+    pub fn finish(self, drops_wal: bool) -> Result<bool> {
         let Mover { mut writer, has_changed, .. } = self;
-        let upkeep = if drops_log && writer.own.base.log.is_some() { Upkeep::Drop } else { Upkeep::Keep };
+        let upkeep = if drops_wal && writer.own.base.wal.is_some() { Upkeep::Drop } else { Upkeep::Keep };
         if !has_changed && upkeep == Upkeep::Keep {
             return Ok(false);
         }

@@ -123,7 +123,7 @@ impl<'w> Editor<'w> {
         self.table.tree().view()
     }
 
-    /// Runs a change that a log record says as `noted`.
+    /// Runs a change that a WAL record says as `noted`.
     pub(super) fn change<T>(
         &mut self,
         noted: Change<'_>,
@@ -270,8 +270,8 @@ impl<'w> Editor<'w> {
         }
         match value {
             Some(_) => {}
-            None if multi => self.table.journal.note_gap(),
-            None => self.table.journal.note_filled(&shared.room, key),
+            None if multi => self.table.redo_buffer.note_gap(),
+            None => self.table.redo_buffer.note_filled(&shared.room, key),
         }
         self.table.note(shared, |_| Ok(Change::Put { key, value: value.unwrap_or_default() }))
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::budget::Share;
-use super::journal::{Journal, Mark};
 use super::output::Output;
+use super::redo_buffer::{Mark, RedoBuffer};
 use super::shared::Shared;
 use super::{Found, Name, Wanted};
 use crate::error::Result;
@@ -31,7 +31,7 @@ pub struct Status {
 pub struct OpenTable {
     pub status: Status,
     tree: TreeMut,
-    pub journal: Journal,
+    pub redo_buffer: RedoBuffer,
     /// The last entry went to the very end, so the next one is tried there first.
     pub ascending: bool,
     /// It is among those that an early flush visits.
@@ -45,15 +45,15 @@ pub struct OpenTable {
 
 impl OpenTable {
     pub fn new(status: Status, tree: TreeMut) -> OpenTable {
-        let mut journal = Journal::default();
+        let mut redo_buffer = RedoBuffer::default();
         if status.changed {
             // It has just been created.
-            journal.note_gap();
+            redo_buffer.note_gap();
         }
         OpenTable {
             status,
             tree,
-            journal,
+            redo_buffer,
             ascending: true,
             may_have_dirty_pages: false,
             share: Share::default(),
@@ -82,18 +82,18 @@ impl OpenTable {
         &self.tree
     }
 
-    /// See [`Shared::change`]. The commit will have no log record.
+    /// See [`Shared::change`]. The commit will have no WAL record.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change<'t, T>(
         &'t mut self,
         shared: &Shared,
         change: impl FnOnce(&'t mut TreeMut) -> Result<T>,
     ) -> Result<T> {
-        self.journal.note_gap();
+        self.redo_buffer.note_gap();
         self.change_as_noted(shared, change)
     }
 
-    /// Notes a change that is about to be made, for the log record. `describe` runs only if there may be one.
+    /// Notes a change that is about to be made, for the WAL record. `describe` runs only if there may be one.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn note<'c>(
         &mut self,
@@ -108,18 +108,18 @@ impl OpenTable {
                     || orders.values.is_custom()
                     || has_custom_order(&self.status.layout))
             {
-                self.journal.note_gap();
+                self.redo_buffer.note_gap();
             }
-            self.journal.note(&shared.room, change);
+            self.redo_buffer.note(&shared.room, change);
         }
         Ok(())
     }
 
-    /// All that the transaction did to the table, if a log record can say it.
+    /// All that the transaction did to the table, if a WAL record can say it.
     pub fn changes(&mut self, shared: &Shared) -> Result<Option<TableChanges<'_>>> {
         let name = if let Listing::Named(name) = &self.status.listing { Some(&**name) } else { None };
         let tree = self.tree.view().with_orders(Wanted::default().orders(&self.status.layout).0);
-        let changes = self.journal.finish(&shared.room, tree)?;
+        let changes = self.redo_buffer.finish(&shared.room, tree)?;
         Ok(changes.map(|changes| TableChanges { name, entries: tree.len(), changes }))
     }
 
@@ -142,8 +142,8 @@ impl OpenTable {
         debug_assert!(self.status.changed, "it went to a draft");
         if shared.room.is_left() {
             match has_custom_order(&self.status.layout) {
-                true => self.journal.note_gap(),
-                false => self.journal.note(&shared.room, Change::Put { key, value }),
+                true => self.redo_buffer.note_gap(),
+                false => self.redo_buffer.note(&shared.room, Change::Put { key, value }),
             }
         }
         Some(path)
@@ -169,7 +169,7 @@ impl OpenTable {
     /// The pages that the table has must read the same under the new layout.
     pub fn relabel(&mut self, layout: Layout) {
         (self.status.layout, self.status.changed) = (layout, true);
-        self.journal.note_gap();
+        self.redo_buffer.note_gap();
         self.tree.set_shape(layout.shape());
     }
 
@@ -200,7 +200,7 @@ impl OpenTable {
     pub fn go_on(&mut self) {
         debug_assert!(self.tree.dirty_bytes() == 0 && !self.tree.has_retired());
         (self.status.changed, self.may_have_dirty_pages, self.unflushable) = (false, false, 0);
-        self.journal.clear();
+        self.redo_buffer.clear();
         self.tree.go_on();
     }
 
@@ -212,7 +212,7 @@ impl OpenTable {
 
     pub fn begin_nested(&mut self, depth: usize) {
         debug_assert!(depth > self.depth());
-        self.saved.push((depth, self.status.clone(), self.journal.mark()));
+        self.saved.push((depth, self.status.clone(), self.redo_buffer.mark()));
         self.tree.begin_nested();
         self.unflushable = self.tree.dirty_bytes();
     }
@@ -233,7 +233,7 @@ impl OpenTable {
     pub fn abort_nested(&mut self) {
         let mark;
         (_, self.status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
-        self.journal.cut_back(mark);
+        self.redo_buffer.cut_back(mark);
         self.tree.abort_nested();
         self.unflushable = 0;
     }

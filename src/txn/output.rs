@@ -3,7 +3,7 @@
 use super::writes::Writes;
 use crate::error::Result;
 use crate::os::{self, Caching};
-use crate::page::{Link, Log, Meta, PageNo, checksum};
+use crate::page::{Link, Meta, PageNo, Wal, checksum};
 use crate::space::{Extent, Host, Space};
 use crate::store::Turn;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
@@ -64,18 +64,18 @@ impl<'w> Output<'w> {
         if self.space.planned() > CACHED_PAGES { Caching::Bypass } else { Caching::Keep }
     }
 
-    /// Gives `None` if there is no room for a log, which a commit can do without.
-    pub fn make_log(&mut self, pages: u64) -> Result<Option<Log>> {
-        // The commit's own pages must not find that the log has taken the last of the room.
+    /// Gives `None` if there is no room for a WAL, which a commit can do without.
+    pub fn make_wal(&mut self, pages: u64) -> Result<Option<Wal>> {
+        // The commit's own pages must not find that the WAL has taken the last of the room.
         self.writes.write_staged()?;
         let turn = self.writes.turn;
         let made = self.allocate(pages).and_then(|start| {
-            turn.make_log(start, pages)
+            turn.make_wal(start, pages)
                 .or_else(|error| self.space.give_back([Extent { start, len: pages }]).and(Err(error)))
         });
         match made {
             Err(error) if error.os_code().is_some_and(os::is_out_of_room) && !self.space.is_broken() => {
-                turn.put_off_log();
+                turn.put_off_wal();
                 Ok(None)
             }
             made => made.map(Some),

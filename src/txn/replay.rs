@@ -1,4 +1,4 @@
-//! Making the changes of log records again.
+//! Making the changes of WAL records again.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -18,14 +18,14 @@ pub fn open(path: &Path, config: Config) -> Result<Arc<Store>> {
 fn replay(
     turn: Turn,
     base: Meta,
-    log_page: PageNo,
+    wal_page: PageNo,
     bodies: &mut std::slice::Iter<'_, Cow<'_, [u8]>>,
 ) -> Result<Meta> {
     let quota = base.quota;
     // The commits were within the quota, but their pages may fall otherwise now.
     let mut writer = Writer::at(turn, Meta { quota: None, ..base })?;
     let mismatch =
-        || Error::damaged(log_page.0, "the log that starts there holds a change that does not fit its table");
+        || Error::damaged(wal_page.0, "the log that starts there holds a change that does not fit its table");
     for body in bodies {
         let mut body = &**body;
         while !body.is_empty() {

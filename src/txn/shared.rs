@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::catalog;
-use super::journal::Room;
 use super::open_table::{Listing, OpenTable, Status};
+use super::redo_buffer::Room;
 use crate::error::{ErrorKind, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Layout, TableRecord};

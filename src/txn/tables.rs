@@ -188,7 +188,7 @@ impl Tables {
         let table = &mut self.all[number];
         self.register.strike(table);
         (table.status.listing, table.status.changed) = (listing, true);
-        table.journal.note_gap();
+        table.redo_buffer.note_gap();
         self.register.enter(number, table);
     }
 

@@ -31,7 +31,7 @@ pub struct Unshared {
     pub durability: Durability,
     pub tables: Tables,
     pub catalog: TreeMut,
-    /// Room for a commit's log record and slot.
+    /// Room for a commit's WAL record and meta page.
     pub record: Vec<u8>,
     /// One for each open nested transaction.
     pub savepoints: Vec<Savepoint>,
@@ -119,7 +119,7 @@ impl Desk {
     /// Takes the workspace of the commit that has just become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
-        // A direct commit leaves the log record that it did not use in there.
+        // A direct commit leaves the WAL record that it did not use in there.
         if workspace.own.record.capacity() > KEPT_RECORD {
             workspace.own.record = Vec::new();
         }

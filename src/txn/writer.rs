@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::catalog::{self, check_name};
-use super::journal::Room;
 use super::open_table::Listing;
+use super::redo_buffer::Room;
 use super::shared::Shared;
 use super::workspace::{Savepoint, Unshared, Workspace};
 use super::{Desk, Editor, Found, InClosure, Name, Wanted};

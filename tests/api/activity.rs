@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Durability, Env, Options, Result};
 
 use crate::fixture::{BLOBS, Db, NUMBERS};
@@ -56,8 +56,8 @@ fn a_long_wait_names_the_holder_and_is_counted() -> Result<()> {
 #[test]
 fn the_counters_add_up_the_work_of_all_openers_and_start_again_after_the_last() -> Result<()> {
     let (dir, policy) =
-        (tempfile::tempdir()?, LogPolicy { after_commits: 0, in_background: false, ..LogPolicy::default() });
-    let options = Options::new().sync_interval(None).log_policy(policy);
+        (tempfile::tempdir()?, WalPolicy { after_commits: 0, in_background: false, ..WalPolicy::default() });
+    let options = Options::new().sync_interval(None).wal_policy(policy);
     let (env, deferred) = (options.open(&dir)?, options.clone().durability(Durability::Deferred).open(&dir)?);
     let first = env.counters()?;
     deferred.batch(|txn| txn.table_mut(BLOBS)?.put(1, &[0; 20 * 4096][..]))?;

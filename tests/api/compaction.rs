@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{
     Compaction, CopyOptions, Durability, Env, ErrorKind, Multi, Options, Order, Result, TableDef, Txn,
     WriteTxn,
@@ -119,7 +119,7 @@ fn steps_beside_readers_and_writers_keep_the_content() -> Result<()> {
         let rng = &mut Rng::with_seed(seed);
         let (stem, page_size) = ([2, 900, 300][seed as usize % 3], if seed % 4 == 3 { 16384 } else { 4096 });
         let options = Options::new().page_size(page_size).sync_interval(None);
-        let options = options.log_policy(LogPolicy { after_commits: 0, ..LogPolicy::default() });
+        let options = options.wal_policy(WalPolicy { after_commits: 0, ..WalPolicy::default() });
         let db = Db::with(options.clone().write_budget(if seed % 2 == 0 { 1 << 28 } else { 64 << 10 }));
         let (other, mut model) = (options.open(&db.dir)?, Model::default());
         db.batch(|txn| (0..1200).try_for_each(|_| model.add(txn, rng, stem)))?;
@@ -281,7 +281,7 @@ fn many_tables_and_their_catalog_are_moved() -> Result<()> {
 fn a_scrub_leaves_no_deleted_key_or_value_in_the_log_the_branches_or_the_free_pages() -> Result<()> {
     const PEOPLE: TableDef<Bytes, Bytes> = TableDef::new("people").whole_separators();
     let dir = tempfile::tempdir()?;
-    let env = Options::new().log_policy(LogPolicy { after_commits: 0, ..LogPolicy::default() }).open(&dir)?;
+    let env = Options::new().wal_policy(WalPolicy { after_commits: 0, ..WalPolicy::default() }).open(&dir)?;
     let key =
         |number: u32| format!("{number:04} {}", if number.is_multiple_of(50) { "SECRET" } else { "public" });
     // Each secret key is the first of a full leaf, which stays too full to be repacked.

@@ -1,10 +1,10 @@
-//! Files that were left with a live log. Those in `log-1/` are never regenerated, nor does `write` change.
+//! Files that were left with a live WAL. Those in `log-1/` are never regenerated, nor does `write` change.
 
 use std::fs::{self, File};
 use std::io::Write;
 
 use mdbx_store::codec::{Bytes, Str};
-use mdbx_store::raw::{self, LogPolicy};
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Env, Multi, Options, Order, Result, TableDef, Txn, WriteTxn};
 
 use crate::{assert_sound, content, stored};
@@ -70,14 +70,14 @@ fn make_the_files() -> Result<()> {
     let keep = |name: &str, bytes: &[u8]| File::create_new(stored("../log-1").join(name))?.write_all(bytes);
     fs::create_dir(stored("../log-1"))?;
     let (dir, size) = (tempfile::tempdir()?, 64 << 10);
-    let policy = LogPolicy {
+    let policy = WalPolicy {
         after_commits: 0,
         first_size: size,
         allowance: size,
         in_background: false,
-        ..LogPolicy::default()
+        ..WalPolicy::default()
     };
-    let env = Options::new().log_policy(policy).open(&dir)?;
+    let env = Options::new().wal_policy(policy).open(&dir)?;
     env.batch(|txn| content::write_basics(txn, 4096))?;
     let read = || {
         Ok::<_, mdbx_store::Error>(fs::read(env.data_path())?[..env.info()?.pages() as usize * 4096].to_vec())

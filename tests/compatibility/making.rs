@@ -29,7 +29,7 @@ fn make(options: Options, work: impl FnOnce(&Env) -> Result<()>) -> Result<Vec<u
     Ok(fs::read(dir.path().join("data.mdb"))?)
 }
 
-/// Leaves reusable extents and a waiting group, both in the tree and in the meta slot.
+/// Leaves reusable extents and a waiting group, both in the tree and in the meta page.
 fn fragment(env: &Env) -> Result<()> {
     const PAGES: TableDef<u32, Bytes> = TableDef::new("pages");
     let delete = |step: usize, first: u32| {
@@ -70,7 +70,7 @@ fn make_the_files() -> Result<()> {
             states.push(state);
         }
         keep("unclean.mdb", &states[2])?;
-        // The last commit's slot reached the disk, and its pages did not.
+        // The last commit's meta page reached the disk, and its pages did not.
         keep("torn.mdb", &[&states[2][..4 * 4096], &states[1][4 * 4096..]].concat())
     });
     unclean.map(drop)

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Durability, Env, ErrorKind, Options};
 
 use crate::content::PLAIN;
 use crate::crash::overwrite;
-use crate::logged::{EAGER, Logged, log_of};
+use crate::logged::{EAGER, Logged, wal_of};
 use crate::machine::{Call, Event, Fault, Machine};
 use crate::platform::{EIO, ENOSPC};
 use crate::recovery::{PAGE, disk_of, fill, scan};
@@ -109,7 +109,7 @@ fn a_damaged_deferred_commit_is_given_up_only_after_a_restart_and_everyone_is_to
 /// The disk holds only what was synced, so the timer alone can have put the receipt there.
 #[test]
 fn the_receipt_of_a_direct_commit_reaches_the_disk_by_itself() {
-    let db = Logged::new(LogPolicy::default());
+    let db = Logged::new(WalPolicy::default());
     store_twos(&db.env);
     let mut file = disk_once_the_timer_has_synced(&db);
     let page = damage_value(&mut file, 2);
@@ -118,12 +118,12 @@ fn the_receipt_of_a_direct_commit_reaches_the_disk_by_itself() {
 
 #[test]
 fn the_receipt_of_a_logged_commit_reaches_the_disk_by_itself() {
-    let db = Logged::new(LogPolicy { in_background: true, ..EAGER });
+    let db = Logged::new(WalPolicy { in_background: true, ..EAGER });
     [1, 2].into_iter().for_each(|byte| fill(&db.env, 0..1, byte).unwrap());
     assert_eq!(db.logged_commits(), 1);
     let mut file = disk_once_the_timer_has_synced(&db);
     // Both the record and the page hold the value.
-    let record = log_of(&file).start as u64 / PAGE as u64;
+    let record = wal_of(&file).start as u64 / PAGE as u64;
     assert!([(); 2].map(|()| damage_value(&mut file, 2)).contains(&record));
     assert_writer_is_refused(Options::new(), &db.place(&file), record);
 }
@@ -144,7 +144,7 @@ fn deleting_the_lock_file_after_a_failed_checkpoint_loses_no_logged_commit() {
     for seed in 0..8 {
         let dir = scratch();
         let machine = Machine::boot(dir.path());
-        let env = machine.spawn().options().log_policy(EAGER).open(&dir).unwrap();
+        let env = machine.spawn().options().wal_policy(EAGER).open(&dir).unwrap();
         [1, 2].into_iter().for_each(|byte| fill(&env, 0..20, byte).unwrap());
         machine.set_faults(|call| (call == Call::Sync).then_some(Fault::Fail(EIO)));
         env.close().unwrap_err();
@@ -201,10 +201,10 @@ fn a_replay_takes_the_logs_spare_pages_where_the_file_cannot_grow() {
     assert!(env.read().unwrap().check().unwrap().is_clean());
 }
 
-/// The first entry of an empty table takes a few bytes of the log and a whole page.
+/// The first entry of an empty table takes a few bytes of the WAL and a whole page.
 #[test]
 fn a_reader_replays_a_log_that_is_far_smaller_than_its_pages() {
-    let db = Logged::with(|options| options.log_policy(EAGER).page_size(64 << 10));
+    let db = Logged::with(|options| options.wal_policy(EAGER).page_size(64 << 10));
     let names = Vec::from_iter((0..400).map(|number| format!("q{number}")));
     let mut tables = names.iter().map(|name| mdbx_store::TableDef::<u32, u32>::new(name));
     db.env.batch(|txn| tables.clone().try_for_each(|table| txn.table_mut(table).map(drop))).unwrap();

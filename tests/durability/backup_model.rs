@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use crate::content::{Change, Content};
 use crate::crash::{Simulator, overwrite};
-use crate::logged::{EAGER, names_a_log};
-use crate::machine::SLOTS_LEN;
+use crate::logged::{EAGER, names_a_wal};
+use crate::machine::META_PAGES_LEN;
 use crate::recovery::PAGE;
 use crate::scale::{scratch, seeds};
 use crate::specimen::options;
@@ -58,7 +58,7 @@ impl Archive {
         self.increments += usize::from(!made.is_full());
 
         txn.copy_to(self.path("copy"), CopyOptions::new().single_file(true)).unwrap();
-        let pages = fs::read(self.path("copy")).unwrap().split_off(SLOTS_LEN as usize);
+        let pages = fs::read(self.path("copy")).unwrap().split_off(META_PAGES_LEN as usize);
         fs::remove_file(self.path("copy")).unwrap();
         self.expected.push(Expected { number: made.number(), id: txn.id(), content: content.clone(), pages });
     }
@@ -82,7 +82,7 @@ impl Archive {
         };
         assert_eq!(restored.unwrap().commit_id(), expected.id);
         let file = fs::read(path.join("data.mdb")).unwrap();
-        assert!(file[SLOTS_LEN as usize..] == expected.pages && !names_a_log(&file));
+        assert!(file[META_PAGES_LEN as usize..] == expected.pages && !names_a_wal(&file));
 
         let env = new.read_only(true).open(&path).unwrap();
         let txn = env.read().unwrap();
@@ -116,7 +116,7 @@ struct Tally {
 }
 
 fn open(dir: &Path, read_only: bool) -> Env {
-    options(dir).log_policy(EAGER).read_only(read_only).open(dir).unwrap()
+    options(dir).wal_policy(EAGER).read_only(read_only).open(dir).unwrap()
 }
 
 fn live(seed: u64, tally: &mut Tally) {

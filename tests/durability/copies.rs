@@ -12,7 +12,7 @@ use crate::crash::overwrite;
 use crate::machine::{Call, Event, Fault, Machine};
 use crate::platform::{EIO, ENOSPC, EPIPE};
 use crate::platter::Platter;
-use crate::recovery::{PAGE, closed_file, fill, forge_slots, scan};
+use crate::recovery::{PAGE, closed_file, fill, forge_metas, scan};
 use crate::scale::scratch;
 use crate::specimen::options;
 
@@ -32,7 +32,7 @@ fn a_leaked_page_is_reported_by_the_checker_and_left_out_of_a_compacting_copy() 
     let (path, mut file) = closed_file(dir.path(), 40);
     let leaked = (file.len() / PAGE) as u64;
     file.extend([7; PAGE]);
-    forge_slots(&mut file, |slot| slot[END..END + 8].copy_from_slice(&(leaked + 1).to_le_bytes()));
+    forge_metas(&mut file, |slot| slot[END..END + 8].copy_from_slice(&(leaked + 1).to_le_bytes()));
     overwrite(&path, &file);
 
     let txn = open(&path).read().unwrap();

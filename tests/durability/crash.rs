@@ -33,7 +33,7 @@ pub struct Tally {
     /// Crashes of a run that began with recovery from an earlier one.
     pub repeated: u64,
     pub rollbacks: u64,
-    pub torn_slots: u64,
+    pub torn_metas: u64,
     pub truncations: u64,
     /// Crashes after which the log was replayed.
     pub replays: u64,
@@ -253,7 +253,7 @@ impl Simulator {
         let env = process.options().read_only(read_only).open(&self.dir);
         let env = env.map_err(|error| breach(Breach::DoesNotOpen, &error))?;
         let (txn, recovery) = (env.read().unwrap(), env.recovery());
-        let (id, torn_slots) = (txn.id(), recovery.map_or(0, |recovery| recovery.damaged_slots()));
+        let (id, torn_metas) = (txn.id(), recovery.map_or(0, |recovery| recovery.damaged_slots()));
         if id < promise.acknowledged {
             return Err(breach(Breach::LostCommit, &format!("at {id}, not {}", promise.acknowledged)));
         }
@@ -261,9 +261,9 @@ impl Simulator {
         let Some(expected) = promise.attempts.get(&id).filter(|expected| ***expected == content) else {
             return Err(breach(Breach::WrongContent, &format!("commit {id} never held this")));
         };
-        // Until a writer mends it, a torn slot is the one problem that the checker has to report.
+        // Until a writer mends it, a torn meta page is the one problem that the checker has to report.
         let report = txn.check().unwrap();
-        if report.problems().len() != usize::from(read_only && torn_slots > 0) {
+        if report.problems().len() != usize::from(read_only && torn_metas > 0) {
             return Err(breach(Breach::FailsCheck, &format!("{:?}", report.problems())));
         }
         assert!(recovery.is_none_or(|recovery| recovery.commit_id() == id));
@@ -271,7 +271,7 @@ impl Simulator {
         self.tally.crashes += 1;
         self.tally.rollbacks += u64::from(recovery.is_some_and(|found| found.rolled_back_from().is_some()));
         self.tally.replays += u64::from(recovery.is_some_and(|found| found.replayed_commits() > 0));
-        self.tally.torn_slots += u64::from(torn_slots > 0);
+        self.tally.torn_metas += u64::from(torn_metas > 0);
         Ok((id, expected.clone()))
     }
 

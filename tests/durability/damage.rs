@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-use crate::machine::SLOTS_LEN;
+use crate::machine::META_PAGES_LEN;
 use crate::scale::seeds;
 use crate::specimen::{Ending, Specimen, Tally};
 
@@ -40,7 +40,7 @@ fn sweep(salt: u64, damage: impl Fn(&mut Vec<u8>, &Specimen, &mut Rng)) -> Tally
 
 fn data_page(specimen: &Specimen, rng: &mut Rng) -> Range<usize> {
     let size = specimen.page_size;
-    let start = rng.usize((SLOTS_LEN as usize).div_ceil(size)..specimen.file.len() / size) * size;
+    let start = rng.usize((META_PAGES_LEN as usize).div_ceil(size)..specimen.file.len() / size) * size;
     start..start + size
 }
 
@@ -112,7 +112,7 @@ fn damaged_meta_slots() {
             1 => rng.fill(&mut file[slot]),
             2 => file[slot.clone()].copy_from_slice(&specimen.older[rng.usize(..3)][slot]),
             3 => {
-                let both_durable = rng.usize(..300)..rng.usize(4200..SLOTS_LEN as usize);
+                let both_durable = rng.usize(..300)..rng.usize(4200..META_PAGES_LEN as usize);
                 rng.fill(&mut file[both_durable]);
             }
             _ => file[start + rng.usize(..400)] ^= 1 << rng.u32(..8),
@@ -125,7 +125,7 @@ fn damaged_meta_slots() {
 fn truncation() {
     let tally = sweep(7, |file, specimen, rng| {
         file.truncate(match rng.u32(..4) {
-            0 => rng.usize(..SLOTS_LEN as usize),
+            0 => rng.usize(..META_PAGES_LEN as usize),
             1 => data_page(specimen, rng).start,
             2 => file.len() - rng.usize(1..4 * specimen.page_size),
             _ => rng.usize(..file.len()),

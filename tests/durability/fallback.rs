@@ -46,7 +46,7 @@ fn damage_value(file: &mut [u8], byte: u8) {
     file[at] ^= 4;
 }
 
-fn slot_of(file: &[u8], id: u64) -> usize {
+fn meta_page_of(file: &[u8], id: u64) -> usize {
     file.chunks(PAGE).position(|slot| slot[56..64] == id.to_le_bytes()).unwrap() * PAGE
 }
 
@@ -60,15 +60,15 @@ fn the_commit_before_a_damaged_one_is_whole_whatever_was_written_since() {
         },
         |env| (0..4).try_for_each(|_| put(env, &[9; 100 << 10], Some(Durability::Deferred))),
     ];
-    for (sequel, damages_slot, restarts) in sequels.into_iter().flat_map(|sequel| {
+    for (sequel, damages_meta, restarts) in sequels.into_iter().flat_map(|sequel| {
         [(sequel, false, false), (sequel, false, true), (sequel, true, false), (sequel, true, true)]
     }) {
         let dir = scratch();
         let (machine, mut file) = die_after_three_commits(dir.path(), sequel);
-        // As if the deferred commits' slots had not reached the disk.
+        // As if the deferred commits' meta pages had not reached the disk.
         file[2 * PAGE..4 * PAGE].fill(0);
-        let slot = slot_of(&file, 3);
-        if damages_slot {
+        let slot = meta_page_of(&file, 3);
+        if damages_meta {
             file[slot + 70] ^= 1
         } else {
             damage_value(&mut file, 2)
@@ -90,7 +90,7 @@ fn the_commit_before_a_damaged_one_is_whole_whatever_was_written_since() {
 fn if_no_commit_is_whole_only_a_rescue_opens_and_nobody_seals_its_head() {
     let dir = scratch();
     let (machine, mut file) = die_after_three_commits(dir.path(), |_| Ok(()));
-    // The second lies in a page that commit 2's slot calls synced.
+    // The second lies in a page that commit 2's meta page calls synced.
     damage_value(&mut file, 2);
     damage_value(&mut file, 1);
     let path = dir.path().join("data.mdb");

@@ -1,4 +1,4 @@
-//! A database with a live log, and what a power loss could leave of it.
+//! A database with a live WAL, and what a power loss could leave of it.
 
 use std::fs;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mdbx_store::dump::DumpOptions;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Env, Options};
 use tempfile::TempDir;
 
@@ -15,8 +15,8 @@ use crate::machine::Machine;
 use crate::recovery::PAGE;
 use crate::scale::scratch;
 
-/// A log of the usual size at once, and no thread.
-pub const EAGER: LogPolicy = LogPolicy {
+/// A WAL of the usual size at once, and no thread.
+pub const EAGER: WalPolicy = WalPolicy {
     after_commits: 0,
     first_size: 256 << 10,
     first_records: 16,
@@ -32,8 +32,8 @@ pub struct Logged {
 }
 
 impl Logged {
-    pub fn new(policy: LogPolicy) -> Logged {
-        Logged::with(|options| options.log_policy(policy))
+    pub fn new(policy: WalPolicy) -> Logged {
+        Logged::with(|options| options.wal_policy(policy))
     }
 
     pub fn with(configure: impl FnOnce(Options) -> Options) -> Logged {
@@ -50,7 +50,7 @@ impl Logged {
         fs::read(self.env.data_path()).unwrap()
     }
 
-    /// The file without its volatile slots, so that only a replay finds the logged commits.
+    /// The file without its unsynced meta pages, so that only a replay finds the logged commits.
     pub fn after_power_loss(&self) -> Vec<u8> {
         let mut file = self.file();
         file[2 * PAGE..4 * PAGE].fill(0);
@@ -64,7 +64,7 @@ impl Logged {
         path
     }
 
-    /// The commits that only the log has on disk.
+    /// The commits that only the WAL has on disk.
     pub fn logged_commits(&self) -> u64 {
         let info = self.env.info().unwrap();
         info.durable_id() - info.checkpoint_id()
@@ -75,13 +75,13 @@ pub fn word(file: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(*file[at..].first_chunk().unwrap())
 }
 
-/// The bytes of the log that the first slot names.
-pub fn log_of(file: &[u8]) -> Range<usize> {
+/// The bytes of the WAL that the first meta page names.
+pub fn wal_of(file: &[u8]) -> Range<usize> {
     word(file, 316) as usize * PAGE..(word(file, 316) + word(file, 324)) as usize * PAGE
 }
 
-/// Whether a slot has the log's feature bit.
-pub fn names_a_log(file: &[u8]) -> bool {
+/// Whether a meta page has the WAL's feature bit.
+pub fn names_a_wal(file: &[u8]) -> bool {
     file.chunks(PAGE).take(4).any(|slot| slot[20] & 2 != 0)
 }
 

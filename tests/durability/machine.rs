@@ -11,15 +11,15 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Disk, Options, SystemDisk};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::content::Content;
 use crate::platform::{EIO, ENOSPC, FileExt};
 
-/// The bytes of the four meta slots.
-pub const SLOTS_LEN: u64 = 16 << 10;
+/// The bytes of the four meta pages.
+pub const META_PAGES_LEN: u64 = 16 << 10;
 
 pub enum Event {
     Write(u64, Vec<u8>),
@@ -49,7 +49,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     WritePages,
-    WriteSlot,
+    WriteMeta,
     /// A write to the log, with its sync by range.
     WriteRecord,
     SetLen,
@@ -199,8 +199,8 @@ pub struct Process {
 impl Process {
     pub fn options(self: &Arc<Process>) -> Options {
         // No thread makes calls that a script does not expect.
-        let policy = LogPolicy { in_background: false, ..LogPolicy::default() };
-        Options::new().disk(self.clone()).reader_slots(8).sync_interval(None).log_policy(policy)
+        let policy = WalPolicy { in_background: false, ..WalPolicy::default() };
+        Options::new().disk(self.clone()).reader_slots(8).sync_interval(None).wal_policy(policy)
     }
 
     /// Runs `rival` in the middle of the next such call. The call goes on after `patience`, since it may hold a lock
@@ -299,7 +299,7 @@ fn write(state: &mut State, file: &File, offset: u64, mut bytes: Vec<u8>, is_cut
 
 impl Disk for Process {
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        let call = if offset < SLOTS_LEN { Call::WriteSlot } else { Call::WritePages };
+        let call = if offset < META_PAGES_LEN { Call::WriteMeta } else { Call::WritePages };
         self.call(call, |state, _, fault| {
             let bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
             write(state, file, offset, bytes, matches!(fault, Some(Fault::Fail(_) | Fault::Short)))
@@ -311,7 +311,7 @@ impl Disk for Process {
     }
 
     fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        let call = if offset < SLOTS_LEN { Call::WriteSlot } else { Call::WriteRecord };
+        let call = if offset < META_PAGES_LEN { Call::WriteMeta } else { Call::WriteRecord };
         self.call(call, |state, _, fault| {
             // With no room the write fails, and otherwise the sync.
             let is_cut = matches!(fault, Some(Fault::Fail(ENOSPC) | Fault::Short));

@@ -8,15 +8,15 @@ mod acknowledged;
 mod allocations;
 mod content;
 mod crash;
-mod log_crashes;
-mod log_damage;
-mod log_life;
-mod log_replay;
 mod logged;
 mod machine;
 mod platter;
 mod scale;
 mod specimen;
+mod wal_crashes;
+mod wal_damage;
+mod wal_life;
+mod wal_replay;
 mod workload;
 
 // The tests.

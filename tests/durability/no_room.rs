@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Disk, Durability, Env, ErrorKind, Options, ReadTxn, Result, TableDef};
 use parking_lot::Mutex;
 
@@ -115,8 +115,8 @@ fn overwrite_all(env: &Env, keys: u32) -> usize {
 #[test]
 fn after_one_refusal_the_log_and_the_checkpoint_give_their_room_to_the_data() {
     let (dir, disk) = (scratch(), Arc::new(SmallDisk { capacity: 450.into(), ..SmallDisk::default() }));
-    let policy = LogPolicy { after_commits: 2, ..EAGER };
-    let env = Options::new().disk(disk).log_policy(policy).open(dir.path()).unwrap();
+    let policy = WalPolicy { after_commits: 2, ..EAGER };
+    let env = Options::new().disk(disk).wal_policy(policy).open(dir.path()).unwrap();
     fill(&env, 0..2100, 1).unwrap();
     assert_eq!(overwrite_all(&env, 2100), 1);
     assert!(overwrite_all(&env, 2100) == 0 && fill_up(&env, ENOSPC) > 2700);
@@ -125,7 +125,7 @@ fn after_one_refusal_the_log_and_the_checkpoint_give_their_room_to_the_data() {
 #[test]
 fn a_log_that_fills_the_disk_does_not_fail_the_commit_that_makes_it() {
     let (dir, disk) = (scratch(), Arc::new(SmallDisk { capacity: 30.into(), ..SmallDisk::default() }));
-    let env = Options::new().disk(disk).log_policy(EAGER).open(dir.path()).unwrap();
+    let env = Options::new().disk(disk).wal_policy(EAGER).open(dir.path()).unwrap();
     fill(&env, 0..1, 1).unwrap();
     fill(&env, 0..50, 1).unwrap();
     assert_eq!((scan(&env).unwrap().len(), env.info().unwrap().log_pages()), (50, 0));
@@ -251,7 +251,7 @@ fn the_file_size_limit_is_an_error_and_not_a_signal() {
 
     // The data fits, but not with a log and all that a checkpoint would hold.
     let dir = scratch();
-    let env = Options::new().log_policy(EAGER).open(dir.path()).unwrap();
+    let env = Options::new().wal_policy(EAGER).open(dir.path()).unwrap();
     (0..42).for_each(|batch| fill(&env, batch * 50..batch * 50 + 50, 1).unwrap());
     assert_eq!(overwrite_all(&env, 2100) + overwrite_all(&env, 2100), 0);
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::machine::{Event, SLOTS_LEN};
+use crate::machine::{Event, META_PAGES_LEN};
 
 const SECTOR: usize = 512;
 
@@ -30,7 +30,7 @@ enum Pattern {
     ByCall(f32),
     AllButOne(usize),
     Prefix(usize),
-    SlotsAndPages(Fate, Fate),
+    MetasAndPages(Fate, Fate),
 }
 
 impl Pattern {
@@ -42,7 +42,7 @@ impl Pattern {
             3 | 4 => Pattern::ByCall([0.1, 0.5][rng.usize(..2)]),
             5 | 6 => Pattern::AllButOne(changes - rng.usize(..=changes).min(rng.usize(..=changes))),
             7 => Pattern::Prefix(rng.usize(..=changes)),
-            _ => Pattern::SlotsAndPages(any(rng), any(rng)),
+            _ => Pattern::MetasAndPages(any(rng), any(rng)),
         }
     }
 }
@@ -146,8 +146,8 @@ fn persist(file: &mut Vec<u8>, changes: &[(usize, Unsynced)], pattern: Pattern, 
             }
             Pattern::AllButOne(one) => unless(index + 1 == one, rng),
             Pattern::Prefix(kept) => [Fate::Lost, Fate::Kept][usize::from(index < kept)],
-            Pattern::SlotsAndPages(slots, pages) => match change {
-                Unsynced::Sector(offset, _) if (*offset as u64) < SLOTS_LEN => slots,
+            Pattern::MetasAndPages(slots, pages) => match change {
+                Unsynced::Sector(offset, _) if (*offset as u64) < META_PAGES_LEN => slots,
                 _ => pages,
             },
         };

@@ -7,7 +7,7 @@ use mdbx_store::Durability::{self, Deferred, Synced};
 
 use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
-use crate::machine::{Call, Event, Fault, SLOTS_LEN};
+use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::scale::seeds;
 use crate::workload::{Script, Step, any_step};
 
@@ -24,7 +24,7 @@ fn sweep_commits(durabilities: &[Durability]) {
     let mut simulator = Simulator::new();
     simulator.sweep(seeds(2, 40), |rng| commits(rng, durabilities, 20, Change::Random(10))).unwrap();
     let tally = simulator.report();
-    assert!(tally.rollbacks > 0 && tally.torn_slots > 0);
+    assert!(tally.rollbacks > 0 && tally.torn_metas > 0);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn early_flushes() {
     };
     let log = simulator.play(&[(0, Step::Abort(Change::Random(40)))], |_| {});
     assert!(
-        log.iter().any(|event| matches!(event, Event::Write(SLOTS_LEN.., _))),
+        log.iter().any(|event| matches!(event, Event::Write(META_PAGES_LEN.., _))),
         "nothing is flushed early"
     );
     simulator.sweep(seeds(1, 20), script).unwrap();
@@ -104,13 +104,13 @@ fn growth_and_truncation() {
     assert!(simulator.report().truncations > 0);
 }
 
-/// Its slot says that its pages are on disk, so recovery does not read them.
+/// Its meta page says that its pages are on disk, so recovery does not read them.
 #[test]
 fn a_commit_so_large_that_its_pages_are_synced_first() {
     let mut simulator = Simulator::new();
     (simulator.thin_out, simulator.outcomes) = (1000, seeds(1, 8).end as usize);
     let log = simulator.play(&[(0, Step::Commit(Synced, Change::Inflate(33 << 20)))], |_| {});
-    let slot = log.iter().rposition(|event| matches!(event, Event::Write(..SLOTS_LEN, _))).unwrap();
+    let slot = log.iter().rposition(|event| matches!(event, Event::Write(..META_PAGES_LEN, _))).unwrap();
     assert!(matches!(log[slot - 1], Event::Sync { .. }));
     simulator.crash(&log, slot - 1).unwrap();
     simulator.report();
@@ -122,12 +122,12 @@ fn syncs_and_closes_that_race_commits() {
     let mut simulator = Simulator::new();
     let script = |rng: &mut Rng| {
         let races = [
-            Step::SyncAgainstCommits(Call::WriteSlot),
+            Step::SyncAgainstCommits(Call::WriteMeta),
             Step::SyncAgainstCommits(Call::Sync),
-            Step::CloseAgainstCommits(Call::WriteSlot),
+            Step::CloseAgainstCommits(Call::WriteMeta),
             Step::CloseAgainstCommits(Call::Sync),
             Step::CommitAgainstSync(Deferred, Call::WritePages),
-            Step::CommitAgainstSync(Deferred, Call::WriteSlot),
+            Step::CommitAgainstSync(Deferred, Call::WriteMeta),
             Step::CommitAgainstSync(Synced, Call::WritePages),
         ];
         let mut pairs = races.map(|race| [(1, Step::Commit(Deferred, Change::Random(10))), (0, race)]);
@@ -138,7 +138,7 @@ fn syncs_and_closes_that_race_commits() {
     simulator.report();
 }
 
-/// Without the sync lock, the timer and a synced commit could each be writing one of the durable slots.
+/// Without the sync lock, the timer and a synced commit could each be writing one of the synced meta pages.
 #[test]
 fn timers_that_race_commits() {
     let mut simulator = Simulator::new();
@@ -205,7 +205,7 @@ fn after_a_process_died_creating_the_database() {
     kill_at_every_call(&[], Step::Read, &[(1, SYNCED)]);
 }
 
-/// The next writer must publish the slot before it allocates a page.
+/// The next writer must publish the meta page before it allocates a page.
 #[test]
 fn after_a_writer_died_and_another_carried_on() {
     for doomed in [SYNCED, DEFERRED] {
@@ -217,10 +217,10 @@ fn after_a_writer_died_and_another_carried_on() {
     }
 }
 
-/// Its slot may be on disk and vouch for its pages, which therefore must not be reused.
+/// Its meta page may be on disk and vouch for its pages, which therefore must not be reused.
 #[test]
 fn after_a_process_died_closing_and_another_carried_on() {
-    let sequel = [(1, DEFERRED), (0, Step::SyncAgainstCommits(Call::WriteSlot))];
+    let sequel = [(1, DEFERRED), (0, Step::SyncAgainstCommits(Call::WriteMeta))];
     kill_at_every_call(&[(1, SYNCED), (0, DEFERRED)], Step::Close, &sequel);
 }
 

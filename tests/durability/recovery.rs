@@ -16,7 +16,7 @@ use crate::scale::scratch;
 use crate::specimen::options;
 
 pub const PAGE: usize = 4096;
-/// Where a meta slot has the link to the main table's root, and where a link has its checksum.
+/// Where a meta page has the link to the main table's root, and where a link has its checksum.
 const ROOT_LINK: Range<usize> = 104..124;
 const LINK_CHECKSUM: usize = 16;
 const KNOWN_BOOT: u64 = u64::MAX;
@@ -34,8 +34,8 @@ pub fn scan(env: &Env) -> Result<Vec<u8>> {
     env.read()?.table(PLAIN[0])?.iter()?.map(|entry| Ok(entry?.1[0])).collect()
 }
 
-/// Changes both durable slots, and gives them the right checksum again.
-pub fn forge_slots(file: &mut [u8], change: impl Fn(&mut [u8])) {
+/// Changes both synced meta pages, and gives them the right checksum again.
+pub fn forge_metas(file: &mut [u8], change: impl Fn(&mut [u8])) {
     for slot in file.chunks_mut(PAGE).take(2) {
         change(slot);
         let len = u32::from_le_bytes(*slot[12..].first_chunk().unwrap()) as usize;
@@ -44,7 +44,7 @@ pub fn forge_slots(file: &mut [u8], change: impl Fn(&mut [u8])) {
     }
 }
 
-/// Puts back the durable slot that the last commit's receipt replaced, from the file as it was `before` that commit.
+/// Puts back the synced meta page that the last commit's receipt replaced, from the file as it was `before` that commit.
 pub fn without_receipt(mut file: Vec<u8>, before: &[u8]) -> Vec<u8> {
     let is_receipt = |&at: &usize| file[at + 56..at + 64] == file[at + 64..at + 72];
     let at = [0, PAGE].into_iter().find(is_receipt).unwrap();
@@ -139,7 +139,7 @@ fn a_branch_that_links_to_itself_is_an_error_everywhere() {
     let link = branch.windows(4).position(|bytes| bytes == leaf_sum).unwrap() - LINK_CHECKSUM;
     branch[link..][..root_link.len()].copy_from_slice(&root_link);
     let sum = checksum(branch);
-    forge_slots(&mut file, |slot| slot[ROOT_LINK][LINK_CHECKSUM..].copy_from_slice(&sum));
+    forge_metas(&mut file, |slot| slot[ROOT_LINK][LINK_CHECKSUM..].copy_from_slice(&sum));
     overwrite(&path, &file);
     for verify in [Verify::Once, Verify::Always, Verify::Never] {
         let env = options(&path).verify(verify).open(&path).unwrap();
@@ -209,7 +209,7 @@ fn without_a_boot_id_an_old_lock_file_gets_no_acknowledged_page_rewritten() {
     assert_eq!(scan(&machine.spawn().options().open(dir.path()).unwrap()).unwrap(), [2; 40]);
 }
 
-/// Makes commit 2 fail in its sync or its slot write.
+/// Makes commit 2 fail in its sync or its meta page write.
 fn fail_a_commit(dir: &Path, boot: u64, failing: Call) -> std::sync::Arc<Machine> {
     let machine = Machine::with_boot_id(dir, boot);
     let [env, other] = [(); 2].map(|()| machine.spawn().options().open(dir).unwrap());
@@ -237,7 +237,7 @@ pub fn disk_of(machine: &Machine, seed: u64) -> Vec<u8> {
 #[test]
 fn what_reopening_shows_after_a_failed_sync_is_on_disk() {
     for (boot, failing, byte) in
-        [(KNOWN_BOOT, Call::Sync, 2), (UNKNOWN_BOOT, Call::Sync, 2), (KNOWN_BOOT, Call::WriteSlot, 1)]
+        [(KNOWN_BOOT, Call::Sync, 2), (UNKNOWN_BOOT, Call::Sync, 2), (KNOWN_BOOT, Call::WriteMeta, 1)]
     {
         let dir = scratch();
         let machine = fail_a_commit(dir.path(), boot, failing);

@@ -5,8 +5,8 @@ use mdbx_store::Durability::{Deferred, Synced};
 
 use crate::content::Change;
 use crate::crash::{Breach, Simulator};
-use crate::log_crashes::{self, PRELUDE, simulator};
 use crate::machine::{Call, Fault};
+use crate::wal_crashes::{self, PRELUDE, simulator};
 use crate::workload::Step;
 
 const DEFERRED: Step = Step::Commit(Deferred, Change::Random(10));
@@ -81,7 +81,7 @@ fn the_sync_of_a_checkpoints_pages_is_missed() {
 #[test]
 fn the_checkpoints_pin_is_missed() {
     let script = |step| [&PRELUDE[..], &[step; 4]].concat();
-    assert!(breach_in(simulator(), &script(log_crashes::SYNCED), Call::Sync, 0..0).is_none());
+    assert!(breach_in(simulator(), &script(wal_crashes::SYNCED), Call::Sync, 0..0).is_none());
     assert!(
         breach_in(simulator(), &script(Step::CommitWithoutDurablePin(Synced)), Call::Sync, 0..0).is_some()
     );

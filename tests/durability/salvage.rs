@@ -11,7 +11,7 @@ use mdbx_store::{CopyOptions, Env, ErrorKind, Kind, Multi, Order, Result, TableD
 
 use crate::content::{Change, Content, noise};
 use crate::crash::overwrite;
-use crate::machine::SLOTS_LEN;
+use crate::machine::META_PAGES_LEN;
 use crate::recovery::PAGE;
 use crate::scale::{scratch, seeds};
 use crate::specimen::options;
@@ -75,8 +75,8 @@ fn put<M: Kind>(
 
 const ROWS: Def = Def::new("rows").whole_separators();
 
-fn without_slots(mut file: Vec<u8>) -> Vec<u8> {
-    file[..SLOTS_LEN as usize].fill(0);
+fn without_metas(mut file: Vec<u8>) -> Vec<u8> {
+    file[..META_PAGES_LEN as usize].fill(0);
     file
 }
 
@@ -108,7 +108,7 @@ fn without_meta_slots_the_page_size_and_the_newest_versions_are_found() {
             |txn: &mut WriteTxn<'_>| txn.table_mut(Def::<Unique>::new("large"))?.put(b"k", &[5; 100_000]);
         let (file, held) =
             make(page_size, false, &[&both(0..400, 1), &large, &both(10..20, 2), &both(15..17, 3)]);
-        let (found, _) = salvage(&without_slots(file));
+        let (found, _) = salvage(&without_metas(file));
         assert!(
             found["rows"] == held["rows"]
                 && found["large"] == held["large"]
@@ -212,7 +212,7 @@ fn a_slot_that_outlasts_newer_ones_does_not_hide_their_commits() {
         (fs::read(dir.path().join("data.mdb")).unwrap(), held)
     };
     let ((old, _), (file, held)) = (commit(&both(0..300, 1)), commit(&both(290..320, 2)));
-    let (mut file, slot) = (without_slots(file), SLOTS_LEN as usize / 4);
+    let (mut file, slot) = (without_metas(file), META_PAGES_LEN as usize / 4);
     file[..slot].copy_from_slice(&old[..slot]);
     let (found, report) = salvage(&file);
     assert!(found["rows"] == held["rows"] && found[""] == held[""] && !report.lost().is_empty());
@@ -257,7 +257,7 @@ fn the_kind_of_a_nameless_table_is_told_from_its_pages() {
     ];
     for (index, kind) in kinds.into_iter().enumerate() {
         let (file, held) = make(PAGE, true, &[kind]);
-        let (found, _) = salvage(&without_slots(file[..file.len() - PAGE].to_vec()));
+        let (found, _) = salvage(&without_metas(file[..file.len() - PAGE].to_vec()));
         assert!(found.len() == 1 && found["salvaged-1"] == held["t"], "kind {index}");
     }
 }
@@ -284,7 +284,7 @@ fn after_any_damage_a_named_table_holds_only_what_it_once_held() {
         env.close().unwrap();
         let (whole, mut verified) = (fs::read(dir.path().join("data.mdb")).unwrap(), 0);
         for _ in 0..12 {
-            let mut file = if rng.bool() { without_slots(whole.clone()) } else { whole.clone() };
+            let mut file = if rng.bool() { without_metas(whole.clone()) } else { whole.clone() };
             let used = file.iter().rposition(|&byte| byte != 0).unwrap();
             for _ in 0..rng.u32(1..12) {
                 let at = rng.usize(..used);

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::allocations;
 use crate::content::{Change, Content, PLAIN, TAGS};
 use crate::crash::overwrite;
-use crate::machine::{Machine, SLOTS_LEN};
+use crate::machine::{META_PAGES_LEN, Machine};
 use crate::scale::scratch;
 
 /// The longest value in a specimen. An error names the first page of a damaged value.
@@ -34,7 +34,7 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub files: u64,
-    /// The damage hit nothing in use, or a meta slot that has a twin.
+    /// The damage hit nothing in use, or a meta page that has a twin.
     pub harmless: u64,
     pub refused: u64,
     pub rolled_back: u64,
@@ -57,7 +57,7 @@ impl Specimen {
         let dir = scratch.path().join("original");
         let env = options(&dir).page_size(page_size).open(&dir).unwrap();
         let (mut content, mut commits, mut older) = (Content::default(), BTreeMap::new(), Vec::new());
-        // A reader makes the freelist outgrow the meta slot.
+        // A reader makes the freelist outgrow the meta page.
         let mut readers = Vec::new();
         for round in 0..40 {
             let mut txn = env.write().unwrap();
@@ -124,8 +124,8 @@ impl Exam<'_> {
 
     fn is_damaged(&self, page: u64) -> bool {
         let size = self.specimen.page_size;
-        // The meta slots count as page 0, and so does a stream's last page.
-        let reach = if page == 0 { SLOTS_LEN as usize } else { LONGEST_VALUE }.div_ceil(size);
+        // The meta pages count as page 0, and so does a stream's last page.
+        let reach = if page == 0 { META_PAGES_LEN as usize } else { LONGEST_VALUE }.div_ceil(size);
         let is_cut_stream = self.specimen.ending == Ending::Streamed
             && self.damaged.last() == Some(&(self.specimen.file.len() / size - 1));
         page == 0 && is_cut_stream
@@ -150,7 +150,7 @@ impl Exam<'_> {
         if Some(&id) != commits.keys().last() {
             assert_eq!(self.specimen.ending, Ending::Unclean);
             let recovery = env.recovery().expect("a silent rollback");
-            // A slot that is zeroed or old looks like one that a power loss kept from the disk.
+            // A meta page that is zeroed or old looks like one that a power loss kept from the disk.
             assert!(recovery.rolled_back_from().is_some() || self.is_damaged(0));
         }
         &commits[&id]

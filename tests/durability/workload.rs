@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mdbx_store::raw::{self, LogPolicy};
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result};
 use parking_lot::Mutex;
 
 use crate::content::{Change, Content};
-use crate::machine::{Call, Event, Machine, Process, SLOTS_LEN};
+use crate::machine::{Call, Event, META_PAGES_LEN, Machine, Process};
 use crate::platform::{ENOSPC, FileExt};
 
 /// Words of the lock file.
@@ -38,13 +38,13 @@ pub enum Step {
     /// A commit, while the other process syncs inside this call.
     CommitAgainstSync(Durability, Call),
     /// While nobody has the database open, so that only a replay finds the logged commits.
-    LoseVolatileSlots,
+    LoseUnsyncedMetas,
     Checkpoint,
     /// A checkpoint, while the other process makes synced commits inside this call.
     CheckpointAgainstCommits(Call),
     /// A synced commit, while the other process makes a checkpoint inside this call.
     CommitAgainstCheckpoint(Call),
-    /// A commit whose writer cannot see the pins of the durable slots.
+    /// A commit whose writer cannot see the pins of the synced meta pages.
     CommitWithoutDurablePin(Durability),
     /// A whole compaction in small steps, between which the other process commits now and then.
     Compact {
@@ -59,7 +59,7 @@ pub struct Setup {
     pub page_size: usize,
     pub write_budget: usize,
     pub sync_interval: Option<Duration>,
-    pub log: Option<LogPolicy>,
+    pub log: Option<WalPolicy>,
 }
 
 impl Default for Setup {
@@ -222,7 +222,7 @@ impl Run {
         }
         let Setup { page_size, write_budget, sync_interval, log } = self.setup;
         let options = process.options().page_size(page_size).write_budget(write_budget);
-        let options = options.commit_log(log.is_some()).log_policy(log.unwrap_or_default());
+        let options = options.commit_log(log.is_some()).wal_policy(log.unwrap_or_default());
         let env = options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir)?;
         let (process, machine, history) = (process.clone(), self.machine.clone(), self.history.clone());
         let opener = Opener { env, process, machine, history };
@@ -243,8 +243,8 @@ impl Run {
             self.leave(2);
             return Ok(());
         }
-        if let Step::LoseVolatileSlots = step {
-            let (offset, blank) = (SLOTS_LEN / 2, vec![0; SLOTS_LEN as usize / 2]);
+        if let Step::LoseUnsyncedMetas = step {
+            let (offset, blank) = (META_PAGES_LEN / 2, vec![0; META_PAGES_LEN as usize / 2]);
             File::options()
                 .write(true)
                 .open(self.machine.dir.join("data.mdb"))?
@@ -293,7 +293,7 @@ impl Run {
             Step::Abort(change) => opener.transact(change, None, false),
             Step::Sync | Step::SyncAgainstCommits(_) => opener.make_durable(|env| env.sync()),
             Step::Close | Step::CloseAgainstCommits(_) => opener.make_durable(Env::close),
-            Step::LoseVolatileSlots | Step::Compact { .. } => unreachable!(),
+            Step::LoseUnsyncedMetas | Step::Compact { .. } => unreachable!(),
             Step::Die => {
                 process.kill();
                 Ok(())
@@ -345,7 +345,7 @@ impl Run {
         let failures = std::mem::take(&mut self.machine.state().failures);
         // So does failing to erase a dead writer's record, which looks like any write of a page.
         let poisons = |call| {
-            matches!(call, Call::Sync | Call::WriteSlot | Call::WriteRecord)
+            matches!(call, Call::Sync | Call::WriteMeta | Call::WriteRecord)
                 || self.setup.log.is_some() && self.machine.lock_word(POISONED) != 0
         };
         if failures.iter().any(|failure| poisons(failure.0)) {
@@ -370,10 +370,10 @@ impl Run {
 /// Any step that needs no special setup.
 pub fn any_step(rng: &mut Rng) -> (usize, Step) {
     let durability = if rng.u32(..3) == 0 { Durability::Synced } else { Durability::Deferred };
-    let in_sync = if rng.bool() { Call::Sync } else { Call::WriteSlot };
-    // A synced commit writes its slot under the sync lock.
+    let in_sync = if rng.bool() { Call::Sync } else { Call::WriteMeta };
+    // A synced commit writes its meta page under the sync lock.
     let in_commit =
-        if durability == Durability::Deferred && rng.bool() { Call::WriteSlot } else { Call::WritePages };
+        if durability == Durability::Deferred && rng.bool() { Call::WriteMeta } else { Call::WritePages };
     let step = match rng.u32(..24) {
         0..10 => Step::Commit(durability, Change::Random(rng.usize(..16))),
         10 => Step::Commit(durability, Change::Frames),
@@ -396,7 +396,7 @@ fn any_step_with_a_log(rng: &mut Rng) -> (usize, Step) {
         0..20 => Step::Commit(Durability::Synced, Change::Random(rng.usize(..8))),
         20 => Step::Commit(Durability::Synced, Change::Inflate(rng.usize(..80 << 10))),
         21 => Step::Checkpoint,
-        22 | 23 => Step::CheckpointAgainstCommits([Call::Sync, Call::WriteSlot][rng.usize(..2)]),
+        22 | 23 => Step::CheckpointAgainstCommits([Call::Sync, Call::WriteMeta][rng.usize(..2)]),
         24 => Step::CommitAgainstCheckpoint([Call::WritePages, Call::WriteRecord][rng.usize(..2)]),
         25 => Step::Watch,
         _ => return any_step(rng),

@@ -197,7 +197,7 @@ fn no_file_takes_the_place_of_a_closed_standard_descriptor() {
     alone(|| {
         let (dir, mut open) = (scratch(), Vec::new());
         let taken = system::without_standard_descriptors(|| {
-            let writer = Options::new().log_policy(history::eager_log()).open(dir.path()).unwrap();
+            let writer = Options::new().wal_policy(history::eager_wal()).open(dir.path()).unwrap();
             history::advance(&writer, 3).unwrap();
             mdbx_store::raw::checkpoint(&writer).unwrap();
             open.extend([writer, Options::new().read_only(true).open(dir.path()).unwrap()]);

@@ -37,7 +37,7 @@ fn it_takes_a_file_that_was_closed_and_refuses_a_live_log() {
     }
     assert!(fs::read(&data).unwrap() == before);
 
-    // After recovery, and then after closing with a log.
+    // After recovery, and then after closing with a WAL.
     for orders in [&["open", "close"][..], &["open-logging", "advance 10", "close"]] {
         drop(Child::after(path, orders));
         let report = run("mdbx-chk", &[], path).unwrap();

@@ -151,7 +151,7 @@ fn a_child_goes_on_with_the_files_that_were_opened_whatever_has_their_names() {
             make(&db, 2);
             make(&next, 7);
             let reader = Options::new().read_only(true).open(&db).unwrap();
-            let writer = Options::new().log_policy(history::eager_log()).open(&db).unwrap();
+            let writer = Options::new().wal_policy(history::eager_wal()).open(&db).unwrap();
             if is_deleted { fs::remove_dir_all(&db) } else { fs::rename(&db, &previous) }.unwrap();
             fs::rename(&next, &db).unwrap();
             let (mut go, mut signal) = io::pipe().unwrap();
@@ -175,7 +175,7 @@ fn a_child_goes_on_with_the_files_that_were_opened_whatever_has_their_names() {
 fn a_child_that_drops_its_privileges_reads_and_writes() {
     alone(|| {
         let dir = scratch();
-        let env = Options::new().log_policy(history::eager_log()).open(dir.path()).unwrap();
+        let env = Options::new().wal_policy(history::eager_wal()).open(dir.path()).unwrap();
         history::advance(&env, 2).unwrap();
         let set_mode = |mode| {
             let permissions: fs::Permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Durability, Env, Options, Result, TableDef};
 
 use crate::child::{Child, alone};
@@ -188,7 +188,7 @@ fn the_file_shrinks_only_once_readers_in_other_processes_have_let_go() {
     shrink_beside_a_reader(Options::new().commit_log(false));
     // A checkpoint on a thread could come at any commit, and so could the cut that waits for it.
     shrink_beside_a_reader(
-        Options::new().log_policy(LogPolicy { in_background: false, ..LogPolicy::default() }),
+        Options::new().wal_policy(WalPolicy { in_background: false, ..WalPolicy::default() }),
     );
 }
 

@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Env, Result, TableDef, Txn, WriteTxn};
 use tempfile::TempDir;
 
@@ -21,9 +21,9 @@ pub const CYCLE: u64 = 96;
 pub const HEAVY: std::ops::Range<u64> = 40..46;
 const BALLAST_COUNT: u64 = 12;
 
-/// A log from the first commit on, and small enough for frequent checkpoints.
-pub fn eager_log() -> LogPolicy {
-    LogPolicy { after_commits: 0, first_size: 128 << 10, ..LogPolicy::default() }
+/// A WAL from the first commit on, and small enough for frequent checkpoints.
+pub fn eager_wal() -> WalPolicy {
+    WalPolicy { after_commits: 0, first_size: 128 << 10, ..WalPolicy::default() }
 }
 
 /// An empty directory that other users may enter, in memory if possible.

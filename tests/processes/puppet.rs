@@ -85,9 +85,9 @@ impl Puppet {
             "pid" => return Ok(process::id().into()),
             "outer-pid" => return Ok(std::fs::read_link("/proc/self")?.to_string_lossy().parse().unwrap()),
             "open" => self.open(Options::new())?,
-            "open-logging" => self.open(Options::new().log_policy(history::eager_log()))?,
+            "open-logging" => self.open(Options::new().wal_policy(history::eager_wal()))?,
             "open-caller-locks" => {
-                self.open(Options::new().caller_locks(true).log_policy(history::eager_log()))?
+                self.open(Options::new().caller_locks(true).wal_policy(history::eager_wal()))?
             }
             "open-deferred" => self.open(Options::new().durability(Durability::Deferred))?,
             "open-read-only" => self.open(Options::new().read_only(true))?,

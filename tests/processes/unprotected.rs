@@ -79,8 +79,8 @@ fn a_reader_that_cannot_join_follows_every_kind_of_commit_and_keeps_no_writer_ou
 #[test]
 fn commits_that_are_only_in_the_log_are_replayed() {
     let (dir, copy) = (scratch(), scratch());
-    let log = mdbx_store::raw::LogPolicy { in_background: false, ..history::eager_log() };
-    let writer = Options::new().log_policy(log).open(dir.path()).unwrap();
+    let log = mdbx_store::raw::WalPolicy { in_background: false, ..history::eager_wal() };
+    let writer = Options::new().wal_policy(log).open(dir.path()).unwrap();
     history::advance(&writer, 3).unwrap();
     let data = copy.path().join("data.mdb");
     let lose_power = || {
@@ -134,7 +134,7 @@ fn a_writer_whose_caller_locks_spares_the_last_two_commits_and_does_not_cut_as_i
 }
 
 fn caller_locks(path: &Path) -> Env {
-    Options::new().caller_locks(true).log_policy(history::eager_log()).open(path).unwrap()
+    Options::new().caller_locks(true).wal_policy(history::eager_wal()).open(path).unwrap()
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn visit(path: &Path, rng: &mut Rng, role: Role) -> Result<()> {
     let env = Options::new()
         .read_only(role == Role::Reader && path.join("data.mdb").exists() && rng.bool())
         .reader_slots(READER_SLOTS)
-        .log_policy(history::eager_log())
+        .wal_policy(history::eager_wal())
         .commit_log(rng.u8(..8) > 0)
         .sync_interval(rng.bool().then_some(Duration::from_millis(1)))
         .write_budget(if rng.bool() { 8 << 10 } else { 8 << 20 })

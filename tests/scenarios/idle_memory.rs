@@ -1,7 +1,7 @@
 //! An opener keeps little of a transaction's memory for the next, however much that one needed.
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Env, Options, Result, TableDef, WriteTxn};
 
 use crate::{heap, scratch};
@@ -11,8 +11,8 @@ const DATA: TableDef<u64, Bytes> = TableDef::new("data");
 /// The bytes that are still held after a synced commit of `work`. A small budget leaves few spare pages.
 fn kept_after(work: impl FnOnce(&mut WriteTxn) -> Result<()>) -> Result<isize> {
     let dir = scratch();
-    let policy = LogPolicy { allowance: 16 << 20, ..LogPolicy::default() };
-    let env = Options::new().write_budget(16 << 10).log_policy(policy).open(dir.path())?;
+    let policy = WalPolicy { allowance: 16 << 20, ..WalPolicy::default() };
+    let env = Options::new().write_budget(16 << 10).wal_policy(policy).open(dir.path())?;
     let commit = |env: &Env| {
         let mut txn = env.write()?;
         work(&mut txn).and_then(|()| txn.commit())

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Disk, Env, Options, SystemDisk};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,14 +20,14 @@ pub struct Calls {
 pub struct Meter(Mutex<Calls>);
 
 impl Meter {
-    /// With no log, so that each synced commit takes the same way.
+    /// With no WAL, so that each synced commit takes the same way.
     pub fn open(options: Options, path: &Path) -> (Env, Arc<Meter>) {
         Meter::open_logging(options.commit_log(false), path)
     }
 
     /// Checkpoints are left to the commits, so that a run repeats exactly.
     pub fn open_logging(options: Options, path: &Path) -> (Env, Arc<Meter>) {
-        let options = options.log_policy(LogPolicy { in_background: false, ..LogPolicy::default() });
+        let options = options.wal_policy(WalPolicy { in_background: false, ..WalPolicy::default() });
         let meter = Arc::new(Meter::default());
         (options.sync_interval(None).disk(meter.clone()).open(path).unwrap(), meter)
     }

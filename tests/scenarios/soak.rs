@@ -160,7 +160,7 @@ impl Workload {
             (0..self.rows * 130).try_for_each(|key| txn.table_mut(ROWS)?.put(key, &FILLER[..100]))
         })?;
         let (mut readers, mut durable) = (VecDeque::<ReadTxn>::new(), [0; 2]);
-        let (mut most_used, mut most_needed, mut most_pages, mut longest_log) = (0, 0, 0, 0);
+        let (mut most_used, mut most_needed, mut most_pages, mut longest_wal) = (0, 0, 0, 0);
         for commit in 0..self.commits {
             let env = &envs[rng.usize(..self.openers)];
             let before = env.info()?;
@@ -188,11 +188,11 @@ impl Workload {
             );
             (most_needed, most_pages) = (most_needed.max(used + held), most_pages.max(info.pages()));
             assert!(info.log_pages() <= (info.pages() / 4).max(64) && (commit_log || info.log_pages() == 0));
-            // A log needs adjacent pages, and so may extend the file however many are usable. Each is half as long
+            // A WAL needs adjacent pages, and so may extend the file however many are usable. Each is half as long
             // again as the one before.
-            longest_log = longest_log.max(info.log_pages());
+            longest_wal = longest_wal.max(info.log_pages());
             assert!(
-                most_pages <= self.bound(most_needed) + 3 * longest_log,
+                most_pages <= self.bound(most_needed) + 3 * longest_wal,
                 "{most_pages} pages where {most_needed} were needed, at commit {commit} of {self:?}"
             );
 
@@ -207,7 +207,7 @@ impl Workload {
             }
         }
         println!(
-            "{most_pages} pages, {most_needed} needed, bound {}, log {longest_log}: {self:?}",
+            "{most_pages} pages, {most_needed} needed, bound {}, log {longest_wal}: {self:?}",
             self.bound(most_needed)
         );
         assert!(envs[0].read()?.check()?.is_clean());

@@ -13,7 +13,7 @@ const LOSS: u8 = 2;
 
 /// Make a new database of all that is left in a damaged one
 ///
-/// It scans every page, and needs no meta slot or root. It exits with 0 if NEW holds exactly the last commit, and with 2
+/// It scans every page, and needs no meta page or root. It exits with 0 if NEW holds exactly the last commit, and with 2
 /// if anything of that is lost. Older versions of entries, and what was deleted, may then fill in, so try a backup
 /// and mdbx-dump --rescue first. Entries whose table is not known go to tables named salvaged-N, and those that no
 /// checksum vouches for to unverified-N. PATH is only read.

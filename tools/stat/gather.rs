@@ -7,7 +7,7 @@ use std::path::Path;
 use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
-use super::survey::{Activity, Fill, Log, Reader, Survey, Table, Tree};
+use super::survey::{Activity, Fill, Reader, Survey, Table, Tree, Wal};
 use crate::launch::Failure;
 use crate::source::Source;
 use crate::table_name;
@@ -105,7 +105,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         pages: info.pages(),
         commit_id: info.commit_id(),
         log: (info.log_pages() > 0)
-            .then(|| Log { pages: info.log_pages(), commits: info.durable_id() - info.checkpoint_id() }),
+            .then(|| Wal { pages: info.log_pages(), commits: info.durable_id() - info.checkpoint_id() }),
         activity: Some(activity),
         reader_slots: info.reader_slots(),
         reader_slots_used: info.reader_slots_used(),

@@ -15,7 +15,7 @@ pub struct Survey {
     pub page_size: u64,
     pub pages: u64,
     pub commit_id: u64,
-    pub log: Option<Log>,
+    pub log: Option<Wal>,
     /// `None` for LMDB.
     pub activity: Option<Activity>,
     pub reader_slots: usize,
@@ -38,7 +38,7 @@ pub struct Activity {
 }
 
 #[derive(Clone, Copy)]
-pub struct Log {
+pub struct Wal {
     pub pages: u64,
     /// The commits that a replay would make again.
     pub commits: u64,

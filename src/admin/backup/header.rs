@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use super::bad;
 use crate::error::{Error, ErrorKind, Result};
-use crate::page::{Meta, SLOT_SIZE, Slot, take, take_u64};
+use crate::page::{META_PAGE_SIZE, Meta, MetaPage, take, take_u64};
 
 pub const MAGIC: [u8; 8] = *b"MDBXBACK";
 const VERSION: u32 = 1;
 /// The magic, the checksum and the length. The checksum covers the length and all after it.
 const PREFIX: usize = 20;
 const CHECKED_FROM: usize = 16;
-const MAX_LEN: usize = 2 * SLOT_SIZE;
+const MAX_LEN: usize = 2 * META_PAGE_SIZE;
 /// The one required feature that is known.
 const INDEX_ONLY: u32 = 1;
 /// A node names a piece in a varint.
@@ -43,7 +43,7 @@ pub struct Header {
     pub parent: Option<u128>,
     /// Since 1970.
     pub nanoseconds: u64,
-    /// It names no log.
+    /// It names no WAL.
     pub meta: Meta,
 }
 
@@ -67,7 +67,7 @@ pub fn sum_of(bytes: &[u8]) -> u64 {
 
 impl Header {
     pub fn encode(&self) -> Vec<u8> {
-        debug_assert!(self.meta.log.is_none() && self.id != 0);
+        debug_assert!(self.meta.wal.is_none() && self.id != 0);
         let (mut out, mut slot) = (MAGIC.to_vec(), Vec::new());
         self.meta.encode(&mut slot);
         out.resize(PREFIX, 0);
@@ -87,7 +87,8 @@ impl Header {
 
     /// Gives its bytes too, or `None` at the end of the input.
     pub fn read(input: &mut dyn Read) -> Result<Option<(Header, Vec<u8>)>> {
-        let (mut bytes, damaged) = (Vec::with_capacity(SLOT_SIZE), || bad("the backup's header is damaged"));
+        let (mut bytes, damaged) =
+            (Vec::with_capacity(META_PAGE_SIZE), || bad("the backup's header is damaged"));
         let cut = || bad("the backup is cut short in its header");
         if input.take(PREFIX as u64).read_to_end(&mut bytes)? == 0 {
             return Ok(None);
@@ -125,13 +126,13 @@ impl Header {
             Some(number @ 1..MAX_NUMBER),
             [Some(id @ 1..), Some(parent)],
             Some(nanoseconds),
-            Slot::Record(meta),
-        ) = (number, ids, take_u64(&mut bytes), Slot::decode(bytes)?)
+            MetaPage::Record(meta),
+        ) = (number, ids, take_u64(&mut bytes), MetaPage::decode(bytes)?)
         else {
             return Ok(None);
         };
         let parent = (parent != 0).then_some(parent);
-        let is_sound = meta.log.is_none() && (number > 1 || parent.is_none());
+        let is_sound = meta.wal.is_none() && (number > 1 || parent.is_none());
         Ok(is_sound.then_some(Header { content, number, id, parent, nanoseconds, meta: *meta }))
     }
 

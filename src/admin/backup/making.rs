@@ -119,7 +119,7 @@ fn source_of(snapshot: &Snapshot) -> Source {
 impl Plan {
     fn full(meta: &Meta, number: u64) -> Result<Plan> {
         let mut meta = Meta { synced_through: meta.id, ..meta.clone() };
-        Inline::release_log(&mut meta)?;
+        Inline::release_wal(&mut meta)?;
         let new_bytes = meta.identity.page_size.span(meta.used_pages());
         let nanoseconds = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let id = os::random_id().max(1);

@@ -1,7 +1,7 @@
 //! Opening files, none of which may get a standard descriptor.
 //!
 //! A program that has closed its standard error may still print there. If the data file had taken that descriptor,
-//! the text would overwrite the meta slots.
+//! the text would overwrite the meta pages.
 
 use std::fs::{File, OpenOptions};
 use std::io;

@@ -12,7 +12,7 @@ pub fn reserve_if_scarce(_: &File, _: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
-/// Only the log asks, which is not made here.
+/// Only the WAL asks, which is not made here.
 pub fn free_bytes(_: &File) -> Option<u64> {
     None
 }

@@ -19,8 +19,8 @@ use mdbx_store::{Disk, Error, ErrorKind, Result, SystemDisk};
 
 use super::program::{Fault, Seam};
 
-/// The end of the meta slots. A failure there poisons the whole environment, which `tests/durability` covers.
-const SLOTS_END: u64 = 16 << 10;
+/// The end of the meta pages. A failure there poisons the whole environment, which `tests/durability` covers.
+const METAS_END: u64 = 16 << 10;
 
 /// What a thread is to suffer, and what it has suffered.
 #[derive(Clone, Copy)]
@@ -198,7 +198,7 @@ pub struct FrailDisk;
 
 impl Disk for FrailDisk {
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        if offset >= SLOTS_END && strikes(Seam::Disk) {
+        if offset >= METAS_END && strikes(Seam::Disk) {
             // What a failed write leaves behind is unknown.
             SystemDisk.write(file, offset, &[IoSlice::new(&[0xee; 512][..parts[0].len().min(512)])])?;
             return Err(io::ErrorKind::StorageFull.into());

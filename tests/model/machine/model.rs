@@ -66,7 +66,7 @@ impl PartialOrd for Sorted {
 
 /// A place among the values of a key. The value of a table without duplicates is at `Start`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Slot {
+enum MetaPage {
     Start,
     Duplicate(Sorted),
     End,
@@ -85,7 +85,7 @@ pub struct Model {
     pub shape: Shape,
     pub page_size: usize,
     pub max_key: usize,
-    entries: BTreeMap<(Sorted, Slot), Data>,
+    entries: BTreeMap<(Sorted, MetaPage), Data>,
 }
 
 impl Model {
@@ -97,15 +97,15 @@ impl Model {
         self.entries.len()
     }
 
-    fn at(&self, key: &Data, slot: Slot) -> (Sorted, Slot) {
+    fn at(&self, key: &Data, slot: MetaPage) -> (Sorted, MetaPage) {
         (Sorted(self.shape.key_order, key.clone()), slot)
     }
 
-    fn place(&self, key: &Data, value: &Data) -> (Sorted, Slot) {
+    fn place(&self, key: &Data, value: &Data) -> (Sorted, MetaPage) {
         match self.shape.kind {
-            Kind::Unique => self.at(key, Slot::Start),
+            Kind::Unique => self.at(key, MetaPage::Start),
             Kind::Multi { value_order, .. } => {
-                self.at(key, Slot::Duplicate(Sorted(value_order, value.clone())))
+                self.at(key, MetaPage::Duplicate(Sorted(value_order, value.clone())))
             }
         }
     }
@@ -124,7 +124,10 @@ impl Model {
 
     /// The first value of the key.
     pub fn get(&self, key: &Data) -> Option<&Data> {
-        self.entries.range(self.at(key, Slot::Start)..self.at(key, Slot::End)).next().map(|(_, value)| value)
+        self.entries
+            .range(self.at(key, MetaPage::Start)..self.at(key, MetaPage::End))
+            .next()
+            .map(|(_, value)| value)
     }
 
     /// Whether the entry would replace one.
@@ -139,7 +142,7 @@ impl Model {
     /// The ranks of the key's entries; empty, and where they would be, if it has none.
     pub fn key_ranks(&self, key: &Data) -> Range<usize> {
         let below = |slot| self.entries.range(..self.at(key, slot)).count();
-        below(Slot::Start)..below(Slot::End)
+        below(MetaPage::Start)..below(MetaPage::End)
     }
 
     /// Like [`key_ranks`](Self::key_ranks), for one entry.

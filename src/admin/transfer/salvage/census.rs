@@ -29,7 +29,7 @@ pub struct Family {
     pub branches: Vec<Top>,
 }
 
-/// A table's record in a catalog leaf or a meta slot, where the main table has no name.
+/// A table's record in a catalog leaf or a meta page, where the main table has no name.
 pub struct Mention {
     pub name: Option<Vec<u8>>,
     pub record: TableRecord,
@@ -140,7 +140,7 @@ impl<'w> Census<'w> {
         }
     }
 
-    /// Whether the newest intact slot is, as far as the file shows, that of the last commit. If it is, pages that were
+    /// Whether the newest intact meta page is, as far as the file shows, that of the last commit. If it is, pages that were
     /// born later were never committed.
     pub fn is_last_commit_known(&self) -> bool {
         let Some(meta) = self.wreck.metas.first() else { return false };

@@ -1,7 +1,7 @@
 //! Salvage: making a new database of what a scan finds in a file whose roots are gone.
 //!
 //! A link *vouches* for a page that matches its checksum. No page ever moves from one tree to another, so pages that
-//! such links connect are versions of one tree: a *family*. Meta slots and catalog leaves give families their names.
+//! such links connect are versions of one tree: a *family*. Meta pages and catalog leaves give families their names.
 
 mod census;
 mod guess;

@@ -7,8 +7,8 @@ use super::guess;
 use crate::error::{ErrorKind, Result};
 use crate::os::{self, DataFile, SystemDisk, saturate};
 use crate::page::{
-    Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, Meta, PageNo, PageSize, Records,
-    SLOT_SIZE, SLOTS_LEN, Shape, Slot, checksum,
+    Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, META_PAGE_SIZE, META_PAGES_LEN, Meta,
+    MetaPage, PageNo, PageSize, Records, Shape, checksum,
 };
 
 pub struct Wreck {
@@ -16,9 +16,9 @@ pub struct Wreck {
     len: u64,
     pub size: PageSize,
     pub end: PageNo,
-    /// Those of the intact slots, newest first.
+    /// Those of the intact meta pages, newest first.
     pub metas: Vec<Meta>,
-    /// Whether a slot is gone that may have held a newer commit than these, and whether both synced ones are.
+    /// Whether a meta page is gone that may have held a newer commit than these, and whether both synced ones are.
     pub has_lost_slot: bool,
     pub has_lost_synced_slots: bool,
 }
@@ -48,12 +48,12 @@ impl Wreck {
             return Err(ErrorKind::LmdbDatabase.into());
         }
         let (mut stated, mut is_lost) = (None, Vec::new());
-        for offset in (0..SLOTS_LEN as u64).step_by(SLOT_SIZE) {
+        for offset in (0..META_PAGES_LEN as u64).step_by(META_PAGE_SIZE) {
             let size = wreck.read_slot(offset)?;
-            // The first two slots are the synced ones. The other two are blank until a commit needs them.
+            // The first two meta pages are the synced ones. The other two are blank until a commit needs them.
             let is_unused = is_lost.len() >= 2
                 && wreck
-                    .bytes(offset, SLOT_SIZE as u64)
+                    .bytes(offset, META_PAGE_SIZE as u64)
                     .is_some_and(|slot| slot.iter().all(|&byte| byte == 0));
             is_lost.push(size.is_none() && !is_unused);
             stated = size.or(stated);
@@ -72,27 +72,27 @@ impl Wreck {
         Ok(wreck)
     }
 
-    /// The first page of the newest slot's log, and the number of commits after that slot's that the log holds.
+    /// The first page of the newest meta page's WAL, and the number of commits after that meta page's that the WAL holds.
     pub fn logged_commits(&self) -> Option<(PageNo, u64)> {
         let meta = self.metas.first()?;
-        let log = meta.log?;
+        let wal = meta.wal?;
         let blank = || vec![0; self.size.bytes()];
         let ring = Vec::from_iter(
-            (0..log.pages).flat_map(|page| self.page(log.start.plus(page)).unwrap_or_else(blank)),
+            (0..wal.pages).flat_map(|page| self.page(wal.start.plus(page)).unwrap_or_else(blank)),
         );
-        let newest = Records::after(meta.id, log, &ring).newest_header()?;
-        (newest > meta.id).then(|| (log.start, newest.0 - meta.id.0))
+        let newest = Records::after(meta.id, wal, &ring).newest_header()?;
+        (newest > meta.id).then(|| (wal.start, newest.0 - meta.id.0))
     }
 
     fn read_slot(&mut self, offset: u64) -> Result<Option<PageSize>> {
-        Ok(match Slot::decode(&self.bytes(offset, SLOT_SIZE as u64).unwrap_or_default())? {
-            Slot::Record(meta) => {
+        Ok(match MetaPage::decode(&self.bytes(offset, META_PAGE_SIZE as u64).unwrap_or_default())? {
+            MetaPage::Record(meta) => {
                 let size = meta.identity.page_size;
                 self.metas.push(*meta);
                 Some(size)
             }
-            Slot::InLastPage(identity) => Some(identity.page_size),
-            Slot::Blank | Slot::Foreign | Slot::Damaged => None,
+            MetaPage::InLastPage(identity) => Some(identity.page_size),
+            MetaPage::Blank | MetaPage::Foreign | MetaPage::Damaged => None,
         })
     }
 
@@ -100,7 +100,7 @@ impl Wreck {
     fn find_page_size(&mut self) -> PageSize {
         let sizes = [4096, 8192, 16384, 32768, 65536].into_iter().flat_map(PageSize::new);
         let mut scores: Vec<_> = sizes.map(|size| (size, 0)).collect();
-        for offset in (SLOTS_LEN as u64..self.len).step_by(SLOT_SIZE) {
+        for offset in (META_PAGES_LEN as u64..self.len).step_by(META_PAGE_SIZE) {
             for (size, score) in scores.iter_mut().filter(|(size, _)| offset % size.span(1) == 0) {
                 self.size = *size;
                 let Some(page) = self.bytes(offset, size.span(1)) else { continue };

@@ -1,4 +1,4 @@
-//! A damaged log is an error or a reported rollback, and never wrong data.
+//! A damaged WAL is an error or a reported rollback, and never wrong data.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use mdbx_store::{CopyOptions, ErrorKind};
 use twox_hash::XxHash3_64;
 
 use crate::content::{Change, Content, PLAIN};
-use crate::logged::{EAGER, Logged, log_of, state, word};
+use crate::logged::{EAGER, Logged, state, wal_of, word};
 use crate::recovery::{PAGE, fill, scan};
 use crate::scale::seeds;
 use crate::specimen::options;
@@ -21,7 +21,7 @@ fn five_records() -> Logged {
 }
 
 fn record_of(file: &[u8], id: usize) -> usize {
-    log_of(file).start + (id - 2) * PAGE
+    wal_of(file).start + (id - 2) * PAGE
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_rescue_replays_up_to_a_damaged_page_of_the_checkpoint() {
     mdbx_store::raw::checkpoint(&db.env).unwrap();
     [0, 1, 20, 2].into_iter().for_each(|key| fill(&db.env, key..key + 1, 2).unwrap());
     let mut file = db.after_power_loss();
-    let at = file.windows(500).position(|value| value == [9; 500]).filter(|at| !log_of(&file).contains(at));
+    let at = file.windows(500).position(|value| value == [9; 500]).filter(|at| !wal_of(&file).contains(at));
     let at = at.or_else(|| file.windows(500).rposition(|value| value == [9; 500])).unwrap();
     file[at] ^= 1;
     let path = db.place(&file);
@@ -146,7 +146,7 @@ fn random_damage_to_the_log_never_gives_wrong_data() {
         let (whole, head) = (db.after_power_loss(), history.len() as u64 - 1);
         for _ in seeds(30, 100) {
             let mut file = whole.clone();
-            let log = &mut file[log_of(&whole)];
+            let log = &mut file[wal_of(&whole)];
             let [block, other] = [(); 2].map(|()| rng.usize(..log.len() / PAGE) * PAGE);
             match rng.u32(..4) {
                 0 => log[block + rng.usize(..200)] ^= 1 << rng.u32(..8),

@@ -1,4 +1,4 @@
-//! What a transaction has done to one table, kept for the commit's log record.
+//! What a transaction has done to one table, kept for the commit's WAL record.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -6,10 +6,10 @@ use crate::error::Result;
 use crate::page::Change;
 use crate::tree::Tree;
 
-/// The bytes that a journal keeps room for between transactions.
+/// The bytes that a redo buffer keeps room for between transactions.
 const KEPT_ROOM: usize = 64 << 10;
 
-/// The bytes that the journals of one transaction may still take. An abort does not give any back.
+/// The bytes that the redo buffers of one transaction may still take. An abort does not give any back.
 pub struct Room(AtomicI64);
 
 impl Room {
@@ -17,7 +17,7 @@ impl Room {
         Room(AtomicI64::new(bytes as i64))
     }
 
-    /// Whether changes are being kept. If not, the commit has no log record.
+    /// Whether changes are being kept. If not, the commit has no WAL record.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_left(&self) -> bool {
         self.0.load(Relaxed) > 0
@@ -30,7 +30,7 @@ impl Room {
 }
 
 #[derive(Default)]
-pub struct Journal {
+pub struct RedoBuffer {
     changes: Vec<u8>,
     /// Keys whose values are filled in place, and so are read at the commit. Each has a put among the changes.
     filled: Vec<Box<[u8]>>,
@@ -38,7 +38,7 @@ pub struct Journal {
     has_gap: bool,
 }
 
-/// What the abort of a nested transaction cuts a journal back to.
+/// What the abort of a nested transaction cuts a redo buffer back to.
 #[derive(Clone, Copy)]
 pub struct Mark {
     len: usize,
@@ -46,7 +46,7 @@ pub struct Mark {
     has_gap: bool,
 }
 
-impl Journal {
+impl RedoBuffer {
     #[inline(never)]
     pub fn note(&mut self, room: &Room, change: Change<'_>) {
         let len = if let Change::Put { key, value } = change { key.len() + value.len() } else { 0 };

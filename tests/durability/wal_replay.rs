@@ -1,4 +1,4 @@
-//! Whatever a transaction does, a replay of the log gives the same entries, without comparators.
+//! Whatever a transaction does, a replay of the WAL gives the same entries, without comparators.
 
 use std::cmp::Ordering;
 
@@ -113,7 +113,7 @@ fn every_kind_of_change_is_replayed_or_makes_a_checkpoint() {
     for seed in seeds(2, 60) {
         let budget = [1 << 28, 12 << 10][seed as usize % 2];
         let (db, rng) = (
-            Logged::with(|options| options.log_policy(EAGER).write_budget(budget)),
+            Logged::with(|options| options.wal_policy(EAGER).write_budget(budget)),
             &mut Rng::with_seed(seed),
         );
         for commit in 0..160 {

@@ -1,4 +1,4 @@
-//! The commit log: a ring of blocks in the data file, and the records in it.
+//! The WAL: a ring of blocks in the data file, and the records in it.
 
 use std::borrow::Cow;
 
@@ -8,17 +8,17 @@ use super::bytes::{put, take_u64};
 use super::{CommitId, PageNo, PageSize};
 
 /// A record starts on a multiple of this, so that writing it touches no sector of another.
-pub const LOG_BLOCK: u64 = 4096;
-pub const MAX_LOG: u64 = 64 << 20;
+pub const WAL_BLOCK: u64 = 4096;
+pub const MAX_WAL: u64 = 64 << 20;
 /// The bytes of a record before its body.
-pub const LOG_HEADER: usize = 40;
+pub const RECORD_HEADER: usize = 40;
 
-/// Where the log is, and where the record of the next commit goes.
+/// Where the WAL is, and where the record of the next commit goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Log {
+pub struct Wal {
     pub start: PageNo,
     pub pages: u64,
-    /// Seeds every checksum, so that nothing that was not written as a record of this log can pass for one.
+    /// Seeds every checksum, so that nothing that was not written as a record of this WAL can pass for one.
     pub salt: u64,
     /// The bytes of all records so far. The ring has them modulo its length.
     pub position: u64,
@@ -34,12 +34,12 @@ struct Header {
     body_checksum: u64,
 }
 
-impl Log {
-    /// The bytes that it adds to a slot.
+impl Wal {
+    /// The bytes that it adds to a meta page.
     pub const LEN: usize = 40;
 
-    pub fn new(start: PageNo, pages: u64, salt: u64) -> Log {
-        Log { start, pages, salt, position: 0, chain: salt }
+    pub fn new(start: PageNo, pages: u64, salt: u64) -> Wal {
+        Wal { start, pages, salt, position: 0, chain: salt }
     }
 
     pub(super) fn encode(&self, room: &mut &mut [u8]) {
@@ -48,17 +48,17 @@ impl Log {
         }
     }
 
-    /// Reads the log of a commit whose pages reach `end`.
-    pub(super) fn take(bytes: &mut &[u8], size: PageSize, end: PageNo) -> Option<Log> {
+    /// Reads the WAL of a commit whose pages reach `end`.
+    pub(super) fn take(bytes: &mut &[u8], size: PageSize, end: PageNo) -> Option<Wal> {
         let [start, pages, salt, position, chain] = [(); 5].map(|()| take_u64(bytes));
-        let log =
-            Log { start: PageNo(start?), pages: pages?, salt: salt?, position: position?, chain: chain? };
-        let is_sound = (1..=size.pages_for(MAX_LOG)).contains(&log.pages)
-            && log.start >= size.first_page()
-            && log.start.0.checked_add(log.pages)? <= end.0
-            && log.position.is_multiple_of(LOG_BLOCK)
-            && log.position < 1 << 62;
-        is_sound.then_some(log)
+        let wal =
+            Wal { start: PageNo(start?), pages: pages?, salt: salt?, position: position?, chain: chain? };
+        let is_sound = (1..=size.pages_for(MAX_WAL)).contains(&wal.pages)
+            && wal.start >= size.first_page()
+            && wal.start.0.checked_add(wal.pages)? <= end.0
+            && wal.position.is_multiple_of(WAL_BLOCK)
+            && wal.position < 1 << 62;
+        is_sound.then_some(wal)
     }
 
     /// The page in which a position lies.
@@ -68,17 +68,17 @@ impl Log {
 
     /// The bytes of the ring that a record takes, given those of its header and body.
     pub fn room_for(len: usize) -> u64 {
-        (len as u64).next_multiple_of(LOG_BLOCK)
+        (len as u64).next_multiple_of(WAL_BLOCK)
     }
 
-    /// Makes a record of a body that follows [`LOG_HEADER`] spare bytes, and moves past it.
+    /// Makes a record of a body that follows [`RECORD_HEADER`] spare bytes, and moves past it.
     pub fn append(&mut self, id: CommitId, record: &mut Vec<u8>) {
-        let (header, body) = record.split_at_mut(LOG_HEADER);
+        let (header, body) = record.split_at_mut(RECORD_HEADER);
         let words = [0, self.chain, id.0, body.len() as u64, self.checksum(body)];
         header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
         self.chain = self.checksum(&header[8..]);
         header[..8].copy_from_slice(&self.chain.to_le_bytes());
-        record.resize(Log::room_for(record.len()) as usize, 0);
+        record.resize(Wal::room_for(record.len()) as usize, 0);
         self.position += record.len() as u64;
     }
 
@@ -88,7 +88,7 @@ impl Log {
     }
 
     fn header(&self, block: &[u8]) -> Option<Header> {
-        let (whole, mut bytes) = (block.get(..LOG_HEADER)?, block);
+        let (whole, mut bytes) = (block.get(..RECORD_HEADER)?, block);
         let [checksum, previous, id, body_len, body_checksum] = [(); 5].map(|()| take_u64(&mut bytes));
         let header = Header {
             checksum: checksum?,
@@ -105,22 +105,22 @@ impl Log {
 pub struct Records<'r> {
     ring: &'r [u8],
     /// As of the last record given.
-    pub log: Log,
+    pub wal: Wal,
     pub id: CommitId,
     /// The records after one commit never overtake its position.
     room: u64,
 }
 
 impl<'r> Records<'r> {
-    /// `ring` is all of the log's bytes.
-    pub fn after(id: CommitId, log: Log, ring: &'r [u8]) -> Records<'r> {
-        debug_assert!(!ring.is_empty() && (ring.len() as u64).is_multiple_of(LOG_BLOCK));
-        Records { ring, log, id, room: ring.len() as u64 }
+    /// `ring` is all of the WAL's bytes.
+    pub fn after(id: CommitId, wal: Wal, ring: &'r [u8]) -> Records<'r> {
+        debug_assert!(!ring.is_empty() && (ring.len() as u64).is_multiple_of(WAL_BLOCK));
+        Records { ring, wal, id, room: ring.len() as u64 }
     }
 
     /// The newest commit of which any header is left, whether or not the records lead to it.
     pub fn newest_header(&self) -> Option<CommitId> {
-        self.ring.chunks(LOG_BLOCK as usize).filter_map(|block| Some(self.log.header(block)?.id)).max()
+        self.ring.chunks(WAL_BLOCK as usize).filter_map(|block| Some(self.wal.header(block)?.id)).max()
     }
 }
 
@@ -128,22 +128,22 @@ impl<'r> Iterator for Records<'r> {
     type Item = Cow<'r, [u8]>;
 
     fn next(&mut self) -> Option<Cow<'r, [u8]>> {
-        let rest = &self.ring[(self.log.position % self.ring.len() as u64) as usize..];
-        let header = self.log.header(rest)?;
-        let len = header.body_len.checked_add(LOG_HEADER as u64).filter(|&len| len <= self.room)? as usize;
-        if header.previous != self.log.chain || header.id != self.id.next() {
+        let rest = &self.ring[(self.wal.position % self.ring.len() as u64) as usize..];
+        let header = self.wal.header(rest)?;
+        let len = header.body_len.checked_add(RECORD_HEADER as u64).filter(|&len| len <= self.room)? as usize;
+        if header.previous != self.wal.chain || header.id != self.id.next() {
             return None;
         }
-        let body = match rest.get(LOG_HEADER..len) {
+        let body = match rest.get(RECORD_HEADER..len) {
             Some(body) => Cow::Borrowed(body),
-            None => Cow::Owned([&rest[LOG_HEADER..], &self.ring[..len - rest.len()]].concat()),
+            None => Cow::Owned([&rest[RECORD_HEADER..], &self.ring[..len - rest.len()]].concat()),
         };
-        if self.log.checksum(&body) != header.body_checksum {
+        if self.wal.checksum(&body) != header.body_checksum {
             return None;
         }
-        (self.id, self.log.chain) = (header.id, header.checksum);
-        self.log.position += Log::room_for(len);
-        self.room -= Log::room_for(len);
+        (self.id, self.wal.chain) = (header.id, header.checksum);
+        self.wal.position += Wal::room_for(len);
+        self.room -= Wal::room_for(len);
         Some(body)
     }
 }

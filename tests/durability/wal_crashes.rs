@@ -1,14 +1,14 @@
-//! Power losses, deaths and I/O errors in every phase of the log's life.
+//! Power losses, deaths and I/O errors in every phase of the WAL's life.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use mdbx_store::Durability::{Deferred, Synced};
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 
 use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
-use crate::machine::{Call, Event, Fault, SLOTS_LEN};
+use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::platform::{EIO, ENOSPC};
 use crate::power_loss::fault_at_every_call;
 use crate::scale::{is_long, seeds};
@@ -16,11 +16,11 @@ use crate::workload::{Script, Step};
 
 pub const SYNCED: Step = Step::Commit(Synced, Change::Random(3));
 const DEFERRED: Step = Step::Commit(Deferred, Change::Random(3));
-/// Leaves a log with two records.
+/// Leaves a WAL with two records.
 pub const PRELUDE: [Step; 4] = [Step::Commit(Synced, Change::Tables), SYNCED, SYNCED, SYNCED];
 
-/// The log is made at once, and a few dozen commits make it grow and wrap.
-pub const SMALL: LogPolicy = LogPolicy {
+/// The WAL is made at once, and a few dozen commits make it grow and wrap.
+pub const SMALL: WalPolicy = WalPolicy {
     after_commits: 0,
     first_size: 32 << 10,
     first_records: 2,
@@ -43,7 +43,7 @@ pub fn by(who: usize, steps: &[Step]) -> Script {
 fn records(log: &[Event]) -> Vec<u64> {
     let start =
         |event: &Event| if let Event::SyncRange { range, .. } = event { Some(range.start) } else { None };
-    log.iter().filter_map(start).filter(|&start| start >= SLOTS_LEN).collect()
+    log.iter().filter_map(start).filter(|&start| start >= META_PAGES_LEN).collect()
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn logged_commits_among_deferred_and_large_ones() {
     assert!(simulator.report().replays > 0);
 }
 
-/// The commit that frees most of the file drops the log, whose pages the last checkpoint still needs.
+/// The commit that frees most of the file drops the WAL, whose pages the last checkpoint still needs.
 #[test]
 fn the_log_is_dropped_and_the_file_shrinks() {
     let mut simulator = simulator();
@@ -103,14 +103,14 @@ fn the_log_is_dropped_and_the_file_shrinks() {
     assert!(simulator.report().replays > 0);
 }
 
-/// The log may be reused only up to a checkpoint that is on disk, while commits go on filling it.
+/// The WAL may be reused only up to a checkpoint that is on disk, while commits go on filling it.
 #[test]
 fn checkpoints_that_race_logged_commits() {
     let mut simulator = simulator();
     let script = |rng: &mut Rng| {
         let races = [
             Step::CheckpointAgainstCommits(Call::Sync),
-            Step::CheckpointAgainstCommits(Call::WriteSlot),
+            Step::CheckpointAgainstCommits(Call::WriteMeta),
             Step::CommitAgainstCheckpoint(Call::WritePages),
             Step::CommitAgainstCheckpoint(Call::WriteRecord),
             Step::CloseAgainstCommits(Call::Sync),
@@ -126,7 +126,7 @@ fn checkpoints_that_race_logged_commits() {
 #[test]
 fn checkpoints_in_the_background() {
     let mut simulator = simulator();
-    simulator.setup.log = Some(LogPolicy { in_background: true, ..SMALL });
+    simulator.setup.log = Some(WalPolicy { in_background: true, ..SMALL });
     for seed in seeds(1, 20) {
         simulator.reseed(seed);
         let script = [by(0, &PRELUDE), (0..30).map(|i| (i / 7 % 2, SYNCED)).collect()].concat();
@@ -180,11 +180,11 @@ fn after_a_process_died_making_the_log_a_checkpoint_or_the_release() {
     }
 }
 
-/// Without its volatile slots the file needs a replay. A reader keeps the dead writer's lock file in use, or not.
+/// Without its unsynced meta pages the file needs a replay. A reader keeps the dead writer's lock file in use, or not.
 #[test]
 fn after_a_process_died_or_failed_in_a_replay() {
     for watch in [&[][..], &[Step::Watch]] {
-        let before = by(0, &[&PRELUDE[..], &[Step::Die, Step::LoseVolatileSlots], watch].concat());
+        let before = by(0, &[&PRELUDE[..], &[Step::Die, Step::LoseUnsyncedMetas], watch].concat());
         at_every_call(&[Fault::KillAfter, Fault::Fail(EIO)], &before, Step::Read, &by(1, &[SYNCED]));
     }
 }

@@ -1,14 +1,14 @@
-//! When there is a log, how large it and the file get, and who sees its commits after a crash.
+//! When there is a WAL, how large it and the file get, and who sees its commits after a crash.
 
 use std::fs;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mdbx_store::raw::LogPolicy;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{CopyOptions, Durability, Env, ErrorKind};
 
 use crate::content::PLAIN;
-use crate::logged::{EAGER, Logged, log_of, names_a_log, state};
+use crate::logged::{EAGER, Logged, names_a_wal, state, wal_of};
 use crate::machine::{Call, Fault};
 use crate::platform::ENOSPC;
 use crate::recovery::{PAGE, fill};
@@ -26,14 +26,14 @@ fn log_bytes(env: &Env) -> u64 {
 fn by_default_a_log_comes_after_some_dozens_of_commits_and_goes_on_closing() {
     let db = Logged::with(|options| options);
     commits(&db.env, 0..32);
-    assert!(!names_a_log(&db.file()));
+    assert!(!names_a_wal(&db.file()));
     commits(&db.env, 32..40);
     let info = db.env.info().unwrap();
     assert_eq!((log_bytes(&db.env), info.checkpoint_id(), info.durable_id()), (256 << 10, 33, 40));
 
     let (before, reader) = (state(&db.env), db.env.read().unwrap());
     db.env.clone().close().unwrap();
-    assert!(!names_a_log(&db.file()) && state(&db.env) == before && reader.check().unwrap().is_clean());
+    assert!(!names_a_wal(&db.file()) && state(&db.env) == before && reader.check().unwrap().is_clean());
     assert_eq!(db.env.info().unwrap().free_pages(), info.free_pages() + 64);
     let closed = db.place(&db.file());
     assert_eq!(options(&closed).open(&closed).unwrap().recovery(), None);
@@ -44,11 +44,11 @@ fn by_default_a_log_comes_after_some_dozens_of_commits_and_goes_on_closing() {
 #[test]
 fn no_log_is_made_if_it_is_turned_off_or_commits_are_deferred() {
     for db in [
-        Logged::with(|options| options.log_policy(EAGER).commit_log(false)),
-        Logged::with(|options| options.log_policy(EAGER).durability(Durability::Deferred)),
+        Logged::with(|options| options.wal_policy(EAGER).commit_log(false)),
+        Logged::with(|options| options.wal_policy(EAGER).durability(Durability::Deferred)),
     ] {
         commits(&db.env, 0..10);
-        assert!(!names_a_log(&db.file()));
+        assert!(!names_a_wal(&db.file()));
     }
 }
 
@@ -64,7 +64,7 @@ fn the_log_stays_until_the_last_who_writes_to_it_has_closed() {
     commits(&other, 6..8);
     assert_eq!(db.logged_commits(), 2);
     drop(other);
-    assert!(!names_a_log(&db.file()));
+    assert!(!names_a_wal(&db.file()));
     assert_eq!(state(&reader).0, 8);
 }
 
@@ -77,12 +77,12 @@ fn a_closer_who_kept_the_last_logger_from_releasing_the_log_does_that_itself() {
     let logger = db.env.clone();
     process.race(Call::SetLen, Duration::from_secs(60), move || logger.close().unwrap());
     drop(other);
-    assert!(!names_a_log(&db.file()));
+    assert!(!names_a_wal(&db.file()));
 }
 
 #[test]
 fn a_forgotten_reader_holds_no_log_that_came_after_it() {
-    let db = Logged::new(LogPolicy { allowance: 32 << 10, ..EAGER });
+    let db = Logged::new(WalPolicy { allowance: 32 << 10, ..EAGER });
     fill(&db.env, 0..50, 1).unwrap();
     let reader = db.env.read().unwrap();
     let fill_and_drain = |_| {
@@ -100,7 +100,7 @@ fn a_forgotten_reader_holds_no_log_that_came_after_it() {
 
 #[test]
 fn a_quota_does_not_count_the_log() {
-    let db = Logged::with(|options| options.log_policy(EAGER).quota(Some(64 << 10)));
+    let db = Logged::with(|options| options.wal_policy(EAGER).quota(Some(64 << 10)));
     let refused = (0..).find_map(|key| Some((key, fill(&db.env, key..key + 1, 1).err()?))).unwrap();
     assert!(refused.0 > 50 && matches!(refused.1.kind(), ErrorKind::QuotaExceeded { .. }), "{refused:?}");
     let path = db.place(&db.after_power_loss());
@@ -111,7 +111,7 @@ fn a_quota_does_not_count_the_log() {
 
 #[test]
 fn commits_go_on_where_there_is_no_room_for_a_log() {
-    let db = Logged::new(LogPolicy { after_commits: 2, ..EAGER });
+    let db = Logged::new(WalPolicy { after_commits: 2, ..EAGER });
     commits(&db.env, 0..2);
     // The pages of the commit come first.
     let mut writes = 0..;
@@ -127,7 +127,7 @@ fn commits_go_on_where_there_is_no_room_for_a_log() {
 #[test]
 fn the_log_and_the_pages_that_the_checkpoint_holds_stay_within_their_bounds() {
     const KEYS: u32 = 16_000;
-    let (db, mut rng) = (Logged::new(LogPolicy { held_allowance: 0, ..EAGER }), Rng::with_seed(1));
+    let (db, mut rng) = (Logged::new(WalPolicy { held_allowance: 0, ..EAGER }), Rng::with_seed(1));
     fill(&db.env, 0..KEYS, 1).unwrap();
     for _ in 0..600 {
         let mut txn = db.env.write().unwrap();
@@ -143,7 +143,7 @@ fn the_log_and_the_pages_that_the_checkpoint_holds_stay_within_their_bounds() {
     }
     assert!(log_bytes(&db.env) >= 1 << 20 && db.logged_commits() > 0);
 
-    // Neither slowly nor at once may the data shrink away from under a large log.
+    // Neither slowly nor at once may the data shrink away from under a large WAL.
     for start in (0..KEYS).step_by(1000) {
         db.env.batch(|txn| txn.table_mut(PLAIN[0])?.delete_range(start..start + 1000)).unwrap();
         let info = db.env.info().unwrap();
@@ -174,9 +174,9 @@ fn readers_replay_in_memory_until_a_writer_has_replayed_into_the_file() {
     }
     assert!(fs::read(&path).unwrap() == file);
 
-    // The writer reuses the log's pages, and would reuse those of the checkpoint but for the old snapshot.
+    // The writer reuses the WAL's pages, and would reuse those of the checkpoint but for the old snapshot.
     let (old, writer) = (readers[0].read().unwrap(), options(&path).open(&path).unwrap());
-    assert!(state(&writer) == expected && !names_a_log(&fs::read(&path).unwrap()));
+    assert!(state(&writer) == expected && !names_a_wal(&fs::read(&path).unwrap()));
     (0..4).for_each(|round| fill(&writer, 0..600, round).unwrap());
     assert!(readers.iter().all(|reader| state(reader) == state(&writer)));
     assert!(old.id() == 31 && old.check().unwrap().is_clean());
@@ -190,7 +190,7 @@ fn a_copy_of_a_live_database_has_nothing_of_its_log() {
     let path = db.place(&[]).with_extension("copy");
     db.env.read().unwrap().copy_to(&path, CopyOptions::new().single_file(true)).unwrap();
     let copy = fs::read(&path).unwrap();
-    assert!(!names_a_log(&copy) && copy[log_of(&db.file())].iter().all(|&byte| byte == 0));
+    assert!(!names_a_wal(&copy) && copy[wal_of(&db.file())].iter().all(|&byte| byte == 0));
     assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
 }
 
