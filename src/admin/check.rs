@@ -123,7 +123,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     pages.check_process()?;
     let (seen, report) = (PageSet::new(pages.end()), CheckReport::default());
     let mut checker = Checker { pages, head: meta.id, owner: Owner::File, seen, is_complete: true, report };
-    if snapshot.store().has_damaged_meta_pages() {
+    if snapshot.connection().has_damaged_meta_pages() {
         checker.note(PageNo(0), "a meta slot is torn or damaged; opening the database for writing mends it");
     }
     if pages.end() < meta.end {
@@ -299,7 +299,7 @@ impl<'s> Checker<'s> {
             self.note(page, "it is part of the log, but is also in use or free");
         }
         let was_complete = self.is_complete;
-        snapshot.store().check_wal(snapshot.meta()).or_else(|error| self.note_damage(error))?;
+        snapshot.connection().check_wal(snapshot.meta()).or_else(|error| self.note_damage(error))?;
         self.is_complete = was_complete;
         Ok(())
     }

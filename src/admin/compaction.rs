@@ -19,9 +19,9 @@ use super::{Progress, freelist, scrub};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Fill, Meta, PageNo};
 use crate::space::Extent;
-use crate::store::{CutBan, Reader, Store};
+use crate::store::{Connection, CutBan, Reader};
 use crate::tree::Quarry;
-use crate::txn::{Desk, Mover, Ration, Snapshot, Sweep};
+use crate::txn::{Mover, Ration, Snapshot, Sweep, WriterCache};
 
 /// The fewest pages that a step is cut down to.
 const LEAST_STEP: u64 = 4;
@@ -74,8 +74,8 @@ const CUT: Stage = Stage::Cut(u64::MAX);
 
 pub struct Compactor {
     pub settings: Settings,
-    store: Arc<Store>,
-    desk: Arc<Desk>,
+    connection: Arc<Connection>,
+    cache: Arc<WriterCache>,
     /// `None` before the first step.
     stages: Option<VecDeque<Stage>>,
     /// The head's end and id at the first step. The id follows this compaction's commits.
@@ -127,7 +127,7 @@ fn releases(step: u64, head: &Meta) -> u64 {
 }
 
 impl Compactor {
-    pub fn new(store: Arc<Store>, desk: Arc<Desk>) -> Compactor {
+    pub fn new(connection: Arc<Connection>, cache: Arc<WriterCache>) -> Compactor {
         Compactor {
             settings: Settings {
                 scrubs: false,
@@ -135,8 +135,8 @@ impl Compactor {
                 patience: Duration::from_secs(10),
                 step_bytes: 2 << 20,
             },
-            store,
-            desk,
+            connection,
+            cache,
             stages: None,
             first_end: PageNo(0),
             last_commit: CommitId(0),
@@ -172,7 +172,7 @@ impl Compactor {
 
     /// Tells whether there is more to do. After an error, the next call tries the same again.
     pub fn step(&mut self) -> Result<bool> {
-        self.store.check_writable()?;
+        self.connection.check_writable()?;
         let mut stages = self.stages.clone().map_or_else(|| self.start(), Ok)?;
         let Some(stage) = stages.pop_front() else { return Ok(false) };
         match self.run(stage, &mut stages) {
@@ -185,7 +185,7 @@ impl Compactor {
         let has_more = !stages.is_empty();
         if !has_more {
             self.progress.done = self.progress.total;
-            self.store.ask_to_pack_low(false);
+            self.connection.ask_to_pack_low(false);
         }
         self.stages = Some(stages);
         Ok(has_more)
@@ -194,14 +194,14 @@ impl Compactor {
     fn start(&mut self) -> Result<VecDeque<Stage>> {
         let fill = self.settings.fill.map(Fill::new).transpose()?;
         if self.settings.scrubs {
-            self.cut_ban = Some(CutBan::new(&self.store)?);
+            self.cut_ban = Some(CutBan::new(&self.connection)?);
         }
-        self.store.clear_dead_readers()?;
-        let (head, scrubs) = (self.store.head()?, self.settings.scrubs);
+        self.connection.clear_dead_readers()?;
+        let (head, scrubs) = (self.connection.head()?, self.settings.scrubs);
         (self.first_end, self.last_commit, self.last_seen) = (head.end, head.id, head.id);
         self.ration = Some(Ration::of(&head, fill.unwrap_or(Fill::FULL)));
         let pages = head.used_pages() * (2 + u64::from(scrubs));
-        self.progress.total = self.store.page_size().span(pages);
+        self.progress.total = self.connection.page_size().span(pages);
         let mut stages = VecDeque::from([TIDY]);
         stages.extend(scrubs.then(|| Stage::Renew(self.new_sweep(Quarry::OldSeparators(None)))));
         stages.push_back(Stage::Repack(self.new_sweep(Quarry::SparsePages(fill)), 0));
@@ -224,16 +224,16 @@ impl Compactor {
     }
 
     fn step_pages(&self) -> u64 {
-        let pages = self.settings.step_bytes / self.store.page_size().span(1);
+        let pages = self.settings.step_bytes / self.connection.page_size().span(1);
         self.shortage.as_ref().map_or(pages, |(_, most)| pages.min(*most)).clamp(LEAST_STEP, u32::MAX.into())
     }
 
     /// The disk is full. The step is tried again without the pages that have no blocks, and then in smaller steps.
     fn make_do(&mut self, error: Error) -> Result<bool> {
-        if self.store.check_writable().is_err() {
+        if self.connection.check_writable().is_err() {
             return Err(error);
         }
-        let (holes, pages) = (self.store.holes()?, self.step_pages());
+        let (holes, pages) = (self.connection.holes()?, self.step_pages());
         if self.shortage.replace((holes, pages / 2)).is_none() || pages > LEAST_STEP {
             return Ok(true);
         }
@@ -248,7 +248,7 @@ impl Compactor {
         let mut avoided = self.shortage.as_ref().map_or(Vec::new(), |(holes, _)| holes.clone());
         match stage {
             Stage::Await(mark) => {
-                let (head, mark) = (self.store.head()?, mark.unwrap_or(self.store.head_id()));
+                let (head, mark) = (self.connection.head()?, mark.unwrap_or(self.connection.head_id()));
                 if (self.settings.scrubs || excess(&head) > 0) && self.waits_for_readers(mark, stages)? {
                     stages.push_front(Stage::Await(Some(mark)));
                 }
@@ -259,7 +259,7 @@ impl Compactor {
                 return Ok(());
             }
             Stage::Verify(last) => {
-                if let Some(sweep) = scrub::sweep_after(&self.store, &last)? {
+                if let Some(sweep) = scrub::sweep_after(&self.connection, &last)? {
                     stages.push_front(Stage::Renew(sweep));
                 }
                 return Ok(());
@@ -271,8 +271,9 @@ impl Compactor {
             Stage::Erase(_) => avoided.clear(),
             _ => {}
         }
-        let most = if let Stage::Tidy(step) = stage { releases(step, &self.store.head()?) } else { RELEASES };
-        let mut mover = Mover::begin(&self.desk, &avoided, most)?;
+        let most =
+            if let Stage::Tidy(step) = stage { releases(step, &self.connection.head()?) } else { RELEASES };
+        let mut mover = Mover::begin(&self.cache, &avoided, most)?;
         let head = mover.head().clone();
         let follows_others = std::mem::replace(&mut self.last_seen, head.id) != head.id;
         self.has_company |= follows_others;
@@ -292,7 +293,7 @@ impl Compactor {
         }
         if is_erasing {
             // A cut would drop the zeros from the cache before the disk has them.
-            self.store.sync_free_pages()?;
+            self.connection.sync_free_pages()?;
             self.cut_ban.take_if(|_| rest.is_none());
         }
         rest.into_iter().for_each(|rest| stages.push_front(rest));
@@ -301,7 +302,7 @@ impl Compactor {
 
     /// Both synced meta pages must move on for that. Other writers go on meanwhile.
     fn free_replaced_pages(&self) -> Result<()> {
-        self.store.checkpoint(|_| true)
+        self.connection.checkpoint(|_| true)
     }
 
     /// The part of a step that holds the writer lock. Gives what is left of the stage.
@@ -358,8 +359,8 @@ impl Compactor {
             }
             Stage::Cut(_) if self.cut_ban.is_some() => None,
             Stage::Cut(before) => {
-                let len = self.store.file().len()?;
-                let is_long = len > self.store.page_size().offset(head.end.plus(slack(head)));
+                let len = self.connection.file().len()?;
+                let is_long = len > self.connection.page_size().offset(head.end.plus(slack(head)));
                 if self.waits_for_readers(if is_long { head.lowered_at } else { CommitId(0) }, stages)? {
                     Some(Stage::Cut(before))
                 } else {
@@ -367,7 +368,7 @@ impl Compactor {
                 }
             }
             Stage::Erase(range) => {
-                let file_end = PageNo(self.store.page_size().pages_for(self.store.file().len()?));
+                let file_end = PageNo(self.connection.page_size().pages_for(self.connection.file().len()?));
                 let range = range.unwrap_or(PageNo(0)..file_end);
                 mover.erase(range.clone(), pages)?.map(|from| Stage::Erase(Some(from..range.end)))
             }
@@ -375,7 +376,7 @@ impl Compactor {
     }
 
     fn end_round(&mut self, stages: &mut VecDeque<Stage>) -> Result<()> {
-        if self.is_another_round_due(&self.store.head()?) {
+        if self.is_another_round_due(&self.connection.head()?) {
             round().into_iter().rev().for_each(|stage| stages.push_front(stage));
             if self.stuck_pages > 0 && self.shortage.is_none() {
                 stages.push_front(Stage::PlanEviction);
@@ -390,7 +391,7 @@ impl Compactor {
     fn sweep(&mut self, mover: &mut Mover, sweep: &mut Sweep, pages: u64) -> Result<bool> {
         let before = sweep.pages_handled;
         mover.sweep(sweep, pages)?;
-        let done = self.progress.done + self.store.page_size().span(sweep.pages_handled - before);
+        let done = self.progress.done + self.connection.page_size().span(sweep.pages_handled - before);
         self.progress = Progress { done, total: self.progress.total.max(done + done / 16) };
         Ok(!sweep.is_over())
     }
@@ -418,7 +419,7 @@ impl Compactor {
 
     /// The stages that make a hole where there is least to move away. The file may grow by that much meanwhile.
     fn eviction(&self) -> Result<Vec<Stage>> {
-        let snapshot = Snapshot::new(&self.store)?;
+        let snapshot = Snapshot::new(&self.connection)?;
         let len = (snapshot.meta().end.0 / 8).max(self.longest_stuck + 2 * slack(snapshot.meta()));
         let stretch = freest_stretch(&snapshot, len);
         snapshot.remove_holder();
@@ -439,10 +440,10 @@ impl Compactor {
         if self.has_given_up {
             return Ok(false);
         }
-        let readers = self.store.readers()?.into_iter().filter(|(reader, _)| reader.id < mark.0);
+        let readers = self.connection.readers()?.into_iter().filter(|(reader, _)| reader.id < mark.0);
         let (alive, dead): (Vec<_>, Vec<_>) = readers.partition(|(_, is_alive)| *is_alive);
         if !dead.is_empty() {
-            self.store.clear_dead_readers()?;
+            self.connection.clear_dead_readers()?;
         }
         self.holder = alive.into_iter().map(|(reader, _)| reader).min_by_key(|reader| reader.id);
         let now = Instant::now();
@@ -454,7 +455,7 @@ impl Compactor {
             *stages = [TIDY, CUT].into_iter().chain(erasure).collect();
         } else if self.holder.is_some() {
             self.waiting_since = Some(now);
-            self.store.ask_to_pack_low(true);
+            self.connection.ask_to_pack_low(true);
         }
         Ok(self.waiting_since.is_some() || !dead.is_empty() && !self.has_given_up)
     }
@@ -462,8 +463,8 @@ impl Compactor {
 
 impl Drop for Compactor {
     fn drop(&mut self) {
-        if self.stages.as_ref().is_some_and(|stages| !stages.is_empty()) && !self.store.is_inherited() {
-            self.store.ask_to_pack_low(false);
+        if self.stages.as_ref().is_some_and(|stages| !stages.is_empty()) && !self.connection.is_inherited() {
+            self.connection.ask_to_pack_low(false);
         }
     }
 }

@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::page::{CommitId, Fill};
-use crate::store::{Role, Store, trees};
+use crate::store::{Connection, Role, trees};
 use crate::tree::{Quarry, StaleSeparators, Tree};
 use crate::txn::{Ration, Snapshot, Sweep};
 
 /// Returns the sweep that replaces what `last` has missed, or `None` if it missed nothing. It takes no lock.
-pub fn sweep_after(store: &Arc<Store>, last: &Sweep) -> Result<Option<Sweep>> {
+pub fn sweep_after(connection: &Arc<Connection>, last: &Sweep) -> Result<Option<Sweep>> {
     let Quarry::OldSeparators(among) = &last.quarry else { unreachable!("a scrub made the sweep") };
-    let snapshot = Snapshot::new(store)?;
+    let snapshot = Snapshot::new(connection)?;
     let (stale, ration) = (search(&snapshot, among.as_deref()), Ration::of(snapshot.meta(), Fill::FULL));
     snapshot.remove_holder();
     let Some(stale) = Some(stale?).filter(|stale| !stale.is_empty()) else { return Ok(None) };

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use super::{Env, Options};
 use crate::error::Result;
-use crate::store::{Config, Counts, Holder, LongWait, Opener};
+use crate::store::{Config, ConnectionEntry, Counts, Holder, LongWait};
 
 impl Env {
     /// Who holds the writer lock, in any process.
     pub fn writer(&self) -> Result<Option<WriterInfo>> {
-        self.with_session(|session| Ok(session.store.holder()?.map(WriterInfo)))
+        self.with_session(|session| Ok(session.connection.holder()?.map(WriterInfo)))
     }
 
     /// Everyone who has the database open, this environment included. No more than 512 are listed.
     pub fn openers(&self) -> Result<Vec<OpenerInfo>> {
-        self.with_session(|session| Ok(session.store.openers()?.into_iter().map(OpenerInfo).collect()))
+        self.with_session(|session| Ok(session.connection.openers()?.into_iter().map(OpenerInfo).collect()))
     }
 
     /// The work of all processes so far.
@@ -32,7 +32,7 @@ impl Env {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn counters(&self) -> Result<Counters> {
-        self.with_session(|session| Ok(Counters(session.store.counts())))
+        self.with_session(|session| Ok(Counters(session.connection.counts())))
     }
 }
 
@@ -82,7 +82,7 @@ impl fmt::Debug for WriterInfo {
 
 /// One open of the database, in this process or another.
 #[derive(Clone, Copy)]
-pub struct OpenerInfo(Opener);
+pub struct OpenerInfo(ConnectionEntry);
 
 impl OpenerInfo {
     /// Its process, as numbered in that process's own namespace.

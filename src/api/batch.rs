@@ -71,7 +71,7 @@ pub fn run_nested<T, E: From<Error>>(
     txn: &mut WriteTxn<'_>,
     work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let _in_closure = InClosure::enter(txn.store());
+    let _in_closure = InClosure::enter(txn.connection());
     let mut nested = txn.nested()?;
     let value = work(&mut nested)?;
     nested.commit()?;

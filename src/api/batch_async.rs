@@ -75,7 +75,7 @@ impl Env {
                 }
                 // A closure of `batch` may start the future, but would wait for it for ever. Asking for another poll
                 // tells the two apart, since only a closure that waits makes it.
-                match crate::txn::InClosure::refuse_wait(&env.0.store) {
+                match crate::txn::InClosure::refuse_wait(&env.0.connection) {
                     Err(error) if mem::replace(&mut was_in_closure, true) => return Poll::Ready(Err(error)),
                     Err(_) => context.waker().wake_by_ref(),
                     Ok(()) => was_in_closure = false,

@@ -148,14 +148,14 @@ impl ReadTxn {
         let Some(found) = found else {
             return Ok(Tree::table(self.snapshot().pages(), &TableRecord::default()));
         };
-        let view = Table::<K, V, M>::open(found, &def.wanted()?, self.store().path())?.view;
+        let view = Table::<K, V, M>::open(found, &def.wanted()?, self.connection().path())?.view;
         view.search(|| Ok(view.tree))
     }
 
     /// Whether both are of one file. An equal link in a copy, which has the same identity and may have gone its
     /// own way, proves no more than its checksum does.
     fn shares_pages(&self, other: &ReadTxn) -> Result<bool> {
-        let (ours, theirs) = (self.store(), other.store());
+        let (ours, theirs) = (self.connection(), other.connection());
         Ok(Arc::ptr_eq(ours, theirs) || ours.file().is_same_as(theirs.file())?)
     }
 }

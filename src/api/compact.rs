@@ -26,7 +26,7 @@ impl Options {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
         let named = env.data_path().to_owned();
         let compact = || {
-            let _door = env.with_session(|session| session.store.exclude_others())?;
+            let _door = env.with_session(|session| session.connection.exclude_others())?;
             env.clone().close()?;
             let data = os::open_resolved(&named, false)?.1;
             let staged =

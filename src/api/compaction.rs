@@ -43,9 +43,9 @@ impl Env {
     /// Prepares a [`Compaction`].
     pub fn compaction(&self) -> Result<Compaction> {
         self.with_session(|session| {
-            session.store.check_writable()?;
+            session.connection.check_writable()?;
             Ok(Compaction {
-                compactor: Compactor::new(session.store.clone(), session.desk.clone()),
+                compactor: Compactor::new(session.connection.clone(), session.cache.clone()),
                 env: self.clone(),
                 is_cut_owed: false,
             })
@@ -100,7 +100,7 @@ impl Compaction {
             if !has_more {
                 self.env.with_session(|session| {
                     session.cut_unmapped()?;
-                    session.store.is_cut_owed().map(|is_owed| self.is_cut_owed = is_owed)
+                    session.connection.is_cut_owed().map(|is_owed| self.is_cut_owed = is_owed)
                 })?;
             }
             Ok(has_more)
@@ -134,7 +134,7 @@ impl Compaction {
     }
 
     /// Whether it has ended, and the file still has its free pages at its end because it is mapped: by a transaction,
-    /// or by another opener. That happens only on Windows. The last opener cuts them off as it closes, or if that one
+    /// or by another connection. That happens only on Windows. The last connection cuts them off as it closes, or if that one
     /// may not write, the next.
     pub fn is_cut_postponed(&self) -> bool {
         self.is_cut_owed

@@ -99,14 +99,14 @@ impl ReadTxn {
     }
 
     pub(super) fn copy_as(&self, identity: Identity, path: &Path, options: CopyOptions<'_>) -> Result<()> {
-        let (location, store) = (options.location(path)?, self.store());
+        let (location, connection) = (options.location(path)?, self.connection());
         self.snapshot().pages().check_process()?;
         let access = match options.file_mode {
             Some(mode) => FileAccess::Mode(mode),
-            None => store.access_for_copy(&location.data)?,
+            None => connection.access_for_copy(&location.data)?,
         };
         self.copy(
-            Destination::Path { location, access, disk: store.config().disk.clone() },
+            Destination::Path { location, access, disk: connection.config().disk.clone() },
             identity,
             options,
         )

@@ -9,13 +9,13 @@ use super::batch::run_nested;
 use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
-use crate::store::{Durability, Recovery, Store, Wait};
+use crate::store::{Connection, Durability, Recovery, Wait};
 use crate::txn::{InClosure, Writer};
 
 /// An open database. Clones are cheap and share everything.
 ///
 /// Opening one path several times, in one process or many, is fine. So is `fork`: the child rejoins as a new
-/// opener when it next uses the environment, with the same files whatever has become of their names. The database is closed when the last clone and the last
+/// connection when it next uses the environment, with the same files whatever has become of their names. The database is closed when the last clone and the last
 /// transaction are gone.
 ///
 /// A child must not use the transactions that it inherits, which gives an error, nor what was borrowed from
@@ -38,8 +38,8 @@ use crate::txn::{InClosure, Writer};
 pub struct Env(pub(super) Arc<Session>);
 
 impl Env {
-    pub(super) fn new(store: Arc<Store>) -> Env {
-        Env(Arc::new(Session::new(store)))
+    pub(super) fn new(connection: Arc<Connection>) -> Env {
+        Env(Arc::new(Session::new(connection)))
     }
 
     /// Opens the database in the directory `path` with the default [`Options`], creating it if need be.
@@ -54,8 +54,8 @@ impl Env {
 
     /// The store that was opened, even in a forked child.
     #[cfg(feature = "unstable")]
-    pub(super) fn first_store(&self) -> &Store {
-        &self.0.store
+    pub(super) fn first_connection(&self) -> &Connection {
+        &self.0.connection
     }
 
     /// Takes a snapshot of the last commit. It never waits for a writer.
@@ -70,7 +70,7 @@ impl Env {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin(&self, wait: Wait) -> Result<Option<WriteTxn<'static>>> {
-        self.with_session(|session| Ok(Writer::begin(&session.desk, wait)?.map(WriteTxn::new)))
+        self.with_session(|session| Ok(Writer::begin(&session.cache, wait)?.map(WriteTxn::new)))
     }
 
     /// Waits until no other write transaction is open in any process, and begins one.
@@ -131,9 +131,9 @@ impl Env {
         &self,
         work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        if self.0.store.config().durability == Durability::Synced {
+        if self.0.connection.config().durability == Durability::Synced {
             // The line of callers may be waiting for a transaction that this thread holds.
-            InClosure::refuse_wait(&self.0.store).map_err(|error| error.at(self.data_path()))?;
+            InClosure::refuse_wait(&self.0.connection).map_err(|error| error.at(self.data_path()))?;
             return self.0.live()?.batcher.run(|| self.write(), work);
         }
         // With no sync to share, waiting for others would cost more than committing alone.
@@ -145,7 +145,7 @@ impl Env {
 
     /// Makes every commit so far durable. A writer of deferred commits is not held up.
     pub fn sync(&self) -> Result<()> {
-        self.with_session(|session| session.store.sync())
+        self.with_session(|session| session.connection.sync())
     }
 
     /// Syncs and marks the file as cleanly closed. Dropping the environment does the same, but cannot report
@@ -153,33 +153,33 @@ impl Env {
     ///
     /// An environment that has committed nothing does not wait long for another's sync, and leaves the rest to that one.
     pub fn close(self) -> Result<()> {
-        self.with_session(|session| session.store.close())
+        self.with_session(|session| session.connection.close())
     }
 
     /// The path of the data file.
     pub fn data_path(&self) -> &Path {
-        self.0.store.path()
+        self.0.connection.path()
     }
 
     /// The longest keys, values and names that this database takes.
     pub fn limits(&self) -> Limits {
-        Limits(self.0.store.page_size())
+        Limits(self.0.connection.page_size())
     }
 
     /// Facts about the file and its last commit.
     pub fn info(&self) -> Result<EnvInfo> {
-        self.with_session(|session| EnvInfo::of(&session.store))
+        self.with_session(|session| EnvInfo::of(&session.connection))
     }
 
     /// The open read transactions of all processes.
     pub fn readers(&self) -> Result<Vec<ReaderInfo>> {
-        self.with_session(|session| ReaderInfo::all(&session.store))
+        self.with_session(|session| ReaderInfo::all(&session.connection))
     }
 
     /// Frees the reader slots of processes that have died, and gives their number. Writers do this by
     /// themselves, as does a reader that finds no slot.
     pub fn clear_stale_readers(&self) -> Result<usize> {
-        self.with_session(|session| session.store.clear_dead_readers())
+        self.with_session(|session| session.connection.clear_dead_readers())
     }
 
     /// What recovery found, if the database had not been closed cleanly.
@@ -187,7 +187,7 @@ impl Env {
     /// Everyone who opens it up to and including the first writer is told. If a commit or a meta page was rejected, so
     /// is everyone after that, until all have closed it.
     pub fn recovery(&self) -> Option<Recovery> {
-        self.0.store.recovery()
+        self.0.connection.recovery()
     }
 }
 

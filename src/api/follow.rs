@@ -11,7 +11,7 @@ use std::{mem, panic, thread};
 use super::{Env, ReadTxn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::Generation;
-use crate::store::{Store, Wait};
+use crate::store::{Connection, Wait};
 
 impl Env {
     /// Waits until any process has made a commit with an id above `after`, and takes a snapshot of the last one.
@@ -45,7 +45,7 @@ impl Env {
     pub fn wait_for_commit(&self, after: u64, timeout: Duration) -> Result<Option<ReadTxn>> {
         let wait = Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until);
         self.with_session(|session| {
-            let has_come = session.store.wait_until(wait, || session.store.head_id().0 > after)?;
+            let has_come = session.connection.wait_until(wait, || session.connection.head_id().0 > after)?;
             has_come.then(|| session.read()).transpose()
         })
     }
@@ -83,7 +83,7 @@ pub struct Sentry(Arc<Post>);
 
 struct Post {
     /// The thread owns the store only while it listens, so that it is never the one to close it.
-    store: Weak<Store>,
+    connection: Weak<Connection>,
     generation: Generation,
     is_closed: AtomicBool,
     state: Mutex<State>,
@@ -105,10 +105,10 @@ struct State {
 }
 
 impl Sentry {
-    pub fn new(store: &Arc<Store>) -> Sentry {
+    pub fn new(connection: &Arc<Connection>) -> Sentry {
         let (is_closed, state, changed) = Default::default();
-        let (store, generation) = (Arc::downgrade(store), Generation::current());
-        Sentry(Arc::new(Post { store, generation, is_closed, state, changed }))
+        let (connection, generation) = (Arc::downgrade(connection), Generation::current());
+        Sentry(Arc::new(Post { connection, generation, is_closed, state, changed }))
     }
 
     fn waiter(&self, after: u64) -> Waiter {
@@ -118,7 +118,7 @@ impl Sentry {
     }
 
     /// Ends the thread, and waits until it has let go of the store.
-    pub fn stop(&self, store: &Store) {
+    pub fn stop(&self, connection: &Connection) {
         let post = &self.0;
         if post.generation.is_inherited() {
             // The thread is the parent's, and may have held the lock.
@@ -128,7 +128,7 @@ impl Sentry {
         post.is_closed.store(true, SeqCst);
         if state.has_thread {
             post.changed.notify_all();
-            store.wake_waiters();
+            connection.wake_waiters();
             drop(post.changed.wait_while(state, |state| state.is_listening));
         }
     }
@@ -146,22 +146,25 @@ impl Post {
             let waiting =
                 self.changed.wait_while(self.lock(), |state| state.wakers.is_empty() && !is_closed());
             let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
-            let Some(store) = (!is_closed()).then(|| self.store.upgrade()).flatten() else { return };
+            let Some(connection) = (!is_closed()).then(|| self.connection.upgrade()).flatten() else {
+                return;
+            };
             // A future that comes while the thread sleeps has seen no commit below this one.
-            let head = store.head_id().0;
+            let head = connection.head_id().0;
             let seen = state.wakers.first_key_value().map_or(head, |(&(after, _), _)| after.min(head));
             state.is_listening = true;
             drop(state);
 
-            let waited = store.wait_until(Wait::Forever, || store.head_id().0 > seen || is_closed());
+            let waited =
+                connection.wait_until(Wait::Forever, || connection.head_id().0 > seen || is_closed());
             let mut state = self.lock();
             state.failure = waited.err();
             let later = match state.failure {
-                None => state.wakers.split_off(&(store.head_id().0, 0)),
+                None => state.wakers.split_off(&(connection.head_id().0, 0)),
                 Some(_) => BTreeMap::new(),
             };
             let due = mem::replace(&mut state.wakers, later);
-            drop(store);
+            drop(connection);
             state.is_listening = false;
             self.changed.notify_all();
             drop(state);
@@ -179,11 +182,12 @@ struct Waiter {
 
 impl Waiter {
     fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
-        let Some(store) = self.post.store.upgrade().filter(|store| !store.is_inherited()) else {
+        let Some(connection) = self.post.connection.upgrade().filter(|connection| !connection.is_inherited())
+        else {
             return Poll::Ready(Err(ErrorKind::Forked.into()));
         };
         let (waker, mut state) = (waker.clone(), self.post.lock());
-        if store.head_id().0 > self.ticket.0 {
+        if connection.head_id().0 > self.ticket.0 {
             return Poll::Ready(Ok(()));
         }
         if let Some(failure) = &state.failure {

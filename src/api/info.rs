@@ -7,7 +7,7 @@ use crate::admin::TreeStats;
 use crate::error::Result;
 use crate::os;
 use crate::page::{Meta, OrderKind, OrderName, PageSize, TableRecord};
-use crate::store::{Reader, Store};
+use crate::store::{Connection, Reader};
 use crate::txn::{MAX_NAME, MAX_NESTING};
 
 /// The sizes that a database takes. They depend on its page size alone.
@@ -67,19 +67,19 @@ pub struct EnvInfo {
 }
 
 impl EnvInfo {
-    pub(super) fn of(store: &Store) -> Result<EnvInfo> {
+    pub(super) fn of(connection: &Connection) -> Result<EnvInfo> {
         let (checkpoint_id, durable_id, head) =
-            (store.checkpoint_id().0, store.durable_id().0, store.head()?);
+            (connection.checkpoint_id().0, connection.durable_id().0, connection.head()?);
         let time = |seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds));
         Ok(EnvInfo {
-            last_commit_time: store.last_commit_time(head.id).and_then(time),
-            last_sync_time: store.last_sync_time().and_then(time),
+            last_commit_time: connection.last_commit_time(head.id).and_then(time),
+            last_sync_time: connection.last_sync_time().and_then(time),
             durable_id: durable_id.min(head.id.0),
             checkpoint_id: checkpoint_id.min(head.id.0),
             head,
-            file_size: store.file().len()?,
-            reader_slots: store.seats(),
-            reader_slots_used: store.seats_used(),
+            file_size: connection.file().len()?,
+            reader_slots: connection.reader_slots(),
+            reader_slots_used: connection.reader_slots_used(),
         })
     }
 
@@ -178,8 +178,12 @@ pub struct ReaderInfo {
 }
 
 impl ReaderInfo {
-    pub(super) fn all(store: &Store) -> Result<Vec<ReaderInfo>> {
-        Ok(store.readers()?.into_iter().map(|(reader, is_alive)| ReaderInfo { reader, is_alive }).collect())
+    pub(super) fn all(connection: &Connection) -> Result<Vec<ReaderInfo>> {
+        Ok(connection
+            .readers()?
+            .into_iter()
+            .map(|(reader, is_alive)| ReaderInfo { reader, is_alive })
+            .collect())
     }
 
     pub(super) fn alive(reader: Reader) -> ReaderInfo {

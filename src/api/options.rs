@@ -34,7 +34,7 @@ impl Options {
 
     /// Opens without the right to write. Nothing is created but the lock file.
     ///
-    /// If the lock file cannot be written either, this opener and writers exclude each other with
+    /// If the lock file cannot be written either, this connection and writers exclude each other with
     /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
     pub fn read_only(self, read_only: bool) -> Options {
         Options(Config { read_only, ..self.0 })
@@ -159,7 +159,7 @@ impl Options {
     /// Lets deferred commits rewrite free pages through a writable map, with no system call. Small commits
     /// become much quicker. It is off by default, and has an effect only on Linux.
     ///
-    /// Values are still borrowed from a read-only map, and other openers need not agree. The price:
+    /// Values are still borrowed from a read-only map, and other connections need not agree. The price:
     ///
     /// - A wild pointer in this process can damage the file.
     /// - A full disk can end the process with `SIGBUS` if the file has holes, or on a filesystem that copies on
@@ -171,7 +171,7 @@ impl Options {
     }
 
     /// Whether synced commits may go through a WAL inside the data file, which makes them several times quicker and
-    /// the file larger. It is on by default, and has an effect only on Linux. Other openers need not agree.
+    /// the file larger. It is on by default, and has an effect only on Linux. Other connections need not agree.
     ///
     /// The WAL is made after some dozens of synced commits, and closing releases it. It takes at most a quarter of the
     /// file, between 256 KiB and 64 MiB. Pages that logged commits replace are reused only after the next checkpoint,
@@ -193,7 +193,7 @@ impl Options {
     }
 
     /// LMDB's `MDB_NOLOCK`. A reader is then [`unprotected`](Self::unprotected). A writer still uses the lock file, but leaves the
-    /// data file for the caller to lock, spares the last two commits for readers that have no seat, and logs nothing.
+    /// data file for the caller to lock, spares the last two commits for readers that have no reader slot, and logs nothing.
     #[cfg(feature = "unstable")]
     pub fn caller_locks(self, caller_locks: bool) -> Options {
         Options(Config { caller_locks, ..self.0 })

@@ -13,8 +13,8 @@ use super::txn::State;
 use super::{ReadTxn, Txn};
 use crate::error::Result;
 use crate::os::{self, ProcessLock};
-use crate::store::Store;
-use crate::txn::{Desk, Snapshot};
+use crate::store::Connection;
+use crate::txn::{Snapshot, WriterCache};
 
 const SHELVES: usize = 64;
 /// A thread that holds a few transactions at once finds a shelf for each.
@@ -26,14 +26,14 @@ const TRIES: usize = 4;
 struct Shelf(Mutex<Option<Arc<Txn>>>);
 
 pub struct Session {
-    pub store: Arc<Store>,
-    pub desk: Arc<Desk>,
+    pub connection: Arc<Connection>,
+    pub cache: Arc<WriterCache>,
     pub batcher: Batcher,
     /// The work of `batch_async`.
     pub jobs: Arc<Queue<Job>>,
     pub sentry: Sentry,
     shelves: Box<[Shelf]>,
-    /// Takes over for good: in a forked child, or once an opener whose caller locks has joined another lock file.
+    /// Takes over for good: in a forked child, or once a connection whose caller locks has joined another lock file.
     successor: OnceLock<Box<Session>>,
     /// Stands in for a loose one until the slots change again.
     stand_in: os::Mutex<Option<Arc<Session>>>,
@@ -41,13 +41,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(store: Arc<Store>) -> Session {
+    pub fn new(connection: Arc<Connection>) -> Session {
         let shelves = (0..SHELVES).map(|_| Shelf::default()).collect();
         Session {
-            desk: Desk::new(store.clone()),
+            cache: WriterCache::new(connection.clone()),
             jobs: Queue::new(),
-            sentry: Sentry::new(&store),
-            store,
+            sentry: Sentry::new(&connection),
+            connection,
             batcher: Batcher::default(),
             shelves,
             successor: OnceLock::new(),
@@ -59,22 +59,22 @@ impl Session {
     /// The session of the running process.
     #[inline]
     pub fn live(&self) -> Result<&Session> {
-        if self.store.is_inherited() { self.rejoin() } else { Ok(self) }
+        if self.connection.is_inherited() { self.rejoin() } else { Ok(self) }
     }
 
     #[cold]
     fn rejoin(&self) -> Result<&Session> {
         if self.successor.get().is_none() {
             self.rejoining.with(|| match self.successor.get() {
-                None => self.store.rejoin().map(|store| self.hand_over(store)),
+                None => self.connection.rejoin().map(|connection| self.hand_over(connection)),
                 Some(_) => Ok(()),
             })?;
         }
         self.successor.get().expect("it has just been set").live()
     }
 
-    fn hand_over(&self, store: Arc<Store>) {
-        let successor = Box::new(Session::new(store));
+    fn hand_over(&self, connection: Arc<Connection>) {
+        let successor = Box::new(Session::new(connection));
         let is_first = os::without_fork(|| self.successor.set(successor)).is_ok();
         debug_assert!(is_first);
     }
@@ -83,7 +83,7 @@ impl Session {
     #[inline]
     pub fn with_newest<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         let (mut session, mut stand_in) = (self, None);
-        if self.store.may_be_outdated() {
+        if self.connection.may_be_outdated() {
             session = self.newest(&mut stand_in)?;
         }
         work(session)
@@ -95,20 +95,20 @@ impl Session {
         if let Some(successor) = self.successor.get() {
             return successor.newest(kept);
         }
-        if self.store.is_inherited() {
+        if self.connection.is_inherited() {
             return self.rejoin()?.newest(kept);
         }
-        if !self.store.is_outdated() {
+        if !self.connection.is_outdated() {
             return Ok(self);
         }
         let mut stand_in = self.stand_in.lock();
         let last = stand_in.as_deref().unwrap_or(self);
-        if self.successor.get().is_none() && last.store.is_outdated() {
-            let store = last.store.rejoin()?;
-            if store.is_loose() {
-                *stand_in = Some(Arc::new(Session::new(store)));
+        if self.successor.get().is_none() && last.connection.is_outdated() {
+            let connection = last.connection.rejoin()?;
+            if connection.is_detached() {
+                *stand_in = Some(Arc::new(Session::new(connection)));
             } else {
-                self.hand_over(store);
+                self.hand_over(connection);
                 *stand_in = None;
             }
         }
@@ -118,11 +118,11 @@ impl Session {
 
     /// Lets go of the maps that are only kept for reuse, and makes a cut that is owed if those were all.
     pub fn cut_unmapped(&self) -> Result<()> {
-        if self.store.is_cut_owed()? {
+        if self.connection.is_cut_owed()? {
             self.shelves.iter().filter_map(|shelf| shelf.0.try_lock()).for_each(|mut shelf| *shelf = None);
-            self.desk.clear();
+            self.cache.clear();
         }
-        self.store.cut_unmapped()
+        self.connection.cut_unmapped()
     }
 
     /// Never waits: a shelf that is in use is passed over.
@@ -130,7 +130,8 @@ impl Session {
     pub fn read(&self) -> Result<ReadTxn> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static FIRST: usize = THREADS.fetch_add(1, Ordering::Relaxed).wrapping_mul(TRIES + 1));
-        let fresh = || Snapshot::new(&self.store).map(|snapshot| Arc::new(Txn(State::Read(snapshot.into()))));
+        let fresh =
+            || Snapshot::new(&self.connection).map(|snapshot| Arc::new(Txn(State::Read(snapshot.into()))));
         let first = FIRST.with(|first| *first);
         for index in (0..TRIES).map(|step| first.wrapping_add(step) % SHELVES) {
             let Some(mut shelf) = self.shelves[index].0.try_lock() else { continue };
@@ -148,7 +149,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.jobs.close();
         // Otherwise either thread could be the store's last owner, and close it after this call has returned.
-        self.sentry.stop(&self.store);
-        self.store.stop_timer();
+        self.sentry.stop(&self.connection);
+        self.connection.stop_timer();
     }
 }

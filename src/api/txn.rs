@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::context::Context;
 use super::{Kind, Table, TableDef, TableInfo, TableName};
 use crate::error::{ErrorKind, Result};
-use crate::store::Store;
+use crate::store::Connection;
 use crate::tree::Range;
 use crate::txn::{Found, Name, Snapshot, Writer};
 
@@ -50,10 +50,10 @@ impl Txn {
     }
 
     #[inline]
-    pub(super) fn store(&self) -> &Arc<Store> {
+    pub(super) fn connection(&self) -> &Arc<Connection> {
         match &self.0 {
-            State::Read(snapshot) => snapshot.store(),
-            State::Write(writer) => writer.store(),
+            State::Read(snapshot) => snapshot.connection(),
+            State::Write(writer) => writer.connection(),
         }
     }
 
@@ -65,7 +65,7 @@ impl Txn {
 
     #[inline]
     pub(super) fn context<'t>(&'t self, name: Name<'t>) -> Context<'t> {
-        Context { path: self.store().path(), name }
+        Context { path: self.connection().path(), name }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -79,7 +79,8 @@ impl Txn {
     /// Opens a table for reading. Fails with [`ErrorKind::TableNotFound`] if it does not exist.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn table<K, V, M: Kind>(&self, def: TableDef<'_, K, V, M>) -> Result<Table<'_, K, V, M>> {
-        self.context(def.name).run(|| Table::open(self.find(def.name)?, &def.wanted()?, self.store().path()))
+        self.context(def.name)
+            .run(|| Table::open(self.find(def.name)?, &def.wanted()?, self.connection().path()))
     }
 
     /// Opens a table for reading, or gives `None` if it does not exist.
@@ -120,6 +121,6 @@ impl Txn {
 
 impl fmt::Debug for Txn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Txn").field("path", &self.store().path()).field("id", &self.id()).finish()
+        f.debug_struct("Txn").field("path", &self.connection().path()).field("id", &self.id()).finish()
     }
 }

@@ -52,7 +52,7 @@ impl LockFile {
         if !self.0.is_file() {
             return Ok(Vec::new());
         }
-        // Every opener locks byte 0. Without one the content is stale, and LMDB would reset it.
+        // Every connection locks byte 0. Without one the content is stale, and LMDB would reset it.
         if !RangeLocks::open(|| os::open_to_read(&self.0))?.is_held_elsewhere(0)? {
             return Ok(Vec::new());
         }

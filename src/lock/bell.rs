@@ -1,4 +1,4 @@
-//! Waking those who wait for a commit. Like the board, this needs nothing but atomics.
+//! Waking those who wait for a commit. Like the lock table, this needs nothing but atomics.
 //!
 //! A waiter notes the bell, asks to be woken, looks at the head, and then sleeps unless the bell has moved. A
 //! writer publishes the head and then looks for requests. So either the waiter sees the commit, or the writer sees

@@ -16,7 +16,7 @@ pub enum Word {
     UuidHigh = 3,
     Inode = 4,
     Boot = 5,
-    /// Not 0 from the first opener after a failed sync until the repair.
+    /// Not 0 from the first connection after a failed sync until the repair.
     Failed = 6,
     /// An [`Edition`].
     Head = 8,
@@ -36,7 +36,7 @@ pub enum Word {
     Sealed = 20,
     /// The newest commit of which recovery found any trace.
     NewestFound = 21,
-    /// The opener who holds the writer lock, or 0.
+    /// The connection who holds the writer lock, or 0.
     Writer = 22,
     /// The commit in the other durable slot, which recovery may fall back to.
     Fallback = 23,
@@ -44,7 +44,7 @@ pub enum Word {
     Contended = 28,
     /// The pages that the durable commit uses.
     DurablePages = 31,
-    /// No seat from this one on has been taken.
+    /// No reader slot from this one on has been taken.
     SeatsUsed = 32,
     NextOwner = 33,
     /// No place in the line from this one on has been taken.
@@ -134,7 +134,7 @@ pub struct Durable {
     pub slot: usize,
 }
 
-/// A seat that is taken.
+/// A reader slot that is taken.
 #[derive(Clone, Copy, Debug)]
 pub struct Reader {
     pub seat: usize,
@@ -152,12 +152,12 @@ const RECORD_WORDS: usize = 520;
 /// The places of those who wait for the writer lock.
 const LINE: usize = RECORDS + 2 * RECORD_WORDS;
 const LINE_WORDS: usize = 256;
-/// A word for each opener, for display.
+/// A word for each connection, for display.
 const ROSTER: usize = LINE + LINE_WORDS;
-/// A seat is a cache line: the pin, then a PID, a thread and a time for display.
+/// A reader slot is a cache line: the pin, then a PID, a thread and a time for display.
 const SEATS: usize = ROSTER + super::ROSTER_WORDS;
 const SEAT_WORDS: usize = 8;
-/// A pin holds its owner above the commit id, so that one exchange both takes the seat and pins. 0 is free.
+/// A pin holds its owner above the commit id, so that one exchange both takes the reader slot and pins. 0 is free.
 const ID_BITS: u32 = 48;
 
 #[inline]
@@ -266,7 +266,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         let _ = self.0[Word::Writer as usize].compare_exchange(owner.into(), 0, SeqCst, Relaxed);
     }
 
-    /// For a first opener. The next record is then the one that shares its page with the header.
+    /// For a first connection. The next record is then the one that shares its page with the header.
     pub fn restart_editions(&self) {
         self.set(Word::Head, 1 << ID_BITS);
     }
@@ -339,7 +339,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         &self.0[SEATS + seat * SEAT_WORDS..][..SEAT_WORDS]
     }
 
-    /// Pins the head in a free seat, `hint` if possible, and gives the seat and what it pins.
+    /// Pins the head in a free reader slot, `hint` if possible, and gives the reader slot and what it pins.
     #[inline]
     pub fn pin_head(
         &self,
@@ -377,7 +377,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         words[3].store(began, Relaxed);
     }
 
-    /// A seat past the last stands for none.
+    /// A reader slot past the last stands for none.
     #[inline]
     pub fn unpin(&self, seat: usize) {
         if let Some(pin) = self.0.get(SEATS + seat * SEAT_WORDS) {
@@ -428,7 +428,7 @@ impl<W: Deref<Target = [AtomicU64]>> Board<W> {
         out.dedup();
     }
 
-    /// Frees the seats of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
+    /// Frees the reader slots of an owner who is gone, and whose number nobody can take meanwhile. Gives their count.
     /// Others may be doing the same, and new readers may be taking what they have freed.
     pub fn clear_owner(&self, owner: u16) -> usize {
         let free = |reader: &Reader| {

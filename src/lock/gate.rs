@@ -49,7 +49,7 @@ const HELD: u32 = 1;
 /// Changes only under the queue's mutex.
 const WANTED: u32 = 2;
 
-/// Other processes see one owner for each opener, so its threads queue here first.
+/// Other processes see one owner for each connection, so its threads queue here first.
 #[derive(Default)]
 pub struct Gate {
     state: AtomicU32,
@@ -69,7 +69,7 @@ struct Queue {
 }
 
 impl Gate {
-    /// Waits for this opener's other threads, and stays in if `exclude_others` succeeds too.
+    /// Waits for this connection's other threads, and stays in if `exclude_others` succeeds too.
     #[inline]
     pub fn enter(&self, wait: Wait, exclude_others: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
         if self.try_enter() || self.queue_up(wait) { self.stay_if(exclude_others) } else { Ok(false) }

@@ -17,7 +17,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK4");
 pub const MOST_SEATS: usize = 1 << 20;
 /// Nobody sees the pins of a loose reader, and its further transactions do without.
 const LOOSE_SEATS: usize = 16;
-/// How long a guest waits for another opener, who may be stopped.
+/// How long a guest waits for another connection, who may be stopped.
 const GUESTS_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Bytes of the data file, all locked shared.
@@ -25,11 +25,11 @@ const HAS_LOCK_FILE: u64 = 0;
 const MAY_WRITE: u64 = 1;
 const FROZEN: u64 = 2;
 
-/// What an opener asks for.
+/// What a connection asks for.
 #[derive(Clone, Copy)]
 pub struct Access {
     pub read_only: bool,
-    /// The first opener enlarges the table to this.
+    /// The first connection enlarges the table to this.
     pub seats: usize,
     /// The data file is the caller's to lock.
     pub caller_locks: bool,
@@ -43,7 +43,7 @@ impl Access {
         self.read_only && self.caller_locks
     }
 
-    /// Whether the opener joins only a lock file that exists already.
+    /// Whether the connection joins only a lock file that exists already.
     fn makes_no_lock_file(self) -> bool {
         self.is_guest() || self.unlocked
     }
@@ -68,9 +68,9 @@ struct Entered {
 }
 
 impl Locks {
-    /// Joins the other openers, and keeps new ones waiting until [`finish_opening`](Self::finish_opening).
+    /// Joins the other connections, and keeps new ones waiting until [`finish_opening`](Self::finish_opening).
     ///
-    /// A first opener finds the board as the last ones left it, and must [`reset`](Self::reset) it.
+    /// A first connection finds the lock table as the last ones left it, and must [`reset`](Self::reset) it.
     pub fn open(site: Site<'_>, access: Access) -> Result<Locks> {
         if access.is_guest() {
             return match enter(site, access) {
@@ -132,14 +132,14 @@ impl Locks {
         Ok(locks)
     }
 
-    /// Leaves a lock file that is another data file's. The opener must be a reader, and no guest.
+    /// Leaves a lock file that is another data file's. The connection must be a reader, and no guest.
     pub fn into_frozen(mut self, access: Access, cause: &Error) -> Result<Locks> {
         let data = self.data.take().expect("it is no guest");
         data.unlock(HAS_LOCK_FILE);
         Locks::frozen(data, access, cause)
     }
 
-    /// A board that nobody else sees, and no locks.
+    /// A lock table that nobody else sees, and no locks.
     pub fn loose() -> Result<Locks> {
         Ok(Locks::new(private_board(LOOSE_SEATS)?, None, None, true))
     }
@@ -148,17 +148,17 @@ impl Locks {
         self.file.is_none() && self.data.is_none() && self.freeze.is_none()
     }
 
-    /// Whether the board is a lock file's.
+    /// Whether the lock table is a lock file's.
     pub fn is_shared(&self) -> bool {
         self.file.is_some()
     }
 
-    /// Whether the board was filled in by an opener of this layout.
+    /// Whether the lock table was filled in by a connection of this layout.
     pub fn is_initialised(&self) -> bool {
         self.board().get(Word::Magic) == MAGIC
     }
 
-    /// Frees every seat and place of earlier openers. If the board `is_whole`, as it is within one boot, it tells how far
+    /// Frees every reader slot and place of earlier connections. If the lock table `is_whole`, as it is within one boot, it tells how far
     /// to look.
     pub fn reset(&self, is_whole: bool) {
         let board = self.board();
@@ -179,15 +179,15 @@ impl Locks {
         self.data.is_some()
     }
 
-    /// Whether another opener of this lock file is one.
+    /// Whether another connection of this lock file is one.
     pub fn has_residents(&self) -> Result<bool> {
         Ok(self.file()?.is_held_elsewhere(RESIDENT)?)
     }
 
-    /// For an opener who finds the lock file in use, and of no use for this data file. Unless it has residents, those who
+    /// For a connection who finds the lock file in use, and of no use for this data file. Unless it has residents, those who
     /// have it keep it, and it loses its name. Tells whether the name is then free of it.
     pub fn take_name(&self, lock_path: &Path, data: FileId) -> Result<bool> {
-        // Nobody else removes it meanwhile, since this opener keeps them waiting.
+        // Nobody else removes it meanwhile, since this connection keeps them waiting.
         let is_free = !self.has_residents()?
             && (!FileId::of_open(self.file()?.file())?.is_at(lock_path)
                 || fs::remove_file(lock_path).is_ok());
@@ -201,7 +201,7 @@ impl Locks {
         Ok(Facts::of(self.file()?.file())?.is_deleted())
     }
 
-    /// Puts the board on disk, so that no older state of it comes back after a power loss.
+    /// Puts the lock table on disk, so that no older state of it comes back after a power loss.
     pub fn sync_board(&self) -> Result<()> {
         Ok(os::sync_mapped(self.file()?.file(), &self.board().0)?)
     }
@@ -217,13 +217,13 @@ fn data_locks(site: Site<'_>) -> io::Result<RangeLocks> {
     }
 }
 
-/// Gives `None` if an opener that makes no lock file does better without.
+/// Gives `None` if a connection that makes no lock file does better without.
 fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
     let parent = site.parent.filter(|parent| !parent.board().is(Flag::Abandoned));
     if let Some((file, parent)) = parent.and_then(|parent| Some((parent.file.as_ref()?.inherit()?, parent))) {
         let is_first = announce(&file, access)?;
         let facts = Facts::of(file.file())?;
-        // Later openers would not find one that is deleted.
+        // Later connections would not find one that is deleted.
         if !(is_first && facts.is_deleted() && site.lock_path.is_some()) {
             let words = match os::saturate(facts.len) / 8 {
                 words if words == parent.board().0.len() => parent.board().0.clone(),
@@ -259,7 +259,7 @@ fn enter(site: Site<'_>, access: Access) -> Result<Option<Entered>> {
     }
 }
 
-/// Makes the lock file ready for a first opener to map, and returns its length. Every block is written out beforehand,
+/// Makes the lock file ready for a first connection to map, and returns its length. Every block is written out beforehand,
 /// because a store into a map that needs room on a full disk raises a signal.
 fn prepare(file: &File, facts: Facts, seats: usize) -> Result<usize> {
     let (len, wanted) = (os::saturate(facts.len), Board::words_for(seats) * 8);
@@ -279,7 +279,7 @@ fn prepare(file: &File, facts: Facts, seats: usize) -> Result<usize> {
         .map_err(Error::from);
     match grown {
         Ok(()) => Ok(wanted),
-        // Fewer seats are better than a database that cannot be opened to make room.
+        // Fewer reader slots are better than a database that cannot be opened to make room.
         Err(error) if error.is_out_of_room() => {
             let len = os::saturate(Facts::of(file)?.len);
             if len >= Board::words_for(1) * 8 { Ok(len) } else { Err(error) }
@@ -290,7 +290,7 @@ fn prepare(file: &File, facts: Facts, seats: usize) -> Result<usize> {
 
 /// Waits for those who are opening, and tells whether nobody else has the file open.
 fn announce(file: &RangeLocks, access: Access) -> Result<bool> {
-    // Both come before the file is touched. An opener that dies half way loses both at once, so the next starts afresh.
+    // Both come before the file is touched. A connection that dies half way loses both at once, so the next starts afresh.
     if access.makes_no_lock_file() {
         let wait = Wait::Until(Instant::now() + GUESTS_PATIENCE);
         if file.is_held_elsewhere(UNUSED)?
@@ -316,7 +316,7 @@ fn map(file: &RangeLocks, id: FileId, path: &Path, words: usize) -> Result<Share
     let by_name =
         os::open(path, &options).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
     let file = by_name.map_or_else(|| id.reopen(file.file(), path, &options), Ok)?;
-    // Every opener writes to the header, the roster and a seat.
+    // Every connection writes to the header, the roster and a reader slot.
     Ok(SharedWords::of_file(&file, words.min(Board::words_for(MOST_SEATS)), Board::words_for(1))?)
 }
 

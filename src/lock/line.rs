@@ -1,4 +1,4 @@
-//! The line of openers who wait for the writer lock. Like the board, this needs nothing but atomics.
+//! The line of connections who wait for the writer lock. Like the lock table, this needs nothing but atomics.
 //!
 //! It decides only who tries next: the writer's word alone excludes. So anyone may take a waiter out of the line who
 //! seems dead or stopped. If that was wrong, the waiter comes back with the ticket that it had.

@@ -15,5 +15,5 @@ pub use gate::Wait;
 pub use joining::{Access, MOST_SEATS, Site};
 pub use opener::{Board, Locks};
 
-/// The most openers that are listed.
+/// The most connections that are listed.
 const ROSTER_WORDS: usize = 512;

@@ -1,4 +1,4 @@
-//! One opener's standing among the others: its liveness, and the sync lock.
+//! One connection's standing among the others: its liveness, and the sync lock.
 
 use std::fs::File;
 use std::io;
@@ -14,23 +14,23 @@ pub type Board = super::board::Board<SharedWords>;
 /// Bytes of the lock file. LMDB uses byte 0 in the same way, so its tools see that the files are in use.
 pub(super) const PRESENT: u64 = 0;
 pub(super) const OPENING: u64 = 1;
-/// No opener locks it, so whoever does has locked the whole file.
+/// No connection locks it, so whoever does has locked the whole file.
 pub(super) const UNUSED: u64 = 6;
-/// Shared by the openers who lock the data file.
+/// Shared by the connections who lock the data file.
 pub(super) const RESIDENT: u64 = 5;
 const SYNC: u64 = 3;
-/// Shared by the openers who are writing to the WAL.
+/// Shared by the connections who are writing to the WAL.
 const LOGGER: u64 = 4;
-/// Shared by the openers who are running a scrub.
+/// Shared by the connections who are running a scrub.
 const SCRUBBER: u64 = 7;
 /// Plus an owner's number. Far past the process IDs at which LMDB locks.
 const ALIVE: u64 = 1 << 32;
 
 pub struct Locks {
     board: Board,
-    /// Released before the lock file, so that a first opener never finds it still held.
+    /// Released before the lock file, so that a first connection never finds it still held.
     pub(super) data: Option<RangeLocks>,
-    /// `None` for a reader whose board is its own.
+    /// `None` for a reader whose lock table is its own.
     pub(super) file: Option<RangeLocks>,
     /// Keeps writers out, for an unlocked reader that has joined no lock file.
     pub(super) freeze: Option<LastingLock>,
@@ -40,7 +40,7 @@ pub struct Locks {
     sync: Gate,
     reclaiming: Mutex<()>,
     holding_off: Mutex<()>,
-    /// How many scrubs of this opener share its lock on [`SCRUBBER`].
+    /// How many scrubs of this connection share its lock on [`SCRUBBER`].
     scrubs: Mutex<usize>,
 }
 
@@ -71,7 +71,7 @@ impl Locks {
         self.is_first
     }
 
-    /// Takes a number under which to pin, and lets other openers in.
+    /// Takes a number under which to pin, and lets other connections in.
     pub fn finish_opening(&mut self) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         for _ in 0..u16::MAX {
@@ -87,7 +87,7 @@ impl Locks {
         Err(busy(format!("the database is open {} times", u16::MAX)))
     }
 
-    /// Runs `work` while new openers wait, as they do while this one opens.
+    /// Runs `work` while new connections wait, as they do while this one opens.
     pub fn holding_off_openers<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (_alone, file) = (self.holding_off.lock(), self.file()?);
         file.lock(OPENING, LockMode::Exclusive)?;
@@ -96,7 +96,7 @@ impl Locks {
         result
     }
 
-    /// Fails unless this is the only opener. Keeps new ones waiting for as long as the result lives.
+    /// Fails unless this is the only connection. Keeps new ones waiting for as long as the result lives.
     pub fn exclude_others(&self, lock_path: &Path) -> Result<RangeLocks> {
         let (file, mut options) = (self.file()?, File::options());
         options.read(true).write(true);
@@ -141,18 +141,18 @@ impl Locks {
         work()
     }
 
-    /// Asks other openers to leave the WAL when they close.
+    /// Asks other connections to leave the WAL when they close.
     pub fn start_logging(&self) -> Result<()> {
         Ok(self.file()?.lock(LOGGER, LockMode::Shared)?)
     }
 
-    /// Tells whether another opener is still logging.
+    /// Tells whether another connection is still logging.
     pub fn stop_logging(&self) -> Result<bool> {
         self.file()?.unlock(LOGGER);
         Ok(self.file()?.is_held_elsewhere(LOGGER)?)
     }
 
-    /// Tells every opener that a scrub is running, until [`end_scrub`](Self::end_scrub) or this process's death.
+    /// Tells every connection that a scrub is running, until [`end_scrub`](Self::end_scrub) or this process's death.
     pub fn begin_scrub(&self) -> Result<()> {
         let mut scrubs = self.scrubs.lock();
         if *scrubs == 0 {
@@ -170,7 +170,7 @@ impl Locks {
         }
     }
 
-    /// Returns whether any opener is running a scrub.
+    /// Returns whether any connection is running a scrub.
     pub fn is_scrub_running(&self) -> Result<bool> {
         let Some(file) = &self.file else { return Ok(false) };
         Ok(*self.scrubs.lock() > 0 || file.is_held_elsewhere(SCRUBBER)?)
@@ -183,7 +183,7 @@ impl Locks {
         }
     }
 
-    /// Frees the seats of openers that have died, and gives their count.
+    /// Frees the reader slots of connections that have died, and gives their count.
     pub fn clear_dead_readers(&self) -> Result<usize> {
         let mut owners: Vec<_> =
             self.board.readers().map(|reader| reader.owner).filter(|&owner| owner != self.owner).collect();
@@ -194,14 +194,14 @@ impl Locks {
         owners.into_iter().map(clear).sum()
     }
 
-    /// Runs `clear` if another opener has died.
+    /// Runs `clear` if another connection has died.
     pub(super) fn if_dead<T>(
         &self,
         file: &RangeLocks,
         owner: u16,
         clear: impl FnOnce() -> T,
     ) -> io::Result<Option<T>> {
-        // Holding the owner's byte keeps a new opener from taking its number meanwhile. Shared, or another who
+        // Holding the owner's byte keeps a new connection from taking its number meanwhile. Shared, or another who
         // is clearing would pass for the owner.
         let (_alone, byte) = (self.reclaiming.lock(), ALIVE + u64::from(owner));
         if owner == self.owner || !file.try_lock(byte, LockMode::Shared)? {

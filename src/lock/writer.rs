@@ -1,4 +1,4 @@
-//! The writer lock, which openers get in the order in which they asked for it.
+//! The writer lock, which connections get in the order in which they asked for it.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ enum Obstacle {
 }
 
 impl Locks {
-    /// The lock is a word of the board, so an opener who need not wait makes no system call for it.
+    /// The lock is a word of the lock table, so a connection who need not wait makes no system call for it.
     #[inline]
     pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
         let (file, board) = (self.file()?, self.board());

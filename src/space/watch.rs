@@ -16,7 +16,7 @@ const ALL_FLOORS: Range<u64> = 0..CommitId::MAX.0 + 1;
 /// Reading this many pins costs a small part of what writing a page does.
 const PINS_A_PAGE: u64 = 16;
 
-/// Keeps an opener's watch while no [`Space`](super::Space) has it. Only the writer touches it.
+/// Keeps a connection's watch while no [`Space`](super::Space) has it. Only the writer touches it.
 #[derive(Clone, Default)]
 pub struct Lookout(Arc<Mutex<Option<Watch>>>);
 
@@ -32,7 +32,7 @@ impl Lookout {
     }
 }
 
-/// It outlasts transactions, whether they commit or not, and the commits of other openers.
+/// It outlasts transactions, whether they commit or not, and the commits of other connections.
 pub struct Watch {
     /// Ascending: those that were last read, and every head since. Any later pin is on one of those.
     pins: Vec<u64>,
@@ -85,7 +85,7 @@ impl Watch {
             self.pins.extend(head.0 + 1 - missed..=head.0);
         } else {
             self.read(filed_through, host);
-            // Other openers have retired pages under pins that were never seen here.
+            // Other connections have retired pages under pins that were never seen here.
             let unseen = last.filter(|_| missed.is_none_or(|missed| missed > 1));
             let floor = |last: u64| Group::floor_below(CommitId(last.min(head.0) + 1), &self.pins);
             self.unsearched.extend(unseen.map(|last| floor(last).0..ALL_FLOORS.end));

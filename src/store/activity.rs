@@ -31,7 +31,7 @@ pub struct Holder {
     pub is_alive: bool,
 }
 
-/// Since the first of the present openers came.
+/// Since the first of the present connections came.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub commits: u64,
@@ -57,7 +57,7 @@ fn owner_of(entry: u64) -> u16 {
 }
 
 impl Store {
-    /// What the first opener does. The time of the last commit stays, since it says which commit it is of.
+    /// What the first connection does. The time of the last commit stays, since it says which commit it is of.
     pub(super) fn reset_activity(&self) {
         use Word::*;
         for word in [Commits, PageBytes, RecordBytes, Syncs, SyncNanos, LockWaitNanos, LastSync] {
@@ -65,7 +65,7 @@ impl Store {
         }
     }
 
-    /// Enters this opener in the roster, if there is room. Entries of the dead stay until their place or their
+    /// Enters this connection in the roster, if there is room. Entries of the dead stay until their place or their
     /// number is needed.
     pub(super) fn enrol(&self) {
         let (roster, owner) = (self.board().roster(), self.locks.owner());

@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 
 impl Store {
     /// Leaves the head in both synced meta pages, as synced through itself, and the file no longer than its pages. The WAL
-    /// goes unless another opener is writing to it, who will close later.
+    /// goes unless another connection is writing to it, who will close later.
     pub fn close(&self) -> Result<()> {
         if self.config.read_only {
             return Ok(());
@@ -27,14 +27,14 @@ impl Store {
         if self.has_committed.load(Relaxed) {
             return self.tidy_up(Wait::Forever);
         }
-        // This opener has nothing to lose. Whoever keeps the sync lock may be stopped, and will close later.
+        // This connection has nothing to lose. Whoever keeps the sync lock may be stopped, and will close later.
         match self.tidy_up(Wait::Until(Instant::now() + PATIENCE)) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) => Ok(()),
             result => result,
         }
     }
 
-    /// Gives up this opener's map and makes a cut that is owed, unless anyone else has the file mapped or is writing.
+    /// Gives up this connection's map and makes a cut that is owed, unless anyone else has the file mapped or is writing.
     pub fn cut_unmapped(&self) -> Result<()> {
         if self.is_repaired() && self.is_cut_owed()? {
             self.check_writable()?;
@@ -58,7 +58,7 @@ impl Store {
             if board.get(Word::Sealed) != board.head().id() + 1 {
                 self.seal(wait)?;
             }
-            // The last logger may have closed meanwhile, and waited in vain for the lock that this opener held.
+            // The last logger may have closed meanwhile, and waited in vain for the lock that this connection held.
             must_release =
                 self.when_no_writer(Duration::ZERO, wait, || self.trim_fully())? && self.leave_log()?;
             if !must_release {
@@ -73,7 +73,7 @@ impl Store {
             match board.durable().id.cmp(&head.id.0) {
                 Ordering::Less => self.sync_pages()?,
                 Ordering::Equal => {}
-                // Another opener is about to publish a newer commit, and will close after it.
+                // Another connection is about to publish a newer commit, and will close after it.
                 Ordering::Greater => return Ok(()),
             }
             DURABLE.iter().try_for_each(|_| self.write_durable(head, true))?;

@@ -1,4 +1,4 @@
-//! The settings of one opener.
+//! The settings of one connection.
 
 use std::io;
 use std::path::{Path, PathBuf};

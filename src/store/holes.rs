@@ -15,7 +15,7 @@ const NEARLY_FULL: u64 = 4 << 20;
 /// Whether the file has holes is asked once in this many transactions.
 const RECHECK_EVERY: u64 = 4096;
 
-/// What an opener knows of the file's holes. It changes only under the writer lock.
+/// What a connection knows of the file's holes. It changes only under the writer lock.
 #[derive(Default)]
 pub struct Holes {
     is_sparse: AtomicBool,

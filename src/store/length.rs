@@ -42,7 +42,7 @@ impl Turn {
         if self.board().is(Flag::Poisoned) { ErrorKind::EnvPoisoned.into() } else { error.into() }
     }
 
-    /// The map grows with it, so that no commit is made that this opener could not read.
+    /// The map grows with it, so that no commit is made that this connection could not read.
     #[cold]
     fn lengthen(&self, needed: u64) -> Result<()> {
         let (board, file) = (self.board(), &self.file);
@@ -84,8 +84,8 @@ impl Turn {
 }
 
 impl Store {
-    /// For a first opener, who may find a board that is of this file and perhaps current. Space that a user has set aside
-    /// shows as length that the engine did not make. Without a board to ask, it is a long tail of zeros that has blocks.
+    /// For a first connection, who may find a lock table that is of this file and perhaps current. Space that a user has set aside
+    /// shows as length that the engine did not make. Without a lock table to ask, it is a long tail of zeros that has blocks.
     pub(super) fn measure_file(&self, head: &Meta, is_of_this_file: bool, is_current: bool) -> Result<()> {
         let (board, facts, end) =
             (self.board(), Facts::of(self.file.as_file())?, self.page_size().offset(head.end));

@@ -1,12 +1,12 @@
-//! One opener of a database, and the protocol by which all openers commit, sync and recover.
+//! One connection of a database, and the protocol by which all connections commit, sync and recover.
 //!
 //! Only this folder and `lock` see the lock file's words and flags. A reader takes a [`Seat`], and a writer a
 //! [`Turn`], on which it writes pages and then commits.
 //!
 //! # States
 //!
-//! An opener is *alone* while nobody else has the database open. The first opener sets every state afresh, from the
-//! slots and from what the last openers left.
+//! A connection is *alone* while nobody else has the database open. The first connection sets every state afresh, from the
+//! slots and from what the last connections left.
 //!
 //! | State | Means | Set by | Under | After its setter dies |
 //! |---|---|---|---|---|
@@ -21,23 +21,23 @@
 //! | `Syncing` | the other synced meta page is written and not synced | `replace_other_slot` | sync lock | the lock's next holder syncs, and clears it |
 //! | `SyncPin` | the commit that is being synced; a pin | `with_pinned_head` | sync lock | the lock's next holder clears it |
 //! | `Sealed` | both synced meta pages hold this commit | `close`, `repair` | sync lock | stays until a synced meta page is written |
-//! | `Poisoned` | a sync, or the write of a slot or a record, failed | `or_poison` | any | stays until the next first opener |
+//! | `Poisoned` | a sync, or the write of a slot or a record, failed | `or_poison` | any | stays until the next first connection |
 //! | `Unsynced`, `Flushed` | bytes written since the last sync, and before it since `Durable` | `Turn::note_written`, `sync_pages` | writer lock, sync lock | stays until the next sync |
 //! | `FileLen` | the file is at least this long | `Turn::grow`, `trim` | writer lock | stays, since it is never too high |
 //! | `PackUntil` | a compaction is under way, until this time | `ask_to_pack_low` | none | the first writer after that time clears it |
 //! | `OwnLen`, `Reserved` | the engine made the file at most this long, and someone else this long | `Turn::grow`, `trim` | writer lock | stays, since `OwnLen` is never too low |
 //! | `BlocksLag` | the file's block count is no sign of a reservation | `trim` | writer lock | stays until the next cut |
-//! | `Failed` | the last openers were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
-//! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next opener that may write repairs, or on a full disk its first write |
+//! | `Failed` | the last connections were poisoned, so the cache may hold what the disk lacks | `choose_head` | alone | stays until `repair`, whatever the boot id |
+//! | `Repaired` | the slots agree with the head | `repair` | opening lock | the next connection that may write repairs, or on a full disk its first write |
 //! | `Found` | the slots as recovery found them, so that a change through another lock file shows | `choose_head` | alone | stays until a repair begins |
 //! | `Abandoned` | the data file has gone on without this lock file | `take_name` | opening lock | stays |
-//! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every opener to report | `choose_head` | alone | stays |
+//! | `RecoveredFrom`, `NewestFound`, `DamagedSlots` | what recovery found, for every connection to report | `choose_head` | alone | stays |
 //! | `IdsMayRepeat` | recovery may have lost or replayed commits | `choose_head` | alone | stays; `repair` renews the lineage |
 //! | `Lost` | this commit was published in this boot, and is damaged | `choose_head` | alone | stays |
 //! | `Owed` | the WAL leads to this commit | `choose_head` | alone | stays; it is met once `repair` has published that commit |
 //! | `Damage` | an acknowledged commit is damaged, so nobody may write | `choose_head` | alone | stays |
 //! | `Rescued` | the head is not whole, so only rescues may join | `choose_head` | alone | stays |
-//! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next opener that may write syncs the names |
+//! | `PathSynced` | the file's name is on disk | `open` | opening lock | the next connection that may write syncs the names |
 
 mod activity;
 mod checkpoint;

@@ -1,4 +1,4 @@
-//! One opener of a database: its files, its map, and its place among the other openers.
+//! One connection of a database: its files, its map, and its place among the other connections.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -35,16 +35,16 @@ pub struct Store {
     /// first needed and then kept, since closing any descriptor drops the process's POSIX locks on the file.
     pub(super) record_file: OnceLock<SyncedFile>,
     pub(super) slot_file: OnceLock<SyncedFile>,
-    /// From this opener's first logged commit until it closes.
+    /// From this connection's first logged commit until it closes.
     pub(super) is_logging: AtomicBool,
     /// Counts down the commits that could have been logged.
     pub(super) commits_before_log: AtomicU64,
-    /// The disk is short of room, so this opener's next commit drops the WAL.
+    /// The disk is short of room, so this connection's next commit drops the WAL.
     pub(super) must_drop_log: AtomicBool,
     /// Stands for the state of the file when this opener last dropped the log to let it shrink.
     pub(super) tried_shrinking: AtomicU64,
     pub(super) holes: Holes,
-    /// Counts this opener's write transactions.
+    /// Counts this connection's write transactions.
     pub(super) turns: AtomicU64,
     pub(super) has_committed: AtomicBool,
     pub(super) pid: u32,
@@ -126,7 +126,7 @@ impl Store {
         &self.file
     }
 
-    /// Makes this the only opener, and keeps new ones waiting until the result is dropped, which may outlive it.
+    /// Makes this the only connection, and keeps new ones waiting until the result is dropped, which may outlive it.
     pub fn exclude_others(&self) -> Result<RangeLocks> {
         self.check_writable()
             .and_then(|()| self.locks.exclude_others(&super::location::lock_path(&self.real_path)))
@@ -233,7 +233,7 @@ impl Drop for Store {
         } else if self.is_open {
             self.timer.stop();
             self.receipt_timer.stop();
-            // Whoever wants to see an error calls `Env::close`. The next opener recovers.
+            // Whoever wants to see an error calls `Env::close`. The next connection recovers.
             let _ = self.close().and_then(|()| self.cut_unmapped());
             self.strike_off();
         }

@@ -1,4 +1,4 @@
-//! Opening a database: creating it if need be, and joining its other openers.
+//! Opening a database: creating it if need be, and joining its other connections.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::lock::{self, Flag, Locks, Site, Word};
 use crate::os::{self, DataFile, Facts, FileId};
 use crate::page::{Identity, Meta, PageSize};
 
-/// How often to start again when the files change under an opener.
+/// How often to start again when the files change under a connection.
 pub(super) const TRIES: usize = 4;
 
 /// A data file that is open, and how it was reached.
@@ -29,10 +29,10 @@ impl Opened {
         Site { data: self.file.as_file(), data_id: self.id, data_path: &self.real_path, lock_path, parent }
     }
 
-    /// Whether the board is this file's, or may be made so.
+    /// Whether the lock table is this file's, or may be made so.
     pub fn is_served_by(&self, locks: &Locks, identity: Identity) -> Result<bool> {
         let is_left_behind = || matches!(vigil::agrees(locks.board(), &self.file), Some((false, _)));
-        // An opener who keeps no vigil itself can rely on the residents.
+        // A connection who keeps no vigil itself can rely on the residents.
         Ok(locks.is_first()
             || has_marks(locks, identity, self.id)
                 && (locks.is_resident() && locks.has_residents()? || !is_left_behind()))
@@ -86,7 +86,7 @@ impl Store {
         let slots = (!is_empty).then(|| Slots::read_beside_writer(&opened.file)).transpose()?;
         let lock_path = lock_path(&opened.real_path);
         let mut locks = Locks::open(opened.site(Some(&lock_path), None), config.lock_access())?;
-        // A compaction may have swapped the file while this opener waited for it.
+        // A compaction may have swapped the file while this connection waited for it.
         if !locks.is_loose() && !id.is_at(&opened.real_path) {
             return Ok(None);
         }
@@ -177,7 +177,7 @@ impl Store {
     }
 }
 
-/// The words by which a board says whose it is.
+/// The words by which a lock table says whose it is.
 fn marks(Identity { uuid, .. }: Identity, file: FileId) -> [(Word, u64); 3] {
     [(Word::UuidLow, uuid as u64), (Word::UuidHigh, (uuid >> 64) as u64), (Word::Inode, file.inode)]
 }
@@ -212,7 +212,7 @@ fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<(
 }
 
 /// Programs make an empty file to reserve a name or set an owner, and may have it open. So it is filled where it is, by an
-/// opener who is alone.
+/// connection who is alone.
 fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<Slots> {
     file.write(0, &new_header(config, page_size))
         .and_then(|()| file.sync())

@@ -1,6 +1,6 @@
 //! Finding the head when nobody has the database open.
 //!
-//! The first opener chooses it, which writes nothing to the data file. The first one that may write then
+//! The first connection chooses it, which writes nothing to the data file. The first one that may write then
 //! replays the WAL and repairs the slots.
 
 use super::replay::Reach;
@@ -71,7 +71,7 @@ impl Candidate<'_> {
 }
 
 impl Store {
-    /// Reads the slots for a first opener.
+    /// Reads the slots for a first connection.
     ///
     /// After a failed sync the cache may hold pages that the disk lacks, and count them as clean. If the lock file cannot
     /// tell which pages to write again, as when it was deleted, the cache is dropped so that recovery sees the disk.
@@ -91,7 +91,7 @@ impl Store {
         self.board().is(Flag::Poisoned) || self.board().get(Word::Failed) != 0
     }
 
-    /// Fills in the board. `known` is a commit that was found whole before.
+    /// Fills in the lock table. `known` is a commit that was found whole before.
     pub(super) fn choose_head(&self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
         let (board, boot) = (self.board(), self.file.disk().boot_id());
         let is_of_this_file = self.board_is_of_this_file();
@@ -115,10 +115,10 @@ impl Store {
             slots.records.iter().flatten().map(|meta| meta.id).chain(logged.map(|reach| reach.newest));
         let newest = newest.fold(last, CommitId::max);
 
-        // Until the machine restarts, the cache may hold what the disk lacks. The last board knows how far syncs got.
+        // Until the machine restarts, the cache may hold what the disk lacks. The last lock table knows how far syncs got.
         // One that has missed commits is older than the failure's repair.
         let has_failed = has_failed && last.0 <= board.head().id().max(board.get(Word::Owed)) + 1;
-        // Where boots cannot be told apart, only a failure is worth the risk that the board is stale.
+        // Where boots cannot be told apart, only a failure is worth the risk that the lock table is stale.
         let is_current = is_of_this_boot && boot != 0;
         let is_recent = (is_current || has_failed) && board.durable().id <= last.0;
         let was_interrupted =
@@ -188,7 +188,7 @@ impl Store {
         Ok(())
     }
 
-    /// What the first of the present openers found, unless the database had been closed cleanly.
+    /// What the first of the present connections found, unless the database had been closed cleanly.
     pub(super) fn recovery_on_board(&self) -> Option<Recovery> {
         let board = self.board();
         Some(Recovery {
@@ -269,7 +269,7 @@ impl Store {
         Err(damage.expect("there is a candidate"))
     }
 
-    /// Refuses to join a rescue, with the error that this opener would have met alone.
+    /// Refuses to join a rescue, with the error that this connection would have met alone.
     pub(super) fn refuse_rescued_head(&self) -> Result<()> {
         if self.config.rescue || !self.board().is(Flag::Rescued) {
             return Ok(());
@@ -305,7 +305,7 @@ impl Store {
 }
 
 /// Which synced meta page must not be written next, and through which commit pages are on disk. `recent` is what the last
-/// openers of this boot knew.
+/// connections of this boot knew.
 fn durable_slot(slots: &Slots, head: &Meta, recent: Option<Durable>, was_interrupted: bool) -> Durable {
     let is_named = |last: &Durable| last.id <= head.id.0 && slots.holds(last.slot, CommitId(last.id));
     if let Some(last) = recent.filter(|last| was_interrupted || is_named(last)) {

@@ -1,4 +1,4 @@
-//! Opening the same file again: in a forked child, and for an opener whose board has been [left behind](super::vigil).
+//! Opening the same file again: in a forked child, and for a connection whose lock table has been [left behind](super::vigil).
 //!
 //! A reader without a lock file is *loose*. Nobody publishes a head for it, so each of its stores stands for the one commit that recovery
 //! would choose, and the next takes over its descriptor and its map.
@@ -46,7 +46,7 @@ impl Store {
         let parent = Some(&self.locks).filter(|_| self.is_inherited());
         let access = self.config.lock_access();
         let mut locks = Locks::open(opened.site(lock_path.as_deref(), parent), access)?;
-        // The lock file is for whatever has the data file's name now. This opener must not be the one to make it its own.
+        // The lock file is for whatever has the data file's name now. This connection must not be the one to make it its own.
         let is_supplanted = locks.is_shared()
             && locks.is_first()
             && Facts::of(opened.file.as_file())?.is_deleted()

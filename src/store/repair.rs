@@ -1,4 +1,4 @@
-//! What the first opener that may write does with the head that recovery chose.
+//! What the first connection that may write does with the head that recovery chose.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ impl Store {
         }
     }
 
-    /// Makes a repair that was put off, unless another opener has done so since.
+    /// Makes a repair that was put off, unless another connection has done so since.
     #[cold]
     pub(super) fn repair_late(self: &Arc<Store>) -> Result<()> {
         self.refuse_if_left_behind()?;
@@ -26,7 +26,7 @@ impl Store {
     }
 
     /// Replays the WAL if that is owed, makes the result durable without a WAL, and replaces every other slot so that
-    /// none comes back. Whoever dies in it leaves what the next opener can start again from.
+    /// none comes back. Whoever dies in it leaves what the next connection can start again from.
     fn repair(self: &Arc<Store>) -> Result<()> {
         self.check_writable().and_then(|()| self.refuse_damaged_commit())?;
         let (board, mut head) = (self.board(), self.published_head()?);

@@ -1,4 +1,4 @@
-//! Reading the WAL, and having its records replayed: into the file, or by an opener that may not write, into memory.
+//! Reading the WAL, and having its records replayed: into the file, or by a connection that may not write, into memory.
 //!
 //! While a replay is owed, the published head is the checkpoint. Openers read the log before they let the next one in,
 //! and a writer replays it before that too. So nobody reads a WAL that a replay has released.
@@ -22,7 +22,7 @@ use crate::tree::Pages;
 /// nothing, and its errors name the WAL by the page. The bodies that it has not taken if it fails are those after the one that it failed in.
 pub type Replay = fn(Turn, Meta, PageNo, &mut std::slice::Iter<'_, Cow<'_, [u8]>>) -> Result<Meta>;
 
-/// The commit that an opener which may not write shows while a replay is owed. Its readers pin the checkpoint.
+/// The commit that a connection which may not write shows while a replay is owed. Its readers pin the checkpoint.
 #[derive(Default)]
 pub struct Replayed {
     /// 0 if none was owed.

@@ -15,7 +15,7 @@ const MAX_HELD: u64 = 1 << 30;
 /// The sizes and counts that govern the WAL. Tests lower them.
 #[derive(Clone, Copy, Debug)]
 pub struct WalPolicy {
-    /// An opener makes no WAL before this many commits that it could have logged.
+    /// A connection makes no WAL before this many commits that it could have logged.
     pub after_commits: u64,
     /// The bytes of a new WAL, at least.
     pub first_size: u64,

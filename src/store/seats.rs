@@ -12,8 +12,8 @@ use crate::tree::Pages;
 pub struct Seat(usize);
 
 impl Store {
-    /// Pins the head, in the seat `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
-    /// A guest does without a seat if none is free, as does a reader whose seats no writer sees.
+    /// Pins the head, in the reader slot `hint` if it is free. Its encoded record is put in `record`, unless it is `known`.
+    /// A guest does without a reader slot if none is free, as does a reader whose reader slots no writer sees.
     #[inline]
     pub fn pin(&self, hint: Seat, known: Option<Edition>, record: &mut Vec<u8>) -> Result<(Seat, Edition)> {
         let board = self.board();
@@ -57,7 +57,7 @@ impl Store {
         CommitId(pins[0])
     }
 
-    /// Readers whom the caller keeps apart may have no seat. As in LMDB, they may stay on a commit until the next but one.
+    /// Readers whom the caller keeps apart may have no reader slot. As in LMDB, they may stay on a commit until the next but one.
     #[cold]
     fn pin_last_but_one(&self, pins: &mut Vec<u64>) {
         let id = self.board().head().id().saturating_sub(1);
@@ -71,7 +71,7 @@ impl Store {
         if self.locks.is_shared() { self.board().seats() } else { self.config.reader_slots }
     }
 
-    /// The most seats that have been taken at once.
+    /// The most reader slots that have been taken at once.
     pub fn seats_used(&self) -> usize {
         self.board().get(Word::SeatsUsed) as usize
     }
@@ -81,7 +81,7 @@ impl Store {
         self.board().readers().map(|reader| Ok((reader, self.locks.is_alive(reader.owner)?))).collect()
     }
 
-    /// Frees the seats of openers that have died, and gives their count.
+    /// Frees the reader slots of connections that have died, and gives their count.
     pub fn clear_dead_readers(&self) -> Result<usize> {
         self.locks.clear_dead_readers()
     }

@@ -10,7 +10,7 @@ use crate::os;
 /// The seconds for which a request to pack low holds. A compaction that was killed leaves no more than that behind.
 const LEASE: u64 = 30;
 
-/// While one exists, no opener cuts the file, so that a scrub can erase the tail before the filesystem gets it back.
+/// While one exists, no connection cuts the file, so that a scrub can erase the tail before the filesystem gets it back.
 pub struct CutBan(Arc<Store>);
 
 impl CutBan {

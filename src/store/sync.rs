@@ -1,6 +1,6 @@
 //! Making commits durable.
 //!
-//! The synced meta page that the board names is on disk and is never written. The other one is written, synced
+//! The synced meta page that the lock table names is on disk and is never written. The other one is written, synced
 //! and only then named, all under the sync lock (invariant 5).
 
 use std::io;

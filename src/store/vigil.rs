@@ -1,7 +1,7 @@
-//! Noticing that the data file has changed behind a board.
+//! Noticing that the data file has changed behind a lock table.
 //!
-//! An opener whose caller locks takes no lock on the data file. So nothing keeps that from being changed through another lock
-//! file, or overwritten, and its board is then *left behind*. A loose opener's board is left behind by any change.
+//! A connection whose caller locks takes no lock on the data file. So nothing keeps that from being changed through another lock
+//! file, or overwritten, and its lock table is then *left behind*. A loose connection's lock table is left behind by any change.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +19,7 @@ pub struct Vigil {
     map: Arc<Mapping>,
     /// Those that the store started from.
     first: Stamp,
-    /// The digest of the last that took a closer look, and agreed with the board.
+    /// The digest of the last that took a closer look, and agreed with the lock table.
     agreed: AtomicU64,
     is_left_behind: AtomicBool,
 }
@@ -68,7 +68,7 @@ impl Store {
     }
 }
 
-/// Whether the board's own openers can have left the slots as they are, and which those were. Gives `None` if it
+/// Whether the lock table's own connections can have left the slots as they are, and which those were. Gives `None` if it
 /// cannot tell, as when one of them is at work.
 pub(super) fn agrees(board: &Board, file: &DataFile) -> Option<(bool, Stamp)> {
     let (edition, is_repaired, mut record) = (board.head(), board.is(Flag::Repaired), Vec::new());

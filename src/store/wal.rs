@@ -30,7 +30,7 @@ impl Turn {
         CommitId(self.board().get(Word::Fallback).max(1))
     }
 
-    /// Tells whether this opener can write records. If so, others leave the WAL alone when they close.
+    /// Tells whether this connection can write records. If so, others leave the WAL alone when they close.
     pub(super) fn join_log(&self) -> Result<bool> {
         let can_write = self.synced_file(&self.record_file).is_some();
         if can_write && !self.is_logging.load(Relaxed) {
@@ -63,7 +63,7 @@ impl Store {
         })
     }
 
-    /// Has this opener make some more commits before it tries for a WAL.
+    /// Has this connection make some more commits before it tries for a WAL.
     pub fn put_off_wal(&self) {
         self.commits_before_log.fetch_max(self.config.wal_policy.after_commits, Relaxed);
     }
@@ -76,7 +76,7 @@ impl Store {
         self.sync_pages()
     }
 
-    /// Tells whether a slot names a WAL that no other opener is writing to.
+    /// Tells whether a slot names a WAL that no other connection is writing to.
     pub(super) fn leave_log(&self) -> Result<bool> {
         self.is_logging.store(false, Relaxed);
         Ok(!self.locks.stop_logging()? && Slots::name_a_log(&self.file)?)

@@ -13,7 +13,7 @@ const LEAST: u64 = 1 << 20;
 /// A transaction looks at the memory once it holds this much, which is before `LEAST` has any effect.
 const FIRST_LOOK: u64 = LEAST / 4;
 
-/// The write budget of one opener.
+/// The write budget of one connection.
 pub struct Allowance {
     /// The budget that the caller chose, if any.
     chosen: Option<u64>,

@@ -431,7 +431,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if is_new && !pages.is_random() && hops >= LONG_SCAN && passed % MAP_AHEAD == 0 {
             pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));
         }
-        // A run may be taken whole, and a leaf that is new to this opener will be hashed whole.
+        // A run may be taken whole, and a leaf that is new to this connection will be hashed whole.
         if is_new && self.leaf.len() < COVERING_ENTRIES || self.tree.shape.multi {
             pages.prefetch(&next, prefetch_page);
         } else {

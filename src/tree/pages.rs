@@ -199,13 +199,13 @@ impl Pages {
         self.window.mapping()
     }
 
-    /// Whether this opener has verified or written the page, through whatever link.
+    /// Whether this connection has verified or written the page, through whatever link.
     #[inline]
     pub fn has_met(&self, page: PageNo) -> bool {
         self.window.get(saturate(page.0), 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
     }
 
-    /// Lets `fill` write free pages through the writable map, if there is one and this opener has met them before. For
+    /// Lets `fill` write free pages through the writable map, if there is one and this connection has met them before. For
     /// others the system might first have to read them from the disk, or to find room on it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn overwrite<T>(&self, page: PageNo, pages: u64, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {

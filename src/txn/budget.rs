@@ -33,14 +33,14 @@ impl Others<'_> {
     /// However much cannot be flushed, a quarter of the budget is left for changes to gather in.
     #[inline]
     pub fn is_over_budget(&self, shared: &Shared) -> bool {
-        let (bytes, budget) = (shared.turn.ledger().dirty_bytes(), shared.turn.ledger().budget());
+        let (bytes, budget) = (shared.guard.ledger().dirty_bytes(), shared.guard.ledger().budget());
         bytes > budget && bytes > self.drafted.unflushable + budget / 4
     }
 
     /// A child cannot flush its parent's dirty pages, so it is left half of the budget. Some room is kept above what
     /// cannot be flushed, and less at each depth.
     pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
-        let ledger = shared.turn.ledger();
+        let ledger = shared.guard.ledger();
         let room = ledger.budget() / 8 / (self.depth as u64 + 1);
         ledger.dirty_bytes() > (self.drafted.unflushable + room).max(ledger.budget() / 2)
     }
@@ -64,7 +64,7 @@ impl Others<'_> {
             table.may_have_dirty_pages = number == own_number || table.tree().dirty_bytes() > 0;
             table.may_have_dirty_pages
         });
-        self.drafted.unflushable = shared.turn.ledger().dirty_bytes();
+        self.drafted.unflushable = shared.guard.ledger().dirty_bytes();
         result
     }
 }
@@ -92,7 +92,7 @@ impl OpenTable {
     /// Flushes a table of a split. Idle ones may have left it no room, so once its small flushes add up to a
     /// budget it gets a share of its own: a quarter for the first such table, and half a budget for them all.
     pub fn flush_in_split(&mut self, shared: &Shared) -> Result<()> {
-        let (budget, own) = (shared.turn.ledger().budget(), self.flushable_bytes());
+        let (budget, own) = (shared.guard.ledger().budget(), self.flushable_bytes());
         self.share.flushed += if own < budget / 16 { own } else { 0 };
         if self.share.flushed > budget && self.share.granted.is_none() {
             let nth = shared.shares.fetch_add(1, Relaxed) + 1;

@@ -33,7 +33,7 @@ pub struct Claims<'w> {
 
 impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
-        writer.own.tables.count_in(writer.shared.turn.ledger());
+        writer.own.tables.count_in(writer.shared.guard.ledger());
         let prepared = writer.close_tables_if_due().and_then(|()| writer.prepare());
         *writer.shared.shares.get_mut() = 0;
         let ((tables, end, register), shared) = (writer.own.tables.split(), &writer.shared);
@@ -42,7 +42,7 @@ impl<'w> Claims<'w> {
     }
 
     pub fn path(&self) -> &'w std::path::Path {
-        self.shared.store().path()
+        self.shared.connection().path()
     }
 
     fn number_of(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {

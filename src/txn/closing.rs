@@ -6,7 +6,7 @@
 
 use super::Writer;
 use super::output::Output;
-use super::workspace::Unshared;
+use super::state::Unshared;
 use crate::error::Result;
 
 impl Writer {
@@ -20,7 +20,7 @@ impl Writer {
     #[inline]
     pub(super) fn close_tables_if_due(&mut self) -> Result<()> {
         let bytes = self.own.tables.closable_bytes();
-        if bytes > 0 && self.may_close_tables && bytes > self.shared.turn.ledger().budget() / 4 {
+        if bytes > 0 && self.may_close_tables && bytes > self.shared.guard.ledger().budget() / 4 {
             self.close_tables()?;
         }
         Ok(())
@@ -42,12 +42,12 @@ impl Writer {
                 tables.lend(0).0.change(shared, |_| Ok(()))?;
             }
             let mut space = shared.space.lock();
-            Output::new(&shared.turn, &mut space).flush_early(catalog)?;
-            shared.turn.writer_pages(space.end())
+            Output::new(&shared.guard, &mut space).flush_early(catalog)?;
+            shared.guard.writer_pages(space.end())
         })?;
         // A table that is opened again must reach the pages that were written for it.
         *self.shared.pages = pages;
-        let ledger = self.shared.turn.ledger();
+        let ledger = self.shared.guard.ledger();
         tables.count_in(ledger);
         tables.all().drafted.unflushable = ledger.dirty_bytes();
         Ok(())

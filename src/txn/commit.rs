@@ -2,7 +2,7 @@
 
 use super::Writer;
 use super::output::Output;
-use super::workspace::Unshared;
+use super::state::Unshared;
 use crate::error::Result;
 use crate::page::{Meta, RECORD_HEADER, WAL_BLOCK};
 use crate::store::{Durability, Outline, Route, Upkeep};
@@ -16,13 +16,13 @@ impl Writer {
     /// No nested transaction may be open. A transaction that changed nothing uses no id.
     #[inline]
     pub fn commit(mut self) -> Result<()> {
-        let has_changed = self.become_head().map_err(|error| error.at(self.store().path()))?;
+        let has_changed = self.become_head().map_err(|error| error.at(self.connection().path()))?;
         if has_changed {
             self.hand_on();
             return Ok(());
         }
-        let (store, durability) = (self.store().clone(), self.own.durability);
-        self.into_turn().commit_nothing(durability).map_err(|error| error.at(store.path()))
+        let (connection, durability) = (self.connection().clone(), self.own.durability);
+        self.into_guard().commit_nothing(durability).map_err(|error| error.at(connection.path()))
     }
 
     /// Gives `false` if there was nothing to write.
@@ -34,9 +34,9 @@ impl Writer {
         let durability = self.own.durability;
         let is_said = durability == Durability::Synced && self.write_changes()?;
         let outline = Outline { durability, record_len: is_said.then_some(self.own.record.len()) };
-        let (route, upkeep) = self.shared.turn.choose_route(&self.own.base, outline)?;
+        let (route, upkeep) = self.shared.guard.choose_route(&self.own.base, outline)?;
         self.write_pages(route, upkeep)?;
-        self.shared.turn.commit(
+        self.shared.guard.commit(
             &mut self.own.base,
             route,
             &mut self.own.record,
@@ -69,10 +69,10 @@ impl Writer {
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     pub(super) fn write_pages(&mut self, route: Route, upkeep: Upkeep) -> Result<()> {
         let (Unshared { base: meta, tables, catalog, .. }, shared) = (&mut *self.own, &mut self.shared);
-        let (turn, tables) = (&shared.turn, tables.gather());
-        let mut output = Output::new(turn, shared.space.get_mut());
+        let (guard, tables) = (&shared.guard, tables.gather());
+        let mut output = Output::new(guard, shared.space.get_mut());
         // A sync would write whole cache units for each page that is stored through the map.
-        let is_mapped = turn.config().write_map && route == Route::Deferred;
+        let is_mapped = guard.config().write_map && route == Route::Deferred;
         if is_mapped {
             output.write_through_map(&shared.pages);
         }
@@ -102,7 +102,7 @@ impl Writer {
             meta.main.tree = *tables[0].tree().record();
             meta.main.layout = tables[0].status.layout;
         }
-        meta.quota = turn.ledger().quota();
+        meta.quota = guard.ledger().quota();
 
         let old_wal = match upkeep {
             Upkeep::Keep => None,
@@ -110,14 +110,14 @@ impl Writer {
             Upkeep::Make(pages) => output.make_wal(pages)?.and_then(|wal| meta.wal.replace(wal)),
         };
         if let Some(wal) = old_wal {
-            output.retire(&[Retired { page: wal.start, pages: wal.pages, birth: turn.wal_birth() }])?;
+            output.retire(&[Retired { page: wal.start, pages: wal.pages, birth: guard.wal_birth() }])?;
         }
         for table in tables.iter_mut().filter(|table| table.status.changed) {
             table.tree_to_commit().drain_retired(|retired| output.retire(retired))?;
         }
         catalog.drain_retired(|retired| output.retire(retired))?;
         output.finish_commit(meta)?;
-        debug_assert_eq!(meta.used_pages(), turn.ledger().used_pages(), "a page is lost, or counted twice");
+        debug_assert_eq!(meta.used_pages(), guard.ledger().used_pages(), "a page is lost, or counted twice");
         Ok(())
     }
 }

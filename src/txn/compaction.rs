@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::shared::Shared;
-use super::workspace::Unshared;
-use super::{Desk, Ration, Wanted, Writer};
+use super::state::Unshared;
+use super::{Ration, Wanted, Writer, WriterCache};
 use crate::error::{Error, Result};
 use crate::page::{Link, Meta, PageNo, TreeRecord};
 use crate::space::Extent;
@@ -107,15 +107,15 @@ pub struct Mover {
 
 impl Mover {
     /// Waits for the writer lock. No page of `avoided` will be written. It releases up to `releases` due extents.
-    pub fn begin(desk: &Arc<Desk>, avoided: &[Extent], releases: u64) -> Result<Mover> {
+    pub fn begin(cache: &Arc<WriterCache>, avoided: &[Extent], releases: u64) -> Result<Mover> {
         let mut writer = loop {
-            if let Some(writer) = Writer::begin(desk, Wait::Forever)? {
+            if let Some(writer) = Writer::begin(cache, Wait::Forever)? {
                 break writer;
             }
         };
-        let Shared { turn, space, .. } = &mut writer.shared;
-        turn.ask_to_pack_low(true);
-        let has_released_all = space.get_mut().begin_packing(avoided, releases, turn)?;
+        let Shared { guard, space, .. } = &mut writer.shared;
+        guard.ask_to_pack_low(true);
+        let has_released_all = space.get_mut().begin_packing(avoided, releases, guard)?;
         Ok(Mover { writer, has_changed: false, has_released_all })
     }
 
@@ -240,9 +240,9 @@ impl Mover {
     fn move_value(&mut self, sweep: &mut Sweep, table: usize, path: Path, old: Link) -> Result<u64> {
         let (tables, shared) = (&mut self.writer.own.tables, &mut self.writer.shared);
         let (bytes, mut space) = (old.count(), shared.space.lock());
-        let pages = shared.turn.page_size().pages_for(bytes);
+        let pages = shared.guard.page_size().pages_for(bytes);
         let target = match sweep.evicts {
-            true => Some(space.allocate(pages, &shared.turn)?),
+            true => Some(space.allocate(pages, &shared.guard)?),
             false => space.allocate_below(pages, old.page())?,
         };
         if matches!(&sweep.quarry, Quarry::ValuesIn(range) if target.is_none_or(|page| page >= range.start)) {
@@ -252,7 +252,7 @@ impl Mover {
         let Some(target) = target else { return Ok(0) };
         tables.lend(table).0.change(shared, |tree| {
             tree.set_pages(
-                Output::new(&shared.turn, &mut space)
+                Output::new(&shared.guard, &mut space)
                     .write_at(target, shared.pages.overflow_to_copy(&old)?)?,
             );
             tree.relink(path, &old, Link::stored(target, tree.birth(), bytes, true, old.checksum()))
@@ -263,10 +263,10 @@ impl Mover {
     /// Zeroes the usable pages of a range, for about the time that writing `pages` takes. Gives where to go on, if
     /// there are more. Pages that are zero already are left alone, so no hole in the file is filled.
     pub fn erase(&mut self, range: Range<PageNo>, pages: u64) -> Result<Option<PageNo>> {
-        let Shared { turn, space, .. } = &mut self.writer.shared;
-        let (size, space, start) = (turn.page_size(), space.get_mut(), Instant::now());
+        let Shared { guard, space, .. } = &mut self.writer.shared;
+        let (size, space, start) = (guard.page_size(), space.get_mut(), Instant::now());
         // An aborted transaction or a lowered end may have left data beyond the end.
-        let file_end = PageNo(size.pages_for(turn.file().len()?));
+        let file_end = PageNo(size.pages_for(guard.file().len()?));
         let (mut buffer, mut from, mut left) = (Vec::new(), range.start, pages);
         loop {
             let spare = from.max(space.end());
@@ -277,14 +277,14 @@ impl Mover {
             buffer.clear();
             buffer.resize(size.span(extent.len) as usize, 0);
             let mut offset = size.offset(extent.start);
-            turn.file().read(offset, &mut buffer)?;
+            guard.file().read(offset, &mut buffer)?;
             let is_blank =
                 Vec::from_iter(buffer.chunks(size.bytes()).map(|page| page.iter().all(|&byte| byte == 0)));
             buffer.fill(0);
             for alike in is_blank.chunk_by(|one, next| one == next) {
                 let len = size.span(alike.len() as u64);
                 if !alike[0] {
-                    turn.file().write(offset, &buffer[..len as usize])?;
+                    guard.file().write(offset, &buffer[..len as usize])?;
                 }
                 offset += len;
             }
@@ -297,7 +297,7 @@ impl Mover {
 
     /// Cuts the file towards the head's end, unless a pin is older than that end. Tells whether to go on.
     pub fn trim(&self) -> Result<bool> {
-        self.writer.shared.turn.trim_a_slice()
+        self.writer.shared.guard.trim_a_slice()
     }
 
     /// Commits without a sync, if anything was done, and tells whether it did.
@@ -307,10 +307,10 @@ impl Mover {
         if !has_changed && upkeep == Upkeep::Keep {
             return Ok(false);
         }
-        writer.store().check_writable()?;
+        writer.connection().check_writable()?;
         // As for a direct commit, no page goes through the writable map, since a sync follows.
         writer.write_pages(Route::Direct, upkeep)?;
         let (base, shared) = (&mut writer.own.base, &mut writer.shared);
-        shared.turn.commit(base, Route::Deferred, &mut Vec::new(), shared.pages.mapping()).map(|()| true)
+        shared.guard.commit(base, Route::Deferred, &mut Vec::new(), shared.pages.mapping()).map(|()| true)
     }
 }

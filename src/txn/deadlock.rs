@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use crate::error::{ErrorKind, Result};
 use crate::os::{FileId, Generation};
-use crate::store::Store;
+use crate::store::Connection;
 
 thread_local! {
     /// The databases whose closures this thread is in. They go by file, since two environments may be open on one.
@@ -18,18 +18,18 @@ thread_local! {
 pub struct InClosure(());
 
 impl InClosure {
-    pub fn enter(store: &Store) -> InClosure {
+    pub fn enter(connection: &Connection) -> InClosure {
         // The list is gone only while the thread ends.
-        let _ =
-            ENTERED.try_with(|entered| entered.borrow_mut().push((store.file_id(), Generation::current())));
+        let _ = ENTERED
+            .try_with(|entered| entered.borrow_mut().push((connection.file_id(), Generation::current())));
         InClosure(())
     }
 
     /// Fails if this thread is in a closure of `batch` on the same file. A forked child holds none of its parent's locks.
     #[inline]
-    pub fn refuse_wait(store: &Store) -> Result<()> {
+    pub fn refuse_wait(connection: &Connection) -> Result<()> {
         let is_own = |&(file, generation): &(FileId, Generation)| {
-            file == store.file_id() && !generation.is_inherited()
+            file == connection.file_id() && !generation.is_inherited()
         };
         match ENTERED.try_with(|entered| entered.borrow().iter().any(is_own)) {
             Ok(true) => Err(ErrorKind::Deadlock.into()),

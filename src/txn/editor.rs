@@ -84,7 +84,7 @@ impl<'w> Editor<'w> {
 
     #[inline]
     pub fn path(&self) -> &'w std::path::Path {
-        self.shared.store().path()
+        self.shared.connection().path()
     }
 
     /// Makes an error name the table and the file.
@@ -255,7 +255,7 @@ impl<'w> Editor<'w> {
         self.table.change_as_noted(shared, |tree| {
             if let (Value::Bytes(bytes), true) = (value, goes_to_file) {
                 let mut space = shared.space.lock();
-                value = Value::Written(Output::new(&shared.turn, &mut space).write_value(tree, bytes)?);
+                value = Value::Written(Output::new(&shared.guard, &mut space).write_value(tree, bytes)?);
             }
             tree.put_at(path, hit, key, value)
         })
@@ -360,11 +360,11 @@ impl<'w> Editor<'w> {
         if self.len() > 0 {
             return Err(Error::invalid("only an empty table can be built"));
         }
-        let (shared, ledger, size) = (self.shared, self.shared.turn.ledger(), self.size());
+        let (shared, ledger, size) = (self.shared, self.shared.guard.ledger(), self.size());
         let mut builder = Builder::new(self.layout().shape(), size, shared.id);
         self.table.change(shared, |tree| {
             let mut space = shared.space.lock();
-            let mut output = Output::new(&shared.turn, &mut space);
+            let mut output = Output::new(&shared.guard, &mut space);
             feed(&mut |key, value| {
                 ledger.check_quota(builder.pages() + (value.len() / size.bytes()) as u64)?;
                 builder.push(key, value, &mut output)

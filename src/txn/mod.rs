@@ -1,4 +1,4 @@
-//! Snapshots and write transactions, over one open [`Store`](crate::store::Store).
+//! Snapshots and write transactions, over one open [`Connection`](crate::store::Connection).
 
 mod budget;
 mod catalog;
@@ -18,9 +18,9 @@ mod replay;
 mod rules;
 mod shared;
 mod snapshot;
+mod state;
 mod table;
 mod tables;
-mod workspace;
 mod writer;
 mod writes;
 
@@ -32,6 +32,6 @@ pub use editor::{Editor, Put};
 pub use ration::Ration;
 pub use replay::open;
 pub use snapshot::Snapshot;
+pub use state::WriterCache;
 pub use table::{Found, Wanted};
-pub use workspace::Desk;
 pub use writer::{MAX_NESTING, Writer};

@@ -180,7 +180,7 @@ impl OpenTable {
 
     /// Stores its dirty pages early. The running transaction has been lent the table.
     pub fn flush(&mut self, shared: &Shared) -> Result<()> {
-        shared.change(|| Output::new(&shared.turn, &mut shared.space.lock()).flush_early(&mut self.tree))?;
+        shared.change(|| Output::new(&shared.guard, &mut shared.space.lock()).flush_early(&mut self.tree))?;
         self.unflushable = self.tree.dirty_bytes();
         Ok(())
     }

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::os::{self, Caching};
 use crate::page::{Link, Meta, PageNo, Wal, checksum};
 use crate::space::{Extent, Host, Space};
-use crate::store::Turn;
+use crate::store::WriteGuard;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
 /// A page that is followed by so many more in one flush would not stay in a core's own cache.
@@ -17,32 +17,32 @@ pub struct Output<'w> {
     writes: Writes<'w>,
 }
 
-impl Host for Turn {
+impl Host for WriteGuard {
     fn grow(&self, end: PageNo) -> Result<()> {
-        Turn::grow(self, end)
+        WriteGuard::grow(self, end)
     }
 
     fn read_pins(&self, pins: &mut Vec<u64>) {
-        Turn::read_pins(self, pins);
+        WriteGuard::read_pins(self, pins);
     }
 
     fn packs_low(&self) -> bool {
-        self.store().packs_low()
+        self.connection().packs_low()
     }
 
     fn holes_to_avoid(&self, end: PageNo) -> Option<Vec<Extent>> {
-        self.store().holes_to_avoid(end)
+        self.connection().holes_to_avoid(end)
     }
 
     fn reserve(&self, pages: Extent) -> Result<()> {
-        Turn::reserve(self, pages.start..pages.end())
+        WriteGuard::reserve(self, pages.start..pages.end())
     }
 }
 
 impl<'w> Output<'w> {
     #[inline]
-    pub fn new(turn: &'w Turn, space: &'w mut Space) -> Output<'w> {
-        Output { writes: Writes::new(turn, space.end()), space }
+    pub fn new(guard: &'w WriteGuard, space: &'w mut Space) -> Output<'w> {
+        Output { writes: Writes::new(guard, space.end()), space }
     }
 
     pub fn write_through_map(&mut self, pages: &'w Pages) {
@@ -51,12 +51,12 @@ impl<'w> Output<'w> {
 
     /// See [`Space::plan`].
     pub fn plan(&mut self, pages: u64, lasting: u64) -> Result<()> {
-        self.space.plan(pages, lasting, self.writes.turn)
+        self.space.plan(pages, lasting, self.writes.guard)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn allocate(&mut self, pages: u64) -> Result<PageNo> {
-        self.space.allocate(pages, self.writes.turn)
+        self.space.allocate(pages, self.writes.guard)
     }
 
     #[inline]
@@ -68,14 +68,15 @@ impl<'w> Output<'w> {
     pub fn make_wal(&mut self, pages: u64) -> Result<Option<Wal>> {
         // The commit's own pages must not find that the WAL has taken the last of the room.
         self.writes.write_staged()?;
-        let turn = self.writes.turn;
+        let guard = self.writes.guard;
         let made = self.allocate(pages).and_then(|start| {
-            turn.make_wal(start, pages)
+            guard
+                .make_wal(start, pages)
                 .or_else(|error| self.space.give_back([Extent { start, len: pages }]).and(Err(error)))
         });
         match made {
             Err(error) if error.os_code().is_some_and(os::is_out_of_room) && !self.space.is_broken() => {
-                turn.put_off_wal();
+                guard.put_off_wal();
                 Ok(None)
             }
             made => made.map(Some),
@@ -120,7 +121,7 @@ impl<'w> Output<'w> {
     pub fn into_pages(mut self) -> Result<Pages> {
         self.space.drop_plan()?;
         self.writes.finish()?;
-        self.writes.turn.writer_pages(self.space.end())
+        self.writes.guard.writer_pages(self.space.end())
     }
 
     /// See [`Space::retire`].
@@ -131,7 +132,7 @@ impl<'w> Output<'w> {
     /// Stores the freelist, and enters it in the commit's record.
     #[inline]
     pub fn finish_commit(mut self, meta: &mut Meta) -> Result<()> {
-        let (freelist, next_page) = self.space.close(self.writes.turn)?;
+        let (freelist, next_page) = self.space.close(self.writes.guard)?;
         freelist.flush_to_commit(&mut Planned { next_page, writes: &mut self.writes })?;
         self.writes.finish()?;
         self.space.finish(meta)
@@ -146,7 +147,7 @@ impl Sink for Output<'_> {
 
 impl ExtentSink for Output<'_> {
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        let pages = self.writes.turn.page_size().pages_for(bytes.len() as u64);
+        let pages = self.writes.guard.page_size().pages_for(bytes.len() as u64);
         let is_planned = pages == 1 && self.space.planned() > 0;
         let page = self.allocate(pages)?;
         // Longer values are not planned. One that continues no other is unlikely to be continued.
@@ -181,7 +182,7 @@ impl<F: FnMut() -> PageNo> Sink for Planned<'_, '_, F> {
 
 impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, '_, F> {
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        debug_assert_eq!(bytes.len(), self.writes.turn.page_size().bytes());
+        debug_assert_eq!(bytes.len(), self.writes.guard.page_size().bytes());
         let page = (self.next_page)();
         self.writes.extent(page, bytes, Caching::Keep, false).map(|()| page)
     }

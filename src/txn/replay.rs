@@ -7,23 +7,23 @@ use std::sync::Arc;
 use super::{Put, Wanted, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Change, Meta, PageNo, TableChanges};
-use crate::store::{Config, Store, Turn};
+use crate::store::{Config, Connection, WriteGuard};
 
 /// Opens a database, and recovers it if need be.
-pub fn open(path: &Path, config: Config) -> Result<Arc<Store>> {
-    Store::open(path, config, replay)
+pub fn open(path: &Path, config: Config) -> Result<Arc<Connection>> {
+    Connection::open(path, config, replay)
 }
 
 /// See [`Replay`](crate::store::Replay).
 fn replay(
-    turn: Turn,
+    guard: WriteGuard,
     base: Meta,
     wal_page: PageNo,
     bodies: &mut std::slice::Iter<'_, Cow<'_, [u8]>>,
 ) -> Result<Meta> {
     let quota = base.quota;
     // The commits were within the quota, but their pages may fall otherwise now.
-    let mut writer = Writer::at(turn, Meta { quota: None, ..base })?;
+    let mut writer = Writer::at(guard, Meta { quota: None, ..base })?;
     let mismatch =
         || Error::damaged(wal_page.0, "the log that starts there holds a change that does not fit its table");
     for body in bodies {

@@ -9,7 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Layout, TableRecord};
 use crate::space::Space;
-use crate::store::{Store, Turn};
+use crate::store::{Connection, WriteGuard};
 use crate::tree::{Pages, Path, Point, TreeMut, Value};
 
 pub struct Shared {
@@ -24,12 +24,18 @@ pub struct Shared {
     /// The tables of the running split that have been granted a [share](super::budget::Share).
     pub(super) shares: AtomicU64,
     /// Last, so that all dirty pages are gone when the next writer starts.
-    pub(super) turn: Turn,
+    pub(super) guard: WriteGuard,
 }
 
 impl Shared {
     #[inline]
-    pub(super) fn new(id: CommitId, pages: Box<Pages>, space: Box<Space>, room: Room, turn: Turn) -> Shared {
+    pub(super) fn new(
+        id: CommitId,
+        pages: Box<Pages>,
+        space: Box<Space>,
+        room: Room,
+        guard: WriteGuard,
+    ) -> Shared {
         Shared {
             id,
             pages,
@@ -38,18 +44,18 @@ impl Shared {
             poisoned: AtomicBool::new(false),
             flushes_unasked: true,
             shares: AtomicU64::new(0),
-            turn,
+            guard,
         }
     }
 
     #[inline]
-    pub(super) fn into_parts(self) -> (Box<Space>, Box<Pages>, Turn) {
-        (self.space.into_inner(), self.pages, self.turn)
+    pub(super) fn into_parts(self) -> (Box<Space>, Box<Pages>, WriteGuard) {
+        (self.space.into_inner(), self.pages, self.guard)
     }
 
     #[inline]
-    pub(super) fn store(&self) -> &Store {
-        &self.turn
+    pub(super) fn connection(&self) -> &Connection {
+        &self.guard
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -102,7 +108,7 @@ impl Shared {
             }
             (None, None) => return Err(ErrorKind::TableNotFound.into()),
         };
-        let (ledger, shape) = (self.turn.ledger().clone(), record.layout.shape());
+        let (ledger, shape) = (self.guard.ledger().clone(), record.layout.shape());
         let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
         Ok(OpenTable::new(
             status,

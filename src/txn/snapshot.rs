@@ -6,32 +6,32 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{Found, Name, catalog};
 use crate::error::{ErrorKind, Result};
 use crate::page::Meta;
-use crate::store::{Edition, Seat, Store};
+use crate::store::{Connection, HeadVersion, ReaderSlot};
 use crate::tree::{Pages, Tree};
 
 /// It outlives its pin so that it can be renewed, which costs nothing more if the head has not moved.
 pub struct Snapshot {
-    seat: Seat,
-    edition: Edition,
+    slot: ReaderSlot,
+    head_version: HeadVersion,
     /// Those who share the pin. The last to leave releases it.
     holders: AtomicUsize,
     meta: Meta,
     pages: Pages,
     record: Vec<u8>,
     /// Last, so that the map has gone if this closes the store, which may then cut the file.
-    store: Arc<Store>,
+    connection: Arc<Connection>,
 }
 
 impl Snapshot {
     /// Pins the head, for one holder.
-    pub fn new(store: &Arc<Store>) -> Result<Snapshot> {
+    pub fn new(connection: &Arc<Connection>) -> Result<Snapshot> {
         let mut record = Vec::new();
-        let (seat, edition) = store.pin(Seat::default(), None, &mut record)?;
-        let (meta, pages) = store.load_pinned(seat, &record)?;
+        let (slot, head_version) = connection.pin(ReaderSlot::default(), None, &mut record)?;
+        let (meta, pages) = connection.load_pinned(slot, &record)?;
         Ok(Snapshot {
-            store: store.clone(),
-            seat,
-            edition,
+            connection: connection.clone(),
+            slot,
+            head_version,
             holders: AtomicUsize::new(1),
             meta,
             pages,
@@ -42,11 +42,12 @@ impl Snapshot {
     /// Pins the head again, for one holder, after the last has left.
     #[inline]
     pub fn renew(&mut self) -> Result<()> {
-        let edition;
-        (self.seat, edition) = self.store.pin(self.seat, Some(self.edition), &mut self.record)?;
-        if edition != self.edition {
-            (self.meta, self.pages) = self.store.load_pinned(self.seat, &self.record)?;
-            self.edition = edition;
+        let head_version;
+        (self.slot, head_version) =
+            self.connection.pin(self.slot, Some(self.head_version), &mut self.record)?;
+        if head_version != self.head_version {
+            (self.meta, self.pages) = self.connection.load_pinned(self.slot, &self.record)?;
+            self.head_version = head_version;
         }
         *self.holders.get_mut() = 1;
         Ok(())
@@ -60,19 +61,19 @@ impl Snapshot {
     #[inline]
     pub fn remove_holder(&self) {
         if self.holders.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.store.unpin(self.seat);
+            self.connection.unpin(self.slot);
         }
     }
 
     #[inline]
-    pub fn store(&self) -> &Arc<Store> {
-        &self.store
+    pub fn connection(&self) -> &Arc<Connection> {
+        &self.connection
     }
 
     #[cfg(feature = "unstable")]
     #[inline]
-    pub fn edition(&self) -> Edition {
-        self.edition
+    pub fn head_version(&self) -> HeadVersion {
+        self.head_version
     }
 
     #[inline]

@@ -6,23 +6,23 @@ use super::catalog::{self, check_name};
 use super::open_table::Listing;
 use super::redo_buffer::Room;
 use super::shared::Shared;
-use super::workspace::{Savepoint, Unshared, Workspace};
-use super::{Desk, Editor, Found, InClosure, Name, Wanted};
+use super::state::{Savepoint, Unshared, WriterState};
+use super::{Editor, Found, InClosure, Name, Wanted, WriterCache};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
-use crate::store::{Durability, Store, Turn, Wait};
+use crate::store::{Connection, Durability, Wait, WriteGuard};
 use crate::tree::Tree;
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
 
-/// Every part of a workspace keeps room for the deepest nesting that it has seen. Past this, it is not kept.
+/// Every part of a writer state keeps room for the deepest nesting that it has seen. Past this, it is not kept.
 const KEPT_NESTING: usize = 64;
 
 /// It is small, since it is moved several times as a transaction begins and ends.
 pub struct Writer {
     pub(super) own: Box<Unshared>,
-    desk: Arc<Desk>,
+    cache: Arc<WriterCache>,
     pub(super) shared: Shared,
     pub(super) may_close_tables: bool,
 }
@@ -30,56 +30,56 @@ pub struct Writer {
 impl Writer {
     /// Gives `None` if the wait for the writer lock ran out.
     #[inline]
-    pub fn begin(desk: &Arc<Desk>, wait: Wait) -> Result<Option<Writer>> {
+    pub fn begin(cache: &Arc<WriterCache>, wait: Wait) -> Result<Option<Writer>> {
         if let Wait::Forever = wait {
-            InClosure::refuse_wait(&desk.store)?;
+            InClosure::refuse_wait(&cache.connection)?;
         }
-        let Some(turn) = Turn::take(&desk.store, wait)? else { return Ok(None) };
-        let workspace = desk.take_workspace(&turn)?;
-        let room = Room::new(turn.room_for_changes(&workspace.own.base));
-        Ok(Some(Writer::new(desk.clone(), workspace, room, turn)))
+        let Some(guard) = WriteGuard::take(&cache.connection, wait)? else { return Ok(None) };
+        let state = cache.take_state(&guard)?;
+        let room = Room::new(guard.room_for_changes(&state.own.base));
+        Ok(Some(Writer::new(cache.clone(), state, room, guard)))
     }
 
     /// Begins a replay on `base`, which need not be the head.
-    pub(super) fn at(turn: Turn, base: Meta) -> Result<Writer> {
-        let desk = Desk::new(turn.store().clone());
-        let workspace = desk.workspace_at(&turn, base)?;
-        Ok(Writer::new(desk, workspace, Room::new(0), turn))
+    pub(super) fn at(guard: WriteGuard, base: Meta) -> Result<Writer> {
+        let cache = WriterCache::new(guard.connection().clone());
+        let state = cache.state_at(&guard, base)?;
+        Ok(Writer::new(cache, state, Room::new(0), guard))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn new(desk: Arc<Desk>, workspace: Workspace, room: Room, turn: Turn) -> Writer {
-        let Workspace { mut own, space, pages } = workspace;
-        own.durability = turn.config().durability;
-        let shared = Shared::new(own.base.id.next(), pages, space, room, turn);
-        Writer { own, desk, shared, may_close_tables: false }
+    fn new(cache: Arc<WriterCache>, state: WriterState, room: Room, guard: WriteGuard) -> Writer {
+        let WriterState { mut own, space, pages } = state;
+        own.durability = guard.config().durability;
+        let shared = Shared::new(own.base.id.next(), pages, space, room, guard);
+        Writer { own, cache, shared, may_close_tables: false }
     }
 
     /// Ends a transaction that has become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn hand_on(self) {
-        let Writer { own, desk, shared, .. } = self;
-        let (space, pages, turn) = shared.into_parts();
-        let workspace = Workspace { own, space, pages };
-        if workspace.own.savepoints.capacity() <= KEPT_NESTING {
-            desk.keep_workspace(workspace)
+        let Writer { own, cache, shared, .. } = self;
+        let (space, pages, guard) = shared.into_parts();
+        let state = WriterState { own, space, pages };
+        if state.own.savepoints.capacity() <= KEPT_NESTING {
+            cache.keep_state(state)
         } else {
-            drop(workspace)
+            drop(state)
         }
-        drop(turn);
+        drop(guard);
     }
 
     /// Ends a transaction, and keeps only its turn.
-    pub(super) fn into_turn(self) -> Turn {
-        self.shared.turn
+    pub(super) fn into_guard(self) -> WriteGuard {
+        self.shared.guard
     }
 
     pub fn id(&self) -> CommitId {
         self.shared.id
     }
 
-    pub fn store(&self) -> &Arc<Store> {
-        self.shared.turn.store()
+    pub fn connection(&self) -> &Arc<Connection> {
+        self.shared.guard.connection()
     }
 
     pub fn set_durability(&mut self, durability: Durability) {
@@ -89,15 +89,15 @@ impl Writer {
     #[cfg(feature = "unstable")]
     #[inline]
     pub fn ledger(&self) -> &crate::tree::Ledger {
-        self.store().ledger()
+        self.connection().ledger()
     }
 
     pub fn quota(&self) -> Option<u64> {
-        self.store().ledger().quota()
+        self.connection().ledger().quota()
     }
 
     pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
-        self.shared.check().map(|()| self.store().ledger().set_quota(quota))
+        self.shared.check().map(|()| self.connection().ledger().set_quota(quota))
     }
 
     /// Its keys are current. Its values may not be.
@@ -164,7 +164,7 @@ impl Writer {
         self.close_tables_if_due()?;
         let table = self.shared.open_table(&mut self.own.catalog, name, create)?;
         let number = self.own.tables.add(table);
-        self.own.tables.count_in(self.shared.turn.ledger());
+        self.own.tables.count_in(self.shared.guard.ledger());
         Ok(number)
     }
 
@@ -176,7 +176,7 @@ impl Writer {
             let (table, others) = self.own.tables.lend(number);
             Editor::new(table, Some(others), &self.shared, wanted)
         });
-        editor.map_err(|error| error.in_table(name).at(self.shared.store().path()))
+        editor.map_err(|error| error.in_table(name).at(self.shared.connection().path()))
     }
 
     /// Like `edit`, but gives a number that finds the table again until a nested transaction aborts.
@@ -262,7 +262,7 @@ impl Writer {
         if self.shared.flushes_unasked && all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
         }
-        let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
+        let (ledger, space) = (self.shared.guard.ledger(), self.shared.space.get_mut());
         let used_pages = ledger.used_pages().wrapping_sub(space.own_pages());
         self.own.savepoints.push(Savepoint { used_pages, quota: ledger.quota() });
         self.own.tables.begin_nested(ledger.dirty_bytes());
@@ -282,13 +282,13 @@ impl Writer {
     }
 
     pub fn abort_nested(&mut self) {
-        let Some(savepoint) = self.own.savepoints.pop().filter(|_| !self.store().is_inherited()) else {
+        let Some(savepoint) = self.own.savepoints.pop().filter(|_| !self.connection().is_inherited()) else {
             return;
         };
         self.own.tables.abort_nested();
         self.own.catalog.abort_nested();
         self.shared.abort_nested();
-        let (ledger, space) = (self.shared.turn.ledger(), self.shared.space.get_mut());
+        let (ledger, space) = (self.shared.guard.ledger(), self.shared.space.get_mut());
         self.own.tables.count_in(ledger);
         ledger.set_used_pages(savepoint.used_pages.wrapping_add(space.own_pages()));
         ledger.set_quota(savepoint.quota);

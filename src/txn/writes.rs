@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::os::{Buffer, Caching, DataFile};
 use crate::page::{PageNo, checksum, copy_and_checksum};
 use crate::space::Extent;
-use crate::store::Turn;
+use crate::store::WriteGuard;
 use crate::tree::Pages;
 
 /// From this length on, a call of its own costs a value less than a copy would.
@@ -14,7 +14,7 @@ const UNSTAGED: usize = DataFile::MAX_WRITE / 2;
 
 /// What it was given is in the file only after [`finish`](Self::finish).
 pub struct Writes<'w> {
-    pub turn: &'w Turn,
+    pub guard: &'w WriteGuard,
     /// The pages that may be written through the map.
     pub mapped: Option<&'w Pages>,
     /// It starts with the bytes for the pages of `staged`.
@@ -30,9 +30,9 @@ pub struct Writes<'w> {
 
 impl<'w> Writes<'w> {
     #[inline]
-    pub fn new(turn: &'w Turn, old_end: PageNo) -> Writes<'w> {
+    pub fn new(guard: &'w WriteGuard, old_end: PageNo) -> Writes<'w> {
         let (stage, staged) = (Buffer::EMPTY, Extent::default());
-        Writes { turn, mapped: None, stage, staged, is_unsettled: false, written: 0, calls: 0, old_end }
+        Writes { guard, mapped: None, stage, staged, is_unsettled: false, written: 0, calls: 0, old_end }
     }
 
     /// Gives the page's checksum. `is_last` tells that the next page to come is not the one after it.
@@ -44,7 +44,7 @@ impl<'w> Writes<'w> {
         caching: Caching,
         is_last: impl FnOnce() -> bool,
     ) -> Result<u32> {
-        debug_assert_eq!(bytes.len(), self.turn.page_size().bytes());
+        debug_assert_eq!(bytes.len(), self.guard.page_size().bytes());
         let place = Extent { start, len: 1 };
         match self.through_map(
             place,
@@ -60,7 +60,7 @@ impl<'w> Writes<'w> {
 
     /// Like [`page`](Self::page), for any length. It pads the bytes with zeros to whole pages.
     pub fn extent(&mut self, start: PageNo, bytes: &[u8], caching: Caching, is_last: bool) -> Result<()> {
-        let size = self.turn.page_size();
+        let size = self.guard.page_size();
         let place = Extent { start, len: size.pages_for(bytes.len() as u64) };
         let fill = |to: &mut [u8], caching: Caching| {
             let (front, padding) = to.split_at_mut(bytes.len());
@@ -100,7 +100,7 @@ impl<'w> Writes<'w> {
     /// Writes what is staged, unless these pages can go with it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn go_to(&mut self, place: Extent) -> Result<()> {
-        let len = self.turn.page_size().span(self.staged.len + place.len);
+        let len = self.guard.page_size().span(self.staged.len + place.len);
         if self.staged.len > 0 && (place.start != self.staged.end() || len > self.longest(place.start)) {
             self.write_staged()?;
         }
@@ -114,7 +114,7 @@ impl<'w> Writes<'w> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stage(&mut self, place: Extent) -> Result<&mut [u8]> {
         self.go_to(place)?;
-        let size = self.turn.page_size();
+        let size = self.guard.page_size();
         let room = size.span(self.staged.len) as usize..size.span(self.staged.len + place.len) as usize;
         if room.end > self.stage.len() {
             self.enlarge_stage(room.end)?;
@@ -125,7 +125,7 @@ impl<'w> Writes<'w> {
 
     fn enlarge_stage(&mut self, len: usize) -> Result<()> {
         if self.stage.is_empty() {
-            self.stage = self.turn.ledger().take_stage();
+            self.stage = self.guard.ledger().take_stage();
         }
         if len > self.stage.len() {
             let mut larger = Buffer::zeroed(len.next_power_of_two())?;
@@ -139,7 +139,7 @@ impl<'w> Writes<'w> {
     /// the small cache units that short writes create.
     #[inline]
     fn longest(&self, page: PageNo) -> u64 {
-        let is_scattered = self.calls > 16 && self.written < self.turn.page_size().span(3 * self.calls);
+        let is_scattered = self.calls > 16 && self.written < self.guard.page_size().span(3 * self.calls);
         DataFile::MAX_WRITE as u64 / if is_scattered && page >= self.old_end { 4 } else { 1 }
     }
 
@@ -154,14 +154,14 @@ impl<'w> Writes<'w> {
     }
 
     fn write_staged_and(&mut self, more: &[u8]) -> Result<()> {
-        let (file, size) = (self.turn.file(), self.turn.page_size());
+        let (file, size) = (self.guard.file(), self.guard.page_size());
         let (offset, staged) =
             (size.offset(self.staged.start), &self.stage[..size.span(self.staged.len) as usize]);
         match (staged, more) {
             ([], only) | (only, []) => file.write_parts(offset, &mut [IoSlice::new(only)]),
             _ => file.write_parts(offset, &mut [staged, more].map(IoSlice::new)),
         }
-        .inspect_err(|error| self.turn.note_failure(error))?;
+        .inspect_err(|error| self.guard.note_failure(error))?;
         self.written += (staged.len() + more.len()) as u64;
         self.staged = Extent { start: self.staged.end().plus(size.pages_in(more.len() as u64)), len: 0 };
         self.calls += 1;
@@ -170,12 +170,12 @@ impl<'w> Writes<'w> {
 
     /// Writes a value that is too long for one call.
     fn in_pieces(&mut self, start: PageNo, bytes: &[u8]) -> Result<()> {
-        let size = self.turn.page_size();
+        let size = self.guard.page_size();
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
-        self.turn
+        self.guard
             .file()
             .write(size.offset(start), whole)
-            .inspect_err(|error| self.turn.note_failure(error))?;
+            .inspect_err(|error| self.guard.note_failure(error))?;
         self.written += whole.len() as u64;
         let last = start.plus(size.pages_in(whole.len() as u64));
         if rest.is_empty() { Ok(()) } else { self.extent(last, rest, Caching::Keep, true) }
@@ -191,7 +191,7 @@ impl<'w> Writes<'w> {
     pub fn finish(&mut self) -> Result<()> {
         self.settle();
         self.write_staged()?;
-        self.turn.note_written(std::mem::take(&mut self.written));
+        self.guard.note_written(std::mem::take(&mut self.written));
         Ok(())
     }
 }
@@ -201,7 +201,7 @@ impl Drop for Writes<'_> {
     fn drop(&mut self) {
         self.settle();
         if !self.stage.is_empty() {
-            self.turn.ledger().keep_stage(std::mem::take(&mut self.stage));
+            self.guard.ledger().keep_stage(std::mem::take(&mut self.stage));
         }
     }
 }

@@ -87,7 +87,7 @@ struct Machine {
     pins: BTreeSet<u64>,
     /// The transactions until the allocator is sure to have read the pins as they are.
     blind_for: usize,
-    /// The same for the next transaction of each opener.
+    /// The same for the next transaction of each connection.
     blind: [usize; 2],
     state: State,
     /// The state at the start of each open transaction, outermost first.

@@ -75,7 +75,7 @@ fn ten_changes_in_a_large_table_read_a_few_dozen_pages() -> Result<()> {
             _ => table.delete(key).map(drop),
         })
     })?;
-    // A second opener of the file shares its pages too.
+    // A second connection of the file shares its pages too.
     for new in [new, Env::open(&db.dir)?.read()?] {
         let (found, pages) = changes(&old, &new, NUMBERS);
         println!("{} changes among {len} entries: {pages} pages", found.len());

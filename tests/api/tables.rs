@@ -8,7 +8,7 @@ use crate::fixture::{Db, NUMBERS, SETS, TEXTS, assert_fails, numbers};
 #[test]
 fn a_definition_outlives_every_transaction_and_opener() -> Result<()> {
     let db = Db::new();
-    // A second opener shares nothing with the first but the files, like another process.
+    // A second connection shares nothing with the first but the files, like another process.
     let other = Env::open(&db.dir)?;
     let before = other.read()?;
     db.write()?.table_mut(NUMBERS)?.put(0, 0)?;

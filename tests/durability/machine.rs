@@ -89,7 +89,7 @@ pub struct State {
     pub after_eviction: Option<Vec<u8>>,
     is_linked: bool,
     synced_dirs: [bool; 2],
-    /// Someone is stopped inside a call, and would be waited for by a dying opener.
+    /// Someone is stopped inside a call, and would be waited for by a dying connection.
     is_racing: bool,
     writeback_errors: u64,
     /// Those that somebody has heard of. A description that is opened later reports only the others.
@@ -186,7 +186,7 @@ impl State {
 
 type Race = (Call, Duration, Box<dyn FnOnce() + Send>);
 
-/// One opener's way to the disk.
+/// One connection's way to the disk.
 pub struct Process {
     machine: Arc<Machine>,
     errors_before: u64,

@@ -123,7 +123,7 @@ fn a_child_carries_on_after_its_parent_has_closed() {
             assert_eq!(history::advance(&env, 1).unwrap(), 4);
         });
         drop(env);
-        // Alone, this opener lengthens the lock file that the child still maps.
+        // Alone, this connection lengthens the lock file that the child still maps.
         history::advance(&Options::new().reader_slots(3000).open(dir.path()).unwrap(), 1).unwrap();
         signal.write_all(&[0]).unwrap();
         child.join();

@@ -216,7 +216,7 @@ fn a_writer_whose_caller_locks_leaves_the_name_to_a_file_that_is_renamed_over_it
     assert_eq!([&caller_locks(&db), &old].map(|env| history::advance(env, 1).unwrap()), [6, 1]);
 }
 
-/// The reader has no lock file, and the next opener may come at any time.
+/// The reader has no lock file, and the next connection may come at any time.
 #[test]
 fn opening_after_a_kill_changes_no_page_of_a_reader_where_callers_lock() {
     for step in 1..12 {
@@ -249,7 +249,7 @@ fn a_full_reader_table_refuses_no_snapshot() {
     assert_eq!(writer.readers().unwrap().len(), 0);
 }
 
-/// The bytes are all of them, the one that LMDB locks, and the one that a stopped opener would hold.
+/// The bytes are all of them, the one that LMDB locks, and the one that a stopped connection would hold.
 #[test]
 fn a_lock_file_that_someone_has_locked_is_passed_over() {
     let dir = scratch();

@@ -1,4 +1,4 @@
-//! An opener keeps little of a transaction's memory for the next, however much that one needed.
+//! A connection keeps little of a transaction's memory for the next, however much that one needed.
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::WalPolicy;

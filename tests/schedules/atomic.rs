@@ -1,11 +1,11 @@
-//! Loom's atomics under the names that the board uses, with faults that a test can switch on.
+//! Loom's atomics under the names that the lock table uses, with faults that a test can switch on.
 
 use std::cell::Cell;
 
 use Ordering::{AcqRel, Acquire, Release, SeqCst};
 pub use loom::sync::atomic::Ordering;
 
-/// A way to break the board without changing its source.
+/// A way to break the lock table without changing its source.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
     /// `SeqCst` gives no more than acquire and release.

@@ -22,7 +22,7 @@ enum Mistake {
 /// A checkpoint runs beside the commits 2 to 4, each of which is made only if its record has room.
 fn log_beside_a_checkpoint(mistake: Option<Mistake>) {
     let machine = Machine::new(1);
-    // Plain, so that only the board orders it.
+    // Plain, so that only the lock table orders it.
     let on_disk = Arc::new(AtomicU64::new(0));
     let slot = on_disk.clone();
     let checkpointer = machine.spawn(move |machine| {

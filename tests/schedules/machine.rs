@@ -1,4 +1,4 @@
-//! A database cut down to what the protocols protect: a board, and one page for each commit.
+//! A database cut down to what the protocols protect: a lock table, and one page for each commit.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
@@ -16,9 +16,9 @@ pub struct Machine {
     pub board: Board<Vec<AtomicU64>>,
     /// That of commit 1.
     first: Edition,
-    /// Loom would try fewer schedules if the writer read the head from the board just before it stores the next.
+    /// Loom would try fewer schedules if the writer read the head from the lock table just before it stores the next.
     last: Mutex<Edition>,
-    /// Set when the writer finds no pin on the commit. Plain, so that only the board orders it.
+    /// Set when the writer finds no pin on the commit. Plain, so that only the lock table orders it.
     is_reused: [AtomicBool; COMMITS],
 }
 
@@ -64,7 +64,7 @@ impl Machine {
         assert!(!self.is_reused[id as usize].load(Relaxed), "a page in use was reused");
     }
 
-    /// Gives the seat and the commit. A reader that has the record of `known`, commit 1, does not copy it again.
+    /// Gives the reader slot and the commit. A reader that has the record of `known`, commit 1, does not copy it again.
     pub fn begin_read(&self, owner: u16, known: Option<u64>) -> Option<(usize, u64)> {
         let mut record = known.map(record_of).unwrap_or_default();
         let (seat, edition) = self.board.pin_head(owner, 0, known.map(|_| self.first), &mut record)?;

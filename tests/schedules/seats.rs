@@ -1,4 +1,4 @@
-//! Taking and reclaiming: a seat has one owner, and only a dead owner loses it.
+//! Taking and reclaiming: a reader slot has one owner, and only a dead owner loses it.
 
 use crate::atomic::Fault;
 use crate::machine::{Machine, assert_caught, explore};
@@ -20,7 +20,7 @@ fn two_readers_sit(seats: usize) {
     assert_eq!(taken.iter().flatten().count(), seats);
 }
 
-/// One of the two then takes the seat, which the other may still believe to be the dead owner's.
+/// One of the two then takes the reader slot, which the other may still believe to be the dead owner's.
 fn two_processes_reclaim() {
     let machine = Machine::new(1);
     machine.begin_read(DEAD, Some(1)).unwrap();

@@ -80,14 +80,15 @@ pub fn back_up(
     full: bool,
     report: &mut dyn FnMut(Progress),
 ) -> Result<Backup> {
-    let (pages, store) = (&snapshot.pages().verifying(Verify::Always), snapshot.store());
+    let (pages, connection) = (&snapshot.pages().verifying(Verify::Always), snapshot.connection());
     pages.check_process()?;
     let Some((dir, content)) = to.directory() else {
         let plan = Plan::full(snapshot.meta(), 1)?;
         let written = plan.write(pages, Vec::from_iter(to.into_stream(&plan.header)?), report)?;
         return Ok(plan.header.describe(written[0].totals, None));
     };
-    let (access, disk) = (store.access_for_copy(&dir.join(content.extension()))?, &store.config().disk);
+    let (access, disk) =
+        (connection.access_for_copy(&dir.join(content.extension()))?, &connection.config().disk);
     let missing = Temporary::missing_dirs(dir);
     fs::create_dir_all(dir).map_err(|error| Error::from(error).at(dir))?;
     access.keep_directories(missing);
@@ -112,8 +113,9 @@ pub fn back_up(
 }
 
 fn source_of(snapshot: &Snapshot) -> Source {
-    let path = snapshot.store().find_name().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
-    Source { path: sum_of(path.as_os_str().as_encoded_bytes()), inode: snapshot.store().file_id().inode }
+    let path =
+        snapshot.connection().find_name().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
+    Source { path: sum_of(path.as_os_str().as_encoded_bytes()), inode: snapshot.connection().file_id().inode }
 }
 
 impl Plan {
@@ -139,7 +141,7 @@ impl Plan {
         let verdict = judge(Facts {
             past: &Vec::from_iter(directory.headers().map(|header| &header.meta)),
             snapshot: snapshot.meta(),
-            head: &snapshot.store().head()?,
+            head: &snapshot.connection().head()?,
             has_same_path: last.map(|last| last.path == source.path),
             has_same_inode: last.map(|last| last.inode == source.inode),
         });

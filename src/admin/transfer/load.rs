@@ -96,7 +96,7 @@ impl<'a> Loader<'a> {
         if let Some(warning) = idle_flags_warning(header.flags) {
             self.report.warn_of(name, warning);
         }
-        let max_key = writer.store().page_size().max_key();
+        let max_key = writer.connection().page_size().max_key();
         let mut editor = open_table(writer, name, header)?;
         let layout = *editor.layout();
         let mut section = Section {

@@ -17,20 +17,20 @@ const SIZE: PageSize = PageSize::DEFAULT;
 /// What a transaction has of the last one.
 #[derive(Clone, Copy, Debug)]
 pub enum Memory {
-    /// Its whole state, as when the same opener made the head. Only after a commit.
+    /// Its whole state, as when the same connection made the head. Only after a commit.
     Whole,
-    /// What this opener has found out, as after an abort.
+    /// What this connection has found out, as after an abort.
     Own,
-    /// What a second opener has found out, as when two take turns.
+    /// What a second connection has found out, as when two take turns.
     Other,
-    /// Nothing, as in a new opener.
+    /// Nothing, as in a new connection.
     None,
 }
 
 /// A transaction is always open. Only the pages of the freelist tree are ever written.
 pub struct Allocator {
     space: Space,
-    /// Of this opener, and of a second.
+    /// Of this connection, and of a second.
     lookouts: [Lookout; 2],
     head: Meta,
     map: Arc<Mapping>,

@@ -16,7 +16,7 @@ pub struct Reader {
 impl Reader {
     /// Holds the last commit.
     pub fn new(env: &Env) -> Result<Reader> {
-        let snapshot = env.with_session(|session| Snapshot::new(&session.store))?;
+        let snapshot = env.with_session(|session| Snapshot::new(&session.connection))?;
         Ok(Reader { txn: Txn(State::Read(snapshot.into())), is_held: true })
     }
 
@@ -37,7 +37,7 @@ impl Reader {
     /// Whether it cannot be renewed: the parent of this forked process made it, or the file has changed behind its lock file, if it has one.
     #[inline]
     pub fn is_outdated(&self) -> bool {
-        self.snapshot().store().is_outdated()
+        self.snapshot().connection().is_outdated()
     }
 
     /// Gives up the snapshot and its reader slot.
@@ -51,16 +51,16 @@ impl Reader {
     /// Holds the last commit, and tells whether its pages may be others than before. One id can stand for both.
     #[inline]
     pub fn renew(&mut self) -> Result<bool> {
-        let before = self.snapshot().edition();
+        let before = self.snapshot().head_version();
         self.release();
         if let State::Read(snapshot) = &mut self.txn.0 {
-            if snapshot.store().is_inherited() {
+            if snapshot.connection().is_inherited() {
                 return Err(ErrorKind::Forked.into());
             }
             snapshot.renew()?;
             self.is_held = true;
         }
-        Ok(self.snapshot().edition() != before)
+        Ok(self.snapshot().head_version() != before)
     }
 
     /// The stored quota, and the bytes that count against it.

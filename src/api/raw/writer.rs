@@ -22,7 +22,7 @@ impl Writer {
     pub fn new(env: &Env) -> Result<Writer> {
         loop {
             if let Some(mut writer) =
-                env.with_session(|session| txn::Writer::begin(&session.desk, Wait::Forever))?
+                env.with_session(|session| txn::Writer::begin(&session.cache, Wait::Forever))?
             {
                 writer.set_flushes_unasked(false);
                 return Ok(Writer(Txn(State::Write(writer))));
@@ -69,9 +69,9 @@ impl Writer {
     /// Stores the changed pages, which ends the places of the cursors of every table. Their memory is reused, except
     /// that `spared` keeps each page or value that holds one of the `lent` addresses.
     pub fn flush(&mut self, lent: Vec<usize>, spared: &mut Spared) -> Result<()> {
-        let store = self.inner().store().clone();
+        let connection = self.inner().connection().clone();
         spared.aim_at(lent);
-        store.ledger().sparing(spared, || self.inner_mut().flush())
+        connection.ledger().sparing(spared, || self.inner_mut().flush())
     }
 
     /// Makes the innermost transaction refuse all but an abort.
@@ -81,8 +81,8 @@ impl Writer {
 
     /// Whether another writer waits for this one to end. That is never so for one that a forked child has inherited.
     pub fn is_in_the_way(&self) -> bool {
-        let store = self.inner().store();
-        !store.is_inherited() && store.is_writer_wanted()
+        let connection = self.inner().connection();
+        !connection.is_inherited() && connection.is_writer_wanted()
     }
 
     /// Opens a table for changing under a binding's orders, and creates it if need be. `None` is the main table.
@@ -124,7 +124,7 @@ impl Writer {
     /// The quota, and the bytes that count against it.
     pub fn quota_and_use(&self) -> (Option<u64>, u64) {
         let ledger = self.inner().ledger();
-        (ledger.quota(), self.0.store().page_size().span(ledger.used_pages()))
+        (ledger.quota(), self.0.connection().page_size().span(ledger.used_pages()))
     }
 
     /// See [`WriteTxn::set_quota`](crate::WriteTxn::set_quota).

@@ -58,7 +58,7 @@ impl RangeLocks {
         was_granted(retry(|| self.control(libc::F_OFD_SETLK, mode.code(), byte, 1)))
     }
 
-    /// The lock on byte 0 that every opener holds does that.
+    /// The lock on byte 0 that every connection holds does that.
     pub fn ward_off_lmdb(&self) -> io::Result<()> {
         Ok(())
     }

@@ -1,6 +1,6 @@
-//! The map size, which is one opener's quota.
+//! The map size, which is one connection's quota.
 //!
-//! The file keeps the largest that any writer has had, for openers that name none. Since it is stored only
+//! The file keeps the largest that any writer has had, for connections that name none. Since it is stored only
 //! with a commit that changes a table, setting it uses no commit id.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -46,7 +46,7 @@ impl MapSize {
         self.own_commit.store(id, Relaxed);
     }
 
-    /// Fails if another opener has grown the data past this size. A commit's own upkeep may pass it too.
+    /// Fails if another connection has grown the data past this size. A commit's own upkeep may pass it too.
     #[inline]
     pub fn check(&self, commit: u64, (stored, used): (Option<u64>, u64)) -> Result {
         let is_outgrown =

@@ -1,6 +1,6 @@
 //! What a write transaction starts from: the head's record, its trees and its free pages.
 //!
-//! A commit leaves its own for the next transaction of the same opener. Unless another opener has committed
+//! A commit leaves its own for the next transaction of the same connection. Unless another connection has committed
 //! since, that one then need not decode the head or look those tables up again.
 
 use std::sync::Arc;
@@ -11,14 +11,14 @@ use crate::error::{Error, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Lookout, Space};
-use crate::store::{Durability, Edition, Store, Turn};
+use crate::store::{Connection, Durability, HeadVersion, WriteGuard};
 use crate::tree::{Pages, TreeMut};
 
-/// The bytes of a record that a workspace keeps room for.
+/// The bytes of a record that a writer state keeps room for.
 const KEPT_RECORD: usize = 64 << 10;
 
 /// Its parts are boxed, since it changes hands twice in each transaction.
-pub struct Workspace {
+pub struct WriterState {
     pub own: Box<Unshared>,
     pub space: Box<Space>,
     /// Those of `base`, or of an earlier commit.
@@ -43,16 +43,16 @@ pub struct Savepoint {
     pub quota: Option<u64>,
 }
 
-/// Where the write transactions of one opener begin, and where each commit leaves its workspace.
-pub struct Desk {
-    kept: Mutex<Option<(Edition, Workspace)>>,
+/// Where the write transactions of one connection begin, and where each commit leaves its writer state.
+pub struct WriterCache {
+    kept: Mutex<Option<(HeadVersion, WriterState)>>,
     lookout: Lookout,
-    pub(super) store: Arc<Store>,
+    pub(super) connection: Arc<Connection>,
 }
 
-impl Desk {
-    pub fn new(store: Arc<Store>) -> Arc<Desk> {
-        Arc::new(Desk { kept: Mutex::default(), lookout: Lookout::default(), store })
+impl WriterCache {
+    pub fn new(connection: Arc<Connection>) -> Arc<WriterCache> {
+        Arc::new(WriterCache { kept: Mutex::default(), lookout: Lookout::default(), connection })
     }
 
     /// The next transaction starts afresh.
@@ -60,46 +60,45 @@ impl Desk {
         self.kept.lock().take();
     }
 
-    /// Gives the head's workspace.
+    /// Gives the head's writer state.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn take_workspace(&self, turn: &Turn) -> Result<Workspace> {
-        let kept = self.kept.lock().take().filter(|(edition, _)| *edition == turn.edition());
-        let mut workspace =
-            kept.map_or_else(|| self.open_workspace(turn, turn.head()?), |(_, kept)| Ok(kept))?;
-        Desk::begin(&mut workspace, turn).map(|()| workspace)
+    pub(super) fn take_state(&self, guard: &WriteGuard) -> Result<WriterState> {
+        let kept = self.kept.lock().take().filter(|(head_version, _)| *head_version == guard.head_version());
+        let mut state = kept.map_or_else(|| self.open_state(guard, guard.head()?), |(_, kept)| Ok(kept))?;
+        WriterCache::begin(&mut state, guard).map(|()| state)
     }
 
     /// The same for a replay, whose base is not the head.
-    pub(super) fn workspace_at(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
-        let mut workspace = self.open_workspace(turn, base)?;
-        Desk::begin(&mut workspace, turn).map(|()| workspace)
+    pub(super) fn state_at(&self, guard: &WriteGuard, base: Meta) -> Result<WriterState> {
+        let mut state = self.open_state(guard, base)?;
+        WriterCache::begin(&mut state, guard).map(|()| state)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn begin(workspace: &mut Workspace, turn: &Turn) -> Result<()> {
-        let Workspace { own, space, pages } = workspace;
+    fn begin(state: &mut WriterState, guard: &WriteGuard) -> Result<()> {
+        let WriterState { own, space, pages } = state;
         let Unshared { base, tables, catalog, .. } = &mut **own;
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }
         if pages.end() != base.end {
-            **pages = turn.writer_pages(base.end)?;
+            **pages = guard.writer_pages(base.end)?;
         }
         if pages.end() < base.end {
             return Err(Error::damaged(pages.end().0, "the file is cut short there"));
         }
         tables.iter_mut().for_each(|table| table.update_pages(pages));
         catalog.update_pages(pages);
-        space.begin(pages, turn);
-        turn.ledger().open(base.used_pages(), base.quota);
+        space.begin(pages, guard);
+        guard.ledger().open(base.used_pages(), base.quota);
         Ok(())
     }
 
     #[inline(never)]
-    fn open_workspace(&self, turn: &Turn, base: Meta) -> Result<Workspace> {
-        let pages = turn.writer_pages(base.end)?;
+    fn open_state(&self, guard: &WriteGuard, base: Meta) -> Result<WriterState> {
+        let pages = guard.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
-            TreeMut::new(pages.clone(), turn.ledger().clone(), record, shape, base.id.next())
+            TreeMut::new(pages.clone(), guard.ledger().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
         let space = Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?;
@@ -107,25 +106,25 @@ impl Desk {
         let catalog = tree(base.catalog, Shape::default());
         let own = Unshared {
             base,
-            durability: turn.config().durability,
+            durability: guard.config().durability,
             tables,
             catalog,
             record: Vec::new(),
             savepoints: Vec::new(),
         };
-        Ok(Workspace { own: own.into(), space: space.into(), pages: pages.into() })
+        Ok(WriterState { own: own.into(), space: space.into(), pages: pages.into() })
     }
 
-    /// Takes the workspace of the commit that has just become the head.
+    /// Takes the writer state of the commit that has just become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn keep_workspace(&self, mut workspace: Workspace) {
+    pub(super) fn keep_state(&self, mut state: WriterState) {
         // A direct commit leaves the WAL record that it did not use in there.
-        if workspace.own.record.capacity() > KEPT_RECORD {
-            workspace.own.record = Vec::new();
+        if state.own.record.capacity() > KEPT_RECORD {
+            state.own.record = Vec::new();
         }
-        workspace.own.tables.go_on();
-        workspace.own.catalog.go_on();
-        workspace.space.go_on();
-        *self.kept.lock() = Some((self.store.edition(), workspace));
+        state.own.tables.go_on();
+        state.own.catalog.go_on();
+        state.space.go_on();
+        *self.kept.lock() = Some((self.connection.head_version(), state));
     }
 }
