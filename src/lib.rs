@@ -50,6 +50,7 @@ mod space;
 mod store;
 mod tree;
 mod txn;
+mod wal;
 
 pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
 pub use api::backup;

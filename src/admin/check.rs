@@ -232,7 +232,7 @@ impl<'s> Checker<'s> {
             return self.note(link.page(), "its content is malformed");
         }
         self.require(
-            layout.custom_key_order.is_set() || branch.leads_match(),
+            layout.custom_key_order.is_set() || branch.key_heads_match(),
             link,
             "its key leads are wrong",
         );
@@ -259,7 +259,7 @@ impl<'s> Checker<'s> {
             return 0;
         }
         self.require(
-            sequence.layout.custom_key_order.is_set() || leaf.leads_match(),
+            sequence.layout.custom_key_order.is_set() || leaf.key_heads_match(),
             link,
             "its key leads are wrong",
         );
@@ -299,7 +299,8 @@ impl<'s> Checker<'s> {
             self.note(page, "it is part of the log, but is also in use or free");
         }
         let was_complete = self.is_complete;
-        snapshot.connection().check_wal(snapshot.meta()).or_else(|error| self.note_damage(error))?;
+        crate::store::check_wal(snapshot.connection(), snapshot.meta())
+            .or_else(|error| self.note_damage(error))?;
         self.is_complete = was_complete;
         Ok(())
     }

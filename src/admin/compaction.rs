@@ -185,7 +185,7 @@ impl Compactor {
         let has_more = !stages.is_empty();
         if !has_more {
             self.progress.done = self.progress.total;
-            self.connection.ask_to_pack_low(false);
+            self.connection.resizer().ask_to_pack_low(false);
         }
         self.stages = Some(stages);
         Ok(has_more)
@@ -196,7 +196,7 @@ impl Compactor {
         if self.settings.scrubs {
             self.cut_ban = Some(CutBan::new(&self.connection)?);
         }
-        self.connection.clear_dead_readers()?;
+        self.connection.reader_table().clear_dead()?;
         let (head, scrubs) = (self.connection.head()?, self.settings.scrubs);
         (self.first_end, self.last_commit, self.last_seen) = (head.end, head.id, head.id);
         self.ration = Some(Ration::of(&head, fill.unwrap_or(Fill::FULL)));
@@ -440,10 +440,11 @@ impl Compactor {
         if self.has_given_up {
             return Ok(false);
         }
-        let readers = self.connection.readers()?.into_iter().filter(|(reader, _)| reader.id < mark.0);
+        let readers =
+            self.connection.reader_table().list()?.into_iter().filter(|(reader, _)| reader.id < mark.0);
         let (alive, dead): (Vec<_>, Vec<_>) = readers.partition(|(_, is_alive)| *is_alive);
         if !dead.is_empty() {
-            self.connection.clear_dead_readers()?;
+            self.connection.reader_table().clear_dead()?;
         }
         self.holder = alive.into_iter().map(|(reader, _)| reader).min_by_key(|reader| reader.id);
         let now = Instant::now();
@@ -455,7 +456,7 @@ impl Compactor {
             *stages = [TIDY, CUT].into_iter().chain(erasure).collect();
         } else if self.holder.is_some() {
             self.waiting_since = Some(now);
-            self.connection.ask_to_pack_low(true);
+            self.connection.resizer().ask_to_pack_low(true);
         }
         Ok(self.waiting_since.is_some() || !dead.is_empty() && !self.has_given_up)
     }
@@ -464,7 +465,7 @@ impl Compactor {
 impl Drop for Compactor {
     fn drop(&mut self) {
         if self.stages.as_ref().is_some_and(|stages| !stages.is_empty()) && !self.connection.is_inherited() {
-            self.connection.ask_to_pack_low(false);
+            self.connection.resizer().ask_to_pack_low(false);
         }
     }
 }

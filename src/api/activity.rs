@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use super::{Env, Options};
 use crate::error::Result;
-use crate::store::{Config, ConnectionEntry, Counts, Holder, LongWait};
+use crate::page::PageSize;
+use crate::store::{Config, Counts, Holder, LongWait, Peer};
 
 impl Env {
     /// Who holds the writer lock, in any process.
     pub fn writer(&self) -> Result<Option<WriterInfo>> {
-        self.with_session(|session| Ok(session.connection.holder()?.map(WriterInfo)))
+        self.with_session(|session| Ok(session.connection.activity().holder()?.map(WriterInfo)))
     }
 
     /// Everyone who has the database open, this environment included. No more than 512 are listed.
     pub fn openers(&self) -> Result<Vec<OpenerInfo>> {
-        self.with_session(|session| Ok(session.connection.openers()?.into_iter().map(OpenerInfo).collect()))
+        self.with_session(|session| {
+            Ok(session.connection.activity().peers()?.into_iter().map(OpenerInfo).collect())
+        })
     }
 
     /// The work of all processes so far.
@@ -32,7 +35,9 @@ impl Env {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn counters(&self) -> Result<Counters> {
-        self.with_session(|session| Ok(Counters(session.connection.counts())))
+        self.with_session(|session| {
+            Ok(Counters(session.connection.activity().counts(), session.connection.page_size()))
+        })
     }
 }
 
@@ -82,7 +87,7 @@ impl fmt::Debug for WriterInfo {
 
 /// One open of the database, in this process or another.
 #[derive(Clone, Copy)]
-pub struct OpenerInfo(ConnectionEntry);
+pub struct OpenerInfo(Peer);
 
 impl OpenerInfo {
     /// Its process, as numbered in that process's own namespace.
@@ -113,7 +118,7 @@ impl fmt::Debug for OpenerInfo {
 
 /// Totals over all processes. They start at 0 when a database that nobody has open is opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Counters(Counts);
+pub struct Counters(Counts, PageSize);
 
 impl Counters {
     /// The commits that took an id.
@@ -123,12 +128,12 @@ impl Counters {
 
     /// The pages that transactions wrote, whether or not they committed.
     pub fn pages_written(&self) -> u64 {
-        self.0.pages
+        self.1.pages_for(self.0.page_bytes)
     }
 
     /// The bytes of those pages, and of the WAL's records.
     pub fn bytes_written(&self) -> u64 {
-        self.0.bytes
+        self.0.page_bytes.saturating_add(self.0.record_bytes)
     }
 
     /// The waits for the disk: syncs of the file, and synced writes of a WAL record or a meta page.

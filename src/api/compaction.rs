@@ -100,7 +100,7 @@ impl Compaction {
             if !has_more {
                 self.env.with_session(|session| {
                     session.cut_unmapped()?;
-                    session.connection.is_cut_owed().map(|is_owed| self.is_cut_owed = is_owed)
+                    session.connection.resizer().is_cut_pending().map(|is_owed| self.is_cut_owed = is_owed)
                 })?;
             }
             Ok(has_more)

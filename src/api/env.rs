@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{EnvInfo, Limits, Options, ReadTxn, ReaderInfo, WriteTxn};
 use crate::error::{Error, Result};
 use crate::store::{Connection, Durability, Recovery, Wait};
-use crate::txn::{InClosure, Writer};
+use crate::txn::{self, InClosure, Writer};
 
 /// An open database. Clones are cheap and share everything.
 ///
@@ -145,7 +145,12 @@ impl Env {
 
     /// Makes every commit so far durable. A writer of deferred commits is not held up.
     pub fn sync(&self) -> Result<()> {
-        self.with_session(|session| session.connection.sync())
+        self.with_session(|Session { connection, .. }| {
+            if connection.durable_id() < connection.head_id() {
+                txn::repair_if_pending(connection)?;
+            }
+            connection.sync()
+        })
     }
 
     /// Syncs and marks the file as cleanly closed. Dropping the environment does the same, but cannot report
@@ -179,7 +184,7 @@ impl Env {
     /// Frees the reader slots of processes that have died, and gives their number. Writers do this by
     /// themselves, as does a reader that finds no slot.
     pub fn clear_stale_readers(&self) -> Result<usize> {
-        self.with_session(|session| session.connection.clear_dead_readers())
+        self.with_session(|session| session.connection.reader_table().clear_dead())
     }
 
     /// What recovery found, if the database had not been closed cleanly.

@@ -72,14 +72,14 @@ impl EnvInfo {
             (connection.checkpoint_id().0, connection.durable_id().0, connection.head()?);
         let time = |seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds));
         Ok(EnvInfo {
-            last_commit_time: connection.last_commit_time(head.id).and_then(time),
-            last_sync_time: connection.last_sync_time().and_then(time),
+            last_commit_time: connection.activity().last_commit_time(head.id).and_then(time),
+            last_sync_time: connection.activity().last_sync_time().and_then(time),
             durable_id: durable_id.min(head.id.0),
             checkpoint_id: checkpoint_id.min(head.id.0),
             head,
             file_size: connection.file().len()?,
-            reader_slots: connection.reader_slots(),
-            reader_slots_used: connection.reader_slots_used(),
+            reader_slots: connection.reader_table().capacity(),
+            reader_slots_used: connection.reader_table().most_used(),
         })
     }
 
@@ -160,7 +160,7 @@ impl fmt::Debug for EnvInfo {
             .field("last_commit_time", &self.last_commit_time())
             .field("last_sync_time", &self.last_sync_time())
             .field("pages", &self.pages())
-            .field("log_pages", &self.wal_pages())
+            .field("log_pages", &self.log_pages())
             .field("free_pages", &self.free_pages())
             .field("file_size", &self.file_size())
             .field("quota", &self.quota())
@@ -180,7 +180,8 @@ pub struct ReaderInfo {
 impl ReaderInfo {
     pub(super) fn all(connection: &Connection) -> Result<Vec<ReaderInfo>> {
         Ok(connection
-            .readers()?
+            .reader_table()
+            .list()?
             .into_iter()
             .map(|(reader, is_alive)| ReaderInfo { reader, is_alive })
             .collect())

@@ -10,7 +10,7 @@ use super::{CopyOptions, TableName};
 use crate::admin::Destination;
 use crate::admin::{FreeGroup, Freelist, TreeStats, transfer};
 use crate::error::{Error, Result};
-use crate::lmdb::{MetaPage, Snapshot, Tree};
+use crate::lmdb::{Slot, Snapshot, Tree};
 use crate::os::{FileAccess, SystemDisk};
 use crate::page::{CommitId, Link, OrderName, PageNo, TreeRecord};
 use crate::store::Location;
@@ -222,7 +222,7 @@ fn stats_of(tree: &Tree) -> TreeStats {
 
 /// An occupied slot of LMDB's reader table.
 #[derive(Clone, Copy, Debug)]
-pub struct LmdbReader(MetaPage);
+pub struct LmdbReader(Slot);
 
 impl LmdbReader {
     /// The process that holds the slot.

@@ -182,7 +182,7 @@ impl Options {
 
     /// Changes when the WAL is made and how large it gets.
     #[cfg(feature = "unstable")]
-    pub fn wal_policy(self, wal_policy: crate::store::WalPolicy) -> Options {
+    pub fn wal_policy(self, wal_policy: crate::wal::WalPolicy) -> Options {
         Options(Config { wal_policy, ..self.0 })
     }
 
@@ -201,11 +201,6 @@ impl Options {
 
     /// Opens the database at `path`, recovering it first if it was not closed cleanly.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Env> {
-        let Config { read_only, rescue, unlocked, caller_locks, .. } = self.0;
-        let (read_only, unlocked) = (read_only || rescue || unlocked, unlocked && !caller_locks);
-        // A replay reuses pages as the database opens, which the caller's lock need not cover.
-        let commit_log = self.0.commit_log && (read_only || !caller_locks);
-        let config = Config { read_only, unlocked, commit_log, ..self.0.clone() };
-        txn::open(path.as_ref(), config).map(Env::new)
+        txn::open(path.as_ref(), &self.0).map(Env::new)
     }
 }

@@ -14,7 +14,7 @@ use super::{ReadTxn, Txn};
 use crate::error::Result;
 use crate::os::{self, ProcessLock};
 use crate::store::Connection;
-use crate::txn::{Snapshot, WriterCache};
+use crate::txn::{self, Snapshot, WriterCache};
 
 const SHELVES: usize = 64;
 /// A thread that holds a few transactions at once finds a shelf for each.
@@ -66,7 +66,7 @@ impl Session {
     fn rejoin(&self) -> Result<&Session> {
         if self.successor.get().is_none() {
             self.rejoining.with(|| match self.successor.get() {
-                None => self.connection.rejoin().map(|connection| self.hand_over(connection)),
+                None => txn::rejoin(&self.connection).map(|connection| self.hand_over(connection)),
                 Some(_) => Ok(()),
             })?;
         }
@@ -104,7 +104,7 @@ impl Session {
         let mut stand_in = self.stand_in.lock();
         let last = stand_in.as_deref().unwrap_or(self);
         if self.successor.get().is_none() && last.connection.is_outdated() {
-            let connection = last.connection.rejoin()?;
+            let connection = txn::rejoin(&last.connection)?;
             if connection.is_detached() {
                 *stand_in = Some(Arc::new(Session::new(connection)));
             } else {
@@ -118,7 +118,7 @@ impl Session {
 
     /// Lets go of the maps that are only kept for reuse, and makes a cut that is owed if those were all.
     pub fn cut_unmapped(&self) -> Result<()> {
-        if self.connection.is_cut_owed()? {
+        if self.connection.resizer().is_cut_pending()? {
             self.shelves.iter().filter_map(|shelf| shelf.0.try_lock()).for_each(|mut shelf| *shelf = None);
             self.cache.clear();
         }
@@ -150,6 +150,6 @@ impl Drop for Session {
         self.jobs.close();
         // Otherwise either thread could be the store's last owner, and close it after this call has returned.
         self.sentry.stop(&self.connection);
-        self.connection.stop_timer();
+        self.connection.stop_background();
     }
 }

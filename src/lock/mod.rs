@@ -1,19 +1,29 @@
-//! What processes agree on through the lock file: the head, the pins, and who may write or sync.
+//! What the connections to one database agree on through its lock file: the head, the pins, and who may write or sync.
+//!
+//! The file is used in two ways. Its content is the [`LockTable`], which every connection maps. Its bytes also carry the
+//! kernel's locks, which the kernel releases when their holder dies. [`Locks`] holds both for one connection, and its
+//! [`Mode`] decides which locks it takes.
+//!
+//! To add a way of opening, add a `Mode`, and say in `joining.rs` which locks it takes.
 
-mod bell;
-mod board;
-mod gate;
+mod byte_locks;
+mod fair_mutex;
 mod joining;
-mod line;
-mod opener;
-mod writer;
+mod lock_file;
+mod locks;
+mod mode;
+mod table;
+mod wait;
+mod writer_wait;
 
 use std::sync::atomic;
 
-pub use board::{Durable, Edition, Flag, Reader, Word};
-pub use gate::Wait;
-pub use joining::{Access, MOST_SEATS, Site};
-pub use opener::{Board, Locks};
+pub use joining::Site;
+pub use lock_file::MOST_READER_SLOTS;
+pub use locks::{LockTable, Locks, SyncLock};
+pub use mode::Mode;
+pub use table::{Checkpoint, ConnectionEntry, Counts, FileMarks, HeadVersion, Outcome, Reader};
+pub use wait::Wait;
 
-/// The most connections that are listed.
+/// The most connections that the statistics list.
 const ROSTER_WORDS: usize = 512;

@@ -83,7 +83,8 @@ impl Disk for SystemDisk {
     /// Linux syncs a map by range, whoever wrote its pages and however.
     #[cfg(target_os = "linux")]
     fn sync_start(&self, file: &File, len: usize) -> io::Result<()> {
-        memmap2::MmapOptions::new().len(len).map_raw(file)?.flush()
+        // A process that is short of address space has not failed to sync.
+        memmap2::MmapOptions::new().len(len).map_raw(file).map_or_else(|_| self.sync(file), |map| map.flush())
     }
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::file::retry;
 use super::{DataFile, Disk, FileId};
@@ -16,8 +16,17 @@ pub struct SyncedFile {
 }
 
 impl SyncedFile {
+    /// Opens one on first use and keeps it in `place`, since closing any descriptor drops the process's POSIX locks on the file.
+    pub fn open_once<'p>(
+        place: &'p OnceLock<SyncedFile>,
+        path: &Path,
+        data: &DataFile,
+    ) -> Option<&'p SyncedFile> {
+        place.get().or_else(|| SyncedFile::open(path, data).map(|opened| place.get_or_init(|| opened)))
+    }
+
     /// Gives `None` if the system has no such writes, or this process may no longer open `data`, which was at `path`, to write.
-    pub fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
+    fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
         let disk = Some(data.shared_disk()).filter(|disk| disk.syncs_ranges())?;
         let mut options = OpenOptions::new();
         super::platform::write_through(options.write(true));

@@ -135,11 +135,16 @@ impl Meta {
         debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
     }
 
+    /// The leading bytes of a meta page.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.encode(&mut bytes);
+        bytes
+    }
+
     /// The start of a file whose whole state is this record, up to the first data page.
     pub fn file_header(&self) -> Vec<u8> {
-        let mut page = Vec::new();
-        self.encode(&mut page);
-        file_header(self.identity, page)
+        file_header(self.identity, self.to_bytes())
     }
 
     /// Reads a meta page without checking its sum, for bytes that never left memory.

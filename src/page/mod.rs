@@ -6,7 +6,6 @@
 mod branch;
 mod bytes;
 mod cells;
-mod changes;
 mod fill;
 mod foreign;
 mod key_heads;
@@ -22,13 +21,12 @@ mod record;
 mod run;
 mod run_edit;
 mod size;
-mod wal;
+mod wal_fields;
 #[cfg(target_arch = "x86_64")]
 mod xxh3;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator, Spot};
 pub use bytes::{put_varint, take, take_u64, take_varint};
-pub use changes::{Change, TableChanges};
 pub use fill::Fill;
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
@@ -44,4 +42,4 @@ pub use prefetch::{
 pub use record::{MAX_DEPTH, TableRecord, TreeRecord};
 pub use run::Run;
 pub use size::PageSize;
-pub use wal::{MAX_WAL, RECORD_HEADER, Records, WAL_BLOCK, Wal};
+pub use wal_fields::{MAX_WAL, WAL_BLOCK, Wal};

@@ -18,8 +18,11 @@ const MIN_TAIL: u64 = 1 << 20;
 /// What the allocator needs of the open database.
 pub trait Host {
     /// Makes the file reach a page. The allocator asks before it moves its end, so a refusal changes nothing.
-    /// One for want of room may have removed pins.
     fn grow(&self, end: PageNo) -> Result<()>;
+    /// Removes what pins it can, after the file could not grow for want of room.
+    fn make_room(&self) -> Result<()> {
+        Ok(())
+    }
     /// Gives every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
     fn read_pins(&self, pins: &mut Vec<u64>);
     /// Whether a compaction is under way.

@@ -86,6 +86,7 @@ impl Space {
     /// The file cannot grow. Uses the pages that were passed over, and those that have just lost their pins.
     #[cold]
     fn plan_without_growing(&mut self, wanted: u64, cause: Error, host: &dyn Host) -> Result<()> {
+        host.make_room()?;
         self.guarded(|space| {
             space.supply.read_pins_again(host)?;
             space.plan_lowest(wanted, host)?;
@@ -136,6 +137,7 @@ impl Space {
             if !cause.is_out_of_room() {
                 return Err(cause);
             }
+            host.make_room()?;
             self.guarded(|space| space.supply.read_pins_again(host))?;
             self.find_usable(pages, host)?.ok_or(cause)
         })

@@ -1,99 +1,126 @@
-//! Leaving the file cleanly closed.
+//! Leaving the file cleanly closed: without a WAL, with the head in both synced meta pages, and no longer than its pages.
 
 use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Store;
-use super::slots::DURABLE;
+use super::Connection;
+use super::meta_pages::{self, MetaPages};
+use super::syncer::{SyncKind, Syncer};
+use super::write_guard::finish_abandoned_commit;
 use crate::error::{ErrorKind, Result};
-use crate::lock::{Flag, Wait, Word};
+use crate::lock::Wait;
+use crate::space::Inline;
 
-/// How long to wait for a lock that closing can do without. Its holder may only be another who is closing.
+/// How long to wait for a lock that closing can do without. Its holder may only be another connection that is closing.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-impl Store {
-    /// Leaves the head in both synced meta pages, as synced through itself, and the file no longer than its pages. The WAL
-    /// goes unless another connection is writing to it, who will close later.
-    pub fn close(&self) -> Result<()> {
-        if self.config.read_only {
-            return Ok(());
-        }
-        self.check_writable()?;
-        if !self.is_repaired() {
-            // There was no room for the repair, so the file stays as it was found.
-            return Ok(());
-        }
-        if self.has_committed.load(Relaxed) {
-            return self.tidy_up(Wait::Forever);
-        }
-        // This connection has nothing to lose. Whoever keeps the sync lock may be stopped, and will close later.
-        match self.tidy_up(Wait::Until(Instant::now() + PATIENCE)) {
-            Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) => Ok(()),
-            result => result,
-        }
+/// The WAL stays if another connection is writing to it, since that one will close later.
+pub fn close(connection: &Connection) -> Result<()> {
+    if connection.mode.is_read_only() {
+        return Ok(());
+    }
+    connection.check_writable()?;
+    if !connection.is_repaired() {
+        // There was no room for the repair, so the file stays as it was found.
+        return Ok(());
+    }
+    if connection.writing.has_committed.load(Relaxed) {
+        return Closer { connection, wait: Wait::Forever }.run();
+    }
+    // This connection has nothing to lose. Whoever keeps the sync lock may be stopped, and will close later.
+    match Closer::impatient(connection).run() {
+        Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) => Ok(()),
+        result => result,
+    }
+}
+
+/// Does nothing if anyone else has the file mapped or is writing.
+pub fn cut_unmapped(connection: &Connection) -> Result<()> {
+    if connection.is_repaired() && connection.resizer().is_cut_pending()? {
+        connection.check_writable()?;
+        connection.map.forget();
+        Closer::impatient(connection)
+            .with_writer_lock(Duration::ZERO, || connection.resizer().cut_fully())?;
+    }
+    Ok(())
+}
+
+struct Closer<'c> {
+    connection: &'c Connection,
+    /// For the sync lock.
+    wait: Wait,
+}
+
+impl<'c> Closer<'c> {
+    fn impatient(connection: &'c Connection) -> Closer<'c> {
+        Closer { connection, wait: Wait::Until(Instant::now() + PATIENCE) }
     }
 
-    /// Gives up this connection's map and makes a cut that is owed, unless anyone else has the file mapped or is writing.
-    pub fn cut_unmapped(&self) -> Result<()> {
-        if self.is_repaired() && self.is_cut_owed()? {
-            self.check_writable()?;
-            self.forget_map();
-            self.when_no_writer(Duration::ZERO, Wait::Until(Instant::now() + PATIENCE), || {
-                self.trim_fully()
-            })?;
-        }
-        Ok(())
-    }
-
-    /// `wait` is for the sync lock.
-    fn tidy_up(&self, wait: Wait) -> Result<()> {
-        let (board, mut must_release) = (self.board(), self.leave_log()?);
+    fn run(&self) -> Result<()> {
+        let (table, mut must_release) = (self.connection.table(), self.stop_logging()?);
         loop {
             if must_release {
-                self.when_no_writer(PATIENCE, wait, || self.release_wal(wait))?;
-            } else if board.is(Flag::Committing) {
-                self.when_no_writer(Duration::ZERO, wait, || Ok(()))?;
+                self.with_writer_lock(PATIENCE, || self.release_wal())?;
+            } else if table.writer_lock().is_committing() {
+                self.with_writer_lock(Duration::ZERO, || Ok(()))?;
             }
-            if board.get(Word::Sealed) != board.head().id() + 1 {
-                self.seal(wait)?;
+            if table.sync_state().marked_clean() != Some(table.head().version().id()) {
+                self.mark_clean()?;
             }
-            // The last logger may have closed meanwhile, and waited in vain for the lock that this connection held.
-            must_release =
-                self.when_no_writer(Duration::ZERO, wait, || self.trim_fully())? && self.leave_log()?;
+            // The last connection that was logging may have closed meanwhile, and waited in vain for the writer lock while
+            // this one held it.
+            must_release = self.with_writer_lock(Duration::ZERO, || self.connection.resizer().cut_fully())?
+                && self.stop_logging()?;
             if !must_release {
                 return Ok(());
             }
         }
     }
 
-    fn seal(&self, wait: Wait) -> Result<()> {
-        let board = self.board();
-        self.with_pinned_head(wait, |head| {
-            match board.durable().id.cmp(&head.id.0) {
-                Ordering::Less => self.sync_pages()?,
+    /// Returns whether a meta page names a WAL that no other connection is writing to.
+    fn stop_logging(&self) -> Result<bool> {
+        self.connection.wal.set_logging(false);
+        Ok(!self.connection.locks.stop_logging()? && MetaPages::name_a_wal(self.connection.file())?)
+    }
+
+    /// Publishes the head again with the WAL's pages free, and blanks the unsynced meta pages, which may name the WAL. The
+    /// caller holds the writer lock, and marks the file clean next.
+    fn release_wal(&self) -> Result<()> {
+        let connection = self.connection;
+        connection.wal.put_off();
+        Syncer::lock(connection, self.wait)?.with_pinned_head(|syncer, head| {
+            // From here on no replay needs the WAL, whichever meta pages a crash leaves.
+            if connection.checkpoint_id() < head.id {
+                syncer.sync_pages()?;
+                syncer.write_synced_meta(head, SyncKind::AfterPages)?;
+            }
+            connection.table().sync_state().mark_clean(None);
+            Inline::release_wal(head)?;
+            connection.publish(head);
+            connection.or_poison(meta_pages::blank_unsynced(connection.file()))
+        })
+    }
+
+    fn mark_clean(&self) -> Result<()> {
+        Syncer::lock(self.connection, self.wait)?.with_pinned_head(|syncer, head| {
+            match self.connection.checkpoint_id().cmp(&head.id) {
+                Ordering::Less => syncer.sync_pages()?,
                 Ordering::Equal => {}
                 // Another connection is about to publish a newer commit, and will close after it.
                 Ordering::Greater => return Ok(()),
             }
-            DURABLE.iter().try_for_each(|_| self.write_durable(head, true))?;
-            board.set(Word::Sealed, head.id.0 + 1);
-            Ok(())
+            syncer.mark_clean(head, || Ok(()))
         })
     }
 
-    /// Finishes an abandoned commit and runs `work` under the writer lock. Gives `false` if that stays taken.
-    fn when_no_writer(
-        &self,
-        patience: Duration,
-        wait: Wait,
-        work: impl FnOnce() -> Result<()>,
-    ) -> Result<bool> {
-        if !self.lock_writer(Wait::Until(Instant::now() + patience))? {
+    /// Finishes an abandoned commit and runs `work`, under the writer lock. Returns `false` if that lock stays taken.
+    fn with_writer_lock(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+        if !self.connection.activity().lock_writer(Wait::Until(Instant::now() + patience))? {
             return Ok(false);
         }
-        let result = self.finish_abandoned_commit(wait).and_then(|()| work());
-        self.locks.unlock_writer();
+        let result = finish_abandoned_commit(self.connection, self.wait).and_then(|()| work());
+        self.connection.locks.unlock_writer();
         result.map(|()| true)
     }
 }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{LongWait, WalPolicy};
+use super::LongWait;
+use crate::lock::Mode;
 use crate::os::{Disk, FileAccess, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
+use crate::wal::WalPolicy;
 
 /// What a commit survives once it has returned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,6 +36,7 @@ pub enum Access {
     Sequential,
 }
 
+/// The settings as the user gave them. The engine goes by their [`mode`](Self::mode), and not by the flags behind it.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub read_only: bool,
@@ -72,9 +75,15 @@ impl Config {
         }
     }
 
-    /// A guest joins a lock file where it can, and needs none.
-    pub(super) fn is_guest(&self) -> bool {
-        self.read_only && self.caller_locks
+    /// Resolves the user's flags, which may be set in any combination.
+    pub fn mode(&self) -> Mode {
+        match (self.read_only || self.rescue || self.unlocked, self.caller_locks) {
+            (false, false) => Mode::Writer,
+            (false, true) => Mode::CallerLockedWriter,
+            (true, true) => Mode::UnprotectedReader,
+            (true, false) if self.unlocked => Mode::UnlockedReader,
+            (true, false) => Mode::Reader,
+        }
     }
 }
 

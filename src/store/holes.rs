@@ -1,13 +1,12 @@
-//! Free pages that have no blocks, as in a restored file. Writing one fails on a full disk, while other free pages
-//! would still serve. So once the disk is nearly full, transactions pass over them.
+//! Free pages that have no blocks, as in a restored file. Writing one fails on a full disk, while other free pages would
+//! still serve. So once the disk is nearly full, transactions pass over them.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::Store;
 use crate::error::Result;
-use crate::os::{self, Facts};
-use crate::page::PageNo;
+use crate::os::{self, DataFile, Facts};
+use crate::page::{PageNo, PageSize};
 use crate::space::Extent;
 
 /// A disk with fewer free bytes counts as nearly full.
@@ -21,59 +20,71 @@ pub struct Holes {
     is_sparse: AtomicBool,
     /// A write has failed for want of room. A user's quota can cause that while the filesystem shows plenty.
     was_refused: AtomicBool,
-    turns_until_recheck: AtomicU64,
+    include_meta_pages: AtomicBool,
+    until_recheck: AtomicU64,
 }
 
 impl Holes {
     pub fn note_refusal(&self) {
         self.is_sparse.store(true, Relaxed);
         self.was_refused.store(true, Relaxed);
-        self.turns_until_recheck.store(RECHECK_EVERY, Relaxed);
+        self.until_recheck.store(RECHECK_EVERY, Relaxed);
     }
-}
 
-impl Store {
-    /// Returns the pages that the next transaction should avoid, or `None` if it may place its pages as usual. A file
-    /// without holes costs no system call. The caller holds the writer lock.
+    /// Comes as a transaction begins. Returns the pages below `end` that it should avoid, or `None` if it may place its pages
+    /// as usual. A file without holes costs no system call.
     #[inline]
-    pub(crate) fn holes_to_avoid(&self, end: PageNo) -> Option<Vec<Extent>> {
-        let turns = self.holes.turns_until_recheck.load(Relaxed);
-        self.holes.turns_until_recheck.store(turns.checked_sub(1).unwrap_or(RECHECK_EVERY), Relaxed);
+    pub fn to_avoid(&self, file: &DataFile, size: PageSize, end: PageNo) -> Option<Vec<Extent>> {
+        let left = self.until_recheck.load(Relaxed);
+        self.until_recheck.store(left.checked_sub(1).unwrap_or(RECHECK_EVERY), Relaxed);
         // This is only advice, so a failure to find out is no reason to fail the transaction.
-        if turns == 0 || self.holes.is_sparse.load(Relaxed) {
-            self.look_for_holes(end, turns == 0).ok()?
+        if left == 0 || self.is_sparse.load(Relaxed) {
+            self.look(file, size, end, left == 0).ok()?
         } else {
             None
         }
     }
 
     #[cold]
-    fn look_for_holes(&self, end: PageNo, is_recheck: bool) -> Result<Option<Vec<Extent>>> {
-        let Holes { is_sparse, was_refused, .. } = &self.holes;
+    fn look(
+        &self,
+        file: &DataFile,
+        size: PageSize,
+        end: PageNo,
+        is_recheck: bool,
+    ) -> Result<Option<Vec<Extent>>> {
+        self.include_meta_pages.store(false, Relaxed);
         if is_recheck {
-            is_sparse
-                .store(Facts::of(self.file.as_file())?.allocated < self.page_size().offset(end), Relaxed);
-            was_refused.store(false, Relaxed);
+            self.is_sparse.store(Facts::of(file.as_file())?.allocated < size.offset(end), Relaxed);
+            self.was_refused.store(false, Relaxed);
         }
         let is_full =
-            || was_refused.load(Relaxed) || self.file.free_bytes().is_some_and(|free| free < NEARLY_FULL);
-        if self.config.read_only || !is_sparse.load(Relaxed) || !is_full() {
+            || self.was_refused.load(Relaxed) || file.free_bytes().is_some_and(|free| free < NEARLY_FULL);
+        if !self.is_sparse.load(Relaxed) || !is_full() {
             return Ok(None);
         }
-        let mut holes = self.holes()?;
+        let mut holes = list(file, size)?;
         holes.retain(|hole| hole.start < end);
-        is_sparse.store(!holes.is_empty(), Relaxed);
+        self.is_sparse.store(!holes.is_empty(), Relaxed);
+        self.include_meta_pages
+            .store(holes.first().is_some_and(|hole| hole.start < size.first_page()), Relaxed);
         Ok((!holes.is_empty()).then_some(holes))
     }
 
-    /// The pages that lack blocks, wholly or in part, in ascending order.
-    pub fn holes(&self) -> Result<Vec<Extent>> {
-        let (size, mut holes) = (self.page_size(), Vec::<Extent>::new());
-        for hole in os::holes(self.file.as_file())? {
-            let after = holes.last().map_or(0, |last| last.end().0);
-            let (start, end) = (after.max(hole.start / size.span(1)), size.pages_for(hole.end));
-            holes.extend((start < end).then(|| Extent { start: PageNo(start), len: end - start }));
-        }
-        Ok(holes)
+    /// Whether the running transaction has found holes among the meta pages, as a sparse copy makes of the blank ones.
+    #[inline]
+    pub fn include_meta_pages(&self) -> bool {
+        self.include_meta_pages.load(Relaxed)
     }
+}
+
+/// The pages that lack blocks, wholly or in part, in ascending order.
+pub fn list(file: &DataFile, size: PageSize) -> Result<Vec<Extent>> {
+    let mut holes = Vec::<Extent>::new();
+    for hole in os::holes(file.as_file(), u64::MAX)? {
+        let after = holes.last().map_or(0, |last| last.end().0);
+        let (start, end) = (after.max(hole.start / size.span(1)), size.pages_for(hole.end));
+        holes.extend((start < end).then(|| Extent { start: PageNo(start), len: end - start }));
+    }
+    Ok(holes)
 }

@@ -1,147 +1,106 @@
-//! Growing and trimming the data file.
+//! Growing and cutting the data file.
 
-use std::io;
-use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Store, Turn};
-use crate::error::{Error, ErrorKind, Result};
-use crate::lock::{Flag, Word};
+use super::Connection;
+use crate::error::Result;
 use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
+use crate::space::Extent;
 
-/// The system takes time for each cached page that a cut removes, so a compaction cuts this many bytes at once.
+/// The kernel takes time for each cached page that a cut removes, so a compaction cuts this many bytes at once.
 const SLICE: u64 = 32 << 20;
+/// The seconds for which a request to pack low holds. A compaction that was killed leaves no more than that behind.
+const LEASE: u64 = 30;
 
-/// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system
-/// call, and slows the next sync. Where it also takes a new map, that costs in proportion to the file.
+/// The bytes to grow a file of this length by, beyond what is needed. Changing the length costs a system call, and slows
+/// the next sync. Where it also takes a new map, that costs in proportion to the file.
 fn growth_step(len: u64) -> u64 {
     let most = if os::MAPS_IGNORE_LENGTH { 64 << 20 } else { u64::MAX };
     (len / 64).clamp((len / 8).clamp(64 << 10, 256 << 10), most).next_multiple_of(64 << 10)
 }
 
-impl Turn {
-    /// Makes the file reach `end`.
+/// Changes the file's length. Whoever calls a method that does so holds the writer lock.
+#[derive(Clone, Copy)]
+pub struct Resizer<'c>(pub(super) &'c Connection);
+
+impl Resizer<'_> {
+    /// Makes the file reach `end`, and returns whether it had to grow.
     #[inline]
-    pub fn grow(&self, end: PageNo) -> Result<()> {
-        let needed = self.page_size().offset(end);
-        if needed > self.board().get(Word::FileLen) { self.lengthen(needed) } else { Ok(()) }
+    pub(super) fn grow(self, end: PageNo) -> Result<bool> {
+        let needed = self.0.page_size().offset(end);
+        if needed > self.0.table().file_length().at_least() { self.lengthen(needed) } else { Ok(false) }
+    }
+
+    /// The map grows with the file, so that no commit is made that this connection could not read.
+    #[cold]
+    fn lengthen(self, needed: u64) -> Result<bool> {
+        let length = self.0.table().file_length();
+        if self.0.locks.is_shared() && self.notice_reservation()?.len >= needed {
+            return Ok(false);
+        }
+        let reach = |len| {
+            self.0.map.prepare_for(len)?;
+            length.set_own(len);
+            self.0.file().grow(length.at_least()..len).map(|()| len)
+        };
+        length.set_at_least(reach(needed + growth_step(needed)).or_else(|_| reach(needed))?);
+        Ok(true)
     }
 
     /// Gives blocks to pages that the file has grown by earlier, if the disk has become nearly full since.
-    pub fn reserve(&self, pages: Range<PageNo>) -> Result<()> {
-        let bytes = self.page_size().offset(pages.start)..self.page_size().offset(pages.end);
-        let Err(error) = self.file.disk().reserve(self.file.as_file(), bytes) else { return Ok(()) };
-        Err(self.refusal_to_grow(error))
+    pub(super) fn reserve(self, pages: Extent) -> Result<()> {
+        let (file, size) = (self.0.file(), self.0.page_size());
+        Ok(file.disk().reserve(file.as_file(), size.offset(pages.start)..size.offset(pages.end()))?)
     }
 
-    /// Frees what pages it can, and returns the error for the allocator.
-    #[cold]
-    fn refusal_to_grow(&self, error: io::Error) -> Error {
-        self.note_failure(&error);
-        // The allocator tries to do without the room, which it must not if that sync has failed.
-        if self.board().is(Flag::Poisoned) { ErrorKind::EnvPoisoned.into() } else { error.into() }
-    }
-
-    /// The map grows with it, so that no commit is made that this connection could not read.
-    #[cold]
-    fn lengthen(&self, needed: u64) -> Result<()> {
-        let (board, file) = (self.board(), &self.file);
-        if self.locks.is_shared() && self.notice_reservation()?.len >= needed {
-            return Ok(());
-        }
-        let reach = |len| {
-            self.map_up_to(len)?;
-            board.set(Word::OwnLen, len);
-            file.grow(board.get(Word::FileLen)..len).map(|()| len)
-        };
-        let len = reach(needed + growth_step(needed)).or_else(|_| reach(needed));
-        board.set(Word::FileLen, len.map_err(|error| self.refusal_to_grow(error))?);
-        self.watch_room();
-        Ok(())
-    }
-
-    /// Cuts off what the file has beyond the room that it would soon grow again.
-    pub(super) fn trim_spare(&self, head: &Meta) -> Result<()> {
+    /// Cuts off what the file has beyond the room that it would soon grow by again.
+    #[inline]
+    pub(super) fn cut_after_commit(self, head: &Meta) -> Result<()> {
         if !os::MAPS_IGNORE_LENGTH {
             // The transaction itself has the file mapped.
             return Ok(());
         }
-        self.trim(head, 2 * growth_step(self.page_size().offset(head.end)), || self.longest_cut())
+        self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), || self.longest_cut())
     }
 
-    /// A compaction's cut towards the head's end. Tells whether it removed a whole slice, so that more may be left.
-    pub fn trim_a_slice(&self) -> Result<bool> {
-        let before = self.board().get(Word::FileLen);
-        if !self.config.caller_locks {
-            self.trim(&self.head()?, 0, || self.longest_cut())?;
+    /// A compaction's cut towards the head's end. Returns whether it removed a whole slice, so that more may be left.
+    pub fn cut_a_slice(self) -> Result<bool> {
+        let length = self.0.table().file_length();
+        let before = length.at_least();
+        if !self.0.mode.caller_locks() {
+            self.cut(&self.0.head()?, 0, || self.longest_cut())?;
         }
-        Ok(self.board().get(Word::FileLen) + SLICE <= before)
+        Ok(length.at_least() + SLICE <= before)
     }
 
-    fn longest_cut(&self) -> u64 {
+    /// Cuts the file to the head's end. Where callers keep readers apart, they may not be doing so now, and nothing is cut.
+    pub(super) fn cut_fully(self) -> Result<()> {
+        if self.0.mode.caller_locks() { Ok(()) } else { self.cut(&self.0.head()?, 0, || u64::MAX) }
+    }
+
+    fn longest_cut(self) -> u64 {
         if self.packs_low() { SLICE } else { u64::MAX }
     }
-}
 
-impl Store {
-    /// For a first connection, who may find a lock table that is of this file and perhaps current. Space that a user has set aside
-    /// shows as length that the engine did not make. Without a lock table to ask, it is a long tail of zeros that has blocks.
-    pub(super) fn measure_file(&self, head: &Meta, is_of_this_file: bool, is_current: bool) -> Result<()> {
-        let (board, facts, end) =
-            (self.board(), Facts::of(self.file.as_file())?, self.page_size().offset(head.end));
-        let (len, blocks_lag) = (facts.len, is_of_this_file && board.get(Word::BlocksLag) != 0);
-        let is_reserved = if is_of_this_file && is_current && board.head().id() == head.id.0 {
-            len > end.max(board.get(Word::OwnLen))
-        } else if len > end + 2 * growth_step(end) {
-            let mut last = [0; 4096];
-            self.file.read(len - last.len() as u64, &mut last)?;
-            !blocks_lag && facts.allocated >= len && last == [0; 4096]
-        } else {
-            false
-        };
-        let before = Some(board.get(Word::Reserved)).filter(|&before| is_of_this_file && before <= len);
-        board.set(Word::Reserved, if is_reserved { len } else { before.unwrap_or(0) });
-        board.set(Word::BlocksLag, blocks_lag.into());
-        board.set(Word::OwnLen, len);
-        board.set(Word::FileLen, len);
-        Ok(())
-    }
-
-    /// Asks the system for the file's length, which a user may have raised. The caller holds the writer lock.
-    fn notice_reservation(&self) -> Result<Facts> {
-        let (board, facts) = (self.board(), Facts::of(self.file.as_file())?);
-        if facts.len > board.get(Word::OwnLen) {
-            board.set(Word::Reserved, facts.len);
-        }
-        board.set(Word::OwnLen, facts.len);
-        board.set(Word::FileLen, facts.len);
-        Ok(facts)
-    }
-
-    /// The caller holds the writer lock. Where callers keep readers apart, they may not be doing so now.
-    pub(super) fn trim_fully(&self) -> Result<()> {
-        if self.config.caller_locks { Ok(()) } else { self.trim(&self.head()?, 0, || u64::MAX) }
-    }
-
-    /// Whether the file is longer than it need be, on a system that cuts none that is mapped.
-    pub fn is_cut_owed(&self) -> Result<bool> {
-        if os::MAPS_IGNORE_LENGTH || self.config.read_only || self.config.caller_locks {
+    /// Whether the file is longer than it need be, on a system that cuts no file that is mapped.
+    pub fn is_cut_pending(self) -> Result<bool> {
+        if os::MAPS_IGNORE_LENGTH || self.0.mode.is_read_only() || self.0.mode.caller_locks() {
             return Ok(false);
         }
-        let (board, end) = (self.board(), self.page_size().offset(self.head()?.end));
-        Ok(board.get(Word::FileLen) > end.max(board.get(Word::Reserved)))
+        let (length, end) = (self.0.table().file_length(), self.0.page_size().offset(self.0.head()?.end));
+        Ok(length.at_least() > end.max(length.reserved()))
     }
 
-    /// Cuts the file back to the head's end, or to what is reserved, if it is over `slack` bytes longer. It
-    /// cuts `most` bytes at the most.
+    /// Cuts the file back towards the head's end by `most` bytes at the most, if it is over `slack` bytes longer.
     #[inline]
-    fn trim(&self, head: &Meta, slack: u64, most: impl FnOnce() -> u64) -> Result<()> {
-        let (board, end) = (self.board(), self.page_size().offset(head.end));
-        let len = board.get(Word::FileLen);
+    fn cut(self, head: &Meta, slack: u64, most: impl FnOnce() -> u64) -> Result<()> {
+        let (length, end) = (self.0.table().file_length(), self.0.page_size().offset(head.end));
+        let len = length.at_least();
         // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
         if len > end + slack
-            && len > board.get(Word::Reserved)
-            && self.pins(&mut Vec::new()) >= head.lowered_at
+            && len > length.reserved()
+            && self.0.reader_table().pins(&mut Vec::new()) >= head.lowered_at
         {
             self.shorten(end.max(len.saturating_sub(most())))?;
         }
@@ -149,28 +108,100 @@ impl Store {
     }
 
     #[cold]
-    fn shorten(&self, end: u64) -> Result<()> {
+    fn shorten(self, end: u64) -> Result<()> {
         // A scrub can erase the tail only while the file has it.
-        if self.locks.is_scrub_running()? {
+        if self.0.locks.is_scrub_running()? {
             return Ok(());
         }
-        let (board, facts) = (self.board(), self.notice_reservation()?);
-        // Any cut would free the blocks that were set aside past the end. No filesystem adds so many by itself.
-        if facts.allocated > 2 * facts.len + (1 << 20) && board.get(Word::BlocksLag) == 0 {
-            board.set(Word::Reserved, facts.len);
+        let (length, facts) = (self.0.table().file_length(), self.notice_reservation()?);
+        // Any cut would free the blocks that a user has set aside past the end. No filesystem adds so many by itself.
+        if facts.allocated > 2 * facts.len + (1 << 20) && !length.do_blocks_lag() {
+            length.set_reserved(facts.len);
         }
-        let len = end.max(board.get(Word::Reserved));
+        let len = end.max(length.reserved());
         if len < facts.len {
-            board.set(Word::FileLen, len);
-            match self.file.set_len(len) {
-                Err(error) if os::is_still_mapped(&error) => board.set(Word::FileLen, facts.len),
-                result => result.map(|()| board.set(Word::OwnLen, len))?,
+            length.set_at_least(len);
+            match self.0.file().set_len(len) {
+                Err(error) if os::is_still_mapped(&error) => length.set_at_least(facts.len),
+                result => result.map(|()| length.set_own(len))?,
             }
-            // A cut frees every block past the end. ZFS goes on counting them for some seconds, and the next cut
-            // must not take them for a reservation.
-            let after = Facts::of(self.file.as_file())?;
-            board.set(Word::BlocksLag, (after.allocated > after.len + after.len / 2 + (1 << 20)).into());
+            // A cut frees every block past the end. ZFS goes on counting them for some seconds, and the next cut must not
+            // take them for a reservation.
+            let after = Facts::of(self.0.file().as_file())?;
+            length.set_blocks_lag(after.allocated > after.len + after.len / 2 + (1 << 20));
         }
         Ok(())
+    }
+
+    /// Asks the kernel for the file's length, which a user may have raised.
+    fn notice_reservation(self) -> Result<Facts> {
+        let (length, facts) = (self.0.table().file_length(), Facts::of(self.0.file().as_file())?);
+        if facts.len > length.own() {
+            length.set_reserved(facts.len);
+        }
+        length.set_own(facts.len);
+        length.set_at_least(facts.len);
+        Ok(facts)
+    }
+
+    /// Fills in the lock table for a first connection. The old table may be of this file, and may even `know_head`.
+    ///
+    /// Space that a user has set aside shows as length that the engine did not make. Without a table to ask, it is a long
+    /// tail of zeros that has blocks.
+    pub(super) fn measure(self, head: &Meta, is_of_this_file: bool, knows_head: bool) -> Result<()> {
+        let (length, facts) = (self.0.table().file_length(), Facts::of(self.0.file().as_file())?);
+        let (len, end) = (facts.len, self.0.page_size().offset(head.end));
+        let do_blocks_lag = is_of_this_file && length.do_blocks_lag();
+        let is_reserved = if knows_head {
+            len > end.max(length.own())
+        } else if len > end + 2 * growth_step(end) {
+            let mut last = [0; 4096];
+            self.0.file().read(len - last.len() as u64, &mut last)?;
+            !do_blocks_lag && facts.allocated >= len && last == [0; 4096]
+        } else {
+            false
+        };
+        let before = Some(length.reserved()).filter(|&before| is_of_this_file && before <= len);
+        length.set_reserved(if is_reserved { len } else { before.unwrap_or(0) });
+        length.set_blocks_lag(do_blocks_lag);
+        length.set_own(len);
+        length.set_at_least(len);
+        Ok(())
+    }
+
+    /// Asks every writer to put its pages low in the file and to make no WAL, or withdraws that request.
+    pub fn ask_to_pack_low(self, is_wanted: bool) {
+        self.0.table().file_length().set_pack_until(is_wanted.then(|| os::unix_seconds() + LEASE));
+    }
+
+    /// Whether a compaction has asked for that. A request that has lapsed is cleared.
+    #[inline]
+    pub fn packs_low(self) -> bool {
+        let Some(until) = self.0.table().file_length().pack_until() else { return false };
+        std::hint::cold_path();
+        // A request that ends too late was made before the clock was set back.
+        let is_running = until.wrapping_sub(os::unix_seconds()) <= LEASE;
+        if !is_running {
+            self.ask_to_pack_low(false);
+        }
+        is_running
+    }
+}
+
+/// While one exists, no connection cuts the file, so that a scrub can erase the tail before the filesystem gets it back.
+pub struct CutBan(Arc<Connection>);
+
+impl CutBan {
+    pub fn new(connection: &Arc<Connection>) -> Result<CutBan> {
+        connection.locks.begin_scrub().map(|()| CutBan(connection.clone()))
+    }
+}
+
+impl Drop for CutBan {
+    fn drop(&mut self) {
+        // A forked child holds none of its parent's locks.
+        if !self.0.is_inherited() {
+            self.0.locks.end_scrub();
+        }
     }
 }

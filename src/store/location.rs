@@ -1,9 +1,11 @@
-//! Where a database's two files are.
+//! Where a database's two files are, and the data file once it is open.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::error::{Error, Result};
-use crate::os::{self, Disk, FileAccess, PendingFile};
+use crate::lock::{Locks, Site};
+use crate::os::{self, DataFile, Disk, FileAccess, FileId, PendingFile, SyncedFile};
 
 const DATA: &str = "data.mdb";
 const LOCK: &str = "lock.mdb";
@@ -42,6 +44,36 @@ impl Location {
         let missing = self.dir.as_deref().filter(|dir| !dir.exists());
         missing.map(std::fs::create_dir_all).transpose()?;
         Ok((PendingFile::create(&self.data, access, disk)?, missing))
+    }
+}
+
+/// A data file that is open, and how it was reached.
+pub struct DatabaseFile {
+    pub data: DataFile,
+    pub id: FileId,
+    pub location: Location,
+    /// Its last part is no symbolic link.
+    pub real_path: PathBuf,
+    for_meta_pages: OnceLock<SyncedFile>,
+}
+
+impl DatabaseFile {
+    pub fn new(data: DataFile, id: FileId, location: Location, real_path: PathBuf) -> DatabaseFile {
+        DatabaseFile { data, id, location, real_path, for_meta_pages: OnceLock::new() }
+    }
+
+    pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {
+        Site { data: self.data.as_file(), data_id: self.id, data_path: &self.real_path, lock_path, parent }
+    }
+
+    /// A path that leads to the file now, if any does.
+    pub fn find_name(&self) -> Option<PathBuf> {
+        self.id.find(self.data.as_file(), &self.real_path)
+    }
+
+    /// A description on which the holder of the sync lock can sync a meta page alone, where the system has such writes.
+    pub fn for_meta_pages(&self) -> Option<&SyncedFile> {
+        SyncedFile::open_once(&self.for_meta_pages, &self.real_path, &self.data)
     }
 }
 

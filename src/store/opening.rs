@@ -1,76 +1,39 @@
-//! Opening a database: creating it if need be, and joining its other connections.
+//! Opening a database: creating it if need be, joining its other connections, and running recovery if there are none.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::location::lock_path;
-use super::slots::Slots;
-use super::{Config, Location, Replay, Store, vigil};
+use super::location::{DatabaseFile, lock_path};
+use super::meta_pages::{MetaPages, Stamp};
+use super::recovery::{self, PrivateReplay};
+use super::staleness::{self, Comparison, StalenessCheck};
+use super::{Config, Connection, Location, Recovery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lock::{self, Flag, Locks, Site, Word};
-use crate::os::{self, DataFile, Facts, FileId};
-use crate::page::{Identity, Meta, PageSize};
+use crate::lock::{ConnectionEntry, FileMarks, Locks, MOST_READER_SLOTS, Mode};
+use crate::os::{self, DataFile, Facts, FileAccess};
+use crate::page::{Identity, META_PAGES_LEN, Meta, PageSize};
+use crate::tree::Pages;
 
-/// How often to start again when the files change under a connection.
-pub(super) const TRIES: usize = 4;
-
-/// A data file that is open, and how it was reached.
-pub(super) struct Opened {
-    pub file: DataFile,
-    pub id: FileId,
-    pub location: Location,
-    /// Its last part is no symbolic link.
-    pub real_path: PathBuf,
+/// A connection that has a head, and still holds the opening lock.
+///
+/// Before it is [finished](Self::finish), a writer makes the [`Repair`](super::Repair) that may be due. A connection that
+/// cannot do so makes a pending [`Replay`](super::Replay) in its own memory instead.
+pub struct Opening {
+    connection: Arc<Connection>,
+    /// The meta pages as they were before the lock file was touched.
+    stamp: Stamp,
 }
 
-impl Opened {
-    pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {
-        Site { data: self.file.as_file(), data_id: self.id, data_path: &self.real_path, lock_path, parent }
-    }
-
-    /// Whether the lock table is this file's, or may be made so.
-    pub fn is_served_by(&self, locks: &Locks, identity: Identity) -> Result<bool> {
-        let is_left_behind = || matches!(vigil::agrees(locks.board(), &self.file), Some((false, _)));
-        // A connection who keeps no vigil itself can rely on the residents.
-        Ok(locks.is_first()
-            || has_marks(locks, identity, self.id)
-                && (locks.is_resident() && locks.has_residents()? || !is_left_behind()))
-    }
-}
-
-impl Config {
-    pub(super) fn lock_access(&self) -> lock::Access {
-        let Config { read_only, reader_slots: seats, caller_locks, unlocked, .. } = *self;
-        lock::Access { read_only, seats, caller_locks, unlocked }
-    }
-}
-
-impl Store {
-    pub fn open(path: &Path, config: Config, replay: Replay) -> Result<Arc<Store>> {
-        let location = Location::new(path, config.single_file)?;
-        let open = || {
-            let page_size = PageSize::new(config.page_size)?;
-            if !(1..=lock::MOST_SEATS).contains(&config.reader_slots) {
-                let (slots, most) = (config.reader_slots, lock::MOST_SEATS);
-                return Err(Error::invalid(format!("{slots} reader slots is not from 1 to {most}")));
-            }
-            let opened =
-                (0..TRIES).find_map(|_| Store::try_open(&location, &config, page_size, replay).transpose());
-            opened.unwrap_or_else(|| Err(keeps_changing()))
-        };
-        open().map_err(|error| error.at(&location.data))
-    }
-
-    /// Gives `None` if the files changed meanwhile.
-    fn try_open(
-        location: &Location,
-        config: &Config,
-        page_size: PageSize,
-        replay: Replay,
-    ) -> Result<Option<Arc<Store>>> {
-        let may_create = config.create && !config.read_only;
-        let open = || os::open_resolved(&location.data, !config.read_only);
+impl Opening {
+    /// Returns `None` if the files changed meanwhile, and the caller should try again.
+    pub fn begin(location: &Location, config: &Config) -> Result<Option<Opening>> {
+        let (mode, page_size) = (config.mode(), PageSize::new(config.page_size)?);
+        if !(1..=MOST_READER_SLOTS).contains(&config.reader_slots) {
+            let slots = config.reader_slots;
+            return Err(Error::invalid(format!("{slots} reader slots is not from 1 to {MOST_READER_SLOTS}")));
+        }
+        let may_create = config.create && !mode.is_read_only();
+        let open = || os::open_resolved(&location.data, !mode.is_read_only());
         let (file, real_path) = match open() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && may_create => {
                 create(location, config, page_size)?;
@@ -79,118 +42,143 @@ impl Store {
             result => result?,
         };
         let facts = Facts::of(&file)?;
-        let (file, id) = (DataFile::new(file, config.disk.clone()), facts.id);
-        let opened = Opened { file, id, location: location.clone(), real_path };
-        // Before the lock file is touched, since it may be another library's.
+        let file = DatabaseFile::new(
+            DataFile::new(file, config.disk.clone()),
+            facts.id,
+            location.clone(),
+            real_path,
+        );
+        // The data file is recognised before the lock file is touched, since that may be another library's.
         let is_empty = may_create && facts.is_file && facts.len == 0;
-        let slots = (!is_empty).then(|| Slots::read_beside_writer(&opened.file)).transpose()?;
-        let lock_path = lock_path(&opened.real_path);
-        let mut locks = Locks::open(opened.site(Some(&lock_path), None), config.lock_access())?;
+        let metas = (!is_empty).then(|| MetaPages::read_beside_writer(&file.data)).transpose()?;
+        let lock_path = lock_path(&file.real_path);
+        let mut locks = Locks::join(file.site(Some(&lock_path), None), mode, config.reader_slots)?;
         // A compaction may have swapped the file while this connection waited for it.
-        if !locks.is_loose() && !id.is_at(&opened.real_path) {
+        if !locks.is_detached() && !file.id.is_at(&file.real_path) {
             return Ok(None);
         }
-        let slots = match slots {
-            Some(slots) => slots,
-            None if opened.file.len()? > 0 => Slots::read_beside_writer(&opened.file)?,
-            None if locks.is_first() => format(&opened.file, config, page_size)?,
-            None if locks.take_name(&lock_path, id)? => return Ok(None),
-            None => return Err(replaced()),
+        let start_again =
+            |locks: &Locks| if locks.unlink_stale(&lock_path, file.id)? { Ok(None) } else { Err(replaced()) };
+        let metas = match metas {
+            Some(metas) => metas,
+            None if file.data.len()? > 0 => MetaPages::read_beside_writer(&file.data)?,
+            None if locks.is_first() => format(&file.data, config, page_size)?,
+            None => return start_again(&locks),
         };
-        if !opened.is_served_by(&locks, slots.identity)? {
-            if config.is_guest() {
-                locks = Locks::loose()?;
-            } else {
-                return if locks.take_name(&lock_path, id)? { Ok(None) } else { Err(replaced()) };
+        if !serves(&locks, &file, metas.identity)? {
+            if mode != Mode::UnprotectedReader {
+                return start_again(&locks);
             }
+            locks = Locks::detached()?;
         }
-        let store = Store::new(opened, config.clone(), slots.identity, locks, replay);
-        store.expect_in_map(slots.stamp.newest());
-        store.start(&slots, None)
+        let connection = Connection::new(file, config.clone(), mode, metas.identity, locks);
+        connection.map.expect_commit(metas.stamp.newest());
+        Opening::find_head(connection, &metas, None)
     }
 
-    /// Takes a store whose locks have just been opened, after these slots were read, to where others may open too. `known`
-    /// is a commit that was found whole before. Gives `None` if it has no lock file, and a writer got in its way.
-    pub(super) fn start(mut self, slots: &Slots, known: Option<&Meta>) -> Result<Option<Arc<Store>>> {
-        if self.locks.is_loose() {
-            match self.start_loose(slots, known) {
-                Err(_) if Slots::read_beside_writer(&self.file)?.stamp != slots.stamp => return Ok(None),
+    /// Runs recovery if the connection is the first, and learns its outcome in any case. `known` is a commit that was found
+    /// whole before.
+    pub(super) fn find_head(
+        mut connection: Connection,
+        metas: &MetaPages,
+        known: Option<&Meta>,
+    ) -> Result<Option<Opening>> {
+        if connection.is_detached() {
+            match recovery::recover(&connection, metas, known) {
+                Err(_) if is_disturbed(&connection, metas.stamp) => return Ok(None),
                 result => result?,
             }
-            return Ok(Some(Arc::new(self)));
+        } else if connection.locks.is_first() {
+            connection.table().statistics().reset();
+            recovery::recover(&connection, &recovery::read_meta_pages(&connection)?, None)?;
         }
-        if self.locks.is_first() {
-            self.reset_activity();
-            self.choose_head(&self.read_slots_to_recover()?, None)?;
-        }
-        self.refuse_rescued_head()?;
+        recovery::refuse_rescued_head(&connection)?;
         // Those who come after the repair hear only of a loss.
-        let is_repaired = self.board().is(Flag::Repaired);
-        self.recovery = self.recovery_on_board().filter(|found| !is_repaired || found.has_rejected());
-        if !self.config.read_only && !is_repaired {
-            let shared = Arc::new(self);
-            Store::repair_if_there_is_room(&shared)?;
-            self = Arc::into_inner(shared).expect("a repair keeps no reference");
-        }
-        self.replay_privately()?;
-        // Not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
-        if !self.config.read_only
-            && !self.board().is(Flag::PathSynced)
-            && let Some(path) = self.find_name()
+        let recovery = Recovery::of(connection.table().recovery().outcome());
+        connection.recovery = recovery.filter(|found| !connection.is_repaired() || found.has_rejected());
+        Ok(Some(Opening { connection: Arc::new(connection), stamp: metas.stamp }))
+    }
+
+    pub fn connection(&self) -> &Arc<Connection> {
+        &self.connection
+    }
+
+    fn connection_mut(&mut self) -> &mut Connection {
+        Arc::get_mut(&mut self.connection).expect("neither a repair nor a replay keeps the connection")
+    }
+
+    /// Whether this connection may write, and the meta pages do not yet agree with the head.
+    pub fn must_repair(&self) -> bool {
+        !self.connection.mode.is_read_only() && !self.connection.is_repaired()
+    }
+
+    /// Has the connection's readers see a commit that was replayed in memory, until a writer has replayed it into the file.
+    /// `None` says that a rescue could replay nothing.
+    pub fn show_replayed(&mut self, replayed: Option<(Meta, Pages)>) {
+        let connection = self.connection_mut();
+        connection.replayed = replayed.map(PrivateReplay::new).unwrap_or_default();
+        let head = connection.head_id();
+        connection.recovery.iter_mut().for_each(|recovery| recovery.stop_at(head));
+    }
+
+    /// Whether a writer that knows nothing of this connection has changed the file since opening began. An error is then no
+    /// sign of damage, and the caller should try again.
+    pub fn is_disturbed(&self) -> bool {
+        is_disturbed(&self.connection, self.stamp)
+    }
+
+    /// Lets other connections in.
+    pub fn finish(mut self) -> Result<Arc<Connection>> {
+        let stamp = self.stamp;
+        let connection = self.connection_mut();
+        // This is not left to whoever created, copied or moved the file, who may have failed, died or not be done yet.
+        if !connection.mode.is_read_only()
+            && !connection.table().recovery().is_path_synced()
+            && let Some(path) = connection.file.find_name()
         {
-            os::sync_path(&path, self.file.disk())?;
-            self.board().mark(Flag::PathSynced, true);
+            os::sync_path(&path, connection.file().disk())?;
+            connection.table().recovery().set_path_synced(true);
         }
-        if self.config.caller_locks {
-            self.begin_vigil(slots.stamp)?;
+        if connection.mode.caller_locks() {
+            // Only a rescue opens a file that is shorter than its meta pages.
+            connection.staleness =
+                connection.map.mapping_of(META_PAGES_LEN as u64)?.map(|map| StalenessCheck::new(map, stamp));
         }
-        self.locks.finish_opening()?;
-        self.enrol();
-        self.is_open = true;
-        if self.locks.is_first() {
-            // Whoever had it last may have died with it mapped. Failing to cut it harms nothing.
-            let _ = self.cut_unmapped();
+        if connection.is_detached() {
+            return Ok(self.connection);
         }
-        Ok(Some(Arc::new(self)))
-    }
-
-    fn start_loose(&mut self, slots: &Slots, known: Option<&Meta>) -> Result<()> {
-        self.choose_head(slots, known)?;
-        self.recovery = self.recovery_on_board();
-        self.replay_privately()?;
-        self.begin_vigil(slots.stamp)
-    }
-
-    /// A path that leads to the data file now.
-    pub fn find_name(&self) -> Option<PathBuf> {
-        self.file_id.find(self.file.as_file(), &self.real_path)
-    }
-
-    pub(super) fn mark_board(&self) {
-        marks(self.identity, self.file_id)
-            .into_iter()
-            .for_each(|(word, value)| self.board().set(word, value));
-    }
-
-    pub(super) fn board_is_of_this_file(&self) -> bool {
-        self.locks.is_initialised() && has_marks(&self.locks, self.identity, self.file_id)
+        connection.locks.finish_opening()?;
+        let Connection { locks, pid, mode, .. } = &*connection;
+        let entry = ConnectionEntry { owner: locks.owner(), pid: *pid, is_read_only: mode.is_read_only() };
+        locks.table().statistics().add_connection(entry, |owner| matches!(locks.is_alive(owner), Ok(false)));
+        connection.is_open = true;
+        if connection.locks.is_first() {
+            // Whoever had the file last may have died with it mapped. Failing to cut it harms nothing.
+            let _ = connection.cut_unmapped();
+        }
+        Ok(self.connection)
     }
 }
 
-/// The words by which a lock table says whose it is.
-fn marks(Identity { uuid, .. }: Identity, file: FileId) -> [(Word, u64); 3] {
-    [(Word::UuidLow, uuid as u64), (Word::UuidHigh, (uuid >> 64) as u64), (Word::Inode, file.inode)]
+fn is_disturbed(connection: &Connection, before: Stamp) -> bool {
+    connection.is_detached()
+        && MetaPages::read_beside_writer(connection.file()).is_ok_and(|now| now.stamp != before)
 }
 
-fn has_marks(locks: &Locks, identity: Identity, file: FileId) -> bool {
-    marks(identity, file).into_iter().all(|(word, value)| locks.board().get(word) == value)
+/// Whether the lock table is this data file's, or may be made so.
+pub(super) fn serves(locks: &Locks, file: &DatabaseFile, identity: Identity) -> Result<bool> {
+    let is_of_this_file =
+        locks.table().identity().file() == Some(FileMarks { uuid: identity.uuid, inode: file.id.inode });
+    let is_stale = || matches!(staleness::compare(locks.table(), &file.data), Comparison::Stale);
+    Ok(locks.is_first() || is_of_this_file && (locks.has_locking_company()? || !is_stale()))
 }
 
 pub(super) fn replaced() -> Error {
     ErrorKind::Busy("the data file was replaced while the database is open".into()).into()
 }
 
-pub(super) fn keeps_changing() -> Error {
+/// The error for a caller that has had to try again too often.
+pub fn keeps_changing() -> Error {
     ErrorKind::Busy("the data file keeps being replaced or changed".into()).into()
 }
 
@@ -202,7 +190,7 @@ fn new_header(config: &Config, page_size: PageSize) -> Vec<u8> {
 fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<()> {
     let attempt = || -> Result<()> {
         let (pending, _) =
-            location.start(os::FileAccess::Mode(config.file_mode.unwrap_or(0o666)), config.disk.clone())?;
+            location.start(FileAccess::Mode(config.file_mode.unwrap_or(0o666)), config.disk.clone())?;
         pending.file().write(0, &new_header(config, page_size))?;
         Ok(pending.sync_and_name()?)
     };
@@ -211,11 +199,11 @@ fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<(
     })
 }
 
-/// Programs make an empty file to reserve a name or set an owner, and may have it open. So it is filled where it is, by an
-/// connection who is alone.
-fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<Slots> {
+/// Makes an empty file a database. Programs make one to reserve a name or set an owner, and may have it open. So it is
+/// filled where it is, by a connection that is alone.
+fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<MetaPages> {
     file.write(0, &new_header(config, page_size))
         .and_then(|()| file.sync())
         .inspect_err(|_| _ = file.set_len(0))?;
-    Slots::read(file)
+    MetaPages::read(file)
 }

@@ -1,58 +1,12 @@
-//! Which way a commit takes to the disk, and when the WAL is made, moved or dropped.
+//! Which way a commit takes to the disk, and when the WAL is made, moved, dropped or checkpointed.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::{Durability, Turn};
+use super::{Connection, Durability, WriteGuard};
 use crate::error::Result;
-use crate::lock::Word;
-use crate::page::{MAX_WAL, Meta, Wal};
+use crate::lock::Mode;
+use crate::page::{Meta, Wal};
 
 /// A longer record is written only if it spares the commit waiting for three times as many bytes of pages.
 const ALWAYS_WORTH_IT: u64 = 256 << 10;
-/// The most bytes of pages for the last checkpoint alone to hold. A replay takes about as much memory.
-const MAX_HELD: u64 = 1 << 30;
-
-/// The sizes and counts that govern the WAL. Tests lower them.
-#[derive(Clone, Copy, Debug)]
-pub struct WalPolicy {
-    /// A connection makes no WAL before this many commits that it could have logged.
-    pub after_commits: u64,
-    /// The bytes of a new WAL, at least.
-    pub first_size: u64,
-    /// It also has room for so many records like that of the commit which makes it.
-    pub first_records: u64,
-    /// The bytes that a WAL may have however small the database is.
-    pub allowance: u64,
-    /// The bytes of pages that the last checkpoint alone may hold, however small the database is.
-    pub held_allowance: u64,
-    /// Whether a thread makes checkpoints ahead of need, and syncs receipts.
-    pub in_background: bool,
-}
-
-impl Default for WalPolicy {
-    fn default() -> WalPolicy {
-        WalPolicy {
-            after_commits: 32,
-            first_size: 256 << 10,
-            first_records: 16,
-            allowance: 256 << 10,
-            held_allowance: 128 << 20,
-            in_background: true,
-        }
-    }
-}
-
-impl WalPolicy {
-    /// The bytes that a WAL may grow to, beside this many in use.
-    pub(super) fn limit(&self, used: u64) -> u64 {
-        (used / 4).clamp(self.allowance, MAX_WAL)
-    }
-
-    /// The bytes of pages that the last checkpoint alone may hold, beside this many in use.
-    pub(super) fn held_limit(&self, used: u64) -> u64 {
-        (used / 4).min(MAX_HELD).max(self.held_allowance)
-    }
-}
 
 /// What the choice needs to know of a transaction.
 pub struct Outline {
@@ -80,13 +34,15 @@ pub enum Upkeep {
     Make(u64),
 }
 
-impl Turn {
+impl WriteGuard {
     /// The bytes of changes that a transaction should keep for a WAL record. It is 0 if none could be written.
     #[inline]
     pub fn room_for_changes(&self, head: &Meta) -> u64 {
+        // A replay reuses pages while the database opens, which a caller's own lock need not cover.
+        let may_log = self.config.commit_log && self.mode != Mode::CallerLockedWriter;
         // A replay cannot pass a commit that is neither logged nor a checkpoint (invariant 18).
-        match self.config.commit_log && self.durable_id() == head.id && self.file.disk().syncs_ranges() {
-            true => self.config.wal_policy.limit(self.page_size().span(head.used_pages())) / 4,
+        match may_log && self.durable_id() == head.id && self.file().disk().syncs_ranges() {
+            true => self.wal.policy().limit(self.page_size().span(head.used_pages())) / 4,
             false => 0,
         }
     }
@@ -95,45 +51,47 @@ impl Turn {
     #[inline]
     pub fn choose_route(&self, head: &Meta, outline: Outline) -> Result<(Route, Upkeep)> {
         self.check_writable()?;
-        let is_deferred = outline.durability == Durability::Deferred
-            // A transaction that has outlived its environment has no timer to sync it.
-            && (self.config.sync_interval.is_none() || self.timer.start(self.store())?);
+        if self.writing.holes.include_meta_pages() {
+            // The other routes write an unsynced meta page, and would poison the database by failing to.
+            return Ok((Route::Direct, Upkeep::Keep));
+        }
+        // A transaction that has outlived its environment has no thread to sync it later.
+        let is_deferred =
+            outline.durability == Durability::Deferred && self.background.sync_later(self.connection())?;
         if head.wal.is_none() && is_deferred {
             return Ok((Route::Deferred, Upkeep::Keep));
         }
-        self.weigh_log(head, outline, is_deferred)
+        self.weigh_wal(head, outline, is_deferred)
     }
 
-    fn weigh_log(&self, head: &Meta, outline: Outline, is_deferred: bool) -> Result<(Route, Upkeep)> {
+    fn weigh_wal(&self, head: &Meta, outline: Outline, is_deferred: bool) -> Result<(Route, Upkeep)> {
         let unlogged = if is_deferred { Route::Deferred } else { Route::Direct };
-        let (size, policy) = (self.page_size(), &self.config.wal_policy);
-        let (used, wal_len) = (size.span(self.ledger.used_pages()), size.span(head.wal_pages()));
+        let (size, policy) = (self.page_size(), self.wal.policy());
+        let (used, wal_len) = (size.span(self.ledger().used_pages()), size.span(head.wal_pages()));
         // Pages that a logged commit frees stay pinned until the next checkpoint.
         let frees_much = size.span(head.used_pages()).saturating_sub(used) > (used / 16).max(1 << 20);
-        let is_cramped = self.must_drop_log.load(Relaxed) && self.must_drop_log.swap(false, Relaxed);
+        let is_cramped = self.wal.take_request_to_drop();
         if wal_len > (used / 3).max(policy.allowance)
             || wal_len > 0 && (is_cramped || self.may_shrink_much(head))
         {
-            self.put_off_wal();
+            self.wal.put_off();
             return Ok((unlogged, Upkeep::Drop));
         }
-        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger.dirty_bytes() / 3);
+        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger().dirty_bytes() / 3);
         let len = outline.record_len.map(Wal::room_for).filter(is_worth_it);
         let Some(len) = len.filter(|_| !is_deferred && !frees_much) else {
             return Ok((unlogged, Upkeep::Keep));
         };
-        let may_make =
-            self.commits_before_log.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
-                && !self.packs_low();
-        if !(may_make || head.wal.is_some()) || !self.join_log()? {
+        let may_make = self.wal.count_loggable_commit() && !self.resizer().packs_low();
+        if !(may_make || head.wal.is_some()) || !self.start_logging()? {
             return Ok((Route::Direct, Upkeep::Keep));
         }
 
         let wanted =
             (2 * wal_len).max(policy.first_records * len).max(policy.first_size).min(policy.limit(used));
-        // Moving takes a direct commit, which has least to sync just after a checkpoint.
+        // Moving the WAL takes a direct commit, which has least to sync just after a checkpoint.
         let is_well_used = |wal: Wal| {
-            wal.position >= wal_len / 2 && self.board().log_in_use(wal.position) < wal_len / 2
+            wal.position >= wal_len / 2 && self.table().sync_state().wal_in_use(wal.position) < wal_len / 2
                 || wal.position >= wal_len
                 || len > wal_len / 4
         };
@@ -141,30 +99,78 @@ impl Turn {
             && wanted >= (wal_len + wal_len / 2).max(size.span(1))
             && head.wal.is_none_or(is_well_used)
         {
-            if !self.has_room_to_log(used) {
-                self.put_off_wal();
+            if !self.has_room_to_log(self.ledger().used_pages()) {
+                self.wal.put_off();
                 return Ok((Route::Direct, Upkeep::Drop));
             }
             return Ok((Route::Direct, Upkeep::Make(wanted / size.span(1))));
         }
-        if len > wal_len / 2 || self.file.check_reach(size.offset(head.end)).is_err() {
+        if len > wal_len / 2 || self.file().check_reach(size.offset(head.end)).is_err() {
             return Ok((Route::Direct, Upkeep::Keep));
         }
-        self.make_room(head, len)?;
+        self.make_room_for_record(head, len)?;
         Ok((Route::Logged, Upkeep::Keep))
     }
 
-    /// Whether the file is mostly free, and no reader is to blame. The WAL or the checkpoint may then be holding its
-    /// tail. That is tried only once until the length changes or the end is lowered, since live data may be holding it too.
-    fn may_shrink_much(&self, head: &Meta) -> bool {
-        let len = self.board().get(Word::FileLen);
-        let (needed, state) = (
-            self.page_size().span(head.used_pages().max(self.ledger.used_pages()) + head.wal_pages()),
-            len + head.lowered_at.0,
-        );
-        len > (4 * needed).max(2 << 20)
-            && self.tried_shrinking.load(Relaxed) != state
-            && self.pins(&mut Vec::new()).0 >= self.board().get(Word::Fallback)
-            && self.tried_shrinking.swap(state, Relaxed) != state
+    /// Returns whether this connection can write WAL records. If so, others leave the WAL in place when they close.
+    fn start_logging(&self) -> Result<bool> {
+        let can_write = self.wal.open(&self.file.real_path, self.file());
+        if can_write && !self.wal.is_logging() {
+            self.locks.start_logging()?;
+            self.wal.set_logging(true);
+        }
+        Ok(can_write)
     }
+
+    /// Whether the disk could take all that logging may add to this many pages of data.
+    pub(super) fn has_room_to_log(&self, used_pages: u64) -> bool {
+        let (policy, used) = (self.wal.policy(), self.page_size().span(used_pages));
+        self.file().can_grow(
+            self.table().file_length().at_least(),
+            policy.limit(used) + policy.held_limit(used).min(used),
+        )
+    }
+
+    /// Makes sure that a record of `len` bytes may follow the head's.
+    fn make_room_for_record(&self, head: &Meta, len: u64) -> Result<()> {
+        let state = self.table().sync_state();
+        // Records must not depend on one synced meta page alone, which is all that a direct commit has synced.
+        let follows_direct = || state.logged() < head.id.0 && state.fallback() < head.id.0;
+        let cannot_wait = || follows_direct() || is_past_share(self, 1, head, len);
+        if cannot_wait() {
+            // A checkpoint that is under way may be enough, so this asks again under the sync lock.
+            self.checkpoint(|_| cannot_wait())?;
+        }
+        if is_checkpoint_due(self, head) {
+            self.background.checkpoint_soon(self.connection());
+        }
+        Ok(())
+    }
+
+    /// Whether the file is mostly free, and no reader is to blame. The WAL or the checkpoint may then be holding its tail.
+    /// Live data may be holding it too, so this is `true` only once until the length changes or the end is lowered.
+    fn may_shrink_much(&self, head: &Meta) -> bool {
+        let len = self.table().file_length().at_least();
+        let needed =
+            self.page_size().span(head.used_pages().max(self.ledger().used_pages()) + head.wal_pages());
+        let is_unpinned =
+            || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
+        len > (4 * needed).max(2 << 20) && self.wal.try_shrinking_once(len + head.lowered_at.0, is_unpinned)
+    }
+}
+
+/// Whether a checkpoint should begin in the background, so that no commit will have to wait for one.
+pub(super) fn is_checkpoint_due(connection: &Connection, head: &Meta) -> bool {
+    is_past_share(connection, 2, head, 0)
+}
+
+/// Whether the WAL, with `more` bytes added, or the pages that the checkpoint alone pins, are past `1 / share` of their limit.
+fn is_past_share(connection: &Connection, share: u64, head: &Meta, more: u64) -> bool {
+    let (state, size) = (connection.table().sync_state(), connection.page_size());
+    let Some(wal) = head.wal else { return false };
+    let (pinned, used) = (size.span(state.checkpoint_pages()), size.span(head.used_pages()));
+    let replaced = (pinned + state.bytes_since_checkpoint()).saturating_sub(used);
+    let allowed = connection.wal.policy().held_limit(used);
+    state.wal_in_use(wal.position) + more > size.span(wal.pages) / share
+        || pinned > allowed && replaced > allowed / share
 }

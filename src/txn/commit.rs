@@ -4,9 +4,10 @@ use super::Writer;
 use super::output::Output;
 use super::state::Unshared;
 use crate::error::Result;
-use crate::page::{Meta, RECORD_HEADER, WAL_BLOCK};
+use crate::page::{Meta, WAL_BLOCK};
 use crate::store::{Durability, Outline, Route, Upkeep};
 use crate::tree::Retired;
+use crate::wal::RECORD_HEADER;
 
 impl Writer {
     pub fn has_changed_tables(&mut self) -> bool {

@@ -114,7 +114,7 @@ impl Mover {
             }
         };
         let Shared { guard, space, .. } = &mut writer.shared;
-        guard.ask_to_pack_low(true);
+        guard.resizer().ask_to_pack_low(true);
         let has_released_all = space.get_mut().begin_packing(avoided, releases, guard)?;
         Ok(Mover { writer, has_changed: false, has_released_all })
     }
@@ -297,7 +297,7 @@ impl Mover {
 
     /// Cuts the file towards the head's end, unless a pin is older than that end. Tells whether to go on.
     pub fn trim(&self) -> Result<bool> {
-        self.writer.shared.guard.trim_a_slice()
+        self.writer.shared.guard.resizer().cut_a_slice()
     }
 
     /// Commits without a sync, if anything was done, and tells whether it did.

@@ -7,8 +7,9 @@ use super::shared::Shared;
 use super::{Name, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
-use crate::page::{Change, Layout, OrderName, PageSize};
+use crate::page::{Layout, OrderName, PageSize};
 use crate::tree::{Builder, Cursor, Hit, Path, Point, Position, Tree, TreeMut, Value};
+use crate::wal::Change;
 
 /// As long as any value that is stored in a leaf.
 static ZEROS: [u8; 32 << 10] = [0; 32 << 10];

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::budget::Share;
 use super::output::Output;
-use super::redo_buffer::{Mark, RedoBuffer};
 use super::shared::Shared;
 use super::{Found, Name, Wanted};
 use crate::error::Result;
-use crate::page::{Change, Layout, TableChanges, TableRecord};
+use crate::page::{Layout, TableRecord};
 use crate::tree::{Orders, Pages, Path, TreeMut};
+use crate::wal::{Change, Mark, RedoBuffer, TableChanges};
 
 /// Under which name a table is listed.
 #[derive(Clone)]

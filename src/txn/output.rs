@@ -4,7 +4,7 @@ use super::writes::Writes;
 use crate::error::Result;
 use crate::os::{self, Caching};
 use crate::page::{Link, Meta, PageNo, Wal, checksum};
-use crate::space::{Extent, Host, Space};
+use crate::space::{Extent, Space};
 use crate::store::WriteGuard;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
@@ -15,28 +15,6 @@ const CACHED_PAGES: u64 = 128;
 pub struct Output<'w> {
     space: &'w mut Space,
     writes: Writes<'w>,
-}
-
-impl Host for WriteGuard {
-    fn grow(&self, end: PageNo) -> Result<()> {
-        WriteGuard::grow(self, end)
-    }
-
-    fn read_pins(&self, pins: &mut Vec<u64>) {
-        WriteGuard::read_pins(self, pins);
-    }
-
-    fn packs_low(&self) -> bool {
-        self.connection().packs_low()
-    }
-
-    fn holes_to_avoid(&self, end: PageNo) -> Option<Vec<Extent>> {
-        self.connection().holes_to_avoid(end)
-    }
-
-    fn reserve(&self, pages: Extent) -> Result<()> {
-        WriteGuard::reserve(self, pages.start..pages.end())
-    }
 }
 
 impl<'w> Output<'w> {
@@ -71,7 +49,7 @@ impl<'w> Output<'w> {
         let guard = self.writes.guard;
         let made = self.allocate(pages).and_then(|start| {
             guard
-                .make_wal(start, pages)
+                .make_wal(Extent { start, len: pages })
                 .or_else(|error| self.space.give_back([Extent { start, len: pages }]).and(Err(error)))
         });
         match made {

@@ -2,8 +2,8 @@
 
 use super::{Editor, Put};
 use crate::error::{ErrorKind, Result};
-use crate::page::Change;
 use crate::tree::{Cursor, Hit, Path, Point, Position, Value};
+use crate::wal::Change;
 
 impl Editor<'_> {
     /// Stores an entry, goes to it, and tells whether it is new. After an error the position is as it was.

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::catalog;
 use super::open_table::{Listing, OpenTable, Status};
-use super::redo_buffer::Room;
 use crate::error::{ErrorKind, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Layout, TableRecord};
 use crate::space::Space;
 use crate::store::{Connection, WriteGuard};
 use crate::tree::{Pages, Path, Point, TreeMut, Value};
+use crate::wal::Room;
 
 pub struct Shared {
     pub(super) id: CommitId,

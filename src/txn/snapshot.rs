@@ -26,8 +26,8 @@ impl Snapshot {
     /// Pins the head, for one holder.
     pub fn new(connection: &Arc<Connection>) -> Result<Snapshot> {
         let mut record = Vec::new();
-        let (slot, head_version) = connection.pin(ReaderSlot::default(), None, &mut record)?;
-        let (meta, pages) = connection.load_pinned(slot, &record)?;
+        let (slot, head_version) = connection.reader_table().pin(ReaderSlot::default(), None, &mut record)?;
+        let (meta, pages) = connection.reader_table().load_pinned(slot, &record)?;
         Ok(Snapshot {
             connection: connection.clone(),
             slot,
@@ -44,9 +44,9 @@ impl Snapshot {
     pub fn renew(&mut self) -> Result<()> {
         let head_version;
         (self.slot, head_version) =
-            self.connection.pin(self.slot, Some(self.head_version), &mut self.record)?;
+            self.connection.reader_table().pin(self.slot, Some(self.head_version), &mut self.record)?;
         if head_version != self.head_version {
-            (self.meta, self.pages) = self.connection.load_pinned(self.slot, &self.record)?;
+            (self.meta, self.pages) = self.connection.reader_table().load_pinned(self.slot, &self.record)?;
             self.head_version = head_version;
         }
         *self.holders.get_mut() = 1;
@@ -61,7 +61,7 @@ impl Snapshot {
     #[inline]
     pub fn remove_holder(&self) {
         if self.holders.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.connection.unpin(self.slot);
+            self.connection.reader_table().unpin(self.slot);
         }
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::catalog::{self, check_name};
 use super::open_table::Listing;
-use super::redo_buffer::Room;
 use super::shared::Shared;
 use super::state::{Savepoint, Unshared, WriterState};
 use super::{Editor, Found, InClosure, Name, Wanted, WriterCache};
@@ -12,6 +11,7 @@ use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Connection, Durability, Wait, WriteGuard};
 use crate::tree::Tree;
+use crate::wal::Room;
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
@@ -34,6 +34,7 @@ impl Writer {
         if let Wait::Forever = wait {
             InClosure::refuse_wait(&cache.connection)?;
         }
+        super::repair_if_pending(&cache.connection)?;
         let Some(guard) = WriteGuard::take(&cache.connection, wait)? else { return Ok(None) };
         let state = cache.take_state(&guard)?;
         let room = Room::new(guard.room_for_changes(&state.own.base));

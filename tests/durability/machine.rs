@@ -142,7 +142,7 @@ impl Machine {
         fs::read(self.dir.join("lock.mdb")).unwrap_or_default()
     }
 
-    /// A word of the lock file's header, numbered as in `src/lock/board.rs`.
+    /// A word of the lock file's header, numbered as in `src/lock/table`.
     pub fn lock_word(&self, word: usize) -> u64 {
         self.lock_file()
             .get(word * 8..)

@@ -16,9 +16,9 @@ use crate::machine::{Call, Event, META_PAGES_LEN, Machine, Process};
 use crate::platform::{ENOSPC, FileExt};
 
 /// Words of the lock file.
-const DURABLE: usize = 16;
-const FALLBACK: usize = 23;
-const POISONED: usize = 25;
+const DURABLE: usize = 24;
+const FALLBACK: usize = 25;
+const POISONED: usize = 40;
 
 /// What one of the two writing processes does. It opens the database first if need be.
 #[derive(Clone, Copy, Debug)]

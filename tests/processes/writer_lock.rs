@@ -51,11 +51,11 @@ fn killing_the_holder_wakes_all_who_wait() {
     assert_eq!(history::check(&env).unwrap(), 4);
 }
 
-/// Returns once so many waiters have drawn a ticket and the line is not empty. The words are those of `src/lock/board.rs`.
+/// Returns once so many waiters have drawn a ticket and the queue is not empty. The words are those of `src/lock/table`.
 fn await_line(dir: &Path, tickets: u64) {
     let word =
         |index: usize| u64::from_ne_bytes(fs::read(dir.join("lock.mdb")).unwrap().as_chunks().0[index]);
-    while word(35) < tickets || word(28) == 0 {
+    while word(19) < tickets || word(17) == 0 {
         thread::sleep(Duration::from_millis(1));
     }
 }

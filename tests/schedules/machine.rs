@@ -8,16 +8,16 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
 use crate::atomic::{AtomicU64, FAULT, Fault};
-use crate::board::{Board, Edition};
+use crate::table::{HeadVersion, LockTable, words_for};
 
 const COMMITS: usize = 5;
 
 pub struct Machine {
-    pub board: Board<Vec<AtomicU64>>,
+    pub table: LockTable<Vec<AtomicU64>>,
     /// That of commit 1.
-    first: Edition,
+    first: HeadVersion,
     /// Loom would try fewer schedules if the writer read the head from the lock table just before it stores the next.
-    last: Mutex<Edition>,
+    last: Mutex<HeadVersion>,
     /// Set when the writer finds no pin on the commit. Plain, so that only the lock table orders it.
     is_reused: [AtomicBool; COMMITS],
 }
@@ -29,11 +29,11 @@ fn record_of(id: u64) -> Vec<u8> {
 
 impl Machine {
     /// At commit 1, with commit 0 durable.
-    pub fn new(seats: usize) -> Arc<Machine> {
-        let words = Board::<Vec<AtomicU64>>::words_for(seats);
-        let board = Board(std::iter::repeat_with(AtomicU64::default).take(words).collect());
-        let first = board.publish(board.head(), 1, &record_of(1));
-        Arc::new(Machine { first, last: Mutex::new(first), board, is_reused: Default::default() })
+    pub fn new(slots: usize) -> Arc<Machine> {
+        let words = words_for(slots);
+        let table = LockTable(std::iter::repeat_with(AtomicU64::default).take(words).collect());
+        let first = table.head().publish(table.head().version(), 1, &record_of(1));
+        Arc::new(Machine { first, last: Mutex::new(first), table, is_reused: Default::default() })
     }
 
     pub fn spawn<T: 'static>(self: &Arc<Self>, work: impl FnOnce(&Machine) -> T + 'static) -> JoinHandle<T> {
@@ -47,15 +47,15 @@ impl Machine {
 
     pub fn publish_record(&self, id: u64, record: &[u8]) {
         let last = *self.last.lock().unwrap();
-        let edition = self.board.publish(last, id, record);
-        *self.last.lock().unwrap() = edition;
+        let version = self.table.head().publish(last, id, record);
+        *self.last.lock().unwrap() = version;
     }
 
     /// What a writer does as it begins.
     pub fn reuse_unpinned(&self) {
         let mut pins = Vec::new();
-        self.board.pins(&mut pins);
-        for id in (0..self.board.head().id()).filter(|id| !pins.contains(id)) {
+        self.table.pins(&mut pins);
+        for id in (0..self.table.head().version().id()).filter(|id| !pins.contains(id)) {
             self.is_reused[id as usize].store(true, Relaxed);
         }
     }
@@ -67,16 +67,17 @@ impl Machine {
     /// Gives the reader slot and the commit. A reader that has the record of `known`, commit 1, does not copy it again.
     pub fn begin_read(&self, owner: u16, known: Option<u64>) -> Option<(usize, u64)> {
         let mut record = known.map(record_of).unwrap_or_default();
-        let (seat, edition) = self.board.pin_head(owner, 0, known.map(|_| self.first), &mut record)?;
-        let id = edition.id();
+        let (slot, version) =
+            self.table.readers().pin(&self.table.head(), owner, 0, known.map(|_| self.first), &mut record)?;
+        let id = version.id();
         assert!(record == record_of(id), "the record is not that of the pinned commit");
-        Some((seat, id))
+        Some((slot, id))
     }
 
     /// Pins the head as a sync does.
     pub fn begin_sync(&self) -> u64 {
         let mut record = Vec::new();
-        let id = self.board.pin_for_sync(&mut record);
+        let id = self.table.sync_state().pin(&self.table.head(), &mut record);
         assert!(record == record_of(id), "the record is not that of the pinned commit");
         id
     }

@@ -29,15 +29,15 @@ fn sync_beside_a_commit(unpins_early: bool) {
     let syncer = machine.spawn(move |machine| {
         let durable = machine.begin_sync();
         if unpins_early {
-            machine.board.unpin_for_sync();
+            machine.table.sync_state().unpin();
         }
-        machine.board.advance_durable(durable, 0);
-        machine.board.unpin_for_sync();
+        machine.table.sync_state().finish_sync(durable, 0, 0);
+        machine.table.sync_state().unpin();
     });
     machine.publish(2);
     machine.reuse_unpinned();
     syncer.join().unwrap();
-    machine.assert_intact(machine.board.durable().id);
+    machine.assert_intact(machine.table.sync_state().checkpoint().id);
     machine.assert_intact(0);
 }
 
@@ -57,14 +57,14 @@ fn a_reader_is_done_with_its_pages_before_they_are_reused() {
     explore(|| {
         let machine = Machine::new(1);
         let reader = machine.spawn(|machine| {
-            let (seat, id) = machine.begin_read(1, None).unwrap();
+            let (slot, id) = machine.begin_read(1, None).unwrap();
             machine.assert_intact(id);
-            machine.board.unpin(seat);
+            machine.table.readers().unpin(slot);
         });
         machine.publish(2);
         machine.reuse_unpinned();
         reader.join().unwrap();
-        assert_eq!(machine.board.readers().count(), 0);
+        assert_eq!(machine.table.readers().list().count(), 0);
     });
 }
 

@@ -18,9 +18,11 @@ impl Kernel {
 
     /// Goes as far as falling asleep. One that wakes, or does not sleep, would start again.
     fn wait(&self, machine: &Machine, after: u64) {
-        if let Some(bell) = machine.board.listen(|| machine.board.head().id() > after) {
+        if let Some(signal) =
+            machine.table.commit_signal().listen(|| machine.table.head().version().id() > after)
+        {
             let mut sleepers = self.0.lock().unwrap();
-            if machine.board.bell().load(SeqCst) == bell {
+            if machine.table.commit_signal().word().load(SeqCst) == signal {
                 sleepers.push(after);
             }
         }
@@ -32,7 +34,7 @@ impl Kernel {
 
     fn commit(&self, machine: &Machine, id: u64) {
         machine.publish(id);
-        machine.board.ring(|bell| self.wake(bell));
+        machine.table.commit_signal().notify(|signal| self.wake(signal));
     }
 
     fn assert_none_missed(&self, head: u64) {
@@ -61,13 +63,14 @@ fn no_waiter_sleeps_through_its_commit() {
 }
 
 #[test]
-fn an_opener_that_rings_as_it_closes_takes_no_wake_up_away() {
+fn a_connection_that_notifies_as_it_closes_takes_no_wake_up_away() {
     explore(|| {
         let (machine, kernel) = (Machine::new(1), Kernel::new());
         let (waiting, closing) = (kernel.clone(), kernel.clone());
-        machine.board.listen(|| true);
+        machine.table.commit_signal().listen(|| true);
         let waiter = machine.spawn(move |machine| waiting.wait(machine, 1));
-        let closer = machine.spawn(move |machine| machine.board.ring(|bell| closing.wake(bell)));
+        let closer =
+            machine.spawn(move |machine| machine.table.commit_signal().notify(|signal| closing.wake(signal)));
         kernel.commit(&machine, 2);
         waiter.join().and(closer.join()).unwrap();
         kernel.assert_none_missed(2);
@@ -78,21 +81,22 @@ fn an_opener_that_rings_as_it_closes_takes_no_wake_up_away() {
 fn a_waiter_that_is_gone_costs_one_call() {
     explore(|| {
         let (machine, mut calls) = (Machine::new(1), 0);
-        machine.board.ring(|_| calls += 1);
+        machine.table.commit_signal().notify(|_| calls += 1);
         assert_eq!(calls, 0);
-        machine.board.listen(|| false);
-        (0..3).for_each(|_| machine.board.ring(|_| calls += 1));
+        machine.table.commit_signal().listen(|| false);
+        (0..3).for_each(|_| machine.table.commit_signal().notify(|_| calls += 1));
         assert_eq!(calls, 1);
     });
 }
 
 #[test]
-fn the_next_writer_makes_up_for_one_that_died_as_it_rang() {
+fn the_next_writer_makes_up_for_one_that_died_as_it_notified() {
     explore(|| {
         let (machine, kernel) = (Machine::new(1), Kernel::new());
         kernel.wait(&machine, 1);
         machine.publish(2);
-        let dying = || machine.board.ring(|_| std::panic::resume_unwind(Box::new("killed")));
+        let dying =
+            || machine.table.commit_signal().notify(|_| std::panic::resume_unwind(Box::new("killed")));
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(dying)).is_err());
         kernel.commit(&machine, 3);
         kernel.assert_none_missed(3);

@@ -86,6 +86,6 @@ impl ReadLock {
     }
 
     fn has_company(&self) -> bool {
-        self.0.as_ref().is_some_and(|(lock, dir)| lock.is_held_elsewhere(dir, READING).unwrap_or(false))
+        self.0.as_ref().is_some_and(|(_, dir)| os::is_locked_elsewhere(dir, READING).unwrap_or(false))
     }
 }

@@ -114,7 +114,7 @@ pub fn back_up(
 
 fn source_of(snapshot: &Snapshot) -> Source {
     let path =
-        snapshot.connection().find_name().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
+        snapshot.connection().current_path().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
     Source { path: sum_of(path.as_os_str().as_encoded_bytes()), inode: snapshot.connection().file_id().inode }
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn dump_store(
     let map_size = map_size_for_lmdb(meta, named.iter().map(|(_, record)| record));
     // A reader without a lock file has a few reader slots of its own, which would be a poor limit for LMDB.
     let connection = snapshot.connection();
-    let max_readers = connection.reader_slots() as u64;
+    let max_readers = connection.reader_table().capacity() as u64;
     let section = |name: Option<&[u8]>, record: TableRecord| Section {
         header: Header {
             table: name.map(<[u8]>::to_vec),

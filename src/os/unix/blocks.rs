@@ -7,8 +7,8 @@ use std::os::fd::AsRawFd;
 
 use super::large;
 
-/// The stretches of a file that read as zeros and may have no blocks, ascending. A filesystem may report none.
-pub fn holes(file: &File) -> io::Result<Vec<Range<u64>>> {
+/// The stretches of a file that start before `end`, read as zeros and may have no blocks, ascending. A filesystem may report none.
+pub fn holes(file: &File, end: u64) -> io::Result<Vec<Range<u64>>> {
     let len = file.metadata()?.len();
     let seek = |from: u64, whence| {
         // SAFETY: the call takes no pointers. Nothing else uses the descriptor's position.
@@ -23,7 +23,7 @@ pub fn holes(file: &File) -> io::Result<Vec<Range<u64>>> {
     };
     let (mut holes, mut from) = (Vec::new(), 0);
     while let start = seek(from, libc::SEEK_HOLE)?
-        && start < len
+        && start < len.min(end)
     {
         from = seek(start, libc::SEEK_DATA)?.max(start + 1);
         holes.push(start..from);

@@ -26,9 +26,7 @@ static GENERATION: AtomicU64 = AtomicU64::new(1);
 pub struct Generation(u64);
 
 impl Generation {
-    /// Counts as inherited in every process.
-    pub const PAST: Generation = Generation(0);
-    /// Counts as inherited in none.
+    /// Counts as inherited in no process.
     pub const ANY: Generation = Generation(u64::MAX);
 
     #[inline]

@@ -125,11 +125,11 @@ impl LastingLock {
         let result = retry(|| control(file, libc::F_OFD_SETLK, LockMode::Shared.code(), byte, 1));
         Ok(was_granted(result)?.then_some(LastingLock))
     }
+}
 
-    /// Whether another description of the file holds any lock on a byte.
-    pub fn is_held_elsewhere(&self, file: &File, byte: u64) -> io::Result<bool> {
-        Ok(control(file, libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
-    }
+/// Whether another description of the file holds any lock on a byte. Asking takes no lock and no descriptor.
+pub fn is_locked_elsewhere(file: &File, byte: u64) -> io::Result<bool> {
+    Ok(control(file, libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
 }
 
 impl Drop for RangeLocks {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
-pub fn holes(_: &File) -> io::Result<Vec<Range<u64>>> {
+pub fn holes(_: &File, _end: u64) -> io::Result<Vec<Range<u64>>> {
     Ok(Vec::new())
 }
 

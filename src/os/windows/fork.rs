@@ -5,14 +5,10 @@ use std::ops::DerefMut;
 use crate::os::Mutex;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Generation {
-    is_past: bool,
-}
+pub struct Generation;
 
 impl Generation {
-    /// Counts as inherited all the same.
-    pub const PAST: Generation = Generation { is_past: true };
-    pub const ANY: Generation = Generation { is_past: false };
+    pub const ANY: Generation = Generation;
 
     #[inline]
     pub fn current() -> Generation {
@@ -25,7 +21,7 @@ impl Generation {
 
     #[inline]
     pub fn is_inherited(self) -> bool {
-        self.is_past
+        false
     }
 }
 

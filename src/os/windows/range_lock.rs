@@ -270,17 +270,19 @@ mod tests {
 }
 
 /// A shared lock on a file that is open for reading.
-pub struct LastingLock(RangeLocks);
+pub struct LastingLock {
+    _locks: RangeLocks,
+}
 
 impl LastingLock {
     /// Returns `None` if someone holds that number exclusively.
     pub fn take(file: &File, number: u64) -> io::Result<Option<LastingLock>> {
         let locks = RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?;
-        Ok(locks.try_lock(number, LockMode::Shared)?.then_some(LastingLock(locks)))
+        Ok(locks.try_lock(number, LockMode::Shared)?.then_some(LastingLock { _locks: locks }))
     }
+}
 
-    /// Whether another handle of the file holds any lock of that number.
-    pub fn is_held_elsewhere(&self, _: &File, number: u64) -> io::Result<bool> {
-        self.0.is_held_elsewhere(number)
-    }
+/// Whether any handle of the file holds a lock of that number.
+pub fn is_locked_elsewhere(file: &File, number: u64) -> io::Result<bool> {
+    RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?.is_held_elsewhere(number)
 }

@@ -28,7 +28,7 @@ pub fn entries<'p>(page: &'p [u8], layout: &Layout, size: PageSize) -> Option<Ve
     let (leaf, mut entries) =
         (Leaf::new(page, layout.shape()).filter(|leaf| leaf.validate(size))?, Vec::new());
     leaf.unpack(&mut entries)?;
-    let has_leads = layout.custom_key_order.is_set() || leaf.leads_match();
+    let has_leads = layout.custom_key_order.is_set() || leaf.key_heads_match();
     let is_aligned = |entry: &Entry<'_>| entry.value.len().is_multiple_of(1 << layout.align_shift);
     let is_sound = has_leads && (!layout.multi || entries.iter().all(is_aligned));
     (is_sound && Sequence::new(layout).pass_entries(&entries).is_none()).then_some(entries)
@@ -58,7 +58,8 @@ pub fn is_the_engines(page: &[u8], wreck: &Wreck) -> bool {
 pub fn has_duplicates(page: &[u8], level: usize, size: PageSize) -> bool {
     [(false, false), (true, false), (true, true)].into_iter().any(|(whole_keys, reversed)| {
         let shape = Shape { multi: true, whole_keys, reversed, ..Shape::default() };
-        Branch::new(page, level, shape).is_some_and(|branch| branch.validate(size) && branch.leads_match())
+        Branch::new(page, level, shape)
+            .is_some_and(|branch| branch.validate(size) && branch.key_heads_match())
     })
 }
 

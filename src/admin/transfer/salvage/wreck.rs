@@ -8,8 +8,9 @@ use crate::error::{ErrorKind, Result};
 use crate::os::{self, DataFile, SystemDisk, saturate};
 use crate::page::{
     Branch, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, Layout, Link, MAX_DEPTH, META_PAGE_SIZE, META_PAGES_LEN, Meta,
-    MetaPage, PageNo, PageSize, Records, Shape, checksum,
+    MetaPage, PageNo, PageSize, Shape, checksum,
 };
+use crate::wal::Records;
 
 pub struct Wreck {
     file: DataFile,

@@ -1,0 +1,30 @@
+//! The write-ahead log: a ring of pages in the data file, with one record for each small synced commit.
+//!
+//! A logged commit waits for one write to that ring, and leaves its scattered pages to the next checkpoint. Readers never
+//! look at the WAL. It is read only by recovery, which makes the records' changes again on top of the checkpoint.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `changes` | the body of a record: each table's puts and removals |
+//! | `redo_buffer` | collecting those changes while a transaction runs |
+//! | `record` | a record's header and checksums, and which records follow a commit |
+//! | `writer` | making a WAL, and writing records to it |
+//! | `ring` | reading a WAL back |
+//! | `policy` | how large it may be |
+//!
+//! To add a kind of record, add a [`Change`] with a feature bit, note it in the table's [`RedoBuffer`] where the change is
+//! made, and apply it in `txn::replay`. Which commits are logged is decided in `store::route`.
+
+mod changes;
+mod policy;
+mod record;
+mod redo_buffer;
+mod ring;
+mod writer;
+
+pub use changes::{Change, TableChanges};
+pub use policy::WalPolicy;
+pub use record::{RECORD_HEADER, Records};
+pub use redo_buffer::{Mark, RedoBuffer, Room};
+pub use ring::{Reach, Ring};
+pub use writer::WalWriter;

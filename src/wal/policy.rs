@@ -1,0 +1,48 @@
+//! The sizes and counts that govern the WAL.
+
+use crate::page::MAX_WAL;
+
+/// The most bytes of pages for the checkpoint alone to pin. A replay takes about as much memory.
+const MAX_HELD: u64 = 1 << 30;
+
+/// The sizes and counts that govern the WAL. Tests lower them.
+#[derive(Clone, Copy, Debug)]
+pub struct WalPolicy {
+    /// A connection makes no WAL before this many commits that it could have logged.
+    pub after_commits: u64,
+    /// The bytes of a new WAL, at least.
+    pub first_size: u64,
+    /// A new WAL also has room for this many records like that of the commit which makes it.
+    pub first_records: u64,
+    /// The bytes that a WAL may have however small the database is.
+    pub allowance: u64,
+    /// The bytes of pages that the checkpoint alone may pin, however small the database is.
+    pub held_allowance: u64,
+    /// Whether a thread makes checkpoints ahead of need, and syncs receipts.
+    pub in_background: bool,
+}
+
+impl Default for WalPolicy {
+    fn default() -> WalPolicy {
+        WalPolicy {
+            after_commits: 32,
+            first_size: 256 << 10,
+            first_records: 16,
+            allowance: 256 << 10,
+            held_allowance: 128 << 20,
+            in_background: true,
+        }
+    }
+}
+
+impl WalPolicy {
+    /// The bytes that a WAL may grow to, beside `used` bytes of data.
+    pub(crate) fn limit(&self, used: u64) -> u64 {
+        (used / 4).clamp(self.allowance, MAX_WAL)
+    }
+
+    /// The bytes of pages that the checkpoint alone may pin, beside `used` bytes of data.
+    pub(crate) fn held_limit(&self, used: u64) -> u64 {
+        (used / 4).min(MAX_HELD).max(self.held_allowance)
+    }
+}

@@ -1,0 +1,116 @@
+//! One connection's side of the WAL: making one, writing records, and how eager the connection is to have one.
+
+use std::io;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::WalPolicy;
+use crate::os::{self, DataFile, SyncedFile};
+use crate::page::{PageNo, PageSize, WAL_BLOCK, Wal};
+
+static ZEROS: [u8; DataFile::MAX_WRITE] = [0; DataFile::MAX_WRITE];
+
+/// A limit that the system does not show, such as a user's quota, fails a commit each time that a WAL meets it. So after
+/// a refusal the next WAL is put off this many times longer than the first.
+const PUT_OFF_AFTER_REFUSAL: u64 = 1 << 15;
+
+/// Its methods are called under the writer lock, or while the connection closes.
+pub struct WalWriter {
+    policy: WalPolicy,
+    page_size: PageSize,
+    file: OnceLock<SyncedFile>,
+    /// From this connection's first logged commit until it closes.
+    is_logging: AtomicBool,
+    /// Counts down the commits that could have been logged.
+    commits_before_wal: AtomicU64,
+    /// The disk is short of room, so this connection's next commit drops the WAL.
+    must_drop: AtomicBool,
+    /// Stands for the state of the file when this connection last dropped the WAL to let the file shrink.
+    tried_shrinking: AtomicU64,
+}
+
+impl WalWriter {
+    pub fn new(policy: WalPolicy, page_size: PageSize) -> WalWriter {
+        let (file, is_logging, must_drop, tried_shrinking) = Default::default();
+        let commits_before_wal = AtomicU64::new(policy.after_commits);
+        WalWriter { policy, page_size, file, is_logging, commits_before_wal, must_drop, tried_shrinking }
+    }
+
+    #[inline]
+    pub fn policy(&self) -> &WalPolicy {
+        &self.policy
+    }
+
+    /// Opens the data file for records, unless that has been done. Returns `false` if this process cannot.
+    pub fn open(&self, path: &Path, data: &DataFile) -> bool {
+        SyncedFile::open_once(&self.file, path, data).is_some()
+    }
+
+    /// Makes a WAL of pages that a commit has allocated. They are written once now, so that syncing a record never has to
+    /// give the file a block.
+    pub fn create(&self, file: &DataFile, start: PageNo, pages: u64) -> io::Result<Wal> {
+        let (offset, len) = (self.page_size.offset(start), self.page_size.span(pages));
+        for done in (0..len).step_by(ZEROS.len()) {
+            file.append(offset + done, &ZEROS[..ZEROS.len().min((len - done) as usize)])?;
+        }
+        Ok(Wal::new(start, pages, os::random_id() as u64))
+    }
+
+    /// Writes a record at a position of the ring, and returns once it is on disk. The file must be [open](Self::open).
+    pub fn write_record(&self, wal: &Wal, position: u64, record: &[u8]) -> io::Result<()> {
+        let file = self.file.get().expect("the route has opened the file");
+        let (start, len) = (self.page_size.offset(wal.start), self.page_size.span(wal.pages));
+        let (first, wrapped) = record.split_at(record.len().min((len - position % len) as usize));
+        file.write(start + position % len, first).and_then(|()| file.write(start, wrapped))
+    }
+
+    /// Overwrites the start of the record after the WAL's position, so that no replay finds one. The caller syncs the file.
+    pub fn erase_next_record(&self, file: &DataFile, wal: &Wal) -> io::Result<()> {
+        let offset = self.page_size.offset(wal.start) + wal.position % self.page_size.span(wal.pages);
+        file.write(offset, &ZEROS[..WAL_BLOCK as usize])
+    }
+
+    pub fn is_logging(&self) -> bool {
+        self.is_logging.load(Relaxed)
+    }
+
+    pub fn set_logging(&self, is_logging: bool) {
+        self.is_logging.store(is_logging, Relaxed);
+    }
+
+    /// Counts a commit that could be logged, and returns whether there have been enough of those to make a WAL.
+    pub fn count_loggable_commit(&self) -> bool {
+        self.commits_before_wal.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+    }
+
+    /// Has this connection make some more commits before it makes a WAL.
+    pub fn put_off(&self) {
+        self.commits_before_wal.fetch_max(self.policy.after_commits, Relaxed);
+    }
+
+    /// Has the next commit drop the WAL.
+    pub fn ask_to_drop(&self) {
+        self.must_drop.store(true, Relaxed);
+    }
+
+    /// Like [`ask_to_drop`](Self::ask_to_drop), after the disk has refused a write. No other is made for a long time.
+    pub fn give_up(&self) {
+        self.commits_before_wal
+            .store(self.policy.after_commits.saturating_mul(PUT_OFF_AFTER_REFUSAL), Relaxed);
+        self.ask_to_drop();
+    }
+
+    #[inline]
+    pub fn take_request_to_drop(&self) -> bool {
+        self.must_drop.load(Relaxed) && self.must_drop.swap(false, Relaxed)
+    }
+
+    /// Returns `true` if dropping the WAL `is_promising`, and has not been tried while the file was in this `state`.
+    pub fn try_shrinking_once(&self, state: u64, is_promising: impl FnOnce() -> bool) -> bool {
+        self.tried_shrinking.load(Relaxed) != state
+            && is_promising()
+            && self.tried_shrinking.swap(state, Relaxed) != state
+    }
+}
