@@ -114,8 +114,8 @@ pub(super) type Types<K, V, M> = PhantomData<fn() -> (K, V, M)>;
 /// let mut txn = env.write()?;
 /// txn.table_mut(PAGES)?.put("example.org", b"<html>")?;
 /// txn.table_mut(LINKS)?.put("example.org", 1)?;
-/// txn.table_mut(WAL)?.put(1, "fetched")?;
-/// assert_eq!(txn.table_names()?, ["links", "WAL-7", "pages"]);
+/// txn.table_mut(log)?.put(1, "fetched")?;
+/// assert_eq!(txn.table_names()?, ["links", "log-7", "pages"]);
 /// # Ok::<(), mdbx_store::Error>(())
 /// ```
 #[must_use]

@@ -19,14 +19,50 @@ use crate::os::{ForkSafeMutex, Generation};
 /// How long a receipt may stay unsynced. Commits that follow within this time share its sync.
 const RECEIPT_DELAY: Duration = Duration::from_secs(1);
 
-/// One thread syncs the receipts of all databases in a process. Every synced commit leaves one, and a thread for each
-/// database would cost a small one many times its own address space.
-static RECEIPT_WORKER: ForkSafeMutex<Option<(Generation, Arc<Worker>)>> = ForkSafeMutex::new(None);
+/// The most threads that sync for a process, so that thousands of open databases stay within its limit on tasks.
+const MOST_SYNC_WORKERS: usize = 128;
+
+static WORKERS: ForkSafeMutex<Option<Workers>> = ForkSafeMutex::new(None);
+
+struct Workers {
+    generation: Generation,
+    /// One thread syncs the receipts of all databases. Every synced commit leaves a receipt, and a thread for each
+    /// database would cost a small one many times its own address space.
+    for_receipts: Arc<Worker>,
+    for_syncs: Vec<Arc<Worker>>,
+}
+
+impl Workers {
+    fn pick(choose: impl FnOnce(&mut Workers) -> Arc<Worker>) -> Arc<Worker> {
+        let mut workers = WORKERS.lock();
+        // A forked child has its parent's workers without their threads, and perhaps with their mutexes held.
+        std::mem::forget(workers.take_if(|workers| workers.generation.is_inherited()));
+        let new = || Workers {
+            generation: Generation::current(),
+            for_receipts: Arc::default(),
+            for_syncs: Vec::new(),
+        };
+        choose(workers.get_or_insert_with(new))
+    }
+
+    /// A sync may take long, so a connection shares its worker only when there may be no more.
+    fn least_used(&mut self) -> Arc<Worker> {
+        let is_full = self.for_syncs.len() == MOST_SYNC_WORKERS;
+        match self.for_syncs.iter().min_by_key(|worker| Arc::strong_count(worker)) {
+            Some(worker) if is_full || Arc::strong_count(worker) == 1 => worker.clone(),
+            _ => {
+                let worker = Arc::<Worker>::default();
+                self.for_syncs.push(worker.clone());
+                worker
+            }
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Background {
-    /// For syncs and checkpoints, which may take long, and so must not hold up another database.
-    own_worker: Arc<Worker>,
+    /// For syncs and checkpoints.
+    sync_worker: OnceLock<Arc<Worker>>,
     receipt_worker: OnceLock<Arc<Worker>>,
     /// Whether each job is waiting to run. A job clears its flag before it begins.
     has_sync: AtomicBool,
@@ -51,7 +87,7 @@ impl Background {
             }
             let _ = connection.sync();
         };
-        self.ask(connection, &self.own_worker, &self.has_sync, interval.max(Duration::from_millis(1)), job)
+        self.ask(connection, self.sync_worker(), &self.has_sync, interval.max(Duration::from_millis(1)), job)
     }
 
     /// Where there can be no thread, the commit that finds the WAL full makes the checkpoint itself.
@@ -61,7 +97,7 @@ impl Background {
             let _ = connection.checkpoint(|head| is_checkpoint_due(connection, head));
         };
         if connection.wal.policy().in_background {
-            let _ = self.ask(connection, &self.own_worker, &self.has_checkpoint, Duration::ZERO, job);
+            let _ = self.ask(connection, self.sync_worker(), &self.has_checkpoint, Duration::ZERO, job);
         }
     }
 
@@ -80,9 +116,14 @@ impl Background {
             }
         };
         if connection.wal.policy().in_background {
-            let worker = self.receipt_worker.get_or_init(receipt_worker);
+            let worker = self.receipt_worker.get_or_init(|| Workers::pick(|all| all.for_receipts.clone()));
             let _ = self.ask(connection, worker, &self.has_receipt, RECEIPT_DELAY, job);
         }
+    }
+
+    #[inline]
+    fn sync_worker(&self) -> &Arc<Worker> {
+        self.sync_worker.get_or_init(|| Workers::pick(Workers::least_used))
     }
 
     #[inline]
@@ -106,15 +147,9 @@ impl Background {
     /// Ends all background work for good, and waits for a job that is running. Returns whether a sync was still to come.
     pub fn stop(&self, connection: &Connection) -> bool {
         self.is_stopped.store(true, SeqCst);
-        self.own_worker.cancel(connection);
-        self.receipt_worker.get().inspect(|worker| worker.cancel(connection));
+        for worker in [&self.sync_worker, &self.receipt_worker].into_iter().filter_map(OnceLock::get) {
+            worker.cancel(connection);
+        }
         self.has_sync.load(Relaxed)
     }
-}
-
-fn receipt_worker() -> Arc<Worker> {
-    let mut shared = RECEIPT_WORKER.lock();
-    // A forked child has its parent's worker without the thread, and perhaps with its mutex held.
-    std::mem::forget(shared.take_if(|(generation, _)| generation.is_inherited()));
-    shared.get_or_insert_with(|| (Generation::current(), Arc::default())).1.clone()
 }
