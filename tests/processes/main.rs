@@ -25,8 +25,6 @@ mod windows;
 #[cfg(unix)]
 mod files;
 #[cfg(unix)]
-mod first_release;
-#[cfg(unix)]
 mod fork;
 #[cfg(unix)]
 mod full_disk;
