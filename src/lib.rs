@@ -41,11 +41,13 @@
 
 mod admin;
 mod api;
+pub mod dump;
 mod error;
 mod lmdb;
 mod lock;
 mod os;
 mod page;
+mod salvage;
 mod space;
 mod store;
 mod tree;
@@ -55,9 +57,6 @@ mod wal;
 pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
 pub use api::backup;
 pub use api::codec::{self, Codec};
-pub use api::dump;
-#[cfg(feature = "unstable")]
-pub use api::parsers;
 #[cfg(feature = "unstable")]
 pub use api::raw;
 pub use api::{
@@ -66,8 +65,10 @@ pub use api::{
     TableDef, TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
 pub use api::{Counters, OpenerInfo, WriterInfo};
-pub use api::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use error::{Error, ErrorKind, Field, Result};
+#[cfg(feature = "unstable")]
+pub use lmdb::parsers;
+pub use lmdb::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use os::track_temporary_files;
 // For the tools alone, which have no unsafe code.
 #[cfg(all(feature = "tools", unix))]

@@ -4,13 +4,12 @@ pub mod backup;
 mod check;
 mod compaction;
 mod copy;
-mod image;
-mod meter;
+pub mod image;
+pub mod meter;
 mod page_set;
 mod scrub;
-mod sequence;
+pub mod sequence;
 mod stat;
-pub mod transfer;
 
 pub use check::{CheckReport, Problem, check};
 pub use compaction::Compactor;

@@ -18,7 +18,7 @@ pub struct CopyOptions<'p> {
     compact: bool,
     fill: Option<u8>,
     single_file: bool,
-    pub(super) file_mode: Option<u32>,
+    pub(crate) file_mode: Option<u32>,
     progress: Option<Box<dyn FnMut(Progress) + 'p>>,
 }
 
@@ -55,15 +55,15 @@ impl<'p> CopyOptions<'p> {
         CopyOptions { progress: Some(Box::new(report)), ..self }
     }
 
-    pub(super) fn leaf_fill(&self) -> Result<Fill> {
+    pub(crate) fn leaf_fill(&self) -> Result<Fill> {
         self.fill.map_or(Ok(Fill::FULL), Fill::new)
     }
 
-    pub(super) fn location(&self, path: &Path) -> Result<Location> {
+    pub(crate) fn location(&self, path: &Path) -> Result<Location> {
         Location::new(path, self.single_file)
     }
 
-    pub(super) fn report(&mut self, progress: Progress) {
+    pub(crate) fn report(&mut self, progress: Progress) {
         self.progress.iter_mut().for_each(|report| report(progress));
     }
 }
@@ -98,7 +98,7 @@ impl ReadTxn {
         self.copy_as(self.snapshot().meta().identity.for_copy(), path.as_ref(), options)
     }
 
-    pub(super) fn copy_as(&self, identity: Identity, path: &Path, options: CopyOptions<'_>) -> Result<()> {
+    pub(crate) fn copy_as(&self, identity: Identity, path: &Path, options: CopyOptions<'_>) -> Result<()> {
         let (location, connection) = (options.location(path)?, self.connection());
         self.snapshot().pages().check_process()?;
         let access = match options.file_mode {

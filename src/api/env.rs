@@ -48,7 +48,7 @@ impl Env {
     }
 
     #[inline]
-    pub(super) fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         self.0.with_newest(work).map_err(|error| error.at(self.data_path()))
     }
 

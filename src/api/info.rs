@@ -187,7 +187,7 @@ impl ReaderInfo {
             .collect())
     }
 
-    pub(super) fn alive(reader: Reader) -> ReaderInfo {
+    pub(crate) fn alive(reader: Reader) -> ReaderInfo {
         ReaderInfo { reader, is_alive: true }
     }
 
@@ -231,7 +231,7 @@ impl fmt::Debug for ReaderInfo {
 
 /// The name of a table: any bytes, but text as a rule.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TableName(pub(super) Box<[u8]>);
+pub struct TableName(pub(crate) Box<[u8]>);
 
 impl TableName {
     /// The name.

@@ -16,26 +16,20 @@ mod copy;
 mod cursor;
 mod cursor_mut;
 mod def;
-pub mod dump;
 mod env;
 mod follow;
 mod info;
 mod iter;
-mod lmdb;
-mod load;
 mod multi;
 mod nearest;
 mod options;
 #[cfg(feature = "tools")]
 pub mod output_file;
-#[cfg(feature = "unstable")]
-pub mod parsers;
 mod queue;
 #[cfg(feature = "unstable")]
 pub mod raw;
 mod read_txn;
 mod removal;
-mod salvage;
 mod session;
 mod split;
 mod table;
@@ -54,7 +48,6 @@ pub use def::{Kind, Multi, Order, TableDef, Unique};
 pub use env::Env;
 pub use info::{EnvInfo, Limits, ReaderInfo, StoredOrder, TableInfo, TableName};
 pub use iter::{Iter, Keys, Packed, PackedValues, Values};
-pub use lmdb::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};
 pub use options::Options;
 pub use read_txn::ReadTxn;
 pub use split::Split;

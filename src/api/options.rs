@@ -24,7 +24,7 @@ use crate::txn;
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Options(pub(super) Config);
+pub struct Options(pub(crate) Config);
 
 impl Options {
     /// The defaults.

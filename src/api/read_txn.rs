@@ -32,7 +32,7 @@ pub struct ReadTxn(pub(super) Arc<Txn>);
 
 impl ReadTxn {
     #[inline]
-    pub(super) fn snapshot(&self) -> &Snapshot {
+    pub(crate) fn snapshot(&self) -> &Snapshot {
         match &self.0.0 {
             State::Read(snapshot) => snapshot,
             State::Write(_) => unreachable!("a ReadTxn is made from a snapshot"),

@@ -64,7 +64,7 @@ impl Txn {
     }
 
     #[inline]
-    pub(super) fn context<'t>(&'t self, name: Name<'t>) -> Context<'t> {
+    pub(crate) fn context<'t>(&'t self, name: Name<'t>) -> Context<'t> {
         Context { path: self.connection().path(), name }
     }
 

@@ -80,7 +80,7 @@ impl WriteTxn<'_> {
     }
 
     #[inline]
-    pub(super) fn writer(&mut self) -> &mut Writer {
+    pub(crate) fn writer(&mut self) -> &mut Writer {
         let (txn, depth) = self.parts();
         writer_at(txn, depth)
     }

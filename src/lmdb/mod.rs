@@ -1,19 +1,17 @@
-//! A read-only reader of LMDB's data files: versions 1 to 3, 32- and 64-bit, any page size.
+//! Reading databases that LMDB wrote, to inspect, dump or import them. The engine uses nothing here.
 //!
-//! It reads with `pread`, takes no lock and distrusts every offset. Because it holds no reader slot, a live
-//! writer may reuse its pages: whatever was read counts only inside [`Snapshot::confirmed`].
+//! - [`lmdb_file`] is the public [`LmdbFile`].
+//! - [`format`](mod@format) decodes LMDB's data file and lock file.
+//! - [`dump_lmdb`] feeds LMDB's entries to the dumper of [`crate::dump`].
+//! - [`import`] packs them into a new data file. [`named_orders`] holds the comparators that the user has named.
+//! - `parsers` has the fuzzers' entry points to this folder and to the parser of dumps.
 
-mod flags;
-mod layout;
-mod lock_file;
-mod meta;
-mod page;
-mod snapshot;
-mod storage;
-mod walk;
+mod dump_lmdb;
+mod format;
+mod import;
+mod lmdb_file;
+mod named_orders;
+#[cfg(feature = "unstable")]
+pub mod parsers;
 
-pub(crate) use flags::{Collation, TableFlags};
-pub(crate) use lock_file::Slot;
-pub(crate) use meta::Tree;
-pub(crate) use snapshot::Snapshot;
-pub(crate) use walk::{Visitor, Walker};
+pub use lmdb_file::{LmdbFile, LmdbReader, LmdbSize, LmdbTable};

@@ -1,0 +1,250 @@
+//! Sorts all that the census found into tables: named, nameless and unverified.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::damaged_file::Wreck;
+use super::guess;
+use super::named_tables::{Name, Named, Origin, named_tables};
+use super::page_scan::{Census, Family, Top};
+use super::recovered_table::{Hole, Patchwork, Place};
+use crate::admin::meter::Meter;
+use crate::dump::Report;
+use crate::error::Error;
+use crate::page::{Branch, Layout, Link, PageNo, Shape};
+
+/// Entries of a table that is not known.
+struct Fragment {
+    table: Patchwork,
+    level: usize,
+    /// Its top page is so empty that it was probably a root, or the last of its level.
+    is_last: bool,
+}
+
+pub fn sort(census: &Census<'_>, report: &mut Report, meter: &mut Meter<'_>) -> BTreeMap<Name, Patchwork> {
+    let (wreck, (mut named, is_complete)) = (census.wreck, named_tables(census, report));
+    let first_hole = named.values().find_map(|named| Some(named.table.holes.first()?.link.page()));
+    let mut hints = Vec::new();
+    hint(&mut hints, named.values().map(|named| &named.table).filter(|table| !table.holes.is_empty()));
+    let (mut nameless, mut unverified) = (Vec::new(), Vec::new());
+    if !is_complete || wreck.has_lost_slot || !hints.is_empty() {
+        let owned: BTreeSet<_> = named.values().flat_map(|named| &named.families).collect();
+        for (_, family) in census.families.iter().filter(|(id, _)| !owned.contains(id)) {
+            nameless.extend(of_family(wreck, family, &hints));
+            meter.pass(wreck.size.span(family.leaves.len() as u64));
+        }
+        hint(&mut hints, nameless.iter().map(|fragment| &fragment.table));
+        unverified = join(census.loose.iter().filter_map(|leaf| of_leaf(wreck, *leaf, &hints)).collect());
+        // Once for a branch that is damaged but still has its links, and once for the children of one that is gone.
+        named.values_mut().for_each(|named| adopt(&mut named.table, &mut nameless));
+        nameless = join(nameless);
+        named.values_mut().for_each(|named| adopt(&mut named.table, &mut nameless));
+    }
+    let mut tables = BTreeMap::new();
+    for (name, named) in named {
+        let table = patch(census, (name.as_deref(), named), &mut nameless, report);
+        // An old record of a table that was dropped long ago leads nowhere.
+        if is_complete || name.is_none() || table.entries > 0 || table.holes.is_empty() {
+            tables.insert(name, table);
+        }
+    }
+    if let Some(page) = first_hole.filter(|_| report.lost.is_empty() && nameless.len() + unverified.len() > 0)
+    {
+        let problem = "it is gone, and the pages that took its place may not be the last commit's";
+        report.lost.push(Error::damaged(page.0, problem));
+    }
+    let why = "they passed their checksums, but their tables are not known, so the options are guessed";
+    christen(&mut tables, nameless, "salvaged", why, report);
+    let why = "nothing vouches for their pages, so they may be damaged, old or never committed";
+    christen(&mut tables, unverified, "unverified", why, report);
+    tables
+}
+
+fn hint<'t>(hints: &mut Vec<Layout>, tables: impl Iterator<Item = &'t Patchwork>) {
+    for table in tables {
+        if !hints.contains(&table.layout) {
+            hints.push(table.layout);
+        }
+    }
+}
+
+/// Fills a table's holes from its other versions, and reports them.
+fn patch(
+    census: &Census<'_>,
+    (name, named): (Option<&[u8]>, Named),
+    nameless: &mut Vec<Fragment>,
+    report: &mut Report,
+) -> Patchwork {
+    let Named { mut table, origin, mut seen, families } = named;
+    let (holes, before) = (table.holes.clone(), table.entries);
+    match origin {
+        Origin::LastCommit => {}
+        Origin::OldRecord => {
+            report.warn_of(name, "its last record is gone, so it may be out of date or dropped")
+        }
+        _ => report.warn_of(name, "its last record is gone, so it was read from its newest pages"),
+    }
+    let is_newer = matches!(origin, Origin::NewerRoot | Origin::NewerPart);
+    if holes.is_empty() && !is_newer {
+        return table;
+    }
+    let families = families.iter().filter_map(|id| census.families.get(id));
+    if guess::is_custom(&table.layout) {
+        families.for_each(|family| nameless.extend(remnants(census.wreck, family, table.layout, &mut seen)));
+    } else {
+        let mut leaves: Vec<_> = families.flat_map(|family| family.leaves.iter().copied()).collect();
+        leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
+        table.patch(census.wreck, &leaves, &seen, &holes);
+        let outside = table.outside();
+        if origin == Origin::NewerPart {
+            table.patch(census.wreck, &leaves, &seen, &outside);
+        } else if is_newer {
+            // What lies beyond a root's keys was deleted. It is kept apart, in case that branch was no root after all.
+            let mut rest = Patchwork::new(table.layout);
+            rest.patch(census.wreck, &leaves, &seen, &outside);
+            nameless.extend((rest.entries > 0).then_some(Fragment { table: rest, level: 0, is_last: true }));
+        }
+    }
+    let lost = |hole: &Hole| format!("it is gone; entries that it led to: {}", hole.link.count());
+    report
+        .lost
+        .extend(holes.iter().map(|hole| Error::damaged(hole.link.page().0, lost(hole)).in_table(name)));
+    if table.entries > before {
+        let count = table.entries - before;
+        report.warn_of(
+            name,
+            format_args!("{count} entries were taken from other versions of it, and may be out of date"),
+        );
+    }
+    table
+}
+
+fn descend(wreck: &Wreck, Top { link, level }: Top, layout: Layout, seen: &mut HashSet<PageNo>) -> Fragment {
+    let (mut table, page) = (Patchwork::new(layout), wreck.target(&link).unwrap_or_default());
+    table.descend(wreck, Hole { link, level, ..Hole::default() }, seen);
+    let used = Branch::new(&page, level, Shape::default()).map(|branch| branch.used());
+    Fragment { table, level, is_last: used.is_some_and(|used| used < wreck.size.bytes() * 2 / 5) }
+}
+
+/// Without its comparator, only a branch can say in which order leaves come.
+fn remnants(wreck: &Wreck, family: &Family, layout: Layout, seen: &mut HashSet<PageNo>) -> Vec<Fragment> {
+    let fragments = family.branches.iter().map(|top| descend(wreck, *top, layout, seen));
+    fragments.filter(|fragment| fragment.table.entries > 0).collect()
+}
+
+/// Its newest branch decides within its own keys, and elsewhere the newest leaf.
+fn of_family(wreck: &Wreck, family: &Family, hints: &[Layout]) -> Vec<Fragment> {
+    let read = |link: &Link| wreck.target(link).unwrap_or_default();
+    let top = family.branches.first().copied().or(family.leaves.first().map(|&link| Top { link, level: 0 }));
+    let Some(top) =
+        top.filter(|_| !family.leaves.iter().all(|leaf| guess::is_the_engines(&read(leaf), wreck)))
+    else {
+        return Vec::new();
+    };
+    let has_duplicates = top.level > 0 && guess::has_duplicates(&read(&top.link), top.level, wreck.size);
+    let Some(layout) = guess::layout(wreck, &family.leaves, hints, has_duplicates) else { return Vec::new() };
+    let mut seen = HashSet::new();
+    if guess::is_custom(&layout) && top.level > 0 {
+        return remnants(wreck, family, layout, &mut seen);
+    }
+    let mut fragment = descend(wreck, top, layout, &mut seen);
+    if !guess::is_custom(&layout) {
+        let outer = fragment.table.outside();
+        let inner = std::mem::take(&mut fragment.table.holes);
+        fragment.table.patch(wreck, &family.leaves, &seen, &inner);
+        fragment.table.patch(wreck, &family.leaves, &seen, &outer);
+    }
+    Vec::from_iter((fragment.table.entries > 0).then_some(fragment))
+}
+
+fn of_leaf(wreck: &Wreck, link: Link, hints: &[Layout]) -> Option<Fragment> {
+    let page = wreck.target(&link).filter(|page| !guess::is_the_engines(page, wreck))?;
+    let count = |multi| {
+        let layouts = guess::SORTED.map(|key_order| Layout { multi, key_order, ..Layout::default() });
+        layouts
+            .iter()
+            .find_map(|layout| guess::entries(&page, layout, wreck.size))
+            .map(|entries| entries.len())
+    };
+    let layout = guess::layout(wreck, &[link], hints, count(true) > count(false))?;
+    Some(descend(wreck, Top { link, level: 0 }, layout, &mut HashSet::new()))
+        .filter(|fragment| fragment.table.entries > 0)
+}
+
+/// Puts fragments of one kind and height end to end, wherever their keys allow it.
+fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
+    fragments.sort_by(|a, b| a.table.span().cmp(&b.table.span()));
+    let (mut joined, mut kinds) =
+        (Vec::<Fragment>::new(), Vec::<((Layout, usize), BTreeSet<(Place, usize)>)>::new());
+    for fragment in fragments {
+        let span = fragment.table.span().filter(|_| !guess::is_custom(&fragment.table.layout));
+        let Some((first, last)) = span.map(|(first, last)| (first.clone(), last.clone())) else {
+            joined.push(fragment);
+            continue;
+        };
+        let (kind, is_last) = ((fragment.table.layout, fragment.level), fragment.is_last);
+        let index = kinds.iter().position(|(other, _)| *other == kind).unwrap_or_else(|| {
+            kinds.push((kind, BTreeSet::new()));
+            kinds.len() - 1
+        });
+        let ends = &mut kinds[index].1;
+        let before = ends.range(..(first, 0)).next_back().cloned().and_then(|end| ends.take(&end));
+        let index = before.map_or(joined.len(), |(_, index)| index);
+        match joined.get_mut(index) {
+            Some(before) => before.table.absorb(fragment.table),
+            None => joined.push(fragment),
+        }
+        ends.extend((!is_last).then_some((last, index)));
+    }
+    joined
+}
+
+/// Closes each hole with the fragment, if there is just one, that has its place, its height and its very count. If the
+/// fragment is older than the lost link, it may be an earlier version, so the hole is still reported.
+fn adopt(table: &mut Patchwork, nameless: &mut Vec<Fragment>) {
+    for hole in std::mem::take(&mut table.holes) {
+        let fits = |Fragment { table: other, level, .. }: &Fragment| {
+            (other.entries, other.layout) == (hole.link.count(), guess::visible(&table.layout))
+                && !guess::is_custom(&table.layout)
+                && (hole.level.saturating_sub(1).max(1)..=hole.level).contains(level)
+                && other.span().is_some_and(|(first, last)| hole.contains(first) && hole.contains(last))
+                && other.parts().all(|part| part.leaf.birth() <= hole.link.birth())
+                && table.has_room_for(other)
+        };
+        match (0..nameless.len()).filter(|&index| fits(&nameless[index])).collect::<Vec<_>>()[..] {
+            [index] => {
+                let found = nameless.swap_remove(index).table;
+                let is_older = found.parts().all(|part| part.leaf.birth() < hole.link.birth());
+                table.absorb(found);
+                table.holes.extend(is_older.then_some(hole));
+            }
+            _ => table.holes.push(hole),
+        }
+    }
+}
+
+/// The largest gets the lowest number that is free.
+fn christen(
+    tables: &mut BTreeMap<Name, Patchwork>,
+    mut fragments: Vec<Fragment>,
+    stem: &str,
+    why: &str,
+    report: &mut Report,
+) {
+    fragments.sort_by_key(|fragment| std::cmp::Reverse(fragment.table.entries));
+    let names = (1..).map(|number| format!("{stem}-{number}"));
+    let names: Vec<_> = names
+        .filter(|name| !tables.contains_key(&Some(name.clone().into_bytes())))
+        .take(fragments.len())
+        .collect();
+    let entries: u64 = fragments.iter().map(|fragment| fragment.table.entries).sum();
+    match &names[..] {
+        [] => {}
+        [only] => report.warn(format_args!("{entries} entries are in table {only}: {why}")),
+        [first, .., last] => {
+            report.warn(format_args!("{entries} entries are in tables {first} to {last}: {why}"))
+        }
+    }
+    tables.extend(
+        names.into_iter().zip(fragments).map(|(name, fragment)| (Some(name.into_bytes()), fragment.table)),
+    );
+}
