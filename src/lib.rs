@@ -41,6 +41,7 @@
 
 mod admin;
 mod api;
+pub mod backup;
 pub mod dump;
 mod error;
 mod lmdb;
@@ -55,7 +56,6 @@ mod txn;
 mod wal;
 
 pub use admin::{CheckReport, FreeGroup, Freelist, Problem, Progress, TreeStats};
-pub use api::backup;
 pub use api::codec::{self, Codec};
 #[cfg(feature = "unstable")]
 pub use api::raw;

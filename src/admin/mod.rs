@@ -1,12 +1,11 @@
-//! Work on a whole database: statistics, checking, copying, backups, dumping, loading and importing.
+//! Work on a whole database: statistics, checking, copying, dumping, loading and importing.
 
-pub mod backup;
 mod check;
 mod compaction;
 mod copy;
 pub mod image;
 pub mod meter;
-mod page_set;
+pub mod page_set;
 mod scrub;
 pub mod sequence;
 mod stat;

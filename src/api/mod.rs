@@ -1,7 +1,6 @@
 //! The public types: environment, transactions, tables, cursors and codecs.
 
 mod activity;
-pub mod backup;
 mod batch;
 mod batch_async;
 #[cfg(doctest)]

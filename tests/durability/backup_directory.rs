@@ -196,7 +196,8 @@ impl World {
     /// The service goes on with a restore of any backup, under another path.
     fn fail_over(&mut self) {
         let Some(number) = self.rng.choice(self.restorable()) else { return };
-        let path = self.new_name(&self.dir.path().to_owned());
+        let parent = self.dir.path().to_owned();
+        let path = self.new_name(&parent);
         Options::new().restore(self.backups(), Choice::Number(number), &path, |_| {}).unwrap();
         self.env = open(&path);
         self.back_up();

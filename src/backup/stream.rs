@@ -4,10 +4,10 @@ use std::io::{self, BufReader, Read};
 
 use super::assembly::Assembly;
 use super::bad;
-use super::choice::{Choice, clock_jumped, missing_at_that_time};
-use super::header::{Backup, Header};
-use super::reader::PieceReader;
+use super::piece_header::{Backup, Header};
+use super::piece_reader::PieceReader;
 use super::restoring::NewFile;
+use super::selection::{Choice, clock_jumped, missing_at_that_time};
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::bad;
-use super::choice::{Choice, clock_jumped, missing_at_that_time};
+use super::directory_state::State;
 use super::entry::{Entry, Found, Piece, file_name};
-use super::header::{Backup, Content, Header};
-use super::state::State;
+use super::piece_header::{Backup, Content, Header};
+use super::selection::{Choice, clock_jumped, missing_at_that_time};
 use crate::error::{Error, Result};
 use crate::os::{DataFile, Disk, FileAccess, PendingFile};
 

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::assembly::Assembly;
-use super::choice::Choice;
 use super::directory::Directory;
+use super::directory_lock::ReadLock;
 use super::entry::access_of;
-use super::header::{Backup, Content};
 use super::index::Index;
-use super::locks::ReadLock;
+use super::piece_header::{Backup, Content};
+use super::selection::Choice;
 use crate::admin::Progress;
 use crate::admin::image::create_file;
 use crate::admin::meter::Meter;

@@ -25,17 +25,65 @@
 //!
 //! A backup that is missing, cut or damaged is [`ErrorKind::BadBackup`].
 
+// `docs/backup-format.md` describes the bytes.
+//
+// A backup is one file, called a *piece* here to tell it from the `Backup` that describes it to a user. These hold for
+// every piece:
+//
+// 1. It has exactly the pages and overflow values that its commit links to and its parent's commit does not. Links are
+//    compared whole, and only within one file's history.
+// 2. So writing the pages of a chain to their places, oldest piece first, gives the last piece's commit.
+// 3. Each of its pages that holds links has a `Node`, which lists them and says which piece has the node of each.
+//    The nodes of a chain are its *index*, a skeleton of the last commit that can be read from the top.
+// 4. A node comes after all that it lists.
+//
+// Each rule about a directory of pieces is enforced in one place:
+//
+// | Rule | Where |
+// |---|---|
+// | A directory is one database's history, in the order of its numbers | `history` |
+// | No older backup stands in for the one that was asked for | `directory` |
+// | Only listed backups are removed, and only once enough others are verified | `pruning` |
+// | A prune does not take a file from under a restore | `directory_lock` |
+// | No increment is built on damage for long | `rotation` |
+
+mod assembly;
+mod consumer;
+mod directory;
+mod directory_lock;
+mod directory_state;
+mod entry;
+mod history;
+mod index;
+mod making;
+mod merging;
+mod node;
+mod piece_header;
+mod piece_reader;
+mod piece_writer;
+mod placed;
+mod pruning;
+mod restoring;
+mod rotation;
+mod selection;
+mod source;
+mod stream;
+
 use std::fmt;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use super::{Options, ReadTxn};
+use making::Target;
+pub use piece_header::Backup;
+pub use pruning::{Pruned, Retention};
+use restoring::NewFile;
+pub use selection::Choice;
+
 use crate::admin::Progress;
-use crate::admin::backup::{self, NewFile, Target};
-pub use crate::admin::backup::{Backup, Choice, Pruned, Retention};
-use crate::error::{ErrorKind, Result};
+use crate::api::{Options, ReadTxn};
+use crate::error::{Error, ErrorKind, Result};
 use crate::os::SystemDisk;
 use crate::store::Location;
 
@@ -113,7 +161,7 @@ impl ReadTxn {
 
     fn back_up(&self, to: Target<'_>, mut options: BackupOptions<'_>) -> Result<Backup> {
         let report = &mut |progress| options.progress.iter_mut().for_each(|report| report(progress));
-        backup::back_up(self.snapshot(), to, options.full, report).map_err(|error| match error.kind() {
+        making::back_up(self.snapshot(), to, options.full, report).map_err(|error| match error.kind() {
             // The source is read through the map, so this is the destination's.
             ErrorKind::Io(_) => error,
             _ => self.context(None).label(error),
@@ -134,7 +182,13 @@ impl Options {
         path: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Backup> {
-        backup::restore(dir.as_ref(), choice, self.new_file(path.as_ref())?, self.0.file_mode, &mut progress)
+        restoring::restore(
+            dir.as_ref(),
+            choice,
+            self.new_file(path.as_ref())?,
+            self.0.file_mode,
+            &mut progress,
+        )
     }
 
     /// Like [`restore`](Self::restore), from backups that follow one another in a stream, oldest first. It reads the
@@ -151,7 +205,7 @@ impl Options {
     ) -> Result<Backup> {
         let to = self.new_file(path.as_ref())?;
         let access = self.0.access_for_stream(&to.location.data)?;
-        backup::restore_stream(&mut reader, choice, (to, access), &mut progress)
+        stream::restore_stream(&mut reader, choice, (to, access), &mut progress)
     }
 
     fn new_file(&self, path: &Path) -> Result<NewFile> {
@@ -161,18 +215,18 @@ impl Options {
 
 /// Each backup in `dir`, oldest first, or why it cannot be restored, and an error for each gap. It reads only the two ends of each file.
 pub fn list(dir: impl AsRef<Path>) -> Result<Vec<Result<Backup>>> {
-    backup::list(dir.as_ref())
+    directory::list(dir.as_ref())
 }
 
 /// Like [`list`], but it checks every byte, and that each chain has every page that its commits need. It writes
 /// nothing, and fails if there is no backup.
 pub fn verify(dir: impl AsRef<Path>, mut progress: impl FnMut(Progress)) -> Result<Vec<Result<Backup>>> {
-    backup::verify(dir.as_ref(), &mut progress)
+    restoring::verify(dir.as_ref(), &mut progress)
 }
 
 /// Like [`verify`], for backups that follow one another in a stream. It fails at the first fault.
 pub fn verify_reader(mut reader: impl Read, mut progress: impl FnMut(Progress)) -> Result<Vec<Backup>> {
-    backup::verify_stream(&mut reader, &mut progress)
+    stream::verify_stream(&mut reader, &mut progress)
 }
 
 /// Removes the backups that are older than `oldest`, and gives their number.
@@ -180,7 +234,7 @@ pub fn verify_reader(mut reader: impl Read, mut progress: impl FnMut(Progress)) 
 /// If `oldest` is an increment, it is first merged with them into a new file, which takes the room of a full backup.
 /// Nothing is removed until `oldest` is verified and synced. After an interruption, prune again.
 pub fn prune(dir: impl AsRef<Path>, oldest: Choice, mut progress: impl FnMut(Progress)) -> Result<u64> {
-    backup::prune(dir.as_ref(), oldest, Arc::new(SystemDisk), &mut progress)
+    pruning::prune(dir.as_ref(), oldest, Arc::new(SystemDisk), &mut progress)
 }
 
 /// Removes the backups that `retention` does not keep. It first verifies every byte of those that stay, and counts only the
@@ -192,11 +246,16 @@ pub fn retain(
     retention: Retention,
     mut progress: impl FnMut(Progress),
 ) -> Result<Pruned> {
-    backup::retain(dir.as_ref(), retention, Arc::new(SystemDisk), &mut progress)
+    pruning::retain(dir.as_ref(), retention, Arc::new(SystemDisk), &mut progress)
 }
 
 /// [`prune`], through the seam that tests use.
 #[cfg(feature = "unstable")]
 pub fn prune_on(disk: Arc<dyn crate::os::Disk>, dir: &Path, oldest: Choice) -> Result<u64> {
-    backup::prune(dir, oldest, disk, &mut |_| {})
+    pruning::prune(dir, oldest, disk, &mut |_| {})
+}
+
+#[cold]
+fn bad(problem: impl Into<String>) -> Error {
+    ErrorKind::BadBackup(problem.into()).into()
 }

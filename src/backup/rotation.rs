@@ -6,8 +6,8 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use super::bad;
+use super::directory_state::{Cursor, LARGE_PIECE, State, key_of};
 use super::entry::Piece;
-use super::state::{Cursor, LARGE_PIECE, State, key_of};
 use crate::error::{Error, Result};
 
 /// Each increment reads this part of its chain, within the bounds below.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::bad;
 use super::entry::Piece;
-use super::header::{Backup, Content, Header};
 use super::node::Rank;
+use super::piece_header::{Backup, Content, Header};
+use super::piece_reader::{Frame, PieceReader};
 use super::placed::Placed;
-use super::reader::{Frame, PieceReader};
 use super::source::Item;
 use crate::admin::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};

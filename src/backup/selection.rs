@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::bad;
-use super::header::Header;
+use super::piece_header::Header;
 use crate::error::Error;
 
 /// Picks one of several backups.

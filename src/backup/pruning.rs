@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::assembly::Assembly;
-use super::choice::{Choice, clock_jumped};
 use super::directory::Directory;
+use super::directory_lock::{LOCK, WriteLock, set_aside_path};
+use super::directory_state::State;
 use super::entry::{Entry, Piece};
-use super::header::{Backup, Content, Header};
-use super::locks::{LOCK, WriteLock, set_aside_path};
 use super::merging::merge;
+use super::piece_header::{Backup, Content, Header};
 use super::restoring::verify_from;
-use super::state::State;
+use super::selection::{Choice, clock_jumped};
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::error::{Error, Result};

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::header::Header;
+use super::piece_header::Header;
 use crate::error::{Error, Result};
 use crate::os::{self, LastingLock};
 

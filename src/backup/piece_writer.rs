@@ -6,8 +6,8 @@ use std::path::Path;
 
 use twox_hash::XxHash3_64;
 
-use super::header::{Content, Header, Totals, stored_sum};
 use super::node::{Node, Rank};
+use super::piece_header::{Content, Header, Totals, stored_sum};
 use crate::error::{Error, Result};
 use crate::os::DataFile;
 use crate::page::{Link, PageSize};

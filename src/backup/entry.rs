@@ -5,9 +5,9 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use super::bad;
-use super::header::{Backup, Content, Header, MAGIC, Totals};
-use super::locks;
-use super::reader::PieceReader;
+use super::directory_lock;
+use super::piece_header::{Backup, Content, Header, MAGIC, Totals};
+use super::piece_reader::PieceReader;
 use crate::error::{Error, Result};
 use crate::os::{self, DataFile};
 
@@ -102,7 +102,7 @@ impl Piece<'_> {
     pub fn open(&self) -> Result<(File, PathBuf)> {
         let open = |path: PathBuf| os::open_to_read(&path).map(|file| (file, path));
         let opened = open(self.path.to_owned()).or_else(|error| match error.kind() {
-            io::ErrorKind::NotFound => open(locks::set_aside_path(self.path, self.header)),
+            io::ErrorKind::NotFound => open(directory_lock::set_aside_path(self.path, self.header)),
             _ => Err(error),
         });
         opened.map_err(|error| Error::from(error).at(self.path))

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::bad;
-use super::header::{Content, Header, MAX_NUMBER, sum_of};
-use super::writer::Written;
+use super::piece_header::{Content, Header, MAX_NUMBER, sum_of};
+use super::piece_writer::Written;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, FileAccess, PendingFile, SystemDisk};
 use crate::page::take_u64;

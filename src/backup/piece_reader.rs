@@ -7,9 +7,9 @@ use std::path::Path;
 use twox_hash::XxHash3_64;
 
 use super::bad;
-use super::header::{Content, Header, Totals, stored_sum};
 use super::node::{Node, Rank};
-use super::writer::{END, NODE, PAGE, VALUE, encode_table};
+use super::piece_header::{Content, Header, Totals, stored_sum};
+use super::piece_writer::{END, NODE, PAGE, VALUE, encode_table};
 use crate::error::{Error, Result};
 use crate::page::{Link, checksum};
 

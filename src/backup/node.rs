@@ -1,6 +1,6 @@
 //! The unit of the index: the links that one page holds.
 
-use super::header::sum_of;
+use super::piece_header::sum_of;
 use crate::page::{CommitId, Link, MAX_DEPTH, PageNo, PageSize, put_varint, take, take_varint};
 
 /// How high a link's target stands in a commit. All that it links to has a lower rank.

@@ -6,8 +6,8 @@ use std::io::{Read, Seek, SeekFrom};
 
 use super::bad;
 use super::entry::Piece;
-use super::header::Totals;
 use super::node::{Child, Node, Rank};
+use super::piece_header::Totals;
 use super::placed::Placed;
 use super::source::Item;
 use crate::error::{Error, Result};
