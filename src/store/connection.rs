@@ -18,7 +18,7 @@ use crate::lock::{HeadVersion, LockTable, Locks, Mode, Wait};
 use crate::os::{DataFile, FileAccess, FileId, Generation, RangeLocks, SourceAccess};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::space::Extent;
-use crate::tree::Ledger;
+use crate::tree::WriteResources;
 use crate::wal::WalWriter;
 
 pub struct Connection {
@@ -44,7 +44,7 @@ pub struct Connection {
 
 /// What a connection keeps from one of its write transactions to the next. It changes only under the writer lock.
 pub(super) struct Writing {
-    ledger: Arc<Ledger>,
+    resources: Arc<WriteResources>,
     pub holes: Holes,
     pub transactions: AtomicU64,
     pub has_committed: AtomicBool,
@@ -60,7 +60,7 @@ impl Connection {
         identity: Identity,
         locks: Locks,
     ) -> Connection {
-        let ledger = Arc::new(Ledger::new(identity.page_size, config.write_budget));
+        let resources = Arc::new(WriteResources::new(identity.page_size, config.write_budget));
         let (holes, transactions, has_committed, lacks_room) = Default::default();
         Connection {
             map: FileMap::new(
@@ -68,11 +68,11 @@ impl Connection {
                 identity.page_size,
                 (&config, mode),
                 locks.poison_flag(),
-                ledger.clone(),
+                resources.clone(),
             ),
             wal: WalWriter::new(config.wal_policy, identity.page_size),
             background: Background::default(),
-            writing: Writing { ledger, holes, transactions, has_committed, lacks_room },
+            writing: Writing { resources, holes, transactions, has_committed, lacks_room },
             recovery: None,
             replayed: PrivateReplay::default(),
             staleness: None,
@@ -123,8 +123,8 @@ impl Connection {
     }
 
     #[inline]
-    pub fn ledger(&self) -> &Arc<Ledger> {
-        &self.writing.ledger
+    pub fn resources(&self) -> &Arc<WriteResources> {
+        &self.writing.resources
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use crate::error::{ErrorKind, Result};
 use crate::lock::Mode;
 use crate::os::{self, DataFile, Generation, Mapping, Mutex, SharedFlag};
 use crate::page::{CommitId, META_PAGES_LEN, Meta, PageNo, PageSize};
-use crate::tree::{Ledger, Pages, Trust, Verify};
+use crate::tree::{Pages, Trust, Verify, WriteResources};
 
 /// A file below this size is never taken to be larger than memory.
 const ALWAYS_CACHED: u64 = 16 << 20;
@@ -29,7 +29,7 @@ pub struct FileMap {
     write_map: bool,
     poisoned: SharedFlag,
     /// Knows the quota, past which little is mapped.
-    ledger: Arc<Ledger>,
+    resources: Arc<WriteResources>,
     state: Mutex<State>,
     /// The newest commit that the map is known to show. See [`refuse_stale_map`](Self::refuse_stale_map).
     expected: AtomicU64,
@@ -53,11 +53,11 @@ impl FileMap {
         page_size: PageSize,
         (config, mode): (&Config, Mode),
         poisoned: SharedFlag,
-        ledger: Arc<Ledger>,
+        resources: Arc<WriteResources>,
     ) -> FileMap {
         let Config { verify, access, write_map, .. } = *config;
         let (state, expected) = (Mutex::default(), AtomicU64::new(u64::MAX));
-        FileMap { file, page_size, mode, verify, access, write_map, poisoned, ledger, state, expected }
+        FileMap { file, page_size, mode, verify, access, write_map, poisoned, resources, state, expected }
     }
 
     /// Uses a mapping that stands in for the file, and is never replaced.
@@ -147,7 +147,7 @@ impl FileMap {
         let (file, page_size, limit) = (self.file.as_file(), self.page_size.bytes(), os::address_limit());
         let is_read_only = self.mode.is_read_only();
         let within_quota =
-            self.ledger.quota().map_or(u64::MAX, |quota| quota.saturating_sub(len).max(len / 8));
+            self.resources.quota.limit().map_or(u64::MAX, |quota| quota.saturating_sub(len).max(len / 8));
         let roomy = os::saturate(len + len.min(within_quota).max(LEAST_ROOM).min(limit / 64));
         let has_writable = self.write_map && !is_read_only && roomy as u64 <= limit / 8;
         let grows = |mapping: &&Arc<Mapping>| {

@@ -67,7 +67,7 @@ impl WriteGuard {
     fn weigh_wal(&self, head: &Meta, outline: Outline, is_deferred: bool) -> Result<(Route, Upkeep)> {
         let unlogged = if is_deferred { Route::Deferred } else { Route::Direct };
         let (size, policy) = (self.page_size(), self.wal.policy());
-        let (used, wal_len) = (size.span(self.ledger().used_pages()), size.span(head.wal_pages()));
+        let (used, wal_len) = (size.span(self.resources().quota.used_pages()), size.span(head.wal_pages()));
         // Pages that a logged commit frees stay pinned until the next checkpoint.
         let frees_much = size.span(head.used_pages()).saturating_sub(used) > (used / 16).max(1 << 20);
         let is_cramped = self.wal.take_request_to_drop();
@@ -77,7 +77,7 @@ impl WriteGuard {
             self.wal.put_off();
             return Ok((unlogged, Upkeep::Drop));
         }
-        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.ledger().dirty_bytes() / 3);
+        let is_worth_it = |&len: &u64| len <= ALWAYS_WORTH_IT.max(self.resources().budget.dirty_bytes() / 3);
         let len = outline.record_len.map(Wal::room_for).filter(is_worth_it);
         let Some(len) = len.filter(|_| !is_deferred && !frees_much) else {
             return Ok((unlogged, Upkeep::Keep));
@@ -99,7 +99,7 @@ impl WriteGuard {
             && wanted >= (wal_len + wal_len / 2).max(size.span(1))
             && head.wal.is_none_or(is_well_used)
         {
-            if !self.has_room_to_log(self.ledger().used_pages()) {
+            if !self.has_room_to_log(self.resources().quota.used_pages()) {
                 self.wal.put_off();
                 return Ok((Route::Direct, Upkeep::Drop));
             }
@@ -151,8 +151,9 @@ impl WriteGuard {
     /// Live data may be holding it too, so this is `true` only once until the length changes or the end is lowered.
     fn may_shrink_much(&self, head: &Meta) -> bool {
         let len = self.table().file_length().at_least();
-        let needed =
-            self.page_size().span(head.used_pages().max(self.ledger().used_pages()) + head.wal_pages());
+        let needed = self
+            .page_size()
+            .span(head.used_pages().max(self.resources().quota.used_pages()) + head.wal_pages());
         let is_unpinned =
             || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
         len > (4 * needed).max(2 << 20) && self.wal.try_shrinking_once(len + head.lowered_at.0, is_unpinned)

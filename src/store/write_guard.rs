@@ -165,7 +165,7 @@ impl Host for WriteGuard {
     fn grow(&self, end: PageNo) -> Result<()> {
         if self.resizer().grow(end)?
             && self.wal.is_logging()
-            && !self.has_room_to_log(self.ledger().used_pages())
+            && !self.has_room_to_log(self.resources().quota.used_pages())
         {
             self.wal.ask_to_drop();
         }
@@ -221,7 +221,7 @@ impl Deref for WriteGuard {
 impl Drop for WriteGuard {
     fn drop(&mut self) {
         if !self.is_inherited() {
-            self.ledger().trim();
+            self.resources().trim();
             self.locks.unlock_writer();
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Ledger;
+use super::WriteResources;
 use crate::os::Buffer;
 use crate::page::Link;
 
@@ -42,7 +42,7 @@ impl Kept {
 pub struct DirtyPages {
     all: Vec<DirtyPage>,
     unused: Vec<usize>,
-    ledger: Arc<Ledger>,
+    resources: Arc<WriteResources>,
     bytes: u64,
     epoch: u64,
     levels: Vec<Level>,
@@ -51,12 +51,12 @@ pub struct DirtyPages {
 }
 
 impl DirtyPages {
-    pub fn new(ledger: Arc<Ledger>) -> DirtyPages {
+    pub fn new(resources: Arc<WriteResources>) -> DirtyPages {
         let kept = Default::default();
         DirtyPages {
             all: Vec::new(),
             unused: Vec::new(),
-            ledger,
+            resources,
             bytes: 0,
             epoch: 0,
             levels: Vec::new(),
@@ -65,8 +65,8 @@ impl DirtyPages {
     }
 
     #[inline]
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
+    pub fn resources(&self) -> &WriteResources {
+        &self.resources
     }
 
     #[inline]
@@ -131,7 +131,7 @@ impl DirtyPages {
     /// Removes dirty pages of the running transaction's own.
     pub fn recycle(&mut self, indexes: impl IntoIterator<Item = usize>) {
         let first_own = self.levels.last().map_or(0, |level| level.first_epoch);
-        self.ledger.recycle(indexes.into_iter().map(|index| {
+        self.resources.recycle(indexes.into_iter().map(|index| {
             let dirty_page = &mut self.all[index];
             debug_assert!(
                 dirty_page.epoch >= first_own && !dirty_page.bytes.is_empty(),
@@ -160,11 +160,11 @@ impl DirtyPages {
         debug_assert!(self.all.iter().all(|dirty_page| dirty_page.bytes.is_empty()) && !self.is_nested());
         self.all.clear();
         self.unused.clear();
-        self.ledger.count_dirty(-(std::mem::take(&mut self.bytes) as i64));
+        self.resources.budget.count_dirty(-(std::mem::take(&mut self.bytes) as i64));
     }
 
     /// Gives the buffer that was kept for a level of the tree, and whether it holds the page that `link` leads to.
-    /// The caller has the ledger [count](Ledger::count_dirty) it.
+    /// The caller [counts](super::WriteBudget::count_dirty) it against the budget.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_kept(&mut self, level: usize, link: &Link) -> Option<(Buffer, bool)> {
         let Kept(stored, bytes) = self.kept.get_mut(level).filter(|Kept(_, bytes)| !bytes.is_empty())?;
@@ -211,10 +211,10 @@ impl DirtyPages {
 impl Drop for DirtyPages {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.ledger.recycle(self.all.drain(..).map(|dirty_page| dirty_page.bytes));
+            self.resources.recycle(self.all.drain(..).map(|dirty_page| dirty_page.bytes));
         }
         if self.kept.iter().any(|Kept(_, bytes)| !bytes.is_empty()) {
-            self.ledger.add_spare(self.kept.iter_mut().map(|Kept(_, bytes)| std::mem::take(bytes)));
+            self.resources.add_spare(self.kept.iter_mut().map(|Kept(_, bytes)| std::mem::take(bytes)));
         }
     }
 }
@@ -227,9 +227,9 @@ mod tests {
     #[test]
     fn a_kept_buffer_does_not_pass_for_a_later_use_of_its_page() {
         let link = |birth| Link::stored(PageNo(9), CommitId(birth), 1, false, 7);
-        let mut dirty_pages = DirtyPages::new(Arc::new(Ledger::new(PageSize::DEFAULT, None)));
+        let mut dirty_pages = DirtyPages::new(Arc::new(WriteResources::new(PageSize::DEFAULT, None)));
         for (birth, is_filled) in [(1, true), (3, false)] {
-            dirty_pages.add(dirty_pages.ledger().buffer(1).unwrap());
+            dirty_pages.add(dirty_pages.resources().buffer(1).unwrap());
             dirty_pages.keep_path(1).for_each(|(bytes, kept)| kept.fill(link(1), bytes));
             dirty_pages.finish_keeping();
             assert_eq!(

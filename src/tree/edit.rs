@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::dirty_pages::{DirtyPages, KEPT_ROOM};
 use super::flush::Pending;
 use super::path::Step;
-use super::{Ledger, Orders, Pages, Path, Tree};
+use super::{Orders, Pages, Path, Tree, WriteResources};
 use crate::error::{Error, Result};
 use crate::page::{
-    Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, Shape, Spot, TreeRecord, checksum,
+    Branch, BranchMut, CommitId, Leaf, LeafMut, Link, MAX_DEPTH, PageNo, PageSize, Shape, Spot, TreeRecord,
+    checksum,
 };
 
 /// Stored pages that the tree no longer links to.
@@ -65,7 +66,7 @@ pub(super) enum Target {
 impl TreeMut {
     pub fn new(
         pages: Pages,
-        ledger: Arc<Ledger>,
+        resources: Arc<WriteResources>,
         record: TreeRecord,
         shape: Shape,
         birth: CommitId,
@@ -73,7 +74,7 @@ impl TreeMut {
         let (retired, discarded, savepoints) = Default::default();
         TreeMut {
             pages,
-            dirty_pages: DirtyPages::new(ledger),
+            dirty_pages: DirtyPages::new(resources),
             record,
             shape,
             orders: Orders::BYTES,
@@ -117,8 +118,13 @@ impl TreeMut {
     }
 
     #[inline]
-    pub fn ledger(&self) -> &Ledger {
-        self.dirty_pages.ledger()
+    pub fn resources(&self) -> &WriteResources {
+        self.dirty_pages.resources()
+    }
+
+    #[inline]
+    pub fn page_size(&self) -> PageSize {
+        self.pages.size()
     }
 
     #[inline]
@@ -152,7 +158,7 @@ impl TreeMut {
     /// Fills an empty tree with what a [`Builder`](super::Builder) made.
     pub fn adopt(&mut self, record: TreeRecord) {
         debug_assert_eq!(self.record.depth, 0);
-        self.ledger().charge(record.pages() as i64);
+        self.resources().quota.charge(record.pages() as i64);
         self.record = record;
     }
 
@@ -245,7 +251,7 @@ impl TreeMut {
     pub(super) fn gain(&mut self, link: &Link, target: Target) {
         let (pages, count) = self.pages_of(link, target);
         *count += pages;
-        self.ledger().charge(pages as i64);
+        self.resources().quota.charge(pages as i64);
     }
 
     /// Takes what a link leads to out of the tree.
@@ -256,7 +262,7 @@ impl TreeMut {
         let left = count.checked_sub(pages).filter(|_| inside && pages > 0);
         *count =
             left.ok_or_else(|| Error::damaged(link.page().0, "its table's record does not account for it"))?;
-        self.ledger().charge(-(pages as i64));
+        self.resources().quota.charge(-(pages as i64));
         self.retire(link, pages);
         Ok(())
     }
@@ -306,7 +312,7 @@ impl TreeMut {
         let mut reused = 0;
         let result = self.copy_each(path, levels, &mut reused);
         if reused > 0 {
-            self.ledger().count_dirty(reused);
+            self.resources().budget.count_dirty(reused);
         }
         result
     }
@@ -320,7 +326,7 @@ impl TreeMut {
             *reused += kept.as_ref().map_or(0, |(buffer, _)| buffer.len() as i64);
             let (mut copy, is_filled) = match kept {
                 Some(kept) => kept,
-                None => (self.ledger().buffer(1)?, false),
+                None => (self.resources().buffer(1)?, false),
             };
             debug_assert!(!is_filled || checksum(&copy) == old.checksum());
             let index = path.index(level);
@@ -336,7 +342,7 @@ impl TreeMut {
             let (below, spot) = match below {
                 Ok(below) => below,
                 Err(error) => {
-                    // The ledger counts the buffer, so it goes with the other dirty pages when the transaction aborts.
+                    // The budget counts the buffer, so it goes with the other dirty pages when the transaction aborts.
                     self.dirty_pages.add(copy);
                     return Err(error);
                 }

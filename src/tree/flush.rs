@@ -84,7 +84,7 @@ impl TreeMut {
                 level[index].is_stored = self.store(&level[index], sink)?;
             }
         }
-        // All at once, since the ledger's lock waits for every copy that is on its way to memory.
+        // All at once, since the buffer pool's lock waits for every copy that is on its way to memory.
         let stored = pending.iter().rev().filter(|dirty_page| dirty_page.is_stored);
         self.dirty_pages.recycle(stored.map(|dirty_page| dirty_page.link.page().0 as usize));
         debug_assert!(

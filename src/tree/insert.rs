@@ -91,7 +91,7 @@ impl TreeMut {
         let size = self.pages.size();
         let overflow =
             if size.is_overflow(key.len(), value.len()) { size.pages_for(value.len() as u64) } else { 0 };
-        if self.ledger().has_room(overflow + 1) {
+        if self.resources().quota.has_room(overflow + 1) {
             return Ok(());
         }
         let bytes = match value {
@@ -110,7 +110,7 @@ impl TreeMut {
             (_, fits) = place(&mut LeafMut::new(&mut copy, self.shape), self.shape, path, hit, entry);
         }
         let freed = self.overflow_at(path, hit)?.map_or(0, |old| self.pages.size().pages_for(old.count()));
-        self.ledger().check_quota((overflow + u64::from(!fits)).saturating_sub(freed))
+        self.resources().quota.check((overflow + u64::from(!fits)).saturating_sub(freed))
     }
 
     /// Adds an entry where a search for it ended, or replaces the one that it hit.
@@ -129,7 +129,7 @@ impl TreeMut {
         let link = match value {
             Value::Written(link) => link,
             Value::Bytes(_) | Value::Zeros(_) => {
-                let mut buffer = self.ledger().buffer(pages)?;
+                let mut buffer = self.resources().buffer(pages)?;
                 let bytes = if let Value::Bytes(bytes) = value { bytes } else { &[] };
                 buffer[..bytes.len()].copy_from_slice(bytes);
                 if pages == 1 {
@@ -191,7 +191,7 @@ impl TreeMut {
 
     /// Makes the root of an empty tree.
     fn plant(&mut self, entry: Entry<'_>) -> Result<()> {
-        let mut page = self.ledger().buffer(1)?;
+        let mut page = self.resources().buffer(1)?;
         LeafMut::write(&mut page, self.shape, &[entry]);
         let root = Link::dirty_page(self.dirty_pages.add(page), 1);
         (self.record.root, self.record.depth) = (root, 1);

@@ -3,7 +3,7 @@
 //! Stored pages come in through [`Pages`], and new ones leave through a [`Sink`]. Which pages are free, and
 //! when a commit is durable, is decided elsewhere.
 
-mod allowance;
+mod buffer_pool;
 mod builder;
 mod compaction;
 mod cursor;
@@ -14,21 +14,24 @@ mod duplicates;
 mod edit;
 mod flush;
 mod insert;
-mod ledger;
+#[cfg(feature = "unstable")]
+mod lent_buffers;
 mod many;
 mod pages;
 mod path;
 mod position;
+mod quota;
 mod range;
 mod remove;
 mod reshape;
-#[cfg(feature = "unstable")]
-mod spared;
+mod resources;
 mod stale;
 mod trust;
 mod view;
 mod walk;
+mod write_budget;
 
+pub use buffer_pool::BufferPool;
 pub use builder::Builder;
 pub use compaction::{Bookmark, Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};
@@ -36,15 +39,17 @@ pub use diff::{Diff, Difference};
 pub use edit::{Retired, TreeMut};
 pub use flush::{ExtentSink, Sink};
 pub use insert::Value;
-pub use ledger::Ledger;
+#[cfg(feature = "unstable")]
+pub use lent_buffers::LentBuffers;
 pub use many::BATCH;
 pub use pages::Pages;
 pub use path::{Hit, Path, Point, Within};
 pub use position::Position;
+pub use quota::Quota;
 pub use range::Range;
-#[cfg(feature = "unstable")]
-pub use spared::Spared;
+pub use resources::WriteResources;
 pub use stale::StaleSeparators;
 pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;
+pub use write_budget::WriteBudget;

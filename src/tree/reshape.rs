@@ -152,7 +152,7 @@ impl TreeMut {
                 return Ok(None);
             }
         }
-        let (mut page, link) = (self.ledger().buffer(1)?, Link::dirty_page(0, packer.entries()));
+        let (mut page, link) = (self.resources().buffer(1)?, Link::dirty_page(0, packer.entries()));
         packer.take(&mut page);
         Ok(Some((page, Child::new(Separator::default(), link))))
     }
@@ -178,7 +178,7 @@ impl TreeMut {
         entries: &[Entry<'_>],
         arrival: Option<(usize, Trend)>,
     ) -> Result<Piece> {
-        let mut page = self.ledger().buffer(1)?;
+        let mut page = self.resources().buffer(1)?;
         let mut leaf = LeafMut::write(&mut page, self.shape, entries);
         if let Some((at, trend)) = arrival {
             leaf.resume(leaf.view().locate(at as u64).map_or(0, |(index, _)| index), trend);
@@ -196,7 +196,7 @@ impl TreeMut {
         wanted_cut: usize,
     ) -> Result<Vec<Piece>> {
         let pack = |piece: Range<usize>| {
-            let (mut page, children) = (self.ledger().buffer(1)?, &children[piece]);
+            let (mut page, children) = (self.resources().buffer(1)?, &children[piece]);
             BranchMut::write(&mut page, level, self.shape, children);
             let mut first = children[0].clone();
             first.link = Link::dirty_page(0, children.iter().map(|child| child.link.count()).sum());

@@ -33,16 +33,17 @@ impl Others<'_> {
     /// However much cannot be flushed, a quarter of the budget is left for changes to gather in.
     #[inline]
     pub fn is_over_budget(&self, shared: &Shared) -> bool {
-        let (bytes, budget) = (shared.guard.ledger().dirty_bytes(), shared.guard.ledger().budget());
+        let (bytes, budget) =
+            (shared.guard.resources().budget.dirty_bytes(), shared.guard.resources().budget.limit());
         bytes > budget && bytes > self.drafted.unflushable + budget / 4
     }
 
     /// A child cannot flush its parent's dirty pages, so it is left half of the budget. Some room is kept above what
     /// cannot be flushed, and less at each depth.
     pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
-        let ledger = shared.guard.ledger();
-        let room = ledger.budget() / 8 / (self.depth as u64 + 1);
-        ledger.dirty_bytes() > (self.drafted.unflushable + room).max(ledger.budget() / 2)
+        let resources = shared.guard.resources();
+        let room = resources.budget.limit() / 8 / (self.depth as u64 + 1);
+        resources.budget.dirty_bytes() > (self.drafted.unflushable + room).max(resources.budget.limit() / 2)
     }
 
     /// Flushes them all, and `own`, the table between them, which goes on being changed.
@@ -64,7 +65,7 @@ impl Others<'_> {
             table.may_have_dirty_pages = number == own_number || table.tree().dirty_bytes() > 0;
             table.may_have_dirty_pages
         });
-        self.drafted.unflushable = shared.guard.ledger().dirty_bytes();
+        self.drafted.unflushable = shared.guard.resources().budget.dirty_bytes();
         result
     }
 }
@@ -83,16 +84,17 @@ impl OpenTable {
     /// It cannot flush the others, even idle ones, since values may be borrowed from them. So the split gets
     /// half the budget again, and a table may fill half of what is left of that. It keeps a path in any case.
     pub fn is_over_its_share(&self) -> bool {
-        let (ledger, own) = (self.tree().ledger(), self.flushable_bytes());
-        let path = ledger.page_size().span(u64::from(self.tree().record().depth) + 1);
+        let (resources, own) = (self.tree().resources(), self.flushable_bytes());
+        let path = self.tree().page_size().span(u64::from(self.tree().record().depth) + 1);
         own > path.max(self.share.granted.unwrap_or(0))
-            && own + ledger.dirty_bytes() > ledger.budget().saturating_add(ledger.budget() / 2)
+            && own + resources.budget.dirty_bytes()
+                > resources.budget.limit().saturating_add(resources.budget.limit() / 2)
     }
 
     /// Flushes a table of a split. Idle ones may have left it no room, so once its small flushes add up to a
     /// budget it gets a share of its own: a quarter for the first such table, and half a budget for them all.
     pub fn flush_in_split(&mut self, shared: &Shared) -> Result<()> {
-        let (budget, own) = (shared.guard.ledger().budget(), self.flushable_bytes());
+        let (budget, own) = (shared.guard.resources().budget.limit(), self.flushable_bytes());
         self.share.flushed += if own < budget / 16 { own } else { 0 };
         if self.share.flushed > budget && self.share.granted.is_none() {
             let nth = shared.shares.fetch_add(1, Relaxed) + 1;

@@ -33,7 +33,7 @@ pub struct Claims<'w> {
 
 impl<'w> Claims<'w> {
     pub fn new(writer: &'w mut Writer) -> Claims<'w> {
-        writer.own.tables.count_in(writer.shared.guard.ledger());
+        writer.own.tables.count_in(writer.shared.guard.resources());
         let prepared = writer.close_tables_if_due().and_then(|()| writer.prepare());
         *writer.shared.shares.get_mut() = 0;
         let ((tables, end, register), shared) = (writer.own.tables.split(), &writer.shared);

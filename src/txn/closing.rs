@@ -20,7 +20,7 @@ impl Writer {
     #[inline]
     pub(super) fn close_tables_if_due(&mut self) -> Result<()> {
         let bytes = self.own.tables.closable_bytes();
-        if bytes > 0 && self.may_close_tables && bytes > self.shared.guard.ledger().budget() / 4 {
+        if bytes > 0 && self.may_close_tables && bytes > self.shared.guard.resources().budget.limit() / 4 {
             self.close_tables()?;
         }
         Ok(())
@@ -47,9 +47,9 @@ impl Writer {
         })?;
         // A table that is opened again must reach the pages that were written for it.
         *self.shared.pages = pages;
-        let ledger = self.shared.guard.ledger();
-        tables.count_in(ledger);
-        tables.all().drafted.unflushable = ledger.dirty_bytes();
+        let resources = self.shared.guard.resources();
+        tables.count_in(resources);
+        tables.all().drafted.unflushable = resources.budget.dirty_bytes();
         Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl Writer {
             meta.main.tree = *tables[0].tree().record();
             meta.main.layout = tables[0].status.layout;
         }
-        meta.quota = guard.ledger().quota();
+        meta.quota = guard.resources().quota.limit();
 
         let old_wal = match upkeep {
             Upkeep::Keep => None,
@@ -118,7 +118,11 @@ impl Writer {
         }
         catalog.drain_retired(|retired| output.retire(retired))?;
         output.finish_commit(meta)?;
-        debug_assert_eq!(meta.used_pages(), guard.ledger().used_pages(), "a page is lost, or counted twice");
+        debug_assert_eq!(
+            meta.used_pages(),
+            guard.resources().quota.used_pages(),
+            "a page is lost, or counted twice"
+        );
         Ok(())
     }
 }

@@ -176,8 +176,8 @@ impl<'w> Editor<'w> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn is_past_budget(&self) -> bool {
-        let ledger = self.table.tree().ledger();
-        ledger.dirty_bytes() > ledger.budget()
+        let resources = self.table.tree().resources();
+        resources.budget.dirty_bytes() > resources.budget.limit()
     }
 
     #[cold]
@@ -361,18 +361,18 @@ impl<'w> Editor<'w> {
         if self.len() > 0 {
             return Err(Error::invalid("only an empty table can be built"));
         }
-        let (shared, ledger, size) = (self.shared, self.shared.guard.ledger(), self.size());
+        let (shared, resources, size) = (self.shared, self.shared.guard.resources(), self.size());
         let mut builder = Builder::new(self.layout().shape(), size, shared.id);
         self.table.change(shared, |tree| {
             let mut space = shared.space.lock();
             let mut output = Output::new(&shared.guard, &mut space);
             feed(&mut |key, value| {
-                ledger.check_quota(builder.pages() + (value.len() / size.bytes()) as u64)?;
+                resources.quota.check(builder.pages() + (value.len() / size.bytes()) as u64)?;
                 builder.push(key, value, &mut output)
             })?;
             let record = builder.finish(&mut output)?;
             tree.set_pages(output.into_pages()?);
-            ledger.check_quota(record.pages()).map(|()| tree.adopt(record))
+            resources.quota.check(record.pages()).map(|()| tree.adopt(record))
         })
     }
 }

@@ -108,11 +108,11 @@ impl Shared {
             }
             (None, None) => return Err(ErrorKind::TableNotFound.into()),
         };
-        let (ledger, shape) = (self.guard.ledger().clone(), record.layout.shape());
+        let (resources, shape) = (self.guard.resources().clone(), record.layout.shape());
         let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
         Ok(OpenTable::new(
             status,
-            TreeMut::new(Pages::clone(&self.pages), ledger, record.tree, shape, self.id),
+            TreeMut::new(Pages::clone(&self.pages), resources, record.tree, shape, self.id),
         ))
     }
 }

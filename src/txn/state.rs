@@ -90,7 +90,7 @@ impl WriterCache {
         tables.iter_mut().for_each(|table| table.update_pages(pages));
         catalog.update_pages(pages);
         space.begin(pages, guard);
-        guard.ledger().open(base.used_pages(), base.quota);
+        guard.resources().begin_transaction(base.used_pages(), base.quota);
         Ok(())
     }
 
@@ -98,7 +98,7 @@ impl WriterCache {
     fn open_state(&self, guard: &WriteGuard, base: Meta) -> Result<WriterState> {
         let pages = guard.writer_pages(base.end)?;
         let tree = |record: TreeRecord, shape| {
-            TreeMut::new(pages.clone(), guard.ledger().clone(), record, shape, base.id.next())
+            TreeMut::new(pages.clone(), guard.resources().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
         let space = Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?;

@@ -9,7 +9,7 @@ use std::vec::Drain;
 use super::budget::{Drafted, Others};
 use super::chain::{Chain, End};
 use super::open_table::{Listing, OpenTable};
-use crate::tree::Ledger;
+use crate::tree::WriteResources;
 
 /// The most tables to keep open after a commit. Each one adds a little to the next.
 const KEPT: usize = 8;
@@ -25,7 +25,7 @@ pub struct Tables {
     /// Those that a split opened. Their numbers follow on, and they join the others at the next change.
     chain: Chain<OpenTable>,
     register: Register,
-    /// The bytes that the ledger counts for the tables themselves.
+    /// The bytes that the write budget counts for the tables themselves.
     counted: u64,
 }
 
@@ -116,12 +116,12 @@ impl Tables {
         number
     }
 
-    /// Brings the ledger up to date with the number of tables that are open.
-    pub fn count_in(&mut self, ledger: &Ledger) {
+    /// Brings the write budget up to date with the number of tables that are open.
+    pub fn count_in(&mut self, resources: &WriteResources) {
         let bytes = self.gather().len().saturating_sub(FEW) as u64 * TABLE_BYTES;
         match std::mem::replace(&mut self.counted, bytes) {
-            before if before < bytes => ledger.count_growth(bytes - before),
-            before if before > bytes => ledger.count_dirty(-((before - bytes) as i64)),
+            before if before < bytes => resources.budget.count_growth(bytes - before),
+            before if before > bytes => resources.budget.count_dirty(-((before - bytes) as i64)),
             _ => {}
         }
     }

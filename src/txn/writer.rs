@@ -89,16 +89,16 @@ impl Writer {
 
     #[cfg(feature = "unstable")]
     #[inline]
-    pub fn ledger(&self) -> &crate::tree::Ledger {
-        self.connection().ledger()
+    pub fn resources(&self) -> &crate::tree::WriteResources {
+        self.connection().resources()
     }
 
     pub fn quota(&self) -> Option<u64> {
-        self.connection().ledger().quota()
+        self.connection().resources().quota.limit()
     }
 
     pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
-        self.shared.check().map(|()| self.connection().ledger().set_quota(quota))
+        self.shared.check().map(|()| self.connection().resources().quota.set_limit(quota))
     }
 
     /// Its keys are current. Its values may not be.
@@ -165,7 +165,7 @@ impl Writer {
         self.close_tables_if_due()?;
         let table = self.shared.open_table(&mut self.own.catalog, name, create)?;
         let number = self.own.tables.add(table);
-        self.own.tables.count_in(self.shared.guard.ledger());
+        self.own.tables.count_in(self.shared.guard.resources());
         Ok(number)
     }
 
@@ -263,10 +263,10 @@ impl Writer {
         if self.shared.flushes_unasked && all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
         }
-        let (ledger, space) = (self.shared.guard.ledger(), self.shared.space.get_mut());
-        let used_pages = ledger.used_pages().wrapping_sub(space.own_pages());
-        self.own.savepoints.push(Savepoint { used_pages, quota: ledger.quota() });
-        self.own.tables.begin_nested(ledger.dirty_bytes());
+        let (resources, space) = (self.shared.guard.resources(), self.shared.space.get_mut());
+        let used_pages = resources.quota.used_pages().wrapping_sub(space.own_pages());
+        self.own.savepoints.push(Savepoint { used_pages, quota: resources.quota.limit() });
+        self.own.tables.begin_nested(resources.budget.dirty_bytes());
         self.own.catalog.begin_nested();
         space.begin_nested();
         Ok(())
@@ -289,9 +289,9 @@ impl Writer {
         self.own.tables.abort_nested();
         self.own.catalog.abort_nested();
         self.shared.abort_nested();
-        let (ledger, space) = (self.shared.guard.ledger(), self.shared.space.get_mut());
-        self.own.tables.count_in(ledger);
-        ledger.set_used_pages(savepoint.used_pages.wrapping_add(space.own_pages()));
-        ledger.set_quota(savepoint.quota);
+        let (resources, space) = (self.shared.guard.resources(), self.shared.space.get_mut());
+        self.own.tables.count_in(resources);
+        resources.quota.set_used_pages(savepoint.used_pages.wrapping_add(space.own_pages()));
+        resources.quota.set_limit(savepoint.quota);
     }
 }

@@ -125,7 +125,7 @@ impl<'w> Writes<'w> {
 
     fn enlarge_stage(&mut self, len: usize) -> Result<()> {
         if self.stage.is_empty() {
-            self.stage = self.guard.ledger().take_stage();
+            self.stage = self.guard.resources().buffers.take_stage();
         }
         if len > self.stage.len() {
             let mut larger = Buffer::zeroed(len.next_power_of_two())?;
@@ -201,7 +201,7 @@ impl Drop for Writes<'_> {
     fn drop(&mut self) {
         self.settle();
         if !self.stage.is_empty() {
-            self.guard.ledger().keep_stage(std::mem::take(&mut self.stage));
+            self.guard.resources().buffers.keep_stage(std::mem::take(&mut self.stage));
         }
     }
 }

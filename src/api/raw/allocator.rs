@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::os::{DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
 use crate::space::{Extent, Host, Lookout, Space};
-use crate::tree::{ExtentSink, Ledger, Node, Pages, Retired, Sink, Tree, TreeMut, Verify};
+use crate::tree::{ExtentSink, Node, Pages, Retired, Sink, Tree, TreeMut, Verify, WriteResources};
 
 const SIZE: PageSize = PageSize::DEFAULT;
 
@@ -72,8 +72,12 @@ impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, F> {
 }
 
 fn open(head: &Meta, pages: Pages, lookout: Lookout) -> Result<Space> {
-    let ledger = Arc::new(Ledger::new(SIZE, Some(usize::MAX)));
-    Space::open(head, TreeMut::new(pages, ledger, head.freelist, Shape::default(), head.id.next()), lookout)
+    let resources = Arc::new(WriteResources::new(SIZE, Some(usize::MAX)));
+    Space::open(
+        head,
+        TreeMut::new(pages, resources, head.freelist, Shape::default(), head.id.next()),
+        lookout,
+    )
 }
 
 fn pages_of(head: &Meta, map: &Arc<Mapping>) -> Pages {

@@ -22,6 +22,6 @@ pub use writer::{TableId, Writer};
 
 pub use crate::os::{ForkSafeMutex, spawn_unnoticed};
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
-pub use crate::tree::Spared;
+pub use crate::tree::LentBuffers;
 pub use crate::txn::Put;
 pub use crate::wal::WalPolicy;

@@ -1,6 +1,6 @@
 //! A write transaction together with those nested in it.
 
-use super::{Binding, Editor, Spared, Table};
+use super::{Binding, Editor, LentBuffers, Table};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
 use crate::error::Result;
@@ -51,8 +51,8 @@ impl Writer {
     /// Whether a flush may be due. This is quicker than [`is_flush_due`](Self::is_flush_due).
     #[inline]
     pub fn may_flush(&self) -> bool {
-        let ledger = self.inner().ledger();
-        ledger.dirty_bytes() > ledger.budget()
+        let resources = self.inner().resources();
+        resources.budget.dirty_bytes() > resources.budget.limit()
     }
 
     /// Whether the transaction is past its budget, and a flush would free enough to be worth it.
@@ -63,15 +63,15 @@ impl Writer {
     /// The memory that changed pages take.
     #[inline]
     pub fn dirty_bytes(&self) -> u64 {
-        self.inner().ledger().dirty_bytes()
+        self.inner().resources().budget.dirty_bytes()
     }
 
     /// Stores the changed pages, which ends the places of the cursors of every table. Their memory is reused, except
-    /// that `spared` keeps each page or value that holds one of the `lent` addresses.
-    pub fn flush(&mut self, lent: Vec<usize>, spared: &mut Spared) -> Result<()> {
+    /// that `buffers` keeps each page or value that holds one of the `lent` addresses.
+    pub fn flush(&mut self, lent: Vec<usize>, buffers: &mut LentBuffers) -> Result<()> {
         let connection = self.inner().connection().clone();
-        spared.aim_at(lent);
-        connection.ledger().sparing(spared, || self.inner_mut().flush())
+        buffers.keep_only(lent);
+        connection.resources().buffers.keeping_lent(buffers, || self.inner_mut().flush())
     }
 
     /// Makes the innermost transaction refuse all but an abort.
@@ -123,8 +123,8 @@ impl Writer {
 
     /// The quota, and the bytes that count against it.
     pub fn quota_and_use(&self) -> (Option<u64>, u64) {
-        let ledger = self.inner().ledger();
-        (ledger.quota(), self.0.connection().page_size().span(ledger.used_pages()))
+        let resources = self.inner().resources();
+        (resources.quota.limit(), self.0.connection().page_size().span(resources.quota.used_pages()))
     }
 
     /// See [`WriteTxn::set_quota`](crate::WriteTxn::set_quota).

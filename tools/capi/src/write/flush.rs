@@ -8,7 +8,7 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::Spared;
+use mdbx_store::raw::LentBuffers;
 
 use super::cursors::CursorId;
 use super::put::{Data, Stored};
@@ -24,7 +24,7 @@ pub(super) struct Loans {
     /// The addresses of the last values that `mdb_get` returned.
     recent: [usize; RECENT],
     next: usize,
-    spared: Spared,
+    buffers: LentBuffers,
 }
 
 impl Loans {
@@ -37,7 +37,7 @@ impl Loans {
     /// Follows the end of the transaction.
     #[inline]
     pub fn end(&mut self) {
-        self.spared = Spared::default();
+        self.buffers = LentBuffers::default();
     }
 }
 
@@ -108,6 +108,6 @@ impl Writing<'_> {
         let mut lent = self.cursors.lent_addresses(&mut self.tables);
         lent.extend(self.loans.recent);
         self.park_all()?;
-        Ok(self.tables.writer_mut().flush(lent, &mut self.loans.spared)?)
+        Ok(self.tables.writer_mut().flush(lent, &mut self.loans.buffers)?)
     }
 }

@@ -1,8 +1,8 @@
-//! The size of the write budget, which follows the memory that the process may still use.
+//! The write budget: how many bytes of dirty pages a transaction holds, and how many it may hold before it must flush.
 //!
-//! Finding that out costs as much as writing dozens of pages, so a small transaction never does. A large one looks
-//! again as it grows. So it gives way to whatever else has taken memory meanwhile, such as the transactions of other
-//! databases.
+//! The limit follows the memory that the process may still use. Asking the system for that costs as much as writing
+//! dozens of pages, so a small transaction never asks. A large one asks again as it grows, and so gives way to whatever
+//! else has taken memory meanwhile, such as the transactions of other databases.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,10 +14,12 @@ const LEAST: u64 = 1 << 20;
 const FIRST_LOOK: u64 = LEAST / 4;
 
 /// The write budget of one connection.
-pub struct Allowance {
+pub struct WriteBudget {
     /// The budget that the caller chose, if any.
     chosen: Option<u64>,
-    bytes: AtomicU64,
+    limit: AtomicU64,
+    /// All that counts against the limit: the dirty pages, and the state of open tables beyond the first few.
+    dirty_bytes: AtomicU64,
     /// The running transaction calls `review` once it holds more than this.
     next_review: AtomicU64,
     /// The second of the last look at the memory, and the bytes that a transaction may hold on the strength of it.
@@ -25,11 +27,12 @@ pub struct Allowance {
     covered: AtomicU64,
 }
 
-impl Allowance {
-    pub fn new(chosen: Option<u64>) -> Allowance {
-        Allowance {
+impl WriteBudget {
+    pub(super) fn new(chosen: Option<u64>) -> WriteBudget {
+        WriteBudget {
             chosen,
-            bytes: chosen.unwrap_or(LEAST).into(),
+            limit: chosen.unwrap_or(LEAST).into(),
+            dirty_bytes: 0.into(),
             next_review: FIRST_LOOK.into(),
             looked_at: 0.into(),
             covered: 0.into(),
@@ -37,18 +40,33 @@ impl Allowance {
     }
 
     #[inline]
-    pub fn bytes(&self) -> u64 {
-        self.bytes.load(Relaxed)
+    pub fn dirty_bytes(&self) -> u64 {
+        self.dirty_bytes.load(Relaxed)
+    }
+
+    /// Returns the bytes that the transaction may hold.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
     }
 
     #[inline]
-    pub fn begin_transaction(&self) {
+    pub(super) fn begin_transaction(&self) {
+        self.dirty_bytes.store(0, Relaxed);
         self.next_review.store(FIRST_LOOK, Relaxed);
     }
 
-    /// Takes the bytes that the transaction holds, after they have grown. The budget changes only in this call.
+    /// Counts bytes that were freed, or that became dirty without being allocated. The limit stays as it is.
     #[inline]
-    pub fn note_growth(&self, held: u64) {
+    pub fn count_dirty(&self, bytes: i64) {
+        let before = self.dirty_bytes.fetch_add(bytes as u64, Relaxed);
+        debug_assert!(before.checked_add_signed(bytes).is_some());
+    }
+
+    /// Counts newly allocated bytes. The limit changes only in this call.
+    #[inline]
+    pub fn count_growth(&self, bytes: u64) {
+        let held = self.dirty_bytes.fetch_add(bytes, Relaxed) + bytes;
         if held > self.next_review.load(Relaxed) {
             self.review(held);
         }
@@ -62,7 +80,7 @@ impl Allowance {
         let now = os::unix_seconds();
         if self.looked_at.swap(now, Relaxed) != now || held > self.covered.load(Relaxed) {
             let budget = budget_within(self.chosen, os::spare_memory().saturating_add(held));
-            self.bytes.store(budget, Relaxed);
+            self.limit.store(budget, Relaxed);
             self.covered.store(held.saturating_add(budget / 8), Relaxed);
         }
         self.next_review.store(self.covered.load(Relaxed), Relaxed);
@@ -92,10 +110,10 @@ mod tests {
 
     #[test]
     fn only_a_large_transaction_looks_at_the_memory() {
-        let allowance = Allowance::new(None);
-        allowance.note_growth(FIRST_LOOK);
-        assert_eq!(allowance.bytes(), LEAST);
-        allowance.note_growth(FIRST_LOOK + 1);
-        assert!(allowance.bytes() > LEAST);
+        let budget = WriteBudget::new(None);
+        budget.count_growth(FIRST_LOOK);
+        assert_eq!(budget.limit(), LEAST);
+        budget.count_growth(1);
+        assert!(budget.limit() > LEAST);
     }
 }

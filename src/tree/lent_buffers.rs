@@ -1,18 +1,21 @@
 //! The buffers of flushed dirty pages that a caller still has pointers into.
+//!
+//! The C library hands out pointers to values in dirty pages. A flush would recycle those pages' buffers, so it first
+//! offers each to a [`LentBuffers`].
 
 use crate::os::Buffer;
 
 /// Keeps such buffers unchanged until it is dropped.
 #[derive(Default)]
-pub struct Spared {
+pub struct LentBuffers {
     /// In ascending order.
     addresses: Vec<usize>,
     buffers: Vec<Buffer>,
 }
 
-impl Spared {
+impl LentBuffers {
     /// From now on keeps only the buffers that hold one of `addresses`.
-    pub(crate) fn aim_at(&mut self, mut addresses: Vec<usize>) {
+    pub(crate) fn keep_only(&mut self, mut addresses: Vec<usize>) {
         addresses.sort_unstable();
         self.addresses = addresses;
         std::mem::take(&mut self.buffers).into_iter().for_each(|buffer| drop(self.offer(buffer)));
