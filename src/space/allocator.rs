@@ -1,8 +1,8 @@
 //! Hands out pages during a write transaction, and takes back those that it retires.
 
-use super::allocated::Allocated;
 use super::extent;
 use super::inline::Encoder;
+use super::nested::Allocated;
 use super::packing::Packing;
 use super::plan::Plan;
 use super::pool::State;
@@ -12,20 +12,21 @@ use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo};
 use crate::tree::{Pages, Retired, TreeMut};
 
-/// A free tail is given back once it has this many bytes.
+/// Free pages at the end of the file are given back once they have this many bytes.
 const MIN_TAIL: u64 = 1 << 20;
 
 /// What the allocator needs of the open database.
 pub trait Host {
-    /// Makes the file reach a page. The allocator asks before it moves its end, so a refusal changes nothing.
+    /// Lengthens the file so that it holds every page below `end`. The allocator asks before it moves its own end, so a
+    /// refusal changes nothing.
     fn grow(&self, end: PageNo) -> Result<()>;
-    /// Removes what pins it can, after the file could not grow for want of room.
+    /// Removes whatever pins it can. It is called after the file could not grow for lack of room.
     fn make_room(&self) -> Result<()> {
         Ok(())
     }
-    /// Gives every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
+    /// Lists every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
     fn read_pins(&self, pins: &mut Vec<u64>);
-    /// Whether a compaction is under way.
+    /// Whether a compaction is under way, and has asked all writers to take the lowest free pages.
     fn packs_low(&self) -> bool {
         false
     }
@@ -39,21 +40,25 @@ pub trait Host {
     }
 }
 
+/// The page allocator of one write transaction. After a commit it can serve the next one.
 pub struct Space {
     /// The commit being built.
     pub(super) id: CommitId,
+    /// The first page past those that are in use or free.
     pub(super) end: PageNo,
+    /// [`MIN_TAIL`] in pages.
     pub(super) min_tail: u64,
+    /// Whether this commit has given back a tail.
     pub(super) lowered: bool,
-    /// In the supply and the plan.
+    /// The free pages in the supply and in the plan.
     pub(super) free_pages: u64,
     pub(super) supply: Supply,
     pub(super) plan: Plan,
     pub(super) packing: Packing,
     pub(super) encoder: Encoder,
-    /// The last commit that retired pages, and the pool that has none of them.
+    /// The last commit that retired pages, and the state in which the pool was found to hold none of them.
     pub(super) last_retired: Option<(CommitId, State)>,
-    /// One for each open nested transaction.
+    /// What each open nested transaction has allocated, outermost first.
     nested: Vec<Allocated>,
     broken: bool,
 }
@@ -77,10 +82,10 @@ impl Space {
         })
     }
 
-    /// Comes once the commit has become the head. The space is then as if it had been opened from that.
+    /// Prepares for the next transaction, once this commit has become the head. The result is that of [`open`](Self::open).
     #[inline]
     pub fn go_on(&mut self) {
-        self.supply.watch.committed();
+        self.supply.tracker.committed();
         self.id = self.id.next();
     }
 
@@ -96,16 +101,16 @@ impl Space {
         self.end
     }
 
-    /// The single pages that are expected next.
+    /// How many pages are set aside for allocations of one page.
     #[inline]
     pub fn planned(&self) -> u64 {
         self.plan.pages()
     }
 
-    /// Whether this page is the next that is planned.
+    /// Whether the next allocation of one page will return this page.
     #[inline]
     pub fn plans_next(&self, page: PageNo) -> bool {
-        self.plan.goes_on_at(page)
+        self.plan.continues_at(page)
     }
 
     /// Whether a call failed half way, so that the free pages are no longer known.
@@ -113,7 +118,7 @@ impl Space {
         self.broken
     }
 
-    /// Runs a change to the supply, which is broken unless that comes to its end.
+    /// Runs a change to the supply. If the change fails or panics, the space stays [broken](Self::is_broken).
     #[inline]
     pub(super) fn guarded<T>(&mut self, change: impl FnOnce(&mut Space) -> Result<T>) -> Result<T> {
         let was_broken = std::mem::replace(&mut self.broken, true);
@@ -129,8 +134,8 @@ impl Space {
         (self.end, self.supply.freelist.pages.end) = (end, end);
     }
 
-    /// Moves the end. If that `is_optional`, it fails now rather than when the pages are written, while the caller can still
-    /// turn to free pages.
+    /// Adds `len` free pages at the end of the file. If the caller could do without them (`is_optional`), their disk space is
+    /// reserved now, so that a full disk shows while the caller can still turn to other free pages.
     pub(super) fn extend(&mut self, len: u64, is_optional: bool, host: &dyn Host) -> Result<Extent> {
         let extent = Extent { start: self.end, len };
         if extent.end() > PageNo::LIMIT {
@@ -145,7 +150,7 @@ impl Space {
         Ok(extent)
     }
 
-    /// Returns the pages that were planned and not used.
+    /// Puts the pages that were planned and not used back in the pool.
     #[inline]
     pub fn drop_plan(&mut self) -> Result<()> {
         if self.plan.pages() == 0 {
@@ -154,7 +159,7 @@ impl Space {
         self.guarded(|space| space.supply.give_back(space.plan.take_all()).map(drop))
     }
 
-    /// Gives this many adjacent pages.
+    /// Allocates this many adjacent pages, and returns the first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
@@ -180,7 +185,8 @@ impl Space {
         Ok(())
     }
 
-    /// Whether pages that this transaction wrote and replaced may be reused now: an abort must not need them.
+    /// Whether pages that this transaction wrote and then replaced may be reused at once. They may not if the abort of a
+    /// nested transaction would need them again (invariant 13).
     pub fn may_reuse(&mut self, retired: &Retired) -> bool {
         debug_assert_eq!(retired.birth, self.id);
         self.nested
@@ -212,7 +218,7 @@ impl Space {
         if self.give_back(allocated.into_extents()).and_then(|()| self.drop_plan()).is_err() {
             return;
         }
-        // The child may have failed because the file had grown too long to map.
+        // Lower the end again, since the nested transaction may have failed because the file had grown too long to map.
         if let Some(tail) = self.supply.pool.ending_at(self.end).filter(|_| self.end > old_end) {
             let end = tail.start.max(old_end);
             self.supply.pool.cut_at(end);
@@ -221,11 +227,12 @@ impl Space {
         }
     }
 
-    /// Files what the commit retires under its floors, before [`close`](Self::close). No nested transaction may be open.
+    /// Files the pages that the commit retires in groups, by floor. Those that it wrote itself are available at once.
+    /// This comes before [`close`](Self::close), and no nested transaction may be open.
     pub fn retire(&mut self, retired: &[Retired]) -> Result<()> {
         debug_assert!(self.nested.is_empty());
         self.guarded(|space| space.supply.catch_up())?;
-        let (id, mut has_unseen, Supply { pool, groups, watch, .. }) = (self.id, false, &mut self.supply);
+        let (id, mut has_unseen, Supply { pool, groups, tracker, .. }) = (self.id, false, &mut self.supply);
         let extent = |retired: &Retired| Extent { start: retired.page, len: retired.pages };
         if self.last_retired.is_none_or(|(last, _)| last != id) {
             self.last_retired = Some((id, pool.state()));
@@ -236,7 +243,7 @@ impl Space {
                 (has_unseen, rest) = (true, others);
                 continue;
             }
-            let (floor, last_birth) = Group::births_like(first.birth, watch.pins());
+            let (floor, last_birth) = Group::births_like(first.birth, tracker.pins());
             let is_alike =
                 |next: &&Retired| floor < next.birth && next.birth <= last_birth && next.birth < id;
             let alike;

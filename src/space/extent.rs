@@ -10,7 +10,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// Shorter extents are scraps, which single pages may use up freely. Longer ones are kept while scraps last.
+    /// Shorter extents are *fragments*, which single pages may use up freely. Longer ones are kept whole while fragments last.
     pub(super) const LONG: u64 = 16;
 
     #[inline]

@@ -1,10 +1,10 @@
-//! The freelist tree: groups that wait for pins to go, and the index of usable extents by address and by length.
+//! The freelist tree: groups that wait for pins to go, and the index of available extents by address and by length.
 
 use std::ops::{Deref, Range};
 
 use super::Group;
 use super::extent::{self, Extent, freed_twice};
-use super::watch::Watch;
+use super::pin_tracker::PinTracker;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Link, PageNo};
 use crate::tree::{Cursor, Node, Point, TreeMut};
@@ -22,7 +22,7 @@ const BY_LENGTH: u8 = b'L';
 pub enum Record {
     /// A chunk of a group.
     Group(Group),
-    /// A usable extent. Each has one entry of either kind.
+    /// An available extent. Each has one entry of either kind.
     ByEnd(Extent),
     ByLength(Extent),
 }
@@ -84,7 +84,7 @@ pub struct Freelist {
     pub tree: TreeMut,
     /// Every page that may be listed.
     pub pages: Range<PageNo>,
-    /// The index is known to be empty, which spares its searches.
+    /// The index is known to be empty, so it need not be searched.
     pub has_no_index: bool,
     /// No group in the tree was retired by a later commit.
     pub filed_through: CommitId,
@@ -122,17 +122,17 @@ impl Freelist {
         self.tree.put(key, &value)
     }
 
-    /// Takes extents out of the groups that no pin holds, until `is_enough` holds for one or there are no more.
-    /// But if fewer than `least` pages are due, they stay.
-    pub fn release(
+    /// Takes extents out of the groups that no pin can see, until `is_enough` accepts one or there are no more. It takes
+    /// nothing if fewer than `least` pages are reclaimable.
+    pub fn reclaim(
         &mut self,
-        watch: &mut Watch,
+        tracker: &mut PinTracker,
         least: u64,
         mut is_enough: impl FnMut(Extent) -> bool,
     ) -> Result<Vec<Extent>> {
         let (mut taken, mut chunks, mut has_enough) = (Vec::new(), Vec::new(), false);
-        let first_floor = self.visit_due(watch, |fields, mut chunk| {
-            // From the back, since the key names the first.
+        let first_floor = self.visit_reclaimable(tracker, |fields, mut chunk| {
+            // Take from the back, since the record's key names its first extent.
             while let Some(extent) = chunk.pop_if(|_| !has_enough) {
                 taken.push(extent);
                 has_enough = is_enough(extent);
@@ -141,10 +141,10 @@ impl Freelist {
             has_enough
         })?;
         if !has_enough && taken.iter().map(|extent| extent.len).sum::<u64>() < least {
-            watch.searched_below(first_floor);
+            tracker.searched_below(first_floor);
             return Ok(Vec::new());
         }
-        watch.searched_below(chunks.last().filter(|_| has_enough).map(|([floor, ..], _)| CommitId(*floor)));
+        tracker.searched_below(chunks.last().filter(|_| has_enough).map(|([floor, ..], _)| CommitId(*floor)));
         for (fields, rest) in chunks {
             let key = key(GROUP, fields);
             if rest.is_empty() { self.remove(&key) } else { self.put_chunk(&key, &rest) }?;
@@ -152,16 +152,16 @@ impl Freelist {
         Ok(taken)
     }
 
-    /// Gives the keys and extents of the chunks that no pin holds to `visit`, until that returns `true`. Gives the
-    /// floor of the first. The free groups of a floor come first under it, so a held one ends its search.
-    fn visit_due(
+    /// Passes the key and the extents of each reclaimable chunk to `visit`, until that returns `true`. Returns the floor of
+    /// the first such chunk. Under each floor the reclaimable groups come first, so a pinned one ends that floor's search.
+    fn visit_reclaimable(
         &self,
-        watch: &Watch,
+        tracker: &PinTracker,
         mut visit: impl FnMut([u64; 3], Vec<Extent>) -> bool,
     ) -> Result<Option<CommitId>> {
         let (mut cursor, mut first_floor) = (Cursor::new(self.tree.view()), None);
         let (mut from, mut last, mut steps) = (0, None, STEPS);
-        while let Some(wanted) = watch.next_unsearched(from) {
+        while let Some(wanted) = tracker.next_unsearched(from) {
             if steps >= STEPS {
                 cursor.seek_gap(Point::before(&key(GROUP, [wanted])))?;
             }
@@ -177,7 +177,7 @@ impl Freelist {
             if floor < wanted {
                 continue;
             }
-            if !Group::is_free(CommitId(floor), CommitId(retired_at), watch.pins()) {
+            if !Group::is_free(CommitId(floor), CommitId(retired_at), tracker.pins()) {
                 from = floor + 1;
                 continue;
             }
@@ -189,7 +189,8 @@ impl Freelist {
         Ok(first_floor)
     }
 
-    /// The extent at or after `from` in one half of the index, or with `backwards` the one before it.
+    /// Returns the first extent whose key is at or after `from`, or with `backwards` the last one before it. `tag` chooses the
+    /// index by address or by length.
     fn extent_near(&self, tag: u8, from: &[u8], backwards: bool) -> Result<Option<Extent>> {
         if self.has_no_index {
             return Ok(None);
@@ -215,12 +216,12 @@ impl Freelist {
     }
 
     /// Adds an extent to the index, joined with those that it touches.
-    pub fn add_usable(&mut self, mut extent: Extent) -> Result<()> {
+    pub fn add_available(&mut self, mut extent: Extent) -> Result<()> {
         while let Some(next) = self.reaching(extent.start)?.filter(|next| next.start <= extent.end()) {
             if next.end() != extent.start && next.start != extent.end() {
                 return Err(freed_twice(next.start.max(extent.start)));
             }
-            self.remove_usable(next)?;
+            self.remove_available(next)?;
             extent = Extent { start: next.start.min(extent.start), len: next.len + extent.len };
         }
         self.has_no_index = false;
@@ -228,13 +229,13 @@ impl Freelist {
         self.tree.put(&by_length(extent), &[])
     }
 
-    pub fn remove_usable(&mut self, extent: Extent) -> Result<()> {
+    pub fn remove_available(&mut self, extent: Extent) -> Result<()> {
         self.remove(&by_end(extent))?;
         self.remove(&by_length(extent))
     }
 
     /// The shortest extent of at least `len` pages that starts below `limit`, the lowest if there are several.
-    pub fn tightest(&mut self, mut len: u64, limit: PageNo) -> Result<Option<Extent>> {
+    pub fn best_fit(&mut self, mut len: u64, limit: PageNo) -> Result<Option<Extent>> {
         loop {
             match self.extent_near(BY_LENGTH, &key(BY_LENGTH, [len]), false)? {
                 Some(extent) if extent.start >= limit => len = extent.len + 1,
@@ -246,8 +247,8 @@ impl Freelist {
         }
     }
 
-    /// Makes dirty pages of the tree's own pages from one on, so that its flush puts them elsewhere.
-    pub fn redraft_from(&mut self, limit: PageNo) -> Result<()> {
+    /// Dirties the tree's own pages that lie at or past `limit`, so that its flush puts them elsewhere.
+    pub fn dirty_from(&mut self, limit: PageNo) -> Result<()> {
         let (mut entries, mut must_move) = (Vec::new(), false);
         let lies_past = |link: Link| link.dirty_index().is_none() && link.page() >= limit;
         self.tree.view().walk(CommitId(0), &mut |node| {
@@ -265,7 +266,7 @@ impl Freelist {
         entries.iter().try_for_each(|(key, value)| self.tree.put(key, value))
     }
 
-    /// The pages in the first `most` extents of the index that end after a page.
+    /// Counts the pages in the first `most` extents of the index that end after `page`.
     pub fn pages_from(&self, page: PageNo, most: usize) -> Result<u64> {
         let (mut cursor, mut pages) = (Cursor::new(self.tree.view()), 0);
         cursor.seek_gap(Point::before(&key(BY_END, [page.0 + 1])))?;

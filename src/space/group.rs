@@ -15,7 +15,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// `pins` are ascending.
+    /// Whether no pin can see the pages of such a group. `pins` are ascending.
     #[inline]
     pub fn is_free(floor: CommitId, retired_at: CommitId, pins: &[u64]) -> bool {
         pins.get(pins_below(floor.0 + 1, pins)).is_none_or(|&pin| pin >= retired_at.0)
@@ -27,7 +27,7 @@ impl Group {
         CommitId(pins.get(pins_below(commit.0, pins).wrapping_sub(1)).copied().unwrap_or(0))
     }
 
-    /// The floor of a birth, and a birth up to which the later ones have the same.
+    /// Returns the floor of pages born at `birth`, and the last birth that is known to have the same floor.
     #[inline]
     pub(super) fn births_like(birth: CommitId, pins: &[u64]) -> (CommitId, CommitId) {
         (
@@ -49,7 +49,7 @@ fn pins_below(commit: u64, pins: &[u64]) -> usize {
 /// The groups that are not in the tree, ordered by the commit that retired them and then by floor.
 pub struct Groups {
     all: Vec<Group>,
-    /// Empty lists of groups that were released, for new ones.
+    /// The emptied extent lists of reclaimed groups, which new groups reuse.
     spare: Vec<Vec<Extent>>,
 }
 
@@ -68,8 +68,8 @@ impl Groups {
         &self.all
     }
 
-    /// Moves the pages that no pin sees to the pool, and gives their number.
-    pub fn release(&mut self, pins: &[u64], pool: &mut Pool) -> Result<u64> {
+    /// Moves the pages that no pin sees to the pool, and returns their number.
+    pub fn reclaim(&mut self, pins: &[u64], pool: &mut Pool) -> Result<u64> {
         let mut pages = 0;
         // The newest are the likeliest to go.
         for index in (0..self.all.len()).rev() {
@@ -83,7 +83,8 @@ impl Groups {
         Ok(pages)
     }
 
-    /// If only the newest group is free, and it is of this commit and has just so many pages, gives its extents to `take`.
+    /// Passes the newest group's extents to `take`, if that group is the only reclaimable one, was retired by `retired_at`, and
+    /// has exactly `pages` pages. Returns whether it did.
     #[inline]
     pub fn take_newest(
         &mut self,
@@ -107,7 +108,7 @@ impl Groups {
         true
     }
 
-    /// Joins groups that the same pins hold. A later pin is at or past them all, so that stays true.
+    /// Joins groups that the same pins can see. They stay alike, since any later pin is at or past them all.
     pub fn join_alike(&mut self, pins: &[u64]) -> Result<()> {
         if self.all.len() < 2 {
             return Ok(());
@@ -129,7 +130,7 @@ impl Groups {
         result
     }
 
-    /// The extents of a group, which may be new. They may be out of order until [`tidy`](Self::tidy).
+    /// Returns the extents of a group, and creates the group if necessary. They may be out of order until [`tidy`](Self::tidy).
     #[inline]
     pub fn list(&mut self, floor: CommitId, retired_at: CommitId) -> &mut Vec<Extent> {
         let found =
@@ -157,8 +158,8 @@ impl Groups {
         self.all.len() > MAX_GROUPS / 3
     }
 
-    /// Takes out enough for the rest to fit the meta page for some commits to come. Those that only the head
-    /// holds stay if they can, since they are likely to be free by the next.
+    /// Removes and returns enough groups for the rest to fit the meta page for some commits to come. Groups that only the head
+    /// pins stay if they can, since the next commit is likely to reclaim them.
     pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {
         let (mut groups, mut extents) = (0, 0);
         self.all.sort_unstable_by_key(|group| group.extents.len());

@@ -1,4 +1,4 @@
-//! The part of the freelist that rides in the meta page, so that a small commit writes no freelist page.
+//! The part of the freelist that is stored in the meta page, so that a small commit writes no freelist page.
 
 use super::Group;
 use super::extent::{self, Extent};
@@ -6,6 +6,7 @@ use super::pool::{Pool, State};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, META_PAGE_SIZE, Meta, PageNo, put_varint, take_varint};
 
+/// The most available extents that the meta page lists.
 pub const MAX_RESERVE: usize = 96;
 /// Pages that were set aside for the freelist tree and not needed. They join a reserve that may be full.
 pub const MAX_LEFT_OVER: usize = 32;
@@ -31,13 +32,13 @@ impl Inline {
             .ok_or_else(|| Error::damaged(0, "the meta record's list of free pages is malformed"))
     }
 
-    /// Makes a record say the same with its WAL's pages free. It stays the same commit.
+    /// Removes the WAL from a meta record, and lists its pages as available. The commit's id and data stay the same.
     pub fn release_wal(meta: &mut Meta) -> Result<()> {
         let Some(wal) = meta.wal else { return Ok(()) };
         Inline::add_free(meta, &[Extent { start: wal.start, len: wal.pages }]).map(|()| meta.wal = None)
     }
 
-    /// Adds up to two extents of a WAL to a record's usable pages.
+    /// Adds up to two extents of a WAL to a record's available pages.
     pub fn add_free(meta: &mut Meta, extents: &[Extent]) -> Result<()> {
         let (Inline { mut reserve, groups }, mut free_inline) = (Inline::of(meta)?, Vec::new());
         reserve.extend(extents);
@@ -74,7 +75,7 @@ impl Inline {
     }
 }
 
-/// Encodes that part for one commit after another.
+/// Encodes the inline freelist for one commit after another. The pool is encoded again only if it has changed.
 #[derive(Default)]
 pub(super) struct Encoder {
     /// The pool that was encoded last, and the length of its bytes.

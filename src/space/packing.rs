@@ -1,7 +1,7 @@
 //! Where new pages go during a compaction: as low in the file as they fit.
 //!
-//! That holds for every writer, since one who went on filling the holes in the tail would keep it for good. The same search
-//! serves on a full disk, where it passes over the free pages that have no blocks.
+//! Every writer does so meanwhile, since one that went on filling free pages in the tail would keep the file from shrinking.
+//! The same search serves on a full disk, where it passes over the free pages that have no disk blocks.
 
 use super::supply::{BATCH, Demand, MAX_POOL};
 use super::{Extent, Host, Space};
@@ -14,7 +14,7 @@ const SEARCHED_POOL: usize = 256;
 #[derive(Default)]
 pub(super) struct Packing {
     pub is_on: bool,
-    /// The transaction is a compaction's own, and gives back a free tail of any length.
+    /// The transaction is a compaction's own, and returns back a free tail of any length.
     pub cuts_any_tail: bool,
     /// Free pages that are not to be used. Ascending, with no overlaps.
     avoided: Vec<Extent>,
@@ -33,7 +33,7 @@ impl Packing {
         !self.cuts_any_tail && !std::mem::take(&mut self.avoided).is_empty()
     }
 
-    /// The first stretch of an extent, from a page on, that is not avoided.
+    /// Returns the first part of `extent`, at or after `from`, that is not avoided.
     fn first_allowed(&self, extent: Extent, from: PageNo) -> Option<Extent> {
         let (mut start, mut end) = (extent.start.max(from), extent.end());
         for avoided in &self.avoided[self.avoided.partition_point(|avoided| avoided.end() <= start)..] {
@@ -55,20 +55,20 @@ impl Packing {
 }
 
 impl Space {
-    /// Makes this a compaction's transaction, after which the space is not used again. It releases up to `most`
-    /// due extents, and returns whether those were all.
+    /// Makes this a compaction's transaction, after which the space is not used again. It reclaims up to `most`
+    /// reclaimable extents, and returns whether those were all.
     pub fn begin_packing(&mut self, avoided: &[Extent], most: u64, host: &dyn Host) -> Result<bool> {
         debug_assert!(avoided.is_sorted_by(|one, next| one.end() <= next.start));
         self.packing = Packing { is_on: true, cuts_any_tail: true, avoided: avoided.to_vec() };
         self.guarded(|Space { supply, .. }| {
             supply.read_pins_again(host)?;
-            supply.release(Demand { pages: 0, most, least: 0 }, |_| false)?;
+            supply.reclaim(Demand { pages: 0, most, least: 0 }, |_| false)?;
             supply.join_index()?;
-            supply.shed(SEARCHED_POOL).map(|()| supply.watch.has_searched_all())
+            supply.spill(SEARCHED_POOL).map(|()| supply.tracker.has_searched_all())
         })
     }
 
-    /// Whether a commit would store a release, or give back a tail.
+    /// Whether committing now would be of use: groups were reclaimed from the tree, or there is a tail to give back.
     pub fn has_tidied(&self) -> Result<bool> {
         let supply = &self.supply;
         Ok(supply.freelist.has_changed()
@@ -80,7 +80,7 @@ impl Space {
         &mut self.supply.freelist.tree
     }
 
-    /// The lowest usable pages from one on, as far as they are adjacent.
+    /// Returns the lowest available extent at or after `from`.
     pub fn next_usable(&self, mut from: PageNo) -> Result<Option<Extent>> {
         loop {
             let pooled = self.supply.pool.extents();
@@ -96,7 +96,7 @@ impl Space {
         }
     }
 
-    /// Counts the usable pages below `limit`, up to `most`.
+    /// Counts the available pages below `limit`, up to `most`.
     pub fn usable_below(&self, limit: PageNo, most: u64) -> Result<u64> {
         let (mut from, mut pages) = (PageNo(0), 0);
         while pages < most
@@ -107,48 +107,48 @@ impl Space {
         Ok(pages.min(most))
     }
 
-    /// Takes pages of one usable extent out of the supply. The rest of that extent ends up in the pool.
-    fn take_usable(&mut self, wanted: Extent) -> Result<()> {
+    /// Takes pages of one available extent out of the supply. The rest of that extent ends up in the pool.
+    fn take_available(&mut self, wanted: Extent) -> Result<()> {
         let supply = &mut self.supply;
         let listed = supply.freelist.reaching(wanted.start.plus(1))?;
         if let Some(listed) = listed.filter(|listed| listed.start < wanted.end()) {
-            supply.freelist.remove_usable(listed)?;
+            supply.freelist.remove_available(listed)?;
             supply.pool.add([listed])?;
         }
         let pooled = supply.pool.extents();
         let around = pooled[pooled.partition_point(|extent| extent.end() <= wanted.start)];
         let taken = supply.pool.take_front(around.start, wanted.end().0 - around.start.0);
         supply.pool.add((taken.len > wanted.len).then(|| Extent { len: taken.len - wanted.len, ..taken }))?;
-        supply.watch.credit = supply.watch.credit.saturating_sub(wanted.len);
+        supply.tracker.credit = supply.tracker.credit.saturating_sub(wanted.len);
         Ok(())
     }
 
-    /// Releases in step with an allocation, whatever the credit, since what is due may lie lower than what is usable.
-    fn release_for(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
+    /// Reclaims pages for an allocation even if there is credit, since reclaimable pages may lie lower than available ones.
+    fn reclaim_for(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
         let (supply, most) = (&mut self.supply, pages + BATCH);
         supply.expect(pages, host)?;
-        supply.release(Demand { pages: most, most, least: supply.least_release() }, |_| true).map(drop)
+        supply.reclaim(Demand { pages: most, most, least: supply.least_to_reclaim() }, |_| true).map(drop)
     }
 
-    /// Fills the plan up to `wanted` pages, as far as there are usable ones.
+    /// Fills the plan up to `wanted` pages, as far as there are available ones.
     #[cold]
     pub(super) fn plan_lowest(&mut self, wanted: u64, host: &dyn Host) -> Result<()> {
-        self.release_for(wanted - self.plan.pages(), host)?;
-        self.supply.shed(MAX_POOL)?;
+        self.reclaim_for(wanted - self.plan.pages(), host)?;
+        self.supply.spill(MAX_POOL)?;
         let mut from = PageNo(0);
         while self.plan.pages() < wanted
-            && let Some(mut usable) = self.next_usable(from)?
+            && let Some(mut available) = self.next_usable(from)?
         {
-            let extent = usable.take_front(usable.len.min(wanted - self.plan.pages()));
-            self.take_usable(extent)?;
+            let extent = available.take_front(available.len.min(wanted - self.plan.pages()));
+            self.take_available(extent)?;
             self.plan.push(extent);
             from = extent.end();
         }
         Ok(())
     }
 
-    /// The front of the shortest usable extent that has `len` pages and starts below `limit`.
-    fn tightest_below(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
+    /// The front of the shortest available extent that has `len` pages and starts below `limit`.
+    fn best_fit_below(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
         let (supply, packing) = (&mut self.supply, &self.packing);
         let fit = |extent: Extent| {
             Some((extent.len, packing.first_fitting(extent, len).filter(|found| found.start < limit)?))
@@ -157,19 +157,20 @@ impl Space {
             supply.pool.extents().iter().copied().filter(|extent| extent.len >= len).filter_map(fit).min();
         let (mut least, mut listed) = (len, None);
         while listed.is_none()
-            && let Some(next) = supply.freelist.tightest(least, limit)?
+            && let Some(next) = supply.freelist.best_fit(least, limit)?
         {
             (least, listed) = (next.len + 1, fit(next));
         }
         Ok(pooled.into_iter().chain(listed).min().map(|(_, extent)| extent))
     }
 
-    /// Takes adjacent usable pages that start below `limit`: among those that the data needs, or else near them.
+    /// Takes `len` adjacent pages that start below `limit`. It prefers the part of the file that the data would fill if it were
+    /// packed, and widens the search from there.
     fn take_low(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
         let (free, needed) = (self.free_pages, PageNo(self.end.0.saturating_sub(self.free_pages)));
         for beyond in [0, free / 16, free / 4, free] {
-            if let Some(extent) = self.tightest_below(len, limit.min(needed.plus(beyond)))? {
-                return self.take_usable(extent).map(|()| Some(extent));
+            if let Some(extent) = self.best_fit_below(len, limit.min(needed.plus(beyond)))? {
+                return self.take_available(extent).map(|()| Some(extent));
             }
         }
         Ok(None)
@@ -177,9 +178,9 @@ impl Space {
 
     #[cold]
     pub(super) fn find_low_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Option<Extent>> {
-        self.release_for(pages, host)?;
+        self.reclaim_for(pages, host)?;
         self.supply.join_index()?;
-        self.supply.shed(SEARCHED_POOL)?;
+        self.supply.spill(SEARCHED_POOL)?;
         self.take_low(pages, PageNo::LIMIT)
     }
 

@@ -1,50 +1,55 @@
-//! Where new pages go: into the shortest usable extents that take them, and only then to the end of the file.
+//! Where new pages go: into the shortest available extents that take them, and only then to the end of the file.
+//!
+//! Tree pages are allocated one by one from a plan, which a flush makes for all of them at once: see `plan_more`. An overflow
+//! value needs adjacent pages, and takes the best fit: see `find_extent`. A *fragment* is an extent of under 16 pages.
 
 use super::supply::{BATCH, Demand, MAX_POOL, Supply};
 use super::{Extent, Host, Space};
 use crate::error::{Error, Result};
 use crate::page::PageNo;
 
-/// While fewer pages than this are in scraps, a long extent may be cut, or the file extended, to keep a
+/// While fewer pages than this are in fragments, a long extent may be cut, or the file extended, to keep a
 /// commit's short-lived pages together.
 const SPARE: u64 = 16;
-/// The extents that the pool may have however few pages are planned.
+/// The pool may keep this many extents, and four more for each page that is planned.
 const SMALL_POOL: usize = 256;
-/// The most pages in scraps that a large flush passes over. They fit the meta page.
+/// The most pages in fragments that a large flush leaves unused, so that their neighbours can join them. They fit the meta page.
 const MAX_IDLE: u64 = 64;
-/// Before the file is extended for an overflow value, this many due extents are released for each of its pages.
+/// Before the file is extended for an overflow value, this many reclaimable extents are reclaimed for each of its pages.
 const SEARCH: u64 = 8;
 
 impl Space {
-    /// Sets aside this many single pages. The first `lasting` of them are likely to outlive the rest.
+    /// Sets aside this many single pages. The first `long_lived` of them are likely to outlive the rest.
     #[inline]
-    pub fn plan(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
+    pub fn plan(&mut self, pages: u64, long_lived: u64, host: &dyn Host) -> Result<()> {
         if pages <= self.plan.pages() {
             Ok(())
         } else {
-            self.plan_more(pages - self.plan.pages(), lasting, host)
+            self.plan_more(pages - self.plan.pages(), long_lived, host)
         }
     }
 
-    /// The lasting pages fill holes. A few short-lived ones get an extent, which the next commits free again whole.
-    fn plan_more(&mut self, pages: u64, lasting: u64, host: &dyn Host) -> Result<()> {
-        let fleeting = Some(pages.saturating_sub(lasting)).filter(|pages| (2..Extent::LONG).contains(pages));
+    /// Adds `pages` to the plan. The long-lived ones fill fragments. A few short-lived ones, usually branches, get one extent,
+    /// which takes one write and which the next commits free again whole.
+    fn plan_more(&mut self, pages: u64, long_lived: u64, host: &dyn Host) -> Result<()> {
+        let short_lived =
+            Some(pages.saturating_sub(long_lived)).filter(|pages| (2..Extent::LONG).contains(pages));
         let (first, wanted) = (self.plan.mark(), self.plan.pages() + pages);
         self.guarded(|space| {
             if space.packing.is_on {
                 return space.plan_lowest(wanted, host);
             }
-            if fleeting.is_none() && space.hand_over(pages) {
+            if short_lived.is_none() && space.hand_over(pages) {
                 return space.supply.expect(pages, host);
             }
             space.supply.expect(pages, host)?;
             // Each step below passes over the pool.
-            space.supply.shed(SMALL_POOL + 4 * pages as usize)?;
+            space.supply.spill(SMALL_POOL + 4 * pages as usize)?;
             let limit = space.tail_to_vacate()?;
             let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
-            space.supply.release_scraps(pages + idle, limit)?;
-            let (together, appended) = match fleeting {
-                Some(fleeting) => space.place_together(fleeting, limit)?,
+            space.supply.reclaim_fragments(pages + idle, limit)?;
+            let (together, appended) = match short_lived {
+                Some(short_lived) => space.place_together(short_lived, limit)?,
                 None => (None, 0),
             };
             let singles = wanted - together.map_or(appended, |extent| extent.len);
@@ -54,7 +59,7 @@ impl Space {
             }
             space.plan.sort_from(first);
             together.into_iter().for_each(|extent| space.plan.push_joining(extent));
-            space.supply.watch.credit = space.supply.watch.credit.saturating_sub(pages);
+            space.supply.tracker.credit = space.supply.tracker.credit.saturating_sub(pages);
             Ok(())
         })?;
         if self.plan.pages() < wanted {
@@ -69,21 +74,22 @@ impl Space {
         Ok(())
     }
 
-    /// Plans the few pages that the last commit replaced, if they are free and just as many. Their way through the pool
-    /// is worth its time only where it may help to free a tail.
+    /// The fast path of small commits: plans the very pages that the last commit replaced, if they are reclaimable and just
+    /// as many as are needed. Passing them through the pool pays only where that may help to free a tail.
     #[inline]
     fn hand_over(&mut self, pages: u64) -> bool {
         let may_free_a_tail = self.free_pages >= self.least_tail();
-        let (Supply { pool, groups, watch, .. }, plan) = (&mut self.supply, &mut self.plan);
+        let (Supply { pool, groups, tracker, .. }, plan) = (&mut self.supply, &mut self.plan);
         let Some((retired_at, state)) = self.last_retired else { return false };
         // A pool that has changed, or is about to, must see the pages again to tell if one is free twice.
         pages < Extent::LONG
             && !may_free_a_tail
             && state == pool.state()
-            && groups.take_newest(retired_at, pages, watch.pins(), |extent| plan.push(extent))
+            && groups.take_newest(retired_at, pages, tracker.pins(), |extent| plan.push(extent))
     }
 
-    /// The file cannot grow. Uses the pages that were passed over, and those that have just lost their pins.
+    /// Completes the plan when the file cannot grow, from the pages that were passed over and those that have just lost their
+    /// pins. Fails with `cause` if there are too few.
     #[cold]
     fn plan_without_growing(&mut self, wanted: u64, cause: Error, host: &dyn Host) -> Result<()> {
         host.make_room()?;
@@ -99,23 +105,25 @@ impl Space {
         if self.plan.pages() < wanted { Err(cause) } else { Ok(()) }
     }
 
-    /// Gives an extent for short-lived pages, or else how many of them go to the end of the file.
+    /// Returns an extent for this many short-lived pages, if one should be used. Without one, the second result is how many
+    /// of them go to the end of the file; the others fill fragments.
     fn place_together(&mut self, pages: u64, limit: PageNo) -> Result<(Option<Extent>, u64)> {
         let (supply, spare) = (&mut self.supply, SPARE.min(self.end.0 / 32));
-        if let Some(scrap) = supply.pool.take_tightest(pages, Extent::LONG - 1, limit) {
-            return Ok((Some(scrap), 0));
+        if let Some(fragment) = supply.pool.take_best_fit(pages, Extent::LONG - 1, limit) {
+            return Ok((Some(fragment), 0));
         }
-        supply.release_scraps(SPARE, limit)?;
-        let scraps = supply.pool.pages_in_up_to(pages - 1, limit);
-        if scraps >= SPARE || supply.freelist.tightest(1, limit)?.is_some_and(|extent| extent.len < pages) {
+        supply.reclaim_fragments(SPARE, limit)?;
+        let fragments = supply.pool.pages_in_up_to(pages - 1, limit);
+        if fragments >= SPARE || supply.freelist.best_fit(1, limit)?.is_some_and(|extent| extent.len < pages)
+        {
             return Ok((None, 0));
         }
-        let extent = supply.take_tightest(pages, limit)?;
-        let may_extend = scraps < spare && limit == PageNo::LIMIT;
+        let extent = supply.take_best_fit(pages, limit)?;
+        let may_extend = fragments < spare && limit == PageNo::LIMIT;
         Ok((extent, if may_extend { pages } else { 0 }))
     }
 
-    /// Fills the plan up to this many pages, as far as the usable ones that start below `limit` go. If there are
+    /// Fills the plan up to this many pages, as far as the available ones that start below `limit` go. If there are
     /// more, up to `idle` of the most scattered are passed over, which lets their neighbours join them again.
     fn plan_singles(&mut self, pages: u64, idle: u64, limit: PageNo) -> Result<()> {
         let (missing, first) = (pages - self.plan.pages(), self.plan.mark());
@@ -131,20 +139,21 @@ impl Space {
         Ok(())
     }
 
+    /// Finds adjacent pages for an overflow value, and extends the file if there are none.
     pub(super) fn find_extent(&mut self, pages: u64, host: &dyn Host) -> Result<Extent> {
-        let found = self.find_usable(pages, host)?;
+        let found = self.find_available(pages, host)?;
         found.map_or_else(|| self.extend(pages, false, host), Ok).or_else(|cause| {
             if !cause.is_out_of_room() {
                 return Err(cause);
             }
             host.make_room()?;
             self.guarded(|space| space.supply.read_pins_again(host))?;
-            self.find_usable(pages, host)?.ok_or(cause)
+            self.find_available(pages, host)?.ok_or(cause)
         })
     }
 
-    /// The search is in proportion to the pages, however fragmented the file is.
-    fn find_usable(&mut self, pages: u64, host: &dyn Host) -> Result<Option<Extent>> {
+    /// Takes the best fit among the free pages. The work is in proportion to `pages`, however fragmented the file is.
+    fn find_available(&mut self, pages: u64, host: &dyn Host) -> Result<Option<Extent>> {
         if self.packing.is_on {
             let found = self.guarded(|space| space.find_low_extent(pages, host))?;
             // The search below knows nothing of the pages that a compaction avoids.
@@ -154,21 +163,23 @@ impl Space {
         }
         self.guarded(|Space { supply, .. }| {
             supply.expect(pages, host)?;
-            if supply.watch.credit < pages {
-                let owed = pages + BATCH - supply.watch.credit;
-                supply
-                    .release(Demand { pages: owed, most: owed, least: supply.least_release() }, |_| true)?;
+            if supply.tracker.credit < pages {
+                let missing = pages + BATCH - supply.tracker.credit;
+                supply.reclaim(
+                    Demand { pages: missing, most: missing, least: supply.least_to_reclaim() },
+                    |_| true,
+                )?;
             }
-            let mut found = supply.take_tightest(pages, PageNo::LIMIT)?;
+            let mut found = supply.take_best_fit(pages, PageNo::LIMIT)?;
             if found.is_none() {
-                supply.release(Demand { pages: 0, most: BATCH + SEARCH * pages, least: 0 }, |extent| {
+                supply.reclaim(Demand { pages: 0, most: BATCH + SEARCH * pages, least: 0 }, |extent| {
                     extent.len >= pages
                 })?;
                 supply.join_index()?;
-                found = supply.take_tightest(pages, PageNo::LIMIT)?;
+                found = supply.take_best_fit(pages, PageNo::LIMIT)?;
             }
-            supply.watch.credit = supply.watch.credit.saturating_sub(pages);
-            supply.shed(MAX_POOL).map(|()| found)
+            supply.tracker.credit = supply.tracker.credit.saturating_sub(pages);
+            supply.spill(MAX_POOL).map(|()| found)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Pages that are set aside for the single pages that come next.
+//! The plan: free pages that are set aside, in order, for the next allocations of one page each.
 
 use super::Extent;
 use crate::page::PageNo;
@@ -11,7 +11,7 @@ pub struct Plan {
     pages: u64,
 }
 
-/// Stands for the extents that are added to a plan from some moment on, until its next page is taken.
+/// A position in a plan, which stands for the extents that are added after it. Taking a page from the plan invalidates it.
 #[derive(Clone, Copy)]
 pub struct Mark(usize);
 
@@ -51,7 +51,7 @@ impl Plan {
         }
     }
 
-    /// Takes out the first so many pages after a mark.
+    /// Removes and returns the first `pages` pages after a mark.
     pub fn take_from(&mut self, Mark(index): Mark, mut pages: u64) -> Vec<Extent> {
         self.pages -= pages;
         let mut taken = Vec::new();
@@ -83,9 +83,9 @@ impl Plan {
         page
     }
 
-    /// Whether this page is the next.
+    /// Whether [`next`](Self::next) would return this page.
     #[inline]
-    pub fn goes_on_at(&self, page: PageNo) -> bool {
+    pub fn continues_at(&self, page: PageNo) -> bool {
         self.extents.get(self.first).is_some_and(|extent| extent.start == page)
     }
 

@@ -1,4 +1,4 @@
-//! The usable extents that a transaction has in memory: sorted, coalesced, and few enough to search in a row.
+//! The available extents that a transaction has in memory: sorted, coalesced, and few enough to search in a row.
 
 use std::ops::{Deref, DerefMut};
 
@@ -12,17 +12,17 @@ const FEW: usize = 8;
 #[derive(Default)]
 pub struct Pool {
     extents: Tracked,
-    /// No extent is longer. It spares the search for a length that there is not.
+    /// An upper bound on the extents' lengths, which saves searching for a longer one.
     longest: u64,
-    /// Covers every edge that may touch an extent of the index.
+    /// The extents that were added since the pool was last compared with the index. Only their edges may touch one there.
     unjoined: Vec<Extent>,
 }
 
-/// Stays the same only as long as a pool's extents do.
+/// A version number of a pool. It changes whenever the pool's extents may have.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct State(u64);
 
-/// A list that cannot be changed without a new state.
+/// A list of extents whose [`State`] changes with each mutable borrow.
 #[derive(Default)]
 struct Tracked(Vec<Extent>, State);
 
@@ -67,7 +67,7 @@ impl Pool {
         self.below(limit).iter().map(|extent| extent.len).filter(|&own| own <= len).sum()
     }
 
-    /// Gives the number of pages that were added.
+    /// Returns the number of pages that were added.
     pub fn add(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
         let first = self.trim_unjoined();
         self.unjoined.extend(extents);
@@ -80,7 +80,7 @@ impl Pool {
         self.add_unjoined(first)
     }
 
-    /// Gives the length that is left.
+    /// Returns the length that is left.
     #[inline]
     fn trim_unjoined(&mut self) -> usize {
         if self.unjoined.len() > 2 * self.extents.len() + 64 {
@@ -153,24 +153,24 @@ impl Pool {
 
     /// The shortest extent of at least `len` pages that starts below `limit`, the lowest if there are several.
     #[inline]
-    pub fn tightest(&mut self, len: u64, limit: PageNo) -> Option<Extent> {
+    pub fn best_fit(&mut self, len: u64, limit: PageNo) -> Option<Extent> {
         if len > self.longest {
             None
         } else {
-            self.place_of_tightest(len, limit).map(|index| self.extents[index])
+            self.place_of_best_fit(len, limit).map(|index| self.extents[index])
         }
     }
 
     /// Takes `len` pages from that extent, unless it has over `most`.
-    pub fn take_tightest(&mut self, len: u64, most: u64, limit: PageNo) -> Option<Extent> {
-        let index = self.place_of_tightest(len, limit).filter(|&index| self.extents[index].len <= most)?;
+    pub fn take_best_fit(&mut self, len: u64, most: u64, limit: PageNo) -> Option<Extent> {
+        let index = self.place_of_best_fit(len, limit).filter(|&index| self.extents[index].len <= most)?;
         Some(self.take_at(index, len))
     }
 
-    fn place_of_tightest(&mut self, len: u64, limit: PageNo) -> Option<usize> {
+    fn place_of_best_fit(&mut self, len: u64, limit: PageNo) -> Option<usize> {
         let (mut best, mut least_spare) = (None, PageNo::LIMIT.0);
         for (index, extent) in self.below(limit).iter().enumerate() {
-            // That of a shorter extent wraps around.
+            // For an extent that is too short, the subtraction wraps around to a huge number.
             let spare = extent.len.wrapping_sub(len);
             if spare < least_spare {
                 (best, least_spare) = (Some(index), spare);
@@ -189,11 +189,11 @@ impl Pool {
         self.extents.iter().copied().max_by_key(|extent| extent.len)
     }
 
-    /// Gives up to this many pages to `take`, from the shortest extents that start below `limit`.
+    /// Passes up to this many pages to `take`, from the shortest extents that start below `limit`.
     pub fn take_shortest(&mut self, mut pages: u64, limit: PageNo, mut take: impl FnMut(Extent)) {
         if pages <= FEW as u64 {
             while pages > 0
-                && let Some(index) = self.place_of_tightest(1, limit)
+                && let Some(index) = self.place_of_best_fit(1, limit)
             {
                 let taken = self.take_at(index, pages.min(self.extents[index].len));
                 pages -= taken.len;
@@ -223,7 +223,7 @@ impl Pool {
         self.below(end).last().copied().filter(|extent| extent.end() == end)
     }
 
-    /// Gives an extent that was added since the pool's edges were last compared with the index.
+    /// Returns an extent that was added since the pool's edges were last compared with the index.
     pub fn next_unjoined(&mut self) -> Option<Extent> {
         self.unjoined.pop()
     }
@@ -237,16 +237,16 @@ impl Pool {
         }
     }
 
-    /// Takes out all but `keep` extents, and gives them in order. The shortest stay, which single pages take
+    /// Takes out all but `keep` extents, and returns them in order. The shortest stay, which single pages take
     /// next, and a few of the longest, which pages that go together need.
-    pub fn shed(&mut self, keep: usize) -> Vec<Extent> {
+    pub fn spill(&mut self, keep: usize) -> Vec<Extent> {
         debug_assert!(self.extents.len() > keep);
         self.extents.sort_by_key(|extent| extent.len);
         let middle = keep - keep / 4..self.extents.len() - keep / 4;
-        let mut shed = Vec::from_iter(self.extents.drain(middle));
+        let mut spill = Vec::from_iter(self.extents.drain(middle));
         self.extents.sort_unstable();
-        shed.sort_unstable();
-        shed
+        spill.sort_unstable();
+        spill
     }
 
     /// Gives back the memory of a large transaction.

@@ -1,9 +1,9 @@
-//! The pages that no tree uses, and their ways into the pool: out of groups, and out of the index.
+//! All free pages, and the two ways by which they reach the pool: reclaimed from a group, or fetched from the index.
 
 use super::freelist::Freelist;
 use super::group::Groups;
+use super::pin_tracker::{Lookout, PinTracker};
 use super::pool::Pool;
-use super::watch::{Lookout, Watch};
 use super::{Extent, Host, Inline};
 use crate::error::Result;
 use crate::page::{CommitId, Meta, PageNo};
@@ -11,26 +11,28 @@ use crate::tree::TreeMut;
 
 /// A refill takes this many pages more than are needed, which saves the next few commits from changing the tree.
 pub const BATCH: u64 = 32;
-const LEAST_RELEASE: u64 = 24;
+/// Changing the freelist tree takes a few pages itself, which is not worth it for fewer pages than these.
+const LEAST_TO_RECLAIM: u64 = 24;
 /// The pool is cut back when it has more extents, so that searching it stays cheap.
 pub const MAX_POOL: usize = 4096;
 
-/// How much to release.
+/// How much to reclaim from the groups in the freelist tree.
 #[derive(Clone, Copy)]
 pub struct Demand {
+    /// The pages that are wanted.
     pub pages: u64,
-    /// In extents. It bounds the work.
+    /// The most extents to take, which bounds the work.
     pub most: u64,
-    /// If fewer pages are due, none is released.
+    /// If fewer pages than this are reclaimable, none is reclaimed.
     pub least: u64,
 }
 
-/// After a failure, nobody knows which pages it has.
+/// If a method fails, pages may have left one part without reaching another, and the supply must not be used again.
 pub struct Supply {
     pub pool: Pool,
     pub groups: Groups,
     pub freelist: Freelist,
-    pub watch: Watch,
+    pub tracker: PinTracker,
     lookout: Lookout,
     /// The groups outside the tree have not been compared with this transaction's pins yet.
     is_behind: bool,
@@ -38,7 +40,7 @@ pub struct Supply {
 
 impl Drop for Supply {
     fn drop(&mut self) {
-        self.lookout.keep(std::mem::take(&mut self.watch));
+        self.lookout.keep(std::mem::take(&mut self.tracker));
     }
 }
 
@@ -47,65 +49,66 @@ impl Supply {
         let (Inline { reserve, groups }, mut pool) = (Inline::of(head)?, Pool::default());
         pool.add(reserve)?;
         let freelist = Freelist::new(tree, head.identity.page_size.first_page()..head.end);
-        let watch = lookout.take();
-        Ok(Supply { pool, groups: Groups::new(groups), freelist, watch, lookout, is_behind: true })
+        let tracker = lookout.take();
+        Ok(Supply { pool, groups: Groups::new(groups), freelist, tracker, lookout, is_behind: true })
     }
 
     /// Starts a transaction.
     #[inline]
     pub fn begin(&mut self, head: CommitId, host: &dyn Host) {
-        self.watch.begin(head, self.freelist.filed_through, host);
+        self.tracker.begin(head, self.freelist.filed_through, host);
         self.is_behind = true;
     }
 
-    /// Comes before the pool is searched, and before the transaction adds groups of its own.
+    /// Reclaims the groups in memory, once for each reading of the pins. It must run before the pool is searched, and before
+    /// the transaction adds groups of its own.
     #[inline]
     pub fn catch_up(&mut self) -> Result<()> {
-        if self.is_behind { self.release_at_hand() } else { Ok(()) }
+        if self.is_behind { self.reclaim_in_memory() } else { Ok(()) }
     }
 
-    /// Comes before pages are allocated.
+    /// Announces that this many pages are about to be allocated.
     #[inline]
     pub fn expect(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
-        self.is_behind |= self.watch.expect(pages, self.freelist.filed_through, host);
+        self.is_behind |= self.tracker.expect(pages, self.freelist.filed_through, host);
         self.catch_up()
     }
 
     pub fn read_pins_again(&mut self, host: &dyn Host) -> Result<()> {
-        self.watch.read_again(self.freelist.filed_through, host);
-        self.release_at_hand()
+        self.tracker.read_again(self.freelist.filed_through, host);
+        self.reclaim_in_memory()
     }
 
-    /// Releases the groups outside the tree that no pin holds.
-    fn release_at_hand(&mut self) -> Result<()> {
+    /// Reclaims the groups in memory that no pin can see.
+    fn reclaim_in_memory(&mut self) -> Result<()> {
         self.is_behind = false;
         if self.freelist.tree.record().depth == 0 {
-            self.watch.searched_below(None);
+            self.tracker.searched_below(None);
         }
         if self.groups.as_slice().is_empty() {
             return Ok(());
         }
-        self.watch.credit += self.groups.release(self.watch.pins(), &mut self.pool)?;
-        self.groups.join_alike(self.watch.pins())
+        self.tracker.credit += self.groups.reclaim(self.tracker.pins(), &mut self.pool)?;
+        self.groups.join_alike(self.tracker.pins())
     }
 
     pub fn give_back(&mut self, extents: impl IntoIterator<Item = Extent>) -> Result<u64> {
-        self.pool.add(extents).inspect(|pages| self.watch.credit += pages)
+        self.pool.add(extents).inspect(|pages| self.tracker.credit += pages)
     }
 
-    /// Moves due extents to the pool until they are `pages` pages and `suffices` has held for one, or there are
-    /// `most` of them, or there are no more. Gives their pages.
-    pub fn release(
+    /// Moves reclaimable extents from the tree to the pool, and returns the number of their pages. It stops once it has the
+    /// demanded pages and `suffices` has accepted an extent, or once it has the most extents that the demand allows.
+    pub fn reclaim(
         &mut self,
         Demand { pages, most, least }: Demand,
         mut suffices: impl FnMut(Extent) -> bool,
     ) -> Result<u64> {
         debug_assert!(most >= pages.max(1));
-        if self.watch.has_searched_all() {
+        if self.tracker.has_searched_all() {
             return Ok(0);
         }
         let (mut extents, mut have, mut has_sufficed) = (0, 0, false);
-        let found = self.freelist.release(&mut self.watch, least, |extent| {
+        let found = self.freelist.reclaim(&mut self.tracker, least, |extent| {
             (extents, have) = (extents + 1, have + extent.len);
             has_sufficed |= suffices(extent);
             has_sufficed && have >= pages || extents >= most
@@ -113,50 +116,52 @@ impl Supply {
         self.give_back(found)
     }
 
-    /// Releases what the allocation of this many single pages owes, and goes on until there are scraps for them
-    /// all, as far as the work stays in proportion.
+    /// Reclaims as many pages as are about to be allocated one by one (invariant 14). It goes on until the pool has fragments
+    /// for them all, as long as the work stays in proportion to `pages`.
     #[inline]
-    pub fn release_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
-        if self.watch.has_searched_all() { Ok(()) } else { self.search_for_scraps(pages, limit) }
+    pub fn reclaim_fragments(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        if self.tracker.has_searched_all() { Ok(()) } else { self.search_for_fragments(pages, limit) }
     }
 
-    fn search_for_scraps(&mut self, pages: u64, limit: PageNo) -> Result<()> {
-        let mut scraps = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
-        if scraps.min(self.watch.credit) < pages {
-            let (wanted, least) = (pages + BATCH, self.least_release());
-            self.release(
-                Demand { pages: wanted.saturating_sub(self.watch.credit), most: wanted, least },
+    fn search_for_fragments(&mut self, pages: u64, limit: PageNo) -> Result<()> {
+        let mut fragments = self.pool.pages_in_up_to(Extent::LONG - 1, limit);
+        if fragments.min(self.tracker.credit) < pages {
+            let (wanted, least) = (pages + BATCH, self.least_to_reclaim());
+            self.reclaim(
+                Demand { pages: wanted.saturating_sub(self.tracker.credit), most: wanted, least },
                 |extent| {
-                    scraps += if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
-                    scraps >= wanted
+                    fragments +=
+                        if extent.len < Extent::LONG && extent.start < limit { extent.len } else { 0 };
+                    fragments >= wanted
                 },
             )?;
         }
         Ok(())
     }
 
-    /// Changing the tree takes a few pages itself, which is not worth it for fewer than these.
-    pub fn least_release(&self) -> u64 {
-        if self.freelist.has_changed() { 0 } else { LEAST_RELEASE }
+    /// The fewest pages that are worth reclaiming from the tree now.
+    pub fn least_to_reclaim(&self) -> u64 {
+        if self.freelist.has_changed() { 0 } else { LEAST_TO_RECLAIM }
     }
 
-    /// Makes sure that the pool has this many pages in extents that are as short as any in the index.
+    /// Moves the shortest extents from the index to the pool, until the pool has this many pages in extents that are no
+    /// longer than those left in the index. Only extents that start below `limit` count.
     pub fn fetch_shortest(&mut self, pages: u64, limit: PageNo) -> Result<()> {
         if self.freelist.has_no_index {
             return Ok(());
         }
         let (mut found, mut fetched) = (Vec::new(), 0);
         let (mut len, mut pooled) = (1, self.pool.pages_in_up_to(1, limit));
-        // Once the tree changes anyway, further scraps come along.
+        // Once the tree changes anyway, further fragments come along.
         let wanted = |fetched, len| if fetched > 0 && len < Extent::LONG { pages + BATCH } else { pages };
         while pooled + fetched < wanted(fetched, len)
-            && let Some(next) = self.freelist.tightest(len, limit)?
+            && let Some(next) = self.freelist.best_fit(len, limit)?
         {
             if next.len > len {
                 (len, pooled) = (next.len, self.pool.pages_in_up_to(next.len, limit));
             }
             if pooled + fetched < wanted(fetched, len) {
-                self.freelist.remove_usable(next)?;
+                self.freelist.remove_available(next)?;
                 fetched += next.len;
                 found.push(next);
             }
@@ -164,14 +169,14 @@ impl Supply {
         self.pool.add(found).map(drop)
     }
 
-    /// Takes `len` pages from the shortest usable extent that has them.
-    pub fn take_tightest(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
-        let pooled = self.pool.tightest(len, limit);
+    /// Takes `len` pages from the shortest available extent that has them.
+    pub fn take_best_fit(&mut self, len: u64, limit: PageNo) -> Result<Option<Extent>> {
+        let pooled = self.pool.best_fit(len, limit);
         if pooled.is_none_or(|pooled| pooled.len > len)
-            && let Some(mut listed) = self.freelist.tightest(len, limit)?
+            && let Some(mut listed) = self.freelist.best_fit(len, limit)?
             && pooled.is_none_or(|pooled| listed.len < pooled.len)
         {
-            self.freelist.remove_usable(listed)?;
+            self.freelist.remove_available(listed)?;
             let taken = listed.take_front(len);
             self.pool.add((listed.len > 0).then_some(listed))?;
             return Ok(Some(taken));
@@ -185,25 +190,25 @@ impl Supply {
             let before = self.pool.starting_at(added.start).map(|own| self.freelist.ending_at(own.start));
             let after = self.pool.ending_at(added.end()).map(|own| self.freelist.starting_at(own.end()));
             for neighbour in [before.transpose()?, after.transpose()?].into_iter().flatten().flatten() {
-                self.freelist.remove_usable(neighbour)?;
+                self.freelist.remove_available(neighbour)?;
                 self.pool.add([neighbour])?;
             }
         }
         Ok(())
     }
 
-    /// Moves most groups to the tree.
+    /// Moves most of the groups in memory to the tree, so that the rest fit the meta page.
     pub fn file_groups(&mut self, id: CommitId) -> Result<()> {
-        let excess = self.groups.take_excess(self.watch.pins(), CommitId(id.0 - 1));
+        let excess = self.groups.take_excess(self.tracker.pins(), CommitId(id.0 - 1));
         excess.iter().try_for_each(|group| self.freelist.add_group(group))
     }
 
-    /// If the pool has over `limit` extents, moves half of that and the excess to the index.
+    /// If the pool has over `limit` extents, moves all but half that many to the index.
     #[inline]
-    pub fn shed(&mut self, limit: usize) -> Result<()> {
+    pub fn spill(&mut self, limit: usize) -> Result<()> {
         if self.pool.extents().len() <= limit {
             return Ok(());
         }
-        self.pool.shed(limit / 2).into_iter().try_for_each(|extent| self.freelist.add_usable(extent))
+        self.pool.spill(limit / 2).into_iter().try_for_each(|extent| self.freelist.add_available(extent))
     }
 }

@@ -1,7 +1,7 @@
-//! The pins, and which groups of the freelist tree their going may have freed.
+//! Tracking the pins, to know which groups of the freelist tree may have become reclaimable.
 //!
-//! A group comes free only when the gap between two pins widens over it. So the search for free groups covers
-//! the floors in such gaps, and its cost does not follow the number of groups that are held.
+//! A group becomes reclaimable only when a pin goes, and the gap between its neighbours widens over that group. So only the
+//! floors in such gaps are searched, and the cost does not follow the number of groups that are still pinned.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,49 +16,59 @@ const ALL_FLOORS: Range<u64> = 0..CommitId::MAX.0 + 1;
 /// Reading this many pins costs a small part of what writing a page does.
 const PINS_A_PAGE: u64 = 16;
 
-/// Keeps a connection's watch while no [`Space`](super::Space) has it. Only the writer touches it.
+/// Keeps a connection's pin tracker while no [`Space`](super::Space) has it. Only the writer touches it.
 #[derive(Clone, Default)]
-pub struct Lookout(Arc<Mutex<Option<Watch>>>);
+pub struct Lookout(Arc<Mutex<Option<PinTracker>>>);
 
 impl Lookout {
-    pub(super) fn take(&self) -> Watch {
+    pub(super) fn take(&self) -> PinTracker {
         self.0.try_lock().and_then(|mut kept| kept.take()).unwrap_or_default()
     }
 
-    pub(super) fn keep(&self, watch: Watch) {
+    pub(super) fn keep(&self, tracker: PinTracker) {
         if let Some(mut kept) = self.0.try_lock() {
-            *kept = Some(watch);
+            *kept = Some(tracker);
         }
     }
 }
 
-/// It outlasts transactions, whether they commit or not, and the commits of other connections.
-pub struct Watch {
-    /// Ascending: those that were last read, and every head since. Any later pin is on one of those.
+/// What one connection knows of the pins. It stays valid across transactions, whether they commit or not, and across the
+/// commits of other connections.
+pub struct PinTracker {
+    /// The pins that were last read, and every head since, ascending. A pin that was taken later is on one of those heads.
     pins: Vec<u64>,
-    /// Room for the pins that are replaced.
+    /// The pins of the reading before. The buffer is kept to save an allocation.
     earlier: Vec<u64>,
     is_stale: bool,
     /// The pages that may still be allocated before stale pins are read again.
     allowance: u64,
-    /// Every group under any other floor is held by one of the pins. Descending, with no overlaps.
+    /// The floors that may have reclaimable groups, descending and with no overlaps. All other groups are pinned.
     unsearched: Vec<Range<u64>>,
-    /// What the open transaction has taken from those.
+    /// What the open transaction has taken out of `unsearched`. An abort puts it back.
     searched: Vec<Range<u64>>,
-    /// Pages that were released, less those allocated since. It runs out only if few are due (invariant 14).
+    /// The pages that were reclaimed, less those allocated since. It runs out only if few are reclaimable (invariant 14).
     pub credit: u64,
     committed_credit: u64,
 }
 
-impl Default for Watch {
-    fn default() -> Watch {
+impl Default for PinTracker {
+    fn default() -> PinTracker {
         let (pins, earlier, searched, credit, committed_credit) = Default::default();
         let unsearched = vec![ALL_FLOORS];
-        Watch { pins, earlier, is_stale: false, allowance: 0, unsearched, searched, credit, committed_credit }
+        PinTracker {
+            pins,
+            earlier,
+            is_stale: false,
+            allowance: 0,
+            unsearched,
+            searched,
+            credit,
+            committed_credit,
+        }
     }
 }
 
-impl Watch {
+impl PinTracker {
     pub fn pins(&self) -> &[u64] {
         &self.pins
     }
@@ -68,12 +78,12 @@ impl Watch {
         self.is_stale
     }
 
-    /// Starts a transaction. Where there are many pins, several small ones share a reading of them, so that its
-    /// cost follows the pages that they allocate. Every head in between is taken to be pinned.
+    /// Starts a transaction. If there are many pins, several small transactions share one reading of them, so that its cost
+    /// stays in proportion to the pages that they allocate. Every head in between counts as pinned.
     ///
     /// No group in the freelist tree was retired after `filed_through`.
     pub fn begin(&mut self, head: CommitId, filed_through: CommitId, host: &dyn Host) {
-        // If the last one did not commit, what it released is in its groups again.
+        // If the last transaction did not commit, what it reclaimed is back in its groups.
         if !self.searched.is_empty() {
             self.unsearched.append(&mut self.searched);
         }
@@ -99,7 +109,7 @@ impl Watch {
         self.committed_credit = self.credit;
     }
 
-    /// Counts pages that are about to be allocated. Tells whether that made it read the pins again.
+    /// Counts pages that are about to be allocated. Returns whether the pins were read again because of them.
     #[inline]
     pub fn expect(&mut self, pages: u64, filed_through: CommitId, host: &dyn Host) -> bool {
         let must_read = self.is_stale && pages > self.allowance;
@@ -110,13 +120,13 @@ impl Watch {
         must_read
     }
 
-    /// Takes the pins in the middle of a transaction.
+    /// Reads the pins again in the middle of a transaction.
     pub fn read_again(&mut self, filed_through: CommitId, host: &dyn Host) {
         self.read(filed_through, host);
         self.tidy();
     }
 
-    /// Takes the pins, and notes the gaps that have lost one which may have held a group of the tree.
+    /// Reads the pins. Where one has gone that may have pinned a group of the tree, the gap around it becomes unsearched.
     fn read(&mut self, filed_through: CommitId, host: &dyn Host) {
         std::mem::swap(&mut self.pins, &mut self.earlier);
         host.read_pins(&mut self.pins);
@@ -151,7 +161,7 @@ impl Watch {
         self.unsearched.reverse();
     }
 
-    /// The lowest floor from this one on that may have a free group.
+    /// The lowest floor from this one on that may have a reclaimable group.
     pub fn next_unsearched(&self, from: u64) -> Option<u64> {
         let above = &self.unsearched[..self.unsearched.partition_point(|floors| floors.end > from)];
         above.last().map(|floors| floors.start.max(from))
@@ -162,7 +172,7 @@ impl Watch {
         self.unsearched.is_empty()
     }
 
-    /// Notes that no group under a lower floor is free. `None` is above all floors.
+    /// Notes that no group under a lower floor is reclaimable. `None` stands for all floors.
     pub fn searched_below(&mut self, floor: Option<CommitId>) {
         let floor = floor.map_or(ALL_FLOORS.end, |floor| floor.0);
         while let Some(floors) = self.unsearched.pop_if(|floors| floors.end <= floor) {

@@ -29,7 +29,7 @@ impl Allocated {
         }
     }
 
-    /// Takes out an extent that was allocated as a whole, and tells whether it was here.
+    /// Takes out an extent that was allocated as a whole, and returns whether it was here.
     pub fn remove(&mut self, extent: Extent) -> bool {
         let around = self.ends.range(..=extent.start).next_back();
         let Some((&start, &end)) = around.filter(|(_, end)| extent.end() <= **end) else { return false };
