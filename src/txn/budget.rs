@@ -6,50 +6,50 @@ use super::open_table::OpenTable;
 use super::shared::Shared;
 use crate::error::Result;
 
-/// The tables that an early flush visits, so that it does not visit all.
+/// The tables that may have dirty pages. An early flush visits only these.
 #[derive(Default)]
-pub struct Drafted {
+pub struct DirtyTables {
     /// May hold numbers that an abort has since taken back, or given to another table.
     pub numbers: Vec<usize>,
     /// The bytes of dirty pages that the last flush had to leave: those of enclosing transactions, and the engine's own.
     pub unflushable: u64,
 }
 
-/// The open tables but for one that is being changed, if there is one.
+/// All open tables except the one that is being changed, if any. That one lies between `before` and `after`.
 pub struct Others<'w> {
     pub before: &'w mut [OpenTable],
     pub after: &'w mut [OpenTable],
-    pub drafted: &'w mut Drafted,
-    /// Of the running transaction.
+    pub dirty: &'w mut DirtyTables,
+    /// The nesting depth of the running transaction.
     pub depth: usize,
 }
 
 impl Others<'_> {
     #[inline]
     pub fn reborrow(&mut self) -> Others<'_> {
-        Others { before: self.before, after: self.after, drafted: self.drafted, depth: self.depth }
+        Others { before: self.before, after: self.after, dirty: self.dirty, depth: self.depth }
     }
 
-    /// However much cannot be flushed, a quarter of the budget is left for changes to gather in.
+    /// Whether an early flush is due. However much cannot be flushed, changes get a quarter of the budget between two flushes.
     #[inline]
     pub fn is_over_budget(&self, shared: &Shared) -> bool {
         let (bytes, budget) =
             (shared.guard.resources().budget.dirty_bytes(), shared.guard.resources().budget.limit());
-        bytes > budget && bytes > self.drafted.unflushable + budget / 4
+        bytes > budget && bytes > self.dirty.unflushable + budget / 4
     }
 
-    /// A child cannot flush its parent's dirty pages, so it is left half of the budget. Some room is kept above what
-    /// cannot be flushed, and less at each depth.
+    /// Whether a flush is due before a nested transaction begins. That one cannot flush its parent's dirty pages, so it is left
+    /// half of the budget. A small margin above what cannot be flushed keeps every nesting from flushing.
     pub fn is_too_full_to_nest(&self, shared: &Shared) -> bool {
         let resources = shared.guard.resources();
         let room = resources.budget.limit() / 8 / (self.depth as u64 + 1);
-        resources.budget.dirty_bytes() > (self.drafted.unflushable + room).max(resources.budget.limit() / 2)
+        resources.budget.dirty_bytes() > (self.dirty.unflushable + room).max(resources.budget.limit() / 2)
     }
 
-    /// Flushes them all, and `own`, the table between them, which goes on being changed.
+    /// Flushes these tables, and also `own`, the one that is being changed.
     #[cold]
     pub fn flush(&mut self, mut own: Option<&mut OpenTable>, shared: &Shared) -> Result<()> {
-        let (numbers, own_number, mut result) = (&mut self.drafted.numbers, self.before.len(), Ok(()));
+        let (numbers, own_number, mut result) = (&mut self.dirty.numbers, self.before.len(), Ok(()));
         numbers.sort_unstable();
         numbers.dedup();
         numbers.retain(|&number| {
@@ -65,24 +65,16 @@ impl Others<'_> {
             table.may_have_dirty_pages = number == own_number || table.tree().dirty_bytes() > 0;
             table.may_have_dirty_pages
         });
-        self.drafted.unflushable = shared.guard.resources().budget.dirty_bytes();
+        self.dirty.unflushable = shared.guard.resources().budget.dirty_bytes();
         result
     }
-}
-
-/// What a table of a split may keep although the split is far past its budget.
-#[derive(Default)]
-pub struct Share {
-    /// The bytes that it has flushed in this split.
-    flushed: u64,
-    granted: Option<u64>,
 }
 
 impl OpenTable {
     /// Whether a table of a split that is past its budget must flush.
     ///
     /// It cannot flush the others, even idle ones, since values may be borrowed from them. So the split gets
-    /// half the budget again, and a table may fill half of what is left of that. It keeps a path in any case.
+    /// half the budget again, and a table may fill half of what is left of that. It may always keep one path from root to leaf.
     pub fn is_over_its_share(&self) -> bool {
         let (resources, own) = (self.tree().resources(), self.flushable_bytes());
         let path = self.tree().page_size().span(u64::from(self.tree().record().depth) + 1);

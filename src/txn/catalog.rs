@@ -1,6 +1,6 @@
 //! The catalog: a tree from the names of tables to their records.
 
-use super::Found;
+use super::lookup::Found;
 use crate::error::{Error, Field, Result};
 use crate::store::catalog_entry;
 use crate::tree::{Pages, Tree};
@@ -8,14 +8,11 @@ use crate::tree::{Pages, Tree};
 /// The longest name. With its record it fits a leaf at any page size.
 pub const MAX_NAME: usize = 1900;
 
-/// A table's name. `None` is the main table.
-pub type Name<'n> = Option<&'n [u8]>;
-
 pub fn check_name(name: &[u8]) -> Result<()> {
     Error::check_size(Field::TableName, name.len(), MAX_NAME)
 }
 
-/// Looks up a table whose record in the catalog is current.
+/// Looks up a table. A writer must not have it open, since the catalog then holds an outdated record.
 #[inline]
 pub fn find<'t>(catalog: Tree<'t>, pages: &'t Pages, name: &[u8]) -> Result<Option<Found<'t>>> {
     check_name(name)?;

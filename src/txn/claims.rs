@@ -1,33 +1,34 @@
-//! Lending several tables of one write transaction at once.
+//! Splits: lending several tables of one write transaction at once. A table is claimed for reading by any number of
+//! borrowers, or for writing by one.
 
 use std::collections::BTreeMap;
 
-use super::budget::Share;
 use super::chain::End;
 use super::open_table::OpenTable;
+use super::share::Share;
 use super::shared::Shared;
-use super::tables::Register;
+use super::tables::Registry;
 use super::{Editor, Found, Name, Wanted, Writer};
 use crate::error::{ErrorKind, Result};
 use crate::page::Layout;
 use crate::tree::TreeMut;
 
 enum Claim<'w> {
-    /// Tables from this number on that nobody has claimed.
+    /// Consecutive tables that nobody has claimed.
     Free(&'w mut [OpenTable]),
     Read(&'w OpenTable),
     Written,
 }
 
 pub struct Claims<'w> {
-    /// By number. It covers all that are open.
+    /// The claims on all open tables, by the number of the first table in each.
     claims: BTreeMap<usize, Claim<'w>>,
     open: usize,
     end: End<'w, OpenTable>,
-    register: &'w mut Register,
+    registry: &'w mut Registry,
     catalog: &'w mut TreeMut,
     shared: &'w Shared,
-    /// How the flush before the split ended. Each claim reports that.
+    /// The result of the flush before the split. If it failed, every claim fails with its error.
     prepared: Result<()>,
 }
 
@@ -36,9 +37,9 @@ impl<'w> Claims<'w> {
         writer.own.tables.count_in(writer.shared.guard.resources());
         let prepared = writer.close_tables_if_due().and_then(|()| writer.prepare());
         *writer.shared.shares.get_mut() = 0;
-        let ((tables, end, register), shared) = (writer.own.tables.split(), &writer.shared);
+        let ((tables, end, registry), shared) = (writer.own.tables.split(), &writer.shared);
         let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));
-        Claims { claims, open, end, register, catalog: &mut writer.own.catalog, shared, prepared }
+        Claims { claims, open, end, registry, catalog: &mut writer.own.catalog, shared, prepared }
     }
 
     pub fn path(&self) -> &'w std::path::Path {
@@ -48,11 +49,11 @@ impl<'w> Claims<'w> {
     fn number_of(&mut self, name: Name<'_>, create: Option<&Layout>) -> Result<usize> {
         self.prepared.clone().and_then(|()| self.shared.check())?;
         let Some(name) = name else { return Ok(0) };
-        if let Some(number) = self.register.number_of(name) {
+        if let Some(number) = self.registry.number_of(name) {
             return Ok(number);
         }
-        let table = self.end.push(self.shared.open_table(self.catalog, name, create)?);
-        self.register.enter(self.open, table);
+        let table = self.end.push(OpenTable::open(self.shared, self.catalog, name, create)?);
+        self.registry.insert(self.open, table);
         self.claims.insert(self.open, Claim::Free(std::slice::from_mut(table)));
         self.open += 1;
         Ok(self.open - 1)
@@ -85,7 +86,7 @@ impl<'w> Claims<'w> {
     pub fn write(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<Editor<'w>> {
         let number = self.number_of(name, Some(&wanted.layout))?;
         let table = self.take_free(number).ok_or(ErrorKind::TableClaimed)?;
-        self.register.lend(number, table);
+        self.registry.lend(number, table);
         if let Err(mismatch) = Editor::admit(table, wanted) {
             self.claims.insert(number, Claim::Free(std::slice::from_mut(table)));
             return Err(mismatch);

@@ -14,27 +14,27 @@ impl Writer {
         self.own.tables.gather().iter().any(|table| table.status.changed)
     }
 
-    /// No nested transaction may be open. A transaction that changed nothing uses no id.
+    /// Commits. No nested transaction may be open. A transaction that changed nothing uses no id.
     #[inline]
     pub fn commit(mut self) -> Result<()> {
         let has_changed = self.become_head().map_err(|error| error.at(self.connection().path()))?;
         if has_changed {
-            self.hand_on();
+            self.keep_for_next();
             return Ok(());
         }
         let (connection, durability) = (self.connection().clone(), self.own.durability);
         self.into_guard().commit_nothing(durability).map_err(|error| error.at(connection.path()))
     }
 
-    /// Gives `false` if there was nothing to write.
+    /// Returns `false` if there was nothing to write.
     fn become_head(&mut self) -> Result<bool> {
         self.shared.check()?;
         if !self.has_changed_tables() && self.quota() == self.own.base.quota {
             return Ok(false);
         }
         let durability = self.own.durability;
-        let is_said = durability == Durability::Synced && self.write_changes()?;
-        let outline = Outline { durability, record_len: is_said.then_some(self.own.record.len()) };
+        let is_loggable = durability == Durability::Synced && self.write_changes()?;
+        let outline = Outline { durability, record_len: is_loggable.then_some(self.own.record.len()) };
         let (route, upkeep) = self.shared.guard.choose_route(&self.own.base, outline)?;
         self.write_pages(route, upkeep)?;
         self.shared.guard.commit(
@@ -46,12 +46,12 @@ impl Writer {
         Ok(true)
     }
 
-    /// Ends a replay: writes its pages, and gives the record that would make it the head.
+    /// Ends a replay: writes its pages, and returns the record that would make it the head.
     pub(super) fn into_record(mut self) -> Result<Meta> {
         self.write_pages(Route::Direct, Upkeep::Keep).map(|()| self.own.base)
     }
 
-    /// Puts the body of a WAL record after the room for its header. Tells whether that says all that was done.
+    /// Encodes the body of a WAL record, after room for its header. Returns whether it expresses all that the transaction did.
     fn write_changes(&mut self) -> Result<bool> {
         if !self.shared.room.is_left() || self.quota() != self.own.base.quota {
             return Ok(false);
@@ -86,9 +86,9 @@ impl Writer {
                 catalog_pages = catalog_pages.max(catalog.record().depth.into());
             }
         }
-        // Keeping the short-lived ones together saves calls, of which the map takes none.
-        let lasting = if is_mapped { pages + catalog_pages } else { pages.saturating_sub(short_lived) };
-        output.plan(pages + catalog_pages, lasting)?;
+        // Keeping short-lived pages together saves write calls, but writing through the map makes none.
+        let long_lived = if is_mapped { pages + catalog_pages } else { pages.saturating_sub(short_lived) };
+        output.plan(pages + catalog_pages, long_lived)?;
 
         for table in tables.iter_mut().filter(|table| table.status.changed) {
             table.tree_to_commit().flush_to_commit(&mut output)?;

@@ -1,37 +1,62 @@
-//! Snapshots and write transactions, over one open [`Connection`](crate::store::Connection).
+//! Transactions, over one open [`Connection`](crate::store::Connection).
+//!
+//! A [`Snapshot`] is a pinned commit, which read transactions share. A [`Writer`] is the write transaction: it holds the
+//! writer lock, and keeps its changes in dirty pages until it commits or outgrows its *write budget*. A *split* lends several
+//! of its tables at once, perhaps to different threads.
+//!
+//! Each file uses only those above it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `lookup`, `catalog` | finding a table by name, and checking it against what the caller expects |
+//! | `snapshot` | the read side |
+//! | `writes`, `output` | giving dirty pages their page numbers, and writing them to the file |
+//! | `shared` | what all tables of a writer share, and the rule that a failed change poisons it |
+//! | `share`, `open_table` | one table that a writer has open |
+//! | `budget` | flushing early when the dirty pages outgrow the budget |
+//! | `chain`, `tables` | all tables that a writer has open |
+//! | `editor` | puts and removals in one table |
+//! | `state` | what a writer starts from, and what a commit leaves to the next one |
+//! | `table_closing` | closing tables in the middle of a transaction |
+//! | `writer` | [`Writer`], with its nested transactions |
+//! | `claims` | splits |
+//! | `commit` | the steps of a commit |
+//! | `redo` | applying WAL records, as one write transaction |
+//! | `connect` | opening a connection, with the replay that recovery may ask for |
+//! | `deadlock`, `begin` | taking the writer lock |
 
+mod begin;
 mod budget;
 mod catalog;
 mod chain;
 mod claims;
-mod closing;
 mod commit;
 mod compaction;
+mod connect;
 mod deadlock;
 mod editor;
+mod lookup;
 mod open_table;
-mod opening;
 mod output;
-mod positioned;
 mod ration;
-mod replay;
-mod rules;
+mod redo;
+mod share;
 mod shared;
 mod snapshot;
 mod state;
-mod table;
+mod table_closing;
 mod tables;
 mod writer;
 mod writes;
 
-pub use catalog::{MAX_NAME, Name, check_name};
+pub use catalog::{MAX_NAME, check_name};
 pub use claims::Claims;
 pub use compaction::{Mover, Sweep};
+pub use connect::{open, rejoin, repair_if_pending};
 pub use deadlock::InClosure;
 pub use editor::{Editor, Put};
-pub use opening::{open, rejoin, repair_if_pending};
+pub use lookup::{Found, Name, Wanted};
 pub use ration::Ration;
 pub use snapshot::Snapshot;
 pub use state::WriterCache;
-pub use table::{Found, Wanted};
 pub use writer::{MAX_NESTING, Writer};

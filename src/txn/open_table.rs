@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::budget::Share;
+use super::catalog;
+use super::lookup::{Found, Name, Wanted};
 use super::output::Output;
+use super::share::Share;
 use super::shared::Shared;
-use super::{Found, Name, Wanted};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::page::{Layout, TableRecord};
-use crate::tree::{Orders, Pages, Path, TreeMut};
+use crate::tree::{Orders, Pages, Path, Point, TreeMut, Value};
 use crate::wal::{Change, Mark, RedoBuffer, TableChanges};
 
 /// Under which name a table is listed.
@@ -27,19 +28,19 @@ pub struct Status {
     pub changed: bool,
 }
 
-/// The catalog's record of it is stale until the commit.
+/// The catalog's record of an open table is outdated until the commit.
 pub struct OpenTable {
     pub status: Status,
     tree: TreeMut,
     pub redo_buffer: RedoBuffer,
     /// The last entry went to the very end, so the next one is tried there first.
     pub ascending: bool,
-    /// It is among those that an early flush visits.
+    /// Whether the table is among those that an early flush visits.
     pub may_have_dirty_pages: bool,
     pub share: Share,
     /// The bytes of dirty pages that belong to enclosing transactions, or that the last early flush had to leave.
     unflushable: u64,
-    /// For each nested transaction that has been lent the table: its depth, and what its abort restores.
+    /// For each nested transaction that may have changed the table: its depth, and what its abort restores.
     saved: Vec<(usize, Status, Mark)>,
 }
 
@@ -47,7 +48,7 @@ impl OpenTable {
     pub fn new(status: Status, tree: TreeMut) -> OpenTable {
         let mut redo_buffer = RedoBuffer::default();
         if status.changed {
-            // It has just been created.
+            // The table has just been created, which a WAL record cannot express.
             redo_buffer.note_gap();
         }
         OpenTable {
@@ -60,6 +61,32 @@ impl OpenTable {
             unflushable: 0,
             saved: Vec::new(),
         }
+    }
+
+    /// Opens a named table. If there is none, it is created with the layout `create`, if that is given.
+    pub fn open(
+        shared: &Shared,
+        catalog: &mut TreeMut,
+        name: &[u8],
+        create: Option<&Layout>,
+    ) -> Result<OpenTable> {
+        let (record, changed) = match (catalog::find(catalog.view(), &shared.pages, name)?, create) {
+            (Some(found), _) => (found.record, false),
+            (None, Some(layout)) => {
+                let (record, mut path) = (TableRecord::empty(*layout), Path::default());
+                let (hit, bytes) = (catalog.view().seek(&mut path, Point::before(name))?, record.to_bytes());
+                catalog.check_quota(&path, hit, name, Value::Bytes(&bytes))?;
+                shared.change(|| catalog.put_at(&mut path, hit, name, Value::Bytes(&bytes)))?;
+                (record, true)
+            }
+            (None, None) => return Err(ErrorKind::TableNotFound.into()),
+        };
+        let (resources, shape) = (shared.guard.resources().clone(), record.layout.shape());
+        let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
+        Ok(OpenTable::new(
+            status,
+            TreeMut::new(Pages::clone(&shared.pages), resources, record.tree, shape, shared.id),
+        ))
     }
 
     #[inline]
@@ -82,7 +109,7 @@ impl OpenTable {
         &self.tree
     }
 
-    /// See [`Shared::change`]. The commit will have no WAL record.
+    /// Runs a change that no WAL record can express, so the commit will have none. See [`Shared::change`].
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change<'t, T>(
         &'t mut self,
@@ -93,7 +120,7 @@ impl OpenTable {
         self.change_as_noted(shared, change)
     }
 
-    /// Notes a change that is about to be made, for the WAL record. `describe` runs only if there may be one.
+    /// Notes a change that is about to be made, for the WAL record. `describe` runs only if the commit can still be logged.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn note<'c>(
         &mut self,
@@ -115,7 +142,7 @@ impl OpenTable {
         Ok(())
     }
 
-    /// All that the transaction did to the table, if a WAL record can say it.
+    /// Returns all that the transaction did to the table, if a WAL record can express it.
     pub fn changes(&mut self, shared: &Shared) -> Result<Option<TableChanges<'_>>> {
         let name = if let Listing::Named(name) = &self.status.listing { Some(&**name) } else { None };
         let tree = self.tree.view().with_orders(Wanted::default().orders(&self.status.layout).0);
@@ -123,7 +150,7 @@ impl OpenTable {
         Ok(changes.map(|changes| TableChanges { name, entries: tree.len(), changes }))
     }
 
-    /// A change that has been [noted](Self::note). If it fails, the abort that follows takes the note back.
+    /// Runs a change that has been [noted](Self::note). If it fails, the abort that follows takes the note back.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn change_as_noted<'t, T>(
         &'t mut self,
@@ -135,11 +162,11 @@ impl OpenTable {
         shared.change(|| change(&mut self.tree))
     }
 
-    /// Like a change, but it cannot fail: it gives `None` and has done nothing.
+    /// Appends an entry to the last leaf, if that is dirty and has room. Otherwise it returns `None`, and has done nothing.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_push(&mut self, shared: &Shared, key: &[u8], value: &[u8]) -> Option<&Path> {
         let path = self.ascending.then(|| self.tree.try_push(key, value))??;
-        debug_assert!(self.status.changed, "it went to a draft");
+        debug_assert!(self.status.changed, "the entry went to a dirty page");
         if shared.room.is_left() {
             match has_custom_order(&self.status.layout) {
                 true => self.redo_buffer.note_gap(),
@@ -149,7 +176,7 @@ impl OpenTable {
         Some(path)
     }
 
-    /// For the commit, whose failure ends the transaction anyway.
+    /// Lends the tree outside [`Shared::change`]. A commit needs no poison, since its failure ends the transaction.
     #[inline]
     pub fn tree_to_commit(&mut self) -> &mut TreeMut {
         debug_assert!(self.saved.is_empty() && self.status.changed);
@@ -166,7 +193,7 @@ impl OpenTable {
         self.tree.update_pages(pages);
     }
 
-    /// The pages that the table has must read the same under the new layout.
+    /// Changes the layout. The table's pages must read the same under the new one.
     pub fn relabel(&mut self, layout: Layout) {
         (self.status.layout, self.status.changed) = (layout, true);
         self.redo_buffer.note_gap();
@@ -178,7 +205,7 @@ impl OpenTable {
         self.tree.dirty_bytes().saturating_sub(self.unflushable)
     }
 
-    /// Stores its dirty pages early. The running transaction has been lent the table.
+    /// Writes the table's dirty pages to the file before the commit. The running transaction has been lent the table.
     pub fn flush(&mut self, shared: &Shared) -> Result<()> {
         shared.change(|| Output::new(&shared.guard, &mut shared.space.lock()).flush_early(&mut self.tree))?;
         self.unflushable = self.tree.dirty_bytes();
@@ -195,7 +222,7 @@ impl OpenTable {
         }
     }
 
-    /// Makes it ready for the transaction after the one that has committed.
+    /// Keeps the table open for the next transaction, after this one has committed.
     #[inline]
     pub fn go_on(&mut self) {
         debug_assert!(self.tree.dirty_bytes() == 0 && !self.tree.has_retired());
@@ -217,7 +244,7 @@ impl OpenTable {
         self.unflushable = self.tree.dirty_bytes();
     }
 
-    /// Hands the changes to the parent. Gives `true` if that is nested too, and had not been lent the table.
+    /// Hands the changes to the parent. Returns `true` if the parent is nested too, and had not been lent the table.
     pub fn commit_nested(&mut self) -> bool {
         let (depth, status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
         let is_new_to_parent = self.depth() < depth - 1;

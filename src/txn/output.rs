@@ -1,4 +1,4 @@
-//! The way from dirty pages to the file: finding pages for them.
+//! Where a flush sends dirty pages: each gets a page number from the allocator, and its bytes go on to [`Writes`].
 
 use super::writes::Writes;
 use crate::error::Result;
@@ -8,10 +8,10 @@ use crate::space::{Extent, Space};
 use crate::store::WriteGuard;
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
-/// A page that is followed by so many more in one flush would not stay in a core's own cache.
+/// If more pages than this follow in one flush, a page would not stay in the processor's cache, and so is written past it.
 const CACHED_PAGES: u64 = 128;
 
-/// What it was given is in the file only after one of the methods that consume it.
+/// Pages are sure to be in the file only after one of the methods that take `self`.
 pub struct Output<'w> {
     space: &'w mut Space,
     writes: Writes<'w>,
@@ -28,8 +28,8 @@ impl<'w> Output<'w> {
     }
 
     /// See [`Space::plan`].
-    pub fn plan(&mut self, pages: u64, lasting: u64) -> Result<()> {
-        self.space.plan(pages, lasting, self.writes.guard)
+    pub fn plan(&mut self, pages: u64, long_lived: u64) -> Result<()> {
+        self.space.plan(pages, long_lived, self.writes.guard)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -42,9 +42,9 @@ impl<'w> Output<'w> {
         if self.space.planned() > CACHED_PAGES { Caching::Bypass } else { Caching::Keep }
     }
 
-    /// Gives `None` if there is no room for a WAL, which a commit can do without.
+    /// Allocates and writes a new WAL. Returns `None` if there is no room for it, since a commit can do without one.
     pub fn make_wal(&mut self, pages: u64) -> Result<Option<Wal>> {
-        // The commit's own pages must not find that the WAL has taken the last of the room.
+        // Write the commit's own pages first, in case the WAL takes the last room on the disk.
         self.writes.write_staged()?;
         let guard = self.writes.guard;
         let made = self.allocate(pages).and_then(|start| {
@@ -79,7 +79,7 @@ impl<'w> Output<'w> {
         self.into_pages().map(|pages| tree.set_pages(pages))
     }
 
-    /// Stores an overflow value for a tree, and lets the tree reach it.
+    /// Stores an overflow value for a tree, and extends the tree's view of the file to include it.
     pub fn write_value(mut self, tree: &mut TreeMut, bytes: &[u8]) -> Result<Link> {
         self.reuse_discarded(tree)?;
         let link =
@@ -90,12 +90,12 @@ impl<'w> Output<'w> {
         Ok(link)
     }
 
-    /// Stores an overflow value in pages that have been allocated, and gives pages that include them.
+    /// Stores an overflow value in pages that have been allocated, and returns a view of the file that includes them.
     pub fn write_at(mut self, page: PageNo, bytes: &[u8]) -> Result<Pages> {
         self.writes.extent(page, bytes, Caching::Keep, true).and_then(|()| self.into_pages())
     }
 
-    /// Gives pages that include all that was written.
+    /// Finishes writing, and returns a view of the file that includes all that was written.
     pub fn into_pages(mut self) -> Result<Pages> {
         self.space.drop_plan()?;
         self.writes.finish()?;
@@ -128,7 +128,7 @@ impl ExtentSink for Output<'_> {
         let pages = self.writes.guard.page_size().pages_for(bytes.len() as u64);
         let is_planned = pages == 1 && self.space.planned() > 0;
         let page = self.allocate(pages)?;
-        // Longer values are not planned. One that continues no other is unlikely to be continued.
+        // Values of several pages are not planned. If one does not follow the last write, the next is unlikely to follow it.
         let is_last = if pages == 1 {
             is_planned && !self.space.plans_next(page.plus(1))
         } else {
@@ -146,7 +146,7 @@ impl ExtentSink for Output<'_> {
     }
 }
 
-/// Takes the dirty pages of the freelist tree, whose pages must be found without changing it.
+/// Takes the dirty pages of the freelist tree, whose page numbers were planned beforehand, since allocating would change that tree.
 struct Planned<'p, 'w, F> {
     next_page: F,
     writes: &'p mut Writes<'w>,

@@ -1,29 +1,29 @@
-//! What the tables of a write transaction share, perhaps across threads, and the one rule for their changes.
+//! What the tables of a write transaction share, perhaps across threads, and the rule that a failed change poisons it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::catalog;
-use super::open_table::{Listing, OpenTable, Status};
 use crate::error::{ErrorKind, Result};
 use crate::os::Mutex;
-use crate::page::{CommitId, Layout, TableRecord};
+use crate::page::CommitId;
 use crate::space::Space;
 use crate::store::{Connection, WriteGuard};
-use crate::tree::{Pages, Path, Point, TreeMut, Value};
+use crate::tree::Pages;
 use crate::wal::Room;
 
 pub struct Shared {
+    /// The id that the commit will have.
     pub(super) id: CommitId,
-    /// Those of the commit that the transaction began at, and of the tables that it has closed.
+    /// The pages of the commit that the transaction began at, and of the tables that it has closed.
     pub(super) pages: Box<Pages>,
     pub(super) space: Mutex<Box<Space>>,
+    /// How many more bytes the commit's WAL record may take.
     pub(super) room: Room,
     poisoned: AtomicBool,
     /// False if the caller lends out pointers into dirty pages, and so chooses the moments for early flushes itself.
     pub(super) flushes_unasked: bool,
-    /// The tables of the running split that have been granted a [share](super::budget::Share).
+    /// How many tables of the running split have been granted a [share](super::share::Share).
     pub(super) shares: AtomicU64,
-    /// Last, so that all dirty pages are gone when the next writer starts.
+    /// This field is last, so that all dirty pages are dropped before the next writer starts.
     pub(super) guard: WriteGuard,
 }
 
@@ -64,10 +64,9 @@ impl Shared {
         if self.poisoned.load(Relaxed) { Err(ErrorKind::TxnPoisoned.into()) } else { Ok(()) }
     }
 
-    /// Runs a change, which poisons the transaction unless it comes to its end (invariant 17).
+    /// Runs a change. If it fails or panics, the transaction is poisoned (invariant 17).
     ///
-    /// So whatever may refuse comes before this, and has nothing but shared borrows to work with: the codecs,
-    /// the comparators, the limits and the quota.
+    /// So everything that may refuse a change must run before this: the codecs, the comparators, the limits and the quota.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn change<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
         struct Poison<'s>(&'s AtomicBool);
@@ -82,37 +81,11 @@ impl Shared {
         Ok(done)
     }
 
-    /// Takes back a nested transaction's pages, and its poison. But the freelist is not rolled back, so a
-    /// failure inside that is the parent's too.
+    /// Frees a nested transaction's pages, and clears its poison. The freelist is not rolled back, so a failure in the
+    /// allocator poisons the parent too.
     pub(super) fn abort_nested(&mut self) {
         let space = self.space.get_mut();
         space.abort_nested();
         *self.poisoned.get_mut() = space.is_broken();
-    }
-
-    /// Opens a named table, or creates it if there is a layout to do so with.
-    pub(super) fn open_table(
-        &self,
-        catalog: &mut TreeMut,
-        name: &[u8],
-        create: Option<&Layout>,
-    ) -> Result<OpenTable> {
-        let (record, changed) = match (catalog::find(catalog.view(), &self.pages, name)?, create) {
-            (Some(found), _) => (found.record, false),
-            (None, Some(layout)) => {
-                let (record, mut path) = (TableRecord::empty(*layout), Path::default());
-                let (hit, bytes) = (catalog.view().seek(&mut path, Point::before(name))?, record.to_bytes());
-                catalog.check_quota(&path, hit, name, Value::Bytes(&bytes))?;
-                self.change(|| catalog.put_at(&mut path, hit, name, Value::Bytes(&bytes)))?;
-                (record, true)
-            }
-            (None, None) => return Err(ErrorKind::TableNotFound.into()),
-        };
-        let (resources, shape) = (self.guard.resources().clone(), record.layout.shape());
-        let status = Status { listing: Listing::Named(name.into()), layout: record.layout, changed };
-        Ok(OpenTable::new(
-            status,
-            TreeMut::new(Pages::clone(&self.pages), resources, record.tree, shape, self.id),
-        ))
     }
 }

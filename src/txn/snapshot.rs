@@ -9,16 +9,16 @@ use crate::page::Meta;
 use crate::store::{Connection, HeadVersion, ReaderSlot};
 use crate::tree::{Pages, Tree};
 
-/// It outlives its pin so that it can be renewed, which costs nothing more if the head has not moved.
+/// A snapshot outlives its pin, so that it can be renewed. If the head has not moved, that decodes and copies nothing.
 pub struct Snapshot {
     slot: ReaderSlot,
     head_version: HeadVersion,
-    /// Those who share the pin. The last to leave releases it.
+    /// How many read transactions share the pin. The last one to end releases it.
     holders: AtomicUsize,
     meta: Meta,
     pages: Pages,
     record: Vec<u8>,
-    /// Last, so that the map has gone if this closes the store, which may then cut the file.
+    /// This field is last, so that the map is gone before the connection closes and perhaps cuts the file.
     connection: Arc<Connection>,
 }
 

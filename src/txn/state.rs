@@ -1,7 +1,7 @@
 //! What a write transaction starts from: the head's record, its trees and its free pages.
 //!
-//! A commit leaves its own for the next transaction of the same connection. Unless another connection has committed
-//! since, that one then need not decode the head or look those tables up again.
+//! A commit leaves its state in the connection's [`WriterCache`]. Unless another connection commits in between, the next
+//! transaction then need not decode the head or look up the same tables again.
 
 use std::sync::Arc;
 
@@ -14,31 +14,32 @@ use crate::space::{Lookout, Space};
 use crate::store::{Connection, Durability, HeadVersion, WriteGuard};
 use crate::tree::{Pages, TreeMut};
 
-/// The bytes of a record that a writer state keeps room for.
+/// The largest buffer for a WAL record that a cached writer state keeps.
 const KEPT_RECORD: usize = 64 << 10;
 
-/// Its parts are boxed, since it changes hands twice in each transaction.
+/// Its parts are boxed, since it is moved twice in each transaction.
 pub struct WriterState {
     pub own: Box<Unshared>,
     pub space: Box<Space>,
-    /// Those of `base`, or of an earlier commit.
+    /// The pages of `own.base`, or of an earlier commit.
     pub pages: Box<Pages>,
 }
 
 /// The part that the tables of a split do not share.
 pub struct Unshared {
+    /// The record of the commit that the transaction began at. Committing turns it into the new record.
     pub base: Meta,
     pub durability: Durability,
     pub tables: Tables,
     pub catalog: TreeMut,
-    /// Room for a commit's WAL record and meta page.
+    /// The buffer in which a commit encodes its WAL record and its meta page.
     pub record: Vec<u8>,
     /// One for each open nested transaction.
     pub savepoints: Vec<Savepoint>,
 }
 
 pub struct Savepoint {
-    /// Without those of the freelist tree, which an abort does not roll back.
+    /// The pages in use, without those of the freelist tree, which an abort does not roll back.
     pub used_pages: u64,
     pub quota: Option<u64>,
 }
@@ -55,12 +56,12 @@ impl WriterCache {
         Arc::new(WriterCache { kept: Mutex::default(), lookout: Lookout::default(), connection })
     }
 
-    /// The next transaction starts afresh.
+    /// Drops the cached state, so that the next transaction starts from the head's record.
     pub fn clear(&self) {
         self.kept.lock().take();
     }
 
-    /// Gives the head's writer state.
+    /// Returns the writer state for the head: the cached one, if its commit is still the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take_state(&self, guard: &WriteGuard) -> Result<WriterState> {
         let kept = self.kept.lock().take().filter(|(head_version, _)| *head_version == guard.head_version());
@@ -68,7 +69,7 @@ impl WriterCache {
         WriterCache::begin(&mut state, guard).map(|()| state)
     }
 
-    /// The same for a replay, whose base is not the head.
+    /// Returns a new writer state for a replay, whose base need not be the head.
     pub(super) fn state_at(&self, guard: &WriteGuard, base: Meta) -> Result<WriterState> {
         let mut state = self.open_state(guard, base)?;
         WriterCache::begin(&mut state, guard).map(|()| state)
@@ -118,7 +119,7 @@ impl WriterCache {
     /// Takes the writer state of the commit that has just become the head.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn keep_state(&self, mut state: WriterState) {
-        // A direct commit leaves the WAL record that it did not use in there.
+        // A direct commit may have encoded a long WAL record and then not used it.
         if state.own.record.capacity() > KEPT_RECORD {
             state.own.record = Vec::new();
         }

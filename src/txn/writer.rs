@@ -1,46 +1,33 @@
-//! The state of a write transaction and of those nested in it.
+//! A write transaction: opening, creating, renaming and removing its tables, and the transactions nested in it.
 
 use std::sync::Arc;
 
 use super::catalog::{self, check_name};
-use super::open_table::Listing;
+use super::open_table::{Listing, OpenTable};
 use super::shared::Shared;
 use super::state::{Savepoint, Unshared, WriterState};
-use super::{Editor, Found, InClosure, Name, Wanted, WriterCache};
+use super::{Editor, Found, Name, Wanted, WriterCache, table_closing};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
-use crate::store::{Connection, Durability, Wait, WriteGuard};
+use crate::store::{Connection, Durability, WriteGuard};
 use crate::tree::Tree;
 use crate::wal::Room;
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
 
-/// Every part of a writer state keeps room for the deepest nesting that it has seen. Past this, it is not kept.
+/// A writer state keeps the memory of its deepest nesting. After a deeper one than this, the state is dropped and not cached.
 const KEPT_NESTING: usize = 64;
 
-/// It is small, since it is moved several times as a transaction begins and ends.
+/// A write transaction. Its parts are boxed, since it is moved several times as it begins and ends.
 pub struct Writer {
     pub(super) own: Box<Unshared>,
     cache: Arc<WriterCache>,
     pub(super) shared: Shared,
-    pub(super) may_close_tables: bool,
+    may_close_tables: bool,
 }
 
 impl Writer {
-    /// Gives `None` if the wait for the writer lock ran out.
-    #[inline]
-    pub fn begin(cache: &Arc<WriterCache>, wait: Wait) -> Result<Option<Writer>> {
-        if let Wait::Forever = wait {
-            InClosure::refuse_wait(&cache.connection)?;
-        }
-        super::repair_if_pending(&cache.connection)?;
-        let Some(guard) = WriteGuard::take(&cache.connection, wait)? else { return Ok(None) };
-        let state = cache.take_state(&guard)?;
-        let room = Room::new(guard.room_for_changes(&state.own.base));
-        Ok(Some(Writer::new(cache.clone(), state, room, guard)))
-    }
-
     /// Begins a replay on `base`, which need not be the head.
     pub(super) fn at(guard: WriteGuard, base: Meta) -> Result<Writer> {
         let cache = WriterCache::new(guard.connection().clone());
@@ -49,16 +36,16 @@ impl Writer {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn new(cache: Arc<WriterCache>, state: WriterState, room: Room, guard: WriteGuard) -> Writer {
+    pub(super) fn new(cache: Arc<WriterCache>, state: WriterState, room: Room, guard: WriteGuard) -> Writer {
         let WriterState { mut own, space, pages } = state;
         own.durability = guard.config().durability;
         let shared = Shared::new(own.base.id.next(), pages, space, room, guard);
         Writer { own, cache, shared, may_close_tables: false }
     }
 
-    /// Ends a transaction that has become the head.
+    /// Ends a transaction that has become the head, and leaves its state in the writer cache.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn hand_on(self) {
+    pub(super) fn keep_for_next(self) {
         let Writer { own, cache, shared, .. } = self;
         let (space, pages, guard) = shared.into_parts();
         let state = WriterState { own, space, pages };
@@ -70,7 +57,7 @@ impl Writer {
         drop(guard);
     }
 
-    /// Ends a transaction, and keeps only its turn.
+    /// Ends a transaction, and keeps only the writer lock.
     pub(super) fn into_guard(self) -> WriteGuard {
         self.shared.guard
     }
@@ -101,7 +88,7 @@ impl Writer {
         self.shared.check().map(|()| self.connection().resources().quota.set_limit(quota))
     }
 
-    /// Its keys are current. Its values may not be.
+    /// Returns the catalog. Its names are current, but the records of open tables may be outdated.
     pub fn catalog(&self) -> Result<Tree<'_>> {
         self.shared.check().map(|()| self.own.catalog.view())
     }
@@ -161,9 +148,24 @@ impl Writer {
         }
     }
 
+    /// Lets the transaction close tables. The caller must keep no table's number from one call to the next.
+    #[inline]
+    pub fn allow_closing_tables(&mut self) {
+        self.may_close_tables = true;
+    }
+
+    #[inline]
+    pub(super) fn close_tables_if_due(&mut self) -> Result<()> {
+        if self.may_close_tables {
+            table_closing::close_if_due(&mut self.own, &mut self.shared)
+        } else {
+            Ok(())
+        }
+    }
+
     fn open_another(&mut self, name: &[u8], create: Option<&Layout>) -> Result<usize> {
         self.close_tables_if_due()?;
-        let table = self.shared.open_table(&mut self.own.catalog, name, create)?;
+        let table = OpenTable::open(&self.shared, &mut self.own.catalog, name, create)?;
         let number = self.own.tables.add(table);
         self.own.tables.count_in(self.shared.guard.resources());
         Ok(number)
@@ -180,11 +182,11 @@ impl Writer {
         editor.map_err(|error| error.in_table(name).at(self.shared.connection().path()))
     }
 
-    /// Like `edit`, but gives a number that finds the table again until a nested transaction aborts.
+    /// Like `edit`, but returns a number that finds the table again until a nested transaction aborts.
     #[cfg(feature = "unstable")]
     pub fn number(&mut self, name: Name<'_>, wanted: &Wanted) -> Result<usize> {
         self.edit(name, wanted)?;
-        // Opening it again could flush, for what creating it has added. A caller allows for one flush, at the start.
+        // Calling `open` again could flush a second time, and the caller allows for only one flush.
         Ok(name.map_or(0, |name| self.own.tables.number_of(name).expect("it has just been opened")))
     }
 

@@ -9,18 +9,18 @@ use crate::space::Extent;
 use crate::store::WriteGuard;
 use crate::tree::Pages;
 
-/// From this length on, a call of its own costs a value less than a copy would.
+/// From this length on, it is cheaper to write a value with a call of its own than to copy it to the staging buffer.
 const UNSTAGED: usize = DataFile::MAX_WRITE / 2;
 
-/// What it was given is in the file only after [`finish`](Self::finish).
+/// Collects adjacent pages in a staging buffer. Pages are sure to be in the file only after [`finish`](Self::finish).
 pub struct Writes<'w> {
     pub guard: &'w WriteGuard,
     /// The pages that may be written through the map.
     pub mapped: Option<&'w Pages>,
-    /// It starts with the bytes for the pages of `staged`.
+    /// The staging buffer, which starts with the bytes for the pages of `staged`.
     stage: Buffer,
     staged: Extent,
-    /// Some copy past the cache may have yet to settle.
+    /// A copy has bypassed the processor's cache, and needs a fence before others may read it.
     is_unsettled: bool,
     written: u64,
     calls: u64,
@@ -35,7 +35,7 @@ impl<'w> Writes<'w> {
         Writes { guard, mapped: None, stage, staged, is_unsettled: false, written: 0, calls: 0, old_end }
     }
 
-    /// Gives the page's checksum. `is_last` tells that the next page to come is not the one after it.
+    /// Writes or stages a page, and returns its checksum. `is_last` says that the next page will not be adjacent to this one.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page(
         &mut self,
@@ -68,7 +68,7 @@ impl<'w> Writes<'w> {
             padding.fill(0);
         };
         if bytes.len() > DataFile::MAX_WRITE {
-            self.in_pieces(start, bytes)
+            self.write_long(start, bytes)
         } else if self.through_map(place, caching, |to| fill(to, caching)).is_some() {
             Ok(())
         } else if (is_last || bytes.len() >= UNSTAGED) && bytes.len().is_multiple_of(size.bytes()) {
@@ -110,7 +110,7 @@ impl<'w> Writes<'w> {
         Ok(())
     }
 
-    /// Gives the room to fill for these pages.
+    /// Returns the part of the staging buffer that the caller must fill for these pages.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stage(&mut self, place: Extent) -> Result<&mut [u8]> {
         self.go_to(place)?;
@@ -135,8 +135,8 @@ impl<'w> Writes<'w> {
         Ok(())
     }
 
-    /// Where a flush goes to scattered pages, the new ones will be rewritten one by one too. That is quicker in
-    /// the small cache units that short writes create.
+    /// Returns the most bytes for one call. If a flush is scattered, its new pages will later be rewritten one by one too. That is
+    /// quicker in the small units of the page cache that short writes create.
     #[inline]
     fn longest(&self, page: PageNo) -> u64 {
         let is_scattered = self.calls > 16 && self.written < self.guard.page_size().span(3 * self.calls);
@@ -169,7 +169,7 @@ impl<'w> Writes<'w> {
     }
 
     /// Writes a value that is too long for one call.
-    fn in_pieces(&mut self, start: PageNo, bytes: &[u8]) -> Result<()> {
+    fn write_long(&mut self, start: PageNo, bytes: &[u8]) -> Result<()> {
         let size = self.guard.page_size();
         let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
         self.guard

@@ -13,7 +13,7 @@
 //! | `policy` | how large it may be |
 //!
 //! To add a kind of record, add a [`Change`] with a feature bit, note it in the table's [`RedoBuffer`] where the change is
-//! made, and apply it in `txn::replay`. Which commits are logged is decided in `store::route`.
+//! made, and apply it in `txn::redo`. Which commits are logged is decided in `store::route`.
 
 mod changes;
 mod policy;

@@ -6,7 +6,7 @@ use crate::page::{OrderKind, PageSize};
 use crate::tree::{Hit, Path};
 
 impl Editor<'_> {
-    /// Checks an entry that is to go where a search for it ended. Gives the stored bytes of an equal key, if
+    /// Checks an entry that is to go where a search for it ended. Returns the stored bytes of an equal key, if
     /// they may differ.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn check_entry(
@@ -23,7 +23,7 @@ impl Editor<'_> {
             || layout.fixed_width;
         let stored = if has_rules || is_custom { self.check_widths(path, hit, key, len)? } else { None };
         if is_custom && hit == Hit::Entry && !layout.multi {
-            // The key keeps its bytes, and they decide whether the value is large.
+            // The key keeps its bytes, and they decide whether the value overflows.
             return Ok(self.view().entry_near(path)?.map(|(key, _)| key.to_vec()));
         }
         Ok(stored)
@@ -47,7 +47,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// Checks what depends on the entries that are there. Gives the stored bytes of an equal key if they differ.
+    /// Checks what depends on the entries that are there. Returns the stored bytes of an equal key if they differ.
     #[inline(never)]
     fn check_widths(&self, path: &Path, hit: Hit, key: &[u8], value_len: usize) -> Result<Option<Vec<u8>>> {
         let (layout, tree) = (self.layout(), self.view());

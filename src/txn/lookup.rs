@@ -1,9 +1,11 @@
 //! A table as a transaction finds it, and what a caller expects of it.
 
-use super::Name;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Comparator, Compare, Layout, OrderKind, OrderName, TableRecord};
 use crate::tree::{Orders, Pages, Tree};
+
+/// A table's name. `None` is the main table.
+pub type Name<'n> = Option<&'n [u8]>;
 
 /// A table that exists. Its tree is in byte order until the caller supplies another.
 pub struct Found<'t> {
@@ -19,7 +21,7 @@ impl<'t> Found<'t> {
     }
 }
 
-/// The layout to create a table with. An existing table must offer all that it asks for.
+/// What a caller expects of a table. A new table is created with this layout, and an existing one must offer all of it.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted {
     pub layout: Layout,
@@ -63,7 +65,7 @@ impl Wanted {
         Err(ErrorKind::TableMismatch(problem).into())
     }
 
-    /// The orders to search a table with, and the name of a custom one whose comparator is missing, if any.
+    /// Returns the orders to search a table with, and the name of a custom order whose comparator is missing, if any.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn orders(&self, stored: &Layout) -> (Orders, OrderName) {
         let mut missing = OrderName::default();

@@ -6,7 +6,7 @@ use crate::tree::{Cursor, Hit, Path, Point, Position, Value};
 use crate::wal::Change;
 
 impl Editor<'_> {
-    /// Stores an entry, goes to it, and tells whether it is new. After an error the position is as it was.
+    /// Stores an entry, goes to it, and returns whether it is new. After an error the position is as it was.
     pub fn put_and_go(
         &mut self,
         position: &mut Position,
@@ -28,7 +28,7 @@ impl Editor<'_> {
         Ok(is_new)
     }
 
-    /// Gives `false` if the position is on no entry.
+    /// Returns `false` if the position is on no entry.
     pub fn remove_current(&mut self, position: &mut Position) -> Result<bool> {
         self.prepare_at(position)?;
         if !position.is_on_entry() {
@@ -37,7 +37,7 @@ impl Editor<'_> {
         position.change(false, |path| self.remove_at(path)).map(|()| true)
     }
 
-    /// Gives `false` if the position is on no entry.
+    /// Returns `false` if the position is on no entry.
     pub fn replace_current(&mut self, position: &mut Position, value: Value<'_>) -> Result<bool> {
         self.prepare_at(position)?;
         let cursor = Cursor::resume(self.tree()?, &mut *position)?;

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::replay;
+use super::redo;
 use crate::error::Result;
 use crate::store::{Config, Connection, Location, Opening, Repair, Replay, keeps_changing};
 
@@ -43,7 +43,7 @@ fn catch_up(opening: &mut Opening) -> Result<()> {
         }
     }
     if let Some(pending) = Replay::pending(opening.connection())? {
-        let replayed = replay::in_memory(pending, opening.connection())?;
+        let replayed = redo::in_memory(pending, opening.connection())?;
         opening.show_replayed(replayed);
     }
     Ok(())
@@ -52,7 +52,7 @@ fn catch_up(opening: &mut Opening) -> Result<()> {
 fn repair(connection: &Arc<Connection>) -> Result<()> {
     let repair = Repair::begin(connection)?;
     let replayed =
-        repair.replay()?.map(|pending| replay::run(&pending).map_err(|failure| failure.error)).transpose()?;
+        repair.replay()?.map(|pending| redo::run(&pending).map_err(|failure| failure.error)).transpose()?;
     repair.finish(replayed.map(|(meta, _)| meta))
 }
 

@@ -1,5 +1,8 @@
 //! Changes to one table. Each searches and checks first, and only then [changes](Shared::change) anything.
 
+mod positioned;
+mod rules;
+
 use super::budget::Others;
 use super::open_table::{Listing, OpenTable};
 use super::output::Output;
@@ -48,7 +51,7 @@ impl<'w> Editor<'w> {
         Ok(Editor { table, others, shared, missing })
     }
 
-    /// Under the orders that the table was last edited with.
+    /// Returns an editor with the orders that the table was last edited with.
     #[cfg(feature = "unstable")]
     #[inline]
     pub(super) fn resume(table: &'w mut OpenTable, others: Others<'w>, shared: &'w Shared) -> Editor<'w> {
@@ -124,7 +127,7 @@ impl<'w> Editor<'w> {
         self.table.tree().view()
     }
 
-    /// Runs a change that a WAL record says as `noted`.
+    /// Runs a change, which a WAL record would express as `noted`.
     pub(super) fn change<T>(
         &mut self,
         noted: Change<'_>,
@@ -144,7 +147,7 @@ impl<'w> Editor<'w> {
         if self.must_flush() { self.flush_at(&mut Position::default()) } else { Ok(()) }
     }
 
-    /// Comes before the search for a change, since a flush ends every path.
+    /// Flushes early if that is due. It must run before the search for a change, since a flush invalidates every path.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prepare(&mut self) -> Result<()> {
         if self.check_and_weigh()? { self.flush_at(&mut Position::default()) } else { Ok(()) }
@@ -156,7 +159,7 @@ impl<'w> Editor<'w> {
         if self.check_and_weigh()? { self.flush_at(position) } else { Ok(()) }
     }
 
-    /// Tells whether a flush must come first.
+    /// Returns whether a flush must come first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn check_and_weigh(&self) -> Result<bool> {
         self.shared.check()?;
@@ -164,7 +167,7 @@ impl<'w> Editor<'w> {
         Ok(self.must_flush())
     }
 
-    /// Other threads of a split may change the answer at any time.
+    /// Whether an early flush is due. Other threads of a split may change the answer at any time.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn must_flush(&self) -> bool {
         self.is_past_budget()
@@ -197,20 +200,20 @@ impl<'w> Editor<'w> {
         self.shared.pages.size()
     }
 
-    /// Stores an entry, and tells whether it is new.
+    /// Stores an entry, and returns whether it is new.
     pub fn put(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
         self.prepare()?;
         Ok(self.try_push(key, value).is_some()
             || self.put_through(&mut Path::default(), key, Value::Bytes(value), mode)?)
     }
 
-    /// The quick way for an entry that is above all others. The caller has called `prepare`.
+    /// The fast path for an entry that is above all others. The caller has called `prepare`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
         self.table.try_push(self.shared, key, value)
     }
 
-    /// Searches for an entry and stores it. Tells whether it is new. The caller has called `prepare`.
+    /// Searches for an entry and stores it. Returns whether it is new. The caller has called `prepare`.
     #[inline]
     pub fn put_through(&mut self, path: &mut Path, key: &[u8], value: Value<'_>, mode: Put) -> Result<bool> {
         let (tree, bytes) = (self.view(), if let Value::Bytes(bytes) = value { bytes } else { &[] });
@@ -262,7 +265,7 @@ impl<'w> Editor<'w> {
         })
     }
 
-    /// A value of `None` is yet to be filled.
+    /// A value of `None` is one that the caller will fill in place.
     #[inline(never)]
     fn note_put(&mut self, path: &Path, hit: Hit, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         let (multi, shared) = (self.layout().multi, self.shared);
@@ -277,7 +280,7 @@ impl<'w> Editor<'w> {
         self.table.note(shared, |_| Ok(Change::Put { key, value: value.unwrap_or_default() }))
     }
 
-    /// The value that was just put through a path that follows.
+    /// Returns the value that was just put. The path must have followed the put.
     #[cfg(feature = "unstable")]
     pub fn value_mut(&mut self, path: &Path) -> Result<&mut [u8]> {
         if self.shared.room.is_left()
@@ -327,7 +330,7 @@ impl<'w> Editor<'w> {
         }
     }
 
-    /// Removes the entries between two points, and gives their number.
+    /// Removes the entries between two points, and returns their number.
     pub fn remove_range(&mut self, from: Option<Point<'_>>, to: Option<Point<'_>>) -> Result<u64> {
         self.prepare()?;
         let mut range = crate::tree::Range::all(self.view());
@@ -339,7 +342,7 @@ impl<'w> Editor<'w> {
         Ok(count)
     }
 
-    /// Needs no comparator.
+    /// Removes all entries. It needs no comparator.
     pub fn clear(&mut self) -> Result<()> {
         self.shared.check()?;
         let count = self.len();

@@ -1,4 +1,4 @@
-//! Making the changes of WAL records again, in one transaction.
+//! Replay: making the changes of WAL records again, as one write transaction. A new kind of record is applied in `apply`.
 
 use super::{Put, Wanted, Writer};
 use crate::error::{Error, ErrorKind, Result};
@@ -20,7 +20,7 @@ pub fn run(replay: &Replay) -> Result<(Meta, Pages), Failure> {
     let mut last_good = replay.checkpoint().id;
     let mut attempt = || {
         let (guard, base, bodies) = replay.begin()?;
-        // The commits were within the quota, but their pages may fall otherwise now.
+        // The commits were within the quota, but the same entries may take more pages now.
         let (quota, mut writer) = (base.quota, Writer::at(guard, Meta { quota: None, ..base })?);
         for body in bodies {
             apply_record(&mut writer, &body, replay.wal_page())?;
@@ -75,7 +75,7 @@ fn apply_record(writer: &mut Writer, mut body: &[u8], wal_page: PageNo) -> Resul
     Ok(())
 }
 
-/// Tells whether the changes are well formed, and leave the table as they did at first.
+/// Returns whether the changes are well formed, and leave the table as they did at first.
 fn apply(writer: &mut Writer, TableChanges { name, entries, mut changes }: TableChanges<'_>) -> Result<bool> {
     let layout = writer.find(name)?.record.layout;
     let mut table = writer.edit(name, &Wanted::exactly(layout))?;

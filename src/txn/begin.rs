@@ -1,0 +1,24 @@
+//! Beginning a write transaction: a repair that is still pending, the writer lock, and then the writer state.
+
+use std::sync::Arc;
+
+use super::connect::repair_if_pending;
+use super::{InClosure, Writer, WriterCache};
+use crate::error::Result;
+use crate::store::{Wait, WriteGuard};
+use crate::wal::Room;
+
+impl Writer {
+    /// Returns `None` if the wait for the writer lock ran out.
+    #[inline]
+    pub fn begin(cache: &Arc<WriterCache>, wait: Wait) -> Result<Option<Writer>> {
+        if let Wait::Forever = wait {
+            InClosure::refuse_wait(&cache.connection)?;
+        }
+        repair_if_pending(&cache.connection)?;
+        let Some(guard) = WriteGuard::take(&cache.connection, wait)? else { return Ok(None) };
+        let state = cache.take_state(&guard)?;
+        let room = Room::new(guard.room_for_changes(&state.own.base));
+        Ok(Some(Writer::new(cache.clone(), state, room, guard)))
+    }
+}
