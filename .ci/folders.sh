@@ -26,6 +26,6 @@ for index in "${!folders[@]}"; do
     done
     [[ $folder == api ]] || forbid "$folder may not use the crate's exports" 'crate::[A-Z]' "$folder"
     [[ $folder == lock || $folder == store ]] || forbid "only store may use lock" 'crate::lock\b' "$folder"
-    [[ $folder == os ]] || forbid "only os may use Unix and libc" 'libc::|std::os::' "$folder"
+    [[ $folder == os ]] || forbid "only os may use Unix and libc" 'libc::|rustix::|std::os::' "$folder"
 done
 exit $status

@@ -26,8 +26,7 @@ pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::R
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         result => return result,
     }
-    // SAFETY: the call has no preconditions.
-    let (metadata, user) = (model.metadata()?, unsafe { libc::geteuid() });
+    let (metadata, user) = (model.metadata()?, rustix::process::geteuid().as_raw());
     let mode = metadata.mode() & 0o666 | 0o600;
     if only_reads && user != 0 && user != metadata.uid() && mode & 0o022 == 0 {
         return Err(io::Error::from_raw_os_error(libc::EACCES));
@@ -56,37 +55,27 @@ const LIST: &std::ffi::CStr = c"system.posix_acl_access";
 
 /// Turns the failure of a call that found no list into success.
 #[cfg(target_os = "linux")]
-fn unless_absent() -> io::Result<()> {
-    match io::Error::last_os_error() {
-        error if matches!(error.raw_os_error(), Some(libc::ENODATA | libc::ENOTSUP)) => Ok(()),
-        error => Err(error),
-    }
+fn unless_absent(error: rustix::io::Errno) -> io::Result<()> {
+    use rustix::io::Errno;
+    if matches!(error, Errno::NODATA | Errno::NOTSUP) { Ok(()) } else { Err(error.into()) }
 }
 
 #[cfg(target_os = "linux")]
 pub(super) fn read_list(file: &File) -> io::Result<Option<Vec<u8>>> {
-    use std::os::fd::AsRawFd;
     const LONGEST_ATTRIBUTE: usize = 64 << 10;
     let mut list = vec![0u8; LONGEST_ATTRIBUTE];
-    // SAFETY: the name is NUL-terminated, and the length is that of `list`.
-    let len =
-        unsafe { libc::fgetxattr(file.as_raw_fd(), LIST.as_ptr(), list.as_mut_ptr().cast(), list.len()) };
-    usize::try_from(len).map_or_else(|_| unless_absent().map(|()| None), |len| Ok(Some(list[..len].to_vec())))
+    match rustix::fs::fgetxattr(file, LIST, &mut list[..]) {
+        Ok(len) => Ok(Some(list[..len].to_vec())),
+        Err(error) => unless_absent(error).map(|()| None),
+    }
 }
 
 /// `None` removes the list that the file got from its directory.
 #[cfg(target_os = "linux")]
 pub(super) fn write_list(file: &File, list: Option<&[u8]>) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-    let (file, name) = (file.as_raw_fd(), LIST.as_ptr());
-    // SAFETY: the name is NUL-terminated, and the length is that of `list`.
-    unsafe {
-        match list {
-            Some(list) if libc::fsetxattr(file, name, list.as_ptr().cast(), list.len(), 0) == 0 => Ok(()),
-            Some(_) => Err(io::Error::last_os_error()),
-            None if libc::fremovexattr(file, name) == 0 => Ok(()),
-            None => unless_absent(),
-        }
+    match list {
+        Some(list) => Ok(rustix::fs::fsetxattr(file, LIST, list, rustix::fs::XattrFlags::empty())?),
+        None => rustix::fs::fremovexattr(file, LIST).or_else(unless_absent),
     }
 }
 

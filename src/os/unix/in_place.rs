@@ -28,50 +28,42 @@ pub fn rewrite_in_place(_: &File, _: u64) -> io::Result<()> {
 mod linux {
     use std::fs::File;
     use std::io;
-    use std::os::fd::AsRawFd;
 
-    use super::super::{free_bytes, is_out_of_room, large};
+    use rustix::fs::{FallocateFlags, IFlags, fallocate, fstatfs, ioctl_getflags, ioctl_setflags};
+
+    use super::super::{free_bytes, is_out_of_room};
     use crate::os::file::read_up_to;
     use crate::os::{saturate, write_all_at};
 
-    const FS_COMPR_FL: libc::c_int = 0x4;
-    const FS_NOCOW_FL: libc::c_int = 0x80_0000;
     /// Btrfs reports its free space only roughly.
     const MARGIN: u64 = 1 << 20;
 
     pub fn filesystem_type(file: &File) -> Option<u32> {
-        // SAFETY: `statfs` is plain integers, and the call only fills it.
-        unsafe {
-            let mut state: large::statfs = std::mem::zeroed();
-            (large::fstatfs(file.as_raw_fd(), &mut state) == 0).then_some(state.f_type as u32)
-        }
+        fstatfs(file).ok().map(|state| state.f_type as u32)
     }
 
     /// Btrfs takes the attribute only on an empty file. A file that has it still shares its blocks with copies and
     /// snapshots, until they are written once. So the content is written again in either case.
     pub fn stop_copying_on_write(file: &File, len: u64) -> io::Result<()> {
-        let (mut content, mut flags) = (vec![0; saturate(len)], 0 as libc::c_int);
+        let mut content = vec![0; saturate(len)];
         read_up_to(file, 0, &mut content)?;
-        // SAFETY: the request fills one `int`.
-        unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETFLAGS, &raw mut flags) };
-        if flags & FS_NOCOW_FL == 0 {
+        let flags = ioctl_getflags(file).unwrap_or(IFlags::empty());
+        if !flags.contains(IFlags::NOCOW) {
             if len > 0 && free_bytes(file).is_some_and(|free| free < len + MARGIN) {
                 return Err(io::Error::from_raw_os_error(libc::ENOSPC));
             }
             file.set_len(0)?;
-            flags = flags & !FS_COMPR_FL | FS_NOCOW_FL;
-            // SAFETY: the request reads one `int`. It is refused to all but the owner, who sets it at their next opening.
-            unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &raw const flags) };
+            // This is refused to all but the file's owner, who sets the attribute at their next opening.
+            let _ = ioctl_setflags(file, flags.difference(IFlags::COMPRESSED) | IFlags::NOCOW);
         }
         write_all_at(file, 0, &content)
     }
 
     /// XFS copies on write only the blocks that `cp` has shared with another file.
     pub fn unshare_blocks(file: &File, len: u64) -> io::Result<()> {
-        // SAFETY: the call takes no pointers.
-        let status =
-            unsafe { large::fallocate(file.as_raw_fd(), libc::FALLOC_FL_UNSHARE_RANGE, 0, len as i64) };
-        let error = (status != 0).then(io::Error::last_os_error);
-        error.filter(|error| error.raw_os_error().is_some_and(is_out_of_room)).map_or(Ok(()), Err)
+        match fallocate(file, FallocateFlags::UNSHARE_RANGE, 0, len) {
+            Err(error) if is_out_of_room(error.raw_os_error()) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }

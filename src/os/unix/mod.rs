@@ -1,4 +1,7 @@
 //! Linux and macOS.
+//!
+//! A call that `rustix` offers as a safe function goes through it. The others, such as maps, signal masks and locks on
+//! open file descriptions, use `libc`.
 
 mod access;
 mod blocks;
@@ -6,7 +9,6 @@ mod codes;
 mod control_group;
 mod fork;
 mod in_place;
-mod large;
 mod memory;
 mod names;
 mod naming;

@@ -1,10 +1,10 @@
 //! Giving a new file its name.
 
-use std::ffi::CString;
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, RenameFlags, linkat, renameat_with};
 
 use super::names::descriptor_path;
 use crate::os::file::{open_to_read, retry};
@@ -31,10 +31,7 @@ pub fn rename_over(from: &Path, to: &Path) -> io::Result<bool> {
 }
 
 fn link(from: &Path, to: &Path) -> io::Result<()> {
-    // SAFETY: both paths are NUL-terminated and outlive the call.
-    call_with_paths(from, to, |from, to| unsafe {
-        libc::linkat(libc::AT_FDCWD, from, libc::AT_FDCWD, to, libc::AT_SYMLINK_FOLLOW) as libc::c_long
-    })
+    Ok(linkat(CWD, from, CWD, to, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 /// Some filesystems have no hard links, others no rename that refuses to replace, and some neither. A sandbox may deny
@@ -64,29 +61,5 @@ pub fn is_call_denied(error: &io::Error) -> bool {
 }
 
 fn link_or_rename_new(from: &Path, to: &Path) -> io::Result<()> {
-    link(from, to).or_else(|_| {
-        // SAFETY: both paths are NUL-terminated and outlive the call.
-        call_with_paths(from, to, |from, to| unsafe {
-            #[cfg(target_os = "linux")]
-            return libc::syscall(
-                libc::SYS_renameat2,
-                libc::AT_FDCWD,
-                from,
-                libc::AT_FDCWD,
-                to,
-                libc::RENAME_NOREPLACE,
-            );
-            #[cfg(not(target_os = "linux"))]
-            return libc::renamex_np(from, to, libc::RENAME_EXCL).into();
-        })
-    })
-}
-
-fn call_with_paths(
-    from: &Path,
-    to: &Path,
-    call: impl FnOnce(*const libc::c_char, *const libc::c_char) -> libc::c_long,
-) -> io::Result<()> {
-    let (from, to) = (CString::new(from.as_os_str().as_bytes())?, CString::new(to.as_os_str().as_bytes())?);
-    if call(from.as_ptr(), to.as_ptr()) == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    link(from, to).or_else(|_| Ok(renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?))
 }

@@ -8,8 +8,13 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
+// The plain structure and call of a 32-bit glibc have offsets of 32 bits.
+#[cfg(not(all(target_env = "gnu", target_pointer_width = "32")))]
+use libc::flock;
+#[cfg(all(target_env = "gnu", target_pointer_width = "32"))]
+use libc::flock64 as flock;
+
 use super::fork::{Generation, Unshared};
-use super::large;
 use crate::os::LockMode;
 use crate::os::file::retry;
 
@@ -95,16 +100,21 @@ fn control(
     len: u64,
 ) -> io::Result<libc::c_short> {
     // SAFETY: `flock` is plain integers, for which zero is valid.
-    let mut request: large::flock = unsafe { std::mem::zeroed() };
+    let mut request: flock = unsafe { std::mem::zeroed() };
     request.l_type = kind;
     request.l_whence = libc::SEEK_SET as libc::c_short;
     request.l_start = start as i64;
     request.l_len = len as i64;
-    // SAFETY: these commands are on record locks.
-    if !unsafe { large::control_lock(file.as_raw_fd(), command, &mut request) } {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(request.l_type)
+    // SAFETY: the commands on record locks take a pointer to one `flock`.
+    let has_failed = unsafe {
+        cfg_select! {
+            all(target_env = "gnu", target_pointer_width = "32") => {
+                libc::syscall(libc::SYS_fcntl64, file.as_raw_fd(), command, &raw mut request) == -1
+            }
+            _ => { libc::fcntl(file.as_raw_fd(), command, &raw mut request) == -1 }
+        }
+    };
+    if has_failed { Err(io::Error::last_os_error()) } else { Ok(request.l_type) }
 }
 
 fn was_granted(result: io::Result<libc::c_short>) -> io::Result<bool> {

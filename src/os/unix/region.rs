@@ -96,8 +96,7 @@ impl Region {
 
     /// Gives advice that changes no byte on those pages of a range that the region has.
     fn advise(&self, advice: libc::c_int, offset: usize, len: usize) {
-        // SAFETY: the call has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = rustix::param::page_size();
         let (start, end) = (offset - offset % page, offset.saturating_add(len).min(self.len()));
         if start < end {
             // SAFETY: the range is inside the region.

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
-use super::large;
+use rustix::process::{Resource, getrlimit};
 
 /// The bytes of a `pthread_mutex_t`.
 pub const MUTEX_SIZE: usize = size_of::<libc::pthread_mutex_t>();
@@ -90,34 +90,28 @@ fn read_boot_id() -> u64 {
     if status == 0 && id[0] != 0 { twox_hash::XxHash3_64::oneshot(&id) } else { 0 }
 }
 
-/// Takes a call of `getrlimit`, whose first argument has no one type on all systems.
-fn limit(get: impl FnOnce(&mut large::rlimit) -> libc::c_int) -> u64 {
-    let mut limit = large::rlimit { rlim_cur: large::RLIM_INFINITY, rlim_max: large::RLIM_INFINITY };
-    get(&mut limit);
-    limit.rlim_cur
+/// Returns the soft limit on a resource, or `u64::MAX` if there is none.
+fn limit(resource: Resource) -> u64 {
+    getrlimit(resource).current.unwrap_or(u64::MAX)
 }
 
 pub fn file_size_limit() -> u64 {
-    // SAFETY: the call fills one `rlimit`, or leaves it as it is.
-    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_FSIZE, limit) })
+    limit(Resource::Fsize)
 }
 
 /// Returns the bytes of heap and other private, writable memory that the process may have.
 pub(super) fn data_limit() -> u64 {
-    // SAFETY: as above.
-    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_DATA, limit) })
+    limit(Resource::Data)
 }
 
 /// The bytes that the process may map in all.
 pub fn address_limit() -> u64 {
-    // SAFETY: as above.
-    limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_AS, limit) }).min(usize::MAX as u64)
+    limit(Resource::As).min(usize::MAX as u64)
 }
 
 /// Whether a quarter of the process's descriptors were in use when this file was opened. It got the lowest that was free.
 pub fn are_descriptors_scarce(newest: &fs::File) -> bool {
-    // SAFETY: as above.
-    newest.as_raw_fd() as u64 >= limit(|limit| unsafe { large::getrlimit(libc::RLIMIT_NOFILE, limit) }) / 4
+    newest.as_raw_fd() as u64 >= limit(Resource::Nofile) / 4
 }
 
 /// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.

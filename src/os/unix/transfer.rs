@@ -2,12 +2,11 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
-use super::large;
+use rustix::fs::{StatVfsMountFlags, fstatvfs};
 
 /// Reads at `offset`, perhaps only a leading part, and gives the number of bytes read.
 #[inline]
@@ -22,11 +21,7 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
 
 #[inline]
 pub fn write_gathered(file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-    // SAFETY: `IoSlice` has the layout of `iovec`, and the slices outlive the call.
-    let written = unsafe {
-        large::pwritev(file.as_raw_fd(), parts.as_ptr().cast(), parts.len() as libc::c_int, offset as i64)
-    };
-    usize::try_from(written).map_err(|_| io::Error::last_os_error())
+    Ok(rustix::io::pwritev(file, parts, offset)?)
 }
 
 pub fn write_through(options: &mut OpenOptions) -> &mut OpenOptions {
@@ -38,6 +33,7 @@ pub fn start_writeback(file: &File, offset: u64, len: u64) {
     // SAFETY: the call takes no pointers. It does not wait, and so leaves any error for the sync to report.
     #[cfg(target_os = "linux")]
     unsafe {
+        use std::os::fd::AsRawFd;
         libc::sync_file_range(file.as_raw_fd(), offset as i64, len as i64, libc::SYNC_FILE_RANGE_WRITE);
     }
     #[cfg(not(target_os = "linux"))]
@@ -46,11 +42,8 @@ pub fn start_writeback(file: &File, offset: u64, len: u64) {
 
 /// Drops a file's clean pages from the cache, except those that someone has mapped. Only Linux has such a call.
 pub fn evict(file: &File) {
-    // SAFETY: the call takes no pointers.
     #[cfg(target_os = "linux")]
-    unsafe {
-        libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED);
-    }
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
     #[cfg(not(target_os = "linux"))]
     let _ = file;
 }
@@ -61,7 +54,7 @@ pub fn sync_data(file: &File) -> io::Result<()> {
     or_plain_sync(file, file.sync_data())
 }
 
-/// The same, with its owner and permissions.
+/// Makes a file's content, length, owner and permissions durable.
 pub fn sync_all(file: &File) -> io::Result<()> {
     or_plain_sync(file, file.sync_all())
 }
@@ -86,10 +79,7 @@ fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
     if !cfg!(target_os = "macos") || !synced.as_ref().is_err_and(is_lacking) {
         return synced;
     }
-    crate::os::file::retry(|| {
-        // SAFETY: the call takes no pointers.
-        if unsafe { libc::fsync(file.as_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    })
+    crate::os::file::retry(|| Ok(rustix::fs::fsync(file)?))
 }
 
 /// A directory that may not be read, or whose filesystem has no such call, is passed over. So is the sealed root of macOS,
@@ -97,7 +87,7 @@ fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
 pub fn sync_dir(dir: &Path) -> io::Result<()> {
     let is_sealed = |dir: &File| {
         cfg!(target_os = "macos")
-            && super::blocks::filesystem(dir).is_some_and(|state| state.f_flag & libc::ST_RDONLY != 0)
+            && fstatvfs(dir).is_ok_and(|state| state.f_flag.contains(StatVfsMountFlags::RDONLY))
     };
     match crate::os::open_to_read(dir).and_then(|dir| if is_sealed(&dir) { Ok(()) } else { sync_all(&dir) }) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::EINVAL)) => {
