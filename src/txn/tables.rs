@@ -111,6 +111,13 @@ impl Tables {
         self.gather().iter_mut()
     }
 
+    /// Makes sure that the next [`add`](Self::add) need not grow the list, which aborts if memory is short.
+    #[cfg(feature = "unstable")]
+    pub fn try_reserve(&mut self) -> std::io::Result<()> {
+        self.gather();
+        self.all.try_reserve(1).map_err(|_| std::io::ErrorKind::OutOfMemory.into())
+    }
+
     pub fn add(&mut self, table: OpenTable) -> usize {
         let number = self.gather().len();
         self.registry.insert(number, &table);

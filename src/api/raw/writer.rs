@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::store::{Durability, Wait};
 use crate::txn::{self};
 
-/// A table that is open for changing. It holds until the table is removed or a nested transaction aborts.
+/// A table that is open for changing. It is valid until the table is removed, a nested transaction aborts, or
+/// [`Writer::close_idle_tables`] returns `true`.
 #[derive(Clone, Copy, Debug)]
 pub struct TableId(usize);
 
@@ -74,6 +75,17 @@ impl Writer {
         connection.resources().buffers.keeping_lent(buffers, || self.inner_mut().flush())
     }
 
+    /// Whether so many tables are open that some could be closed.
+    pub fn has_closable_tables(&mut self) -> bool {
+        self.inner_mut().has_closable_tables()
+    }
+
+    /// Closes tables if they take too much of the budget. Call it right after a [`flush`](Self::flush).
+    /// Returns `true` if it closed any, and every [`TableId`] must be fetched again.
+    pub fn close_idle_tables(&mut self) -> Result<bool> {
+        self.inner_mut().close_idle_tables()
+    }
+
     /// Makes the innermost transaction refuse all but an abort.
     pub fn poison(&mut self) {
         self.inner_mut().poison();
@@ -89,6 +101,9 @@ impl Writer {
     ///
     /// A change in a custom order without its comparator is not refused, and breaks that order.
     pub fn open(&mut self, name: Option<&[u8]>, binding: &Binding) -> Result<TableId> {
+        if name.is_some() {
+            self.inner_mut().reserve_table()?;
+        }
         self.inner_mut().number(name, &binding.0).map(TableId)
     }
 

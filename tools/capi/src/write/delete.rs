@@ -1,7 +1,5 @@
 //! `mdb_del` and `mdb_cursor_del`.
 
-use mdbx_store::raw::TableId;
-
 use super::cursors::{CursorId, Parked, Removed};
 use super::state::Writing;
 use crate::abi::MDB_dbi;
@@ -30,9 +28,9 @@ impl Writing<'_> {
         self.flush_if_due()
     }
 
-    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key. Gives the table if a
+    /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key. Returns whether a
     /// [sweep](super::sweep) could go on from there: the cursor is alone in it, and on the next of its own entries.
-    pub(super) fn delete_at(&mut self, id: CursorId, whole_key: bool) -> Result<Option<TableId>> {
+    pub(super) fn delete_at(&mut self, id: CursorId, whole_key: bool) -> Result<bool> {
         let dbi = self.cursors.get(id).dbi;
         let has_others = self.prepare(dbi, Some(id))?;
         let (cursor, key) = (self.cursors.get(id), &mut self.deleted_key);
@@ -76,7 +74,7 @@ impl Writing<'_> {
             let left = walker.at.len();
             self.cursors.note_removal(dbi, Some(id), Removed { first, count, left, removal });
         }
-        Ok((is_on_next && !has_others && !needs_rank).then_some(table))
+        Ok(is_on_next && !has_others && !needs_rank)
     }
 }
 

@@ -102,12 +102,23 @@ impl Writing<'_> {
         if self.is_flush_due() { self.flush() } else { Ok(()) }
     }
 
+    /// Follows the creation of a table. Even empty tables fill the budget if there are enough of them.
+    pub(super) fn flush_if_many_tables(&mut self) -> Result {
+        let is_due = self.is_flush_due() && self.tables.writer_mut().has_closable_tables();
+        if is_due { self.flush() } else { Ok(()) }
+    }
+
+    /// Writes out the dirty pages, and closes idle tables. No `TableId` may be kept across this call.
     #[cold]
     fn flush(&mut self) -> Result {
         self.lane = None;
         let mut lent = self.cursors.lent_addresses(&mut self.tables);
         lent.extend(self.loans.recent);
         self.park_all()?;
-        Ok(self.tables.writer_mut().flush(lent, &mut self.loans.buffers)?)
+        self.tables.writer_mut().flush(lent, &mut self.loans.buffers)?;
+        if self.tables.writer_mut().close_idle_tables()? {
+            self.tables.forget();
+        }
+        Ok(())
     }
 }

@@ -43,8 +43,9 @@ impl Writing<'_> {
             }
         }
         let table = self.change(|writing| {
-            let table = writing.delete_at(id, whole_key)?;
-            writing.flush_if_due().map(|()| table)
+            let (can_go_on, dbi) = (writing.delete_at(id, whole_key)?, writing.cursors.get(id).dbi);
+            writing.flush_if_due()?;
+            can_go_on.then(|| writing.tables.id(dbi)).transpose()
         })?;
         self.sweep =
             table.map(|table| Sweep { cursor: Some(id), table, removed: removed + 1, pending: 0, first: 0 });

@@ -39,7 +39,7 @@ impl Writing<'_> {
             let rank = self.rank_in_main(name)?;
             self.cursors.note_insertion(MAIN, None, rank);
         }
-        Ok(())
+        self.flush_if_many_tables()
     }
 
     fn rank_in_main(&mut self, name: &[u8]) -> Result<u64> {

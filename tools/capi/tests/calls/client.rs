@@ -46,6 +46,15 @@ impl Env {
         env.opened(path, MDB_NOSYNC, 1 << 32).unwrap()
     }
 
+    pub fn with_tables(path: &Path, write_budget: usize, tables: c_uint) -> Env {
+        let env = Env(given(|env| unsafe { mdb_env_create(env) }).unwrap());
+        unsafe { &*env.0 }.set_write_budget(write_budget);
+        env.set_map_size(1 << 32).unwrap();
+        outcome(unsafe { mdb_env_set_maxdbs(env.0, tables) }).unwrap();
+        outcome(unsafe { mdb_env_open(env.0, c_path(path).as_ptr(), MDB_NOSYNC, 0o600) }).unwrap();
+        env
+    }
+
     /// It has room for 2 named tables and 4 readers.
     pub fn open_with(path: &Path, flags: c_uint, map_size: usize) -> Outcome<Env> {
         Env(given(|env| unsafe { mdb_env_create(env) })?).opened(path, flags, map_size)
