@@ -5,7 +5,6 @@ use super::inline::Encoder;
 use super::nested::Allocated;
 use super::packing::Packing;
 use super::plan::Plan;
-use super::pool::State;
 use super::supply::Supply;
 use super::{Extent, Group, Lookout};
 use crate::error::{Error, Result};
@@ -56,8 +55,6 @@ pub struct Space {
     pub(super) plan: Plan,
     pub(super) packing: Packing,
     pub(super) encoder: Encoder,
-    /// The last commit that retired pages, and the state in which the pool was found to hold none of them.
-    pub(super) last_retired: Option<(CommitId, State)>,
     /// What each open nested transaction has allocated, outermost first.
     nested: Vec<Allocated>,
     broken: bool,
@@ -76,7 +73,6 @@ impl Space {
             plan: Plan::default(),
             packing: Packing::default(),
             encoder: Encoder::default(),
-            last_retired: None,
             nested: Vec::new(),
             broken: false,
         })
@@ -234,9 +230,6 @@ impl Space {
         self.guarded(|space| space.supply.catch_up())?;
         let (id, mut has_unseen, Supply { pool, groups, tracker, .. }) = (self.id, false, &mut self.supply);
         let extent = |retired: &Retired| Extent { start: retired.page, len: retired.pages };
-        if self.last_retired.is_none_or(|(last, _)| last != id) {
-            self.last_retired = Some((id, pool.state()));
-        }
         let mut rest = retired;
         while let [first, others @ ..] = rest {
             if first.birth >= id {

@@ -83,31 +83,6 @@ impl Groups {
         Ok(pages)
     }
 
-    /// Passes the newest group's extents to `take`, if that group is the only reclaimable one, was retired by `retired_at`, and
-    /// has exactly `pages` pages. Returns whether it did.
-    #[inline]
-    pub fn take_newest(
-        &mut self,
-        retired_at: CommitId,
-        pages: u64,
-        pins: &[u64],
-        take: impl FnMut(Extent),
-    ) -> bool {
-        let is_free = |group: &Group| Group::is_free(group.floor, group.retired_at, pins);
-        let Some((group, older)) = self.all.split_last_mut() else { return false };
-        if group.retired_at != retired_at
-            || group.extents.iter().map(|extent| extent.len).sum::<u64>() != pages
-            || !is_free(group)
-            || older.iter().any(is_free)
-        {
-            return false;
-        }
-        group.extents.drain(..).for_each(take);
-        keep_spare(&mut self.spare, std::mem::take(&mut group.extents));
-        self.all.pop();
-        true
-    }
-
     /// Joins groups that the same pins can see. They stay alike, since any later pin is at or past them all.
     pub fn join_alike(&mut self, pins: &[u64]) -> Result<()> {
         if self.all.len() < 2 {

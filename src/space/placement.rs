@@ -3,7 +3,7 @@
 //! Tree pages are allocated one by one from a plan, which a flush makes for all of them at once: see `plan_more`. An overflow
 //! value needs adjacent pages, and takes the best fit: see `find_extent`. A *fragment* is an extent of under 16 pages.
 
-use super::supply::{BATCH, Demand, MAX_POOL, Supply};
+use super::supply::{BATCH, Demand, MAX_POOL};
 use super::{Extent, Host, Space};
 use crate::error::{Error, Result};
 use crate::page::PageNo;
@@ -39,9 +39,6 @@ impl Space {
             if space.packing.is_on {
                 return space.plan_lowest(wanted, host);
             }
-            if short_lived.is_none() && space.hand_over(pages) {
-                return space.supply.expect(pages, host);
-            }
             space.supply.expect(pages, host)?;
             // Each step below passes over the pool.
             space.supply.spill(SMALL_POOL + 4 * pages as usize)?;
@@ -72,20 +69,6 @@ impl Space {
             }
         }
         Ok(())
-    }
-
-    /// The fast path of small commits: plans the very pages that the last commit replaced, if they are reclaimable and just
-    /// as many as are needed. Passing them through the pool pays only where that may help to free a tail.
-    #[inline]
-    fn hand_over(&mut self, pages: u64) -> bool {
-        let may_free_a_tail = self.free_pages >= self.least_tail();
-        let (Supply { pool, groups, tracker, .. }, plan) = (&mut self.supply, &mut self.plan);
-        let Some((retired_at, state)) = self.last_retired else { return false };
-        // A pool that has changed, or is about to, must see the pages again to tell if one is free twice.
-        pages < Extent::LONG
-            && !may_free_a_tail
-            && state == pool.state()
-            && groups.take_newest(retired_at, pages, tracker.pins(), |extent| plan.push(extent))
     }
 
     /// Completes the plan when the file cannot grow, from the pages that were passed over and those that have just lost their

@@ -1,8 +1,8 @@
 //! Random steps on the allocator alone. No page is handed out while anyone sees it, none is lost, and the file
 //! is extended only when nothing fits.
 
-mod hand_over;
 mod machine;
+mod small_commits;
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! When a small commit gets the pages that the last one replaced, and not the lowest scraps.
+//! Which pages a small commit gets, and that none is ever free twice.
 
 use std::ops::Range;
 
@@ -22,26 +22,19 @@ fn after_three_commits(more: Range<u64>, pins: &[u64]) -> Result<Allocator> {
 }
 
 #[test]
-fn it_gets_them_if_it_needs_just_as_many() -> Result<()> {
-    assert_eq!(after_three_commits(100..110, &[3])?.singles(2, 2, 2)?, Vec::from_iter(REPLACED));
-    assert_eq!(after_three_commits(100..110, &[3])?.singles(1, 1, 1)?, [LOW.start]);
-    Ok(())
-}
-
-#[test]
-fn not_while_a_reader_sees_them() -> Result<()> {
+fn it_gets_no_page_that_a_reader_sees() -> Result<()> {
     assert_eq!(after_three_commits(100..110, &[2, 3])?.singles(2, 2, 2)?, Vec::from_iter(LOW));
     Ok(())
 }
 
 #[test]
-fn not_while_enough_is_free_for_the_file_to_shrink() -> Result<()> {
+fn it_gets_low_pages_while_enough_is_free_for_the_file_to_shrink() -> Result<()> {
     assert_eq!(after_three_commits(100..800, &[3])?.singles(2, 2, 2)?, Vec::from_iter(LOW));
     Ok(())
 }
 
 #[test]
-fn a_page_that_is_free_twice_is_not_handed_over() -> Result<()> {
+fn a_page_that_is_free_twice_is_not_allocated() -> Result<()> {
     let mut allocator = Allocator::new(tempfile::tempfile()?)?;
     allocator.singles(1000, 1000, 1000)?;
     allocator.commit([])?;
@@ -56,7 +49,7 @@ fn a_page_that_is_free_twice_is_not_handed_over() -> Result<()> {
 }
 
 #[test]
-fn a_usable_page_cannot_be_retired() -> Result<()> {
+fn an_available_page_cannot_be_retired() -> Result<()> {
     for page in [LOW.start, LOW.end - 1, REPLACED.start] {
         let error = after_three_commits(100..110, &[3])?.commit([(page..page + 1, 1)]).unwrap_err();
         assert!(error.to_string().contains(&format!("page {page} is damaged")), "{error}");
@@ -65,7 +58,7 @@ fn a_usable_page_cannot_be_retired() -> Result<()> {
 }
 
 #[test]
-fn not_once_the_pool_has_changed() -> Result<()> {
+fn a_page_that_is_both_retired_and_given_back_is_not_allocated() -> Result<()> {
     let mut allocator = after_three_commits(100..110, &[3])?;
     allocator.discard(REPLACED)?;
     let error = allocator.singles(2, 2, 2).unwrap_err();
@@ -74,7 +67,7 @@ fn not_once_the_pool_has_changed() -> Result<()> {
 }
 
 #[test]
-fn a_commit_that_takes_and_retires_nothing_releases_them() -> Result<()> {
+fn a_commit_that_takes_and_retires_nothing_reclaims_the_last_ones() -> Result<()> {
     let mut allocator = after_three_commits(100..110, &[3])?;
     let held = |allocator: &Allocator| {
         Ok::<_, Error>(allocator.freelist()?.0.groups().iter().any(|group| group.retired_at() > 0))
