@@ -9,7 +9,7 @@ use super::context::{Context, Entry, decoded, decoded_at};
 use super::def::Types;
 use crate::error::{Error, Result};
 use crate::os::saturate;
-use crate::page::Run;
+use crate::page::DuplicateBlock;
 use crate::tree::{Cursor, Pair, Range};
 
 /// The entries of a table or of a range, from either end.
@@ -273,13 +273,13 @@ impl<'t> Packed<'t> {
 #[must_use]
 pub struct PackedValues<'t> {
     iter: Iter<'t, Bytes, Bytes>,
-    run: Run<'t>,
+    block: DuplicateBlock<'t>,
     places: std::ops::Range<usize>,
 }
 
 impl<'t> PackedValues<'t> {
     pub(super) fn new(range: Range<'t>, context: Context<'t>) -> PackedValues<'t> {
-        PackedValues { iter: Iter::new(range, context), run: Run::default(), places: 0..0 }
+        PackedValues { iter: Iter::new(range, context), block: DuplicateBlock::default(), places: 0..0 }
     }
 }
 
@@ -288,17 +288,17 @@ impl<'t> Iterator for PackedValues<'t> {
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.places.is_empty() {
-            (self.run, self.places) = match self.iter.range.next_run() {
-                Ok(run) => run?,
+            (self.block, self.places) = match self.iter.range.next_block() {
+                Ok(block) => block?,
                 Err(error) => return Some(Err(self.iter.fail(error))),
             };
         }
-        let packed = match self.run.packed() {
+        let packed = match self.block.packed() {
             Some((width, bytes)) => {
                 let places = std::mem::take(&mut self.places);
                 bytes.get(places.start * width..places.end * width).map(|bytes| Packed { bytes, width })
             }
-            None => self.run.get(self.places.next()?).map(|bytes| Packed { bytes, width: bytes.len() }),
+            None => self.block.get(self.places.next()?).map(|bytes| Packed { bytes, width: bytes.len() }),
         };
         Some(packed.ok_or_else(|| {
             self.places = 0..0;

@@ -96,8 +96,8 @@ fn dump_cell<'t>(dumper: &mut Dumper<'_>, tree: &Tree<'t>, cell: Cell<'t>, leaf:
             Err(error) => dumper.lose(error, Some(1)),
         };
     }
-    let Some(run) = cell.run() else { return dumper.damage(malformed(leaf)) };
-    (0..run.len()).try_for_each(|index| match run.get(index) {
+    let Some(block) = cell.duplicates() else { return dumper.damage(malformed(leaf)) };
+    (0..block.len()).try_for_each(|index| match block.get(index) {
         Some(value) => dumper.pair(cell.key, value),
         None => dumper.damage(malformed(leaf)),
     })

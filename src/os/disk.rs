@@ -1,4 +1,4 @@
-//! The seam between the engine and the disk.
+//! The [`Disk`] trait, through which the engine writes and syncs, so that tests can inject faults and power losses.
 
 use std::fmt::Debug;
 use std::fs::File;

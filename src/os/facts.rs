@@ -1,4 +1,4 @@
-//! What the system tells of an open file.
+//! An open file's metadata, in one form for all systems.
 
 use super::FileId;
 

@@ -9,11 +9,11 @@ compile_error!("mdbx-store supports only Linux, and 64-bit macOS and Windows");
 
 mod buffer;
 mod caching;
+mod data_file;
 mod disk;
 mod facts;
-mod file;
 mod lock_mode;
-mod map;
+mod mapping;
 mod mutex;
 mod overlay;
 mod pending;
@@ -28,11 +28,11 @@ mod words;
 
 pub use buffer::Buffer;
 pub use caching::Caching;
+pub use data_file::{DataFile, open_to_read, open_to_update, write_all_at};
 pub use disk::{Disk, SystemDisk};
 pub use facts::Facts;
-pub use file::{DataFile, open_to_read, open_to_update, write_all_at};
 pub use lock_mode::LockMode;
-pub use map::{Mapping, Window};
+pub use mapping::{Mapping, Window};
 pub use mutex::Mutex;
 pub use overlay::Overlay;
 pub use pending::{FileAccess, PendingFile, sync_path};

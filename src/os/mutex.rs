@@ -1,7 +1,8 @@
 //! The standard mutex, without poisoning.
 //!
-//! All that can block uses it. `parking_lot` keeps its waiters in one table for the whole process, and a forked child
-//! inherits that table with the entries of threads that it lacks. So its locks serve only where they are merely tried.
+//! Use it for any lock that may block. `parking_lot` keeps its waiters in one table for the whole process, and a
+//! forked child inherits that table with the entries of threads that it lacks. So `parking_lot`'s locks serve only
+//! where they are merely tried.
 
 use std::sync::{self, MutexGuard, PoisonError};
 

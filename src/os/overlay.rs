@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use super::file::read_up_to;
-use super::map::GRAIN;
+use super::data_file::read_up_to;
+use super::mapping::GRAIN;
 use super::platform::Region;
 use super::{Disk, Mapping, out_of_memory};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::FileId;
-use super::file::{open_to_read, open_to_update, read_up_to, retry};
+use super::data_file::{open_to_read, open_to_update, read_up_to, retry};
 use super::platform::{
     SourceAccess, is_call_denied, mode_of, name_nameless, open, open_nameless, rename_new, rename_over,
     resolve, sync_all, with_mode,

@@ -1,4 +1,4 @@
-//! Numbers that tell things apart.
+//! Random identifiers, such as UUIDs and salts.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;

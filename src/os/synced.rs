@@ -1,11 +1,13 @@
-//! A way to the data file on which each write is durable when it returns, whatever else is waiting to be synced.
+//! A second descriptor of the data file, opened with `O_DSYNC`.
+//!
+//! A write through it is durable when it returns, and does not wait for the rest of the file to be synced.
 
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::file::retry;
+use super::data_file::retry;
 use super::{DataFile, Disk, FileId};
 
 /// It is an open file description of its own. Linux reports a failed write-back once to each, so a write here cannot

@@ -1,4 +1,4 @@
-//! Names that are to vanish unless a job completes, even if a signal ends the process.
+//! Temporary files, which are removed unless their job completes, even if a signal ends the process.
 
 use std::cell::RefCell;
 use std::fs;

@@ -1,4 +1,4 @@
-//! Numbers from a file, on a system whose addresses may be narrower.
+//! Handling 64-bit file sizes and offsets in a 32-bit process.
 
 use std::io;
 

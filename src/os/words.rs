@@ -1,4 +1,4 @@
-//! Atomic words that processes may share.
+//! An array of atomic words in memory that processes may share. The lock table is stored in one.
 
 use std::fs::File;
 use std::io;

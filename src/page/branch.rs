@@ -374,7 +374,7 @@ impl<'p> BranchMut<'p> {
     pub fn count_one_more(page: &mut [u8], last: usize) {
         debug_assert_eq!(BranchMut::new(page, Shape::default()).view().len(), last + 1);
         let end = HEADER + (KEY_HEAD + CELL_POINTER) * (last + 1);
-        Link::count_one_more(page[..end].last_chunk_mut().expect("a locator ends with a link"));
+        Link::count_one_more(page[..end].last_chunk_mut().expect("a cell pointer ends with a link"));
     }
 
     /// Adds a child after the first, unless that needs more room or a shorter prefix.

@@ -157,10 +157,8 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         let cell_pointers =
             self.page[self.cell_pointer_at(0)..self.cell_pointer_at(self.count)].as_ptr().cast();
         // SAFETY: those are the bytes of that many cell pointers.
-        Cells {
-            page: self.page,
-            cell_pointers: unsafe { std::slice::from_raw_parts(cell_pointers, self.count) },
-        }
+        let cell_pointers = unsafe { std::slice::from_raw_parts(cell_pointers, self.count) };
+        Cells { page: self.page, cell_pointers }
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! How full leaves are packed.
+//! The fill factor: how full leaves are made when they are packed from sorted entries.
 
 use crate::error::{Error, Result};
 

@@ -1,4 +1,4 @@
-//! The marks by which the files of related libraries are known.
+//! The magic numbers of LMDB and libmdbx, by which their files are recognised.
 
 pub const LMDB_MAGIC: u32 = 0xBEEF_C0DE;
 /// Where it lies depends on the word size and the data version.

@@ -1,4 +1,7 @@
-//! Key key heads: four bytes of each key in a dense array, searched with vector compares.
+//! Key heads: four bytes of each key of a page, in a dense array that is searched with vector compares.
+//!
+//! They are the bytes after the prefix that all keys of the page share. A search reads the keys themselves only where
+//! their heads equal that of the key that it looks for.
 
 #![allow(unsafe_code)]
 

@@ -5,20 +5,20 @@ use std::ops::Range;
 use super::cells::Cells;
 use super::key_heads::key_head;
 use super::order::{is_equal, leading, shared_len};
-use super::{Comparator, Link, PageSize, Run, Shape, prefetch, prefetch_ends, prefetch_thinly};
+use super::{Comparator, DuplicateBlock, Link, PageSize, Shape, prefetch, prefetch_ends, prefetch_thinly};
 
 /// A cell pointer is the cell's end, then the key's length with [`MARK`] as its top bit.
 pub(super) const CELL_POINTER: usize = 4;
 /// The bytes that the header, key heads and cell pointers of a typical leaf take.
 const FRONT: usize = 320;
-/// Marks an overflow value, or in a table with duplicates a run of varied lengths.
+/// Marks an overflow value, or in a table with duplicates a varied block.
 pub(super) const MARK: usize = 0x8000;
 
 /// A key and what is stored under it.
 #[derive(Clone, Copy)]
 pub struct Cell<'p> {
     pub key: &'p [u8],
-    /// A value, a link to an overflow value, or a run.
+    /// A value, a link to an overflow value, or a duplicate block.
     pub payload: &'p [u8],
     pub marked: bool,
 }
@@ -38,8 +38,8 @@ impl<'p> Cell<'p> {
     }
 
     #[inline]
-    pub fn run(&self) -> Option<Run<'p>> {
-        Run::new(self.payload, self.marked)
+    pub fn duplicates(&self) -> Option<DuplicateBlock<'p>> {
+        DuplicateBlock::new(self.payload, self.marked)
     }
 }
 
@@ -111,7 +111,7 @@ impl<'p> Leaf<'p> {
         if !self.shape.multi {
             return Some(cells.len() as u64);
         }
-        cells.try_fold(0, |sum, i| Some(sum + Run::count_in(self.cell(i)?.payload)? as u64))
+        cells.try_fold(0, |sum, i| Some(sum + DuplicateBlock::count_in(self.cell(i)?.payload)? as u64))
     }
 
     /// The cells that hold overflow values, with their links.
@@ -211,7 +211,7 @@ impl<'p> Leaf<'p> {
         Some((if order.compare(key, near).is_lt() { 0 } else { self.len() }, false))
     }
 
-    /// The cell that holds the entry at `rank` within this leaf, and the entry's place in its run.
+    /// The cell that holds the entry at `rank` within this leaf, and the entry's place in its duplicate block.
     pub fn locate(&self, mut rank: u64) -> Option<(usize, usize)> {
         if !self.shape.multi {
             return (rank < self.len() as u64).then_some((rank as usize, 0));
@@ -229,7 +229,7 @@ impl<'p> Leaf<'p> {
     pub fn validate(&self, size: PageSize) -> bool {
         let sound = |cell: Cell<'_>| match size.max_key().checked_sub(cell.key.len()) {
             None => false,
-            Some(room) if self.shape.multi => cell.run().is_some_and(|run| run.is_sound(room)),
+            Some(room) if self.shape.multi => cell.duplicates().is_some_and(|block| block.is_sound(room)),
             Some(_) if cell.marked => cell.overflow().is_some_and(|link| link.dirty_index().is_none()),
             Some(_) => !size.is_overflow(cell.key.len(), cell.payload.len()),
         };

@@ -1,19 +1,21 @@
 //! Writing a leaf, and changing one in place.
+//!
+//! A leaf's header also records where the latest inserts went. That [`Trend`] tells a split where to cut.
 
 use std::ops::Range;
 
 use super::bytes::{copy_short, set_u16, u16_at};
 use super::cells::{CellsMut, HEADER, KEY_HEAD};
+use super::duplicate_block_edit::Splice;
 use super::key_heads::key_head;
 use super::leaf::{CELL_POINTER, MARK};
 use super::order::{common_prefix, has_prefix, shared_len};
-use super::run_edit::Splice;
-use super::{Leaf, Link, Run, Shape};
+use super::{DuplicateBlock, Leaf, Link, Shape};
 
 const STREAK_AT: usize = 1;
 const LAST_INSERT_AT: usize = 6;
 /// In place of a streak: ascending inserts have filled the leaf and moved on.
-const LEFT_BEHIND: i8 = i8::MIN;
+const SETTLED: i8 = i8::MIN;
 /// In place of the last insert's cell: the leaf was made from leaves that took scattered inserts.
 const SCATTERED_BEFORE: usize = u16::MAX as usize;
 
@@ -21,15 +23,15 @@ const SCATTERED_BEFORE: usize = u16::MAX as usize;
 #[derive(Clone, Copy)]
 pub struct Entry<'e> {
     pub key: &'e [u8],
-    /// The link's bytes, if the value is large.
+    /// The link's bytes, for an overflow value.
     pub value: &'e [u8],
     pub overflow: bool,
 }
 
 impl<'p> Leaf<'p> {
-    /// Whether the leaf is unlikely to change again soon; see [`LeafMut::leave_behind`].
-    pub fn is_left_behind(&self) -> bool {
-        self.cells.page().get(STREAK_AT) == Some(&(LEFT_BEHIND as u8))
+    /// Whether the leaf is unlikely to change again soon; see [`LeafMut::mark_settled`].
+    pub fn is_settled(&self) -> bool {
+        self.cells.page().get(STREAK_AT) == Some(&(SETTLED as u8))
     }
 
     /// Whether the latest inserts came in no order, to this leaf or to those that it was made from.
@@ -47,9 +49,9 @@ impl<'p> Leaf<'p> {
                 out.push(Entry { key: cell.key, value: cell.payload, overflow: cell.marked });
                 continue;
             }
-            let run = cell.run()?;
-            for place in 0..run.len() {
-                out.push(Entry { key: cell.key, value: run.get(place)?, overflow: false });
+            let block = cell.duplicates()?;
+            for place in 0..block.len() {
+                out.push(Entry { key: cell.key, value: block.get(place)?, overflow: false });
             }
         }
         Some(())
@@ -74,24 +76,27 @@ impl LeafSizer {
         LeafSizer { shape, closed: HEADER, open: 0, count: 0, total: 0, width: 0, varied: false }
     }
 
-    /// Gives the bytes used so far. `same_key` says that the entry continues the last one's run.
+    /// Gives the bytes used so far. `same_key` says that the entry continues the last one's duplicate block.
     #[inline]
     pub fn add(&mut self, key_len: usize, value_len: usize, same_key: bool) -> usize {
         if same_key && self.count > 0 {
-            self.varied |= Run::varies(self.width, value_len);
+            self.varied |= DuplicateBlock::varies(self.width, value_len);
         } else {
             *self =
                 LeafSizer { closed: self.closed + self.open, width: value_len, ..LeafSizer::new(self.shape) };
         }
         self.count += 1;
         self.total += value_len;
-        let payload =
-            if self.shape.multi { Run::encoded_len(self.count, self.total, self.varied) } else { value_len };
+        let payload = if self.shape.multi {
+            DuplicateBlock::encoded_len(self.count, self.total, self.varied)
+        } else {
+            value_len
+        };
         self.open = KEY_HEAD + CELL_POINTER + self.shape.cell_len(key_len, payload);
         self.closed + self.open
     }
 
-    /// Adds up to `most` values to a packed run, as far as they are sure to fit a page, and gives their number.
+    /// Adds up to `most` values to a packed block, as far as they are sure to fit a page, and returns their number.
     #[inline]
     pub(super) fn add_alike(&mut self, key_len: usize, most: usize, page_len: usize) -> usize {
         debug_assert!(self.count > 0 && self.width > 0 && !self.varied);
@@ -110,9 +115,9 @@ impl LeafSizer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     NewCell,
-    RunStart,
-    InRun,
-    RunEnd,
+    BlockStart,
+    InBlock,
+    BlockEnd,
 }
 
 /// The order in which a leaf's latest entries arrived.
@@ -144,14 +149,16 @@ impl<'p> LeafMut<'p> {
         let mut cells = CellsMut::format(page, 0, count, prefix_len);
         for (index, group) in groups().enumerate() {
             let Entry { key, value, overflow } = group[0];
-            let varied = group[1..].iter().any(|entry| Run::varies(value.len(), entry.value.len()));
+            let varied =
+                group[1..].iter().any(|entry| DuplicateBlock::varies(value.len(), entry.value.len()));
             let total = group.iter().map(|entry| entry.value.len()).sum();
-            let len = if shape.multi { Run::encoded_len(group.len(), total, varied) } else { total };
+            let len =
+                if shape.multi { DuplicateBlock::encoded_len(group.len(), total, varied) } else { total };
             let cell =
                 cells.fill(index, key_head(key, prefix_len, shape.reversed), shape.cell_len(key.len(), len));
             let payload = frame(cell, shape, key, len);
             if shape.multi {
-                Run::encode(payload, group.iter().map(|entry| entry.value), varied);
+                DuplicateBlock::encode(payload, group.iter().map(|entry| entry.value), varied);
             } else {
                 payload.copy_from_slice(value);
             }
@@ -169,7 +176,8 @@ impl<'p> LeafMut<'p> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn insert(&mut self, index: usize, entry: Entry<'_>) -> bool {
         let (shape, Entry { key, value, overflow }) = (self.shape, entry);
-        let payload_len = if shape.multi { Run::encoded_len(1, value.len(), false) } else { value.len() };
+        let payload_len =
+            if shape.multi { DuplicateBlock::encoded_len(1, value.len(), false) } else { value.len() };
         let len = shape.cell_len(key.len(), payload_len);
         if self.cells.room() < KEY_HEAD + CELL_POINTER + len {
             return false;
@@ -178,7 +186,7 @@ impl<'p> LeafMut<'p> {
         let cell = self.cells.insert(index, key_head(key, prefix_len, shape.reversed), len);
         let payload = frame(cell, shape, key, payload_len);
         if shape.multi {
-            Run::encode(payload, std::iter::once(value), false);
+            DuplicateBlock::encode(payload, std::iter::once(value), false);
         } else {
             payload.copy_from_slice(value);
         }
@@ -292,20 +300,20 @@ impl<'p> LeafMut<'p> {
         self.cells.remove(cells);
     }
 
-    /// Replaces the values at `places` in a cell's run by `value`, if any. At least one value must be left.
+    /// Replaces the values at `places` in a cell's duplicate block by `value`, if any. At least one value must be left.
     #[inline]
-    pub fn splice_run(&mut self, index: usize, places: Range<usize>, value: Option<&[u8]>) -> bool {
+    pub fn splice_block(&mut self, index: usize, places: Range<usize>, value: Option<&[u8]>) -> bool {
         let Some(cell) = self.view().cell(index) else { return false };
-        let Some(run) = cell.run() else { return false };
+        let Some(block) = cell.duplicates() else { return false };
         let stays_packed = |width| width > 0 && value.is_none_or(|value| value.len() == width);
         // Duplicates of an aligned table are whole multiples of the alignment, so its padding stays as it is.
-        if run
+        if block
             .packed()
             .is_some_and(|(width, _)| stays_packed(width) && width & usize::from(self.shape.align_mask) == 0)
         {
-            let count = run.len() - places.len() + usize::from(value.is_some());
+            let count = block.len() - places.len() + usize::from(value.is_some());
             let (start, value) = (self.shape.round_up(cell.key.len()), value.unwrap_or_default());
-            let old = start + run.offset(places.start)..start + run.offset(places.end);
+            let old = start + block.offset(places.start)..start + block.offset(places.end);
             let count_at = start + cell.payload.len() - 2 - old.len() + value.len();
             if value.len() > old.len() + self.cells.room() {
                 return false;
@@ -314,12 +322,12 @@ impl<'p> LeafMut<'p> {
             set_u16(self.cells.cell_mut(index), count_at, count);
             return true;
         }
-        self.reshape_run(index, cell.key.len(), &Splice::plan(run, places, value))
+        self.reshape_block(index, cell.key.len(), &Splice::plan(block, places, value))
     }
 
-    /// The general case of [`splice_run`](Self::splice_run): the cell grows before the change, or shrinks after it.
+    /// The general case of [`splice_block`](Self::splice_block): the cell grows before the change, or shrinks after it.
     #[inline(never)]
-    fn reshape_run(&mut self, index: usize, key_len: usize, splice: &Splice<'_>) -> bool {
+    fn reshape_block(&mut self, index: usize, key_len: usize, splice: &Splice<'_>) -> bool {
         let (old, new) =
             (self.cells.cell_mut(index).len(), self.shape.cell_len(key_len, splice.encoded_len()));
         if new > old + self.cells.room() {
@@ -341,8 +349,8 @@ impl<'p> LeafMut<'p> {
         let header = self.cells.header_mut();
         let (streak, last) = (header[STREAK_AT] as i8, u16_at(header, LAST_INSERT_AT).unwrap_or(0));
         let streak = match (arrival, index.wrapping_sub(last)) {
-            (Arrival::NewCell, 1) | (Arrival::RunEnd, 0) => streak.max(0).saturating_add(1),
-            (Arrival::NewCell | Arrival::RunStart, 0) => streak.clamp(LEFT_BEHIND + 2, 0) - 1,
+            (Arrival::NewCell, 1) | (Arrival::BlockEnd, 0) => streak.max(0).saturating_add(1),
+            (Arrival::NewCell | Arrival::BlockStart, 0) => streak.clamp(SETTLED + 2, 0) - 1,
             _ => 0,
         };
         header[STREAK_AT] = streak as u8;
@@ -355,8 +363,8 @@ impl<'p> LeafMut<'p> {
     }
 
     /// Records that ascending inserts have filled the leaf and moved on.
-    pub fn leave_behind(&mut self) {
-        self.cells.header_mut()[STREAK_AT] = LEFT_BEHIND as u8;
+    pub fn mark_settled(&mut self) {
+        self.cells.header_mut()[STREAK_AT] = SETTLED as u8;
     }
 
     /// Makes a new leaf [scattered](Leaf::is_scattered), unless it has had an insert of its own.

@@ -1,4 +1,7 @@
-//! The one pointer type, and the numbers that it is made of.
+//! Links, the pointers from one page to another, and the page numbers and commit ids that they are made of.
+//!
+//! Besides the target's page number, a link holds its *birth* (the commit that wrote it), the number of entries below
+//! it, and its checksum. So a page is verified by its parent, and an entry can be found by its rank.
 
 use std::fmt;
 

@@ -305,7 +305,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_that_the_buffer_held_shows_in_a_slot() {
+    fn nothing_that_the_buffer_held_shows_in_a_meta_page() {
         let mut meta = Meta::empty(Identity { uuid: 7, page_size: PageSize::DEFAULT }, 1, None);
         meta.free_inline = vec![1, 2, 3];
         let mut fresh = Vec::new();

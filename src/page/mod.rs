@@ -1,11 +1,16 @@
-//! Byte layouts, and search within one page. `docs/format.md` describes them.
+//! The byte layouts of the data file, and search and editing within one page. `docs/format.md` specifies the layouts.
 //!
-//! Nothing here trusts stored bytes: a reader gives `None` where they make no sense, and its caller names
-//! the page. Editors work only on pages that passed `validate`.
+//! A [`Leaf`] holds entries, a [`Branch`] holds [`Link`]s to its children, and a [`Meta`] record names the roots of one
+//! commit. This folder does no I/O and follows no link; `tree` does that.
+//!
+//! Nothing here trusts stored bytes: a reader returns `None` where they make no sense, and its caller reports the page
+//! as damaged. Editors work only on pages that passed `validate`.
 
 mod branch;
 mod bytes;
 mod cells;
+mod duplicate_block;
+mod duplicate_block_edit;
 mod fill;
 mod foreign;
 mod key_heads;
@@ -17,16 +22,15 @@ mod meta;
 mod order;
 mod packer;
 mod prefetch;
-mod record;
-mod run;
-mod run_edit;
 mod size;
+mod tree_record;
 mod wal_fields;
 #[cfg(target_arch = "x86_64")]
 mod xxh3;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator, Spot};
 pub use bytes::{put_varint, take, take_u64, take_varint};
+pub use duplicate_block::DuplicateBlock;
 pub use fill::Fill;
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};
 pub use layout::{Layout, OrderKind, OrderName, Shape};
@@ -39,7 +43,6 @@ pub use packer::LeafPacker;
 pub use prefetch::{
     prefetch, prefetch_beside, prefetch_ends, prefetch_page, prefetch_thinly, prefetch_to_write,
 };
-pub use record::{MAX_DEPTH, TableRecord, TreeRecord};
-pub use run::Run;
 pub use size::PageSize;
+pub use tree_record::{MAX_DEPTH, TableRecord, TreeRecord};
 pub use wal_fields::{MAX_WAL, WAL_BLOCK, Wal};

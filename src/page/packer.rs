@@ -1,4 +1,4 @@
-//! Gathering the entries of one leaf as they come in order.
+//! Filling one new leaf with entries that come in order, for bulk loads, copies and merges.
 
 use std::ops::Range;
 
@@ -6,15 +6,15 @@ use super::cells::CellsMut;
 use super::key_heads::key_head;
 use super::leaf_edit::{frame, set_key_field};
 use super::order::{is_equal, shared_len};
-use super::{Entry, Fill, Leaf, LeafSizer, Run, Shape};
+use super::{DuplicateBlock, Entry, Fill, Leaf, LeafSizer, Shape};
 
-/// A cell, as ranges of the packer's bytes. A run's values lie together, so they are stored with one copy.
+/// A cell, as ranges of the packer's bytes. A duplicate block's values lie together, so they are stored with one copy.
 struct Held {
     key: Range<usize>,
     values: Range<usize>,
     /// Of the packer's ends.
     entries: Range<usize>,
-    /// The value is large, or the run's lengths vary.
+    /// It holds an overflow value, or the duplicate block's lengths vary.
     marked: bool,
 }
 
@@ -78,7 +78,7 @@ impl LeafPacker {
         }
         self.bytes.extend_from_slice(value);
         let cell = self.cells.last_mut().expect("a cell is open");
-        cell.marked |= same_key && Run::varies(self.last_len, value.len());
+        cell.marked |= same_key && DuplicateBlock::varies(self.last_len, value.len());
         (cell.values.end, cell.entries.end) = (self.bytes.len(), self.ends.len() + 1);
         self.ends.push((cell.values.end - cell.values.start) as u16);
         self.last_len = value.len();
@@ -103,19 +103,19 @@ impl LeafPacker {
         more
     }
 
-    /// Adds all entries of a leaf with duplicates, packed runs in one piece. Gives `None` if they do not fit, or the leaf is
-    /// malformed.
-    pub fn add_runs(&mut self, leaf: &Leaf<'_>) -> Option<()> {
+    /// Adds all entries of a leaf with duplicates, and copies each packed block whole. Returns `None` if they do not
+    /// fit, or the leaf is malformed.
+    pub fn add_blocks(&mut self, leaf: &Leaf<'_>) -> Option<()> {
         debug_assert!(self.shape.multi);
         self.bytes.reserve(self.page_len.saturating_sub(self.bytes.len()));
         for index in 0..leaf.len() {
             let cell = leaf.cell(index)?;
-            let (run, mut place) = (cell.run()?, 0);
-            while place < run.len() {
-                self.add(Entry { key: cell.key, value: run.get(place)?, overflow: false }).then_some(())?;
+            let (block, mut place) = (cell.duplicates()?, 0);
+            while place < block.len() {
+                self.add(Entry { key: cell.key, value: block.get(place)?, overflow: false }).then_some(())?;
                 place += 1;
-                if let Some((width, values)) = run.packed() {
-                    place += self.add_alike(values.get(place * width..run.len() * width)?);
+                if let Some((width, values)) = block.packed() {
+                    place += self.add_alike(values.get(place * width..block.len() * width)?);
                 }
             }
         }
@@ -139,7 +139,7 @@ impl LeafPacker {
         for (index, cell) in self.cells.iter().enumerate() {
             let (key, values) = (key_of(cell), &self.bytes[cell.values.clone()]);
             let len = match shape.multi {
-                true => Run::encoded_len(cell.entries.len(), values.len(), cell.marked),
+                true => DuplicateBlock::encoded_len(cell.entries.len(), values.len(), cell.marked),
                 false => values.len(),
             };
             let room =
@@ -147,7 +147,7 @@ impl LeafPacker {
             let (front, trailer) = frame(room, shape, key, len).split_at_mut(values.len());
             front.copy_from_slice(values);
             if shape.multi {
-                Run::encode_trailer(trailer, &self.ends[cell.entries.clone()]);
+                DuplicateBlock::encode_trailer(trailer, &self.ends[cell.entries.clone()]);
             }
             set_key_field(&mut cells, index, key.len(), cell.marked);
         }
@@ -188,7 +188,7 @@ mod tests {
                 LeafMut::write(&mut written, shape, leaf);
                 prop_assert_eq!(packed, written);
                 if multi {
-                    prop_assert!(packer.add_runs(&Leaf::new(&written, shape).unwrap()).is_some());
+                    prop_assert!(packer.add_blocks(&Leaf::new(&written, shape).unwrap()).is_some());
                     prop_assert_eq!(packer.entries(), leaf.len() as u64);
                     packer.take(&mut packed);
                     prop_assert_eq!(packed, written);
@@ -199,7 +199,7 @@ mod tests {
 
         #[test]
         fn duplicates_that_come_together_make_the_same_leaves_as_one_by_one(
-            runs in vec((0..3u8, prop_oneof![1..3usize, Just(8), 1..300usize], 1..700usize), 1..8),
+            blocks in vec((0..3u8, prop_oneof![1..3usize, Just(8), 1..300usize], 1..700usize), 1..8),
             align_mask in prop_oneof![Just(0), Just(7)],
         ) {
             let (shape, filler) = (Shape { multi: true, align_mask, ..Shape::default() }, Vec::from_iter((0..=250).cycle().take(300 * 700)));
@@ -210,7 +210,7 @@ mod tests {
                     packer.take(&mut page);
                     leaves.push((entries, page));
                 };
-                for &(step, width, count) in &runs {
+                for &(step, width, count) in &blocks {
                     key += step;
                     let mut rest = &filler[..width * count];
                     while let Some((value, later)) = rest.split_at_checked(width) {

@@ -76,11 +76,11 @@ impl Builder {
             }
             return Ok(());
         }
-        while let Some((run, mut places)) = entries.next_run()? {
-            let (key, count) = (entries.key_of_run()?, places.len());
+        while let Some((block, mut places)) = entries.next_block()? {
+            let (key, count) = (entries.key_of_block()?, places.len());
             while let Some(place) = places.next() {
-                self.push(key, run.get(place).ok_or_else(|| entries.malformed())?, sink)?;
-                if let Some((width, values)) = run.packed() {
+                self.push(key, block.get(place).ok_or_else(|| entries.malformed())?, sink)?;
+                if let Some((width, values)) = block.packed() {
                     places.start += self.leaf.add_alike(&values[places.start * width..places.end * width]);
                 }
             }

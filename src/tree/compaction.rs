@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::edit::Target;
 use super::pages::malformed;
 use super::path::Step;
-use super::reshape::Piece;
-use super::{Path, Point, StaleSeparators, Tree, TreeMut, Within, cut, stale};
+use super::reshape::PackedPage;
+use super::{ObsoleteSeparators, Path, Point, Tree, TreeMut, Within, cut, obsolete_separators};
 use crate::error::Result;
 use crate::page::{Branch, Child, Fill, Leaf, Link, PageNo, Separator, Trend};
 
@@ -25,7 +25,7 @@ pub enum Quarry {
     /// Siblings that would fit fewer pages, or with a fill that the user gave, another number of pages.
     SparsePages(Option<Fill>),
     /// Separators that may be left over from deleted entries: all of them, or those of a set.
-    OldSeparators(Option<Arc<StaleSeparators>>),
+    OldSeparators(Option<Arc<ObsoleteSeparators>>),
     /// Overflow values that have a page in this range.
     ValuesIn(Range<PageNo>),
     /// Leaves and branches in this range.
@@ -69,7 +69,7 @@ pub struct Chore {
 
 enum Change {
     /// Replaces the siblings from the path's page on.
-    Repack { old: Vec<Link>, new: Vec<Piece> },
+    Repack { old: Vec<Link>, new: Vec<PackedPage> },
     /// Copies the siblings at these positions.
     Move(Vec<usize>),
     /// Replaces the path's page and the sibling before it, by the same with another separator.
@@ -154,7 +154,7 @@ impl Tree<'_> {
     fn entry_to_separate(&self, path: &mut Path, rank: u64) -> Result<(&[u8], &[u8])> {
         self.seek_rank(path, rank)?;
         let entry = self.leaf_at(path)?.cell(path.index(0)).and_then(|cell| match self.shape.multi {
-            true => Some((cell.key, cell.run()?.get(path.place)?)),
+            true => Some((cell.key, cell.duplicates()?.get(path.place)?)),
             false => Some((cell.key, &[][..])),
         });
         entry.ok_or_else(|| path.steps[0].malformed())
@@ -207,7 +207,7 @@ impl TreeMut {
         level: usize,
         siblings: &[(usize, Link)],
         fill: Option<Fill>,
-    ) -> Result<Option<Vec<Piece>>> {
+    ) -> Result<Option<Vec<PackedPage>>> {
         let (shape, size, parent) = (self.shape, self.pages.size(), self.view().branch_at(path, level + 1)?);
         let (mut entries, mut children, mut scattered) = (Vec::new(), Vec::new(), 0);
         for &(position, ref link) in siblings {
@@ -245,7 +245,7 @@ impl TreeMut {
     }
 
     /// Looks at the one separator before a leaf, at whatever level that is.
-    fn find_old_separator(&self, spot: Spot, only: Option<&StaleSeparators>) -> Result<Finding> {
+    fn find_old_separator(&self, spot: Spot, only: Option<&ObsoleteSeparators>) -> Result<Finding> {
         let tree = self.view();
         let Reached { path, link, first } = tree.reach(spot, |_| false)?;
         let mut finding =
@@ -260,7 +260,7 @@ impl TreeMut {
             return Ok(finding);
         }
         let new = tree.fresh_separator(first)?;
-        if !stale::is_fresh(&old, &new) {
+        if !obsolete_separators::is_fresh(&old, &new) {
             let change =
                 Change::Separate(vec![Child::new(Separator::default(), before), Child::new(new, after)]);
             finding.work = Some(Work::Pages(Chore { path, level: above - 1, change }));

@@ -1,6 +1,6 @@
-//! The one cursor, under every iterator.
+//! The B+tree cursor, on which every public cursor and iterator is built.
 //!
-//! Each move tells whether it ended on an entry.
+//! Each move returns whether it ended on an entry.
 
 use std::borrow::BorrowMut;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use super::path::Purpose;
 use super::position::State;
 use super::{Hit, Path, Point, Position, Tree, Within};
 use crate::error::{Error, Result};
-use crate::page::{Leaf, Link, Run, prefetch_beside, prefetch_page};
+use crate::page::{DuplicateBlock, Leaf, Link, prefetch_beside, prefetch_page};
 
 /// Under random access, a scan asks for this many leaves at a time.
 const READ_AHEAD: usize = 32;
@@ -30,7 +30,7 @@ pub struct Cursor<'t, P = Position> {
     key: &'t [u8],
     payload: &'t [u8],
     is_overflow: bool,
-    run: Run<'t>,
+    block: DuplicateBlock<'t>,
 }
 
 impl<'t> Cursor<'t> {
@@ -50,7 +50,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             key: &[],
             payload: &[],
             is_overflow: false,
-            run: Run::default(),
+            block: DuplicateBlock::default(),
         }
     }
 
@@ -111,11 +111,11 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if self.position().is_on_entry() { Ok(Some((self.key, self.value()?))) } else { Ok(None) }
     }
 
-    /// The value of the entry that the cursor is on. A large one is verified only now.
+    /// The value of the entry that the cursor is on. An overflow value is verified only now.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn value(&self) -> Result<&'t [u8]> {
         if self.tree.shape.multi {
-            self.run.get(self.position().path.place).ok_or_else(|| self.malformed())
+            self.block.get(self.position().path.place).ok_or_else(|| self.malformed())
         } else if self.is_overflow {
             self.overflow(self.payload)
         } else {
@@ -123,19 +123,19 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         }
     }
 
-    /// The run that the cursor is on.
+    /// The duplicate block that the cursor is on.
     #[inline]
-    pub fn run(&self) -> Run<'t> {
-        self.run
+    pub fn duplicates(&self) -> DuplicateBlock<'t> {
+        self.block
     }
 
     /// Passes over up to `limit` entries that lie together with the one that the cursor is on: cells of its
-    /// leaf, or else values of its run. Gives the positions of them all, for [`nearby`](Self::nearby).
+    /// leaf, or else values of its duplicate block. Gives the positions of them all, for [`nearby`](Self::nearby).
     #[inline]
     pub fn take_stretch(&mut self, forwards: bool, limit: u64) -> Range<usize> {
         let multi = self.tree.shape.multi;
         let (at, len) = if multi {
-            (self.position().path.place, self.run.len())
+            (self.position().path.place, self.block.len())
         } else {
             (self.index(), self.leaf.len())
         };
@@ -157,7 +157,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn nearby(&self, at: usize) -> Result<Pair<'t>> {
         if self.tree.shape.multi {
-            return Ok((self.key, self.run.get(at).ok_or_else(|| self.malformed())?));
+            return Ok((self.key, self.block.get(at).ok_or_else(|| self.malformed())?));
         }
         let cell = self.leaf.cell(at).ok_or_else(|| self.malformed())?;
         self.fetch_beside(cell.key);
@@ -178,10 +178,10 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.tree.overflow(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))
     }
 
-    /// Moves within the run that the cursor is on.
+    /// Moves within the duplicate block that the cursor is on.
     #[inline]
     pub fn set_place(&mut self, place: usize) {
-        debug_assert!(place < self.run.len());
+        debug_assert!(place < self.block.len());
         self.at().path.place = place;
     }
 
@@ -282,7 +282,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.fetch_beside(cell.key);
         (self.key, self.payload, self.is_overflow) = (cell.key, cell.payload, cell.marked);
         if self.tree.shape.multi {
-            self.run = cell.run().ok_or_else(|| self.malformed())?;
+            self.block = cell.duplicates().ok_or_else(|| self.malformed())?;
         }
         self.at().path.steps[0].set_index(index);
         Ok(())
@@ -292,7 +292,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     pub fn next(&mut self) -> Result<bool> {
         if self.position().is_on_entry() {
             if self.tree.shape.multi {
-                if self.position().path.place + 1 < self.run.len() {
+                if self.position().path.place + 1 < self.block.len() {
                     self.at().path.place += 1;
                     return Ok(true);
                 }
@@ -303,7 +303,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.next_across()
     }
 
-    /// Goes to a neighbouring entry if that takes no call: it is in this run, or in this leaf and not large.
+    /// Goes to a neighbouring entry if that takes no call: it is in this duplicate block, or else in this leaf and
+    /// without an overflow value.
     /// Otherwise the cursor stays, and it is for `next` or `prev` to report what is malformed.
     #[cfg(feature = "unstable")]
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -311,8 +312,8 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         let (key, step) = (self.key()?, if forwards { 1 } else { -1 });
         if self.tree.shape.multi {
             let place =
-                self.position().path.place.checked_add_signed(step).filter(|&at| at < self.run.len())?;
-            let value = self.run.get(place)?;
+                self.position().path.place.checked_add_signed(step).filter(|&at| at < self.block.len())?;
+            let value = self.block.get(place)?;
             self.at().path.place = place;
             return Some((key, value));
         }
@@ -346,7 +347,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
                 continue;
             }
             self.enter_cell(index)?;
-            if !self.tree.shape.multi || self.position().path.place < self.run.len() {
+            if !self.tree.shape.multi || self.position().path.place < self.block.len() {
                 self.at().state = State::On;
                 return Ok(true);
             }
@@ -382,7 +383,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
             return Ok(false);
         }
         self.enter_cell(self.index() - usize::from(place == 0))?;
-        self.at().path.place = if place == 0 { self.run.len() } else { place }.saturating_sub(1);
+        self.at().path.place = if place == 0 { self.block.len() } else { place }.saturating_sub(1);
         self.at().state = State::On;
         Ok(true)
     }
@@ -431,7 +432,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         if is_new && !pages.is_random() && hops >= LONG_SCAN && passed % MAP_AHEAD == 0 {
             pages.map_ahead((1..=MAP_AHEAD).map_while(ahead));
         }
-        // A run may be taken whole, and a leaf that is new to this connection will be hashed whole.
+        // A duplicate block may be taken whole, and a leaf that is new to this connection will be hashed whole.
         if is_new && self.leaf.len() < COVERING_ENTRIES || self.tree.shape.multi {
             pages.prefetch(&next, prefetch_page);
         } else {

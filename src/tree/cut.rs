@@ -1,4 +1,4 @@
-//! Choosing where to cut a list of entries or children into pages.
+//! Choosing split points: where to cut a list of entries or children that is too long for one page.
 
 use std::ops::Range;
 
@@ -44,7 +44,7 @@ pub fn leaves(
         _ => start + sizes(&mut entries[start..].iter(), size.bytes()).len(),
     };
     let last_start = entries.len() - sizes(&mut entries.iter().rev(), size.bytes()).len();
-    pieces(entries.len(), 1, wanted, reach, last_start)
+    page_ranges(entries.len(), 1, wanted, reach, last_start)
 }
 
 /// Cuts entries into leaves that all have this fill, but for the last.
@@ -85,26 +85,28 @@ pub fn branches(children: &[Child], shape: Shape, size: PageSize, wanted: usize)
     };
     let reach = |start: usize| start + fitting(&mut children[start + 1..].iter());
     let last_start = children.len() - fitting(&mut children[1..].iter().rev());
-    pieces(children.len(), 2, wanted, reach, last_start)
+    page_ranges(children.len(), 2, wanted, reach, last_start)
 }
 
-/// `reach` gives the end of the fullest page from a start, and `last_start` is the start of the fullest last
+/// Cuts `len` items into pages of at least `least`, with a cut as near to `wanted` as they fit.
+///
+/// `reach` returns the end of the fullest page from a start, and `last_start` is the start of the fullest last
 /// page. Any `2 * least - 1` items fit a page.
-fn pieces(
+fn page_ranges(
     len: usize,
     least: usize,
     wanted: usize,
     reach: impl Fn(usize) -> usize,
     last_start: usize,
 ) -> Vec<Range<usize>> {
-    let mut pieces = Vec::with_capacity(2);
+    let mut ranges = Vec::with_capacity(2);
     let mut start = 0;
     while start < last_start {
         let (earliest, latest) = (last_start.max(start + least), reach(start).min(len - least));
         let end = wanted.max(earliest).min(latest).max(start + 1);
-        pieces.push(start..end);
+        ranges.push(start..end);
         start = end;
     }
-    pieces.push(start..len);
-    pieces
+    ranges.push(start..len);
+    ranges
 }

@@ -165,9 +165,9 @@ impl<'t> Side<'t> {
             let damage = || malformed(self.leaf_page);
             let cell = self.leaf.cell(self.index).ok_or_else(damage)?;
             if self.tree.shape.multi {
-                let run = cell.run().ok_or_else(damage)?;
-                if self.place < run.len() {
-                    let payload = run.get(self.place).ok_or_else(damage)?;
+                let block = cell.duplicates().ok_or_else(damage)?;
+                if self.place < block.len() {
+                    let payload = block.get(self.place).ok_or_else(damage)?;
                     return Ok(Front::Entry(Cell { key: cell.key, payload, marked: false }));
                 }
             } else if self.place == 0 {

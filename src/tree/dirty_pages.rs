@@ -1,4 +1,6 @@
-//! The arena that holds a tree's changed pages until they are flushed.
+//! The arena that holds a tree's dirty pages until they are flushed. A link to a dirty page holds its index here.
+//!
+//! A nested transaction copies its parent's dirty pages before it changes them, so that an abort only drops the copies.
 
 use std::sync::Arc;
 
@@ -96,7 +98,7 @@ impl DirtyPages {
 
     #[inline]
     pub fn get_mut(&mut self, index: usize) -> &mut [u8] {
-        debug_assert!(self.is_own(index) && !self.all[index].bytes.is_empty(), "draft {index} is lost");
+        debug_assert!(self.is_own(index) && !self.all[index].bytes.is_empty(), "dirty page {index} is lost");
         &mut self.all[index].bytes
     }
 
@@ -135,7 +137,7 @@ impl DirtyPages {
             let dirty_page = &mut self.all[index];
             debug_assert!(
                 dirty_page.epoch >= first_own && !dirty_page.bytes.is_empty(),
-                "draft {index} is lost"
+                "dirty page {index} is lost"
             );
             self.bytes -= dirty_page.bytes.len() as u64;
             self.unused.push(index);

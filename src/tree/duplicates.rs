@@ -37,11 +37,11 @@ impl<P: BorrowMut<Position>> Cursor<'_, P> {
         self.is_multi() && self.key().is_some_and(|own| std::ptr::eq(key, own) || key == own)
     }
 
-    /// Goes to the first entry of the next key. Without `search`, it passes each leaf of a long run.
+    /// Goes to the first entry of the next key. Without `search`, it passes each leaf of the key's duplicates.
     pub fn next_key(&mut self, search: bool) -> Result<bool> {
         let Some(key) = self.key().filter(|_| self.is_multi()) else { return self.next() };
         loop {
-            self.set_place(self.run().len() - 1);
+            self.set_place(self.duplicates().len() - 1);
             if !self.next()? || !self.has_key(key) {
                 return Ok(self.position().is_on_entry());
             }

@@ -1,4 +1,5 @@
-//! A tree that a write transaction is changing, and the copying of pages into dirty pages.
+//! [`TreeMut`], a tree that a write transaction is changing: the copying of stored pages into dirty pages, the lists
+//! of pages that it has retired, and the savepoints of nested transactions.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -303,7 +304,10 @@ impl TreeMut {
         self.tail = None;
         let steps = path.steps.get(lowest..self.record.depth.into()).unwrap_or_default();
         let copies = steps.iter().take_while(|step| !self.is_own(**step)).count();
-        debug_assert!(steps[copies..].iter().all(|step| self.is_own(*step)), "only a draft links to a draft");
+        debug_assert!(
+            steps[copies..].iter().all(|step| self.is_own(*step)),
+            "only a dirty page links to a dirty page"
+        );
         if copies == 0 { Ok(()) } else { self.copy_pages(path, lowest..lowest + copies) }
     }
 

@@ -49,8 +49,8 @@ impl TreeMut {
     /// Stores the running transaction's dirty pages, except those that link to a dirty page of an enclosing one.
     ///
     /// Levels go bottom-up, each in key order. That keeps leaves adjacent for scans, and puts the branches,
-    /// which the next commits replace again, together. For the same reason, leaves that inserts have left behind
-    /// go before the others.
+    /// which the next commits replace again, together. For the same reason, leaves that ascending inserts have
+    /// filled and moved on from go before the others.
     pub fn flush(&mut self, sink: &mut impl Sink) -> Result<()> {
         self.tail = None;
         if self.dirty_pages.len() == 0 { Ok(()) } else { self.store_all(sink) }
@@ -73,9 +73,7 @@ impl TreeMut {
         sink.expect(pending.iter().filter(is_single).count() as u64)?;
         for level in pending.chunk_by_mut(|a, b| a.target == b.target).rev() {
             if level.len() > 2 && level[0].target == Target::Page(0) {
-                level.sort_by_key(|leaf| {
-                    !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_left_behind())
-                });
+                level.sort_by_key(|leaf| !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_settled()));
             }
             for index in 0..level.len() {
                 if let Some(next) = level.get(index + 1) {
@@ -89,7 +87,7 @@ impl TreeMut {
         self.dirty_pages.recycle(stored.map(|dirty_page| dirty_page.link.page().0 as usize));
         debug_assert!(
             self.dirty_pages.is_nested() || self.dirty_pages.len() == 0,
-            "no link leads to a draft"
+            "no link leads to a dirty page"
         );
         if pending.capacity() <= KEPT_PENDING {
             self.pending = pending;

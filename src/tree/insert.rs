@@ -143,7 +143,7 @@ impl TreeMut {
         Ok(())
     }
 
-    /// The link of the entry that was hit, if its value is large.
+    /// The link of the entry that was hit, if it has an overflow value.
     #[inline]
     fn overflow_at(&self, path: &Path, hit: Hit) -> Result<Option<Link>> {
         if hit != Hit::Entry || self.record.overflow_pages == 0 {
@@ -218,14 +218,14 @@ fn place(leaf: &mut LeafMut<'_>, shape: Shape, path: &Path, hit: Hit, entry: Ent
         Hit::Nothing => (leaf.note_arrival(index, Arrival::NewCell), leaf.insert(index, entry)),
         Hit::Key => {
             let arrival = match leaf.view().entries_in(index..index + 1) {
-                Some(len) if len == place as u64 => Arrival::RunEnd,
-                _ if place == 0 => Arrival::RunStart,
-                _ => Arrival::InRun,
+                Some(len) if len == place as u64 => Arrival::BlockEnd,
+                _ if place == 0 => Arrival::BlockStart,
+                _ => Arrival::InBlock,
             };
-            (leaf.note_arrival(index, arrival), leaf.splice_run(index, place..place, Some(entry.value)))
+            (leaf.note_arrival(index, arrival), leaf.splice_block(index, place..place, Some(entry.value)))
         }
         Hit::Entry if shape.multi => {
-            (Trend::Scattered, leaf.splice_run(index, place..place + 1, Some(entry.value)))
+            (Trend::Scattered, leaf.splice_block(index, place..place + 1, Some(entry.value)))
         }
         Hit::Entry => (Trend::Scattered, leaf.replace(index, entry.value, entry.overflow)),
     }

@@ -1,7 +1,11 @@
 //! The copy-on-write B+tree: lookups and cursors over a [`Tree`], changes through a [`TreeMut`].
 //!
-//! Stored pages come in through [`Pages`], and new ones leave through a [`Sink`]. Which pages are free, and
-//! when a commit is durable, is decided elsewhere.
+//! A stored page is never changed. A change copies the pages on its [`Path`] into *dirty pages*, which are heap buffers
+//! without a page number, and *retires* the originals. A *flush* gives the dirty pages their numbers and checksums.
+//! Each link counts the entries below it, so an entry can also be found by its *rank*, the number of entries before it.
+//!
+//! Stored pages come in through [`Pages`], and new ones leave through a [`Sink`]. `space` decides which pages are free,
+//! and `store` when a commit is durable.
 
 mod buffer_pool;
 mod builder;
@@ -17,6 +21,7 @@ mod insert;
 #[cfg(feature = "unstable")]
 mod lent_buffers;
 mod many;
+mod obsolete_separators;
 mod pages;
 mod path;
 mod position;
@@ -25,7 +30,6 @@ mod range;
 mod remove;
 mod reshape;
 mod resources;
-mod stale;
 mod trust;
 mod view;
 mod walk;
@@ -42,13 +46,13 @@ pub use insert::Value;
 #[cfg(feature = "unstable")]
 pub use lent_buffers::LentBuffers;
 pub use many::BATCH;
+pub use obsolete_separators::ObsoleteSeparators;
 pub use pages::Pages;
 pub use path::{Hit, Path, Point, Within};
 pub use position::Position;
 pub use quota::Quota;
 pub use range::Range;
 pub use resources::WriteResources;
-pub use stale::StaleSeparators;
 pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;

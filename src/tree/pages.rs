@@ -1,4 +1,4 @@
-//! Stored pages: bounds-checked and verified on their way out of the map.
+//! Reading stored pages from the file's map. Each is checked against the file's end and its link's checksum.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -237,7 +237,9 @@ impl Pages {
             let mut pages: Vec<_> =
                 links.filter(|link| link.dirty_index().is_none()).map(|link| link.page()).collect();
             pages.sort_unstable();
-            pages.chunk_by(|a, b| a.plus(1) == *b).for_each(|run| self.read_ahead(run[0], run.len() as u64));
+            pages
+                .chunk_by(|a, b| a.plus(1) == *b)
+                .for_each(|extent| self.read_ahead(extent[0], extent.len() as u64));
         }
     }
 

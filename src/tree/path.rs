@@ -1,4 +1,4 @@
-//! A way from the root to a place in a leaf, found by key, by rank or at either end.
+//! A path: the page and position at each level from the root to a leaf, found by key, by rank or at either end.
 
 use super::pages::malformed;
 use super::{Pair, Tree};
@@ -98,18 +98,18 @@ pub(super) enum Purpose {
     Position,
     /// To find a key. The leaf is [not for users](super::Pages::page_to_search).
     Search,
-    /// The same, and every page on the path is copied next. One that this connection wrote is verified only then.
+    /// To find a key, and then copy every page on the path. A page that this connection wrote is verified only then.
     Overwrite,
 }
 
 /// Borrows nothing, and holds until the tree is changed through another path or flushed.
 ///
-/// It stands before an entry. It may also stand one past the end of a run or a leaf.
+/// It stands before an entry. It may also stand one past the end of a duplicate block or a leaf.
 #[derive(Clone, Default)]
 pub struct Path {
     /// By level: the leaf comes first.
     pub(super) steps: [Step; MAX_DEPTH],
-    /// The position within a run.
+    /// The position within a duplicate block.
     pub(super) place: usize,
     /// A change that moves entries between pages finds the path's place again only if this is set.
     pub(super) follows: bool,
@@ -237,7 +237,7 @@ impl<'t> Tree<'t> {
                     _ if !found => (index, 0, Hit::Nothing),
                     Within::AfterAll => (index + 1, 0, Hit::Nothing),
                     Within::Before(value) | Within::After(value) if self.shape.multi => {
-                        match leaf.cell(index)?.run()?.search(value, orders.values)? {
+                        match leaf.cell(index)?.duplicates()?.search(value, orders.values)? {
                             (place, true) if matches!(within, Within::After(_)) => {
                                 (index, place + 1, Hit::Key)
                             }
@@ -277,10 +277,10 @@ impl<'t> Tree<'t> {
         if !self.shape.multi || ordering.is_ne() {
             return Ok(ordering.is_gt().then_some(Hit::Nothing));
         }
-        let run = cell.run().ok_or_else(|| step.malformed())?;
-        let last_value = run.get(run.len() - 1).ok_or_else(|| step.malformed())?;
+        let block = cell.duplicates().ok_or_else(|| step.malformed())?;
+        let last_value = block.get(block.len() - 1).ok_or_else(|| step.malformed())?;
         path.steps[0].set_index(last);
-        path.place = run.len();
+        path.place = block.len();
         Ok(self.orders.values.compare(value, last_value).is_gt().then_some(Hit::Key))
     }
 
@@ -311,7 +311,7 @@ impl<'t> Tree<'t> {
         }
         let leaf = self.leaf_at(path)?;
         let entry = leaf.cell(path.index(0).min(leaf.len() - 1)).and_then(|cell| match self.shape.multi {
-            true => Some((cell.key, cell.run()?.get(0)?)),
+            true => Some((cell.key, cell.duplicates()?.get(0)?)),
             false => Some((cell.key, &[][..])),
         });
         entry.map(Some).ok_or_else(|| path.steps[0].malformed())

@@ -1,8 +1,8 @@
-//! The entries between two points, from either end.
+//! Iterating over the entries between two bounds, from either end.
 
 use super::{Cursor, Pair, Point, Tree};
 use crate::error::{Error, Result};
-use crate::page::Run;
+use crate::page::DuplicateBlock;
 
 /// The ends for which `remaining` holds. Counting is put off while an end is open and unused.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -199,15 +199,15 @@ impl<'t> Range<'t> {
         }
     }
 
-    /// The next duplicates that lie together: their run, and their places in it. Only for a range that is
+    /// The next duplicates that lie together: their block, and their places in it. Only for a range that is
     /// read in no other way.
     #[inline]
-    pub fn next_run(&mut self) -> Result<Option<(Run<'t>, Stretch)>> {
-        Ok(self.advance(Counted::Front)?.then(|| (self.front.run(), std::mem::take(&mut self.ahead))))
+    pub fn next_block(&mut self) -> Result<Option<(DuplicateBlock<'t>, Stretch)>> {
+        Ok(self.advance(Counted::Front)?.then(|| (self.front.duplicates(), std::mem::take(&mut self.ahead))))
     }
 
-    /// Follows [`next_run`](Self::next_run).
-    pub(super) fn key_of_run(&self) -> Result<&'t [u8]> {
+    /// Follows [`next_block`](Self::next_block).
+    pub(super) fn key_of_block(&self) -> Result<&'t [u8]> {
         self.front.nearby_key(0)
     }
 }

@@ -123,7 +123,7 @@ impl TreeMut {
         }
         let mut leaf = self.leaf_mut(path);
         let trim = |leaf: &mut LeafMut<'_>, index, places: &Range<usize>| {
-            if places.is_empty() || leaf.splice_run(index, places.clone(), None) {
+            if places.is_empty() || leaf.splice_block(index, places.clone(), None) {
                 Ok(())
             } else {
                 Err(step.malformed())
@@ -143,7 +143,7 @@ impl TreeMut {
     }
 }
 
-/// Neighbouring entries of a leaf: part of a run, whole cells, and the start of the next run.
+/// Neighbouring entries of a leaf: part of a duplicate block, whole cells, and the start of the next block.
 struct Excision {
     front: Range<usize>,
     cells: Range<usize>,

@@ -21,10 +21,10 @@ pub struct Change<'e> {
 }
 
 /// A packed page that is not yet a dirty page. Its link has only the count.
-pub(super) type Piece = (Buffer, Child);
+pub(super) type PackedPage = (Buffer, Child);
 
 impl TreeMut {
-    /// Makes a change to the drafted leaf of `path` by spreading its entries over more pages.
+    /// Makes a change to the dirty leaf of `path` by spreading its entries over more pages.
     pub(super) fn overflow_leaf(&mut self, path: &Path, change: Change<'_>) -> Result<()> {
         let Change { mut entry, hit, mut trend } = change;
         let tree = self.view();
@@ -42,11 +42,12 @@ impl TreeMut {
         if is_last && trend == Trend::Ascending {
             // The full leaf stays as it is.
             let last = leaf.cell(leaf.len() - 1).ok_or_else(bad)?;
-            let value = last.run().filter(|_| self.shape.multi).and_then(|run| run.get(run.len() - 1));
+            let value =
+                last.duplicates().filter(|_| self.shape.multi).and_then(|block| block.get(block.len() - 1));
             let left = Entry { key: last.key, value: value.unwrap_or_default(), overflow: false };
-            let piece = self.pack_leaf(Some(&left), &[entry], Some((0, trend)))?;
-            let children = vec![Child::new(Separator::default(), link), self.add_piece(piece, 0)];
-            self.leaf_mut(path).leave_behind();
+            let packed = self.pack_leaf(Some(&left), &[entry], Some((0, trend)))?;
+            let children = vec![Child::new(Separator::default(), link), self.add_packed(packed, 0)];
+            self.leaf_mut(path).mark_settled();
             self.add_count(path, 1, 1);
             return self.replace_children(path, 1, position..position + 1, children, trend);
         }
@@ -57,15 +58,15 @@ impl TreeMut {
         } else {
             entries.insert(at.min(entries.len()), entry);
         }
-        let mut pieces = self.pack_leaves(&entries, Some((at, trend)))?;
+        let mut packed = self.pack_leaves(&entries, Some((at, trend)))?;
         if trend == Trend::Scattered {
-            self.mark_scattered(&mut pieces);
+            self.mark_scattered(&mut packed);
         }
         self.add_count(path, 1, i64::from(hit != Hit::Entry));
-        self.swap_pages(path, 0, position, &[link], pieces, trend)
+        self.swap_pages(path, 0, position, &[link], packed, trend)
     }
 
-    /// Merges the drafted page of `path` at `level` with a sibling if it has become sparse.
+    /// Merges the dirty page of `path` at `level` with a sibling if it has become sparse.
     pub(super) fn rebalance(&mut self, path: &Path, level: usize) -> Result<()> {
         let (tree, size) = (self.view(), self.pages.size().bytes());
         let only_child = match level {
@@ -99,13 +100,13 @@ impl TreeMut {
             if only_child.is_some() || own + used(&sibling)? <= size - size / 16 {
                 let bad = || path.steps[level + 1].malformed();
                 let links = [parent.link(first).ok_or_else(bad)?, parent.link(first + 1).ok_or_else(bad)?];
-                let mut pieces = self.join(&links, level, parent.separator(first + 1).ok_or_else(bad)?)?;
+                let mut packed = self.join(&links, level, parent.separator(first + 1).ok_or_else(bad)?)?;
                 if level == 0
                     && (tree.leaf(&links[0])?.is_scattered() || tree.leaf(&links[1])?.is_scattered())
                 {
-                    self.mark_scattered(&mut pieces);
+                    self.mark_scattered(&mut packed);
                 }
-                return self.swap_pages(path, level, first, &links, pieces, Trend::Scattered);
+                return self.swap_pages(path, level, first, &links, packed, Trend::Scattered);
             }
         }
         Ok(())
@@ -117,12 +118,12 @@ impl TreeMut {
     }
 
     /// Repacks two siblings, which `between` separates.
-    fn join(&self, links: &[Link; 2], level: usize, between: Separator<'_>) -> Result<Vec<Piece>> {
+    fn join(&self, links: &[Link; 2], level: usize, between: Separator<'_>) -> Result<Vec<PackedPage>> {
         if level == 0
             && self.shape.multi
-            && let Some(piece) = self.join_runs(links)?
+            && let Some(packed) = self.join_blocks(links)?
         {
-            return Ok(vec![piece]);
+            return Ok(vec![packed]);
         }
         let (mut entries, mut children) = (Vec::new(), Vec::new());
         for link in links {
@@ -141,12 +142,12 @@ impl TreeMut {
         }
     }
 
-    /// Makes one leaf of two with duplicates, if they fit, without taking their runs apart.
-    fn join_runs(&self, links: &[Link; 2]) -> Result<Option<Piece>> {
+    /// Makes one leaf of two with duplicates, if they fit, without taking their duplicate blocks apart.
+    fn join_blocks(&self, links: &[Link; 2]) -> Result<Option<PackedPage>> {
         let mut packer = LeafPacker::new(self.shape, self.pages.size().bytes());
         for link in links {
             if Leaf::new(self.page_to_edit(link, 0)?, self.shape)
-                .and_then(|leaf| packer.add_runs(&leaf))
+                .and_then(|leaf| packer.add_blocks(&leaf))
                 .is_none()
             {
                 return Ok(None);
@@ -157,17 +158,17 @@ impl TreeMut {
         Ok(Some((page, Child::new(Separator::default(), link))))
     }
 
-    fn pack_leaves(&self, entries: &[Entry<'_>], arrival: Option<(usize, Trend)>) -> Result<Vec<Piece>> {
-        let pack = |piece: Range<usize>| {
+    fn pack_leaves(&self, entries: &[Entry<'_>], arrival: Option<(usize, Trend)>) -> Result<Vec<PackedPage>> {
+        let pack = |range: Range<usize>| {
             let arrival =
-                arrival.filter(|(at, _)| piece.contains(at)).map(|(at, trend)| (at - piece.start, trend));
-            self.pack_leaf(entries[..piece.start].last(), &entries[piece], arrival)
+                arrival.filter(|(at, _)| range.contains(at)).map(|(at, trend)| (at - range.start, trend));
+            self.pack_leaf(entries[..range.start].last(), &entries[range], arrival)
         };
         cut::leaves(entries, self.shape, self.pages.size(), arrival).into_iter().map(pack).collect()
     }
 
     /// Lets a later compaction know that these leaves need room for inserts.
-    pub(super) fn mark_scattered(&self, leaves: &mut [Piece]) {
+    pub(super) fn mark_scattered(&self, leaves: &mut [PackedPage]) {
         leaves.iter_mut().for_each(|(page, _)| LeafMut::new(page, self.shape).inherit_scattering());
     }
 
@@ -177,7 +178,7 @@ impl TreeMut {
         left: Option<&Entry<'_>>,
         entries: &[Entry<'_>],
         arrival: Option<(usize, Trend)>,
-    ) -> Result<Piece> {
+    ) -> Result<PackedPage> {
         let mut page = self.resources().buffer(1)?;
         let mut leaf = LeafMut::write(&mut page, self.shape, entries);
         if let Some((at, trend)) = arrival {
@@ -194,9 +195,9 @@ impl TreeMut {
         children: &[Child],
         level: usize,
         wanted_cut: usize,
-    ) -> Result<Vec<Piece>> {
-        let pack = |piece: Range<usize>| {
-            let (mut page, children) = (self.resources().buffer(1)?, &children[piece]);
+    ) -> Result<Vec<PackedPage>> {
+        let pack = |range: Range<usize>| {
+            let (mut page, children) = (self.resources().buffer(1)?, &children[range]);
             BranchMut::write(&mut page, level, self.shape, children);
             let mut first = children[0].clone();
             first.link = Link::dirty_page(0, children.iter().map(|child| child.link.count()).sum());
@@ -205,7 +206,7 @@ impl TreeMut {
         cut::branches(children, self.shape, self.pages.size(), wanted_cut).into_iter().map(pack).collect()
     }
 
-    fn add_piece(&mut self, (page, mut child): Piece, level: usize) -> Child {
+    fn add_packed(&mut self, (page, mut child): PackedPage, level: usize) -> Child {
         child.link = Link::dirty_page(self.dirty_pages.add(page), child.link.count());
         self.gain(&child.link, Target::Page(level));
         child
@@ -223,11 +224,11 @@ impl TreeMut {
         level: usize,
         position: usize,
         old: &[Link],
-        new: Vec<Piece>,
+        new: Vec<PackedPage>,
         trend: Trend,
     ) -> Result<()> {
         old.iter().try_for_each(|link| self.lose(link, Target::Page(level)))?;
-        let children = new.into_iter().map(|piece| self.add_piece(piece, level)).collect();
+        let children = new.into_iter().map(|page| self.add_packed(page, level)).collect();
         self.replace_children(path, level + 1, position..position + old.len(), children, trend)
     }
 
@@ -237,7 +238,7 @@ impl TreeMut {
         self.swap_pages(path, level, self.index_in_parent(path, level), &[link], Vec::new(), Trend::Scattered)
     }
 
-    /// Replaces children of the drafted branch at `level`, whose own count is already right. The first new
+    /// Replaces children of the dirty branch at `level`, whose own count is already right. The first new
     /// child keeps the separator of the first old one. One level above the root, it replaces the root.
     pub(super) fn replace_children(
         &mut self,
@@ -284,9 +285,9 @@ impl TreeMut {
             self.gather_finished(path)?;
         }
         let wanted = if is_finished { children.len() } else { children.len() / 2 };
-        let (link, pieces) =
+        let (link, packed) =
             (self.view().link_at(path, level)?, self.pack_branches(&children, level, wanted)?);
-        self.swap_pages(path, level, self.index_in_parent(path, level), &[link], pieces, trend)
+        self.swap_pages(path, level, self.index_in_parent(path, level), &[link], packed, trend)
     }
 
     /// Ascending inserts have filled the path's lowest branch. If it completes a cluster, copies the others
@@ -313,8 +314,8 @@ impl TreeMut {
                     "the table would be over {MAX_DEPTH} levels deep; use larger pages"
                 )));
             }
-            let pieces = self.pack_branches(&new, level, new.len() / 2)?;
-            new = pieces.into_iter().map(|piece| self.add_piece(piece, level)).collect();
+            let packed = self.pack_branches(&new, level, new.len() / 2)?;
+            new = packed.into_iter().map(|page| self.add_packed(page, level)).collect();
             self.record.depth += 1;
         }
         match new.first() {

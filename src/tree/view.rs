@@ -1,4 +1,4 @@
-//! A tree as a reader sees it, and point lookups.
+//! [`Tree`], a read-only view of one version of a tree, and point lookups in it.
 
 use super::dirty_pages::DirtyPage;
 use super::pages::malformed;
@@ -125,7 +125,7 @@ impl<'t> Tree<'t> {
     /// Starts loading what a search will read. The highest levels stay in the cache.
     ///
     /// In a tree that does not fit the cache, loading most of a page at once is quicker than waiting for its
-    /// leads and then again for the one link or cell that they point to.
+    /// key heads and then again for the one link or cell that they point to.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn prefetch_branch(&self, page: &[u8], level: usize) {
         match level {

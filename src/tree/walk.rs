@@ -1,4 +1,4 @@
-//! The one walk over a stored tree's pages, under statistics, checking, copying and recovery.
+//! A depth-first walk over the pages of a stored tree. Statistics, checking, copying and recovery all use it.
 
 use super::Tree;
 use super::pages::malformed;

@@ -58,7 +58,7 @@ impl<'t> Cursor<'t> {
         self.0.prev()
     }
 
-    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or run and has no overflow value.
+    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or duplicate block and has no overflow value.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
         self.0.step_nearby(forwards)
@@ -115,8 +115,8 @@ impl<'t> Cursor<'t> {
         let step = |cursor: &mut tree::Cursor<'t>| if forwards { cursor.next() } else { cursor.prev() };
         let cursor = &mut self.0;
         let Some(key) = cursor.key().filter(|_| cursor.tree().shape().multi) else { return step(cursor) };
-        let mut stride = cursor.run().len() as u64;
-        cursor.set_place(if forwards { cursor.run().len() - 1 } else { 0 });
+        let mut stride = cursor.duplicates().len() as u64;
+        cursor.set_place(if forwards { cursor.duplicates().len() - 1 } else { 0 });
         if !step(cursor)? || cursor.key() != Some(key) {
             return Ok(cursor.key().is_some());
         }
@@ -167,7 +167,7 @@ impl<'t> Cursor<'t> {
     /// In a table with duplicates, returns whether it is on a key that has more than one.
     #[inline]
     pub fn has_other_values(&self) -> Result<bool> {
-        if self.key().is_none() || self.0.run().len() > 1 {
+        if self.key().is_none() || self.0.duplicates().len() > 1 {
             return Ok(self.key().is_some());
         }
         // Only the first and the last cell of a leaf can share their key with a cell of another leaf.
@@ -181,9 +181,9 @@ impl<'t> Cursor<'t> {
 
     /// On a duplicate of fixed width, gives all that share its key and its leaf, and goes to the last of them.
     pub fn take_run(&mut self) -> Result<&'t [u8]> {
-        let run = self.0.run();
-        let (_, values) = run.packed().ok_or_else(|| self.0.malformed())?;
-        self.0.set_place(run.len() - 1);
+        let block = self.0.duplicates();
+        let (_, values) = block.packed().ok_or_else(|| self.0.malformed())?;
+        self.0.set_place(block.len() - 1);
         Ok(values)
     }
 }

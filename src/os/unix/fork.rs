@@ -2,7 +2,7 @@
 //!
 //! A lock belongs to an open file description, which a child shares. So each descriptor that carries locks is listed
 //! here, and the child gets a new description of the same file in its place, before it can lose the right to open that.
-//! Objects made before the fork learn that they are stale.
+//! Objects made before the fork can tell that they were inherited.
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Making a file safe to store into through a map.
 //!
-//! Where a changed block is written to a new place, such a store needs room on the disk. It cannot return an error, so on
-//! a full disk the kernel sends `SIGBUS`.
+//! On a copy-on-write filesystem, such a store needs a new block on the disk. It cannot return an error, so on a full
+//! disk the kernel sends `SIGBUS`.
 
 use std::fs::File;
 use std::io;
@@ -32,7 +32,7 @@ mod linux {
     use rustix::fs::{FallocateFlags, IFlags, fallocate, fstatfs, ioctl_getflags, ioctl_setflags};
 
     use super::super::{free_bytes, is_out_of_room};
-    use crate::os::file::read_up_to;
+    use crate::os::data_file::read_up_to;
     use crate::os::{saturate, write_all_at};
 
     /// Btrfs reports its free space only roughly.

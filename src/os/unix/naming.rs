@@ -1,4 +1,4 @@
-//! Giving a new file its name.
+//! Giving a finished file its name atomically, by a link or a rename.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -6,8 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, RenameFlags, linkat, renameat_with};
 
-use super::names::descriptor_path;
-use crate::os::file::{open_to_read, retry};
+use super::file_id::descriptor_path;
+use crate::os::data_file::{open_to_read, retry};
 use crate::os::pending::parent;
 
 #[cfg(target_os = "linux")]

@@ -16,7 +16,7 @@ use libc::flock64 as flock;
 
 use super::fork::{Generation, Unshared};
 use crate::os::LockMode;
-use crate::os::file::retry;
+use crate::os::data_file::retry;
 
 impl LockMode {
     fn code(self) -> libc::c_short {

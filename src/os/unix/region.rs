@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::out_of_memory;
-use crate::os::map::{Backing, GRAIN};
+use crate::os::mapping::{Backing, GRAIN};
 
 pub struct Region {
     start: NonNull<u8>,

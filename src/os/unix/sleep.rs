@@ -1,4 +1,4 @@
-//! Sleeping until a word changes that processes share. The system looks at its low 32 bits, and keeps nothing of
+//! Waiting for a change to a word of shared memory. The system looks at its low 32 bits, and keeps nothing of
 //! a sleeper that has died.
 
 use std::fs::File;

@@ -79,7 +79,7 @@ fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
     if !cfg!(target_os = "macos") || !synced.as_ref().is_err_and(is_lacking) {
         return synced;
     }
-    crate::os::file::retry(|| Ok(rustix::fs::fsync(file)?))
+    crate::os::data_file::retry(|| Ok(rustix::fs::fsync(file)?))
 }
 
 /// A directory that may not be read, or whose filesystem has no such call, is passed over. So is the sealed root of macOS,

@@ -1,4 +1,4 @@
-//! Giving a new file its name.
+//! Giving a finished file its name atomically, by a link or a rename.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;

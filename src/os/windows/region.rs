@@ -16,7 +16,7 @@ use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 use super::handle::{is_among, own};
 use super::out_of_memory;
-use crate::os::map::{Backing, GRAIN};
+use crate::os::mapping::{Backing, GRAIN};
 use crate::os::saturate;
 
 /// A view, and then private memory. Either may be empty.

@@ -1,4 +1,4 @@
-//! Sleeping until a word changes that processes share.
+//! Waiting for a change to a word of shared memory.
 //!
 //! Windows waits on an address only within one process. So a sleeper waits for an event that is named after the word and
 //! its value, and that lasts only while someone has it open. Whoever raises the word sets the events of its last values.

@@ -1,4 +1,4 @@
-//! A file apart from its names: telling it from others, and finding or opening it again.
+//! A file's identity, whatever its path: telling it from other files, and finding or opening it again.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;

@@ -1,4 +1,4 @@
-//! The map of a data file.
+//! The memory map of a data file, with the tag for each page in which `tree` records that it was verified.
 
 use std::fs::File;
 use std::io;

@@ -1,4 +1,6 @@
-//! The records that describe a tree and a table.
+//! The records that describe a tree (root, depth and page counts) and a table (its tree and its options).
+//!
+//! They are stored in the meta page, and for named tables in the catalog.
 
 use super::bytes::{put, take, take_u64};
 use super::{Layout, Link, OrderKind, OrderName, PageNo};

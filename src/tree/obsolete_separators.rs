@@ -1,6 +1,7 @@
-//! Finding the separators that a scrub has yet to replace.
+//! Finding the separators that a scrub has yet to replace. A scrub erases what deleted entries have left in the file.
 //!
-//! A separator is stale if its two neighbours would get another now. It may then be all or part of a deleted key.
+//! A separator is obsolete if the entries on its two sides would get a different one now. It may then be all or part of
+//! a deleted key.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use crate::page::{Link, Separator};
 
 /// A set of separators, by their hashes. A collision costs only a needless look at one.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct StaleSeparators(BTreeSet<u64>);
+pub struct ObsoleteSeparators(BTreeSet<u64>);
 
 /// Returns whether a stored separator equals one that [`Separator::between`] has made.
 pub(super) fn is_fresh(stored: &Separator<'_>, fresh: &Separator<'_>) -> bool {
@@ -24,7 +25,7 @@ fn hash(separator: &Separator<'_>) -> u64 {
     XxHash3_64::oneshot(&[separator.prefix, separator.rest, separator.value.unwrap_or_default()].concat())
 }
 
-impl StaleSeparators {
+impl ObsoleteSeparators {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -33,8 +34,8 @@ impl StaleSeparators {
         self.0.contains(&hash(separator))
     }
 
-    /// Adds the stale separators of a tree. With `among` it adds only those of that set, and reads few leaves.
-    pub fn add_from(&mut self, tree: &Tree<'_>, among: Option<&StaleSeparators>) -> Result<()> {
+    /// Adds the obsolete separators of a tree. With `among` it adds only those of that set, and reads few leaves.
+    pub fn add_from(&mut self, tree: &Tree<'_>, among: Option<&ObsoleteSeparators>) -> Result<()> {
         match tree.depth() {
             0 | 1 => Ok(()),
             depth => self.add_below(tree, among, &tree.root, depth - 1, 0),
@@ -45,7 +46,7 @@ impl StaleSeparators {
     fn add_below(
         &mut self,
         tree: &Tree<'_>,
-        among: Option<&StaleSeparators>,
+        among: Option<&ObsoleteSeparators>,
         link: &Link,
         level: usize,
         mut rank: u64,

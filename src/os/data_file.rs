@@ -70,11 +70,11 @@ impl DataFile {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         match bytes.len() {
             1..=Self::MAX_WRITE => self.write_parts(offset, &mut [IoSlice::new(bytes)]),
-            _ => self.write_in_pieces(offset, bytes),
+            _ => self.write_in_chunks(offset, bytes),
         }
     }
 
-    fn write_in_pieces(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    fn write_in_chunks(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         (offset..)
             .step_by(Self::MAX_WRITE)
             .zip(bytes.chunks(Self::MAX_WRITE))

@@ -1,7 +1,8 @@
-//! A run: the sorted duplicates of one key within one leaf.
+//! A duplicate block: the sorted values of one key within one leaf, stored as the payload of that key's cell.
 //!
-//! The values come first and their count last. Unless they all have one length, the offset at which each
-//! ends stands in between.
+//! The values come first and their count last. In a *packed* block they all have one length. In a *varied* block, the
+//! offset at which each value ends stands between the values and the count. A key with more values than fit one leaf
+//! has a block in each of several leaves.
 
 use std::ops::Range;
 
@@ -10,41 +11,46 @@ use super::bytes::{set_u16, u16_at};
 use super::cells::partition;
 
 #[derive(Clone, Copy, Default)]
-pub struct Run<'p> {
+pub struct DuplicateBlock<'p> {
     values: &'p [u8],
-    /// Empty in a packed run.
+    /// Empty in a packed block.
     ends: &'p [[u8; 2]],
     count: usize,
     width: usize,
 }
 
-impl<'p> Run<'p> {
+impl<'p> DuplicateBlock<'p> {
     #[inline]
-    pub(super) fn new(payload: &'p [u8], varied: bool) -> Option<Run<'p>> {
+    pub(super) fn new(payload: &'p [u8], varied: bool) -> Option<DuplicateBlock<'p>> {
         let (body, count) = payload.split_last_chunk()?;
         let count = usize::from(u16::from_le_bytes(*count));
         if varied {
             let (values, ends) = body.split_at_checked(body.len().checked_sub(2 * count)?)?;
-            return (count > 0).then_some(Run { values, ends: ends.as_chunks().0, count, width: 0 });
+            return (count > 0).then_some(DuplicateBlock {
+                values,
+                ends: ends.as_chunks().0,
+                count,
+                width: 0,
+            });
         }
         let width = (body.len() as u32).checked_div(count as u32)? as usize;
         // More empty values than one would let a damaged count stand for entries that take no room.
-        (width > 0 || count == 1).then_some(Run { values: body, ends: &[], count, width })
+        (width > 0 || count == 1).then_some(DuplicateBlock { values: body, ends: &[], count, width })
     }
 
-    /// Whether a value of this length keeps a run that starts with one of `width` from being packed.
+    /// Whether a value of this length keeps a block that starts with one of `width` from being packed.
     #[inline]
     pub(super) fn varies(width: usize, len: usize) -> bool {
         len != width || len == 0
     }
 
-    /// The bytes of a run of `count` values that are `total` bytes together.
+    /// The bytes of a block of `count` values that are `total` bytes together.
     #[inline]
     pub(super) fn encoded_len(count: usize, total: usize, varied: bool) -> usize {
         total + 2 + if varied { 2 * count } else { 0 }
     }
 
-    /// Fills `out`, which has the run's encoded length.
+    /// Fills `out`, which has the block's encoded length.
     pub(super) fn encode<'v>(out: &mut [u8], values: impl ExactSizeIterator<Item = &'v [u8]>, varied: bool) {
         let (count_at, count) = (out.len() - 2, values.len());
         let mut end = 0;
@@ -58,9 +64,9 @@ impl<'p> Run<'p> {
         set_u16(out, count_at, count);
     }
 
-    /// Fills what follows a run's values, given where each ends. `out` has room for the ends only if they vary.
+    /// Fills what follows a block's values, given where each ends. `out` has room for the ends only if they vary.
     pub(super) fn encode_trailer(out: &mut [u8], ends: &[u16]) {
-        let (count, stored) = out.as_chunks_mut().0.split_last_mut().expect("a run has a count");
+        let (count, stored) = out.as_chunks_mut().0.split_last_mut().expect("a block has a count");
         stored.iter_mut().zip(ends).for_each(|(stored, end)| *stored = end.to_le_bytes());
         *count = (ends.len() as u16).to_le_bytes();
     }
@@ -76,7 +82,7 @@ impl<'p> Run<'p> {
         self.count
     }
 
-    /// The values' common length and all their bytes, if the run is packed.
+    /// The values' common length and all their bytes, if the block is packed.
     #[inline]
     pub fn packed(&self) -> Option<(usize, &'p [u8])> {
         self.ends.is_empty().then_some((self.width, self.values))
