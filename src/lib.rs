@@ -42,6 +42,7 @@
 mod admin;
 mod api;
 pub mod backup;
+mod compaction;
 pub mod dump;
 mod error;
 mod lmdb;
@@ -60,11 +61,12 @@ pub use api::codec::{self, Codec};
 #[cfg(feature = "unstable")]
 pub use api::raw;
 pub use api::{
-    Change, Changes, Compaction, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind,
-    Limits, Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table,
-    TableDef, TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
+    Change, Changes, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind, Limits, Multi,
+    Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
+    TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
 pub use api::{Counters, OpenerInfo, WriterInfo};
+pub use compaction::Compaction;
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]
 pub use lmdb::parsers;

@@ -8,8 +8,6 @@ mod borrowing;
 mod byte_range;
 mod changes;
 pub mod codec;
-mod compact;
-mod compaction;
 mod context;
 mod copy;
 mod cursor;
@@ -38,7 +36,6 @@ mod write_txn;
 
 pub use activity::{Counters, OpenerInfo, WriterInfo};
 pub use changes::{Change, Changes};
-pub use compaction::Compaction;
 pub use context::Entry;
 pub use copy::CopyOptions;
 pub use cursor::Cursor;

@@ -9,7 +9,6 @@
 
 mod buffer_pool;
 mod builder;
-mod compaction;
 mod cursor;
 mod cut;
 mod diff;
@@ -30,6 +29,7 @@ mod range;
 mod remove;
 mod reshape;
 mod resources;
+mod rewrite;
 mod trust;
 mod view;
 mod walk;
@@ -37,7 +37,6 @@ mod write_budget;
 
 pub use buffer_pool::BufferPool;
 pub use builder::Builder;
-pub use compaction::{Bookmark, Finding, Quarry, Spot, Work};
 pub use cursor::{Cursor, Pair};
 pub use diff::{Diff, Difference};
 pub use edit::{Retired, TreeMut};
@@ -53,6 +52,7 @@ pub use position::Position;
 pub use quota::Quota;
 pub use range::Range;
 pub use resources::WriteResources;
+pub use rewrite::{Bookmark, Finding, PageRewrite, SweepPosition, SweepTarget, Work};
 pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;

@@ -10,7 +10,7 @@ use crate::page::{Fill, Meta, TreeRecord};
 const GROWTH: u64 = 4;
 
 #[derive(Clone, Copy)]
-pub struct Ration {
+pub struct SweepLimit {
     /// The most pages that one tree counts for.
     tree_pages: u64,
     /// What is left for further trees. Each counts for its pages, and at least for one.
@@ -21,12 +21,12 @@ pub struct Ration {
     passed: u64,
 }
 
-impl Ration {
-    /// A ration for a database of the size that it has in `meta`, and that packing to `fill` may enlarge.
-    pub fn of(meta: &Meta, fill: Fill) -> Ration {
+impl SweepLimit {
+    /// A limit for a database of the size that it has in `meta`, and that packing to `fill` may enlarge.
+    pub fn of(meta: &Meta, fill: Fill) -> SweepLimit {
         let tree_pages = meta.used_pages() * 100 / fill.of(100) as u64 + 64;
         let pages_left = GROWTH * (tree_pages + meta.catalog.entries());
-        Ration { tree_pages, pages_left, entries: None, level: 0, passed: 0 }
+        SweepLimit { tree_pages, pages_left, entries: None, level: 0, passed: 0 }
     }
 
     pub fn allows_more_tables(&self) -> bool {

@@ -1,7 +1,9 @@
-//! One tree's part in a compaction: finding the next piece of work, and doing it.
+//! Rewriting a tree's pages without changing its entries: repacking siblings, moving pages, renewing a separator, and
+//! relinking an overflow value that has moved. `crate::compaction` decides when to do which.
 //!
-//! Places are ranks and no keys are compared, so it serves any order. Other writers shift the ranks, which makes a
-//! sweep repeat or miss a little unless it has left a [`Bookmark`].
+//! [`TreeMut::find_work`] looks for the next such change, and [`TreeMut::rewrite_pages`] makes it. A position is a rank,
+//! which is the number of entries before it. No keys are compared, so this works without a table's custom comparator.
+//! Other writers shift the ranks, so a sweep repeats or misses a little unless it has left a [`Bookmark`].
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +23,7 @@ const LEAST_SCATTERED: usize = 4;
 
 /// What a sweep looks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Quarry {
+pub enum SweepTarget {
     /// Siblings that would fit fewer pages, or with a fill that the user gave, another number of pages.
     SparsePages(Option<Fill>),
     /// Separators that may be left over from deleted entries: all of them, or those of a set.
@@ -34,7 +36,7 @@ pub enum Quarry {
 
 /// How far a sweep has come. It goes through the leaves first, and then through each level above.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spot {
+pub struct SweepPosition {
     pub level: usize,
     pub rank: u64,
 }
@@ -46,23 +48,25 @@ pub struct Bookmark {
     duplicate: Box<[u8]>,
 }
 
+/// The result of [`TreeMut::find_work`].
 pub struct Finding {
-    /// It holds until the tree is changed.
+    /// Valid until the tree is changed.
     pub work: Option<Work>,
     /// Where to look next. It is on the level that was looked at.
-    pub next: Spot,
+    pub next: SweepPosition,
     pub pages_read: u64,
 }
 
 pub enum Work {
-    Pages(Chore),
-    /// The caller copies it, and has the tree [link to the copy](TreeMut::relink).
+    Pages(PageRewrite),
+    /// An overflow value. The caller copies it, and has the tree [link to the copy](TreeMut::relink).
     Value(Path, Link),
 }
 
-pub struct Chore {
+/// A planned change to some sibling pages.
+pub struct PageRewrite {
     path: Path,
-    /// That of the pages concerned.
+    /// The level of the pages that are replaced or moved.
     level: usize,
     change: Change,
 }
@@ -76,7 +80,7 @@ enum Change {
     Separate(Vec<Child>),
 }
 
-impl Chore {
+impl PageRewrite {
     /// The pages that it writes, apart from the branches above.
     pub fn pages(&self) -> u64 {
         match &self.change {
@@ -104,26 +108,30 @@ struct Reached {
 }
 
 impl Tree<'_> {
-    pub fn bookmark(&self, spot: Spot) -> Result<Option<Bookmark>> {
-        let Some(last) = spot.rank.min(self.len()).checked_sub(1) else { return Ok(None) };
+    pub fn bookmark(&self, from: SweepPosition) -> Result<Option<Bookmark>> {
+        let Some(last) = from.rank.min(self.len()).checked_sub(1) else { return Ok(None) };
         let (key, duplicate) = self.entry_to_separate(&mut Path::default(), last)?;
         Ok(Some(Bookmark { key: key.into(), duplicate: duplicate.into() }))
     }
 
-    /// Where a spot has gone since its bookmark was made.
-    pub fn resume(&self, spot: Spot, Bookmark { key, duplicate }: &Bookmark) -> Result<Spot> {
+    /// Where a position has gone since its bookmark was made.
+    pub fn resume(
+        &self,
+        from: SweepPosition,
+        Bookmark { key, duplicate }: &Bookmark,
+    ) -> Result<SweepPosition> {
         let within = if self.shape.multi { Within::After(duplicate) } else { Within::AfterAll };
         let mut path = Path::default();
         self.seek(&mut path, Point { key, within })?;
-        Ok(Spot { rank: self.rank(&path)?, ..spot })
+        Ok(SweepPosition { rank: self.rank(&path)?, ..from })
     }
 
-    /// Goes down to the page at a spot, or to one above it at which `stops` holds.
-    fn reach(&self, spot: Spot, stops: impl Fn(&Link) -> bool) -> Result<Reached> {
-        debug_assert!(spot.level < self.depth() && spot.rank < self.len());
-        let (mut path, mut link, mut within) = (Path::default(), self.root, spot.rank);
+    /// Goes down to the page at a position, or to one above it at which `stops` holds.
+    fn reach(&self, from: SweepPosition, stops: impl Fn(&Link) -> bool) -> Result<Reached> {
+        debug_assert!(from.level < self.depth() && from.rank < self.len());
+        let (mut path, mut link, mut within) = (Path::default(), self.root, from.rank);
         let mut level = self.depth() - 1;
-        while level > spot.level && !stops(&link) {
+        while level > from.level && !stops(&link) {
             let branch = self.branch(&link, level)?;
             let (index, rest, _) =
                 branch.locate(within, link.count()).ok_or_else(|| malformed(link.page()))?;
@@ -132,7 +140,7 @@ impl Tree<'_> {
             (link, within, level) = (child.ok_or_else(|| malformed(link.page()))?, rest, level - 1);
         }
         path.steps[level] = Step::new(&link, 0);
-        Ok(Reached { path, link, first: spot.rank - within })
+        Ok(Reached { path, link, first: from.rank - within })
     }
 
     /// Up to `most` pages at a level, from the path's on, and whether their parent has more.
@@ -162,33 +170,41 @@ impl Tree<'_> {
 }
 
 impl TreeMut {
-    /// Looks at up to `most` pages from a spot on, and changes nothing. Gives `None` once the sweep is over.
-    pub fn find_work(&self, quarry: &Quarry, mut spot: Spot, most: usize) -> Result<Option<Finding>> {
+    /// Looks at up to `most` pages from a position on, and changes nothing. Returns `None` once the sweep is over.
+    pub fn find_work(
+        &self,
+        target: &SweepTarget,
+        mut from: SweepPosition,
+        most: usize,
+    ) -> Result<Option<Finding>> {
         debug_assert!(most >= 2);
-        if spot.rank >= self.record.entries() {
-            spot = Spot { level: spot.level + 1, rank: 0 };
+        if from.rank >= self.record.entries() {
+            from = SweepPosition { level: from.level + 1, rank: 0 };
         }
         let depth = usize::from(self.record.depth);
-        Ok(Some(match quarry {
-            Quarry::SparsePages(fill) if spot.level + 1 < depth => self.find_sparse(spot, most, *fill)?,
-            Quarry::OldSeparators(only) if spot.level == 0 && depth > 1 => {
-                self.find_old_separator(spot, only.as_deref())?
+        Ok(Some(match target {
+            SweepTarget::SparsePages(fill) if from.level + 1 < depth => {
+                self.find_sparse(from, most, *fill)?
             }
-            Quarry::ValuesIn(pages) if spot.level == 0 && self.record.overflow_pages > 0 => {
-                self.find_value(spot, pages)?
+            SweepTarget::OldSeparators(only) if from.level == 0 && depth > 1 => {
+                self.find_old_separator(from, only.as_deref())?
             }
-            Quarry::PagesIn(pages) if spot.level < depth => self.find_pages(spot, most, pages)?,
+            SweepTarget::ValuesIn(pages) if from.level == 0 && self.record.overflow_pages > 0 => {
+                self.find_value(from, pages)?
+            }
+            SweepTarget::PagesIn(pages) if from.level < depth => self.find_pages(from, most, pages)?,
             _ => return Ok(None),
         }))
     }
 
-    fn find_sparse(&self, spot: Spot, most: usize, fill: Option<Fill>) -> Result<Finding> {
-        let (tree, level) = (self.view(), spot.level);
-        let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
+    fn find_sparse(&self, from: SweepPosition, most: usize, fill: Option<Fill>) -> Result<Finding> {
+        let (tree, level) = (self.view(), from.level);
+        let Reached { path, first, .. } = tree.reach(from, |_| false)?;
         let (siblings, has_more) = tree.siblings(&path, level, most)?;
         let old = Vec::from_iter(siblings.iter().map(|(_, link)| *link));
         self.pages.read_ahead_all(old.iter().copied());
-        let (mut next, pages_read) = (Spot { level, rank: first + entries_in(&old) }, old.len() as u64);
+        let (mut next, pages_read) =
+            (SweepPosition { level, rank: first + entries_in(&old) }, old.len() as u64);
         let Some(new) = self.repack(&path, level, &siblings, fill)? else {
             return Ok(Finding { work: None, next, pages_read });
         };
@@ -196,8 +212,8 @@ impl TreeMut {
             // The last page has room for some of what follows.
             next.rank = next.rank.saturating_sub(new.last().map_or(0, |(_, last)| last.link.count()));
         }
-        let chore = Chore { path, level, change: Change::Repack { old, new } };
-        Ok(Finding { work: Some(Work::Pages(chore)), next, pages_read })
+        let rewrite = PageRewrite { path, level, change: Change::Repack { old, new } };
+        Ok(Finding { work: Some(Work::Pages(rewrite)), next, pages_read })
     }
 
     /// Packs siblings anew, if that is worth it. Without a `fill`, leaves get the one that suits their inserts.
@@ -245,11 +261,11 @@ impl TreeMut {
     }
 
     /// Looks at the one separator before a leaf, at whatever level that is.
-    fn find_old_separator(&self, spot: Spot, only: Option<&ObsoleteSeparators>) -> Result<Finding> {
+    fn find_old_separator(&self, from: SweepPosition, only: Option<&ObsoleteSeparators>) -> Result<Finding> {
         let tree = self.view();
-        let Reached { path, link, first } = tree.reach(spot, |_| false)?;
+        let Reached { path, link, first } = tree.reach(from, |_| false)?;
         let mut finding =
-            Finding { work: None, next: Spot { rank: first + link.count(), ..spot }, pages_read: 1 };
+            Finding { work: None, next: SweepPosition { rank: first + link.count(), ..from }, pages_read: 1 };
         let Some(above) = (1..tree.depth()).find(|&level| path.index(level) > 0).filter(|_| first > 0) else {
             return Ok(finding);
         };
@@ -263,21 +279,21 @@ impl TreeMut {
         if !obsolete_separators::is_fresh(&old, &new) {
             let change =
                 Change::Separate(vec![Child::new(Separator::default(), before), Child::new(new, after)]);
-            finding.work = Some(Work::Pages(Chore { path, level: above - 1, change }));
+            finding.work = Some(Work::Pages(PageRewrite { path, level: above - 1, change }));
         }
         Ok(finding)
     }
 
-    fn find_value(&self, spot: Spot, pages: &Range<PageNo>) -> Result<Finding> {
+    fn find_value(&self, from: SweepPosition, pages: &Range<PageNo>) -> Result<Finding> {
         let (tree, size) = (self.view(), self.pages.size());
-        let Reached { mut path, link, first } = tree.reach(spot, |link| !link.has_overflow())?;
+        let Reached { mut path, link, first } = tree.reach(from, |link| !link.has_overflow())?;
         let mut finding =
-            Finding { work: None, next: Spot { rank: first + link.count(), ..spot }, pages_read: 1 };
+            Finding { work: None, next: SweepPosition { rank: first + link.count(), ..from }, pages_read: 1 };
         if !link.has_overflow() {
             return Ok(finding);
         }
         let leaf = tree.leaf(&link)?;
-        for (index, value) in leaf.overflow_values_in((spot.rank - first) as usize..leaf.len()) {
+        for (index, value) in leaf.overflow_values_in((from.rank - first) as usize..leaf.len()) {
             let value = value.ok_or_else(|| malformed(link.page()))?;
             if value.page() < pages.end && value.page().plus(size.pages_for(value.count())) > pages.start {
                 path.steps[0].set_index(index);
@@ -289,20 +305,20 @@ impl TreeMut {
         Ok(finding)
     }
 
-    /// It reads only the branches above.
-    fn find_pages(&self, spot: Spot, most: usize, pages: &Range<PageNo>) -> Result<Finding> {
-        let (tree, level) = (self.view(), spot.level);
-        let Reached { path, first, .. } = tree.reach(spot, |_| false)?;
+    /// Finds siblings that lie in `pages`. It reads only the branches above them.
+    fn find_pages(&self, from: SweepPosition, most: usize, pages: &Range<PageNo>) -> Result<Finding> {
+        let (tree, level) = (self.view(), from.level);
+        let Reached { path, first, .. } = tree.reach(from, |_| false)?;
         let (mut siblings, _) = tree.siblings(&path, level, most)?;
-        let next = Spot { level, rank: first + entries_in(siblings.iter().map(|(_, link)| link)) };
+        let next = SweepPosition { level, rank: first + entries_in(siblings.iter().map(|(_, link)| link)) };
         siblings.retain(|(_, link)| link.dirty_index().is_none() && pages.contains(&link.page()));
         self.pages.read_ahead_all(siblings.iter().map(|(_, link)| *link));
         let change = Change::Move(siblings.iter().map(|(position, _)| *position).collect());
-        let work = (!siblings.is_empty()).then_some(Work::Pages(Chore { path, level, change }));
+        let work = (!siblings.is_empty()).then_some(Work::Pages(PageRewrite { path, level, change }));
         Ok(Finding { work, next, pages_read: 1 })
     }
 
-    pub fn carry_out(&mut self, Chore { mut path, level, change }: Chore) -> Result<()> {
+    pub fn rewrite_pages(&mut self, PageRewrite { mut path, level, change }: PageRewrite) -> Result<()> {
         self.make_path_dirty(&mut path, level + 1)?;
         let position = self.index_in_parent(&path, level);
         match change {

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{CopyOptions, Options};
 use crate::admin::Progress;
+use crate::api::{CopyOptions, Options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, Facts, Temporary};
 use crate::store::Config;
@@ -26,7 +26,7 @@ impl Options {
         let env = Options(Config { create: false, ..self.0.clone() }).open(path)?;
         let named = env.data_path().to_owned();
         let compact = || {
-            let _door = env.with_session(|session| session.connection.exclude_others())?;
+            let _exclusion = env.with_session(|session| session.connection.exclude_others())?;
             env.clone().close()?;
             let data = os::open_resolved(&named, false)?.1;
             let staged =

@@ -1,11 +1,12 @@
-//! Compacting a database while it is in use.
+//! The public [`Compaction`], which compacts a database in place while it is in use.
 
 use std::fmt;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Env, ReaderInfo};
-use crate::admin::{Compactor, Progress};
+use super::compactor::Compactor;
+use crate::admin::Progress;
+use crate::api::{Env, ReaderInfo};
 use crate::error::{Error, Result};
 
 /// How often [`Compaction::run`] looks whether a reader has gone.
@@ -36,7 +37,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct Compaction {
     compactor: Compactor,
     env: Env,
-    is_cut_owed: bool,
+    is_cut_pending: bool,
 }
 
 impl Env {
@@ -47,7 +48,7 @@ impl Env {
             Ok(Compaction {
                 compactor: Compactor::new(session.connection.clone(), session.cache.clone()),
                 env: self.clone(),
-                is_cut_owed: false,
+                is_cut_pending: false,
             })
         })
     }
@@ -77,7 +78,7 @@ impl Compaction {
 
     /// How long to wait, in all, for readers whose snapshots hold the work up. The default is ten seconds.
     pub fn wait_for_readers(mut self, limit: Duration) -> Compaction {
-        self.compactor.settings.patience = limit;
+        self.compactor.settings.reader_timeout = limit;
         self
     }
 
@@ -100,7 +101,11 @@ impl Compaction {
             if !has_more {
                 self.env.with_session(|session| {
                     session.cut_unmapped()?;
-                    session.connection.resizer().is_cut_pending().map(|is_owed| self.is_cut_owed = is_owed)
+                    session
+                        .connection
+                        .resizer()
+                        .is_cut_pending()
+                        .map(|is_pending| self.is_cut_pending = is_pending)
                 })?;
             }
             Ok(has_more)
@@ -113,7 +118,8 @@ impl Compaction {
         loop {
             let start = Instant::now();
             let has_more = self.step()?;
-            let pause = if self.compactor.is_waiting() { POLL } else { (start.elapsed() / 8).min(POLL) };
+            let pause =
+                if self.compactor.readers().is_waiting() { POLL } else { (start.elapsed() / 8).min(POLL) };
             report(self);
             if !has_more {
                 return Ok(());
@@ -130,14 +136,14 @@ impl Compaction {
     /// The oldest reader that it is waiting for. Once it has ended, the reader that it gave up on, if any: the file
     /// is then longer than it could be, and neither the pages of that snapshot nor its WAL are scrubbed.
     pub fn held_by(&self) -> Option<ReaderInfo> {
-        self.compactor.holder().map(ReaderInfo::alive)
+        self.compactor.readers().oldest().map(ReaderInfo::alive)
     }
 
     /// Whether it has ended, and the file still has its free pages at its end because it is mapped: by a transaction,
     /// or by another connection. That happens only on Windows. The last connection cuts them off as it closes, or if that one
     /// may not write, the next.
     pub fn is_cut_postponed(&self) -> bool {
-        self.is_cut_owed
+        self.is_cut_pending
     }
 }
 
