@@ -163,7 +163,7 @@ pub fn open_to_update(path: &Path) -> io::Result<File> {
     platform::open(path, File::options().read(true).write(true))
 }
 
-/// Fills `buffer`, or as much of it as lies before the end of the file, and gives the count.
+/// Fills `buffer`, or as much of it as lies before the end of the file, and returns the count.
 pub(super) fn read_up_to(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let mut done = 0;
     while done < buffer.len() {

@@ -13,7 +13,7 @@ use super::platform;
 /// The provided methods make the real calls. A test overrides them to record or fail a call, and passes
 /// it on to [`SystemDisk`], so that the real file plays the part of the page cache.
 pub trait Disk: Debug + Send + Sync {
-    /// Writes at `offset`, perhaps only a leading part, and gives the number of bytes written.
+    /// Writes at `offset`, perhaps only a leading part, and returns the number of bytes written.
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         match parts {
             [part] => platform::write_at(file, offset, part),

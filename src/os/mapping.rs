@@ -103,7 +103,7 @@ impl Mapping {
         unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
     }
 
-    /// Lets `fill` write bytes that the file has and no pin can see. Gives `None` if the writable map lacks them.
+    /// Lets `fill` write bytes that the file has and no pin can see. Returns `None` if the writable map lacks them.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn overwrite<T>(&self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
         let map = self.writable.as_ref().filter(|map| offset + len <= map.len())?;

@@ -27,7 +27,7 @@ impl SyncedFile {
         place.get().or_else(|| SyncedFile::open(path, data).map(|opened| place.get_or_init(|| opened)))
     }
 
-    /// Gives `None` if the system has no such writes, or this process may no longer open `data`, which was at `path`, to write.
+    /// Returns `None` if the system has no such writes, or this process may no longer open `data`, which was at `path`, to write.
     fn open(path: &Path, data: &DataFile) -> Option<SyncedFile> {
         let disk = Some(data.shared_disk()).filter(|disk| disk.syncs_ranges())?;
         let mut options = OpenOptions::new();

@@ -11,7 +11,7 @@ use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 static IS_TRACKING: AtomicBool = AtomicBool::new(false);
 static PATHS: ReentrantMutex<RefCell<Vec<PathBuf>>> = ReentrantMutex::new(RefCell::new(Vec::new()));
 
-/// Starts keeping a list of the temporary files that loads, copies, backups and restores make, and gives a function
+/// Starts keeping a list of the temporary files that loads, copies, backups and restores make, and returns a function
 /// that removes those that exist.
 ///
 /// It is for a program that is about to exit on a signal. Call it from a thread, and not from the handler. From then

@@ -309,7 +309,7 @@ impl BranchSizer {
         BranchSizer { shape, prefix: Vec::new(), separators: 0, cells: 0 }
     }
 
-    /// Gives the bytes used so far, with the first child, which has no separator.
+    /// Returns the bytes used so far, with the first child, which has no separator.
     pub fn add(&mut self, child: &Child) -> usize {
         if self.separators == 0 {
             self.prefix = child.key().to_vec();

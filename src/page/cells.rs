@@ -230,7 +230,7 @@ impl<'p, const S: usize> CellsMut<'p, S> {
         self.fill(index, key_head, len)
     }
 
-    /// Like [`insert`](Self::insert) after all others. It gives the cell pointer too, of which it sets only the first field.
+    /// Like [`insert`](Self::insert) after all others. It returns the cell pointer too, of which it sets only the first field.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, key_head: u32, len: usize) -> (&mut [u8], &mut [u8]) {
         let (count, through, cell_pointers) =

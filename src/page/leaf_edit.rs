@@ -76,7 +76,7 @@ impl LeafSizer {
         LeafSizer { shape, closed: HEADER, open: 0, count: 0, total: 0, width: 0, varied: false }
     }
 
-    /// Gives the bytes used so far. `same_key` says that the entry continues the last one's duplicate block.
+    /// Returns the bytes used so far. `same_key` says that the entry continues the last one's duplicate block.
     #[inline]
     pub fn add(&mut self, key_len: usize, value_len: usize, same_key: bool) -> usize {
         if same_key && self.count > 0 {
@@ -194,7 +194,7 @@ impl<'p> LeafMut<'p> {
         true
     }
 
-    /// Adds a cell to a leaf of a plain tree, if its key is above all others and there is room. Gives its index.
+    /// Adds a cell to a leaf of a plain tree, if its key is above all others and there is room. Returns its index.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Option<usize> {
         let leaf = self.view();
@@ -217,7 +217,7 @@ impl<'p> LeafMut<'p> {
         Some(index)
     }
 
-    /// If a key is above all others, shortens the page's prefix to suit it, and gives its key head.
+    /// If a key is above all others, shortens the page's prefix to suit it, and returns its key head.
     #[inline(never)]
     fn admit_if_last(&mut self, key: &[u8]) -> Option<u32> {
         let leaf = self.view();
@@ -232,7 +232,7 @@ impl<'p> LeafMut<'p> {
         Some(key_head(key, shared.min(prefix_len), false))
     }
 
-    /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Gives its length.
+    /// Shortens the page's prefix if `key` lacks it, which only a key at either end can. Returns its length.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn admit_to_prefix(&mut self, index: usize, key: &[u8]) -> usize {
         let (leaf, reversed) = (self.view(), self.shape.reversed);
@@ -394,7 +394,7 @@ impl Entry<'_> {
     }
 }
 
-/// Writes a cell's key and padding, and gives the room for its payload.
+/// Writes a cell's key and padding, and returns the room for its payload.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn frame<'c>(cell: &'c mut [u8], shape: Shape, key: &[u8], payload_len: usize) -> &'c mut [u8] {
     let (front, back) = cell.split_at_mut(shape.round_up(key.len()));

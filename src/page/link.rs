@@ -177,7 +177,7 @@ pub fn checksum(bytes: &[u8]) -> u32 {
     of_any_length(bytes)
 }
 
-/// Copies bytes to a place of their length and gives their [`checksum`], in one pass where it can.
+/// Copies bytes to a place of their length and returns their [`checksum`], in one pass where it can.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn copy_and_checksum(from: &[u8], to: &mut [u8], caching: Caching) -> u32 {
     #[cfg(target_arch = "x86_64")]

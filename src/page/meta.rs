@@ -261,7 +261,7 @@ fn intact(page: &[u8]) -> Option<&[u8]> {
     (page.len() > CHECKED_FROM && crc32fast::hash(&page[CHECKED_FROM..]) == u32_at(page, 8)?).then_some(page)
 }
 
-/// Gives the identity, the required features and the rest.
+/// Returns the identity, the required features and the rest.
 fn decode_header(page: &[u8]) -> Option<(Identity, u32, &[u8])> {
     let mut bytes = page.get(CHECKED_FROM + 4..u32_at(page, 12)? as usize)?;
     let [required, _optional, page_size] = [(); 3].map(|()| take(&mut bytes).map(u32::from_le_bytes));

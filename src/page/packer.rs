@@ -64,7 +64,7 @@ impl LeafPacker {
         Some((&self.bytes[cell.key.clone()], &self.bytes[cell.values.end - self.last_len..cell.values.end]))
     }
 
-    /// Gives `false` if the entry does not fit. The leaf must then be [taken](Self::take).
+    /// Returns `false` if the entry does not fit. The leaf must then be [taken](Self::take).
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn add(&mut self, Entry { key, value, overflow }: Entry<'_>) -> bool {
         let is_its_cell = |cell: &Held| is_equal(&self.bytes[cell.key.clone()], key);
@@ -86,7 +86,7 @@ impl LeafPacker {
     }
 
     /// Follows an [`add`](Self::add) that succeeded, with further duplicates of that length which lie together. Takes
-    /// some from the front, if that is quick, and gives their number.
+    /// some from the front, if that is quick, and returns their number.
     #[inline]
     pub fn add_alike(&mut self, values: &[u8]) -> usize {
         let (cell, width) = (self.cells.last_mut().expect("a cell is open"), self.last_len);

@@ -227,7 +227,7 @@ macro_rules! copying {
 copying!(copying_with_avx2, "avx2", with_avx2, _mm256_storeu_si256, _mm256_stream_si256);
 copying!(copying_with_avx512, "avx512f", with_avx512, _mm512_storeu_si512, _mm512_stream_si512);
 
-/// Gives `None` unless the bytes are whole blocks and the processor has wide vectors.
+/// Returns `None` unless the bytes are whole blocks and the processor has wide vectors.
 #[inline]
 pub fn of_blocks(bytes: &[u8]) -> Option<u64> {
     let (blocks @ [_, ..], []) = bytes.as_chunks() else { return None };
@@ -240,7 +240,7 @@ pub fn of_blocks(bytes: &[u8]) -> Option<u64> {
     }
 }
 
-/// Like [`of_blocks`], and copies them to a place of their length unless it gives `None`.
+/// Like [`of_blocks`], and copies them to a place of their length unless it returns `None`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn of_copied_blocks(from: &[u8], to: &mut [u8], caching: Caching) -> Option<u64> {
     assert_eq!(from.len(), to.len());

@@ -130,7 +130,7 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     }
 
     /// Passes over up to `limit` entries that lie together with the one that the cursor is on: cells of its
-    /// leaf, or else values of its duplicate block. Gives the positions of them all, for [`nearby`](Self::nearby).
+    /// leaf, or else values of its duplicate block. Returns the positions of them all, for [`nearby`](Self::nearby).
     #[inline]
     pub fn take_stretch(&mut self, forwards: bool, limit: u64) -> Range<usize> {
         let multi = self.tree.shape.multi;

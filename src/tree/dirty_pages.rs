@@ -145,7 +145,7 @@ impl DirtyPages {
         }));
     }
 
-    /// Gives the first `depth` dirty pages, last first, each with the place to keep it in. Once all have been kept,
+    /// Returns the first `depth` dirty pages, last first, each with the place to keep it in. Once all have been kept,
     /// [`finish_keeping`](Self::finish_keeping) follows.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn keep_path(&mut self, depth: usize) -> impl Iterator<Item = (&mut Buffer, &mut Kept)> {
@@ -165,7 +165,7 @@ impl DirtyPages {
         self.resources.budget.count_dirty(-(std::mem::take(&mut self.bytes) as i64));
     }
 
-    /// Gives the buffer that was kept for a level of the tree, and whether it holds the page that `link` leads to.
+    /// Returns the buffer that was kept for a level of the tree, and whether it holds the page that `link` leads to.
     /// The caller [counts](super::WriteBudget::count_dirty) it against the budget.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_kept(&mut self, level: usize, link: &Link) -> Option<(Buffer, bool)> {

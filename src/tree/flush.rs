@@ -17,7 +17,7 @@ pub trait ExtentSink {
     /// Stores `bytes`, padded with zeros to whole pages.
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo>;
 
-    /// Stores one whole page, and gives its checksum too.
+    /// Stores one whole page, and returns its checksum too.
     fn write_page(&mut self, bytes: &[u8]) -> Result<(PageNo, u32)> {
         Ok((self.write_extent(bytes)?, checksum(bytes)))
     }
@@ -196,7 +196,7 @@ impl TreeMut {
         leaf.overflow_values_in(cells).any(|(position, link)| test(position, link.unwrap_or_default()))
     }
 
-    /// Gives `false` if the dirty page must stay. Otherwise no link leads to it any more.
+    /// Returns `false` if the dirty page must stay. Otherwise no link leads to it any more.
     fn store(&mut self, dirty_page: &Pending, sink: &mut impl Sink) -> Result<bool> {
         let Pending { link, target, parent, .. } = *dirty_page;
         let mut has_overflow = true;

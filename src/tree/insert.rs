@@ -51,7 +51,7 @@ impl TreeMut {
     }
 
     /// Adds an entry to the last leaf of a plain tree, if it is above all others and that takes no search, copy
-    /// or split. Gives the path to it if it did.
+    /// or split. Returns the path to it if it did.
     pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
         let size = self.pages.size();
         if !self.view().is_plain() || key.len() > size.max_key() || size.is_overflow(key.len(), value.len()) {

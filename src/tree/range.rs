@@ -132,7 +132,7 @@ impl<'t> Range<'t> {
         )
     }
 
-    /// Takes an entry from one end, and gives what `read` makes of its place near a cursor.
+    /// Takes an entry from one end, and returns what `read` makes of its place near a cursor.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take<T>(
         &mut self,

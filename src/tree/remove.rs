@@ -52,7 +52,7 @@ impl TreeMut {
         Ok(())
     }
 
-    /// Drops the largest subtrees that start at `path` and hold at most `limit` entries together. Gives their entries.
+    /// Drops the largest subtrees that start at `path` and hold at most `limit` entries together. Returns their entries.
     fn remove_subtrees(&mut self, path: &mut Path, limit: u64) -> Result<u64> {
         let tree = self.view();
         if path.index(0) > 0 || path.place > 0 || tree.depth() == 1 {
@@ -100,7 +100,7 @@ impl TreeMut {
         self.lose(link, Target::Page(level))
     }
 
-    /// Removes up to `limit` entries from the one at `path` on, within its leaf. Gives their number.
+    /// Removes up to `limit` entries from the one at `path` on, within its leaf. Returns their number.
     fn remove_in_leaf(&mut self, path: &mut Path, limit: u64) -> Result<u64> {
         self.make_path_dirty(path, 0)?;
         let (step, leaf) = (path.steps[0], self.view().leaf_at(path)?);

@@ -62,7 +62,7 @@ pub(super) fn descriptor_path(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-/// Opens a file, and gives a path to it whose last part is no symbolic link. It searches no directory that `path` does
+/// Opens a file, and returns a path to it whose last part is no symbolic link. It searches no directory that `path` does
 /// not lead through.
 pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBuf)> {
     const MOST_LINKS: usize = 40;

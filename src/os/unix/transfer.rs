@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use rustix::fs::{StatVfsMountFlags, fstatvfs};
 
-/// Reads at `offset`, perhaps only a leading part, and gives the number of bytes read.
+/// Reads at `offset`, perhaps only a leading part, and returns the number of bytes read.
 #[inline]
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
     file.read_at(buffer, offset)

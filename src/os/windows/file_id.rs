@@ -96,7 +96,7 @@ impl Facts {
     }
 }
 
-/// Opens a file, and gives a path to it without links or short names, in the case that its names really have.
+/// Opens a file, and returns a path to it without links or short names, in the case that its names really have.
 pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBuf)> {
     let file = File::options().read(true).write(is_writable).open(path)?;
     Ok((file, resolve(path)?))

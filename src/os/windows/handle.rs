@@ -35,7 +35,7 @@ pub unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
 /// Opens the same file again, with locks and a position of its own.
 pub fn reopen(file: &File, access: u32, flags: u32) -> io::Result<File> {
     let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-    // SAFETY: the call takes an open handle, and gives a new one or the invalid one.
+    // SAFETY: the call takes an open handle, and returns a new one or the invalid one.
     let new =
         unsafe { HandleOrInvalid::from_raw_handle(ReOpenFile(file.as_raw_handle(), access, sharing, flags)) };
     Ok(OwnedHandle::try_from(new).map_err(|_| io::Error::last_os_error())?.into())

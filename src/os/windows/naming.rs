@@ -31,7 +31,7 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
         .map_err(|error| if is_among(&error, &[ERROR_FILE_EXISTS]) { already_exists() } else { error })
 }
 
-/// Renames over a file. Gives `false` if that is refused, as it is while the file is mapped, and may be while it is open.
+/// Renames over a file. Returns `false` if that is refused, as it is while the file is mapped, and may be while it is open.
 pub fn rename_over(from: &Path, to: &Path) -> io::Result<bool> {
     match fs::rename(from, to) {
         Err(error) if is_among(&error, &[ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION]) => Ok(false),

@@ -133,7 +133,7 @@ fn allocate(at: *const u8, len: usize, commit: VIRTUAL_ALLOCATION_TYPE) -> io::R
 
 /// It is as long as the file is now. Its views keep it alive.
 fn section(file: &File, protection: u32) -> io::Result<OwnedHandle> {
-    // SAFETY: the call takes an open handle, and gives a new one or null.
+    // SAFETY: the call takes an open handle, and returns a new one or null.
     unsafe { own(CreateFileMappingW(file.as_raw_handle(), ptr::null(), protection, 0, 0, ptr::null())) }
 }
 
