@@ -1,6 +1,8 @@
 //! The arena that holds a tree's dirty pages until they are flushed. A link to a dirty page holds its index here.
 //!
 //! A nested transaction copies its parent's dirty pages before it changes them, so that an abort only drops the copies.
+//!
+//! The arena also keeps the buffers of the last path that was committed, for the fast path that `flush.rs` describes.
 
 use std::sync::Arc;
 

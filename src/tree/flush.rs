@@ -1,4 +1,9 @@
-//! Turning dirty pages into stored pages.
+//! Flushing: handing dirty pages to a [`Sink`], and putting their page numbers and checksums into their parents' links.
+//!
+//! `store_all` serves any set of dirty pages. `store_one_path` is a fast path for a commit that changed only the pages
+//! from the root to one leaf. It also keeps their buffers, so that the next commit takes none from the pool and need not
+//! copy or hash a page that it changes again. Without the fast path, a commit of one put takes 10% more instructions;
+//! without only the kept buffers, 6% more (`benches/counts`).
 
 use std::ops::Range;
 
