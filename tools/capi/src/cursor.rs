@@ -7,36 +7,20 @@ use crate::bookmark::Bookmark;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::handles::FREELIST;
 use crate::mark::Mark;
-use crate::read::{Reading, Stamp};
-use crate::roster::Enrolment;
-use crate::tickets::Ticket;
+use crate::roster::{Enrolment, Place};
+use crate::tickets::{Ticket, WriteCursor};
 use crate::txn::{Kind, Level, Txn};
 use crate::walker::Walker;
-use crate::write::{CursorId, Writing};
+use crate::write::Writing;
 
 /// `MDB_cursor`.
 pub struct Cursor {
     /// The one that it was opened or renewed in. The cursor outlives it, and can then be renewed or closed.
     txn: *mut Txn,
     dbi: MDB_dbi,
-    /// The walker may be used only while the transaction has this stamp.
-    stamp: Stamp,
-    walker: Walker<'static>,
-    /// The walker's place when the transaction was last reset.
-    bookmark: Bookmark,
-    /// While there is one, a reset of the transaction reads `stamp` and `walker`, and writes `bookmark`.
+    place: Place,
+    /// While there is one, a reset of the transaction reads and writes `place`.
     enrolment: Option<Enrolment>,
-}
-
-/// A cursor of a write transaction, which keeps its place. Both are live while its ticket holds.
-#[derive(Clone, Copy)]
-pub struct WriteCursor {
-    /// The one that it was opened in.
-    pub txn: *mut Txn,
-    /// What that shares with the other levels. It spares each call two loads.
-    pub writing: *mut Writing<'static>,
-    pub dbi: MDB_dbi,
-    pub id: CursorId,
 }
 
 impl Cursor {
@@ -49,19 +33,19 @@ impl Cursor {
             Kind::Read(reading) => {
                 reading.txn().or(Err(INVALID_ARGUMENT))?;
                 let (stamp, (table, traits, listed)) = (reading.stamp, reading.merged(database, dbi)?);
-                let mut place = Box::new_uninit();
+                let mut memory = Box::new_uninit();
                 let (walker, bookmark) = (Walker::new(table, listed, traits), Bookmark::default());
-                place.write(Cursor { txn, dbi, stamp, walker, bookmark, enrolment: None });
-                let cursor = Box::into_raw(place).cast::<Cursor>();
+                memory.write(Cursor { txn, dbi, place: Place { stamp, walker, bookmark }, enrolment: None });
+                let cursor = Box::into_raw(memory).cast::<Cursor>();
                 // SAFETY: the box has just been filled.
-                unsafe { (*cursor).enrolment = Some(reading.cursors.enrol(cursor)) };
+                unsafe { (*cursor).enrolment = Some(reading.cursors.enrol(&raw mut (*cursor).place)) };
                 Ok(cursor)
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
                 let (shared, writing) = (level.writing.as_ptr(), level.innermost()?);
                 let id = writing.open_cursor(dbi)?;
-                let ticket = Ticket::issue(WriteCursor { txn, writing: shared, dbi, id })
+                let ticket = Ticket::issue(WriteCursor { txn: txn.cast(), writing: shared, dbi, id })
                     .inspect_err(|_| writing.close_cursor(id))?;
                 level.cursors.push(ticket);
                 Ok(ticket.as_pointer())
@@ -89,27 +73,11 @@ impl Cursor {
             let walker = reading.walker(database, (*handle).dbi)?;
             let enrolment = (*handle).enrolment.take().filter(|listed| listed.is_in(&reading.cursors));
             let cursor = &mut *handle;
-            (cursor.txn, cursor.stamp, cursor.walker) = (txn, reading.stamp, walker);
-            cursor.bookmark.clear();
-            cursor.enrolment = enrolment.or_else(|| Some(reading.cursors.enrol(handle)));
+            (cursor.txn, cursor.place.stamp, cursor.place.walker) = (txn, reading.stamp, walker);
+            cursor.place.bookmark.clear();
+            (*handle).enrolment = enrolment.or_else(|| Some(reading.cursors.enrol(&raw mut (*handle).place)));
         }
         Ok(())
-    }
-
-    /// Comes before a reset. A cursor that has not moved since the reset before keeps the place that it had then.
-    #[inline]
-    pub(crate) fn save_places(reading: &Reading) {
-        reading.cursors.for_each(|cursor| {
-            // SAFETY: a listed cursor is live, and only a close or a renewal may come from another thread. Those touch
-            // none of these fields before they have left the roster. The stamp shows that the walker's borrows hold.
-            unsafe {
-                if (*cursor).stamp.resets == reading.stamp.resets
-                    && !(*cursor).walker.mark.has(Mark::BOOKMARKED)
-                {
-                    (*cursor).bookmark.save(&(*cursor).walker, reading.id);
-                }
-            }
-        });
     }
 
     /// # Safety
@@ -139,7 +107,7 @@ impl Cursor {
         };
         let WriteCursor { txn, dbi, .. } = ticket.cursor()?;
         // SAFETY: the ticket holds.
-        Ok((unsafe { Txn::innermost(txn) }, dbi))
+        Ok((unsafe { Txn::innermost(txn.cast()) }, dbi))
     }
 
     /// That of a read cursor which needs no work to go on.
@@ -151,9 +119,8 @@ impl Cursor {
         // SAFETY: as the caller promised.
         let cursor = unsafe { Cursor::reading(handle) }.ok()?;
         // SAFETY: as the caller promised.
-        let is_ready =
-            matches!(unsafe { &(*cursor.txn).kind }, Kind::Read(reading) if cursor.stamp == reading.stamp);
-        is_ready.then_some(&mut cursor.walker)
+        let is_ready = matches!(unsafe { &(*cursor.txn).kind }, Kind::Read(reading) if cursor.place.stamp == reading.stamp);
+        is_ready.then_some(&mut cursor.place.walker)
     }
 
     /// `needs_place` is false for an operation that does not start from where the cursor is.
@@ -174,7 +141,7 @@ impl Cursor {
             Cursor::ready_walker(handle).filter(|walker| !walker.mark.has(Mark::BOOKMARKED)).map_or_else(
                 || {
                     Cursor::reading(handle)
-                        .and_then(|cursor| cursor.catch_up(needs_place).map(|()| &mut cursor.walker))
+                        .and_then(|cursor| cursor.catch_up(needs_place).map(|()| &mut cursor.place.walker))
                 },
                 Ok,
             )
@@ -188,19 +155,19 @@ impl Cursor {
         let Txn { database, kind: Kind::Read(reading), .. } = (unsafe { &mut *self.txn }) else {
             return Err(INVALID_ARGUMENT);
         };
-        if self.stamp.resets == reading.stamp.resets {
+        if self.place.stamp.resets == reading.stamp.resets {
             let (table, traits, listed) = reading.merged(database, self.dbi)?;
-            self.walker.traits = traits;
-            self.walker.at.rebind(table, listed)?;
+            self.place.walker.traits = traits;
+            self.place.walker.at.rebind(table, listed)?;
         } else {
-            self.walker = reading.walker(database, self.dbi)?;
-            self.walker.mark = Mark::BOOKMARKED;
+            self.place.walker = reading.walker(database, self.dbi)?;
+            self.place.walker.mark = Mark::BOOKMARKED;
         }
-        self.stamp = reading.stamp;
-        if needs_place && self.walker.mark.has(Mark::BOOKMARKED) {
-            self.bookmark.restore(&mut self.walker, reading.id).inspect_err(|_| {
-                self.walker.at.unplace();
-                self.walker.mark = Mark::BOOKMARKED;
+        self.place.stamp = reading.stamp;
+        if needs_place && self.place.walker.mark.has(Mark::BOOKMARKED) {
+            self.place.bookmark.restore(&mut self.place.walker, reading.id).inspect_err(|_| {
+                self.place.walker.at.unplace();
+                self.place.walker.mark = Mark::BOOKMARKED;
             })?;
         }
         Ok(())
@@ -221,7 +188,7 @@ impl WriteCursor {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn level<'c>(self) -> Result<&'c mut Level> {
         // SAFETY: a transaction ends the tickets of its cursors before it is freed, and one call at a time uses it.
-        match unsafe { &mut (*self.txn).kind } {
+        match unsafe { &mut (*self.txn.cast::<Txn>()).kind } {
             Kind::Write(level) => Ok(level),
             Kind::Read(_) => Err(INVALID_ARGUMENT),
         }

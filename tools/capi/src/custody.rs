@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use mdbx_store::raw::{self, ForkSafeMutex};
 
-use crate::env::Environment;
+use crate::env::EnvState;
 use crate::threads::{self, NOBODY};
 use crate::write::{Common, Writing};
 
@@ -33,9 +33,10 @@ pub struct Custody {
 
 /// The state behind a write transaction, whether one is running or not.
 struct Ward {
-    env: *const Environment,
+    env: *const EnvState,
     writing: NonNull<Writing<'static>>,
     common: Arc<Common>,
+    custody: Arc<Custody>,
 }
 
 // SAFETY: the pointers are followed only for an orphan, which no other thread is using.
@@ -78,9 +79,14 @@ impl Custody {
 /// Lists the state of a write transaction, until [`forget`] or [`close`].
 ///
 /// # Safety
-/// `writing` lives until one of those, and every use of it follows [`Custody::enter`] on `common`.
-pub unsafe fn register(env: &Environment, writing: NonNull<Writing<'static>>, common: Arc<Common>) {
-    WARDS.lock().push(Ward { env, writing, common });
+/// `writing` lives until one of those, and every use of it follows [`Custody::enter`] on `custody`.
+pub unsafe fn register(
+    env: &EnvState,
+    writing: NonNull<Writing<'static>>,
+    common: Arc<Common>,
+    custody: Arc<Custody>,
+) {
+    WARDS.lock().push(Ward { env, writing, common, custody });
 }
 
 pub fn forget(writing: NonNull<Writing<'static>>) {
@@ -91,7 +97,7 @@ pub fn forget(writing: NonNull<Writing<'static>>) {
 ///
 /// # Safety
 /// No transaction of the environment is in use.
-pub unsafe fn close(env: &Environment) {
+pub unsafe fn close(env: &EnvState) {
     for ward in WARDS.lock().extract_if(.., |ward| ptr::eq(ward.env, env)) {
         ward.common.take_readers();
         // SAFETY: as the caller promised.
@@ -103,7 +109,7 @@ impl Ward {
     /// # Safety
     /// No other thread is using the transaction, or can begin to.
     unsafe fn abort(&self) {
-        self.common.custody.beginner.store(NOBODY, Relaxed);
+        self.custody.beginner.store(NOBODY, Relaxed);
         // SAFETY: as the caller promised.
         unsafe { &mut *self.writing.as_ptr() }.abandon();
     }
@@ -112,7 +118,7 @@ impl Ward {
     /// The caller holds the lock of [`WARDS`].
     fn look(&self, is_urgent: bool) -> bool {
         // Readers that are nested in it use its pages, and a new one can begin only after an adoption.
-        if self.common.custody.is_orphan() && !self.common.has_readers() {
+        if self.custody.is_orphan() && !self.common.has_readers() {
             // SAFETY: a thread that comes to use an orphan waits for the lock.
             unsafe {
                 if is_urgent || self.writing.as_ref().is_in_the_way() {
@@ -120,13 +126,13 @@ impl Ward {
                 }
             }
         }
-        self.common.custody.is_orphan()
+        self.custody.is_orphan()
     }
 }
 
 pub fn thread_ends(thread: usize) {
     for ward in WARDS.lock().iter() {
-        let (Custody { beginner, user }, common) = (&ward.common.custody, ward.common.clone());
+        let (Custody { beginner, user }, common) = (&*ward.custody, ward.common.clone());
         let roles = [beginner, user].map(|role| role.compare_exchange(thread, ENDED, AcqRel, Relaxed));
         if roles.iter().any(Result::is_ok)
             && ward.look(false)

@@ -14,9 +14,6 @@ use crate::code::{Code, INVALID_ARGUMENT, Result, require};
 use crate::dialect::Dialect;
 use crate::handles::Handles;
 use crate::map_size::{self, MapSize};
-use crate::spares::{Shelf, Spares};
-use crate::threads::Notice;
-use crate::txn::Txn;
 
 const CHANGEABLE: c_uint = MDB_NOSYNC | MDB_NOMETASYNC | MDB_MAPASYNC | MDB_NOMEMINIT;
 const FIXED: c_uint =
@@ -25,8 +22,8 @@ const DEFAULT_READERS: c_uint = 126;
 /// LMDB has no limit on readers without its locks.
 const READERS_WITHOUT_LOCKS: c_uint = 4096;
 
-/// `MDB_env`.
-pub struct Environment {
+/// All of an `MDB_env` but its pools of transactions.
+pub struct EnvState {
     pub(crate) dialect: Dialect,
     flags: AtomicU32,
     max_readers: AtomicU32,
@@ -37,14 +34,10 @@ pub struct Environment {
     pub(crate) context: AtomicPtr<c_void>,
     pub(crate) is_writing: AtomicBool,
     database: OnceLock<Database>,
-    _notice: Notice,
 }
 
 /// The part that exists once the environment is open.
 pub struct Database {
-    /// First, so that no snapshot is left when the engine closes.
-    pub spares: Spares<Txn>,
-    pub spare_writer: Shelf<Txn>,
     pub engine: Env,
     pub handles: Handles,
     /// The flags of a key order that a read transaction gave the empty main table, until a commit has stored them.
@@ -54,9 +47,9 @@ pub struct Database {
     pub max_key: usize,
 }
 
-impl Environment {
-    pub(crate) fn new(dialect: Dialect) -> Environment {
-        Environment {
+impl EnvState {
+    pub(crate) fn new(dialect: Dialect) -> EnvState {
+        EnvState {
             dialect,
             flags: AtomicU32::new(0),
             max_readers: AtomicU32::new(DEFAULT_READERS),
@@ -66,7 +59,6 @@ impl Environment {
             context: AtomicPtr::default(),
             is_writing: AtomicBool::new(false),
             database: OnceLock::new(),
-            _notice: Notice::new(),
         }
     }
 
@@ -176,8 +168,6 @@ impl Environment {
         self.flags.fetch_or(flags, Relaxed);
         let handles = Handles::new(self.max_tables.load(Relaxed) as usize);
         let database = Database {
-            spares: Spares::new(),
-            spare_writer: Shelf::new(),
             engine,
             handles,
             main_order: AtomicU32::new(0),

@@ -42,5 +42,5 @@ mod write;
 pub use calls::*;
 pub use cursor::Cursor;
 pub use dialect::Dialect;
-pub use env::Environment;
-pub use txn::Txn;
+pub use env::EnvState;
+pub use txn::{Environment, Txn};

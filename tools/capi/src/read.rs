@@ -11,21 +11,13 @@ use mdbx_store::raw::{Binding, Comparators, Reader, Table};
 
 use crate::abi::{MDB_INTEGERKEY, MDB_dbi};
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result, require};
-use crate::env::{Database, Environment};
+use crate::env::{Database, EnvState};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
 use crate::listing::{self, Listed};
-use crate::roster::Roster;
+use crate::roster::{Roster, Stamp};
 use crate::table::{self, Traits};
 use crate::walker::Walker;
 use crate::write::{Common, writer_of};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp {
-    /// Moves when borrows end.
-    pub resets: u64,
-    /// Moves when a comparator is set.
-    pub orders: u64,
-}
 
 pub struct Reading {
     source: Source,
@@ -49,7 +41,7 @@ enum Source {
 }
 
 impl Reading {
-    pub fn new(env: &Environment) -> Result<Reading> {
+    pub fn new(env: &EnvState) -> Result<Reading> {
         let reader = NonNull::from(Box::leak(Box::new(Reader::new(&env.database()?.engine)?)));
         let mut reading = Reading::of(Source::Snapshot(reader), Owner::new(None));
         reading.admit(env).map(|()| reading)
@@ -127,7 +119,7 @@ impl Reading {
 
     /// Follows a reset.
     #[inline]
-    pub fn renew(&mut self, env: &Environment) -> Result {
+    pub fn renew(&mut self, env: &EnvState) -> Result {
         let Source::Snapshot(mut reader) = self.source else { return Err(INVALID_ARGUMENT) };
         // SAFETY: the reset ended all borrows but the cached tables, which go if the snapshot changes.
         let reader = unsafe { reader.as_mut() };
@@ -141,7 +133,7 @@ impl Reading {
     }
 
     #[inline]
-    fn admit(&mut self, env: &Environment) -> Result {
+    fn admit(&mut self, env: &EnvState) -> Result {
         let reader = self.reader()?;
         self.txn = reader.txn();
         self.id = self.txn()?.id();

@@ -5,7 +5,27 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::cursor::Cursor;
+use crate::bookmark::Bookmark;
+use crate::mark::Mark;
+use crate::walker::Walker;
+
+/// Counts the events in a read transaction that make a cursor out of date.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// Moves when borrows end.
+    pub resets: u64,
+    /// Moves when a comparator is set.
+    pub orders: u64,
+}
+
+/// The part of a read cursor that a reset of its transaction uses.
+pub struct Place {
+    /// `walker` may be used only while the transaction has this stamp.
+    pub stamp: Stamp,
+    pub walker: Walker<'static>,
+    /// Where `walker` was when the transaction was last reset.
+    pub bookmark: Bookmark,
+}
 
 #[derive(Default)]
 pub struct Roster(Arc<Mutex<List>>);
@@ -17,7 +37,7 @@ struct List {
     vacant: Vec<usize>,
 }
 
-struct Member(*mut Cursor);
+struct Member(*mut Place);
 
 // SAFETY: the list only stores the pointer. Whoever follows it answers for that.
 unsafe impl Send for Member {}
@@ -32,7 +52,7 @@ impl Roster {
     }
 
     #[inline]
-    pub fn enrol(&self, cursor: *mut Cursor) -> Enrolment {
+    pub fn enrol(&self, cursor: *mut Place) -> Enrolment {
         let mut list = self.list();
         let index = list.vacant.pop().unwrap_or(list.cursors.len());
         match list.cursors.get_mut(index) {
@@ -42,11 +62,22 @@ impl Roster {
         Enrolment(Roster(self.0.clone()), index)
     }
 
-    /// Calls `visit` with each cursor. None can leave the roster meanwhile.
+    /// Bookmarks each cursor before a reset. One that has not moved since the previous reset keeps its old bookmark.
+    ///
+    /// # Safety
+    /// `stamp` and `commit` are those of the transaction that owns the list, and its snapshot is not yet released.
     #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(*mut Cursor)) {
-        if Arc::strong_count(&self.0) > 1 {
-            self.list().cursors.iter().flatten().for_each(|member| visit(member.0));
+    pub unsafe fn save_places(&self, stamp: Stamp, commit: u64) {
+        if Arc::strong_count(&self.0) == 1 {
+            return;
+        }
+        for member in self.list().cursors.iter().flatten() {
+            // SAFETY: a listed cursor is live, and only a close or a renewal may come from another thread. Those leave
+            // the list before they touch the place. The stamp shows that the cursor's borrows hold.
+            let place = unsafe { &mut *member.0 };
+            if place.stamp.resets == stamp.resets && !place.walker.mark.has(Mark::BOOKMARKED) {
+                place.bookmark.save(&place.walker, commit);
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::{self, Layout, OrderKind, Table};
+use mdbx_store::raw::{self, Comparators, Layout, OrderKind, OrderName, Table};
 use mdbx_store::{TableInfo, TreeStats, Txn};
 
 use crate::abi::*;
@@ -122,4 +122,20 @@ pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, 
 pub fn exists(txn: &Txn, name: &[u8]) -> Result<bool> {
     let catalog = Table::catalog(txn)?;
     Ok(!catalog.is_empty() && catalog.get(name)?.is_some())
+}
+
+/// The name under which a table records that only a C program knows its order. An import uses it too.
+const FOREIGN_ORDER: &str = "lmdb";
+
+/// The layout that a table should have once it is written to under these comparators.
+pub fn settled(layout: Layout, comparators: Comparators) -> Layout {
+    let name = |stored: OrderName, is_custom: bool| match is_custom && !stored.is_set() {
+        true => OrderName::new(FOREIGN_ORDER).expect("the name is short and not empty"),
+        false => stored,
+    };
+    Layout {
+        custom_key_order: name(layout.custom_key_order, comparators.keys.is_some()),
+        custom_value_order: name(layout.custom_value_order, layout.multi && comparators.values.is_some()),
+        ..layout
+    }
 }

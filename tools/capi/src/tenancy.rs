@@ -11,9 +11,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mdbx_store::raw::ForkSafeMutex;
 
-use crate::env::Environment;
+use crate::env::EnvState;
 use crate::threads::{self, NOBODY};
-use crate::txn::{Kind, Txn};
+
+/// What this module needs of a read transaction.
+pub trait Releasable {
+    /// Releases the snapshot, as `mdb_txn_reset` would.
+    fn release_snapshot(&mut self);
+    /// Drops all that belongs to the environment, which is being closed.
+    fn leave_environment(&mut self);
+}
 
 /// A read transaction's entry in the list of them all. Dropping it takes the entry off.
 pub struct Tenancy {
@@ -22,8 +29,8 @@ pub struct Tenancy {
 }
 
 struct Tenant {
-    env: *const Environment,
-    txn: *mut Txn,
+    env: *const EnvState,
+    txn: *mut dyn Releasable,
     thread: Arc<AtomicUsize>,
 }
 
@@ -36,7 +43,7 @@ static TENANTS: ForkSafeMutex<BTreeMap<usize, Tenant>> = ForkSafeMutex::new(BTre
 impl Tenancy {
     /// # Safety
     /// `txn` stays where it is until this is dropped.
-    pub unsafe fn new(env: &Environment, txn: *mut Txn) -> Tenancy {
+    pub unsafe fn new(env: &EnvState, txn: *mut dyn Releasable) -> Tenancy {
         let thread = Arc::new(AtomicUsize::new(NOBODY));
         TENANTS.lock().insert(Arc::as_ptr(&thread).addr(), Tenant { env, txn, thread: thread.clone() });
         Tenancy { thread }
@@ -77,12 +84,9 @@ pub fn thread_ends(thread: usize) {
 ///
 /// # Safety
 /// None of them is in use.
-pub unsafe fn close(env: &Environment) {
+pub unsafe fn close(env: &EnvState) {
     for (_, tenant) in TENANTS.lock().extract_if(.., |_, tenant| ptr::eq(tenant.env, env)) {
         // SAFETY: a listed transaction is live, and the caller promised the rest.
-        if let Txn { kind: Kind::Read(reading), claims, .. } = unsafe { &mut *tenant.txn } {
-            claims.clear();
-            reading.close();
-        }
+        unsafe { &mut *tenant.txn }.leave_environment();
     }
 }

@@ -10,8 +10,6 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use mdbx_store::raw::ForkSafeMutex;
 
-use crate::{custody, tenancy};
-
 /// No thread has this id.
 pub const NOBODY: usize = 0;
 
@@ -23,7 +21,8 @@ static NOTICES: ForkSafeMutex<usize> = ForkSafeMutex::new(0);
 pub struct Notice(());
 
 impl Notice {
-    pub fn new() -> Notice {
+    /// `thread_ends` will run on each followed thread as it ends. Every caller must pass the same function.
+    pub fn new(thread_ends: unsafe extern "C" fn(*mut c_void)) -> Notice {
         let (mut notices, mut key) = (NOTICES.lock(), 0);
         // SAFETY: `key` is live.
         if KEY.load(Acquire) == 0 && unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0 {
@@ -67,9 +66,4 @@ pub fn follow_current() -> usize {
         }
     }
     current()
-}
-
-unsafe extern "C" fn thread_ends(_value: *mut c_void) {
-    tenancy::thread_ends(current());
-    custody::thread_ends(current());
 }

@@ -4,6 +4,7 @@
 //! another thread may have opened the next. A pointer would leak for the first or dangle for the second. So the
 //! caller gets a number that passes for a pointer: a slot of one table, and which use of that slot it is.
 
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,8 +14,6 @@ use mdbx_store::raw::ForkSafeMutex;
 
 use crate::abi::MDB_dbi;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
-use crate::cursor::{Cursor, WriteCursor};
-use crate::txn::Txn;
 use crate::write::{CursorId, Writing};
 
 /// No pointer to a read cursor has the lowest bit. The highest keeps a collector from taking it for its own memory.
@@ -24,10 +23,21 @@ const MAX_SLOTS: usize = 1 << 22;
 const ONE_USE: usize = MAX_SLOTS << 1;
 const BLOCK: usize = 256;
 
+/// A cursor of a write transaction, which keeps its place. Both are live while its ticket holds.
+#[derive(Clone, Copy)]
+pub struct WriteCursor {
+    /// The `Txn` that it was opened in.
+    pub txn: *mut c_void,
+    /// What that shares with the other levels. It spares each call two loads.
+    pub writing: *mut Writing<'static>,
+    pub dbi: MDB_dbi,
+    pub id: CursorId,
+}
+
 struct Slot {
     /// The last ticket, which loses the bits of [`TAKEN`] when it ends.
     ticket: AtomicUsize,
-    txn: AtomicPtr<Txn>,
+    txn: AtomicPtr<c_void>,
     writing: AtomicPtr<Writing<'static>>,
     dbi: AtomicU32,
     id: AtomicUsize,
@@ -70,11 +80,11 @@ pub struct Ticket(usize);
 impl Ticket {
     /// Gives `None` for a read cursor, and for null.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn of(cursor: *mut Cursor) -> Option<Ticket> {
+    pub fn of<C>(cursor: *mut C) -> Option<Ticket> {
         (cursor.addr() & 1 != 0).then_some(Ticket(cursor.addr()))
     }
 
-    pub fn as_pointer(self) -> *mut Cursor {
+    pub fn as_pointer<C>(self) -> *mut C {
         ptr::without_provenance_mut(self.0)
     }
 

@@ -1,19 +1,53 @@
 //! The object behind `MDB_txn`.
 
-use std::ffi::c_uint;
+use std::ffi::{c_uint, c_void};
+use std::ops::Deref;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
-use crate::cursor::Cursor;
 use crate::custody::{self, Custody};
-use crate::env::{Database, Environment};
+use crate::dialect::Dialect;
+use crate::env::{Database, EnvState};
 use crate::handles::{Claim, Handle, Owner};
 use crate::read::Reading;
-use crate::tenancy::Tenancy;
+use crate::spares::{Shelf, Spares};
+use crate::tenancy::{self, Releasable, Tenancy};
+use crate::threads::{self, Notice};
 use crate::tickets::Ticket;
 use crate::write::{Common, Writing};
+
+/// `MDB_env`. It keeps finished transactions for reuse, and each transaction points back at it.
+pub struct Environment {
+    /// The pools come first, so that no snapshot is left when the engine closes.
+    spares: Spares<Txn>,
+    spare_writer: Shelf<Txn>,
+    state: EnvState,
+    _notice: Notice,
+}
+
+impl Environment {
+    pub(crate) fn new(dialect: Dialect) -> Environment {
+        let (state, _notice) = (EnvState::new(dialect), Notice::new(thread_ends));
+        Environment { spares: Spares::new(), spare_writer: Shelf::new(), state, _notice }
+    }
+}
+
+impl Deref for Environment {
+    type Target = EnvState;
+
+    #[inline]
+    fn deref(&self) -> &EnvState {
+        &self.state
+    }
+}
+
+unsafe extern "C" fn thread_ends(_value: *mut c_void) {
+    tenancy::thread_ends(threads::current());
+    custody::thread_ends(threads::current());
+}
 
 /// `MDB_txn`.
 pub struct Txn {
@@ -38,6 +72,7 @@ pub struct Level {
     pub writing: NonNull<Writing<'static>>,
     /// That part of it which any thread may use.
     common: NonNull<Common>,
+    custody: Arc<Custody>,
     parent: *mut Txn,
     child: *mut Txn,
     /// Those that were opened in it and are not closed. They end with it.
@@ -57,8 +92,7 @@ impl Drop for Level {
 impl Level {
     #[inline]
     pub fn custody(&self) -> &Custody {
-        // SAFETY: it lasts as long as the outermost level.
-        &unsafe { self.common.as_ref() }.custody
+        &self.custody
     }
 
     /// The state that all levels share.
@@ -89,7 +123,7 @@ impl Txn {
 
     #[inline]
     pub(crate) fn begin_read(env: &'static Environment) -> Result<Box<Txn>> {
-        match env.database()?.spares.take() {
+        match env.spares.take() {
             Some(mut spare) => spare.renew().map(|()| spare),
             None => {
                 let mut txn = Txn::new(env, Kind::Read(Reading::new(env)?))?;
@@ -110,16 +144,19 @@ impl Txn {
     }
 
     pub(crate) fn begin_write(env: &'static Environment, flags: c_uint) -> Result<Box<Txn>> {
-        let mut txn = match env.database()?.spare_writer.take() {
+        let mut txn = match env.spare_writer.take() {
             Some(spare) => spare,
             None => {
                 let writing = Box::leak(Box::new(Writing::new(env)?));
                 let (owned, writing) = (writing.common().clone(), NonNull::from(writing));
-                let common = NonNull::from(&*owned);
+                let (common, custody) = (NonNull::from(&*owned), Arc::<Custody>::default());
                 // SAFETY: the level takes it off the list before it frees the box, and enters before each use.
-                unsafe { custody::register(env, writing, owned) };
+                unsafe { custody::register(env, writing, owned, custody.clone()) };
                 let (parent, child) = (ptr::null_mut(), ptr::null_mut());
-                Txn::new(env, Kind::Write(Level { writing, common, parent, child, cursors: Vec::new() }))?
+                Txn::new(
+                    env,
+                    Kind::Write(Level { writing, common, custody, parent, child, cursors: Vec::new() }),
+                )?
             }
         };
         let Kind::Write(level) = &mut txn.kind else { unreachable!("a spare writer writes") };
@@ -141,8 +178,8 @@ impl Txn {
             return Err(INVALID_ARGUMENT);
         };
         level.innermost()?.begin_nested()?;
-        let (writing, common) = (level.writing, level.common);
-        let nested = Level { writing, common, parent, child: ptr::null_mut(), cursors: Vec::new() };
+        let (writing, common, custody) = (level.writing, level.common, level.custody.clone());
+        let nested = Level { writing, common, custody, parent, child: ptr::null_mut(), cursors: Vec::new() };
         level.child = Box::into_raw(Txn::new(env, Kind::Write(nested))?);
         Ok(level.child)
     }
@@ -157,15 +194,18 @@ impl Txn {
         require(level.child.is_null(), BAD_TXN)?;
         level.custody().enter();
         // SAFETY: both last as long as the outermost level, and `add_reader` lets in one thread at a time.
-        unsafe { level.common.as_ref() }.add_reader(|is_first| {
-            // SAFETY: as above.
-            let writing = unsafe { &mut *level.writing.as_ptr() };
-            if is_first {
-                writing.check()?;
-                writing.has_lent = true;
-            }
-            Txn::new(env, Kind::Read(Reading::nested(writing.common().clone(), *owner))).map(Box::into_raw)
-        })
+        unsafe { level.common.as_ref() }
+            .add_reader(|is_first| {
+                // SAFETY: as above.
+                let writing = unsafe { &mut *level.writing.as_ptr() };
+                if is_first {
+                    writing.check()?;
+                    writing.has_lent = true;
+                }
+                Txn::new(env, Kind::Read(Reading::nested(writing.common().clone(), *owner)))
+                    .map(|txn| Box::into_raw(txn).cast())
+            })
+            .map(<*mut c_void>::cast)
     }
 
     /// The last of the write transactions that are nested in `txn`, or else itself.
@@ -219,10 +259,10 @@ impl Txn {
         self.settle_claims(commit && result.is_ok());
         match &self.kind {
             Kind::Read(reading) => match reading.parent() {
-                None => self.database.spares.put(self),
-                Some(parent) => parent.remove_reader(&*self),
+                None => self.env.spares.put(self),
+                Some(parent) => parent.remove_reader(ptr::from_ref(&*self).cast()),
             },
-            Kind::Write(level) if level.parent.is_null() => self.database.spare_writer.put(self),
+            Kind::Write(level) if level.parent.is_null() => self.env.spare_writer.put(self),
             Kind::Write(_) => {}
         }
         result
@@ -240,17 +280,6 @@ impl Txn {
     pub(crate) fn reset(&mut self) {
         self.tenancy.iter().for_each(Tenancy::untie);
         self.release_snapshot();
-    }
-
-    /// Does all of a [reset](Self::reset) but to untie the transaction from its thread.
-    #[inline]
-    pub(crate) fn release_snapshot(&mut self) {
-        if let Kind::Read(reading) = &self.kind
-            && reading.parent().is_none()
-        {
-            Cursor::save_places(reading);
-            self.stop_reading();
-        }
     }
 
     #[inline]
@@ -312,13 +341,33 @@ impl Txn {
     }
 }
 
+impl Releasable for Txn {
+    #[inline]
+    fn release_snapshot(&mut self) {
+        if let Kind::Read(reading) = &self.kind
+            && reading.parent().is_none()
+        {
+            // SAFETY: the list is this transaction's own, and the snapshot is released only afterwards.
+            unsafe { reading.cursors.save_places(reading.stamp, reading.id) };
+            self.stop_reading();
+        }
+    }
+
+    fn leave_environment(&mut self) {
+        if let Kind::Read(reading) = &mut self.kind {
+            self.claims.clear();
+            reading.close();
+        }
+    }
+}
+
 /// A child that commits hands its claims to its parent.
 fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Result {
     if level.shared().common().has_readers() {
         // They should have ended first. Now each refuses all calls, until its owner ends it.
         for reader in level.shared().common().take_readers() {
             // SAFETY: a listed reader is live, and nobody uses it while its parent ends.
-            unsafe { &mut *reader }.stop_reading();
+            unsafe { &mut *reader.cast::<Txn>() }.stop_reading();
         }
     }
     while let Some(ticket) = level.cursors.pop() {

@@ -8,7 +8,8 @@ use super::arguments::{bytes, give};
 use crate::abi::*;
 use crate::code::{Code, INVALID_ARGUMENT, Result, guard, require};
 use crate::comparator::{Argument, Given};
-use crate::cursor::{Cursor, WriteCursor};
+use crate::cursor::Cursor;
+use crate::tickets::WriteCursor;
 use crate::txn::Txn;
 use crate::walker::Reply;
 

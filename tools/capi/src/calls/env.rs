@@ -13,7 +13,8 @@ use crate::abi::*;
 use crate::broken_pipe::SigpipeHeld;
 use crate::code::{Code, INVALID_ARGUMENT, READ_ONLY, guard, require};
 use crate::dialect::Dialect;
-use crate::env::{Environment, check_place, path_of};
+use crate::env::{check_place, path_of};
+use crate::txn::Environment;
 use crate::{custody, tenancy};
 
 /// Makes an environment that is not open yet.
@@ -176,7 +177,7 @@ pub unsafe extern "C" fn mdb_env_get_maxkeysize(env: *mut Environment) -> c_int 
     // SAFETY: the caller keeps the crate's contract.
     let env = unsafe { shared(env) };
     let dialect = env.map_or(Dialect::Released, |env| env.dialect);
-    let database = env.and_then(Environment::database);
+    let database = env.and_then(|env| env.database());
     database.map_or_else(|_| dialect.max_key(dialect.page_size()), |database| database.max_key) as c_int
 }
 

@@ -7,8 +7,8 @@ use mdbx_store::raw;
 use super::arguments::{give, shared};
 use crate::abi::*;
 use crate::code::{self, Code, guard, require};
-use crate::env::Environment;
 use crate::table;
+use crate::txn::Environment;
 
 /// The release of LMDB whose interface this is.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]

@@ -6,10 +6,9 @@ use super::arguments::{bytes, exclusive, give, shared, text};
 use crate::abi::*;
 use crate::code::{INVALID_ARGUMENT, guard, require};
 use crate::comparator::{Argument, Given, intern};
-use crate::env::Environment;
 use crate::handles::Side;
 use crate::table;
-use crate::txn::Txn;
+use crate::txn::{Environment, Txn};
 
 /// Gives the handle of a table, or with a null name of the main one.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]

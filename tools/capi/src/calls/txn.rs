@@ -6,8 +6,7 @@ use std::ptr;
 use super::arguments::{exclusive, give, shared};
 use crate::abi::MDB_RDONLY;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, guard, require};
-use crate::env::Environment;
-use crate::txn::Txn;
+use crate::txn::{Environment, Txn};
 
 /// Begins a transaction, inside `parent` if that is not null.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]

@@ -7,7 +7,6 @@
 use mdbx_store::raw::{Cursor, Put};
 
 use super::open_tables::OpenTables;
-use super::state::Writing;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
 use crate::mark::{Mark, Removal};
@@ -144,7 +143,7 @@ impl Tracked {
         Ok(())
     }
 
-    fn park(&mut self, tables: &mut OpenTables<'_>) -> Result {
+    pub fn park(&mut self, tables: &mut OpenTables<'_>) -> Result {
         if self.parked.is_none() {
             // A cursor whose handle was closed has no place to keep.
             let has_place = self.is_placed() && tables.bound(self.dbi).is_ok();
@@ -159,6 +158,35 @@ impl Tracked {
 pub(super) struct Cursors(Vec<Option<Tracked>>);
 
 impl Cursors {
+    pub fn open(&mut self, tables: &mut OpenTables<'_>, dbi: MDB_dbi) -> Result<CursorId> {
+        let (table, listed, traits) = tables.lend(dbi)?;
+        let (walker, stamp) = (Walker::new(table, listed, traits), tables.stamp());
+        let cursors = &mut self.0;
+        let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
+        if index == cursors.len() {
+            cursors.resize_with(index + 1, || None);
+        }
+        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new(), lent: [0; 2] });
+        Ok(CursorId(index))
+    }
+
+    pub fn close(&mut self, id: CursorId) {
+        self.0[id.0] = None;
+        while self.0.last().is_some_and(Option::is_none) {
+            self.0.truncate(self.0.len() - 1);
+        }
+    }
+
+    /// Whether no cursor is open in any table, apart from `id`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn has_only(&self, id: Option<CursorId>) -> bool {
+        self.0.len() == usize::from(id.is_some())
+    }
+
+    pub fn park_all(&mut self, tables: &mut OpenTables<'_>) -> Result {
+        self.0.iter_mut().flatten().try_for_each(|cursor| cursor.park(tables))
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&mut self, id: CursorId) -> &mut Tracked {
         self.0[id.0].as_mut().expect("an id is used only while its cursor is open")
@@ -228,75 +256,5 @@ impl Cursors {
                 _ => {}
             }
         }
-    }
-}
-
-impl Writing<'_> {
-    pub fn open_cursor(&mut self, dbi: MDB_dbi) -> Result<CursorId> {
-        let (table, listed, traits) = self.tables.lend(dbi)?;
-        let (walker, stamp) = (Walker::new(table, listed, traits), self.tables.stamp());
-        let cursors = &mut self.cursors.0;
-        let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
-        if index == cursors.len() {
-            cursors.resize_with(index + 1, || None);
-        }
-        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new(), lent: [0; 2] });
-        Ok(CursorId(index))
-    }
-
-    pub fn close_cursor(&mut self, id: CursorId) {
-        self.leave_sweep(id);
-        self.cursors.0[id.0] = None;
-        while self.cursors.0.last().is_some_and(Option::is_none) {
-            self.cursors.0.truncate(self.cursors.0.len() - 1);
-        }
-    }
-
-    /// Runs `work` with a cursor of its own.
-    pub(super) fn with_cursor<T>(
-        &mut self,
-        dbi: MDB_dbi,
-        work: impl FnOnce(&mut Self, CursorId) -> Result<T>,
-    ) -> Result<T> {
-        let id = self.open_cursor(dbi)?;
-        let result = work(self, id);
-        self.close_cursor(id);
-        result
-    }
-
-    /// Moves a cursor. It stays where `work` leaves it, even after an error.
-    #[inline]
-    pub(super) fn walk<T>(
-        &mut self,
-        id: CursorId,
-        work: impl FnOnce(&mut Walker<'_>) -> Result<T>,
-    ) -> Result<T> {
-        work(self.cursors.get(id).walker(&mut self.tables)?)
-    }
-
-    /// A cursor for the caller's own moves. What it gives lasts until the next change.
-    #[inline]
-    pub fn lend_walker(&mut self, id: CursorId) -> Result<&mut Walker<'static>> {
-        self.check()?;
-        self.has_lent = true;
-        self.cursors.get(id).walker(&mut self.tables)
-    }
-
-    pub(super) fn park_all(&mut self) -> Result {
-        self.cursors.0.iter_mut().flatten().try_for_each(|cursor| cursor.park(&mut self.tables))
-    }
-
-    /// Comes before every change to a table. Tells whether it has other cursors to keep in place.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        let is_alone = self.cursors.0.len() == usize::from(except.is_some());
-        if is_alone { Ok(false) } else { self.park_others(dbi, except) }
-    }
-
-    #[inline(never)]
-    fn park_others(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        self.cursors
-            .others(dbi, except)
-            .try_fold(false, |_, cursor| cursor.park(&mut self.tables).map(|()| true))
     }
 }

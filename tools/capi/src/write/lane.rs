@@ -2,28 +2,10 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::{Put, TableId};
-
 use super::cursors::CursorId;
-use super::state::Writing;
+use super::state::{Lane, Writing};
 use crate::abi::MDB_dbi;
 use crate::code::{Code, Result};
-
-/// The last call was such a put. [Any other](Writing::check) ends the lane.
-///
-/// So the table is open, has no comparator and lists no names, no other cursor has a place in it, and no pointer
-/// into its pages has been given out.
-#[derive(Clone, Copy)]
-pub(super) struct Lane {
-    pub dbi: MDB_dbi,
-    pub cursor: Option<CursorId>,
-    pub flags: c_uint,
-    pub table: TableId,
-    pub mode: Put,
-    pub max_value: usize,
-    /// That of the handles, which other threads may change.
-    pub version: u64,
-}
 
 impl Writing<'_> {
     /// Gives `None`, and does nothing, unless this put is like the last.

@@ -1,10 +1,13 @@
 //! A write transaction with those nested in it, and the cursors that it keeps in place.
 
 mod common;
+mod cursor_access;
 mod cursors;
 mod delete;
 mod flush;
 mod lane;
+mod lifecycle;
+mod loans;
 mod open_tables;
 mod put;
 mod state;

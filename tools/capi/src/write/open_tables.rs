@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mdbx_store::raw::{Binding, Editor, Table, TableId, Writer};
 
-use super::Common;
+use super::common::Common;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
 use crate::env::Database;
@@ -111,7 +111,7 @@ impl<'e> OpenTables<'e> {
         let (handle, bound) = self.bound.get(&self.database.handles, dbi, |handle| {
             let (table, layout, traits) = table::resolve(writer_of(&self.common).txn(), handle)?;
             // The main table is not created here, so it gets its whole separators with its first entry.
-            let is_unsettled = super::tables::settled(layout, handle.comparators) != layout
+            let is_unsettled = table::settled(layout, handle.comparators) != layout
                 || handle.name.is_none() && table.is_empty() && !layout.whole_separators;
             Ok(Bound { binding: Binding::new(layout, handle.comparators), id: None, traits, is_unsettled })
         })?;

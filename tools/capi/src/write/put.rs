@@ -2,16 +2,15 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::{Put, TableId};
+use mdbx_store::raw::{self, Comparators, Layout, Put, Table, TableId};
 
 use super::cursors::CursorId;
-use super::lane::Lane;
 use super::open_tables::Bound;
-use super::state::Writing;
+use super::state::{Lane, Writing};
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
 use crate::mark::Mark;
-use crate::table::Traits;
+use crate::table::{self, Traits};
 use crate::walker::Walker;
 
 #[derive(Clone, Copy)]
@@ -40,9 +39,57 @@ fn check(traits: Traits, (max_key, max_value): (usize, usize), key: &[u8], data:
 }
 
 impl Writing<'_> {
+    /// Stores an entry, and takes the cursor to it if there is one.
+    #[inline]
+    pub fn put(
+        &mut self,
+        through: (MDB_dbi, Option<CursorId>),
+        key: &[u8],
+        data: Data<'_>,
+        flags: c_uint,
+    ) -> Result<Stored> {
+        if let Data::Reserve(len) = data {
+            let stored = self.reserve(through, key, len, flags)?;
+            self.changes += u64::from(matches!(stored, Stored::Reserved(_)));
+            return Ok(stored);
+        }
+        // A put of a duplicate that exists succeeds too, so only new dirty pages prove a change. Opening the table would
+        // count as some.
+        self.tables.id(through.0)?;
+        let before = self.tables.writer().dirty_bytes();
+        let stored = self.put_unflushed(through, key, data, flags)?;
+        if self.tables.writer().dirty_bytes() > before {
+            self.flush_if_due()?;
+        }
+        Ok(stored)
+    }
+
+    /// The room must outlast the call, so a flush has to come first. An empty value is put before that, to find out
+    /// whether the call is refused.
+    fn reserve(
+        &mut self,
+        through @ (dbi, _): (MDB_dbi, Option<CursorId>),
+        key: &[u8],
+        len: usize,
+        flags: c_uint,
+    ) -> Result<Stored> {
+        if !self.is_flush_due() || len > u32::MAX as usize {
+            return self.put_unflushed(through, key, Data::Reserve(len), flags);
+        }
+        if let kept @ Stored::Kept(_) = self.put_unflushed(through, key, Data::Reserve(0), flags)? {
+            return Ok(kept);
+        }
+        self.flush()
+            .and_then(|()| self.put_unflushed((dbi, None), key, Data::Reserve(len), MDB_RESERVE))
+            .inspect_err(
+                // The empty value must not be committed.
+                |_| self.tables.writer_mut().poison(),
+            )
+    }
+
     /// Does all of [`put`](Self::put) but the flush.
     #[inline]
-    pub(super) fn put_unflushed(
+    fn put_unflushed(
         &mut self,
         (dbi, cursor): (MDB_dbi, Option<CursorId>),
         key: &[u8],
@@ -221,6 +268,43 @@ impl Writing<'_> {
             }
             Ok(None)
         })
+    }
+
+    /// Comes before a put, and records what it implies: whole separators, and the custom orders in use.
+    ///
+    /// An append that the built-in order agrees with records no order. `mdb_load -a` appends under a
+    /// comparator only to keep the order of its input, and nobody expects to need it afterwards.
+    #[inline(never)]
+    fn settle_layout(&mut self, dbi: MDB_dbi, key: &[u8], data: Data<'_>, append_flag: c_uint) -> Result {
+        let handle = self.tables.database.handles.get(dbi, self.owner())?;
+        let info = table::info(self.txn(), &handle)?;
+        let (stored, mut used) = (raw::layout(&info), handle.comparators);
+        if append_flag != 0 {
+            let (plain, _) = Table::open(self.txn(), handle.name.as_deref(), Comparators::default())?;
+            let mut last = plain.cursor();
+            last.retreat()?;
+            match (last.key(), data) {
+                (None, _) => used = Comparators::default(),
+                (Some(last), _) if append_flag == MDB_APPEND => {
+                    used = Comparators {
+                        keys: used.keys.filter(|_| plain.compare_keys(key, last).is_le()),
+                        values: None,
+                    };
+                }
+                (Some(last_key), Data::Bytes(value)) if stored.multi && last_key == key => {
+                    let is_in_order = plain.compare_values(value, last.value()?).is_gt();
+                    used = Comparators { keys: None, values: used.values.filter(|_| !is_in_order) };
+                }
+                _ => {}
+            }
+        }
+        let whole_separators = stored.whole_separators || info.stats().depth() <= 1;
+        let layout = Layout { whole_separators, ..table::settled(stored, used) };
+        if layout != stored {
+            self.tables.edit(dbi)?.set_layout(layout);
+            self.tables.forget();
+        }
+        Ok(())
     }
 }
 

@@ -2,39 +2,35 @@
 
 use std::ffi::c_uint;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use mdbx_store::Durability;
-use mdbx_store::raw::Writer;
+use mdbx_store::raw::{Put, TableId};
 
-use super::Common;
-use super::cursors::Cursors;
-use super::flush::Loans;
-use super::lane::Lane;
+use super::common::Common;
+use super::cursors::{CursorId, Cursors, Parked};
+use super::loans::Loans;
 use super::open_tables::OpenTables;
-use super::sweep::Sweep;
 use crate::abi::*;
-use crate::code::{BAD_TXN, Code, NOT_FOUND, Result, require};
-use crate::env::Environment;
+use crate::code::{BAD_TXN, NOT_FOUND, Result, require};
+use crate::env::EnvState;
 use crate::handles::{MAIN, Owner};
 use crate::listing;
 use crate::table::Traits;
 
 /// Every call acts on the innermost transaction. Once that has ended, all this serves the next.
 pub struct Writing<'e> {
-    env: &'e Environment,
+    pub(super) env: &'e EnvState,
     pub(super) tables: OpenTables<'e>,
     pub(super) cursors: Cursors,
-    stored_quota: Option<u64>,
-    is_deferred: bool,
-    has_failed: bool,
+    pub(super) stored_quota: Option<u64>,
+    pub(super) is_deferred: bool,
+    pub(super) has_failed: bool,
     /// A pointer into a changed page may have been given out, and so may come back as an argument.
     pub has_lent: bool,
     pub(super) loans: Loans,
     /// Counts calls that have changed entries, so that a child which made none can commit without a flush.
     pub(super) changes: u64,
     /// The value of `changes` when each nested transaction began.
-    changes_before: Vec<u64>,
+    pub(super) changes_before: Vec<u64>,
     /// Room for copies of such arguments.
     pub scratch: Vec<u8>,
     pub(super) deleted_key: Vec<u8>,
@@ -45,11 +41,8 @@ pub struct Writing<'e> {
     pub(super) swept_to: Vec<u8>,
 }
 
-/// The most bytes of room for copies to keep between transactions.
-const KEPT_SCRATCH: usize = 64 << 10;
-
 impl<'e> Writing<'e> {
-    pub fn new(env: &'e Environment) -> Result<Writing<'e>> {
+    pub fn new(env: &'e EnvState) -> Result<Writing<'e>> {
         Ok(Writing {
             env,
             tables: OpenTables::new(env.database()?),
@@ -67,19 +60,6 @@ impl<'e> Writing<'e> {
             sweep: None,
             swept_to: Vec::new(),
         })
-    }
-
-    /// Waits for the writer lock.
-    pub fn begin(&mut self, flags: c_uint) -> Result {
-        let (env, mut writer) = (self.env, Writer::new(&self.tables.database.engine)?);
-        let (stored_quota, used) = writer.quota_and_use();
-        env.map_size.check(writer.txn().id() - 1, (stored_quota, used))?;
-        writer.set_quota(env.map_size.get().or(stored_quota))?;
-        env.is_writing.store(true, Relaxed);
-        self.tables.begin(writer);
-        (self.stored_quota, self.is_deferred) = (stored_quota, env.dialect.defers(flags));
-        (self.has_failed, self.has_lent) = (false, false);
-        Ok(())
     }
 
     pub fn common(&self) -> &Arc<Common> {
@@ -108,12 +88,6 @@ impl<'e> Writing<'e> {
     /// Returns whether another writer waits for this one to end.
     pub fn is_in_the_way(&self) -> bool {
         self.tables.writer().is_in_the_way()
-    }
-
-    /// Aborts all levels behind their owner's back. They give `MDB_BAD_TXN` until the owner ends them.
-    pub fn abandon(&mut self) {
-        let _ = self.end(false);
-        self.fail();
     }
 
     /// Comes before every call that reads or changes a table.
@@ -168,74 +142,50 @@ impl<'e> Writing<'e> {
         listing::value_of(self.tables.lend(MAIN)?.1, key).map(MDB_val::of)
     }
 
-    pub fn begin_nested(&mut self) -> Result {
-        self.check()?;
-        self.park_all()?;
-        self.tables.writer_mut().begin_nested(!self.has_lent)?;
-        self.changes_before.push(self.changes);
-        self.cursors.save();
-        Ok(())
-    }
-
-    /// Aborts it if that fails. A failed child takes its parent with it.
-    pub fn commit_nested(&mut self) -> Result {
-        require(self.tables.is_running(), BAD_TXN)?;
-        let result = match self.check() {
-            Ok(()) => self.tables.writer_mut().commit_nested().map_err(Code::from),
-            Err(code) => {
-                self.tables.writer_mut().abort_nested();
-                Err(code)
-            }
-        };
-        let has_changed = self.end_nested(result.is_ok());
-        let result = if has_changed { self.flush_if_due() } else { result };
-        self.has_failed = result.is_err();
-        result
-    }
-
-    pub fn abort_nested(&mut self) {
-        if !self.tables.is_running() {
-            return;
-        }
-        (self.lane, self.sweep) = (None, None);
-        self.tables.writer_mut().abort_nested();
-        self.end_nested(false);
-        self.has_failed = false;
-    }
-
-    /// Returns whether the child has left changes to its parent.
-    fn end_nested(&mut self, is_committed: bool) -> bool {
-        let before = self.changes_before.pop().expect("a nested transaction is open");
-        self.cursors.restore(is_committed);
-        if !is_committed {
-            self.tables.forget();
-            self.changes = before;
-        }
-        self.changes != before
-    }
-
-    /// Ends the outermost transaction. Its cursors are closed.
-    pub fn end(&mut self, commit: bool) -> Result {
-        let (env, mut stored_quota) = (self.env, self.stored_quota);
-        let checked = if commit { self.check() } else { Ok(()) };
-        (self.lane, self.sweep) = (None, None);
-        let mut writer = self.tables.end().ok_or(BAD_TXN)?;
-        self.loans.end();
-        self.changes_before.clear();
-        // Lowered before the next writer can raise it.
-        env.is_writing.store(false, Relaxed);
-        if self.scratch.capacity() > KEPT_SCRATCH {
-            self.scratch = Vec::new();
-        }
-        if !commit {
+    /// Removes the entries that are pending. If that fails, so does the transaction.
+    #[inline(never)]
+    pub(super) fn end_sweep(&mut self) -> Result {
+        let Some(Sweep { cursor, table, pending: count @ 1.., first, .. }) = self.sweep.take() else {
             return Ok(());
+        };
+        if let Some(id) = cursor {
+            let cursor = self.cursors.get(id);
+            cursor.set_parked(Parked { rank: Some(first), mark: cursor.mark() });
         }
-        checked?;
-        if writer.has_changed_tables() {
-            stored_quota = stored_quota.map(|stored| stored.max(env.map_size.get().unwrap_or(0)));
-            env.map_size.note_own_commit(writer.txn().id());
-        }
-        writer.set_quota(stored_quota)?;
-        Ok(writer.commit(if self.is_deferred { Durability::Deferred } else { env.durability() })?)
+        self.fail_unless(|writing| Ok(writing.tables.writer_mut().edit(table).remove_ranks(first, count)?))
     }
+
+    /// The cursor is about to be closed.
+    #[inline]
+    pub(super) fn leave_sweep(&mut self, id: CursorId) {
+        self.sweep.iter_mut().for_each(|sweep| _ = sweep.cursor.take_if(|cursor| *cursor == id));
+    }
+}
+
+/// The last call was such a put. [Any other](Writing::check) ends the lane.
+///
+/// So the table is open, has no comparator and lists no names, no other cursor has a place in it, and no pointer
+/// into its pages has been given out.
+#[derive(Clone, Copy)]
+pub(super) struct Lane {
+    pub dbi: MDB_dbi,
+    pub cursor: Option<CursorId>,
+    pub flags: c_uint,
+    pub table: TableId,
+    pub mode: Put,
+    pub max_value: usize,
+    /// That of the handles, which other threads may change.
+    pub version: u64,
+}
+
+/// Adjacent entries that one cursor is deleting. That is on the entry after them.
+pub(super) struct Sweep {
+    /// `None` once it is closed.
+    pub cursor: Option<CursorId>,
+    pub table: TableId,
+    /// Those that were removed at once.
+    pub removed: u32,
+    /// Those that are still in the table, and the rank of the first.
+    pub pending: u64,
+    pub first: u64,
 }

@@ -8,27 +8,13 @@
 
 use std::ffi::c_uint;
 
-use mdbx_store::raw::TableId;
-
-use super::cursors::{CursorId, Parked};
-use super::state::Writing;
+use super::cursors::CursorId;
+use super::state::{Sweep, Writing};
 use crate::code::Result;
 use crate::mark::Removal;
 
 /// Removing by rank takes three descents, which a shorter range would not repay.
 const DELETED_SINGLY: u32 = 3;
-
-/// Adjacent entries that one cursor is deleting. That is on the entry after them.
-pub(super) struct Sweep {
-    /// `None` once it is closed.
-    cursor: Option<CursorId>,
-    table: TableId,
-    /// Those that were removed at once.
-    removed: u32,
-    /// Those that are still in the table, and the rank of the first.
-    pending: u64,
-    first: u64,
-}
 
 impl Writing<'_> {
     /// Deletes the entry at a cursor, or with `whole_key` all duplicates of its key.
@@ -100,24 +86,5 @@ impl Writing<'_> {
         copy.extend_from_slice(if is_large { &[] } else { value });
         let (key, copied) = copy.split_at(key.len());
         Ok(Some([key, if is_large { value } else { copied }]))
-    }
-
-    /// Removes the entries that are pending. If that fails, so does the transaction.
-    #[inline(never)]
-    pub(super) fn end_sweep(&mut self) -> Result {
-        let Some(Sweep { cursor, table, pending: count @ 1.., first, .. }) = self.sweep.take() else {
-            return Ok(());
-        };
-        if let Some(id) = cursor {
-            let cursor = self.cursors.get(id);
-            cursor.set_parked(Parked { rank: Some(first), mark: cursor.mark() });
-        }
-        self.fail_unless(|writing| Ok(writing.tables.writer_mut().edit(table).remove_ranks(first, count)?))
-    }
-
-    /// The cursor is about to be closed.
-    #[inline]
-    pub(super) fn leave_sweep(&mut self, id: CursorId) {
-        self.sweep.iter_mut().for_each(|sweep| _ = sweep.cursor.take_if(|cursor| *cursor == id));
     }
 }
