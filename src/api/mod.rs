@@ -31,6 +31,7 @@ mod session;
 mod split;
 mod table;
 mod table_mut;
+mod thread_slots;
 mod txn;
 mod write_txn;
 

@@ -1,6 +1,5 @@
 //! What the clones of an [`Env`](super::Env) share within one process.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -9,21 +8,13 @@ use super::batch::Batcher;
 use super::batch_async::Job;
 use super::follow::Sentry;
 use super::queue::Queue;
+use super::thread_slots::ThreadSlots;
 use super::txn::State;
 use super::{ReadTxn, Txn};
 use crate::error::Result;
 use crate::os::{self, ProcessLock};
 use crate::store::Connection;
 use crate::txn::{self, Snapshot, WriterCache};
-
-const SHELVES: usize = 64;
-/// A thread that holds a few transactions at once finds a shelf for each.
-const TRIES: usize = 4;
-
-/// Keeps a finished read transaction for reuse. Each thread starts at its own, so none shares a cache line.
-#[derive(Default)]
-#[repr(align(128))]
-struct Shelf(Mutex<Option<Arc<Txn>>>);
 
 pub struct Session {
     pub connection: Arc<Connection>,
@@ -32,7 +23,8 @@ pub struct Session {
     /// The work of `batch_async`.
     pub jobs: Arc<Queue<Job>>,
     pub sentry: Sentry,
-    shelves: Box<[Shelf]>,
+    /// Read transactions to reuse. One is free again once the pool is its only owner.
+    read_pool: ThreadSlots<Mutex<Option<Arc<Txn>>>>,
     /// Takes over for good: in a forked child, or once a connection whose caller locks has joined another lock file.
     successor: OnceLock<Box<Session>>,
     /// Stands in for a loose one until the slots change again.
@@ -42,14 +34,13 @@ pub struct Session {
 
 impl Session {
     pub fn new(connection: Arc<Connection>) -> Session {
-        let shelves = (0..SHELVES).map(|_| Shelf::default()).collect();
         Session {
             cache: WriterCache::new(connection.clone()),
             jobs: Queue::new(),
             sentry: Sentry::new(&connection),
             connection,
             batcher: Batcher::default(),
-            shelves,
+            read_pool: ThreadSlots::default(),
             successor: OnceLock::new(),
             stand_in: os::Mutex::default(),
             rejoining: ProcessLock::default(),
@@ -119,23 +110,20 @@ impl Session {
     /// Lets go of the maps that are only kept for reuse, and makes a cut that is owed if those were all.
     pub fn cut_unmapped(&self) -> Result<()> {
         if self.connection.resizer().is_cut_pending()? {
-            self.shelves.iter().filter_map(|shelf| shelf.0.try_lock()).for_each(|mut shelf| *shelf = None);
+            self.read_pool.iter().filter_map(|slot| slot.try_lock()).for_each(|mut slot| *slot = None);
             self.cache.clear();
         }
         self.connection.cut_unmapped()
     }
 
-    /// Never waits: a shelf that is in use is passed over.
+    /// Begins a read transaction, from the pool if it can. It never waits, and skips a slot that is in use.
     #[inline]
     pub fn read(&self) -> Result<ReadTxn> {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static FIRST: usize = THREADS.fetch_add(1, Ordering::Relaxed).wrapping_mul(TRIES + 1));
         let fresh =
             || Snapshot::new(&self.connection).map(|snapshot| Arc::new(Txn(State::Read(snapshot.into()))));
-        let first = FIRST.with(|first| *first);
-        for index in (0..TRIES).map(|step| first.wrapping_add(step) % SHELVES) {
-            let Some(mut shelf) = self.shelves[index].0.try_lock() else { continue };
-            let Some(txn) = &mut *shelf else { return Ok(ReadTxn(shelf.insert(fresh()?).clone())) };
+        for slot in self.read_pool.near_home() {
+            let Some(mut slot) = slot.try_lock() else { continue };
+            let Some(txn) = &mut *slot else { return Ok(ReadTxn(slot.insert(fresh()?).clone())) };
             if let Some(Txn(State::Read(snapshot))) = Arc::get_mut(txn) {
                 snapshot.renew()?;
                 return Ok(ReadTxn(txn.clone()));

@@ -1,5 +1,7 @@
 //! A cursor that can be carried from one version of its table to the next.
 
+use std::ops::{Deref, DerefMut};
+
 use super::Table;
 use crate::error::Result;
 use crate::tree::{self, Point};
@@ -27,58 +29,6 @@ impl<'t> Cursor<'t> {
     #[inline]
     pub fn is_placed(&self) -> bool {
         self.0.position().is_placed()
-    }
-
-    /// The key, if it is on an entry.
-    #[inline]
-    pub fn key(&self) -> Option<&'t [u8]> {
-        self.0.key()
-    }
-
-    /// The value of the entry that it is on. A large one is verified only now.
-    #[inline]
-    pub fn value(&self) -> Result<&'t [u8]> {
-        self.0.value()
-    }
-
-    /// The number of entries before it.
-    pub fn rank(&self) -> Result<u64> {
-        self.0.rank()
-    }
-
-    /// Goes to the next entry, or to the first if it is unplaced.
-    #[inline]
-    pub fn advance(&mut self) -> Result<bool> {
-        self.0.next()
-    }
-
-    /// Goes to the previous entry, or to the last if it is unplaced.
-    #[inline]
-    pub fn retreat(&mut self) -> Result<bool> {
-        self.0.prev()
-    }
-
-    /// Goes to a neighbouring entry and gives it, if that is in the same leaf or duplicate block and has no overflow value.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn step_nearby(&mut self, forwards: bool) -> Option<(&'t [u8], &'t [u8])> {
-        self.0.step_nearby(forwards)
-    }
-
-    /// Steps off an entry into the gap before it.
-    #[inline]
-    pub fn leave_backwards(&mut self) {
-        self.0.leave_backwards();
-    }
-
-    /// Steps off an entry into the gap after it.
-    #[inline]
-    pub fn leave_forwards(&mut self) {
-        self.0.leave_forwards();
-    }
-
-    /// Goes to the gap before the entry at `rank`, or after the last.
-    pub fn go_before_rank(&mut self, rank: u64) -> Result<()> {
-        self.0.seek_rank_gap(rank)
     }
 
     /// Goes to the gap before a key, or before one of its duplicates, whether or not that exists.
@@ -136,22 +86,10 @@ impl<'t> Cursor<'t> {
         step(cursor)
     }
 
-    /// Goes to the next duplicate, or else to the gap after the last.
-    #[inline]
-    pub fn next_value(&mut self) -> Result<bool> {
-        self.0.next_value()
-    }
-
-    /// Goes to the previous duplicate, or else to the gap before the first.
-    #[inline]
-    pub fn prev_value(&mut self) -> Result<bool> {
-        self.0.prev_value()
-    }
-
     /// Goes to the first duplicate of the current key.
     pub fn first_value(&mut self, search: bool) -> Result<bool> {
         match search && self.has_comparator() {
-            true => Ok(self.key().is_some() && self.prev_key(true).and_then(|_| self.advance())?),
+            true => Ok(self.key().is_some() && self.prev_key(true).and_then(|_| self.next())?),
             false => self.0.first_value(search),
         }
     }
@@ -159,7 +97,7 @@ impl<'t> Cursor<'t> {
     /// Goes to the last duplicate of the current key.
     pub fn last_value(&mut self, search: bool) -> Result<bool> {
         match search && self.has_comparator() {
-            true => Ok(self.key().is_some() && self.next_key(true).and_then(|_| self.retreat())?),
+            true => Ok(self.key().is_some() && self.next_key(true).and_then(|_| self.prev())?),
             false => self.0.last_value(search),
         }
     }
@@ -185,5 +123,21 @@ impl<'t> Cursor<'t> {
         let (_, values) = block.packed().ok_or_else(|| self.0.malformed())?;
         self.0.set_place(block.len() - 1);
         Ok(values)
+    }
+}
+
+impl<'t> Deref for Cursor<'t> {
+    type Target = tree::Cursor<'t>;
+
+    #[inline]
+    fn deref(&self) -> &tree::Cursor<'t> {
+        &self.0
+    }
+}
+
+impl<'t> DerefMut for Cursor<'t> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut tree::Cursor<'t> {
+        &mut self.0
     }
 }

@@ -1,5 +1,7 @@
 //! Changes to one table, by key or at a cursor.
 
+use std::ops::{Deref, DerefMut};
+
 use super::{Cursor, Layout, Put};
 use crate::error::Result;
 use crate::tree::{self, Hit, Point, Value};
@@ -10,12 +12,6 @@ use crate::txn;
 pub struct Editor<'w>(pub(super) txn::Editor<'w>);
 
 impl Editor<'_> {
-    /// Stores an entry, and tells whether it is new.
-    #[inline]
-    pub fn put(&mut self, key: &[u8], value: &[u8], mode: Put) -> Result<bool> {
-        self.0.put(key, value, mode)
-    }
-
     /// Stores an entry, goes to it or to the equal one that was left, and tells whether it is new.
     #[inline]
     pub fn put_and_go(
@@ -88,14 +84,25 @@ impl Editor<'_> {
         self.0.remove_ranks(rank, count)
     }
 
-    /// Removes all entries.
-    pub fn clear(&mut self) -> Result<()> {
-        self.0.clear()
-    }
-
     /// Changes the layout. An empty table can take any, and one of a single leaf can take whole separators.
     /// One with whole separators can take the names of custom orders.
     pub fn set_layout(&mut self, layout: Layout) {
         self.0.relabel(layout);
+    }
+}
+
+impl<'w> Deref for Editor<'w> {
+    type Target = txn::Editor<'w>;
+
+    #[inline]
+    fn deref(&self) -> &txn::Editor<'w> {
+        &self.0
+    }
+}
+
+impl<'w> DerefMut for Editor<'w> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut txn::Editor<'w> {
+        &mut self.0
     }
 }

@@ -1,8 +1,11 @@
 //! The untyped layer under the C library. It is outside the compatibility promise.
 //!
-//! It offers what borrowing forbids in the typed API: nested transactions that are counted and not borrowed,
-//! snapshots that are released and renewed, and cursors that outlive a version of their table. Breaking one
-//! of its rules can give wrong results or a panic, but no undefined behaviour.
+//! It offers what the borrows of the typed API forbid: nested transactions that are begun and ended by calls and not
+//! by scope, snapshots that are released and renewed, and cursors that outlive a version of their table. Breaking
+//! one of its rules can give wrong results or a panic, but no undefined behaviour.
+//!
+//! [`Cursor`], [`Editor`], [`Table`] and [`Writer`] dereference to the engine's own types, and define only the
+//! methods that the C library needs beyond those.
 
 mod allocator;
 mod cursor;
@@ -20,6 +23,7 @@ pub use reader::Reader;
 pub use table::{Binding, Comparators, Table, last_commit, layout};
 pub use writer::{TableId, Writer};
 
+pub use super::thread_slots::ThreadSlots;
 pub use crate::os::{ForkSafeMutex, spawn_unnoticed};
 pub use crate::page::{Compare, Layout, OrderKind, OrderName};
 pub use crate::tree::LentBuffers;

@@ -1,6 +1,7 @@
 //! A table as bytes, under comparators that arrive after it was made.
 
 use std::cmp::Ordering;
+use std::ops::Deref;
 
 use super::{Compare, Cursor, Layout};
 use crate::api::txn::State;
@@ -87,22 +88,10 @@ impl<'t> Table<'t> {
         Table(Tree::stored(self.0.pages(), &TreeRecord::default(), binding.layout().shape(), orders))
     }
 
-    /// The number of entries, counting each duplicate.
-    #[inline]
-    pub fn len(&self) -> u64 {
-        self.0.len()
-    }
-
     /// Whether it has no entry.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
-    }
-
-    /// The value of `key`, or its first duplicate.
-    #[inline]
-    pub fn get(&self, key: &[u8]) -> Result<Option<&'t [u8]>> {
-        self.0.get(key)
     }
 
     /// Compares two keys.
@@ -121,5 +110,14 @@ impl<'t> Table<'t> {
     #[inline]
     pub fn cursor(&self) -> Cursor<'t> {
         Cursor(tree::Cursor::new(self.0))
+    }
+}
+
+impl<'t> Deref for Table<'t> {
+    type Target = Tree<'t>;
+
+    #[inline]
+    fn deref(&self) -> &Tree<'t> {
+        &self.0
     }
 }

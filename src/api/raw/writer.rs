@@ -1,14 +1,16 @@
 //! A write transaction together with those nested in it.
 
+use std::ops::{Deref, DerefMut};
+
 use super::{Binding, Editor, LentBuffers, Table};
 use crate::api::txn::State;
 use crate::api::{Env, Txn};
 use crate::error::Result;
 use crate::store::{Durability, Wait};
-use crate::txn::{self};
+use crate::txn;
 
 /// A table that is open for changing. It is valid until the table is removed, a nested transaction aborts, or
-/// [`Writer::close_idle_tables`] returns `true`.
+/// `close_idle_tables` returns `true`.
 #[derive(Clone, Copy, Debug)]
 pub struct TableId(usize);
 
@@ -49,16 +51,11 @@ impl Writer {
         &self.0
     }
 
-    /// Whether a flush may be due. This is quicker than [`is_flush_due`](Self::is_flush_due).
+    /// Whether a flush may be due. This is quicker than `is_flush_due`.
     #[inline]
     pub fn may_flush(&self) -> bool {
         let resources = self.inner().resources();
         resources.budget.dirty_bytes() > resources.budget.limit()
-    }
-
-    /// Whether the transaction is past its budget, and a flush would free enough to be worth it.
-    pub fn is_flush_due(&mut self) -> bool {
-        self.inner_mut().is_flush_due()
     }
 
     /// The memory that changed pages take.
@@ -73,22 +70,6 @@ impl Writer {
         let connection = self.inner().connection().clone();
         buffers.keep_only(lent);
         connection.resources().buffers.keeping_lent(buffers, || self.inner_mut().flush())
-    }
-
-    /// Whether so many tables are open that some could be closed.
-    pub fn has_closable_tables(&mut self) -> bool {
-        self.inner_mut().has_closable_tables()
-    }
-
-    /// Closes tables if they take too much of the budget. Call it right after a [`flush`](Self::flush).
-    /// Returns `true` if it closed any, and every [`TableId`] must be fetched again.
-    pub fn close_idle_tables(&mut self) -> Result<bool> {
-        self.inner_mut().close_idle_tables()
-    }
-
-    /// Makes the innermost transaction refuse all but an abort.
-    pub fn poison(&mut self) {
-        self.inner_mut().poison();
     }
 
     /// Whether another writer waits for this one to end. That is never so for one that a forked child has inherited.
@@ -131,25 +112,10 @@ impl Writer {
         self.inner().read_numbered(table.0).map(Table)
     }
 
-    /// See [`WriteTxn::remove_table`](crate::WriteTxn::remove_table).
-    pub fn remove_table(&mut self, name: &[u8]) -> Result<bool> {
-        self.inner_mut().remove_table(name)
-    }
-
     /// The quota, and the bytes that count against it.
     pub fn quota_and_use(&self) -> (Option<u64>, u64) {
         let resources = self.inner().resources();
         (resources.quota.limit(), self.0.connection().page_size().span(resources.quota.used_pages()))
-    }
-
-    /// See [`WriteTxn::set_quota`](crate::WriteTxn::set_quota).
-    pub fn set_quota(&mut self, quota: Option<u64>) -> Result<()> {
-        self.inner_mut().set_quota(quota)
-    }
-
-    /// Whether a commit has more to store than the quota.
-    pub fn has_changed_tables(&mut self) -> bool {
-        self.inner_mut().has_changed_tables()
     }
 
     /// Begins a nested transaction. With `may_flush`, it first flushes if that leaves the child more of the budget.
@@ -161,16 +127,6 @@ impl Writer {
         begun
     }
 
-    /// Commits the innermost nested transaction. If that fails, it is aborted.
-    pub fn commit_nested(&mut self) -> Result<()> {
-        self.inner_mut().commit_nested()
-    }
-
-    /// Aborts the innermost nested transaction.
-    pub fn abort_nested(&mut self) {
-        self.inner_mut().abort_nested();
-    }
-
     /// Commits the outermost transaction, without those that are still open in it.
     pub fn commit(self, durability: Durability) -> Result<()> {
         let mut writer = self.0.into_writer();
@@ -179,5 +135,21 @@ impl Writer {
         }
         writer.set_durability(durability);
         writer.commit()
+    }
+}
+
+impl Deref for Writer {
+    type Target = txn::Writer;
+
+    #[inline]
+    fn deref(&self) -> &txn::Writer {
+        self.inner()
+    }
+}
+
+impl DerefMut for Writer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut txn::Writer {
+        self.inner_mut()
     }
 }

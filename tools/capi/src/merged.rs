@@ -74,7 +74,7 @@ impl<'t> Merged<'t> {
     /// The cursor must be placed.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn advance(&mut self) -> Result<bool> {
-        let has_own = self.own.advance()?;
+        let has_own = self.own.next()?;
         Ok(if self.listed.is_empty() { has_own } else { self.prefer_next_listed() || has_own })
     }
 
@@ -93,7 +93,7 @@ impl<'t> Merged<'t> {
     /// The cursor must be placed.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn retreat(&mut self) -> Result<bool> {
-        let has_own = self.own.retreat()?;
+        let has_own = self.own.prev()?;
         Ok(if self.listed.is_empty() { has_own } else { self.prefer_previous_listed() || has_own })
     }
 
@@ -128,13 +128,13 @@ impl<'t> Merged<'t> {
             if self.own.rank()? + (middle as u64) < rank { passed = middle + 1 } else { end = middle }
         }
         (self.passed, self.is_on_listed) = (passed, false);
-        self.own.go_before_rank(rank - passed as u64)?;
+        self.own.seek_rank_gap(rank - passed as u64)?;
         self.advance()
     }
 
     pub fn last(&mut self) -> Result<bool> {
         (self.passed, self.is_on_listed) = (self.listed.len(), false);
-        self.own.go_before_rank(u64::MAX)?;
+        self.own.seek_rank_gap(u64::MAX)?;
         self.retreat()
     }
 }

@@ -6,6 +6,8 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mdbx_store::raw::ThreadSlots;
+
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::custody::{self, Custody};
@@ -13,7 +15,7 @@ use crate::dialect::Dialect;
 use crate::env::{Database, EnvState};
 use crate::handles::{Claim, Handle, Owner};
 use crate::read::Reading;
-use crate::spares::{Shelf, Spares};
+use crate::spares::Shelf;
 use crate::tenancy::{self, Releasable, Tenancy};
 use crate::threads::{self, Notice};
 use crate::tickets::Ticket;
@@ -22,7 +24,7 @@ use crate::write::{Common, Writing};
 /// `MDB_env`. It keeps finished transactions for reuse, and each transaction points back at it.
 pub struct Environment {
     /// The pools come first, so that no snapshot is left when the engine closes.
-    spares: Spares<Txn>,
+    spares: ThreadSlots<Shelf<Txn>>,
     spare_writer: Shelf<Txn>,
     state: EnvState,
     _notice: Notice,
@@ -31,7 +33,7 @@ pub struct Environment {
 impl Environment {
     pub(crate) fn new(dialect: Dialect) -> Environment {
         let (state, _notice) = (EnvState::new(dialect), Notice::new(thread_ends));
-        Environment { spares: Spares::new(), spare_writer: Shelf::new(), state, _notice }
+        Environment { spares: ThreadSlots::default(), spare_writer: Shelf::default(), state, _notice }
     }
 }
 
@@ -123,7 +125,7 @@ impl Txn {
 
     #[inline]
     pub(crate) fn begin_read(env: &'static Environment) -> Result<Box<Txn>> {
-        match env.spares.take() {
+        match env.spares.home().take() {
             Some(mut spare) => spare.renew().map(|()| spare),
             None => {
                 let mut txn = Txn::new(env, Kind::Read(Reading::new(env)?))?;
@@ -259,7 +261,7 @@ impl Txn {
         self.settle_claims(commit && result.is_ok());
         match &self.kind {
             Kind::Read(reading) => match reading.parent() {
-                None => self.env.spares.put(self),
+                None => self.env.spares.home().put(self),
                 Some(parent) => parent.remove_reader(ptr::from_ref(&*self).cast()),
             },
             Kind::Write(level) if level.parent.is_null() => self.env.spare_writer.put(self),

@@ -282,7 +282,7 @@ impl Writing<'_> {
         if append_flag != 0 {
             let (plain, _) = Table::open(self.txn(), handle.name.as_deref(), Comparators::default())?;
             let mut last = plain.cursor();
-            last.retreat()?;
+            last.prev()?;
             match (last.key(), data) {
                 (None, _) => used = Comparators::default(),
                 (Some(last), _) if append_flag == MDB_APPEND => {

@@ -44,9 +44,8 @@ impl Writing<'_> {
         let Some(sweep) = &mut self.sweep else { return Ok(false) };
         let walker = self.cursors.get(id).walker(&mut self.tables)?;
         let (own, has_duplicates) = (&mut walker.at.own, walker.traits.has_duplicates);
-        if own.step_nearby(true).is_none() && !if has_duplicates { own.next_value() } else { own.advance() }?
-        {
-            return Ok(own.retreat().map(|_| false)?);
+        if own.step_nearby(true).is_none() && !if has_duplicates { own.next_value() } else { own.next() }? {
+            return Ok(own.prev().map(|_| false)?);
         }
         if sweep.pending == 0 {
             sweep.first = own.rank()?.saturating_sub(1);
