@@ -91,6 +91,25 @@ fn deletes_pass_over_the_free_pages_that_a_restore_left_without_blocks() {
 }
 
 #[test]
+fn a_sparse_copy_whose_unsynced_meta_pages_have_no_blocks_takes_deletes() {
+    on_filesystem("ext4", 16, |live, _| {
+        let path = live.join("db");
+        let env = Env::open(&path)?;
+        put_all(&env, 0..3000)?;
+        env.batch(|txn| txn.table_mut(BLOBS)?.delete_range(..2000))?;
+        put_all(&env, 3000..3001)?;
+        env.close()?;
+        assert!(succeeds("fallocate", &["-p", "-o", "8192", "-l", "8192"], &[&path.join("data.mdb")]));
+        fill_disk(live);
+        let env = Options::new().durability(Durability::Deferred).open(&path)?;
+        for key in 2000..2010 {
+            assert!(env.batch(|txn| txn.table_mut(BLOBS)?.delete(key))?);
+        }
+        env.close()
+    });
+}
+
+#[test]
 fn a_database_opens_although_its_lock_file_cannot_grow_or_be_made() {
     on_filesystem("ext4", 16, |live, _| {
         let [small, bare] = ["small", "bare"].map(|name| live.join(name));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::WalPolicy;
-use mdbx_store::{Durability, Env, Options, Result, TableDef};
+use mdbx_store::{Disk, Durability, Env, Options, Result, SystemDisk, TableDef};
 
 use crate::child::{Child, alone};
 use crate::history::{self, CYCLE, HEAVY, ROWS, scratch};
@@ -213,4 +213,35 @@ fn shrink_beside_a_reader(options: Options) {
         assert!(size() < heavy / 2, "{:?}", env.info());
         assert_eq!(history::advance(&env, 1).unwrap(), reader.run("check"));
     }
+}
+
+#[test]
+fn a_lack_of_address_space_does_not_fail_the_sync_of_a_receipt() {
+    alone(|| {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 20).unwrap();
+        limit_address_space(Some(0));
+        let synced = SystemDisk.sync_start(&file, 1 << 20);
+        limit_address_space(None);
+        synced.unwrap();
+    });
+}
+
+#[test]
+fn an_idle_environment_keeps_no_thread() {
+    alone(|| {
+        let (dir, threads) = (scratch(), || fs::read_dir("/proc/self/task").unwrap().count());
+        let before = threads();
+        let env = Options::new().sync_interval(Some(Duration::from_millis(10))).open(dir.path()).unwrap();
+        for durability in [Durability::Synced, Durability::Deferred] {
+            let mut txn = env.write().unwrap();
+            txn.set_durability(durability);
+            txn.table_mut(ROWS).unwrap().put(1, b"value").unwrap();
+            txn.commit().unwrap();
+        }
+        for _ in (0..6000).take_while(|_| threads() > before) {
+            thread::sleep(Duration::from_millis(10));
+        }
+        assert_eq!(threads(), before);
+    });
 }

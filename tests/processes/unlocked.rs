@@ -117,3 +117,13 @@ fn a_reader_that_cannot_join_is_refused_beside_a_writer() {
     let refusal = Child::after(dir.path(), &["drop-privileges"]).attempt("open-unlocked").unwrap_err();
     assert!(refusal.contains("a writer has the database open"), "{refusal}");
 }
+
+#[test]
+fn a_reader_without_a_lock_file_keeps_out_a_writer_whose_caller_locks() {
+    let dir = scratch();
+    make_bare(dir.path(), 1);
+    let (reader, write) = (unlocked(dir.path()), || Options::new().caller_locks(true).open(dir.path()));
+    assert!(is_busy(write()));
+    drop(reader);
+    write().unwrap();
+}
