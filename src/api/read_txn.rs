@@ -1,4 +1,4 @@
-//! A snapshot.
+//! [`ReadTxn`], the public read transaction.
 
 use std::ops::Deref;
 use std::sync::Arc;

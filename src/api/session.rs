@@ -1,4 +1,8 @@
-//! What the clones of an [`Env`](super::Env) share within one process.
+//! What the clones of an [`Env`](super::Env) share within one process: the connection to the database, and the
+//! caches and threads that belong to that connection.
+//!
+//! A connection can become outdated, for example in a forked child. An `Env` keeps its first session for life, so
+//! that session points to the one that replaces it, and [`Session::with_newest`] follows the chain.
 
 use std::sync::{Arc, OnceLock};
 
@@ -25,10 +29,12 @@ pub struct Session {
     pub sentry: Sentry,
     /// Read transactions to reuse. One is free again once the pool is its only owner.
     read_pool: ThreadSlots<Mutex<Option<Arc<Txn>>>>,
-    /// Takes over for good: in a forked child, or once a connection whose caller locks has joined another lock file.
+    /// Replaces this session for good: in a forked child, or once a connection under `caller_locks` has moved to
+    /// another lock file.
     successor: OnceLock<Box<Session>>,
-    /// Stands in for a loose one until the slots change again.
-    stand_in: os::Mutex<Option<Arc<Session>>>,
+    /// Replaces this session while its replacement is detached, that is, has no lock file. Such a connection is
+    /// outdated by the next change to the meta pages, so it is not chained as a successor.
+    temporary: os::Mutex<Option<Arc<Session>>>,
     rejoining: ProcessLock,
 }
 
@@ -42,12 +48,12 @@ impl Session {
             batcher: Batcher::default(),
             read_pool: ThreadSlots::default(),
             successor: OnceLock::new(),
-            stand_in: os::Mutex::default(),
+            temporary: os::Mutex::default(),
             rejoining: ProcessLock::default(),
         }
     }
 
-    /// The session of the running process.
+    /// Returns the session of the running process, which in a forked child is a new one.
     #[inline]
     pub fn live(&self) -> Result<&Session> {
         if self.connection.is_inherited() { self.rejoin() } else { Ok(self) }
@@ -57,14 +63,14 @@ impl Session {
     fn rejoin(&self) -> Result<&Session> {
         if self.successor.get().is_none() {
             self.rejoining.with(|| match self.successor.get() {
-                None => txn::rejoin(&self.connection).map(|connection| self.hand_over(connection)),
+                None => txn::rejoin(&self.connection).map(|connection| self.set_successor(connection)),
                 Some(_) => Ok(()),
             })?;
         }
         self.successor.get().expect("it has just been set").live()
     }
 
-    fn hand_over(&self, connection: Arc<Connection>) {
+    fn set_successor(&self, connection: Arc<Connection>) {
         let successor = Box::new(Session::new(connection));
         let is_first = os::without_fork(|| self.successor.set(successor)).is_ok();
         debug_assert!(is_first);
@@ -73,14 +79,14 @@ impl Session {
     /// Runs `work` on the session of the running process that shows the last commit.
     #[inline]
     pub fn with_newest<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
-        let (mut session, mut stand_in) = (self, None);
+        let (mut session, mut temporary) = (self, None);
         if self.connection.may_be_outdated() {
-            session = self.newest(&mut stand_in)?;
+            session = self.newest(&mut temporary)?;
         }
         work(session)
     }
 
-    /// It may be one that only `kept` keeps alive.
+    /// Returns the session that shows the last commit, and reconnects if need be. `kept` keeps a temporary one alive.
     #[cold]
     fn newest<'s>(&'s self, kept: &'s mut Option<Arc<Session>>) -> Result<&'s Session> {
         if let Some(successor) = self.successor.get() {
@@ -92,22 +98,23 @@ impl Session {
         if !self.connection.is_outdated() {
             return Ok(self);
         }
-        let mut stand_in = self.stand_in.lock();
-        let last = stand_in.as_deref().unwrap_or(self);
+        let mut temporary = self.temporary.lock();
+        let last = temporary.as_deref().unwrap_or(self);
         if self.successor.get().is_none() && last.connection.is_outdated() {
             let connection = txn::rejoin(&last.connection)?;
             if connection.is_detached() {
-                *stand_in = Some(Arc::new(Session::new(connection)));
+                *temporary = Some(Arc::new(Session::new(connection)));
             } else {
-                self.hand_over(connection);
-                *stand_in = None;
+                self.set_successor(connection);
+                *temporary = None;
             }
         }
-        kept.clone_from(&stand_in);
+        kept.clone_from(&temporary);
         Ok(kept.as_deref().or(self.successor.get().map(|successor| &**successor)).unwrap_or(self))
     }
 
-    /// Lets go of the maps that are only kept for reuse, and makes a cut that is owed if those were all.
+    /// Truncates the file if that is pending, on systems that cannot truncate a mapped file. It first drops the
+    /// cached transactions, which hold mappings.
     pub fn cut_unmapped(&self) -> Result<()> {
         if self.connection.resizer().is_cut_pending()? {
             self.read_pool.iter().filter_map(|slot| slot.try_lock()).for_each(|mut slot| *slot = None);
@@ -136,7 +143,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.jobs.close();
-        // Otherwise either thread could be the store's last owner, and close it after this call has returned.
+        // Otherwise either thread could be the connection's last owner, and close it after this call has returned.
         self.sentry.stop(&self.connection);
         self.connection.stop_background();
     }

@@ -1,4 +1,4 @@
-//! The allocator alone, with pins and a file limit of the caller's choosing, for tests and fuzzing.
+//! The page allocator on its own, for tests and fuzzing. The caller chooses the pinned commits and the file's limit.
 
 use std::fs::File;
 use std::io;
@@ -134,7 +134,7 @@ impl Allocator {
         self.space.drop_plan().and(pages)
     }
 
-    /// Gives the first of this many adjacent pages.
+    /// Returns the first of this many adjacent pages.
     pub fn extent(&mut self, pages: u64) -> Result<u64> {
         Ok(self.space.allocate(pages, &self.ground)?.0)
     }

@@ -113,12 +113,12 @@ impl<'t> Cursor<'t> {
     }
 
     /// On a duplicate, goes to the first of those that share its key and its leaf.
-    pub fn first_in_run(&mut self) {
+    pub fn first_in_block(&mut self) {
         self.0.set_place(0);
     }
 
     /// On a duplicate of fixed width, gives all that share its key and its leaf, and goes to the last of them.
-    pub fn take_run(&mut self) -> Result<&'t [u8]> {
+    pub fn take_block(&mut self) -> Result<&'t [u8]> {
         let block = self.0.duplicates();
         let (_, values) = block.packed().ok_or_else(|| self.0.malformed())?;
         self.0.set_place(block.len() - 1);

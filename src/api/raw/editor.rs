@@ -12,7 +12,7 @@ use crate::txn;
 pub struct Editor<'w>(pub(super) txn::Editor<'w>);
 
 impl Editor<'_> {
-    /// Stores an entry, goes to it or to the equal one that was left, and tells whether it is new.
+    /// Stores an entry, goes to it or to the equal one that was left, and returns whether it is new.
     #[inline]
     pub fn put_and_go(
         &mut self,
@@ -24,7 +24,7 @@ impl Editor<'_> {
         self.0.put_and_go(cursor.0.at(), key, Value::Bytes(value), mode)
     }
 
-    /// Adds a duplicate and goes to it, unless its key has one that is not below it. Tells whether it did.
+    /// Adds a duplicate and goes to it, unless its key has one that is not below it. Returns whether it did.
     pub fn append_value_and_go(&mut self, cursor: &mut Cursor<'_>, key: &[u8], value: &[u8]) -> Result<bool> {
         self.0.prepare_at(cursor.0.at())?;
         let mut probe = tree::Cursor::new(self.0.tree()?);
@@ -62,13 +62,13 @@ impl Editor<'_> {
         self.0.replace_at(cursor.0.at(), key, Value::Bytes(value))
     }
 
-    /// Removes the entry at `cursor`, which is left in the gap, and tells whether there was one.
+    /// Removes the entry at `cursor`, which is left in the gap, and returns whether there was one.
     #[inline]
     pub fn remove_current(&mut self, cursor: &mut Cursor<'_>) -> Result<bool> {
         self.0.remove_current(cursor.0.at())
     }
 
-    /// Removes one duplicate, or else a key with all its values, and tells whether it existed.
+    /// Removes one duplicate, or else a key with all its values, and returns whether it existed.
     #[inline]
     pub fn remove(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
         match value {

@@ -1,4 +1,4 @@
-//! The data file itself.
+//! Direct access to the data file and its checkpoints.
 
 use std::fs::File;
 

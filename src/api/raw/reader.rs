@@ -34,13 +34,14 @@ impl Reader {
         self.is_held.then_some(&self.txn)
     }
 
-    /// Whether it cannot be renewed: the parent of this forked process made it, or the file has changed behind its lock file, if it has one.
+    /// Whether it cannot be renewed, and a new reader is needed: it was made before this process was forked, or the
+    /// data file has been changed by a writer that its connection cannot see.
     #[inline]
     pub fn is_outdated(&self) -> bool {
         self.snapshot().connection().is_outdated()
     }
 
-    /// Gives up the snapshot and its reader slot.
+    /// Returns up the snapshot and its reader slot.
     #[inline]
     pub fn release(&mut self) {
         if std::mem::take(&mut self.is_held) {
@@ -48,7 +49,8 @@ impl Reader {
         }
     }
 
-    /// Holds the last commit, and tells whether its pages may be others than before. One id can stand for both.
+    /// Holds the last commit. Returns `true` if its pages may differ from the previous snapshot's, which is possible
+    /// even if the commit id is the same.
     #[inline]
     pub fn renew(&mut self) -> Result<bool> {
         let before = self.snapshot().head_version();

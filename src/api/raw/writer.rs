@@ -94,7 +94,7 @@ impl Writer {
         Editor(self.inner_mut().edit_numbered(table.0))
     }
 
-    /// Stores an entry that is above all others and takes the cursor to it, if that is quick. Tells whether it did.
+    /// Stores an entry that is above all others and takes the cursor to it, if that is quick. Returns whether it did.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_push(
         &mut self,

@@ -1,8 +1,8 @@
-//! C comparators as the engine takes them.
+//! C comparators, wrapped as the engine takes them.
 //!
-//! LMDB gives a comparator the caller's own `MDB_val` as its first argument, and OpenLDAP's reads what lies after
-//! that. The engine deals in slices, so each call notes which `MDB_val` its slices stand for. And no search
-//! is made for a stored key or duplicate, which has none.
+//! LMDB passes a comparator the caller's own `MDB_val` as its first argument, and OpenLDAP's comparator reads what
+//! lies after that structure. The engine deals in slices, so each call records which `MDB_val` its slices stand for.
+//! For the same reason the library avoids searching for a stored key or duplicate, which has no `MDB_val`.
 
 use std::cell::Cell;
 use std::cmp::Ordering;

@@ -1,17 +1,17 @@
-//! What stands behind `MDB_cursor`: a box for one that reads, and a [`Ticket`] for one that writes.
+//! `MDB_cursor`. A pointer to one is a box if the cursor reads, and a [`CursorHandle`] if it writes.
 //!
-//! Where a function takes such a handle, it is null, a ticket, or a box that has not been closed.
+//! A function here that takes such a pointer needs it to be null, a handle, or a box that has not been closed.
 
 use crate::abi::MDB_dbi;
 use crate::bookmark::Bookmark;
 use crate::code::{INVALID_ARGUMENT, READ_ONLY, Result, require};
+use crate::cursor_flags::CursorFlags;
+use crate::cursor_handle::{CursorHandle, WriteCursor};
 use crate::handles::FREELIST;
-use crate::mark::Mark;
-use crate::roster::{Enrolment, Place};
-use crate::tickets::{Ticket, WriteCursor};
+use crate::lmdb_cursor::LmdbCursor;
+use crate::read_cursors::{Place, Registration};
 use crate::txn::{Kind, Level, Txn};
-use crate::walker::Walker;
-use crate::write::Writing;
+use crate::write::WriteState;
 
 /// `MDB_cursor`.
 pub struct Cursor {
@@ -20,7 +20,7 @@ pub struct Cursor {
     dbi: MDB_dbi,
     place: Place,
     /// While there is one, a reset of the transaction reads and writes `place`.
-    enrolment: Option<Enrolment>,
+    registration: Option<Registration>,
 }
 
 impl Cursor {
@@ -32,95 +32,105 @@ impl Cursor {
         match kind {
             Kind::Read(reading) => {
                 reading.txn().or(Err(INVALID_ARGUMENT))?;
-                let (stamp, (table, traits, listed)) = (reading.stamp, reading.merged(database, dbi)?);
+                let (generation, (table, properties, listed)) =
+                    (reading.generation, reading.merged(database, dbi)?);
                 let mut memory = Box::new_uninit();
-                let (walker, bookmark) = (Walker::new(table, listed, traits), Bookmark::default());
-                memory.write(Cursor { txn, dbi, place: Place { stamp, walker, bookmark }, enrolment: None });
+                let (lmdb_cursor, bookmark) =
+                    (LmdbCursor::new(table, listed, properties), Bookmark::default());
+                memory.write(Cursor {
+                    txn,
+                    dbi,
+                    place: Place { generation, lmdb_cursor, bookmark },
+                    registration: None,
+                });
                 let cursor = Box::into_raw(memory).cast::<Cursor>();
                 // SAFETY: the box has just been filled.
-                unsafe { (*cursor).enrolment = Some(reading.cursors.enrol(&raw mut (*cursor).place)) };
+                unsafe { (*cursor).registration = Some(reading.cursors.register(&raw mut (*cursor).place)) };
                 Ok(cursor)
             }
             Kind::Write(level) => {
                 require(dbi != FREELIST, INVALID_ARGUMENT)?;
                 let (shared, writing) = (level.writing.as_ptr(), level.innermost()?);
                 let id = writing.open_cursor(dbi)?;
-                let ticket = Ticket::issue(WriteCursor { txn: txn.cast(), writing: shared, dbi, id })
-                    .inspect_err(|_| writing.close_cursor(id))?;
-                level.cursors.push(ticket);
-                Ok(ticket.as_pointer())
+                let handle =
+                    CursorHandle::allocate(WriteCursor { txn: txn.cast(), writing: shared, dbi, id })
+                        .inspect_err(|_| writing.close_cursor(id))?;
+                level.cursors.push(handle);
+                Ok(handle.as_pointer())
             }
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn reading<'c>(handle: *mut Cursor) -> Result<&'c mut Cursor> {
-        require(Ticket::of(handle).is_none(), INVALID_ARGUMENT)?;
+    unsafe fn reading<'c>(pointer: *mut Cursor) -> Result<&'c mut Cursor> {
+        require(CursorHandle::of(pointer).is_none(), INVALID_ARGUMENT)?;
         // SAFETY: it is null or a live box.
-        unsafe { handle.as_mut() }.ok_or(INVALID_ARGUMENT)
+        unsafe { pointer.as_mut() }.ok_or(INVALID_ARGUMENT)
     }
 
     /// # Safety
     /// `txn` is a live transaction.
-    pub(crate) unsafe fn renew(handle: *mut Cursor, txn: *mut Txn) -> Result {
-        require(!handle.is_null() && Ticket::of(handle).is_none(), INVALID_ARGUMENT)?;
+    pub(crate) unsafe fn renew(pointer: *mut Cursor, txn: *mut Txn) -> Result {
+        require(!pointer.is_null() && CursorHandle::of(pointer).is_none(), INVALID_ARGUMENT)?;
         // SAFETY: as the caller promised. The cursor is borrowed only once no other transaction lists it.
         unsafe {
             let Txn { database, kind: Kind::Read(reading), .. } = &mut *txn else {
                 return Err(INVALID_ARGUMENT);
             };
             reading.txn().or(Err(INVALID_ARGUMENT))?;
-            let walker = reading.walker(database, (*handle).dbi)?;
-            let enrolment = (*handle).enrolment.take().filter(|listed| listed.is_in(&reading.cursors));
-            let cursor = &mut *handle;
-            (cursor.txn, cursor.place.stamp, cursor.place.walker) = (txn, reading.stamp, walker);
+            let lmdb_cursor = reading.lmdb_cursor(database, (*pointer).dbi)?;
+            let registration = (*pointer).registration.take().filter(|listed| listed.is_in(&reading.cursors));
+            let cursor = &mut *pointer;
+            (cursor.txn, cursor.place.generation, cursor.place.lmdb_cursor) =
+                (txn, reading.generation, lmdb_cursor);
             cursor.place.bookmark.clear();
-            (*handle).enrolment = enrolment.or_else(|| Some(reading.cursors.enrol(&raw mut (*handle).place)));
+            (*pointer).registration =
+                registration.or_else(|| Some(reading.cursors.register(&raw mut (*pointer).place)));
         }
         Ok(())
     }
 
     /// # Safety
     /// A box is not used again.
-    pub(crate) unsafe fn close(handle: *mut Cursor) -> Result {
-        let Some(ticket) = Ticket::of(handle) else {
-            require(!handle.is_null(), INVALID_ARGUMENT)?;
-            // SAFETY: as the caller promised. It leaves the roster first, after which no reset can reach it.
+    pub(crate) unsafe fn close(pointer: *mut Cursor) -> Result {
+        let Some(handle) = CursorHandle::of(pointer) else {
+            require(!pointer.is_null(), INVALID_ARGUMENT)?;
+            // SAFETY: as the caller promised. It leaves the list first, after which no reset can reach it.
             unsafe {
-                (*handle).enrolment = None;
-                drop(Box::from_raw(handle));
+                (*pointer).registration = None;
+                drop(Box::from_raw(pointer));
             }
             return Ok(());
         };
-        let cursor = ticket.redeem().ok_or(INVALID_ARGUMENT)?;
+        let cursor = handle.release().ok_or(INVALID_ARGUMENT)?;
         let level = cursor.level()?;
-        level.cursors.retain(|&listed| listed != ticket);
+        level.cursors.retain(|&listed| listed != handle);
         level.shared().close_cursor(cursor.id);
         Ok(())
     }
 
     /// The transaction that it acts in, which for a write cursor is the innermost, and its table.
-    pub(crate) unsafe fn describe(handle: *mut Cursor) -> Result<(*mut Txn, MDB_dbi)> {
-        let Some(ticket) = Ticket::of(handle) else {
-            // SAFETY: it is a handle.
-            return unsafe { Cursor::reading(handle) }.map(|cursor| (cursor.txn, cursor.dbi));
+    pub(crate) unsafe fn describe(pointer: *mut Cursor) -> Result<(*mut Txn, MDB_dbi)> {
+        let Some(handle) = CursorHandle::of(pointer) else {
+            // SAFETY: it is null or a live box.
+            return unsafe { Cursor::reading(pointer) }.map(|cursor| (cursor.txn, cursor.dbi));
         };
-        let WriteCursor { txn, dbi, .. } = ticket.cursor()?;
-        // SAFETY: the ticket holds.
+        let WriteCursor { txn, dbi, .. } = handle.cursor()?;
+        // SAFETY: the handle is valid.
         Ok((unsafe { Txn::innermost(txn.cast()) }, dbi))
     }
 
-    /// That of a read cursor which needs no work to go on.
+    /// Returns the LMDB cursor, if this is a read cursor that is up to date with its transaction.
     ///
     /// # Safety
     /// The transaction of a read cursor is live.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn ready_walker<'c>(handle: *mut Cursor) -> Option<&'c mut Walker<'static>> {
+    pub(crate) unsafe fn ready_lmdb_cursor<'c>(pointer: *mut Cursor) -> Option<&'c mut LmdbCursor<'static>> {
         // SAFETY: as the caller promised.
-        let cursor = unsafe { Cursor::reading(handle) }.ok()?;
+        let cursor = unsafe { Cursor::reading(pointer) }.ok()?;
         // SAFETY: as the caller promised.
-        let is_ready = matches!(unsafe { &(*cursor.txn).kind }, Kind::Read(reading) if cursor.place.stamp == reading.stamp);
-        is_ready.then_some(&mut cursor.place.walker)
+        let is_ready = matches!(unsafe { &(*cursor.txn).kind }, Kind::Read(reading) if cursor.place.generation == reading.generation);
+        is_ready.then_some(&mut cursor.place.lmdb_cursor)
     }
 
     /// `needs_place` is false for an operation that does not start from where the cursor is.
@@ -128,23 +138,26 @@ impl Cursor {
     /// # Safety
     /// The transaction of a read cursor is live.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn walker<'c>(
-        handle: *mut Cursor,
+    pub(crate) unsafe fn lmdb_cursor<'c>(
+        pointer: *mut Cursor,
         needs_place: bool,
-    ) -> Result<&'c mut Walker<'static>> {
-        if Ticket::of(handle).is_some() {
-            let (writing, cursor) = Cursor::writing(handle)?;
-            return writing.lend_walker(cursor.id);
+    ) -> Result<&'c mut LmdbCursor<'static>> {
+        if CursorHandle::of(pointer).is_some() {
+            let (writing, cursor) = Cursor::writing(pointer)?;
+            return writing.lend_cursor(cursor.id);
         }
         // SAFETY: as the caller promised.
         unsafe {
-            Cursor::ready_walker(handle).filter(|walker| !walker.mark.has(Mark::BOOKMARKED)).map_or_else(
-                || {
-                    Cursor::reading(handle)
-                        .and_then(|cursor| cursor.catch_up(needs_place).map(|()| &mut cursor.place.walker))
-                },
-                Ok,
-            )
+            Cursor::ready_lmdb_cursor(pointer)
+                .filter(|lmdb_cursor| !lmdb_cursor.flags.has(CursorFlags::BOOKMARKED))
+                .map_or_else(
+                    || {
+                        Cursor::reading(pointer).and_then(|cursor| {
+                            cursor.catch_up(needs_place).map(|()| &mut cursor.place.lmdb_cursor)
+                        })
+                    },
+                    Ok,
+                )
         }
     }
 
@@ -155,19 +168,19 @@ impl Cursor {
         let Txn { database, kind: Kind::Read(reading), .. } = (unsafe { &mut *self.txn }) else {
             return Err(INVALID_ARGUMENT);
         };
-        if self.place.stamp.resets == reading.stamp.resets {
-            let (table, traits, listed) = reading.merged(database, self.dbi)?;
-            self.place.walker.traits = traits;
-            self.place.walker.at.rebind(table, listed)?;
+        if self.place.generation.resets == reading.generation.resets {
+            let (table, properties, listed) = reading.merged(database, self.dbi)?;
+            self.place.lmdb_cursor.properties = properties;
+            self.place.lmdb_cursor.at.rebind(table, listed)?;
         } else {
-            self.place.walker = reading.walker(database, self.dbi)?;
-            self.place.walker.mark = Mark::BOOKMARKED;
+            self.place.lmdb_cursor = reading.lmdb_cursor(database, self.dbi)?;
+            self.place.lmdb_cursor.flags = CursorFlags::BOOKMARKED;
         }
-        self.place.stamp = reading.stamp;
-        if needs_place && self.place.walker.mark.has(Mark::BOOKMARKED) {
-            self.place.bookmark.restore(&mut self.place.walker, reading.id).inspect_err(|_| {
-                self.place.walker.at.unplace();
-                self.place.walker.mark = Mark::BOOKMARKED;
+        self.place.generation = reading.generation;
+        if needs_place && self.place.lmdb_cursor.flags.has(CursorFlags::BOOKMARKED) {
+            self.place.bookmark.restore(&mut self.place.lmdb_cursor, reading.id).inspect_err(|_| {
+                self.place.lmdb_cursor.at.unplace();
+                self.place.lmdb_cursor.flags = CursorFlags::BOOKMARKED;
             })?;
         }
         Ok(())
@@ -175,11 +188,11 @@ impl Cursor {
 
     /// The transaction to change, and this cursor in it.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn writing<'c>(handle: *mut Cursor) -> Result<(&'c mut Writing<'static>, WriteCursor)> {
-        let refusal = if handle.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
-        let cursor = Ticket::of(handle).ok_or(refusal)?.cursor()?;
-        cursor.level()?.custody().enter();
-        // SAFETY: the ticket holds, so its transaction and the outermost are live. One call at a time uses them.
+    pub(crate) fn writing<'c>(pointer: *mut Cursor) -> Result<(&'c mut WriteState<'static>, WriteCursor)> {
+        let refusal = if pointer.is_null() { INVALID_ARGUMENT } else { READ_ONLY };
+        let cursor = CursorHandle::of(pointer).ok_or(refusal)?.cursor()?;
+        cursor.level()?.writer_threads().enter();
+        // SAFETY: the handle is valid, so its transaction and the outermost are live. One call at a time uses them.
         Ok((unsafe { &mut *cursor.writing }, cursor))
     }
 }
@@ -187,7 +200,7 @@ impl Cursor {
 impl WriteCursor {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn level<'c>(self) -> Result<&'c mut Level> {
-        // SAFETY: a transaction ends the tickets of its cursors before it is freed, and one call at a time uses it.
+        // SAFETY: a transaction releases the handles of its cursors before it is freed, and one call at a time uses it.
         match unsafe { &mut (*self.txn.cast::<Txn>()).kind } {
             Kind::Write(level) => Ok(level),
             Kind::Read(_) => Err(INVALID_ARGUMENT),

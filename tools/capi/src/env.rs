@@ -1,4 +1,4 @@
-//! The object behind `MDB_env`.
+//! An environment's settings, and opening the engine as they and LMDB's flags ask.
 
 use std::ffi::{CStr, CString, OsStr, c_uint, c_void};
 use std::fs;
@@ -11,9 +11,9 @@ use mdbx_store::{Access, Durability, Env, Options};
 
 use crate::abi::*;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
-use crate::dialect::Dialect;
 use crate::handles::Handles;
 use crate::map_size::{self, MapSize};
+use crate::variant::LmdbVariant;
 
 const CHANGEABLE: c_uint = MDB_NOSYNC | MDB_NOMETASYNC | MDB_MAPASYNC | MDB_NOMEMINIT;
 const FIXED: c_uint =
@@ -24,7 +24,7 @@ const READERS_WITHOUT_LOCKS: c_uint = 4096;
 
 /// All of an `MDB_env` but its pools of transactions.
 pub struct EnvState {
-    pub(crate) dialect: Dialect,
+    pub(crate) variant: LmdbVariant,
     flags: AtomicU32,
     max_readers: AtomicU32,
     max_tables: AtomicU32,
@@ -48,9 +48,9 @@ pub struct Database {
 }
 
 impl EnvState {
-    pub(crate) fn new(dialect: Dialect) -> EnvState {
+    pub(crate) fn new(variant: LmdbVariant) -> EnvState {
         EnvState {
-            dialect,
+            variant,
             flags: AtomicU32::new(0),
             max_readers: AtomicU32::new(DEFAULT_READERS),
             max_tables: AtomicU32::new(0),
@@ -150,7 +150,7 @@ impl EnvState {
             .read_only(has(MDB_RDONLY))
             .single_file(true)
             .file_mode(mode)
-            .page_size(self.dialect.page_size())
+            .page_size(self.variant.page_size())
             .write_map(has(MDB_WRITEMAP))
             .quota(quota)
             .reader_slots(
@@ -173,7 +173,7 @@ impl EnvState {
             main_order: AtomicU32::new(0),
             path: name.into(),
             page_size: info.page_size(),
-            max_key: self.dialect.max_key(info.page_size()),
+            max_key: self.variant.max_key(info.page_size()),
         };
         self.database.set(database).map_err(|_| INVALID_ARGUMENT)
     }
@@ -188,7 +188,7 @@ fn data_path(path: &Path, is_single_file: bool) -> Result<PathBuf> {
     Ok(if is_single_file { path.to_owned() } else { path.join("data.mdb") })
 }
 
-/// Gives the path of the data file. Its directory must exist: the engine would make it, but LMDB does not.
+/// Returns the path of the data file. Its directory must exist: the engine would make it, but LMDB does not.
 pub fn check_place(path: &Path, is_single_file: bool) -> Result<PathBuf> {
     let data = data_path(path, is_single_file)?;
     fs::metadata(data.with_file_name("."))?;

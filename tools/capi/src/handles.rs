@@ -1,4 +1,7 @@
-//! The numbers that stand for tables, shared by all transactions of an environment.
+//! `MDB_dbi`: the numbers that stand for tables, shared by all transactions of an environment.
+//!
+//! As in LMDB, a new handle is private to the transactions that opened it, each of which has a [`Claim`] on it. It
+//! becomes everyone's when one of them commits, and is closed if they all abort.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -65,7 +68,7 @@ struct Slot {
 pub struct Handles {
     slots: ForkSafeMutex<Vec<Option<Slot>>>,
     limit: usize,
-    /// Moves when a handle is closed or changed, so that transactions can keep copies without a lock.
+    /// Changes when a handle is closed or changed, so that transactions can keep copies without a lock.
     version: AtomicU64,
 }
 
@@ -91,7 +94,7 @@ impl Handles {
         Ok(slot.handle.clone())
     }
 
-    /// Gives the name's handle, or a new one. A claim must be [settled](Self::settle).
+    /// Returns the name's handle, or a new one. A claim must be [settled](Self::settle).
     pub fn open(&self, name: &[u8], owner: Owner) -> Result<(MDB_dbi, Option<Claim>)> {
         let mut slots = self.slots.lock();
         let has_name = |slot: &Slot| slot.handle.name.as_deref() == Some(name);
@@ -137,7 +140,7 @@ impl Handles {
         }
     }
 
-    /// Tells whether that changed anything.
+    /// Returns whether that changed anything.
     pub fn set_comparator(
         &self,
         dbi: MDB_dbi,

@@ -1,4 +1,7 @@
-//! Entries that LMDB stores and this engine does not: tables in the main table, and the list of free pages.
+//! Virtual entries: those that LMDB stores in its tables and this engine keeps elsewhere.
+//!
+//! LMDB's main table has an entry for each named table, and its table 0 lists the free pages. Programs read both, so
+//! lists of such entries are built on demand. An entry of such a list is said to be *listed*.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,26 +12,26 @@ use mdbx_store::{Freelist, TableInfo, Txn};
 use crate::code::{NOT_FOUND, Result};
 use crate::table::flags_of;
 
-pub struct Listed {
+pub struct VirtualEntry {
     pub key: Arc<[u8]>,
     pub value: Arc<[u8]>,
 }
 
 /// The named tables, in the order of the main table's keys.
-pub fn tables(txn: &Txn, main: Table<'_>) -> Result<Vec<Listed>> {
+pub fn tables(txn: &Txn, main: Table<'_>) -> Result<Vec<VirtualEntry>> {
     let mut listed = Vec::new();
     if Table::catalog(txn)?.is_empty() {
         return Ok(listed);
     }
     for name in txn.table_names()? {
-        listed.push(Listed { key: name.as_bytes().into(), value: record(&txn.table_info(&name)?) });
+        listed.push(VirtualEntry { key: name.as_bytes().into(), value: record(&txn.table_info(&name)?) });
     }
     sort(&mut listed, main);
     Ok(listed)
 }
 
 /// By insertion, since the library's sort may panic if a C comparator is no total order. Most lists are sorted.
-pub fn sort(listed: &mut [Listed], main: Table<'_>) {
+pub fn sort(listed: &mut [VirtualEntry], main: Table<'_>) {
     for end in 1..listed.len() {
         let place =
             listed[..end].partition_point(|other| main.compare_keys(&listed[end].key, &other.key).is_ge());
@@ -36,7 +39,7 @@ pub fn sort(listed: &mut [Listed], main: Table<'_>) {
     }
 }
 
-pub fn value_of<'l>(listed: &'l [Listed], key: &[u8]) -> Result<&'l [u8]> {
+pub fn value_of<'l>(listed: &'l [VirtualEntry], key: &[u8]) -> Result<&'l [u8]> {
     listed.iter().find(|entry| *entry.key == *key).map(|entry| &*entry.value).ok_or(NOT_FOUND)
 }
 
@@ -52,7 +55,7 @@ fn record(info: &TableInfo) -> Arc<[u8]> {
 }
 
 /// For each commit, the pages that it freed: their number, and then each of them, the highest first.
-pub fn free_pages(freelist: &Freelist) -> Vec<Listed> {
+pub fn free_pages(freelist: &Freelist) -> Vec<VirtualEntry> {
     let mut by_commit = BTreeMap::<_, Vec<_>>::new();
     for group in freelist.groups() {
         by_commit.entry(group.retired_at()).or_default().extend(group.runs().iter().cloned().flatten());
@@ -61,7 +64,7 @@ pub fn free_pages(freelist: &Freelist) -> Vec<Listed> {
     let entries = by_commit.into_iter().map(|(commit, mut pages)| {
         pages.sort_unstable();
         pages.push(pages.len() as u64);
-        Listed { key: word(commit).into(), value: pages.into_iter().rev().flat_map(word).collect() }
+        VirtualEntry { key: word(commit).into(), value: pages.into_iter().rev().flat_map(word).collect() }
     });
     entries.collect()
 }

@@ -1,7 +1,7 @@
-//! The map size, which is one connection's quota.
+//! LMDB's map size, which here is a quota on the pages that hold data. Each `MDB_env` has its own.
 //!
-//! The file keeps the largest that any writer has had, for connections that name none. Since it is stored only
-//! with a commit that changes a table, setting it uses no commit id.
+//! The file stores the largest that any writer has had, for environments that set none. It is stored only with a
+//! commit that changes a table, so setting it uses no commit id.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

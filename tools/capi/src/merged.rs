@@ -1,15 +1,15 @@
-//! A cursor over a table's own entries and [listed](Listed) ones together.
+//! A cursor that merges a table's own entries with a sorted list of [virtual ones](crate::listing).
 
 use mdbx_store::raw::{Cursor, Table};
 
 use crate::code::Result;
-use crate::listing::Listed;
+use crate::listing::VirtualEntry;
 
 /// Moves like the engine's cursor. A table with duplicates lists nothing, so moves among those use `own`.
 pub struct Merged<'t> {
     /// In a gap while the cursor is on a listed entry.
     pub own: Cursor<'t>,
-    listed: &'t [Listed],
+    listed: &'t [VirtualEntry],
     /// The listed entries before the cursor.
     passed: usize,
     is_on_listed: bool,
@@ -17,13 +17,13 @@ pub struct Merged<'t> {
 
 impl<'t> Merged<'t> {
     #[inline]
-    pub fn new(table: Table<'t>, listed: &'t [Listed]) -> Merged<'t> {
+    pub fn new(table: Table<'t>, listed: &'t [VirtualEntry]) -> Merged<'t> {
         Merged { own: table.cursor(), listed, passed: 0, is_on_listed: false }
     }
 
     /// Goes on in another version of the table, from an entry or after the last. See [`Cursor::rebind`].
     #[inline]
-    pub fn rebind(&mut self, table: Table<'t>, listed: &'t [Listed]) -> Result {
+    pub fn rebind(&mut self, table: Table<'t>, listed: &'t [VirtualEntry]) -> Result {
         self.listed = listed;
         self.own.rebind(table)?;
         if !self.is_on_listed {
@@ -82,7 +82,8 @@ impl<'t> Merged<'t> {
     fn prefer_next_listed(&mut self) -> bool {
         self.passed += usize::from(self.is_on_listed);
         let (table, own) = (self.own.table(), self.own.key());
-        let comes_first = |entry: &Listed| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_le());
+        let comes_first =
+            |entry: &VirtualEntry| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_le());
         self.is_on_listed = self.listed.get(self.passed).is_some_and(comes_first);
         if self.is_on_listed {
             self.own.leave_backwards();
@@ -100,7 +101,8 @@ impl<'t> Merged<'t> {
     #[inline(never)]
     fn prefer_previous_listed(&mut self) -> bool {
         let (table, own) = (self.own.table(), self.own.key());
-        let comes_last = |entry: &Listed| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_gt());
+        let comes_last =
+            |entry: &VirtualEntry| own.is_none_or(|own| table.compare_keys(&entry.key, own).is_gt());
         self.is_on_listed = self.listed[..self.passed].last().is_some_and(comes_last);
         if self.is_on_listed {
             self.passed -= 1;

@@ -1,7 +1,7 @@
-//! A read transaction. It keeps each table that it has found, so a get is only the descent.
+//! The state of a read transaction. It caches each table that it has found, so a get is only the search of a tree.
 //!
-//! What it gives out as `'static` really lasts until it is [reset](Reading::reset). Whoever keeps such a
-//! borrow keeps the [`Stamp`] with it.
+//! What it returns as `'static` really lasts until it is [reset](ReadState::reset). Whoever keeps such a borrow keeps
+//! the [`Generation`] with it, and compares that before each use.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -13,57 +13,57 @@ use crate::abi::{MDB_INTEGERKEY, MDB_dbi};
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, NOT_FOUND, Result, require};
 use crate::env::{Database, EnvState};
 use crate::handles::{Cache, FREELIST, Handle, MAIN, Owner};
-use crate::listing::{self, Listed};
-use crate::roster::{Roster, Stamp};
-use crate::table::{self, Traits};
-use crate::walker::Walker;
-use crate::write::{Common, writer_of};
+use crate::listing::{self, VirtualEntry};
+use crate::lmdb_cursor::LmdbCursor;
+use crate::read_cursors::{Generation, ReadCursors};
+use crate::table::{self, TableProperties};
+use crate::write::{SharedWriter, writer_of};
 
-pub struct Reading {
+pub struct ReadState {
     source: Source,
     /// Borrowed from the source. `None` after a reset.
     txn: Option<&'static Txn>,
     pub id: u64,
-    pub stamp: Stamp,
-    pub cursors: Roster,
-    tables: Cache<(Table<'static>, Traits)>,
-    names: Option<Vec<Listed>>,
-    free_pages: Option<Vec<Listed>>,
+    pub generation: Generation,
+    pub cursors: ReadCursors,
+    tables: Cache<(Table<'static>, TableProperties)>,
+    names: Option<Vec<VirtualEntry>>,
+    free_pages: Option<Vec<VirtualEntry>>,
 }
 
 enum Source {
     /// A box of its own, so that borrowing this mutably does not end the borrows of it.
     Snapshot(NonNull<Reader>),
     /// A write transaction, which resets this before it changes again.
-    Parent(Arc<Common>),
+    Parent(Arc<SharedWriter>),
     /// The environment has been closed.
     Closed,
 }
 
-impl Reading {
-    pub fn new(env: &EnvState) -> Result<Reading> {
+impl ReadState {
+    pub fn new(env: &EnvState) -> Result<ReadState> {
         let reader = NonNull::from(Box::leak(Box::new(Reader::new(&env.database()?.engine)?)));
-        let mut reading = Reading::of(Source::Snapshot(reader), Owner::new(None));
+        let mut reading = ReadState::of(Source::Snapshot(reader), Owner::new(None));
         reading.admit(env).map(|()| reading)
     }
 
     /// It must be listed among its parent's readers before that goes on.
-    pub fn nested(common: Arc<Common>, parent: Owner) -> Reading {
+    pub fn nested(shared_writer: Arc<SharedWriter>, parent: Owner) -> ReadState {
         // SAFETY: a parent does not change while it lists a reader, and resets one that it takes off the list.
-        let txn = unsafe { &*std::ptr::from_ref(writer_of(&common).txn()) };
-        let mut reading = Reading::of(Source::Parent(common), Owner::new(Some(parent)));
+        let txn = unsafe { &*std::ptr::from_ref(writer_of(&shared_writer).txn()) };
+        let mut reading = ReadState::of(Source::Parent(shared_writer), Owner::new(Some(parent)));
         (reading.txn, reading.id) = (Some(txn), txn.id());
         reading
     }
 
-    fn of(source: Source, owner: Owner) -> Reading {
-        let (stamp, tables) = (Stamp::default(), Cache::new(owner));
-        Reading {
+    fn of(source: Source, owner: Owner) -> ReadState {
+        let (generation, tables) = (Generation::default(), Cache::new(owner));
+        ReadState {
             source,
             txn: None,
             id: 0,
-            stamp,
-            cursors: Roster::default(),
+            generation,
+            cursors: ReadCursors::default(),
             tables,
             names: None,
             free_pages: None,
@@ -71,14 +71,14 @@ impl Reading {
     }
 
     #[inline]
-    pub fn parent(&self) -> Option<&Common> {
-        if let Source::Parent(common) = &self.source { Some(common) } else { None }
+    pub fn parent(&self) -> Option<&SharedWriter> {
+        if let Source::Parent(shared_writer) = &self.source { Some(shared_writer) } else { None }
     }
 
     #[inline]
     fn reader(&self) -> Result<&'static Reader> {
         let Source::Snapshot(reader) = self.source else { return Err(INVALID_ARGUMENT) };
-        // SAFETY: the box lives as long as `self`, and is changed only after the stamp has moved.
+        // SAFETY: the box lives as long as `self`, and is changed only after the generation has changed.
         Ok(unsafe { reader.as_ref() })
     }
 
@@ -93,17 +93,17 @@ impl Reading {
 
     #[inline]
     pub fn reset(&mut self) {
-        self.stamp.resets += 1;
+        self.generation.resets += 1;
         self.txn = None;
         if let Source::Snapshot(reader) = &mut self.source {
-            // SAFETY: the stamp has moved, and the cached tables are not used while the snapshot is released.
+            // SAFETY: the generation has changed, and the cached tables are not used while the snapshot is released.
             unsafe { reader.as_mut() }.release();
         }
     }
 
     /// Lets go of all that belongs to the environment.
     pub fn close(&mut self) {
-        self.stamp.resets += 1;
+        self.generation.resets += 1;
         self.txn = None;
         self.forget_snapshot();
         if let Source::Snapshot(reader) = std::mem::replace(&mut self.source, Source::Closed) {
@@ -146,24 +146,25 @@ impl Reading {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn table(&mut self, database: &Database, dbi: MDB_dbi) -> Result<&(Table<'static>, Traits)> {
+    pub fn table(&mut self, database: &Database, dbi: MDB_dbi) -> Result<&(Table<'static>, TableProperties)> {
         let txn = self.txn()?;
-        let resolve = |handle: &Handle| table::resolve(txn, handle).map(|(table, _, traits)| (table, traits));
+        let resolve =
+            |handle: &Handle| table::resolve(txn, handle).map(|(table, _, properties)| (table, properties));
         self.tables.get(&database.handles, dbi, resolve).map(|(_, table)| &*table)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&mut self, database: &Database, dbi: MDB_dbi, key: &[u8]) -> Result<&[u8]> {
-        let (table, traits) = self.table(database, dbi)?;
-        traits.check_search(key)?;
+        let (table, properties) = self.table(database, dbi)?;
+        properties.check_search(key)?;
         table.get(key)?.map_or_else(|| self.get_listed(database, dbi, key), Ok)
     }
 
     /// A table that it has found before, and that is searched without a comparator.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn plain_table(&self, database: &Database, dbi: MDB_dbi) -> Option<&Table<'static>> {
-        let (table, traits) = self.txn.and(self.tables.peek(&database.handles, dbi))?;
-        (!traits.has_comparator && !traits.lacks_key_order).then_some(table)
+        let (table, properties) = self.txn.and(self.tables.peek(&database.handles, dbi))?;
+        (!properties.has_comparator && !properties.lacks_key_order).then_some(table)
     }
 
     /// Follows a search that has missed among the table's own entries.
@@ -174,14 +175,14 @@ impl Reading {
         listing::value_of(self.names(database)?, key)
     }
 
-    fn names(&mut self, database: &Database) -> Result<&'static [Listed]> {
+    fn names(&mut self, database: &Database) -> Result<&'static [VirtualEntry]> {
         if self.names.is_none() {
             self.names = Some(listing::tables(self.txn()?, self.table(database, MAIN)?.0)?);
         }
         Ok(lend(&self.names))
     }
 
-    pub fn free_pages(&mut self) -> Result<&'static [Listed]> {
+    pub fn free_pages(&mut self) -> Result<&'static [VirtualEntry]> {
         if self.free_pages.is_none() {
             // A write transaction's are not known before it commits.
             let Ok(reader) = self.reader() else { return Ok(&[]) };
@@ -192,14 +193,15 @@ impl Reading {
 
     /// Makes the cursors that are open take up a new comparator.
     pub fn reorder(&mut self, database: &Database) -> Result {
-        self.stamp.orders += 1;
+        self.generation.orders += 1;
         let (main, _) = *self.table(database, MAIN)?;
         self.names.iter_mut().for_each(|names| listing::sort(names, main));
         Ok(())
     }
 
-    pub fn walker(&mut self, database: &Database, dbi: MDB_dbi) -> Result<Walker<'static>> {
-        self.merged(database, dbi).map(|(table, traits, listed)| Walker::new(table, listed, traits))
+    pub fn lmdb_cursor(&mut self, database: &Database, dbi: MDB_dbi) -> Result<LmdbCursor<'static>> {
+        self.merged(database, dbi)
+            .map(|(table, properties, listed)| LmdbCursor::new(table, listed, properties))
     }
 
     /// A table, and the entries that show among its own.
@@ -208,23 +210,23 @@ impl Reading {
         &mut self,
         database: &Database,
         dbi: MDB_dbi,
-    ) -> Result<(Table<'static>, Traits, &'static [Listed])> {
+    ) -> Result<(Table<'static>, TableProperties, &'static [VirtualEntry])> {
         Ok(if dbi == FREELIST {
             let by_commit = Binding::new(table::layout_of(MDB_INTEGERKEY), Comparators::default());
-            (Table::catalog(self.txn()?)?.emptied(&by_commit), Traits::default(), self.free_pages()?)
+            (Table::catalog(self.txn()?)?.emptied(&by_commit), TableProperties::default(), self.free_pages()?)
         } else {
-            let (table, traits) = *self.table(database, dbi)?;
-            (table, traits, if traits.lists_tables { self.names(database)? } else { &[] })
+            let (table, properties) = *self.table(database, dbi)?;
+            (table, properties, if properties.lists_tables { self.names(database)? } else { &[] })
         })
     }
 }
 
-fn lend(listed: &Option<Vec<Listed>>) -> &'static [Listed] {
-    // SAFETY: a list is dropped or sorted only after the stamp has moved.
+fn lend(listed: &Option<Vec<VirtualEntry>>) -> &'static [VirtualEntry] {
+    // SAFETY: a list is dropped or sorted only after the generation has changed.
     unsafe { &*std::ptr::from_ref(listed.as_deref().unwrap_or_default()) }
 }
 
-impl Drop for Reading {
+impl Drop for ReadState {
     fn drop(&mut self) {
         self.close();
     }

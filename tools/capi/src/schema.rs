@@ -32,8 +32,8 @@ impl Txn {
         if table::exists(txn, name)? {
             return Ok(());
         }
-        let (main, _, traits) = table::resolve(txn, &main)?;
-        require(traits.lists_tables, if creates { INCOMPATIBLE } else { NOT_FOUND })?;
+        let (main, _, properties) = table::resolve(txn, &main)?;
+        require(properties.lists_tables, if creates { INCOMPATIBLE } else { NOT_FOUND })?;
         require(!name.is_empty(), BAD_SIZE)?;
         require(main.get(name)?.is_none(), INCOMPATIBLE)?;
         require(creates, NOT_FOUND)?;
@@ -54,7 +54,7 @@ impl Txn {
         Ok(())
     }
 
-    /// Tells whether any is new. LMDB adds them whatever the main table holds, which makes its entries unreadable.
+    /// Returns whether any is new. LMDB adds them whatever the main table holds, which makes its entries unreadable.
     fn add_main_flags(&mut self, flags: c_uint) -> Result<bool> {
         let txn = self.engine()?;
         let info = txn.main_table_info()?;

@@ -72,7 +72,7 @@ pub fn stat(page_size: usize, stats: TreeStats, names: u64) -> MDB_stat {
 
 /// What decides how a table answers.
 #[derive(Clone, Copy, Default)]
-pub struct Traits {
+pub struct TableProperties {
     pub has_duplicates: bool,
     pub is_fixed_width: bool,
     /// The names of the other tables show among its keys.
@@ -83,7 +83,7 @@ pub struct Traits {
     pub lacks_value_order: bool,
 }
 
-impl Traits {
+impl TableProperties {
     /// Without its comparator a search could miss an entry that is there, so it is refused.
     #[inline]
     pub fn check_search(self, key: &[u8]) -> Result {
@@ -98,7 +98,7 @@ impl Traits {
 }
 
 /// Finds the table of a handle.
-pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, Traits)> {
+pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, TableProperties)> {
     let (table, layout) = Table::open(txn, handle.name.as_deref(), handle.comparators)?;
     for (side, compare) in [(Side::Keys, handle.comparators.keys), (Side::Values, handle.comparators.values)]
     {
@@ -106,7 +106,7 @@ pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, 
             require(takes_comparator(&info(txn, handle)?, side), INCOMPATIBLE)?;
         }
     }
-    let traits = Traits {
+    let properties = TableProperties {
         has_duplicates: layout.multi,
         is_fixed_width: layout.fixed_width,
         lists_tables: handle.name.is_none() && can_list_tables(&layout),
@@ -114,7 +114,7 @@ pub fn resolve<'t>(txn: &'t Txn, handle: &Handle) -> Result<(Table<'t>, Layout, 
         lacks_key_order: layout.custom_key_order.is_set() && handle.comparators.keys.is_none(),
         lacks_value_order: layout.custom_value_order.is_set() && handle.comparators.values.is_none(),
     };
-    Ok((table, layout, traits))
+    Ok((table, layout, properties))
 }
 
 /// Whether a table of this name exists.

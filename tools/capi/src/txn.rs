@@ -1,4 +1,4 @@
-//! The object behind `MDB_txn`.
+//! `MDB_txn` and `MDB_env`, which point at each other: beginning, nesting, ending and reusing transactions.
 
 use std::ffi::{c_uint, c_void};
 use std::ops::Deref;
@@ -10,30 +10,30 @@ use mdbx_store::raw::ThreadSlots;
 
 use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
-use crate::custody::{self, Custody};
-use crate::dialect::Dialect;
+use crate::cursor_handle::CursorHandle;
 use crate::env::{Database, EnvState};
 use crate::handles::{Claim, Handle, Owner};
-use crate::read::Reading;
-use crate::spares::Shelf;
-use crate::tenancy::{self, Releasable, Tenancy};
-use crate::threads::{self, Notice};
-use crate::tickets::Ticket;
-use crate::write::{Common, Writing};
+use crate::orphans::{self, WriterThreads};
+use crate::pool_slot::PoolSlot;
+use crate::read::ReadState;
+use crate::reader_registry::{self, ReaderRegistration, Releasable};
+use crate::threads::{self, ExitHook};
+use crate::variant::LmdbVariant;
+use crate::write::{SharedWriter, WriteState};
 
 /// `MDB_env`. It keeps finished transactions for reuse, and each transaction points back at it.
 pub struct Environment {
     /// The pools come first, so that no snapshot is left when the engine closes.
-    spares: ThreadSlots<Shelf<Txn>>,
-    spare_writer: Shelf<Txn>,
+    read_pool: ThreadSlots<PoolSlot<Txn>>,
+    write_pool: PoolSlot<Txn>,
     state: EnvState,
-    _notice: Notice,
+    _exit_hook: ExitHook,
 }
 
 impl Environment {
-    pub(crate) fn new(dialect: Dialect) -> Environment {
-        let (state, _notice) = (EnvState::new(dialect), Notice::new(thread_ends));
-        Environment { spares: ThreadSlots::default(), spare_writer: Shelf::default(), state, _notice }
+    pub(crate) fn new(variant: LmdbVariant) -> Environment {
+        let (state, _exit_hook) = (EnvState::new(variant), ExitHook::new(thread_ends));
+        Environment { read_pool: ThreadSlots::default(), write_pool: PoolSlot::default(), state, _exit_hook }
     }
 }
 
@@ -47,8 +47,8 @@ impl Deref for Environment {
 }
 
 unsafe extern "C" fn thread_ends(_value: *mut c_void) {
-    tenancy::thread_ends(threads::current());
-    custody::thread_ends(threads::current());
+    reader_registry::thread_ends(threads::current());
+    orphans::thread_ends(threads::current());
 }
 
 /// `MDB_txn`.
@@ -57,34 +57,34 @@ pub struct Txn {
     pub(crate) env: &'static Environment,
     pub(crate) database: &'static Database,
     /// Only a read transaction that is not nested has one. It is dropped before the snapshot.
-    tenancy: Option<Tenancy>,
+    registration: Option<ReaderRegistration>,
     pub(crate) owner: Owner,
     pub(crate) claims: Vec<Claim>,
     pub(crate) kind: Kind,
 }
 
 pub enum Kind {
-    Read(Reading),
+    Read(ReadState),
     Write(Level),
 }
 
 /// A write transaction's place among those nested in one another.
 pub struct Level {
     /// A box that the outermost owns.
-    pub writing: NonNull<Writing<'static>>,
+    pub writing: NonNull<WriteState<'static>>,
     /// That part of it which any thread may use.
-    common: NonNull<Common>,
-    custody: Arc<Custody>,
+    shared_writer: NonNull<SharedWriter>,
+    writer_threads: Arc<WriterThreads>,
     parent: *mut Txn,
     child: *mut Txn,
     /// Those that were opened in it and are not closed. They end with it.
-    pub cursors: Vec<Ticket>,
+    pub cursors: Vec<CursorHandle>,
 }
 
 impl Drop for Level {
     fn drop(&mut self) {
         if self.parent.is_null() {
-            custody::forget(self.writing);
+            orphans::forget(self.writing);
             // SAFETY: this is the outermost level, which owns the box, and the last to use it.
             drop(unsafe { Box::from_raw(self.writing.as_ptr()) });
         }
@@ -93,21 +93,21 @@ impl Drop for Level {
 
 impl Level {
     #[inline]
-    pub fn custody(&self) -> &Custody {
-        &self.custody
+    pub fn writer_threads(&self) -> &WriterThreads {
+        &self.writer_threads
     }
 
     /// The state that all levels share.
     #[inline]
-    pub fn shared(&mut self) -> &mut Writing<'static> {
-        self.custody().enter();
+    pub fn shared(&mut self) -> &mut WriteState<'static> {
+        self.writer_threads().enter();
         // SAFETY: the outermost level outlives the others, and one call at a time uses any of them.
         unsafe { self.writing.as_mut() }
     }
 
-    /// The same, unless this level has a child or has failed.
+    /// Returns the shared state, unless this level has a child or has failed.
     #[inline]
-    pub fn innermost(&mut self) -> Result<&mut Writing<'static>> {
+    pub fn innermost(&mut self) -> Result<&mut WriteState<'static>> {
         require(self.child.is_null(), BAD_TXN)?;
         let writing = self.shared();
         writing.check().map(|()| writing)
@@ -120,17 +120,24 @@ impl Txn {
             Kind::Read(reading) => reading.owner(),
             Kind::Write(level) => level.shared().owner(),
         };
-        Ok(Box::new(Txn { env, database: env.database()?, tenancy: None, owner, claims: Vec::new(), kind }))
+        Ok(Box::new(Txn {
+            env,
+            database: env.database()?,
+            registration: None,
+            owner,
+            claims: Vec::new(),
+            kind,
+        }))
     }
 
     #[inline]
     pub(crate) fn begin_read(env: &'static Environment) -> Result<Box<Txn>> {
-        match env.spares.home().take() {
-            Some(mut spare) => spare.renew().map(|()| spare),
+        match env.read_pool.home().take() {
+            Some(mut pooled) => pooled.renew().map(|()| pooled),
             None => {
-                let mut txn = Txn::new(env, Kind::Read(Reading::new(env)?))?;
+                let mut txn = Txn::new(env, Kind::Read(ReadState::new(env)?))?;
                 // SAFETY: the transaction never leaves its box.
-                txn.tenancy = Some(unsafe { Tenancy::new(env, &raw mut *txn) });
+                txn.registration = Some(unsafe { ReaderRegistration::new(env, &raw mut *txn) });
                 txn.tie_to_thread();
                 Ok(txn)
             }
@@ -141,29 +148,39 @@ impl Txn {
     #[inline]
     fn tie_to_thread(&self) {
         if self.env.flags() & (MDB_NOTLS | MDB_NOLOCK) == 0 {
-            self.tenancy.iter().for_each(Tenancy::tie);
+            self.registration.iter().for_each(ReaderRegistration::tie);
         }
     }
 
     pub(crate) fn begin_write(env: &'static Environment, flags: c_uint) -> Result<Box<Txn>> {
-        let mut txn = match env.spare_writer.take() {
-            Some(spare) => spare,
+        let mut txn = match env.write_pool.take() {
+            Some(pooled) => pooled,
             None => {
-                let writing = Box::leak(Box::new(Writing::new(env)?));
-                let (owned, writing) = (writing.common().clone(), NonNull::from(writing));
-                let (common, custody) = (NonNull::from(&*owned), Arc::<Custody>::default());
+                let writing = Box::leak(Box::new(WriteState::new(env)?));
+                let (owned, writing) = (writing.shared_writer().clone(), NonNull::from(writing));
+                let (shared_writer, writer_threads) =
+                    (NonNull::from(&*owned), Arc::<WriterThreads>::default());
                 // SAFETY: the level takes it off the list before it frees the box, and enters before each use.
-                unsafe { custody::register(env, writing, owned, custody.clone()) };
+                unsafe { orphans::register(env, writing, owned, writer_threads.clone()) };
                 let (parent, child) = (ptr::null_mut(), ptr::null_mut());
                 Txn::new(
                     env,
-                    Kind::Write(Level { writing, common, custody, parent, child, cursors: Vec::new() }),
+                    Kind::Write(Level {
+                        writing,
+                        shared_writer,
+                        writer_threads,
+                        parent,
+                        child,
+                        cursors: Vec::new(),
+                    }),
                 )?
             }
         };
-        let Kind::Write(level) = &mut txn.kind else { unreachable!("a spare writer writes") };
-        level.custody().begin();
-        level.shared().begin(flags).inspect_err(|_| level.custody().end())?;
+        let Kind::Write(level) = &mut txn.kind else {
+            unreachable!("the write pool holds only write transactions")
+        };
+        level.writer_threads().begin();
+        level.shared().begin(flags).inspect_err(|_| level.writer_threads().end())?;
         if txn.database.main_order.load(Relaxed) != 0
             && let Err(code) = txn.take_main_order()
         {
@@ -180,8 +197,16 @@ impl Txn {
             return Err(INVALID_ARGUMENT);
         };
         level.innermost()?.begin_nested()?;
-        let (writing, common, custody) = (level.writing, level.common, level.custody.clone());
-        let nested = Level { writing, common, custody, parent, child: ptr::null_mut(), cursors: Vec::new() };
+        let (writing, shared_writer, writer_threads) =
+            (level.writing, level.shared_writer, level.writer_threads.clone());
+        let nested = Level {
+            writing,
+            shared_writer,
+            writer_threads,
+            parent,
+            child: ptr::null_mut(),
+            cursors: Vec::new(),
+        };
         level.child = Box::into_raw(Txn::new(env, Kind::Write(nested))?);
         Ok(level.child)
     }
@@ -194,9 +219,9 @@ impl Txn {
             return Err(INVALID_ARGUMENT);
         };
         require(level.child.is_null(), BAD_TXN)?;
-        level.custody().enter();
+        level.writer_threads().enter();
         // SAFETY: both last as long as the outermost level, and `add_reader` lets in one thread at a time.
-        unsafe { level.common.as_ref() }
+        unsafe { level.shared_writer.as_ref() }
             .add_reader(|is_first| {
                 // SAFETY: as above.
                 let writing = unsafe { &mut *level.writing.as_ptr() };
@@ -204,7 +229,7 @@ impl Txn {
                     writing.check()?;
                     writing.has_lent = true;
                 }
-                Txn::new(env, Kind::Read(Reading::nested(writing.common().clone(), *owner)))
+                Txn::new(env, Kind::Read(ReadState::nested(writing.shared_writer().clone(), *owner)))
                     .map(|txn| Box::into_raw(txn).cast())
             })
             .map(<*mut c_void>::cast)
@@ -249,7 +274,7 @@ impl Txn {
     /// It has no child that writes.
     #[inline]
     fn finish(mut self: Box<Txn>, commit: bool) -> Result {
-        self.tenancy.iter().for_each(Tenancy::untie);
+        self.registration.iter().for_each(ReaderRegistration::untie);
         let result = match &mut self.kind {
             Kind::Read(reading) if reading.is_closed() => return Ok(()),
             Kind::Read(reading) => {
@@ -261,10 +286,10 @@ impl Txn {
         self.settle_claims(commit && result.is_ok());
         match &self.kind {
             Kind::Read(reading) => match reading.parent() {
-                None => self.env.spares.home().put(self),
+                None => self.env.read_pool.home().put(self),
                 Some(parent) => parent.remove_reader(ptr::from_ref(&*self).cast()),
             },
-            Kind::Write(level) if level.parent.is_null() => self.env.spare_writer.put(self),
+            Kind::Write(level) if level.parent.is_null() => self.env.write_pool.put(self),
             Kind::Write(_) => {}
         }
         result
@@ -280,7 +305,7 @@ impl Txn {
     /// As in LMDB, this does nothing to a nested transaction.
     #[inline]
     pub(crate) fn reset(&mut self) {
-        self.tenancy.iter().for_each(Tenancy::untie);
+        self.registration.iter().for_each(ReaderRegistration::untie);
         self.release_snapshot();
     }
 
@@ -319,14 +344,14 @@ impl Txn {
     }
 
     #[inline]
-    pub(crate) fn writing(&mut self) -> Result<&mut Writing<'static>> {
+    pub(crate) fn writing(&mut self) -> Result<&mut WriteState<'static>> {
         let writing = self.unchecked_writing()?;
         writing.check().map(|()| writing)
     }
 
-    /// The same, for a caller that will [check](Writing::check) it if need be.
+    /// Like [`writing`](Self::writing), for a caller that will [check](WriteState::check) it if need be.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn unchecked_writing(&mut self) -> Result<&mut Writing<'static>> {
+    pub(crate) fn unchecked_writing(&mut self) -> Result<&mut WriteState<'static>> {
         match &mut self.kind {
             Kind::Read(reading) => Err(if reading.txn().is_ok() { READ_ONLY } else { INVALID_ARGUMENT }),
             Kind::Write(level) => require(level.child.is_null(), BAD_TXN).map(|()| level.shared()),
@@ -350,7 +375,7 @@ impl Releasable for Txn {
             && reading.parent().is_none()
         {
             // SAFETY: the list is this transaction's own, and the snapshot is released only afterwards.
-            unsafe { reading.cursors.save_places(reading.stamp, reading.id) };
+            unsafe { reading.cursors.save_places(reading.generation, reading.id) };
             self.stop_reading();
         }
     }
@@ -365,21 +390,21 @@ impl Releasable for Txn {
 
 /// A child that commits hands its claims to its parent.
 fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Result {
-    if level.shared().common().has_readers() {
+    if level.shared().shared_writer().has_readers() {
         // They should have ended first. Now each refuses all calls, until its owner ends it.
-        for reader in level.shared().common().take_readers() {
+        for reader in level.shared().shared_writer().take_readers() {
             // SAFETY: a listed reader is live, and nobody uses it while its parent ends.
             unsafe { &mut *reader.cast::<Txn>() }.stop_reading();
         }
     }
-    while let Some(ticket) = level.cursors.pop() {
-        ticket.redeem().into_iter().for_each(|cursor| level.shared().close_cursor(cursor.id));
+    while let Some(handle) = level.cursors.pop() {
+        handle.release().into_iter().for_each(|cursor| level.shared().close_cursor(cursor.id));
     }
     // SAFETY: a parent outlives its child.
     let Some(Txn { kind: Kind::Write(parent), claims: inherited, .. }) = (unsafe { level.parent.as_mut() })
     else {
         let ended = level.shared().end(commit);
-        level.custody().end();
+        level.writer_threads().end();
         return ended;
     };
     parent.child = ptr::null_mut();

@@ -3,12 +3,12 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
 
-use lmdb::Dialect;
+use lmdb::LmdbVariant;
 
 use crate::types::*;
 
-const DIALECT: Dialect =
-    if cfg!(feature = "longer-keys") { Dialect::MasterWithLongerKeys } else { Dialect::Master };
+const VARIANT: LmdbVariant =
+    if cfg!(feature = "longer-keys") { LmdbVariant::MasterWithLongerKeys } else { LmdbVariant::Master };
 
 /// The release of LMDB whose interface this is. The text ends in `(mdbx-store)`.
 pub unsafe extern "C" fn mdb_version(major: *mut c_int, minor: *mut c_int, patch: *mut c_int) -> *mut c_char {
@@ -36,7 +36,7 @@ pub unsafe extern "C" fn mdb_strerror(err: c_int) -> *mut c_char {
 /// Makes an environment that is not open yet.
 pub unsafe extern "C" fn mdb_env_create(env: *mut *mut MDB_env) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { lmdb::create_environment(env.cast(), DIALECT) }
+    unsafe { lmdb::create_environment(env.cast(), VARIANT) }
 }
 
 /// The function is never called, since no failure here aborts the process.

@@ -1,11 +1,11 @@
-//! Pointers from C. Each function here is unsafe in one way: a pointer must be null or live.
+//! Reading and writing through pointers from C. Each unsafe function needs its pointers to be null or live.
 
 use std::ffi::{CStr, c_char};
 
 use crate::abi::MDB_val;
 use crate::code::{BAD_SIZE, Code, INVALID_ARGUMENT, Result, require};
 use crate::comparator::{Argument, Given, Redirected};
-use crate::write::Writing;
+use crate::write::WriteState;
 
 #[inline]
 pub unsafe fn shared<'a, T>(pointer: *const T) -> Result<&'a T> {
@@ -48,9 +48,9 @@ pub unsafe fn bytes<'a>(val: *const MDB_val) -> Result<&'a [u8]> {
 /// Runs a change with a key and a value, which is empty if it is null. The transaction has been checked.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn change_with<T>(
-    writing: &mut Writing<'static>,
+    writing: &mut WriteState<'static>,
     (key, value): (*mut MDB_val, *mut MDB_val),
-    change: impl FnOnce(&mut Writing<'static>, &[u8], &[u8]) -> Result<T>,
+    change: impl FnOnce(&mut WriteState<'static>, &[u8], &[u8]) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: as the caller promised. A change compares before it moves anything, unless it flushes.
     unsafe {

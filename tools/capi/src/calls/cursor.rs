@@ -9,9 +9,9 @@ use crate::abi::*;
 use crate::code::{Code, INVALID_ARGUMENT, Result, guard, require};
 use crate::comparator::{Argument, Given};
 use crate::cursor::Cursor;
-use crate::tickets::WriteCursor;
+use crate::cursor_handle::WriteCursor;
+use crate::lmdb_cursor::Reply;
 use crate::txn::Txn;
-use crate::walker::Reply;
 
 /// Makes an unplaced cursor.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn mdb_cursor_get(
         match op {
             MDB_NEXT | MDB_NEXT_DUP => step::<true>(cursor, key, data, op),
             MDB_PREV | MDB_PREV_DUP => step::<false>(cursor, key, data, op),
-            MDB_GET_CURRENT => step_far(cursor, key, data, op),
+            MDB_GET_CURRENT => step_slowly(cursor, key, data, op),
             _ => get_any(cursor, key, data, op),
         }
     }
@@ -83,10 +83,10 @@ unsafe extern "C" fn step<const FORWARDS: bool>(
 ) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
-        let step = || Cursor::ready_walker(cursor)?.step_nearby(FORWARDS);
+        let step = || Cursor::ready_lmdb_cursor(cursor)?.step_nearby(FORWARDS);
         match catch_unwind(AssertUnwindSafe(step)) {
             Ok(Some(entry)) => give_entry(key, data, entry.into()),
-            Ok(None) => return step_far(cursor, key, data, op),
+            Ok(None) => return step_slowly(cursor, key, data, op),
             Err(_) => return MDB_PANIC,
         }
     }
@@ -101,7 +101,7 @@ unsafe fn give_entry(key: *mut MDB_val, data: *mut MDB_val, [own_key, value]: [&
 
 /// Tries the short ways of a write cursor.
 #[inline(never)]
-unsafe extern "C" fn step_far(
+unsafe extern "C" fn step_slowly(
     cursor: *mut Cursor,
     key: *mut MDB_val,
     data: *mut MDB_val,
@@ -110,9 +110,9 @@ unsafe extern "C" fn step_far(
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         if let Ok((writing, WriteCursor { id, .. })) = Cursor::writing(cursor) {
-            let entry = match writing.get_in_sweep(id, op, !data.is_null())? {
+            let entry = match writing.get_in_range_delete(id, op, !data.is_null())? {
                 None if matches!(op, MDB_NEXT | MDB_NEXT_DUP) => {
-                    writing.lend_walker(id)?.step_nearby(true).map(Into::into)
+                    writing.lend_cursor(id)?.step_nearby(true).map(Into::into)
                 }
                 entry => entry,
             };
@@ -146,7 +146,7 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
     unsafe {
         let is_search =
             matches!(op, MDB_SET | MDB_SET_KEY | MDB_SET_RANGE | MDB_GET_BOTH | MDB_GET_BOTH_RANGE);
-        let walker = Cursor::walker(cursor, !is_search && !matches!(op, MDB_FIRST | MDB_LAST))?;
+        let lmdb_cursor = Cursor::lmdb_cursor(cursor, !is_search && !matches!(op, MDB_FIRST | MDB_LAST))?;
         let reply = match is_search {
             true => {
                 let argument = |val| bytes(val).map_or(Argument::NONE, |bytes| Argument::new(val, bytes));
@@ -154,41 +154,41 @@ unsafe fn get(cursor: *mut Cursor, key: *mut MDB_val, data: *mut MDB_val, op: c_
                 let data =
                     if matches!(op, MDB_GET_BOTH | MDB_GET_BOTH_RANGE) { data } else { ptr::null_mut() };
                 let _given = Given::note(|| [argument(key), argument(data)]);
-                walker.search(op, || bytes(key), || bytes(data))
+                lmdb_cursor.search(op, || bytes(key), || bytes(data))
             }
-            false => walker.apply(op),
+            false => lmdb_cursor.apply(op),
         }?;
         let has_key = match reply {
             Reply::Nothing => return Ok(()),
             Reply::Current => {
-                let _ = give(key, || Ok(MDB_val::of(walker.at.key().unwrap_or_default())));
+                let _ = give(key, || Ok(MDB_val::of(lmdb_cursor.at.key().unwrap_or_default())));
                 return if data.is_null() {
                     Ok(())
                 } else {
-                    give(data, || walker.current_value().map(MDB_val::of))
+                    give(data, || lmdb_cursor.current_value().map(MDB_val::of))
                 };
             }
             Reply::Entry => true,
             Reply::Value => false,
-            Reply::Run { has_key, .. } => has_key,
+            Reply::Block { has_key, .. } => has_key,
         };
         if !data.is_null() {
-            data.write(MDB_val::of(if let Reply::Run { values, .. } = reply {
+            data.write(MDB_val::of(if let Reply::Block { values, .. } = reply {
                 values
             } else {
-                walker.at.value()?
+                lmdb_cursor.at.value()?
             }));
         }
         if has_key && !key.is_null() {
-            key.write(MDB_val::of(walker.at.key().unwrap_or_default()));
+            key.write(MDB_val::of(lmdb_cursor.at.key().unwrap_or_default()));
         }
     }
     Ok(())
 }
 
-/// Gives the number of duplicates of the cursor's key.
+/// Returns the number of duplicates of the cursor's key.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_cursor_count(cursor: *mut Cursor, count: *mut usize) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(count, || Ok(Cursor::walker(cursor, true)?.count()? as usize)) })
+    guard(|| unsafe { give(count, || Ok(Cursor::lmdb_cursor(cursor, true)?.count()? as usize)) })
 }

@@ -9,11 +9,11 @@ use crate::code::{BAD_SIZE, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, Result, 
 use crate::comparator::{Argument, Given, Redirected};
 use crate::cursor::Cursor;
 use crate::txn::{Kind, Txn};
-use crate::write::{CursorId, Data, Stored, Writing};
+use crate::write::{CursorId, Data, Stored, WriteState};
 
 const PUT_FLAGS: c_uint = MDB_NOOVERWRITE | MDB_NODUPDATA | MDB_RESERVE | MDB_APPEND | MDB_APPENDDUP;
 
-/// Gives the value of a key, or its first duplicate.
+/// Returns the value of a key, or its first duplicate.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_get(
     txn: *mut Txn,
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn mdb_del(
         require(!key.is_null(), INVALID_ARGUMENT)?;
         let writing = exclusive(txn)?.writing()?;
         // Without duplicates it is ignored, and may be uninitialised.
-        let has_value = !data.is_null() && writing.traits(dbi)?.has_duplicates;
+        let has_value = !data.is_null() && writing.properties(dbi)?.has_duplicates;
         let value = if has_value { data } else { ptr::null_mut() };
         change_with(writing, (key, value), |writing, key, value| {
             writing.delete(dbi, key, has_value.then_some(value))
@@ -108,13 +108,13 @@ pub unsafe extern "C" fn mdb_del(
 pub unsafe extern "C" fn mdb_cursor_del(cursor: *mut Cursor, flags: c_uint) -> c_int {
     guard(|| {
         let (writing, cursor) = Cursor::writing(cursor)?;
-        writing.delete_or_sweep(cursor.id, flags & MDB_NODUPDATA != 0)
+        writing.delete_current(cursor.id, flags & MDB_NODUPDATA != 0)
     })
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn put(
-    writing: &mut Writing<'static>,
+    writing: &mut WriteState<'static>,
     through: (MDB_dbi, Option<CursorId>),
     key: *mut MDB_val,
     data: *mut MDB_val,
@@ -124,7 +124,7 @@ unsafe fn put(
     unsafe {
         if flags & MDB_RESERVE == 0
             && let (Ok(key), Ok(value)) = (bytes(key), bytes(data))
-            && let Some(result) = writing.put_in_lane(through, key, value, flags)
+            && let Some(result) = writing.try_fast_put(through, key, value, flags)
         {
             return result;
         }
@@ -134,7 +134,7 @@ unsafe fn put(
 
 #[inline(never)]
 unsafe fn put_any(
-    writing: &mut Writing<'static>,
+    writing: &mut WriteState<'static>,
     through: (MDB_dbi, Option<CursorId>),
     key: *mut MDB_val,
     data: *mut MDB_val,
@@ -171,7 +171,7 @@ unsafe fn put_multiple(
     let count = std::mem::take(stored);
     let (writing, cursor) = Cursor::writing(cursor)?;
     writing.check()?;
-    require(writing.traits(cursor.dbi)?.is_fixed_width, INCOMPATIBLE)?;
+    require(writing.properties(cursor.dbi)?.is_fixed_width, INCOMPATIBLE)?;
     require(count > 0 && flags & MDB_RESERVE == 0, INVALID_ARGUMENT)?;
     let mv_size = width.checked_mul(count).filter(|&len| len > 0).ok_or(BAD_SIZE)?;
     // SAFETY: the caller keeps the crate's contract, and the copies outlive all that is pointed at them.

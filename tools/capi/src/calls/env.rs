@@ -12,22 +12,22 @@ use super::arguments::{give, shared, text};
 use crate::abi::*;
 use crate::broken_pipe::SigpipeHeld;
 use crate::code::{Code, INVALID_ARGUMENT, READ_ONLY, guard, require};
-use crate::dialect::Dialect;
 use crate::env::{check_place, path_of};
 use crate::txn::Environment;
-use crate::{custody, tenancy};
+use crate::variant::LmdbVariant;
+use crate::{orphans, reader_registry};
 
 /// Makes an environment that is not open yet.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_create(env: *mut *mut Environment) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { create_environment(env, Dialect::Released) }
+    unsafe { create_environment(env, LmdbVariant::Released) }
 }
 
-/// The same, for a caller that expects another build of LMDB.
-pub unsafe fn create_environment(env: *mut *mut Environment, dialect: Dialect) -> c_int {
+/// Like [`mdb_env_create`], for a caller that expects another build of LMDB.
+pub unsafe fn create_environment(env: *mut *mut Environment, variant: LmdbVariant) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| unsafe { give(env, || Ok(Box::into_raw(Box::new(Environment::new(dialect))))) })
+    guard(|| unsafe { give(env, || Ok(Box::into_raw(Box::new(Environment::new(variant))))) })
 }
 
 /// Opens or creates the database.
@@ -49,8 +49,8 @@ pub unsafe extern "C" fn mdb_env_open(
 pub unsafe extern "C" fn mdb_env_close(env: *mut Environment) {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        custody::close(shared(env)?);
-        tenancy::close(shared(env)?);
+        orphans::close(shared(env)?);
+        reader_registry::close(shared(env)?);
         drop(Box::from_raw(env));
         Ok(())
     });
@@ -116,14 +116,14 @@ pub unsafe extern "C" fn mdb_env_set_flags(env: *mut Environment, flags: c_uint,
     guard(|| unsafe { shared(env)?.set_flags(flags, onoff != 0) })
 }
 
-/// Gives the flags.
+/// Returns the flags.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_flags(env: *mut Environment, flags: *mut c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { give(flags, || Ok(shared(env)?.flags())) })
 }
 
-/// Gives the path that was opened, or null.
+/// Returns the path that was opened, or null.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_path(env: *mut Environment, path: *mut *const c_char) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn mdb_env_get_path(env: *mut Environment, path: *mut *con
     })
 }
 
-/// Gives the descriptor of the data file, or -1.
+/// Returns the descriptor of the data file, or -1.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_fd(env: *mut Environment, fd: *mut c_int) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn mdb_env_set_maxreaders(env: *mut Environment, readers: 
     guard(|| unsafe { shared(env)?.set_max_readers(readers) })
 }
 
-/// Gives the size of the reader table.
+/// Returns the size of the reader table.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_maxreaders(env: *mut Environment, readers: *mut c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
@@ -176,9 +176,9 @@ pub unsafe extern "C" fn mdb_env_set_maxdbs(env: *mut Environment, dbs: MDB_dbi)
 pub unsafe extern "C" fn mdb_env_get_maxkeysize(env: *mut Environment) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     let env = unsafe { shared(env) };
-    let dialect = env.map_or(Dialect::Released, |env| env.dialect);
+    let variant = env.map_or(LmdbVariant::Released, |env| env.variant);
     let database = env.and_then(|env| env.database());
-    database.map_or_else(|_| dialect.max_key(dialect.page_size()), |database| database.max_key) as c_int
+    database.map_or_else(|_| variant.max_key(variant.page_size()), |database| database.max_key) as c_int
 }
 
 /// Keeps a pointer for the caller.
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn mdb_env_set_userctx(env: *mut Environment, context: *mu
     guard(|| unsafe { shared(env).map(|env| env.context.store(context, Relaxed)) })
 }
 
-/// Gives that pointer back.
+/// Returns that pointer back.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_get_userctx(env: *mut Environment) -> *mut c_void {
     // SAFETY: the caller keeps the crate's contract.

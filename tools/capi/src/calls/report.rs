@@ -33,7 +33,7 @@ pub unsafe extern "C" fn mdb_strerror(code: c_int) -> *const c_char {
     unsafe { code::text(code).map_or_else(|| libc::strerror(code).cast_const(), |text| text.as_ptr()) }
 }
 
-/// Gives the size of the main table at the last commit.
+/// Returns the size of the main table at the last commit.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_stat(env: *mut Environment, stat: *mut MDB_stat) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn mdb_env_stat(env: *mut Environment, stat: *mut MDB_stat
     })
 }
 
-/// Gives facts about the file and its readers.
+/// Returns facts about the file and its readers.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_env_info(env: *mut Environment, info: *mut MDB_envinfo) -> c_int {
     // SAFETY: the caller keeps the crate's contract.

@@ -10,7 +10,7 @@ use crate::handles::Side;
 use crate::table;
 use crate::txn::{Environment, Txn};
 
-/// Gives the handle of a table, or with a null name of the main one.
+/// Returns the handle of a table, or with a null name of the main one.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_dbi_open(
     txn: *mut Txn,
@@ -29,14 +29,14 @@ pub unsafe extern "C" fn mdb_dbi_close(env: *mut Environment, dbi: MDB_dbi) {
     guard(|| unsafe { shared(env)?.database().map(|database| database.handles.close(dbi)) });
 }
 
-/// Gives the flags that a table stores.
+/// Returns the flags that a table stores.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_dbi_flags(txn: *mut Txn, dbi: MDB_dbi, flags: *mut c_uint) -> c_int {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe { give(flags, || Ok(table::flags_of(exclusive(txn)?.binding(dbi)?.layout()))) })
 }
 
-/// Gives the size of a table.
+/// Returns the size of a table.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_stat(txn: *mut Txn, dbi: MDB_dbi, stat: *mut MDB_stat) -> c_int {
     // SAFETY: the caller keeps the crate's contract.

@@ -52,7 +52,7 @@ pub unsafe extern "C" fn mdb_txn_reset(txn: *mut Txn) {
     guard(|| unsafe { exclusive(txn).map(Txn::reset) });
 }
 
-/// Gives a reset transaction the last commit.
+/// Returns a reset transaction the last commit.
 #[cfg_attr(feature = "symbols", unsafe(no_mangle))]
 pub unsafe extern "C" fn mdb_txn_renew(txn: *mut Txn) -> c_int {
     // SAFETY: the caller keeps the crate's contract.

@@ -1,16 +1,16 @@
-//! Keeping every cursor in its place while tables change.
+//! Keeping every cursor of a write transaction in its place while tables change.
 //!
-//! A cursor's place holds only through changes that are made with it. So before a change the table's other cursors
-//! are parked: each becomes the number of entries before it, which the change then adjusts. A lone cursor is
-//! never parked, unless the transaction flushes or nests.
+//! The engine's cursor keeps its place only through changes that are made with it. So before a change the table's
+//! other cursors are *parked*: each is reduced to its rank, the number of entries before it, which the change then
+//! adjusts. A table's only cursor is parked only when the transaction flushes or begins a nested one.
 
 use mdbx_store::raw::{Cursor, Put};
 
 use super::open_tables::OpenTables;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
-use crate::mark::{Mark, Removal};
-use crate::walker::Walker;
+use crate::cursor_flags::{CursorFlags, Removal};
+use crate::lmdb_cursor::LmdbCursor;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CursorId(pub usize);
@@ -19,7 +19,7 @@ pub struct CursorId(pub usize);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Parked {
     pub rank: Option<u64>,
-    pub mark: Mark,
+    pub flags: CursorFlags,
 }
 
 /// Adjacent entries that a change has removed.
@@ -35,7 +35,7 @@ pub(super) struct Removed {
 
 impl Removed {
     /// Returns the rank for a cursor that was on one of them, or `None` if it loses its place.
-    fn refuge(self) -> Option<u64> {
+    fn new_rank(self) -> Option<u64> {
         match self.removal {
             Removal::OnlyKey | Removal::Table => None,
             Removal::LastValue => Some(self.first.saturating_sub(1)),
@@ -46,9 +46,9 @@ impl Removed {
 
 pub(super) struct Tracked {
     pub dbi: MDB_dbi,
-    /// Its borrows hold only at `stamp`, and its place only while the cursor is not parked.
-    walker: Walker<'static>,
-    stamp: u64,
+    /// Its borrows hold only at `generation`, and its place only while the cursor is not parked.
+    lmdb_cursor: LmdbCursor<'static>,
+    generation: u64,
     parked: Option<Parked>,
     /// Where it was when each nested transaction began that it is older than.
     saved: Vec<Parked>,
@@ -59,12 +59,12 @@ pub(super) struct Tracked {
 impl Tracked {
     #[inline]
     fn is_placed(&self) -> bool {
-        self.parked.map_or_else(|| self.walker.at.own.is_placed(), |parked| parked.rank.is_some())
+        self.parked.map_or_else(|| self.lmdb_cursor.at.own.is_placed(), |parked| parked.rank.is_some())
     }
 
     #[inline]
-    pub fn mark(&self) -> Mark {
-        self.parked.map_or(self.walker.mark, |parked| parked.mark)
+    pub fn flags(&self) -> CursorFlags {
+        self.parked.map_or(self.lmdb_cursor.flags, |parked| parked.flags)
     }
 
     pub fn set_parked(&mut self, parked: Parked) {
@@ -73,46 +73,46 @@ impl Tracked {
 
     /// The cursor in its table as that is now. What it gives lasts until the next change.
     #[inline]
-    pub fn walker(&mut self, tables: &mut OpenTables<'_>) -> Result<&mut Walker<'static>> {
-        if self.stamp != tables.stamp() || self.parked.is_some() {
+    pub fn lmdb_cursor(&mut self, tables: &mut OpenTables<'_>) -> Result<&mut LmdbCursor<'static>> {
+        if self.generation != tables.generation() || self.parked.is_some() {
             self.refresh(tables)?;
         }
-        Ok(&mut self.walker)
+        Ok(&mut self.lmdb_cursor)
     }
 
     fn refresh(&mut self, tables: &mut OpenTables<'_>) -> Result {
-        let (table, listed, traits) = tables.lend(self.dbi)?;
+        let (table, listed, properties) = tables.lend(self.dbi)?;
         match self.parked {
-            None => self.walker.at.rebind(table, listed)?,
-            Some(Parked { rank, mark }) => {
-                self.walker = Walker { mark, ..Walker::new(table, listed, traits) };
-                rank.map(|rank| self.walker.at.seek_rank(rank)).transpose()?;
+            None => self.lmdb_cursor.at.rebind(table, listed)?,
+            Some(Parked { rank, flags }) => {
+                self.lmdb_cursor = LmdbCursor { flags, ..LmdbCursor::new(table, listed, properties) };
+                rank.map(|rank| self.lmdb_cursor.at.seek_rank(rank)).transpose()?;
             }
         }
-        (self.stamp, self.parked, self.walker.traits) = (tables.stamp(), None, traits);
+        (self.generation, self.parked, self.lmdb_cursor.properties) = (tables.generation(), None, properties);
         Ok(())
     }
 
     /// The engine's cursor, for a change to be made through. One that reads its place needs it unparked.
     #[inline]
     pub fn for_change(&mut self) -> &mut Cursor<'static> {
-        &mut self.walker.at.own
+        &mut self.lmdb_cursor.at.own
     }
 
-    /// A put has taken it to an entry, where it gets `mark`.
+    /// A put has taken it to an entry, where it gets `flags`.
     #[inline]
-    pub fn follow(&mut self, mark: Mark) {
-        self.walker.at.follow_own();
-        (self.parked, self.walker.mark) = (None, mark);
+    pub fn follow(&mut self, flags: CursorFlags) {
+        self.lmdb_cursor.at.follow_own();
+        (self.parked, self.lmdb_cursor.flags) = (None, flags);
     }
 
     /// A put has added an entry after all others, in a table that had some, and has taken the cursor to it.
     #[inline]
     pub fn follow_push(&mut self, tables: &mut OpenTables<'_>, mode: Put) -> Result {
         match mode {
-            Put::Append => self.follow(Mark::LAST_KEY),
-            _ if self.walker.traits.has_duplicates => return self.follow_put(tables, mode, true),
-            _ => self.follow(self.mark().only(Mark::LAST_KEY)),
+            Put::Append => self.follow(CursorFlags::LAST_KEY),
+            _ if self.lmdb_cursor.properties.has_duplicates => return self.follow_put(tables, mode, true),
+            _ => self.follow(self.flags().only(CursorFlags::LAST_KEY)),
         }
         Ok(())
     }
@@ -120,26 +120,29 @@ impl Tracked {
     /// A put has taken it to an entry, which may be new.
     #[inline]
     pub fn follow_put(&mut self, tables: &mut OpenTables<'_>, mode: Put, is_new: bool) -> Result {
-        let before = self.mark();
-        self.follow(Mark::NONE);
-        let may_be_at_end = mode == Put::Append || is_new && before.has(Mark::LAST_KEY | Mark::EMPTIED);
-        if may_be_at_end { self.mark_end(tables, mode, before) } else { Ok(()) }
+        let before = self.flags();
+        self.follow(CursorFlags::NONE);
+        let may_be_at_end =
+            mode == Put::Append || is_new && before.has(CursorFlags::LAST_KEY | CursorFlags::EMPTIED);
+        if may_be_at_end { self.set_end_flag(tables, mode, before) } else { Ok(()) }
     }
 
     /// An append meets the end of the table, unless that was empty. Any other put leaves `LAST_KEY` as it was `before`
     /// only if its key is new, and lies outside all others.
     #[inline(never)]
-    fn mark_end(&mut self, tables: &mut OpenTables<'_>, mode: Put, before: Mark) -> Result {
-        let walker = self.walker(tables)?;
-        let is_at_end = match walker.at.len() {
-            1 => before.has(Mark::EMPTIED),
+    fn set_end_flag(&mut self, tables: &mut OpenTables<'_>, mode: Put, before: CursorFlags) -> Result {
+        let lmdb_cursor = self.lmdb_cursor(tables)?;
+        let is_at_end = match lmdb_cursor.at.len() {
+            1 => before.has(CursorFlags::EMPTIED),
             _ if mode == Put::Append => true,
             len => {
-                let rank = walker.at.rank()?;
-                before.has(Mark::LAST_KEY) && (rank == 0 || rank + 1 == len) && !walker.has_several()?
+                let rank = lmdb_cursor.at.rank()?;
+                before.has(CursorFlags::LAST_KEY)
+                    && (rank == 0 || rank + 1 == len)
+                    && !lmdb_cursor.has_several()?
             }
         };
-        walker.mark = if is_at_end { Mark::LAST_KEY } else { Mark::NONE };
+        lmdb_cursor.flags = if is_at_end { CursorFlags::LAST_KEY } else { CursorFlags::NONE };
         Ok(())
     }
 
@@ -147,8 +150,8 @@ impl Tracked {
         if self.parked.is_none() {
             // A cursor whose handle was closed has no place to keep.
             let has_place = self.is_placed() && tables.bound(self.dbi).is_ok();
-            let rank = has_place.then(|| self.walker(tables)?.at.rank()).transpose()?;
-            self.parked = Some(Parked { rank, mark: self.walker.mark });
+            let rank = has_place.then(|| self.lmdb_cursor(tables)?.at.rank()).transpose()?;
+            self.parked = Some(Parked { rank, flags: self.lmdb_cursor.flags });
         }
         Ok(())
     }
@@ -159,14 +162,15 @@ pub(super) struct Cursors(Vec<Option<Tracked>>);
 
 impl Cursors {
     pub fn open(&mut self, tables: &mut OpenTables<'_>, dbi: MDB_dbi) -> Result<CursorId> {
-        let (table, listed, traits) = tables.lend(dbi)?;
-        let (walker, stamp) = (Walker::new(table, listed, traits), tables.stamp());
+        let (table, listed, properties) = tables.lend(dbi)?;
+        let (lmdb_cursor, generation) = (LmdbCursor::new(table, listed, properties), tables.generation());
         let cursors = &mut self.0;
         let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
         if index == cursors.len() {
             cursors.resize_with(index + 1, || None);
         }
-        cursors[index] = Some(Tracked { dbi, walker, stamp, parked: None, saved: Vec::new(), lent: [0; 2] });
+        cursors[index] =
+            Some(Tracked { dbi, lmdb_cursor, generation, parked: None, saved: Vec::new(), lent: [0; 2] });
         Ok(CursorId(index))
     }
 
@@ -205,7 +209,7 @@ impl Cursors {
     pub fn lent_addresses(&mut self, tables: &mut OpenTables<'_>) -> Vec<usize> {
         let addresses = self.0.iter_mut().flatten().flat_map(|cursor| {
             if cursor.parked.is_none()
-                && let Ok(Walker { at, .. }) = cursor.walker(tables)
+                && let Ok(LmdbCursor { at, .. }) = cursor.lmdb_cursor(tables)
                 && let Some(key) = at.key()
             {
                 cursor.lent = [key, at.value().unwrap_or(key)].map(|bytes| bytes.as_ptr().addr());
@@ -245,13 +249,15 @@ impl Cursors {
                     parked.rank = Some(rank - count).filter(|_| left > 0);
                     // A cursor after the last entry meets the end of the table again.
                     match left {
-                        0 if parked.mark.take(Mark::LAST_KEY) => parked.mark.set(Mark::EMPTIED),
-                        1.. if is_key_gone && rank - count == left => parked.mark.set(Mark::LAST_KEY),
+                        0 if parked.flags.take(CursorFlags::LAST_KEY) => {
+                            parked.flags.set(CursorFlags::EMPTIED)
+                        }
+                        1.. if is_key_gone && rank - count == left => parked.flags.set(CursorFlags::LAST_KEY),
                         _ => {}
                     }
                 }
                 Some(rank) if rank >= first => {
-                    *parked = Parked { rank: removed.refuge(), mark: parked.mark.after(removal) }
+                    *parked = Parked { rank: removed.new_rank(), flags: parked.flags.after(removal) }
                 }
                 _ => {}
             }

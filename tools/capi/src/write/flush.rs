@@ -1,15 +1,16 @@
-//! When a transaction that is past its write budget stores its pages early.
+//! When a transaction that is past its write budget writes its dirty pages to the file before the commit.
 //!
-//! A flush frees the memory that returned keys and values lie in, and stores reserved room as it is. So the engine
-//! never flushes on its own here. A flush comes only in a call that is known to change a table, which ends all loans.
+//! Such a flush frees the memory that returned keys and values lie in, and writes room from `MDB_RESERVE` whether or
+//! not the caller has filled it. So the engine never flushes on its own here. A flush comes only in a call that is
+//! known to change a table, after which LMDB's contract no longer keeps those pointers valid.
 //!
-//! Programs also keep an entry of one table while they write to others, which LMDB tolerates. So a flush spares the
+//! Programs also keep an entry of one table while they write to others, which LMDB tolerates. So a flush keeps the
 //! memory behind each cursor's entry, and behind the last few values that `mdb_get` returned.
 
-use super::state::Writing;
+use super::state::WriteState;
 use crate::code::Result;
 
-impl Writing<'_> {
+impl WriteState<'_> {
     #[inline]
     pub(super) fn is_flush_due(&mut self) -> bool {
         self.may_flush() && self.tables.writer_mut().is_flush_due()
@@ -31,11 +32,11 @@ impl Writing<'_> {
     /// Writes out the dirty pages, and closes idle tables. No `TableId` may be kept across this call.
     #[cold]
     pub(super) fn flush(&mut self) -> Result {
-        self.lane = None;
+        self.fast_put = None;
         let mut lent = self.cursors.lent_addresses(&mut self.tables);
-        lent.extend(self.loans.recent);
+        lent.extend(self.returned.recent);
         self.park_all()?;
-        self.tables.writer_mut().flush(lent, &mut self.loans.buffers)?;
+        self.tables.writer_mut().flush(lent, &mut self.returned.buffers)?;
         if self.tables.writer_mut().close_idle_tables()? {
             self.tables.forget();
         }

@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use mdbx_store::Durability;
 use mdbx_store::raw::Writer;
 
-use super::state::Writing;
+use super::state::WriteState;
 use crate::code::{BAD_TXN, Code, Result, require};
 
 /// The most bytes of room for copies to keep between transactions.
 const KEPT_SCRATCH: usize = 64 << 10;
 
-impl Writing<'_> {
+impl WriteState<'_> {
     /// Waits for the writer lock.
     pub fn begin(&mut self, flags: c_uint) -> Result {
         let (env, mut writer) = (self.env, Writer::new(&self.tables.database.engine)?);
@@ -21,7 +21,7 @@ impl Writing<'_> {
         writer.set_quota(env.map_size.get().or(stored_quota))?;
         env.is_writing.store(true, Relaxed);
         self.tables.begin(writer);
-        (self.stored_quota, self.is_deferred) = (stored_quota, env.dialect.defers(flags));
+        (self.stored_quota, self.is_deferred) = (stored_quota, env.variant.defers(flags));
         (self.has_failed, self.has_lent) = (false, false);
         Ok(())
     }
@@ -61,7 +61,7 @@ impl Writing<'_> {
         if !self.tables.is_running() {
             return;
         }
-        (self.lane, self.sweep) = (None, None);
+        (self.fast_put, self.range_delete) = (None, None);
         self.tables.writer_mut().abort_nested();
         self.end_nested(false);
         self.has_failed = false;
@@ -82,9 +82,9 @@ impl Writing<'_> {
     pub fn end(&mut self, commit: bool) -> Result {
         let (env, mut stored_quota) = (self.env, self.stored_quota);
         let checked = if commit { self.check() } else { Ok(()) };
-        (self.lane, self.sweep) = (None, None);
+        (self.fast_put, self.range_delete) = (None, None);
         let mut writer = self.tables.end().ok_or(BAD_TXN)?;
-        self.loans.end();
+        self.returned.end();
         self.changes_before.clear();
         // Lowered before the next writer can raise it.
         env.is_writing.store(false, Relaxed);

@@ -1,51 +1,54 @@
-//! The tables of a write transaction, by handle.
+//! The tables that a write transaction has used, by `MDB_dbi`.
+//!
+//! Every mutable use of the engine's writer goes through here and changes a generation number. A cursor compares
+//! that number to find out whether its borrows of a table still hold.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mdbx_store::raw::{Binding, Editor, Table, TableId, Writer};
 
-use super::common::Common;
+use super::shared_writer::SharedWriter;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
 use crate::env::Database;
 use crate::handles::{Cache, Handle, MAIN, Owner};
-use crate::listing::{self, Listed};
-use crate::table::{self, Traits};
+use crate::listing::{self, VirtualEntry};
+use crate::table::{self, TableProperties};
 
 /// A handle as this transaction has resolved it.
 pub struct Bound {
     binding: Binding,
     /// Known from the first change on.
     id: Option<TableId>,
-    pub traits: Traits,
+    pub properties: TableProperties,
     /// The table's layout does not yet say all that writing through this handle implies.
     pub is_unsettled: bool,
 }
 
 pub struct OpenTables<'e> {
     pub database: &'e Database,
-    pub common: Arc<Common>,
+    pub shared_writer: Arc<SharedWriter>,
     bound: Cache<Bound>,
-    names: Option<Vec<Listed>>,
+    names: Option<Vec<VirtualEntry>>,
     /// Every name and record that has been listed. The caller may hold pointers to them when `names` is made anew.
     lent: BTreeSet<Arc<[u8]>>,
     /// There may be named tables. If not, the main table has only its own entries.
     pub has_names: bool,
-    /// Moves whenever the writer or the names may change.
-    stamp: u64,
+    /// Changes whenever the writer or the names may change.
+    generation: u64,
 }
 
 impl<'e> OpenTables<'e> {
     pub fn new(database: &'e Database) -> OpenTables<'e> {
         OpenTables {
             database,
-            common: Arc::default(),
+            shared_writer: Arc::default(),
             bound: Cache::new(Owner::new(None)),
             names: None,
             lent: BTreeSet::new(),
             has_names: false,
-            stamp: 0,
+            generation: 0,
         }
     }
 
@@ -54,22 +57,22 @@ impl<'e> OpenTables<'e> {
     }
 
     #[inline]
-    pub fn stamp(&self) -> u64 {
-        self.stamp
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 
     #[inline]
     pub fn writer(&self) -> &Writer {
-        writer_of(&self.common)
+        writer_of(&self.shared_writer)
     }
 
     /// No read transaction is nested in it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn place(&mut self) -> &mut Option<Writer> {
-        debug_assert!(!self.common.has_readers());
-        self.stamp += 1;
-        // SAFETY: only this and the readers borrow it, and the stamp has ended all that this has lent.
-        unsafe { &mut *self.common.writer.get() }
+        debug_assert!(!self.shared_writer.has_readers());
+        self.generation += 1;
+        // SAFETY: only this and the readers borrow it, and the new generation has ended all that this has lent.
+        unsafe { &mut *self.shared_writer.writer.get() }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -92,11 +95,11 @@ impl<'e> OpenTables<'e> {
 
     pub fn is_running(&self) -> bool {
         // SAFETY: it is changed only through an exclusive borrow of `self`.
-        unsafe { &*self.common.writer.get() }.is_some()
+        unsafe { &*self.shared_writer.writer.get() }.is_some()
     }
 
     pub fn forget_names(&mut self) {
-        self.stamp += 1;
+        self.generation += 1;
         self.names = None;
     }
 
@@ -107,15 +110,20 @@ impl<'e> OpenTables<'e> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &mut Bound, &Common)> {
+    fn parts(&mut self, dbi: MDB_dbi) -> Result<(&Handle, &mut Bound, &SharedWriter)> {
         let (handle, bound) = self.bound.get(&self.database.handles, dbi, |handle| {
-            let (table, layout, traits) = table::resolve(writer_of(&self.common).txn(), handle)?;
+            let (table, layout, properties) = table::resolve(writer_of(&self.shared_writer).txn(), handle)?;
             // The main table is not created here, so it gets its whole separators with its first entry.
             let is_unsettled = table::settled(layout, handle.comparators) != layout
                 || handle.name.is_none() && table.is_empty() && !layout.whole_separators;
-            Ok(Bound { binding: Binding::new(layout, handle.comparators), id: None, traits, is_unsettled })
+            Ok(Bound {
+                binding: Binding::new(layout, handle.comparators),
+                id: None,
+                properties,
+                is_unsettled,
+            })
         })?;
-        Ok((handle, bound, &self.common))
+        Ok((handle, bound, &self.shared_writer))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -144,37 +152,40 @@ impl<'e> OpenTables<'e> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn read(&mut self, dbi: MDB_dbi) -> Result<(Table<'_>, Traits)> {
-        let (handle, bound, common) = self.parts(dbi)?;
-        let writer = writer_of(common);
+    pub fn read(&mut self, dbi: MDB_dbi) -> Result<(Table<'_>, TableProperties)> {
+        let (handle, bound, shared_writer) = self.parts(dbi)?;
+        let writer = writer_of(shared_writer);
         let table = match bound.id {
             Some(id) => writer.read(id)?,
             None => Table::open(writer.txn(), handle.name.as_deref(), handle.comparators)?.0,
         };
-        Ok((table, bound.traits))
+        Ok((table, bound.properties))
     }
 
-    /// A table, and the entries that show among its own. They really last until the stamp moves.
+    /// A table, and the entries that show among its own. They really last until the generation changes.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn lend(&mut self, dbi: MDB_dbi) -> Result<(Table<'static>, &'static [Listed], Traits)> {
-        let (table, traits) = self.read(dbi)?;
-        // SAFETY: the writer is changed only through methods that move the stamp.
+    pub fn lend(
+        &mut self,
+        dbi: MDB_dbi,
+    ) -> Result<(Table<'static>, &'static [VirtualEntry], TableProperties)> {
+        let (table, properties) = self.read(dbi)?;
+        // SAFETY: the writer is changed only through methods that change the generation.
         let table = unsafe { std::mem::transmute::<Table<'_>, Table<'static>>(table) };
-        if !(traits.lists_tables && self.has_names) {
-            return Ok((table, &[], traits));
+        if !(properties.lists_tables && self.has_names) {
+            return Ok((table, &[], properties));
         }
         let names = match &self.names {
             Some(names) => names,
             None => self.list_names(table)?,
         };
         // SAFETY: so are the names.
-        Ok((table, unsafe { &*std::ptr::from_ref(names.as_slice()) }, traits))
+        Ok((table, unsafe { &*std::ptr::from_ref(names.as_slice()) }, properties))
     }
 
     #[cold]
-    fn list_names(&mut self, main: Table<'_>) -> Result<&Vec<Listed>> {
+    fn list_names(&mut self, main: Table<'_>) -> Result<&Vec<VirtualEntry>> {
         let mut names = listing::tables(self.writer().txn(), main)?;
-        for bytes in names.iter_mut().flat_map(|Listed { key, value }| [key, value]) {
+        for bytes in names.iter_mut().flat_map(|VirtualEntry { key, value }| [key, value]) {
             match self.lent.get(bytes) {
                 Some(same) => *bytes = same.clone(),
                 None => _ = self.lent.insert(bytes.clone()),
@@ -191,13 +202,13 @@ impl<'e> OpenTables<'e> {
 
     #[inline(never)]
     fn is_listed(&mut self, key: &[u8]) -> Result<bool> {
-        Ok(table::exists(self.writer().txn(), key)? && self.bound(MAIN)?.traits.lists_tables)
+        Ok(table::exists(self.writer().txn(), key)? && self.bound(MAIN)?.properties.lists_tables)
     }
 }
 
 /// The borrow must end before the writer is next changed.
 #[inline]
-pub fn writer_of(common: &Common) -> &Writer {
+pub fn writer_of(shared_writer: &SharedWriter) -> &Writer {
     // SAFETY: it is changed only through an exclusive borrow of its tables, and while it has no readers.
-    unsafe { &*common.writer.get() }.as_ref().expect("a transaction is running")
+    unsafe { &*shared_writer.writer.get() }.as_ref().expect("a transaction is running")
 }

@@ -6,12 +6,12 @@ use mdbx_store::raw::{self, Comparators, Layout, Put, Table, TableId};
 
 use super::cursors::CursorId;
 use super::open_tables::Bound;
-use super::state::{Lane, Writing};
+use super::state::{FastPut, WriteState};
 use crate::abi::*;
 use crate::code::{BAD_SIZE, Code, INCOMPATIBLE, INVALID_ARGUMENT, KEY_EXISTS, NOT_FOUND, Result, require};
-use crate::mark::Mark;
-use crate::table::{self, Traits};
-use crate::walker::Walker;
+use crate::cursor_flags::CursorFlags;
+use crate::lmdb_cursor::LmdbCursor;
+use crate::table::{self, TableProperties};
 
 #[derive(Clone, Copy)]
 pub enum Data<'d> {
@@ -28,17 +28,22 @@ pub enum Stored {
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn check(traits: Traits, (max_key, max_value): (usize, usize), key: &[u8], data: Data<'_>) -> Result {
+fn check(
+    properties: TableProperties,
+    (max_key, max_value): (usize, usize),
+    key: &[u8],
+    data: Data<'_>,
+) -> Result {
     require((1..=max_key).contains(&key.len()), BAD_SIZE)?;
     match data {
-        Data::Reserve(_) if traits.has_duplicates => Err(INVALID_ARGUMENT),
+        Data::Reserve(_) if properties.has_duplicates => Err(INVALID_ARGUMENT),
         Data::Reserve(len) => require(len <= max_value, BAD_SIZE),
         Data::Bytes(value) => require(value.len() <= max_value, BAD_SIZE),
     }?;
-    traits.check_change()
+    properties.check_change()
 }
 
-impl Writing<'_> {
+impl WriteState<'_> {
     /// Stores an entry, and takes the cursor to it if there is one.
     #[inline]
     pub fn put(
@@ -97,10 +102,10 @@ impl Writing<'_> {
         flags: c_uint,
     ) -> Result<Stored> {
         let (database, version) = (self.tables.database, self.tables.database.handles.version());
-        let &Bound { traits, is_unsettled, .. } = self.tables.bound(dbi)?;
-        let max_value = if traits.has_duplicates { database.max_key } else { u32::MAX as usize };
-        check(traits, (database.max_key, max_value), key, data)?;
-        let is_plain = !is_unsettled && (flags == 0 || flags == MDB_APPEND && !traits.has_duplicates);
+        let &Bound { properties, is_unsettled, .. } = self.tables.bound(dbi)?;
+        let max_value = if properties.has_duplicates { database.max_key } else { u32::MAX as usize };
+        check(properties, (database.max_key, max_value), key, data)?;
+        let is_plain = !is_unsettled && (flags == 0 || flags == MDB_APPEND && !properties.has_duplicates);
         match (data, cursor) {
             (Data::Bytes(value), _)
                 if is_plain && !self.prepare(dbi, cursor)? && !self.tables.is_name(dbi, key)? =>
@@ -108,13 +113,16 @@ impl Writing<'_> {
                 let (table, mode) =
                     (self.tables.id(dbi)?, if flags == 0 { Put::Overwrite } else { Put::Append });
                 self.put_plainly(table, cursor, key, value, mode)?;
-                if !(self.has_lent || traits.has_comparator || traits.lists_tables && self.tables.has_names) {
-                    self.lane = Some(Lane { dbi, cursor, flags, table, mode, max_value, version });
+                if !(self.has_lent
+                    || properties.has_comparator
+                    || properties.lists_tables && self.tables.has_names)
+                {
+                    self.fast_put = Some(FastPut { dbi, cursor, flags, table, mode, max_value, version });
                 }
                 Ok(Stored::Done)
             }
-            (_, Some(id)) => self.put_with_care(id, key, data, flags),
-            (_, None) => self.with_cursor(dbi, |this, id| this.put_with_care(id, key, data, flags)),
+            (_, Some(id)) => self.put_general(id, key, data, flags),
+            (_, None) => self.with_cursor(dbi, |this, id| this.put_general(id, key, data, flags)),
         }
     }
 
@@ -140,28 +148,34 @@ impl Writing<'_> {
     /// An append that is refused leaves its cursor on the last entry.
     #[cold]
     fn refuse(&mut self, id: CursorId, code: Code) -> Code {
-        if code == KEY_EXISTS { self.walk(id, |walker| walker.last()).err().unwrap_or(code) } else { code }
+        if code == KEY_EXISTS {
+            self.move_cursor(id, |lmdb_cursor| lmdb_cursor.last()).err().unwrap_or(code)
+        } else {
+            code
+        }
     }
 
     /// Any put that has passed its checks.
     #[inline(never)]
-    fn put_with_care(&mut self, id: CursorId, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
+    fn put_general(&mut self, id: CursorId, key: &[u8], data: Data<'_>, flags: c_uint) -> Result<Stored> {
         let (dbi, has) = (self.cursors.get(id).dbi, |flag| flags & flag != 0);
         let bound = self.tables.bound(dbi)?;
-        let (traits, is_unsettled) = (bound.traits, bound.is_unsettled);
+        let (properties, is_unsettled) = (bound.properties, bound.is_unsettled);
         let has_others = self.prepare(dbi, Some(id))?;
         if let (MDB_APPENDDUP, Data::Bytes(value), true) =
-            (flags, data, traits.has_duplicates && !is_unsettled)
+            (flags, data, properties.has_duplicates && !is_unsettled)
         {
             let cursor = self.cursors.get(id);
             // If it is refused, the way below finds out again, and leaves the cursor where LMDB does.
             if self.tables.edit(dbi)?.append_value_and_go(cursor.for_change(), key, value)? {
                 cursor.follow_put(&mut self.tables, Put::Insert, true)?;
-                self.walk(id, |walker| walker.mark_if_several(Mark::LAST_VALUE))?;
+                self.move_cursor(id, |lmdb_cursor| {
+                    lmdb_cursor.set_flags_if_several(CursorFlags::LAST_VALUE)
+                })?;
                 return self.note_new_entry(id, has_others).map(|()| Stored::Done);
             }
         }
-        if let Some(kept) = self.look_before_put(id, traits, key, data, flags)? {
+        if let Some(kept) = self.look_before_put(id, properties, key, data, flags)? {
             return Ok(kept);
         }
         let is_append = has(MDB_APPEND) && !has(MDB_CURRENT);
@@ -171,11 +185,11 @@ impl Writing<'_> {
         let mode = match () {
             () if is_append => Put::Append,
             () if has(MDB_CURRENT) => Put::Overwrite,
-            () if has(if traits.has_duplicates { MDB_NODUPDATA } else { MDB_NOOVERWRITE }) => Put::Insert,
+            () if has(if properties.has_duplicates { MDB_NODUPDATA } else { MDB_NOOVERWRITE }) => Put::Insert,
             () => Put::Overwrite,
         };
         let (cursor, mut editor) = (self.cursors.get(id), self.tables.edit(dbi)?);
-        let (before, at) = (cursor.mark(), cursor.for_change());
+        let (before, at) = (cursor.flags(), cursor.for_change());
         let result = match data {
             // A duplicate that would change its place is the caller's mistake, and no clash of keys.
             Data::Bytes(value) if has(MDB_CURRENT) && !has(MDB_APPENDDUP) => {
@@ -193,17 +207,19 @@ impl Writing<'_> {
         };
         let is_refused = !is_new && mode == Put::Insert;
         match () {
-            () if has(MDB_CURRENT) && has(MDB_APPENDDUP) => cursor.follow(before.only(Mark::LAST_KEY)),
-            () if has(MDB_CURRENT) => cursor.follow(before.only(Mark::ENDS)),
-            () if is_refused && !traits.has_duplicates => cursor.follow(before.only(Mark::KEY_GONE)),
+            () if has(MDB_CURRENT) && has(MDB_APPENDDUP) => cursor.follow(before.only(CursorFlags::LAST_KEY)),
+            () if has(MDB_CURRENT) => cursor.follow(before.only(CursorFlags::ENDS)),
+            () if is_refused && !properties.has_duplicates => {
+                cursor.follow(before.only(CursorFlags::KEY_GONE))
+            }
             () => cursor.follow_put(&mut self.tables, mode, is_new)?,
         }
         let stored = match data {
-            _ if is_refused && traits.has_duplicates => return Err(KEY_EXISTS),
-            _ if is_refused => Stored::Kept(self.walk(id, |walker| value_of(walker))?),
-            Data::Bytes(_) if has(MDB_APPENDDUP) => {
-                self.walk(id, |walker| walker.mark_if_several(Mark::LAST_VALUE)).map(|()| Stored::Done)?
-            }
+            _ if is_refused && properties.has_duplicates => return Err(KEY_EXISTS),
+            _ if is_refused => Stored::Kept(self.move_cursor(id, |lmdb_cursor| value_of(lmdb_cursor))?),
+            Data::Bytes(_) if has(MDB_APPENDDUP) => self
+                .move_cursor(id, |lmdb_cursor| lmdb_cursor.set_flags_if_several(CursorFlags::LAST_VALUE))
+                .map(|()| Stored::Done)?,
             Data::Bytes(_) => Stored::Done,
             Data::Reserve(len) => {
                 let mut editor = self.tables.edit(dbi)?;
@@ -218,7 +234,8 @@ impl Writing<'_> {
     #[inline]
     fn note_new_entry(&mut self, id: CursorId, has_others: bool) -> Result {
         if has_others {
-            let (dbi, rank) = (self.cursors.get(id).dbi, self.walk(id, |walker| walker.at.rank())?);
+            let (dbi, rank) =
+                (self.cursors.get(id).dbi, self.move_cursor(id, |lmdb_cursor| lmdb_cursor.at.rank())?);
             self.cursors.note_insertion(dbi, Some(id), rank);
         }
         Ok(())
@@ -229,41 +246,47 @@ impl Writing<'_> {
     fn look_before_put(
         &mut self,
         id: CursorId,
-        traits: Traits,
+        properties: TableProperties,
         key: &[u8],
         data: Data<'_>,
         flags: c_uint,
     ) -> Result<Option<Stored>> {
         let has = |flag| flags & flag != 0;
         let is_name = self.tables.is_name(self.cursors.get(id).dbi, key)?;
-        let is_about_key = traits.has_duplicates && has(MDB_NOOVERWRITE | MDB_APPEND | MDB_APPENDDUP);
+        let is_about_key = properties.has_duplicates && has(MDB_NOOVERWRITE | MDB_APPEND | MDB_APPENDDUP);
         if !(is_name || is_about_key || has(MDB_CURRENT)) {
             return Ok(None);
         }
-        self.walk(id, |walker| {
+        self.move_cursor(id, |lmdb_cursor| {
             if has(MDB_CURRENT) {
                 require(
-                    walker.has_key(key) && (!walker.mark.has(Mark::OFF_VALUES) || has(MDB_APPENDDUP)),
+                    lmdb_cursor.has_key(key)
+                        && (!lmdb_cursor.flags.has(CursorFlags::OFF_VALUES) || has(MDB_APPENDDUP)),
                     INVALID_ARGUMENT,
                 )?;
             } else if has(MDB_APPEND) && !is_name {
-                let is_taken = found(walker.last())? && walker.has_key(key);
+                let is_taken = found(lmdb_cursor.last())? && lmdb_cursor.has_key(key);
                 return require(!is_taken, KEY_EXISTS).map(|()| None);
-            } else if (is_name || has(MDB_NOOVERWRITE)) && found(walker.find(key))? && has(MDB_NOOVERWRITE) {
-                return value_of(walker).map(|value| Some(Stored::Kept(value)));
+            } else if (is_name || has(MDB_NOOVERWRITE))
+                && found(lmdb_cursor.find(key))?
+                && has(MDB_NOOVERWRITE)
+            {
+                return value_of(lmdb_cursor).map(|value| Some(Stored::Kept(value)));
             }
-            walker.mark.take(Mark::KEY_GONE);
+            lmdb_cursor.flags.take(CursorFlags::KEY_GONE);
             require(!is_name, INCOMPATIBLE)?;
-            if let (Data::Bytes(value), true) = (data, traits.has_duplicates && has(MDB_APPENDDUP)) {
-                walker.mark = walker.mark.only(Mark::LAST_KEY | Mark::EMPTIED);
-                walker.at.own.go_after(key)?;
-                if walker.at.retreat()? && walker.has_key(key) {
-                    if walker.at.own.table().compare_values(value, walker.at.value()?).is_le() {
-                        walker.mark = Mark::NONE;
-                        return walker.mark_if_several(Mark::LAST_VALUE).and(Err(KEY_EXISTS));
+            if let (Data::Bytes(value), true) = (data, properties.has_duplicates && has(MDB_APPENDDUP)) {
+                lmdb_cursor.flags = lmdb_cursor.flags.only(CursorFlags::LAST_KEY | CursorFlags::EMPTIED);
+                lmdb_cursor.at.own.go_after(key)?;
+                if lmdb_cursor.at.retreat()? && lmdb_cursor.has_key(key) {
+                    if lmdb_cursor.at.own.table().compare_values(value, lmdb_cursor.at.value()?).is_le() {
+                        lmdb_cursor.flags = CursorFlags::NONE;
+                        return lmdb_cursor
+                            .set_flags_if_several(CursorFlags::LAST_VALUE)
+                            .and(Err(KEY_EXISTS));
                     }
-                } else if !walker.at.advance()? && walker.at.len() == 0 {
-                    walker.at.unplace();
+                } else if !lmdb_cursor.at.advance()? && lmdb_cursor.at.len() == 0 {
+                    lmdb_cursor.at.unplace();
                 }
             }
             Ok(None)
@@ -308,8 +331,8 @@ impl Writing<'_> {
     }
 }
 
-fn value_of(walker: &Walker<'_>) -> Result<MDB_val> {
-    walker.at.value().map(MDB_val::of)
+fn value_of(lmdb_cursor: &LmdbCursor<'_>) -> Result<MDB_val> {
+    lmdb_cursor.at.value().map(MDB_val::of)
 }
 
 fn found(result: Result) -> Result<bool> {

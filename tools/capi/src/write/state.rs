@@ -1,23 +1,23 @@
-//! What a write transaction holds, and how it begins, nests and ends.
+//! [`WriteState`], and the checks that every call on a write transaction begins with.
 
 use std::ffi::c_uint;
 use std::sync::Arc;
 
 use mdbx_store::raw::{Put, TableId};
 
-use super::common::Common;
 use super::cursors::{CursorId, Cursors, Parked};
-use super::loans::Loans;
 use super::open_tables::OpenTables;
+use super::returned_values::ReturnedValues;
+use super::shared_writer::SharedWriter;
 use crate::abi::*;
 use crate::code::{BAD_TXN, NOT_FOUND, Result, require};
 use crate::env::EnvState;
 use crate::handles::{MAIN, Owner};
 use crate::listing;
-use crate::table::Traits;
+use crate::table::TableProperties;
 
 /// Every call acts on the innermost transaction. Once that has ended, all this serves the next.
-pub struct Writing<'e> {
+pub struct WriteState<'e> {
     pub(super) env: &'e EnvState,
     pub(super) tables: OpenTables<'e>,
     pub(super) cursors: Cursors,
@@ -26,7 +26,7 @@ pub struct Writing<'e> {
     pub(super) has_failed: bool,
     /// A pointer into a changed page may have been given out, and so may come back as an argument.
     pub has_lent: bool,
-    pub(super) loans: Loans,
+    pub(super) returned: ReturnedValues,
     /// Counts calls that have changed entries, so that a child which made none can commit without a flush.
     pub(super) changes: u64,
     /// The value of `changes` when each nested transaction began.
@@ -34,16 +34,16 @@ pub struct Writing<'e> {
     /// Room for copies of such arguments.
     pub scratch: Vec<u8>,
     pub(super) deleted_key: Vec<u8>,
-    pub(super) lane: Option<Lane>,
+    pub(super) fast_put: Option<FastPut>,
     /// There is none while the transaction has failed, or has readers.
-    pub(super) sweep: Option<Sweep>,
-    /// A copy of the entry that a sweep has come to.
-    pub(super) swept_to: Vec<u8>,
+    pub(super) range_delete: Option<RangeDelete>,
+    /// A copy of the entry that a range delete has come to.
+    pub(super) current_copy: Vec<u8>,
 }
 
-impl<'e> Writing<'e> {
-    pub fn new(env: &'e EnvState) -> Result<Writing<'e>> {
-        Ok(Writing {
+impl<'e> WriteState<'e> {
+    pub fn new(env: &'e EnvState) -> Result<WriteState<'e>> {
+        Ok(WriteState {
             env,
             tables: OpenTables::new(env.database()?),
             cursors: Cursors::default(),
@@ -51,19 +51,19 @@ impl<'e> Writing<'e> {
             is_deferred: false,
             has_failed: false,
             has_lent: false,
-            loans: Loans::default(),
+            returned: ReturnedValues::default(),
             changes: 0,
             changes_before: Vec::new(),
             scratch: Vec::new(),
             deleted_key: Vec::new(),
-            lane: None,
-            sweep: None,
-            swept_to: Vec::new(),
+            fast_put: None,
+            range_delete: None,
+            current_copy: Vec::new(),
         })
     }
 
-    pub fn common(&self) -> &Arc<Common> {
-        &self.tables.common
+    pub fn shared_writer(&self) -> &Arc<SharedWriter> {
+        &self.tables.shared_writer
     }
 
     /// Whether a change may be followed by a flush, even if it adds no dirty page.
@@ -93,13 +93,13 @@ impl<'e> Writing<'e> {
     /// Comes before every call that reads or changes a table.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(&mut self) -> Result {
-        require(!self.has_failed && !self.tables.common.has_readers(), BAD_TXN)?;
-        self.lane = None;
-        if self.sweep.is_some() { self.end_sweep() } else { Ok(()) }
+        require(!self.has_failed && !self.tables.shared_writer.has_readers(), BAD_TXN)?;
+        self.fast_put = None;
+        if self.range_delete.is_some() { self.end_range_delete() } else { Ok(()) }
     }
 
     pub(super) fn fail(&mut self) {
-        (self.has_failed, self.sweep) = (true, None);
+        (self.has_failed, self.range_delete) = (true, None);
     }
 
     /// Runs work that the caller was told is done already.
@@ -125,17 +125,17 @@ impl<'e> Writing<'e> {
     }
 
     #[inline]
-    pub fn traits(&mut self, dbi: MDB_dbi) -> Result<Traits> {
-        Ok(self.tables.bound(dbi)?.traits)
+    pub fn properties(&mut self, dbi: MDB_dbi) -> Result<TableProperties> {
+        Ok(self.tables.bound(dbi)?.properties)
     }
 
     #[inline]
     pub fn get(&mut self, dbi: MDB_dbi, key: &[u8]) -> Result<MDB_val> {
         self.has_lent = true;
-        let (table, traits) = self.tables.read(dbi)?;
-        traits.check_search(key)?;
+        let (table, properties) = self.tables.read(dbi)?;
+        properties.check_search(key)?;
         if let Some(value) = table.get(key)? {
-            self.loans.note(value);
+            self.returned.note(value);
             return Ok(MDB_val::of(value));
         }
         require(self.tables.is_name(dbi, key)?, NOT_FOUND)?;
@@ -144,42 +144,45 @@ impl<'e> Writing<'e> {
 
     /// Removes the entries that are pending. If that fails, so does the transaction.
     #[inline(never)]
-    pub(super) fn end_sweep(&mut self) -> Result {
-        let Some(Sweep { cursor, table, pending: count @ 1.., first, .. }) = self.sweep.take() else {
+    pub(super) fn end_range_delete(&mut self) -> Result {
+        let Some(RangeDelete { cursor, table, pending: count @ 1.., first, .. }) = self.range_delete.take()
+        else {
             return Ok(());
         };
         if let Some(id) = cursor {
             let cursor = self.cursors.get(id);
-            cursor.set_parked(Parked { rank: Some(first), mark: cursor.mark() });
+            cursor.set_parked(Parked { rank: Some(first), flags: cursor.flags() });
         }
         self.fail_unless(|writing| Ok(writing.tables.writer_mut().edit(table).remove_ranks(first, count)?))
     }
 
     /// The cursor is about to be closed.
     #[inline]
-    pub(super) fn leave_sweep(&mut self, id: CursorId) {
-        self.sweep.iter_mut().for_each(|sweep| _ = sweep.cursor.take_if(|cursor| *cursor == id));
+    pub(super) fn detach_from_range_delete(&mut self, id: CursorId) {
+        self.range_delete
+            .iter_mut()
+            .for_each(|range_delete| _ = range_delete.cursor.take_if(|cursor| *cursor == id));
     }
 }
 
-/// The last call was such a put. [Any other](Writing::check) ends the lane.
+/// What the last call found out, if it was a plain put. [Any other call](WriteState::check) discards it.
 ///
 /// So the table is open, has no comparator and lists no names, no other cursor has a place in it, and no pointer
 /// into its pages has been given out.
 #[derive(Clone, Copy)]
-pub(super) struct Lane {
+pub(super) struct FastPut {
     pub dbi: MDB_dbi,
     pub cursor: Option<CursorId>,
     pub flags: c_uint,
     pub table: TableId,
     pub mode: Put,
     pub max_value: usize,
-    /// That of the handles, which other threads may change.
+    /// The version of the table handles, which other threads may change.
     pub version: u64,
 }
 
 /// Adjacent entries that one cursor is deleting. That is on the entry after them.
-pub(super) struct Sweep {
+pub(super) struct RangeDelete {
     /// `None` once it is closed.
     pub cursor: Option<CursorId>,
     pub table: TableId,

@@ -3,13 +3,13 @@
 use mdbx_store::raw::{Binding, Comparators, Layout};
 
 use super::cursors::Removed;
-use super::state::Writing;
+use super::state::WriteState;
 use crate::abi::MDB_dbi;
 use crate::code::Result;
+use crate::cursor_flags::Removal;
 use crate::handles::MAIN;
-use crate::mark::Removal;
 
-impl Writing<'_> {
+impl WriteState<'_> {
     pub fn create_table(&mut self, name: &[u8], layout: Layout) -> Result {
         let has_cursors = self.prepare(MAIN, None)?;
         self.tables.has_names = true;
@@ -24,7 +24,9 @@ impl Writing<'_> {
 
     fn rank_in_main(&mut self, name: &[u8]) -> Result<u64> {
         self.with_cursor(MAIN, |this, id| {
-            this.walk(id, |walker| walker.at.seek(name, None).and_then(|_| walker.at.rank()))
+            this.move_cursor(id, |lmdb_cursor| {
+                lmdb_cursor.at.seek(name, None).and_then(|_| lmdb_cursor.at.rank())
+            })
         })
     }
 
@@ -41,7 +43,7 @@ impl Writing<'_> {
 
     /// Deletes a named table that has been cleared.
     pub fn remove_table(&mut self, name: &[u8]) -> Result {
-        let has_cursors = self.prepare(MAIN, None)? && self.traits(MAIN)?.lists_tables;
+        let has_cursors = self.prepare(MAIN, None)? && self.properties(MAIN)?.lists_tables;
         let rank = has_cursors.then(|| self.rank_in_main(name)).transpose()?;
         self.tables.writer_mut().remove_table(name)?;
         self.tables.forget_names();

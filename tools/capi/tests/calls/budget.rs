@@ -29,15 +29,15 @@ fn near_the_budget(env: &Env, pages_left: usize, work: impl FnOnce(&Transaction<
 fn deleting_adjacent_entries_moves_no_other_cursor() {
     let dir = tempfile::tempdir().unwrap();
     let env = Env::with_budget(dir.path(), BUDGET);
-    let (swept, reader) = (table(&env, c"swept"), env.read());
-    let page_of = |byte: u8| reader.get(swept, &[byte]).unwrap().as_ptr().addr() / PAGE;
+    let (shrinking, reader) = (table(&env, c"shrinking"), env.read());
+    let page_of = |byte: u8| reader.get(shrinking, &[byte]).unwrap().as_ptr().addr() / PAGE;
     let second_leaf = (0..200).find(|&byte| page_of(byte) != page_of(0)).unwrap();
     near_the_budget(&env, 2, |txn| {
         // The last delete that takes effect at once is the first in the second leaf.
-        let cursor = txn.cursor(swept);
+        let cursor = txn.cursor(shrinking);
         cursor.seek(MDB_SET, &[second_leaf - 2]).unwrap();
         (0..10).for_each(|_| cursor.delete().unwrap());
-        assert_eq!(txn.get(swept, &[second_leaf + 7]), Err(MDB_NOTFOUND));
+        assert_eq!(txn.get(shrinking, &[second_leaf + 7]), Err(MDB_NOTFOUND));
         assert_eq!(cursor.step(MDB_NEXT).unwrap().0, [second_leaf + 8]);
     });
 }

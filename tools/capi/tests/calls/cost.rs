@@ -1,3 +1,5 @@
+//! The memory that calls allocate, and what they do when it is refused.
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 

@@ -1,3 +1,5 @@
+//! Cursors, where comparing with LMDB cannot test them.
+
 use crate::client::*;
 
 #[test]

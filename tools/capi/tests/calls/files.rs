@@ -1,3 +1,5 @@
+//! The files of an environment.
+
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 
@@ -139,7 +141,7 @@ fn synced_commits_are_logged_with_their_reserved_values_and_the_thread_takes_no_
         [libc::SIGINT, libc::SIGTERM, libc::SIGALRM].iter().all(|signal| blocked >> (signal - 1) & 1 == 1)
     );
 
-    // Once a checkpoint has been made, the next commits are only in the log.
+    // Once a checkpoint has been made, the next commits are only in the WAL.
     let watcher = mdbx_store::Env::open(dir.path()).unwrap();
     mdbx_store::raw::checkpoint(&watcher).unwrap();
     for number in 80..84 {

@@ -1,3 +1,5 @@
+//! The map size, the limits on handles and readers, and bad arguments.
+
 use std::cell::Cell;
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;

@@ -1,3 +1,5 @@
+//! Comparators, and the orders that tables record.
+
 use std::ffi::c_int;
 use std::path::Path;
 

@@ -74,13 +74,13 @@ fn what_a_cursor_gave_after_deleting_outlasts_later_reads_and_the_deletes_are_co
     let txn = env.write();
     (0..100u8).for_each(|byte| txn.put(MAIN, &[byte], &[byte; 10], 0).unwrap());
     let cursor = txn.cursor(MAIN);
-    let sweep = || (0..20).for_each(|_| cursor.step(MDB_NEXT).and_then(|_| cursor.delete()).unwrap());
-    sweep();
+    let delete_twenty = || (0..20).for_each(|_| cursor.step(MDB_NEXT).and_then(|_| cursor.delete()).unwrap());
+    delete_twenty();
     let first = cursor.step(MDB_NEXT).unwrap();
     let second = cursor.step(MDB_NEXT).unwrap();
     assert_eq!(txn.get(MAIN, &[19]), Err(MDB_NOTFOUND));
     assert_eq!([first, second], [(&[20][..], &[20; 10][..]), (&[21][..], &[21; 10][..])]);
-    sweep();
+    delete_twenty();
     drop(cursor);
     txn.commit().unwrap();
     assert_eq!(env.read().keys(MAIN).len(), 60);

@@ -12,7 +12,7 @@ const LARGEST_PAGE: usize = 32 << 10;
 
 /// Which LMDB the caller expects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Dialect {
+pub enum LmdbVariant {
     /// The releases of 0.9.
     #[default]
     Released,
@@ -22,11 +22,11 @@ pub enum Dialect {
     MasterWithLongerKeys,
 }
 
-impl Dialect {
-    /// That of a new database. LMDB's pages are the system's, and hold a longest key or a longest duplicate in
+impl LmdbVariant {
+    /// The page size of a new database. LMDB's pages are the system's, and hold a longest key or a longest duplicate in
     /// each half. The engine keeps the two together, so it needs pages of twice that size.
     pub(crate) fn page_size(self) -> usize {
-        if self != Dialect::MasterWithLongerKeys {
+        if self != LmdbVariant::MasterWithLongerKeys {
             return USUAL_PAGE;
         }
         // SAFETY: it takes any name.
@@ -37,13 +37,13 @@ impl Dialect {
     /// The longest key and the longest duplicate, in a database with pages of this size.
     pub(crate) fn max_key(self, page_size: usize) -> usize {
         match self {
-            Dialect::MasterWithLongerKeys => (page_size / 2).max(USUAL_PAGE) / 2 - 66,
-            Dialect::Released | Dialect::Master => USUAL_KEY,
+            LmdbVariant::MasterWithLongerKeys => (page_size / 2).max(USUAL_PAGE) / 2 - 66,
+            LmdbVariant::Released | LmdbVariant::Master => USUAL_KEY,
         }
     }
 
     /// Whether a transaction that begins with these flags is deferred, whatever the environment's are.
     pub(crate) fn defers(self, flags: c_uint) -> bool {
-        self != Dialect::Released && flags & MDB_NOSYNC != 0
+        self != LmdbVariant::Released && flags & MDB_NOSYNC != 0
     }
 }

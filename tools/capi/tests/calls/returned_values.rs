@@ -25,7 +25,7 @@ fn past_the_budget(work: impl FnOnce(&Transaction<'_>, MDB_dbi, &[u8])) {
 }
 
 #[test]
-fn loans_outlast_a_child_that_changes_nothing() {
+fn returned_values_outlast_a_child_that_changes_nothing() {
     past_the_budget(|txn, _, _| drop(txn.nested(0).unwrap()));
     past_the_budget(|txn, _, _| txn.nested(0).unwrap().commit().unwrap());
 }
@@ -42,7 +42,7 @@ fn a_child_can_store_a_value_that_its_parent_was_lent() {
 }
 
 #[test]
-fn loans_outlast_changes_that_are_refused_or_needless() {
+fn returned_values_outlast_changes_that_are_refused_or_needless() {
     past_the_budget(|txn, other, _| {
         assert_eq!(txn.put(MAIN, b"lent", b"", MDB_NOOVERWRITE), Err(MDB_KEYEXIST));
         assert_eq!(txn.put(MAIN, b"lent", b"", MDB_NOOVERWRITE | MDB_RESERVE), Err(MDB_KEYEXIST));

@@ -6,14 +6,14 @@ use mdbx_store::raw::LentBuffers;
 const RECENT: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Loans {
+pub(super) struct ReturnedValues {
     /// The addresses of the last values that `mdb_get` returned.
     pub recent: [usize; RECENT],
     next: usize,
     pub buffers: LentBuffers,
 }
 
-impl Loans {
+impl ReturnedValues {
     #[inline]
     pub fn note(&mut self, value: &[u8]) {
         self.recent[self.next % RECENT] = value.as_ptr().addr();

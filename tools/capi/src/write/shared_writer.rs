@@ -1,7 +1,7 @@
-//! What a write transaction has in common with the read transactions that are nested in it.
+//! The engine's writer, as a write transaction shares it with the read transactions that are nested in it.
 //!
-//! Those read its uncommitted pages, on any thread. While there is one, the parent refuses every call but to
-//! begin another, to close a cursor and to end. So nothing changes under them.
+//! Those read its uncommitted pages, on any thread. While there is one, the parent refuses every call except to
+//! begin another, to close a cursor and to end. So nothing changes under the readers.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
@@ -18,7 +18,7 @@ type ReaderPtr = *mut c_void;
 
 /// It lies apart from the rest of the parent, which is borrowed exclusively even for a call that it refuses.
 #[derive(Default)]
-pub struct Common {
+pub struct SharedWriter {
     /// `None` between transactions.
     pub(super) writer: UnsafeCell<Option<Writer>>,
     readers: Mutex<Vec<ReaderPtr>>,
@@ -26,15 +26,15 @@ pub struct Common {
 }
 
 // SAFETY: the writer is `Send` and `Sync`, and is changed only while there is no reader. The list is locked.
-unsafe impl Send for Common {}
+unsafe impl Send for SharedWriter {}
 // SAFETY: as above.
-unsafe impl Sync for Common {}
+unsafe impl Sync for SharedWriter {}
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     is_shareable::<Writer>();
 };
 
-impl Common {
+impl SharedWriter {
     #[inline]
     pub fn has_readers(&self) -> bool {
         self.has_readers.load(Acquire)

@@ -1,8 +1,9 @@
-//! What a caller holds for a write cursor.
+//! The handle that a caller gets for a write cursor, in place of a pointer.
 //!
-//! Such a cursor ends with its transaction. Some programs never close it, and others close it afterwards, when
-//! another thread may have opened the next. A pointer would leak for the first or dangle for the second. So the
-//! caller gets a number that passes for a pointer: a slot of one table, and which use of that slot it is.
+//! A write cursor ends with its transaction. Some programs never close it, and others close it afterwards, when
+//! another thread may have opened the next. A real pointer would leak for the first kind and dangle for the second.
+//! So the caller gets a number that passes for a pointer: an index into a process-wide array of slots, and a count of
+//! that slot's uses, by which a stale handle is recognised.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -14,7 +15,7 @@ use mdbx_store::raw::ForkSafeMutex;
 
 use crate::abi::MDB_dbi;
 use crate::code::{Code, INVALID_ARGUMENT, Result, require};
-use crate::write::{CursorId, Writing};
+use crate::write::{CursorId, WriteState};
 
 /// No pointer to a read cursor has the lowest bit. The highest keeps a collector from taking it for its own memory.
 const TAKEN: usize = 1 | 1 << (usize::BITS - 1);
@@ -23,22 +24,22 @@ const MAX_SLOTS: usize = 1 << 22;
 const ONE_USE: usize = MAX_SLOTS << 1;
 const BLOCK: usize = 256;
 
-/// A cursor of a write transaction, which keeps its place. Both are live while its ticket holds.
+/// A cursor of a write transaction, which keeps its place. Both are live while its handle is valid.
 #[derive(Clone, Copy)]
 pub struct WriteCursor {
     /// The `Txn` that it was opened in.
     pub txn: *mut c_void,
     /// What that shares with the other levels. It spares each call two loads.
-    pub writing: *mut Writing<'static>,
+    pub writing: *mut WriteState<'static>,
     pub dbi: MDB_dbi,
     pub id: CursorId,
 }
 
 struct Slot {
-    /// The last ticket, which loses the bits of [`TAKEN`] when it ends.
-    ticket: AtomicUsize,
+    /// The last handle, which loses the bits of [`TAKEN`] when it ends.
+    handle: AtomicUsize,
     txn: AtomicPtr<c_void>,
-    writing: AtomicPtr<Writing<'static>>,
+    writing: AtomicPtr<WriteState<'static>>,
     dbi: AtomicU32,
     id: AtomicUsize,
 }
@@ -55,7 +56,7 @@ impl Block {
     const fn new() -> Block {
         let slots = [const {
             Slot {
-                ticket: AtomicUsize::new(0),
+                handle: AtomicUsize::new(0),
                 txn: AtomicPtr::new(ptr::null_mut()),
                 writing: AtomicPtr::new(ptr::null_mut()),
                 dbi: AtomicU32::new(0),
@@ -75,31 +76,31 @@ impl Block {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Ticket(usize);
+pub struct CursorHandle(usize);
 
-impl Ticket {
-    /// Gives `None` for a read cursor, and for null.
+impl CursorHandle {
+    /// Returns `None` for a read cursor, and for null.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn of<C>(cursor: *mut C) -> Option<Ticket> {
-        (cursor.addr() & 1 != 0).then_some(Ticket(cursor.addr()))
+    pub fn of<C>(cursor: *mut C) -> Option<CursorHandle> {
+        (cursor.addr() & 1 != 0).then_some(CursorHandle(cursor.addr()))
     }
 
     pub fn as_pointer<C>(self) -> *mut C {
         ptr::without_provenance_mut(self.0)
     }
 
-    pub fn issue(cursor: WriteCursor) -> Result<Ticket> {
+    pub fn allocate(cursor: WriteCursor) -> Result<CursorHandle> {
         let mut block = &FIRST;
         for first in (0..MAX_SLOTS).step_by(BLOCK) {
             for (number, slot) in (first..).zip(&block.slots) {
-                let last = slot.ticket.load(Relaxed);
-                let ticket = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
-                if last & TAKEN == 0 && slot.ticket.compare_exchange(last, ticket, Acquire, Relaxed).is_ok() {
+                let last = slot.handle.load(Relaxed);
+                let handle = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
+                if last & TAKEN == 0 && slot.handle.compare_exchange(last, handle, Acquire, Relaxed).is_ok() {
                     slot.txn.store(cursor.txn, Relaxed);
                     slot.writing.store(cursor.writing, Relaxed);
                     slot.dbi.store(cursor.dbi, Relaxed);
                     slot.id.store(cursor.id.0, Relaxed);
-                    return Ok(Ticket(ticket));
+                    return Ok(CursorHandle(handle));
                 }
             }
             block = block.next.get().map_or_else(|| block.add_next(), Box::as_ref);
@@ -114,7 +115,7 @@ impl Ticket {
             (block, number) = (block.next.get().ok_or(INVALID_ARGUMENT)?, number - BLOCK);
         }
         let slot = &block.slots[number];
-        require(slot.ticket.load(Relaxed) == self.0, INVALID_ARGUMENT).map(|()| slot)
+        require(slot.handle.load(Relaxed) == self.0, INVALID_ARGUMENT).map(|()| slot)
     }
 
     /// Fails once the cursor has ended.
@@ -131,9 +132,9 @@ impl Ticket {
     }
 
     /// Ends it, unless it has ended already.
-    pub fn redeem(self) -> Option<WriteCursor> {
+    pub fn release(self) -> Option<WriteCursor> {
         let cursor = self.cursor().ok()?;
-        self.slot().ok()?.ticket.store(self.0 & !TAKEN, Release);
+        self.slot().ok()?.handle.store(self.0 & !TAKEN, Release);
         Some(cursor)
     }
 }

@@ -1,38 +1,38 @@
-//! Finished objects, kept so that making the next one allocates nothing.
+//! A slot that keeps a finished transaction, so that beginning the next one allocates nothing.
 
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Holds at most one object. Taking it and putting it back each cost one atomic swap.
 #[repr(align(128))]
-pub struct Shelf<T>(AtomicPtr<T>);
+pub struct PoolSlot<T>(AtomicPtr<T>);
 
-impl<T> Default for Shelf<T> {
-    fn default() -> Shelf<T> {
-        Shelf(AtomicPtr::default())
+impl<T> Default for PoolSlot<T> {
+    fn default() -> PoolSlot<T> {
+        PoolSlot(AtomicPtr::default())
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> PoolSlot<T> {
     #[inline]
     pub fn take(&self) -> Option<Box<T>> {
         self.exchange(ptr::null_mut())
     }
 
     #[inline]
-    pub fn put(&self, spare: Box<T>) {
-        self.exchange(Box::into_raw(spare));
+    pub fn put(&self, pooled: Box<T>) {
+        self.exchange(Box::into_raw(pooled));
     }
 
     #[inline]
     fn exchange(&self, new: *mut T) -> Option<Box<T>> {
         let old = self.0.swap(new, Ordering::AcqRel);
-        // SAFETY: a shelf holds null or a box that it owns, and the swap has handed that to this thread alone.
+        // SAFETY: a slot holds null or a box that it owns, and the swap has handed that to this thread alone.
         (!old.is_null()).then(|| unsafe { Box::from_raw(old) })
     }
 }
 
-impl<T> Drop for Shelf<T> {
+impl<T> Drop for PoolSlot<T> {
     fn drop(&mut self) {
         self.take();
     }

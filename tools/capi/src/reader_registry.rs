@@ -1,7 +1,7 @@
-//! Releasing the snapshots of read transactions that their owners have left behind.
+//! A process-wide list of read transactions, to release the snapshots of those that are never ended.
 //!
-//! Such a snapshot would keep its reader slot, and stop the reuse of pages, for as long as the process lives. As in LMDB, it
-//! is released when its environment is closed, and without `MDB_NOTLS` also when its thread ends.
+//! Such a snapshot would keep its reader slot, and stop the reuse of pages, for as long as the process lives. As in
+//! LMDB, it is released when its environment is closed, and without `MDB_NOTLS` also when its thread ends.
 
 use std::collections::BTreeMap;
 use std::ptr;
@@ -23,36 +23,38 @@ pub trait Releasable {
 }
 
 /// A read transaction's entry in the list of them all. Dropping it takes the entry off.
-pub struct Tenancy {
+pub struct ReaderRegistration {
     /// The thread whose end resets the transaction, if there is one.
     thread: Arc<AtomicUsize>,
 }
 
-struct Tenant {
+struct RegisteredReader {
     env: *const EnvState,
     txn: *mut dyn Releasable,
     thread: Arc<AtomicUsize>,
 }
 
 // SAFETY: `txn` is followed only by the thread that it belongs to, or by the one that closes its environment.
-unsafe impl Send for Tenant {}
+unsafe impl Send for RegisteredReader {}
 
 /// By the address of `thread`.
-static TENANTS: ForkSafeMutex<BTreeMap<usize, Tenant>> = ForkSafeMutex::new(BTreeMap::new());
+static READERS: ForkSafeMutex<BTreeMap<usize, RegisteredReader>> = ForkSafeMutex::new(BTreeMap::new());
 
-impl Tenancy {
+impl ReaderRegistration {
     /// # Safety
     /// `txn` stays where it is until this is dropped.
-    pub unsafe fn new(env: &EnvState, txn: *mut dyn Releasable) -> Tenancy {
+    pub unsafe fn new(env: &EnvState, txn: *mut dyn Releasable) -> ReaderRegistration {
         let thread = Arc::new(AtomicUsize::new(NOBODY));
-        TENANTS.lock().insert(Arc::as_ptr(&thread).addr(), Tenant { env, txn, thread: thread.clone() });
-        Tenancy { thread }
+        READERS
+            .lock()
+            .insert(Arc::as_ptr(&thread).addr(), RegisteredReader { env, txn, thread: thread.clone() });
+        ReaderRegistration { thread }
     }
 
     /// Ties the transaction to this thread.
     #[inline]
     pub fn tie(&self) {
-        self.thread.store(threads::follow_current(), Relaxed);
+        self.thread.store(threads::watch_current(), Relaxed);
     }
 
     /// Comes before a reset or an end. Another thread waits here if the transaction's own is just ending.
@@ -60,23 +62,23 @@ impl Tenancy {
     pub fn untie(&self) {
         let thread = self.thread.load(Acquire);
         if thread != NOBODY {
-            let _tenants = (thread != threads::current()).then(|| TENANTS.lock());
+            let _readers = (thread != threads::current()).then(|| READERS.lock());
             self.thread.store(NOBODY, Release);
         }
     }
 }
 
-impl Drop for Tenancy {
+impl Drop for ReaderRegistration {
     fn drop(&mut self) {
-        TENANTS.lock().remove(&Arc::as_ptr(&self.thread).addr());
+        READERS.lock().remove(&Arc::as_ptr(&self.thread).addr());
     }
 }
 
 pub fn thread_ends(thread: usize) {
-    for tenant in TENANTS.lock().values().filter(|tenant| tenant.thread.load(Relaxed) == thread) {
+    for reader in READERS.lock().values().filter(|reader| reader.thread.load(Relaxed) == thread) {
         // SAFETY: a listed transaction is live, and this one belongs to the thread that is running.
-        unsafe { &mut *tenant.txn }.release_snapshot();
-        tenant.thread.store(NOBODY, Release);
+        unsafe { &mut *reader.txn }.release_snapshot();
+        reader.thread.store(NOBODY, Release);
     }
 }
 
@@ -85,8 +87,8 @@ pub fn thread_ends(thread: usize) {
 /// # Safety
 /// None of them is in use.
 pub unsafe fn close(env: &EnvState) {
-    for (_, tenant) in TENANTS.lock().extract_if(.., |_, tenant| ptr::eq(tenant.env, env)) {
+    for (_, reader) in READERS.lock().extract_if(.., |_, reader| ptr::eq(reader.env, env)) {
         // SAFETY: a listed transaction is live, and the caller promised the rest.
-        unsafe { &mut *tenant.txn }.leave_environment();
+        unsafe { &mut *reader.txn }.leave_environment();
     }
 }
