@@ -97,7 +97,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
     if tables == 0 && is_whole {
         return Err(Failure::Message(format!("{} does not contain multiple databases", args.path.display())));
     }
-    out.finish()?;
+    out.finish(is_whole)?;
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -195,14 +195,10 @@ impl<'a> Output<'a> {
                 path.display()
             )));
         }
-        let is_stream = |path: &Path| {
-            ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"].iter().any(|special| path.starts_with(special))
-                || path.exists() && !path.is_file()
-        };
         let source = if args.path.is_dir() { args.path.join("data.mdb") } else { args.path.clone() };
         let sink = match path {
             None => stream::as_file(io::stdout()).map(Sink::Stream),
-            Some(path) if is_stream(path) => File::options().append(true).open(path).map(Sink::Stream),
+            Some(path) if is_stream(path) => open_stream(path).map(Sink::Stream),
             Some(path) => OutputFile::create(path, &source).map(Sink::File),
         };
         Ok(Output {
@@ -215,11 +211,35 @@ impl<'a> Output<'a> {
         self.path.unwrap_or(STANDARD_OUTPUT.as_ref())
     }
 
-    fn finish(self) -> Result<(), Failure> {
+    fn finish(self, is_whole: bool) -> Result<(), Failure> {
         let name = self.name();
         let Sink::File(file) = self.sink else { return Ok(()) };
+        if !is_whole && file.overwrites_data() {
+            let refusal =
+                "an incomplete dump does not replace a file, so nothing was written; give a new name";
+            return Err(Failure::Message(format!("{}: {refusal}", name.display())));
+        }
         file.finish().map_err(|error| Failure::at(name, error))
     }
+}
+
+/// Whether `path` leads to a device, a pipe or a descriptor that is already open, none of which may be replaced.
+fn is_stream(path: &Path) -> bool {
+    let names_descriptor = |path: PathBuf| {
+        let dir = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+        dir.is_some_and(|dir| dir.starts_with("/dev/fd") || dir.starts_with("/proc"))
+    };
+    path.exists() && !path.is_file() || OutputFile::links_from(path).any(names_descriptor)
+}
+
+/// Opens a stream. A file that standard output or standard error goes to is written through that descriptor, so that
+/// what the shell writes next follows the dump.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let file = File::options().append(true).open(path)?;
+    let identify = |file: &File| file.try_clone().and_then(same_file::Handle::from_file).ok();
+    let mut standard = [stream::as_file(io::stdout()), stream::as_file(io::stderr())].into_iter().flatten();
+    let target = identify(&file);
+    Ok(standard.find(|stream| target.is_some() && identify(stream) == target).unwrap_or(file))
 }
 
 impl Write for Output<'_> {

@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use super::access::{read_list, write_list};
 use crate::os::open_to_read;
@@ -20,6 +20,8 @@ pub struct SourceAccess {
     group: u32,
     mode: u32,
     list: Option<Vec<u8>>,
+    /// What every user may do with the source, as the bits of a mode for others.
+    everyone: u32,
 }
 
 impl SourceAccess {
@@ -28,17 +30,19 @@ impl SourceAccess {
     pub fn of(file: &File, path: &Path, target: &Path) -> io::Result<SourceAccess> {
         let metadata = file.metadata()?;
         let (owner, group, mode) = (Some(metadata.uid()), metadata.gid(), metadata.mode() & 0o666 | OWNER);
-        let mut access = SourceAccess { owner, group, mode, list: read_list(file)? };
-        let nearest =
-            std::path::absolute(target)?.ancestors().skip(1).find_map(|dir| dir.canonicalize().ok());
+        let mut access = SourceAccess { owner, group, mode, list: read_list(file)?, everyone: 0 };
+        let destination = real_directory_of(target)?;
         let Ok(path) = path.canonicalize() else {
             // Nothing is known of the way to the source.
             return Ok(SourceAccess { mode: OWNER, list: None, ..access });
         };
-        let is_shared = |dir: &Path| nearest.as_ref().is_some_and(|nearest| nearest.starts_with(dir));
+        let is_shared = |dir: &Path| destination.starts_with(dir);
         for dir in path.ancestors().skip(1).take_while(|dir| !is_shared(dir)) {
             let has_list = open_to_read(dir).and_then(|dir| read_list(&dir)).is_ok_and(|list| list.is_some());
             access.narrow_by_directory(&dir.metadata()?, has_list);
+        }
+        if access.list.is_none() {
+            access.everyone = access.mode >> 3 & access.mode & OTHERS;
         }
         Ok(access)
     }
@@ -63,7 +67,8 @@ impl SourceAccess {
     }
 
     /// Takes away what the group and others may not do with a second source.
-    pub fn narrowed_by(self, other: &SourceAccess) -> SourceAccess {
+    pub fn narrowed_by(mut self, other: &SourceAccess) -> SourceAccess {
+        self.everyone &= other.everyone;
         if (self.group, &self.list) == (other.group, &other.list) {
             return self.limited_to(other.mode);
         }
@@ -80,8 +85,11 @@ impl SourceAccess {
             let common = mode >> 3 & mode & OTHERS;
             mode = if self.list.is_some() { OWNER } else { OWNER | common << 3 | common };
         }
-        // This also removes a list that the file got from its directory.
-        if write_list(file, self.list.as_deref().filter(|_| has_group)).is_err() {
+        if self.everyone != 0 && read_list(file)?.is_some() {
+            // The list that the file got from its directory stays, since whomever it names may read the source too. The mode's
+            // bits for the group are the upper bound of its entries.
+            mode &= OWNER | self.everyone << 3 | self.everyone;
+        } else if write_list(file, self.list.as_deref().filter(|_| has_group)).is_err() {
             mode = OWNER;
         }
         match file.set_permissions(Permissions::from_mode(mode)) {
@@ -95,10 +103,35 @@ impl SourceAccess {
         Ok(())
     }
 
+    /// Whether [`give_to`](Self::give_to) can give `file`, which this process has just made, to the source's owner.
+    pub fn can_keep_owner(&self, file: &File) -> io::Result<bool> {
+        let user = file.metadata()?.uid();
+        Ok(user == 0 || self.owner == Some(user))
+    }
+
+    /// Whether the mode of `file` allows nothing that the source's does not.
+    pub fn covers(&self, file: &File) -> io::Result<bool> {
+        Ok(file.metadata()?.mode() & (GROUP | OTHERS) & !self.mode == 0)
+    }
+
     /// Gives a directory that was made for the new file to the same owner, who must be able to add a lock file to it.
     pub fn give_directory(&self, dir: &Path) {
         let _ = chown(dir, self.owner, Some(self.group));
     }
+}
+
+/// The real path of the directory that `target` will be in, once the missing directories on the way have been made.
+fn real_directory_of(target: &Path) -> io::Result<PathBuf> {
+    let (target, mut real) = (std::path::absolute(target)?, PathBuf::new());
+    for part in target.parent().unwrap_or(&target).components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    Ok(real)
 }
 
 /// Gives a new file that holds no data the owner and group of its directory, and lets all read it who can reach it.

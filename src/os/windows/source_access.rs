@@ -28,6 +28,16 @@ impl SourceAccess {
         super::copy_access(&self.0, file)
     }
 
+    /// Ownership decides nothing here that the list does not.
+    pub fn can_keep_owner(&self, _: &File) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    /// Modes mean nothing here.
+    pub fn covers(&self, _: &File) -> io::Result<bool> {
+        Ok(true)
+    }
+
     pub fn give_directory(&self, _: &Path) {}
 }
 
