@@ -80,6 +80,7 @@ impl<'a> Assembly<'a> {
                     }
                     top = Some(node).filter(|node| node.link == Link::default());
                 }
+                Frame::Digest(..) => unreachable!("only an index has digests"),
                 Frame::End(totals) => break totals,
             }
             meter.pass(reader.offset() - std::mem::replace(&mut passed, reader.offset()));

@@ -9,7 +9,7 @@ use super::bad;
 use super::directory_state::State;
 use super::entry::{Entry, Found, Piece, file_name};
 use super::piece_header::{Backup, Content, Header};
-use super::selection::{Choice, clock_jumped, missing_at_that_time};
+use super::selection::{Choice, commit_in_doubt, missing_at_that_time, require_trusted_time};
 use crate::error::{Error, Result};
 use crate::os::{DataFile, Disk, FileAccess, PendingFile};
 
@@ -148,19 +148,35 @@ impl Directory {
         };
         match choice {
             Choice::Newest => self.require_newest()?,
-            Choice::At(_) => self.require_certain_time(choice, index)?,
-            Choice::Number(_) | Choice::Commit(_) => {}
+            Choice::At(_) => self.require_certain_time(index)?,
+            Choice::Commit(_) => self
+                .require_all_after(index)
+                .map_err(|cause| commit_in_doubt(self.entries[index].number, cause).at(&self.path))?,
+            Choice::Number(_) => {}
         }
         Ok(index)
     }
 
-    /// Fails unless all backups up to `index` are as old as the choice asks, and the next one is known not to be.
-    fn require_certain_time(&self, choice: Choice, index: usize) -> Result<()> {
-        let chosen = self.entries[index].number;
-        if let Some(earlier) = self.headers().find(|header| header.number < chosen && !choice.admits(header))
-        {
-            return Err(clock_jumped(earlier.number, chosen).at(&self.path));
+    /// Fails unless every backup after the entry at `index` is present and has a readable header.
+    fn require_all_after(&self, index: usize) -> Result<()> {
+        for [before, entry] in self.entries[index..].array_windows() {
+            self.gap(before.number, entry.number).map_or(Ok(()), Err)?;
+            entry.header.as_ref().map_err(Error::clone)?;
         }
+        self.require_newest()
+    }
+
+    /// Fails if backup `number` is dated before an earlier backup.
+    pub fn require_trusted_time(&self, number: u64) -> Result<()> {
+        let headers = self.headers().take_while(|header| header.number <= number);
+        require_trusted_time(headers.map(|header| (header.number, header.time())))
+            .map_err(|error| error.at(&self.path))
+    }
+
+    /// Fails unless the time of the entry at `index` can be trusted, and that of the next backup is known.
+    fn require_certain_time(&self, index: usize) -> Result<()> {
+        let chosen = self.entries[index].number;
+        self.require_trusted_time(chosen)?;
         match self.entries.get(index + 1) {
             None => self.require_newest(),
             Some(next) if next.number != chosen + 1 => Err(missing_at_that_time(chosen + 1).at(&self.path)),
@@ -179,7 +195,9 @@ impl Directory {
             let before = last.filter(|last| last.number + 1 == entry.number);
             // An increment's own error names a gap before it.
             if !entry.header.as_ref().is_ok_and(|header| header.parent.is_some()) {
-                outcomes.extend(last.and_then(|last| self.gap(last.number, entry.number)).map(Err));
+                // Without a state, nothing tells whether the backups before the first were pruned or lost.
+                let after = last.map(|last| last.number).or((self.state.oldest > 0).then_some(0));
+                outcomes.extend(after.and_then(|after| self.gap(after, entry.number)).map(Err));
             }
             let inherited = broken.replace((entry.number, "damaged"));
             let outcome = entry.piece().and_then(|piece| {
@@ -198,11 +216,9 @@ impl Directory {
                 broken = None;
                 Ok(piece.describe())
             });
-            // What a prune has left alone is no longer expected to be whole.
-            if outcome.is_ok() || entry.number >= self.state.oldest {
-                outcomes.push(outcome);
-            }
+            outcomes.push(outcome);
         }
+        outcomes.extend(self.twins.iter().filter_map(|twin| twin.piece().err()).map(Err));
         let others = self.unplaced.iter().chain(&self.state_damage).cloned().chain(self.missing_newest());
         outcomes.extend(others.map(Err));
         outcomes
@@ -210,7 +226,7 @@ impl Directory {
 
     /// Names the backups between two numbers, except those that were pruned.
     fn gap(&self, after: u64, before: u64) -> Option<Error> {
-        let (first, last) = (self.state.oldest.max(after + 1), before - 1);
+        let (first, last) = (self.state.oldest.max(after + 1), before.saturating_sub(1));
         let problem = match last.checked_sub(first)? {
             0 => format!("backup {first} is missing"),
             _ => format!("backups {first} to {last} are missing"),
@@ -227,9 +243,24 @@ impl Directory {
     ) -> Result<(T, PathBuf)> {
         let path = self.path.join(file_name(header));
         let blame = |error: io::Error| Error::from(error).at(&path);
+        // A cut copy of the very same backup, as an interrupted transfer leaves, is the only file that is ever replaced.
+        let is_cut_copy = |twin: &Entry| {
+            twin.path == path
+                && !twin.is_link
+                && twin.piece().is_err()
+                && twin.header.as_ref().is_ok_and(|cut| cut.id == header.id)
+        };
+        let replaces = self.twins.iter().any(is_cut_copy);
+        if !replaces && path.symlink_metadata().is_ok() {
+            return Err(bad(format!(
+                "this file has the name that backup {} needs; move it away",
+                header.number
+            ))
+            .at(&path));
+        }
         let pending = PendingFile::create(&path, access, disk).map_err(blame)?;
         let written = write(pending.file(), &path)?;
-        pending.publish().map_err(blame)?;
+        if replaces { pending.replace() } else { pending.publish() }.map_err(blame)?;
         Ok((written, path))
     }
 }

@@ -22,6 +22,14 @@ pub fn set_aside_path(path: &Path, header: &Header) -> PathBuf {
     path.with_file_name(format!("{SET_ASIDE}{:032x}-{:032x}", header.id, header.parent.unwrap_or(0)))
 }
 
+/// Whether [`set_aside_path`] makes such a name.
+fn is_set_aside_name(name: &str) -> bool {
+    let is_id = |id: &str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.strip_prefix(SET_ASIDE)
+        .and_then(|ids| ids.split_once('-'))
+        .is_some_and(|(id, parent)| is_id(id) && is_id(parent))
+}
+
 /// Keeps others from adding to a directory or pruning it.
 pub struct WriteLock(File);
 
@@ -44,7 +52,7 @@ impl WriteLock {
         let sweep = || -> io::Result<bool> {
             for file in fs::read_dir(dir)? {
                 let file = file?;
-                if file.file_name().as_encoded_bytes().starts_with(SET_ASIDE.as_bytes()) {
+                if file.file_name().to_str().is_some_and(is_set_aside_name) && file.file_type()?.is_file() {
                     if ReadLock::take(dir).has_company() {
                         return Ok(false);
                     }

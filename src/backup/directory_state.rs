@@ -15,6 +15,8 @@ use crate::page::take_u64;
 const MAGIC: u64 = u64::from_le_bytes(*b"MDBXBDIR");
 /// The magic and the checksum, which covers the rest.
 const PREFIX: usize = 16;
+/// The required feature that adds the epoch, the series and the source's path.
+const EXTENDED: u64 = 1;
 /// It has sixteen bytes for each large piece of one chain.
 const MAX_LEN: u64 = 64 << 20;
 
@@ -25,20 +27,26 @@ pub const LARGE_PIECE: u64 = 4 << 20;
 pub struct State {
     /// The number of the last backup that was made, or 0 if that is not known.
     pub newest: u64,
-    /// The backups below this number have been pruned.
+    /// The backups below this number have been pruned. It is 0 if that is not known.
     pub oldest: u64,
     /// The data file that the newest backup was made from.
     pub source: Source,
+    /// When the first backup was sent through a pipe with this index, in nanoseconds since 1970, or 0.
+    pub series: u64,
     pub cursor: Cursor,
     /// The CRC-32 of each large piece of the newest chain, by its [key](key_of).
     pub sums: BTreeMap<u64, u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Source {
     /// A hash of its real path.
-    pub path: u64,
+    pub path_hash: u64,
+    /// Its real path, or nothing if that is not known or not UTF-8.
+    pub path: String,
     pub inode: u64,
+    /// The epoch of its lock table, or 0 if that is not known.
+    pub epoch: u64,
 }
 
 /// How far the chain has been verified again.
@@ -73,29 +81,53 @@ impl State {
     fn decode(bytes: &[u8]) -> Result<State> {
         let rest = &mut &*bytes;
         let words = Vec::from_iter(std::iter::from_fn(|| take_u64(rest)));
-        match words[..] {
-            [MAGIC, sum, 0, newest, oldest, path, inode, number, offset, so_far, ref sums @ ..]
-                if sum == sum_of(&bytes[PREFIX..]) && newest < MAX_NUMBER =>
-            {
-                let (source, cursor) =
-                    (Source { path, inode }, Cursor { number, offset, sum: so_far as u32 });
-                let sums = sums.as_chunks().0.iter().map(|&[key, sum]| (key, sum as u32)).collect();
-                Ok(State { newest, oldest, source, cursor, sums })
-            }
-            [MAGIC, sum, features @ 1..=u64::MAX, ..] if sum == sum_of(&bytes[PREFIX..]) => {
-                let bit = features.trailing_zeros();
-                Err(ErrorKind::Unsupported(format!("state feature bit {bit} needs a newer release")).into())
-            }
-            _ => Err(bad("the directory's state is damaged; the next backup replaces it")),
+        let damaged = || bad("the directory's state is damaged; the next backup replaces it");
+        let [MAGIC, sum, features, ref fields @ ..] = words[..] else { return Err(damaged()) };
+        if sum != sum_of(&bytes[PREFIX..]) {
+            return Err(damaged());
         }
+        if features & !EXTENDED != 0 {
+            let bit = (features & !EXTENDED).trailing_zeros();
+            return Err(
+                ErrorKind::Unsupported(format!("state feature bit {bit} needs a newer release")).into()
+            );
+        }
+        State::from_fields(fields, features == EXTENDED).ok_or_else(damaged)
+    }
+
+    fn from_fields(fields: &[u64], is_extended: bool) -> Option<State> {
+        let (&[newest, oldest, path_hash, inode, number, offset, so_far], rest) =
+            fields.split_first_chunk()?;
+        let (&[epoch, series, path_len], rest) =
+            if is_extended { rest.split_first_chunk()? } else { (&[0; 3], rest) };
+        let path_len = usize::try_from(path_len).ok()?;
+        let (path, sums) = rest.split_at_checked(path_len.div_ceil(8))?;
+        let path =
+            String::from_utf8(path.iter().flat_map(|word| word.to_le_bytes()).take(path_len).collect())
+                .ok()?;
+        let (source, cursor) =
+            (Source { path_hash, path, inode, epoch }, Cursor { number, offset, sum: so_far as u32 });
+        let sums = sums.as_chunks().0.iter().map(|&[key, sum]| (key, sum as u32)).collect();
+        (newest < MAX_NUMBER).then_some(State { newest, oldest, source, series, cursor, sums })
     }
 
     fn encode(&self) -> Vec<u8> {
-        let State { newest, oldest, source, cursor, ref sums } = *self;
-        let fixed =
-            [0, newest, oldest, source.path, source.inode, cursor.number, cursor.offset, cursor.sum.into()];
-        let words = fixed.into_iter().chain(sums.iter().flat_map(|(&key, &sum)| [key, sum.into()]));
-        let body = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+        let State { newest, oldest, ref source, series, cursor, ref sums } = *self;
+        let fixed = [
+            EXTENDED,
+            newest,
+            oldest,
+            source.path_hash,
+            source.inode,
+            cursor.number,
+            cursor.offset,
+            cursor.sum.into(),
+        ];
+        let extension = [source.epoch, series, source.path.len() as u64];
+        let mut body = Vec::from_iter(fixed.into_iter().chain(extension).flat_map(u64::to_le_bytes));
+        body.extend(source.path.bytes());
+        body.resize(body.len().next_multiple_of(8), 0);
+        body.extend(sums.iter().flat_map(|(&key, &sum)| [key, sum.into()]).flat_map(u64::to_le_bytes));
         [&MAGIC.to_le_bytes()[..], &sum_of(&body).to_le_bytes(), &body].concat()
     }
 

@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::SystemTime;
 
 use super::bad;
+use super::comparison::{Comparison, compare_shared};
 use super::consumer::Consumer;
 use super::directory::Directory;
 use super::directory_lock::WriteLock;
 use super::directory_state::{Source, State, key_of};
-use super::history::{Facts, Verdict, judge};
+use super::history::{Facts, Place, Verdict, judge};
 use super::index::{Index, Known};
 use super::node::{Child, Node};
 use super::piece_header::{Backup, Content, Header, sum_of};
@@ -24,7 +25,7 @@ use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::admin::page_set::PageSet;
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, Temporary};
+use crate::os::{self, FileId, Temporary};
 use crate::page::{Link, Meta};
 use crate::space::Inline;
 use crate::tree::{Pages, Verify};
@@ -56,11 +57,11 @@ impl<'t> Target<'t> {
         }
     }
 
-    fn into_stream(self, header: &Header) -> Result<Option<PieceWriter<'t>>> {
+    fn into_stream(self, header: &Header, series: u64) -> Result<Option<PieceWriter<'t>>> {
         let out: Box<dyn Write> = match self {
             Target::Directory(_) => return Ok(None),
             Target::Stream { out, .. } => Box::new(out),
-            Target::Command { command, .. } => Box::new(Consumer::start(*command, header.number)?),
+            Target::Command { command, .. } => Box::new(Consumer::start(*command, series, header.number)?),
         };
         PieceWriter::to_stream(out, header).map(Some)
     }
@@ -84,7 +85,11 @@ pub fn back_up(
     pages.check_process()?;
     let Some((dir, content)) = to.directory() else {
         let plan = Plan::full(snapshot.meta(), 1)?;
-        let written = plan.write(pages, Vec::from_iter(to.into_stream(&plan.header)?), report)?;
+        let written = plan.write(
+            pages,
+            Vec::from_iter(to.into_stream(&plan.header, plan.header.nanoseconds)?),
+            report,
+        )?;
         return Ok(plan.header.describe(written[0].totals, None));
     };
     let (access, disk) =
@@ -97,9 +102,16 @@ pub fn back_up(
     let directory = Directory::read(dir, content)?;
     let (plan, mut state) = Plan::next_in(&directory, snapshot, pages, full)?;
 
+    if content == Content::IndexOnly && state.series == 0 {
+        // The series is recorded first, so that the next attempt replaces whatever part of a failed backup was stored.
+        state.series = plan.header.nanoseconds;
+        State { series: state.series, ..directory.state.clone() }.write(dir, content)?;
+    }
+
     let kept = Header { content, ..plan.header.clone() };
     let (written, path) = directory.add(&kept, (access, disk.clone()), |file, path| {
-        let writers = [Some(PieceWriter::to_file(file, path, &kept)?), to.into_stream(&plan.header)?];
+        let writers =
+            [Some(PieceWriter::to_file(file, path, &kept)?), to.into_stream(&plan.header, state.series)?];
         plan.write(pages, writers.into_iter().flatten().collect(), report)
     })?;
     state.note_piece(&kept, written[0]);
@@ -112,10 +124,40 @@ pub fn back_up(
     Ok(backup)
 }
 
+fn gone_back() -> Error {
+    bad("the database has gone back to before its last backup")
+}
+
 fn source_of(snapshot: &Snapshot) -> Source {
     let path =
         snapshot.connection().current_path().and_then(|path| path.canonicalize().ok()).unwrap_or_default();
-    Source { path: sum_of(path.as_os_str().as_encoded_bytes()), inode: snapshot.connection().file_id().inode }
+    Source {
+        path_hash: sum_of(path.as_os_str().as_encoded_bytes()),
+        path: path.to_str().unwrap_or_default().to_owned(),
+        inode: snapshot.connection().file_id().inode,
+        epoch: snapshot.connection().activity().epoch(),
+    }
+}
+
+/// Tells where the data file `source`, which is `id`, lies compared with the one that was backed up `last`.
+fn place_of(source: &Source, id: FileId, last: &Source) -> Place {
+    if *last == Source::default() {
+        return Place::Unknown;
+    }
+    let has_same_inode = source.inode == last.inode;
+    if source.path_hash == last.path_hash {
+        return if has_same_inode { Place::Same } else { Place::Replacing };
+    }
+    // The file is not opened, since closing it would drop this process's POSIX locks on it.
+    let found = (!last.path.is_empty()).then(|| FileId::at(Path::new(&last.path)));
+    match found {
+        // A clone of a filesystem has the same inode numbers.
+        Some(Ok(other)) if other.inode == last.inode && other != id => Place::Beside,
+        _ if has_same_inode => Place::Renamed,
+        Some(Ok(other)) if other == id => Place::Replacing,
+        Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Place::Elsewhere,
+        _ => Place::Beside,
+    }
 }
 
 impl Plan {
@@ -136,22 +178,23 @@ impl Plan {
         pages: &Pages,
         full: bool,
     ) -> Result<(Plan, State)> {
-        let (source, last) =
-            (source_of(snapshot), Some(directory.state.source).filter(|last| *last != Source::default()));
+        let (source, last) = (source_of(snapshot), &directory.state.source);
         let verdict = judge(Facts {
             past: &Vec::from_iter(directory.headers().map(|header| &header.meta)),
             snapshot: snapshot.meta(),
             head: &snapshot.connection().head()?,
-            has_same_path: last.map(|last| last.path == source.path),
-            has_same_inode: last.map(|last| last.inode == source.inode),
+            place: place_of(&source, snapshot.connection().file_id(), last),
         });
-        verdict.require_place().map_err(|error| error.at(&directory.path))?;
+        verdict.require_place(&last.path).map_err(|error| error.at(&directory.path))?;
         let mut plan = Plan::full(snapshot.meta(), directory.last_number() + 1)?;
         let mut state = State { newest: plan.header.number, source, ..directory.state.clone() };
+        if state.oldest == 0 {
+            state.oldest = directory.entries.first().map_or(plan.header.number, |first| first.number);
+        }
         let built = match verdict {
             _ if full || directory.last_number() == 0 => Ok(()),
             Verdict::Increment => plan.build_on(directory, pages, &mut state),
-            Verdict::FullAfterRewind => Err(bad("the database has gone back to before its last backup")),
+            Verdict::FullAfterRewind => Err(gone_back()),
             _ => directory.chain(Choice::Newest).map(drop),
         };
         match built {
@@ -166,7 +209,7 @@ impl Plan {
         Ok((plan, state))
     }
 
-    /// The backup stays a full one if it shares nothing with the newest.
+    /// The backup stays a full one if it shares nothing with the newest, or if what it shares cannot be proved equal.
     fn build_on(&mut self, directory: &Directory, pages: &Pages, state: &mut State) -> Result<()> {
         let chain = directory.chain(Choice::Newest)?;
         let parent = chain[chain.len() - 1];
@@ -174,10 +217,19 @@ impl Plan {
         state.sums.retain(|key, _| keys.contains(key));
         verify_share(&chain, state)?;
         let overlap = Index::new(&chain).compare(Item::roots(&self.header.meta), pages)?;
-        if overlap.shares_any {
-            (self.header.parent, self.known, self.new_bytes) =
-                (Some(parent.header.id), overlap.known, overlap.new_bytes);
+        if !overlap.shares_any {
+            return Ok(());
         }
+        // A file cannot be rolled back while it is open, so within one epoch the parent's commit is an ancestor.
+        if state.source.epoch == 0 || state.source.epoch != directory.state.source.epoch {
+            match compare_shared(&chain, &overlap.known, Item::roots(&self.header.meta), pages)? {
+                Comparison::Equal => {}
+                Comparison::Different => return Err(gone_back()),
+                Comparison::Unknown => return Ok(()),
+            }
+        }
+        (self.header.parent, self.known, self.new_bytes) =
+            (Some(parent.header.id), overlap.known, overlap.new_bytes);
         Ok(())
     }
 

@@ -55,9 +55,12 @@ fn copy_frames(chain: &[Piece<'_>], mut writer: PieceWriter<'_>, meter: &mut Met
                         reader.data(&link, rank, |offset, bytes| writer.data(&link, rank, offset, bytes))?
                     }
                     Frame::Data(link, rank) => reader.data(&link, rank, |_, _| Ok(()))?,
+                    Frame::Digest(link, rank, digest) if data.remove(&link).is_some() => {
+                        writer.digest(&link, rank, digest)?
+                    }
                     Frame::Node(node) if node.link == Link::default() => top = Some(node),
                     Frame::Node(node) if nodes.remove(&node.link).is_some() => writer.node(&node)?,
-                    Frame::Node(_) => {}
+                    Frame::Digest(..) | Frame::Node(_) => {}
                     Frame::End(_) => return Ok(()),
                 }
                 meter.pass(reader.offset() - std::mem::replace(&mut passed, reader.offset()));

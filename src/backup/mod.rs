@@ -42,12 +42,14 @@
 // | Rule | Where |
 // |---|---|
 // | A directory is one database's history, in the order of its numbers | `history` |
+// | An increment leaves out only pages that its chain is proved to hold | `comparison` |
 // | No older backup stands in for the one that was asked for | `directory` |
 // | Only listed backups are removed, and only once enough others are verified | `pruning` |
 // | A prune does not take a file from under a restore | `directory_lock` |
 // | No increment is built on damage for long | `rotation` |
 
 mod assembly;
+mod comparison;
 mod consumer;
 mod directory;
 mod directory_lock;
@@ -122,11 +124,14 @@ impl ReadTxn {
     /// Adds a backup of this snapshot to the directory `dir`, which is created if need be. It verifies all that it
     /// reads, and writers go on meanwhile. It waits for whoever else is adding to `dir` or pruning it.
     ///
+    /// An increment reads only what has changed if some connection has kept the database open since the last backup.
+    /// Otherwise the file may have been rolled back, so it also compares the unchanged pages with the chain.
+    ///
     /// The file appears only when it is complete and synced, and is no more open than the data file. If the chain that
     /// it would build on is broken, it is a full backup, and [says why](Backup::broken_chain).
     ///
     /// A directory holds the history of one database, which its restores and compactions carry on. Another database is
-    /// refused. So is a snapshot that is older than the newest backup, with [`ErrorKind::Busy`]: take a new one.
+    /// refused, as is a copy or a restore while the file that was last backed up is still in its place. So is a snapshot that is older than the newest backup, with [`ErrorKind::Busy`]: take a new one.
     pub fn backup_to(&self, dir: impl AsRef<Path>, options: BackupOptions<'_>) -> Result<Backup> {
         self.back_up(Target::Directory(dir.as_ref()), options)
     }
@@ -148,8 +153,11 @@ impl ReadTxn {
     /// Like [`backup_to_writer`](Self::backup_to_writer), to the standard input of a command, which this runs. The backup
     /// counts only if the command reads all of it and succeeds.
     ///
-    /// The command finds the backup's number, in ten digits, in the variable `MDBX_BACKUP_NUMBER`. After a failure the next
-    /// backup gets the same number.
+    /// The variable `MDBX_BACKUP_NUMBER` gives the command a name to store the backup under: the time at which the index was
+    /// begun, a hyphen, and the backup's number. These names sort in order. Only a backup that failed has its name used again.
+    ///
+    /// If the backup fails, the command and its process group are killed before they see the end of their input. On Unix the
+    /// command has no controlling terminal, so it cannot ask for a password.
     pub fn backup_to_command(
         &self,
         command: Command,
@@ -195,7 +203,7 @@ impl Options {
     /// stream to its end, and the total of its progress is 0 until then.
     ///
     /// The database is private, unless `file_mode` or `source_file` is set. Backups that are out of order are an error.
-    /// A stream cannot go back, so where a commit id was used in two periods, [`Choice::Commit`] takes the first.
+    /// A stream cannot go back, so where a commit id was used in two periods, [`Choice::Commit`] is an error.
     pub fn restore_from_reader(
         &self,
         mut reader: impl Read,

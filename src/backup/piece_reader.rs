@@ -9,7 +9,7 @@ use twox_hash::XxHash3_64;
 use super::bad;
 use super::node::{Node, Rank};
 use super::piece_header::{Content, Header, Totals, stored_sum};
-use super::piece_writer::{END, NODE, PAGE, VALUE, encode_table};
+use super::piece_writer::{DIGEST, END, NODE, PAGE, VALUE, encode_table};
 use crate::error::{Error, Result};
 use crate::page::{Link, checksum};
 
@@ -20,6 +20,8 @@ pub enum Frame {
     /// A page or a value that lies inside the database. The rank tells only which. Its bytes follow through
     /// [`PieceReader::data`].
     Data(Link, Rank),
+    /// What a piece that is only an index has in place of a page or a value.
+    Digest(Link, Rank, u64),
     Node(Node),
     /// The whole piece matched its checksum.
     End(Totals),
@@ -86,10 +88,16 @@ impl<'i> PieceReader<'i> {
         match (self.array()?, self.header.content) {
             ([PAGE], Content::Pages) => self.start_data(Rank::of_page(0, false)),
             ([VALUE], Content::Pages) => self.start_data(Rank::VALUE),
+            ([DIGEST], Content::IndexOnly) => self.digest(),
             ([NODE], _) => self.node().map(Frame::Node),
             ([END], _) => self.end().map(Frame::End),
             _ => Err(self.damaged("a frame is of no known kind")),
         }
+    }
+
+    fn digest(&mut self) -> Result<Frame> {
+        let rank = if self.array()? == [VALUE] { Rank::VALUE } else { Rank::of_page(0, false) };
+        Ok(Frame::Digest(Link::from_bytes(&self.array()?), rank, u64::from_le_bytes(self.array()?)))
     }
 
     fn start_data(&mut self, rank: Rank) -> Result<Frame> {
@@ -136,7 +144,7 @@ impl<'i> PieceReader<'i> {
         loop {
             match self.next()? {
                 Frame::Data(link, rank) => self.data(&link, rank, |_, _| Ok(()))?,
-                Frame::Node(_) => {}
+                Frame::Digest(..) | Frame::Node(_) => {}
                 Frame::End(_) => return Ok(()),
             }
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use twox_hash::XxHash3_64;
 
+use super::comparison::digest_of;
 use super::node::{Node, Rank};
 use super::piece_header::{Content, Header, Totals, stored_sum};
 use crate::error::{Error, Result};
@@ -17,6 +18,7 @@ pub const END: u8 = 0;
 pub const PAGE: u8 = 1;
 pub const VALUE: u8 = 2;
 pub const NODE: u8 = 3;
+pub const DIGEST: u8 = 4;
 
 pub struct PieceWriter<'o> {
     out: BufWriter<Box<dyn Write + 'o>>,
@@ -78,12 +80,14 @@ impl<'o> PieceWriter<'o> {
         self.out.write_all(bytes).map_err(|error| self.blame(error))
     }
 
-    /// Writes a part of a page or value, which lies at `offset` in it. A piece that is only an index leaves it out.
+    /// Writes a part of a page or value, which lies at `offset` in it. A piece that is only an index must be given
+    /// the whole, and keeps its digest.
     pub fn data(&mut self, link: &Link, rank: Rank, offset: u64, bytes: &[u8]) -> Result<()> {
         let len = rank.len_of(link, self.size);
         debug_assert!(offset + bytes.len() as u64 <= len);
         if self.content == Content::IndexOnly {
-            return Ok(());
+            debug_assert_eq!(bytes.len() as u64, len);
+            return self.digest(link, rank, digest_of(bytes));
         }
         if offset == 0 {
             self.totals.pages += self.size.pages_for(len);
@@ -91,6 +95,12 @@ impl<'o> PieceWriter<'o> {
             self.put(&link.to_bytes())?;
         }
         self.put(bytes)
+    }
+
+    pub fn digest(&mut self, link: &Link, rank: Rank, digest: u64) -> Result<()> {
+        self.put(&[DIGEST, if rank == Rank::VALUE { VALUE } else { PAGE }])?;
+        self.put(&link.to_bytes())?;
+        self.put(&digest.to_le_bytes())
     }
 
     pub fn node(&mut self, node: &Node) -> Result<()> {

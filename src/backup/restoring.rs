@@ -79,11 +79,17 @@ pub(super) fn verify_from(
         directory.entries.iter().filter(|entry| entry.number >= first).flat_map(|entry| entry.piece());
     let (mut assembly, mut meter) =
         (Assembly::new(None), Meter::new(pieces.map(|piece| piece.totals.bytes).sum(), report));
-    let outcomes = directory.survey(|piece| match piece.header.content {
+    let mut outcomes = directory.survey(|piece| match piece.header.content {
         _ if piece.header.number < first => Ok(()),
         Content::Pages => assembly.add_file(piece, &mut meter).map(drop),
         Content::IndexOnly => piece.read(|reader| reader.skip_to_end()),
     });
+    let twins = directory
+        .twins
+        .iter()
+        .filter(|twin| twin.number >= first && !twin.is_link)
+        .flat_map(|twin| twin.piece());
+    outcomes.extend(twins.filter_map(|twin| twin.read(|reader| reader.skip_to_end()).err()).map(Err));
     meter.finish();
     outcomes
 }

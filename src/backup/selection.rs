@@ -15,7 +15,8 @@ pub enum Choice {
     Newest,
     /// The one of this [number](Backup::number).
     Number(u64),
-    /// The newest one of exactly this commit.
+    /// The newest one of exactly this commit. It is an error if a later backup, which may be of the same commit id, is
+    /// missing or unreadable.
     Commit(u64),
     /// The newest one that was begun no later than this. It is an error if a clock that jumped leaves that in doubt.
     At(SystemTime),
@@ -50,4 +51,24 @@ pub(super) fn clock_jumped(earlier: u64, later: u64) -> Error {
 
 pub(super) fn missing_at_that_time(number: u64) -> Error {
     bad(format!("backup {number} is missing, and may be the one of that time"))
+}
+
+/// Fails if the last of these backups, each a number and a time, is dated before an earlier one. It was then made at an
+/// unknown time, which may be long after the one that it shows.
+pub(super) fn require_trusted_time(
+    backups: impl IntoIterator<Item = (u64, SystemTime)>,
+) -> Result<(), Error> {
+    let backups = Vec::from_iter(backups);
+    let Some(&(last, time)) = backups.last() else { return Ok(()) };
+    backups
+        .iter()
+        .find(|earlier| earlier.1 > time)
+        .map_or(Ok(()), |earlier| Err(clock_jumped(earlier.0, last)))
+}
+
+/// Commit ids are used again after a restore, so a later backup may hold other data under the id of backup `found`.
+pub(super) fn commit_in_doubt(found: u64, cause: impl std::fmt::Display) -> Error {
+    bad(format!(
+        "backup {found} is of that commit, but a later one may have other data under the same id ({cause}); choose by number"
+    ))
 }

@@ -7,7 +7,7 @@ use super::bad;
 use super::piece_header::{Backup, Header};
 use super::piece_reader::PieceReader;
 use super::restoring::NewFile;
-use super::selection::{Choice, clock_jumped, missing_at_that_time};
+use super::selection::{Choice, clock_jumped, commit_in_doubt, missing_at_that_time, require_trusted_time};
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::error::{Error, ErrorKind, Result};
@@ -80,10 +80,18 @@ fn add_stream(
             if reader.skip_to_end().is_ok() {
                 refuse_older_time(&mut input, choice, too_new)?;
             }
+        } else if let Some(found) = last.map(|last| last.number) {
+            reader
+                .skip_to_end()
+                .and_then(|()| refuse_same_commit(&mut input, choice))
+                .map_err(|cause| commit_in_doubt(found, cause))?;
         }
         break;
     }
-    // Or whoever writes the stream would fail.
+    if let Choice::At(_) = choice {
+        require_trusted_time(added.iter().map(|backup| (backup.number(), backup.time())))?;
+    }
+    // The rest is read so that the writer of the stream does not fail.
     io::copy(&mut input, &mut io::sink())?;
     if is_met(assembly) { Ok(added) } else { Err(choice.not_found()) }
 }
@@ -113,6 +121,17 @@ fn refuse_older_time(input: &mut dyn Read, choice: Choice, too_new: u64) -> Resu
         if reader.skip_to_end().is_err() {
             break;
         }
+    }
+    Ok(())
+}
+
+/// Fails if the rest of a stream has, or may have, another backup of the chosen commit id.
+fn refuse_same_commit(input: &mut dyn Read, choice: Choice) -> Result<()> {
+    while let Some(reader) = PieceReader::start(input, None)? {
+        if choice.admits(&reader.header) {
+            return Err(bad(format!("backup {} has that id too", reader.header.number)));
+        }
+        reader.skip_to_end()?;
     }
     Ok(())
 }

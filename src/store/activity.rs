@@ -107,6 +107,11 @@ impl Activity<'_> {
         id ^ self.0.identity.uuid as u64
     }
 
+    /// A random number that stays the same for as long as any connection keeps the database open.
+    pub fn epoch(self) -> u64 {
+        self.0.table().recovery().epoch()
+    }
+
     pub fn counts(self) -> Counts {
         self.0.table().statistics().counts()
     }

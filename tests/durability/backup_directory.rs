@@ -31,6 +31,7 @@ struct World {
     dir: TempDir,
     rng: Rng,
     env: Env,
+    path: PathBuf,
     /// Every backup that was ever made, by its number.
     made: BTreeMap<u64, Made>,
     /// Links, copies and other files, which no prune may touch.
@@ -46,10 +47,11 @@ fn open(path: &Path) -> Env {
 impl World {
     fn new(seed: u64) -> World {
         let dir = scratch();
-        let env = open(&dir.path().join("db"));
+        let path = dir.path().join("db");
+        let env = open(&path);
         fill(&env, 0..40, 0).unwrap();
         let (made, strangers, tally) = Default::default();
-        let mut world = World { dir, rng: Rng::with_seed(seed), env, made, strangers, tally };
+        let mut world = World { dir, rng: Rng::with_seed(seed), env, path, made, strangers, tally };
         world.back_up();
         world
     }
@@ -200,6 +202,8 @@ impl World {
         let path = self.new_name(&parent);
         Options::new().restore(self.backups(), Choice::Number(number), &path, |_| {}).unwrap();
         self.env = open(&path);
+        // The directory takes no other file while the last one is in its place.
+        fs::remove_dir_all(std::mem::replace(&mut self.path, path)).unwrap();
         self.back_up();
     }
 

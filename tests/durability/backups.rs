@@ -129,8 +129,8 @@ fn an_increment_reads_and_writes_only_what_has_changed() {
             (0..3).try_for_each(|part| txn.table_mut(ROWS)?.put(part * leaves * 2 / 3, &[2; 2000]))
         })
         .unwrap();
-        env.close().unwrap();
-        // A backup verifies all that it reads, so it would fail on any of the old pages.
+        // The database stays open, so nothing needs to be compared. A backup verifies all that it reads,
+        // so it would fail on any of the old pages.
         let (mut file, mut new_pages) = (fs::read(&path).unwrap(), 0);
         for (page, bytes) in file.chunks_mut(PAGE).enumerate().skip(4) {
             let old = before.get(page * PAGE..(page + 1) * PAGE).unwrap_or(&[0; PAGE]);

@@ -184,11 +184,11 @@ fn a_directory_takes_one_database_and_whatever_carries_that_on() {
     for (change, db) in [
         ("mdbx-copy --in-place db", "db"),
         ("mdbx-copy -c db packed; rm -r db; mv packed db", "db"),
-        ("mdbx-admin restore backups new >log", "new"),
+        ("mdbx-admin restore backups new >log; mv db old", "new"),
     ] {
         assert!(shell.ok(&format!("{change}; mdbx-admin backup {db} backups")).contains("full"), "{change}");
     }
-    shell.fails("mdbx-admin backup db backups", "gone on with another file");
+    shell.fails("mdbx-admin backup old backups", "gone on with another file");
 }
 
 #[test]

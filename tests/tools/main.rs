@@ -6,6 +6,8 @@ mod activity;
 mod against_lmdb;
 mod ambiguous_input;
 mod backup;
+#[cfg(unix)]
+mod backup_safety;
 mod chk;
 mod command_line;
 mod compact;

@@ -32,12 +32,22 @@ pub struct RecoveryState<'t> {
     /// A digest of the meta pages that recovery chose from. It is 0 once a repair has begun to change them.
     digest: Word<'t>,
     outcome: [Word<'t>; 9],
+    epoch: Word<'t>,
 }
 
 impl<'t> RecoveryState<'t> {
     #[inline]
-    pub(super) fn new([is_repaired, is_path_synced, digest, outcome @ ..]: [Word<'t>; 12]) -> Self {
-        RecoveryState { is_repaired, is_path_synced, digest, outcome }
+    pub(super) fn new([is_repaired, is_path_synced, digest, outcome @ .., epoch]: [Word<'t>; 13]) -> Self {
+        RecoveryState { is_repaired, is_path_synced, digest, outcome, epoch }
+    }
+
+    /// A random number that each first connection renews. While it stays the same, the database has been open throughout.
+    pub fn epoch(self) -> u64 {
+        self.epoch.get()
+    }
+
+    pub fn start_epoch(self, random: u64) {
+        self.epoch.set(random);
     }
 
     pub fn record(self, outcome: Outcome, digest: u64, is_repaired: bool) {

@@ -65,6 +65,7 @@ pub(super) fn recover(connection: &Connection, metas: &MetaPages, known: Option<
     state.mark_clean(is_clean.then_some(head.id.0));
     state.set_poisoned(false);
     table.head().start(head.id.0, &head.to_bytes());
+    table.recovery().start_epoch(crate::os::random_id() as u64);
     connection.locks.claim_table(
         marks(connection),
         connection.file.id.device,
