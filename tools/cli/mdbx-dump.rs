@@ -173,7 +173,7 @@ enum Sink {
     /// Standard output, a device or a pipe.
     Stream(File),
     /// It replaces an older dump only once it is whole.
-    File(OutputFile),
+    File(Box<OutputFile>),
 }
 
 impl<'a> Output<'a> {
@@ -199,7 +199,7 @@ impl<'a> Output<'a> {
         let sink = match path {
             None => stream::as_file(io::stdout()).map(Sink::Stream),
             Some(path) if is_stream(path) => open_stream(path).map(Sink::Stream),
-            Some(path) => OutputFile::create(path, &source).map(Sink::File),
+            Some(path) => OutputFile::create(path, &source).map(Box::new).map(Sink::File),
         };
         Ok(Output {
             path,
