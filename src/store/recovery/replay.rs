@@ -18,6 +18,9 @@ use crate::store::{Connection, WriteGuard};
 use crate::tree::Pages;
 use crate::wal::Ring;
 
+/// The bodies of WAL records, oldest first.
+type Bodies<'r> = Vec<Cow<'r, [u8]>>;
+
 /// All that a transaction needs to make the changes of the WAL's records again. It is one transaction, which takes the
 /// last record's id. It gives the same entries on other pages, and publishes nothing.
 pub struct Replay {
@@ -106,7 +109,7 @@ impl Replay {
     }
 
     /// Returns the guard for the transaction, the record that it starts from, and the bodies of the WAL's records.
-    pub fn begin(&self) -> Result<(WriteGuard, Meta, Vec<Cow<'_, [u8]>>)> {
+    pub fn begin(&self) -> Result<(WriteGuard, Meta, Bodies<'_>)> {
         let (bodies, wal) = self.ring.bodies_up_to(self.last);
         let wal = Some(wal).filter(|_| self.needed.is_empty());
         let mut base = Meta { id: CommitId(self.last.0 - 1), wal, ..self.checkpoint.clone() };
