@@ -59,7 +59,7 @@ impl LoadOptions {
 impl WriteTxn<'_> {
     /// Reads a dump into this transaction, creating the tables that it names. A failure changes nothing.
     ///
-    /// A fault of the input is [`ErrorKind::BadDump`], with its line.
+    /// A fault of the input is [`ErrorKind::BadDump`], with its line. Input in UTF-16 needs the feature `tools`.
     pub fn load(&mut self, input: impl Read, options: LoadOptions) -> Result<Report> {
         let loader = Loader::new(input, &options.0)?;
         self.nested()?.load_and_commit(loader)
