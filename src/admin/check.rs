@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::freelist;
+use super::order_check::TreeOrderCheck;
 use super::page_set::PageSet;
-use super::sequence::Sequence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::{Branch, CommitId, Layout, Leaf, Link, PageNo, TableRecord, TreeRecord};
 use crate::store::{Role, catalog_entry, trees};
@@ -188,7 +188,7 @@ impl<'s> Checker<'s> {
     ) -> Result<u64> {
         self.owner = owner;
         let was_complete = std::mem::replace(&mut self.is_complete, true);
-        let (mut sequence, mut entries) = (Sequence::new(&record.layout), 0);
+        let (mut order, mut entries) = (TreeOrderCheck::new(&record.layout), 0);
         let mut counted =
             TreeRecord { root: record.tree.root, depth: record.tree.depth, ..TreeRecord::default() };
         let tree = Tree::table(self.pages, record);
@@ -198,13 +198,13 @@ impl<'s> Checker<'s> {
                 self.own(&link, 1).map(|()| self.branch(&link, &branch, &record.layout))
             }
             Node::Separator(separator) => {
-                sequence.pass_separator(separator);
+                order.pass_separator(separator);
                 Ok(())
             }
             Node::Leaf(link, leaf) => {
                 counted.leaf_pages += 1;
                 self.own(&link, 1)?;
-                entries += self.leaf(&link, &leaf, &mut sequence);
+                entries += self.leaf(&link, &leaf, &mut order);
                 on_leaf(&link, &leaf).or_else(|error| self.note_damage(error))
             }
             Node::Overflow(link) => match self.pages.overflow(&link) {
@@ -252,20 +252,20 @@ impl<'s> Checker<'s> {
         self.require(newest <= link.birth(), link, "it links to something younger than itself");
     }
 
-    fn leaf(&mut self, link: &Link, leaf: &Leaf<'_>, sequence: &mut Sequence) -> u64 {
+    fn leaf(&mut self, link: &Link, leaf: &Leaf<'_>, order: &mut TreeOrderCheck) -> u64 {
         let mut entries = Vec::new();
         if !leaf.validate(self.pages.size()) || leaf.unpack(&mut entries).is_none() {
             self.note(link.page(), "its content is malformed");
             return 0;
         }
         self.require(
-            sequence.layout.custom_key_order.is_set() || leaf.key_heads_match(),
+            order.layout.custom_key_order.is_set() || leaf.key_heads_match(),
             link,
             "its key leads are wrong",
         );
         self.require(entries.len() as u64 == link.count(), link, "its link has a wrong count");
         self.links_below(link, leaf.overflow_values().filter_map(|(_, overflow)| overflow));
-        if let Some(fault) = sequence.pass_entries(&entries) {
+        if let Some(fault) = order.pass_entries(&entries) {
             self.note(link.page(), fault);
         }
         entries.len() as u64

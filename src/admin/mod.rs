@@ -1,14 +1,19 @@
-//! Work on a whole database: statistics, checking, copying, dumping, loading and importing.
+//! Reading or writing a whole database at once. `api` makes the first three public:
+//!
+//! - [`check`](mod@check) verifies a snapshot, [`stat`] measures it, and [`snapshot_copy`] copies it.
+//! - [`image`] writes a new data file from front to back, for a copy, an import or a salvage.
+//! - [`meter`], [`order_check`] and [`page_set`] are helpers, which the folders after `api` share.
 
 mod check;
-mod copy;
 pub mod image;
 pub mod meter;
+pub mod order_check;
 pub mod page_set;
-pub mod sequence;
+mod snapshot_copy;
 mod stat;
 
 pub use check::{CheckReport, Problem, check};
-pub use copy::{Progress, copy};
 pub use image::Destination;
+pub use meter::Progress;
+pub use snapshot_copy::copy;
 pub use stat::{FreeGroup, Freelist, TreeStats, freelist, used_bytes};

@@ -1,40 +1,114 @@
-//! Checks that the entries and separators of a tree ascend.
+//! Checking that a table's entries ascend, and have the widths that its options promise.
+//!
+//! [`OrderCheck`] takes a stream of entries, as a dump, a load and an import have. [`TreeOrderCheck`] feeds it whole leaves,
+//! for a check and a salvage, and also checks the separators between them.
 
 use std::cmp::Ordering;
+use std::mem::take;
 
-use crate::page::{Entry, Layout, OrderKind, Separator};
-use crate::tree::Orders;
+use crate::page::{Comparator, Entry, Layout, OrderKind, Separator};
 use crate::txn::Wanted;
 
-/// Follows the entries and separators of a tree, which must ascend. A custom order cannot be checked.
-pub struct Sequence {
+/// What a table's options promise about its entries.
+#[derive(Clone, Copy)]
+pub struct OrderRules {
+    pub keys: Comparator,
+    /// `None` if the table has no duplicates.
+    pub duplicates: Option<Comparator>,
+    /// Integers have 4 or 8 bytes, and those that are compared with each other have one width.
+    pub integer_keys: bool,
+    pub integer_duplicates: bool,
+    /// The duplicates of a key have one width.
+    pub fixed_width: bool,
+}
+
+/// How an entry stands to the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Ascends,
+    /// The same key again, or with duplicates the same key and value.
+    Repeats,
+    KeyDescends,
+    ValueDescends,
+}
+
+/// The rules on widths that some entry has broken. LMDB states them, but does not enforce them all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WidthFaults {
+    pub integer_key: bool,
+    pub integer_value: bool,
+    pub fixed_width: bool,
+}
+
+/// Compares each entry of a table with the one before it.
+pub struct OrderCheck {
+    rules: OrderRules,
+    key: Option<Vec<u8>>,
+    /// Kept only in a table with duplicates.
+    value: Vec<u8>,
+    pub width_faults: WidthFaults,
+}
+
+impl OrderCheck {
+    pub fn new(rules: OrderRules) -> OrderCheck {
+        OrderCheck { rules, key: None, value: Vec::new(), width_faults: WidthFaults::default() }
+    }
+
+    pub fn last_key(&self) -> Option<&[u8]> {
+        self.key.as_deref()
+    }
+
+    /// Takes the next entry.
+    pub fn step(&mut self, key: &[u8], value: &[u8]) -> Step {
+        let (key_order, duplicates) = (self.rules.keys, self.rules.duplicates);
+        let keys = self.last_key().map_or(Ordering::Less, |last| key_order.compare(last, key));
+        let step = match (keys, duplicates) {
+            (Ordering::Less, _) => Step::Ascends,
+            (Ordering::Greater, _) => Step::KeyDescends,
+            (Ordering::Equal, None) => Step::Repeats,
+            (Ordering::Equal, Some(order)) => match order.compare(&self.value, value) {
+                Ordering::Less => Step::Ascends,
+                Ordering::Equal => Step::Repeats,
+                Ordering::Greater => Step::ValueDescends,
+            },
+        };
+        if self.rules.integer_keys {
+            let uneven = self.last_key().is_some_and(|last| last.len() != key.len());
+            self.width_faults.integer_key |= uneven || !matches!(key.len(), 4 | 8);
+        }
+        if duplicates.is_some() {
+            let uneven = keys == Ordering::Equal && self.value.len() != value.len();
+            self.width_faults.fixed_width |= uneven && self.rules.fixed_width;
+            self.width_faults.integer_value |=
+                self.rules.integer_duplicates && (uneven || !matches!(value.len(), 4 | 8));
+            value.clone_into(&mut self.value);
+        }
+        if keys != Ordering::Equal {
+            key.clone_into(self.key.get_or_insert_default());
+        }
+        step
+    }
+}
+
+/// Follows the leaves and separators of a tree from left to right. A custom order cannot be checked.
+pub struct TreeOrderCheck {
     pub layout: Layout,
-    orders: Orders,
-    last: Option<(Vec<u8>, Vec<u8>)>,
-    /// Those that were passed since the last entry.
+    entries: OrderCheck,
+    /// The key and the duplicate of each separator that was passed since the last leaf.
     separators: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
-impl Sequence {
-    pub fn new(layout: &Layout) -> Sequence {
-        Sequence {
-            layout: *layout,
-            orders: Wanted::default().orders(layout).0,
-            last: None,
-            separators: Vec::new(),
-        }
-    }
-
-    fn compare(&self, a: (&[u8], Option<&[u8]>), b: (&[u8], Option<&[u8]>)) -> Option<Ordering> {
-        match (self.orders.keys.compare(a.0, b.0), a.1, b.1) {
-            (Ordering::Equal, _, _) if !self.layout.multi => Some(Ordering::Equal),
-            (Ordering::Equal, Some(a), Some(b)) => {
-                (!self.layout.custom_value_order.is_set()).then(|| self.orders.values.compare(a, b))
-            }
-            (Ordering::Equal, a, b) => Some(a.is_some().cmp(&b.is_some())),
-            (ordering, _, _) => Some(ordering),
-        }
-        .filter(|_| !self.layout.custom_key_order.is_set())
+impl TreeOrderCheck {
+    pub fn new(layout: &Layout) -> TreeOrderCheck {
+        let orders = Wanted::default().orders(layout).0;
+        let rules = OrderRules {
+            keys: orders.keys,
+            duplicates: layout.multi.then_some(orders.values),
+            integer_keys: false,
+            integer_duplicates: false,
+            fixed_width: layout.fixed_width || layout.value_order == OrderKind::Integer,
+        };
+        TreeOrderCheck { layout: *layout, entries: OrderCheck::new(rules), separators: Vec::new() }
     }
 
     pub fn pass_separator(&mut self, separator: Separator<'_>) {
@@ -42,31 +116,53 @@ impl Sequence {
             .push(([separator.prefix, separator.rest].concat(), separator.value.map(<[u8]>::to_vec)));
     }
 
-    /// Takes the entries of the next leaf, and tells what is wrong with them.
+    /// Takes the entries of the next leaf, and returns what is wrong with them.
     pub fn pass_entries(&mut self, entries: &[Entry<'_>]) -> Option<&'static str> {
-        let last = entries.last().map(|entry| (entry.key.to_vec(), entry.value.to_vec()));
-        let (before, separators) =
-            (std::mem::replace(&mut self.last, last), std::mem::take(&mut self.separators));
-        let before = before.as_ref().map(|(key, value)| Entry { key, value, overflow: false });
-        let is_below = |a: &Entry<'_>, b| self.compare((a.key, Some(a.value)), b).is_none_or(Ordering::is_lt);
-        let first = entries.first()?;
-        let separates = |(key, value): &(Vec<u8>, Option<Vec<u8>>)| {
-            let separator = (&key[..], value.as_deref());
-            before.iter().all(|before| {
-                self.compare((before.key, Some(before.value)), separator).is_none_or(Ordering::is_lt)
-            }) && self.compare((first.key, Some(first.value)), separator).is_none_or(Ordering::is_ge)
+        let separators = take(&mut self.separators);
+        let Some(first) = entries.first() else {
+            self.entries.key = None;
+            return None;
         };
-        let neighbours = || before.iter().chain(entries).zip(&entries[usize::from(before.is_none())..]);
-        let is_fixed =
-            self.layout.multi && (self.layout.fixed_width || self.layout.value_order == OrderKind::Integer);
-        if !neighbours().all(|(a, b)| is_below(a, (b.key, Some(b.value)))) {
+        let are_separated = separators.iter().all(|(key, value)| {
+            let separator = (&key[..], value.as_deref());
+            let before = self.entries.last_key().map(|key| (key, &self.entries.value[..]));
+            before.and_then(|before| self.compare(before, separator)).is_none_or(Ordering::is_lt)
+                && self.compare((first.key, first.value), separator).is_none_or(Ordering::is_ge)
+        });
+        let has_custom_values = self.layout.multi && self.layout.custom_value_order.is_set();
+        let mut ascends = true;
+        for entry in entries {
+            ascends &= match self.entries.step(entry.key, entry.value) {
+                Step::Ascends => true,
+                Step::KeyDescends => false,
+                Step::Repeats | Step::ValueDescends => has_custom_values,
+            };
+        }
+        let width_faults = take(&mut self.entries.width_faults);
+        if !ascends && !self.layout.custom_key_order.is_set() {
             Some("its entries are out of order")
-        } else if !separators.iter().all(separates) {
+        } else if !are_separated {
             Some("its entries do not agree with the separator above")
-        } else if is_fixed && neighbours().any(|(a, b)| a.same_key(b) && a.value.len() != b.value.len()) {
+        } else if width_faults.fixed_width {
             Some("its duplicates are not of one width")
         } else {
             None
+        }
+    }
+
+    /// Compares an entry with a separator. Returns `None` if that takes a custom comparator.
+    fn compare(&self, entry: (&[u8], &[u8]), separator: (&[u8], Option<&[u8]>)) -> Option<Ordering> {
+        if self.layout.custom_key_order.is_set() {
+            return None;
+        }
+        let OrderRules { keys, duplicates, .. } = self.entries.rules;
+        match (keys.compare(entry.0, separator.0), duplicates, separator.1) {
+            (Ordering::Equal, Some(order), Some(value)) => {
+                (!self.layout.custom_value_order.is_set()).then(|| order.compare(entry.1, value))
+            }
+            // A separator without a duplicate comes before all duplicates of its key.
+            (Ordering::Equal, Some(_), None) => Some(Ordering::Greater),
+            (ordering, _, _) => Some(ordering),
         }
     }
 }

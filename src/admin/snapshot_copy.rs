@@ -2,7 +2,7 @@
 
 use super::Destination;
 use super::image::Image;
-use super::meter::Meter;
+use super::meter::{Meter, Progress};
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Fill, Identity, Meta, PageNo, TableRecord};
@@ -10,25 +10,6 @@ use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Tree, Verify};
 use crate::txn::Snapshot;
-
-/// How far a long job has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
-    pub(crate) done: u64,
-    pub(crate) total: u64,
-}
-
-impl Progress {
-    /// The work done, in the unit of [`total`](Self::total).
-    pub fn done(&self) -> u64 {
-        self.done
-    }
-
-    /// All the work: bytes of the source, estimated where they are not known.
-    pub fn total(&self) -> u64 {
-        self.total
-    }
-}
 
 /// With a `fill` the tables are repacked, and otherwise copied page for page.
 pub fn copy(

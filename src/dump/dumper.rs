@@ -4,11 +4,11 @@ use std::io::Write;
 
 use super::Report;
 use super::flags::TableFlags;
-use super::gauge::Gauge;
 use super::key_range::KeyRange;
-use super::sequence::{Sequence, Step};
 use super::text::{Encoding, Header, Writer};
 use crate::admin::Progress;
+use crate::admin::meter::Meter;
+use crate::admin::order_check::{OrderCheck, Step};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The longest key or duplicate that a stock build of LMDB 0.9 takes.
@@ -44,10 +44,10 @@ pub(crate) struct Section<T> {
 pub(crate) struct Dumper<'a> {
     plan: &'a DumpPlan,
     writer: Writer<&'a mut dyn Write>,
-    gauge: Gauge<'a>,
+    meter: Meter<'a>,
     report: Report,
     table: Option<Vec<u8>>,
-    sequence: Sequence,
+    order_check: OrderCheck,
     flags: TableFlags,
     /// Whether the current table may still draw a warning of each kind.
     watch_order: bool,
@@ -65,10 +65,10 @@ impl<'a> Dumper<'a> {
         Dumper {
             plan,
             writer: Writer::new(out),
-            gauge: Gauge::new(progress),
+            meter: Meter::new(0, progress),
             report: Report::default(),
             table: None,
-            sequence: Sequence::new(TableFlags::default()),
+            order_check: OrderCheck::new(TableFlags::default().order_rules()),
             flags: TableFlags::default(),
             watch_order: false,
             watch_limits: false,
@@ -114,7 +114,7 @@ impl<'a> Dumper<'a> {
                 let missing = ErrorKind::OrderMissing { name: name.to_string() };
                 return Err(Error::from(missing).in_table(header.table.as_deref()));
             }
-            self.gauge.expect(*entries, pages.saturating_mul(header.page_size.unwrap_or(0)));
+            self.meter.expect_table(*entries, pages.saturating_mul(header.page_size.unwrap_or(0)));
         }
         Ok(named)
     }
@@ -123,7 +123,7 @@ impl<'a> Dumper<'a> {
         let header = Header { encoding: self.plan.encoding, ..header };
         self.writer.begin(&header)?;
         self.report.tables += 1;
-        self.sequence = Sequence::new(header.flags);
+        self.order_check = OrderCheck::new(header.flags.order_rules());
         self.flags = header.flags;
         self.watch_limits = self.beyond_lmdb;
         self.watch_order = header.key_order.is_none() && header.value_order.is_none();
@@ -143,7 +143,7 @@ impl<'a> Dumper<'a> {
         {
             return Ok(());
         }
-        if self.sequence.step(key, value) != Step::Ascends && self.watch_order {
+        if self.order_check.step(key, value) != Step::Ascends && self.watch_order {
             self.watch_order = false;
             self.warn("it is in a custom order, or damaged; load it with -a to keep that order");
         }
@@ -158,7 +158,7 @@ impl<'a> Dumper<'a> {
                 ),
             });
         }
-        self.gauge.pass(key, value);
+        self.meter.pass_entry(key, value);
         Ok(self.writer.pair(key, value)?)
     }
 
@@ -180,7 +180,7 @@ impl<'a> Dumper<'a> {
             if let Some(entries) = entries {
                 problem += &format!("; entries lost: {entries}");
             }
-            if let Some(key) = self.sequence.last_key() {
+            if let Some(key) = self.order_check.last_key() {
                 problem +=
                     &format!("; the last key before it is \"{}\"", key[..key.len().min(64)].escape_ascii());
             }
@@ -191,7 +191,8 @@ impl<'a> Dumper<'a> {
 
     pub fn finish(mut self) -> Result<Report> {
         self.writer.finish()?;
-        self.report.entries = self.gauge.finish();
+        self.meter.finish();
+        self.report.entries = self.meter.entries();
         Ok(self.report)
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use crate::admin::order_check::OrderRules;
 use crate::page::Comparator;
 
 /// The persistent flags of one LMDB table, with LMDB's bit values.
@@ -51,6 +52,17 @@ impl TableFlags {
             }
         })
     }
+
+    /// What the flags promise about the table's entries.
+    pub fn order_rules(self) -> OrderRules {
+        OrderRules {
+            keys: self.keys().comparator(),
+            duplicates: self.duplicates().map(Collation::comparator),
+            integer_keys: self.keys() == Collation::Integer,
+            integer_duplicates: self.duplicates() == Some(Collation::Integer),
+            fixed_width: self.has(TableFlags::DUP_FIXED),
+        }
+    }
 }
 
 /// One of LMDB's built-in orders.
@@ -63,9 +75,13 @@ pub(crate) enum Collation {
 
 impl Collation {
     pub fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
+        self.comparator().compare(a, b)
+    }
+
+    fn comparator(self) -> Comparator {
         match self {
-            Collation::Bytes => Comparator::Bytes.compare(a, b),
-            Collation::Reversed | Collation::Integer => Comparator::Reversed.compare(a, b),
+            Collation::Bytes => Comparator::Bytes,
+            Collation::Reversed | Collation::Integer => Comparator::Reversed,
         }
     }
 }

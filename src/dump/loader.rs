@@ -4,11 +4,11 @@ use std::io::Read;
 
 use super::Report;
 use super::flags::TableFlags;
-use super::sequence::{Misfits, Sequence, Step};
 use super::table_options::{
     FOREIGN_ORDER, flags_of_layout, foreign_order, idle_flags_warning, layout_of_flags, layout_of_header,
 };
 use super::text::{Header, ItemLimits, Parser};
+use crate::admin::order_check::{OrderCheck, Step, WidthFaults};
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::Layout;
 use crate::tree::{Hit, Path, Point, Value};
@@ -107,7 +107,7 @@ impl<'a> Loader<'a> {
                 key: max_key,
                 value: if layout.multi { max_key } else { self.plan.max_value },
             },
-            sequence: Sequence::new(flags_of_layout(&layout)),
+            order_check: OrderCheck::new(flags_of_layout(&layout).order_rules()),
             layout,
             entries: 0,
             first_unsorted: None,
@@ -159,7 +159,7 @@ struct Section<'s, 'a> {
     parser: &'s mut Parser<'a>,
     header: &'s Header,
     limits: ItemLimits,
-    sequence: Sequence,
+    order_check: OrderCheck,
     layout: Layout,
     entries: u64,
     first_unsorted: Option<u64>,
@@ -203,7 +203,7 @@ impl Section<'_, '_> {
         }
         self.entries += 1;
         let (key, value) = self.parser.pair();
-        Ok(Some(self.sequence.step(key, value)))
+        Ok(Some(self.order_check.step(key, value)))
     }
 
     /// Feeds the builder, and leaves in `step` the first pair that it cannot take.
@@ -215,7 +215,7 @@ impl Section<'_, '_> {
         while let Some(now) = *step {
             let (key, value) = self.parser.pair();
             let misaligned = self.layout.multi && value.len() % (1 << self.layout.align_shift) != 0;
-            if misaligned || self.sequence.misfits != Misfits::default() {
+            if misaligned || self.order_check.width_faults != WidthFaults::default() {
                 break;
             }
             let custom = match now {
@@ -241,7 +241,7 @@ impl Section<'_, '_> {
         match step {
             Step::Ascends => {}
             Step::Repeats => _ = self.first_repeat.get_or_insert(line),
-            _ if self.plan.append || self.sequence.misfits != Misfits::default() => {}
+            _ if self.plan.append || self.order_check.width_faults != WidthFaults::default() => {}
             _ if self.header.is_from_lmdb() && !self.plan.sort => {
                 let problem = "the entry is out of order, as in a table with a custom comparator; \
                     -a keeps the input's order, and --sort sorts it";

@@ -32,12 +32,10 @@
 mod dump_store;
 pub(crate) mod dumper;
 pub(crate) mod flags;
-pub(crate) mod gauge;
 mod key_range;
 mod load;
 mod loader;
 mod outcome;
-pub(crate) mod sequence;
 pub(crate) mod table_options;
 pub(crate) mod text;
 

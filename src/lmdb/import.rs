@@ -6,10 +6,10 @@ use std::path::Path;
 use super::format::{Snapshot, Tree, Walker};
 use super::named_orders::NamedOrders;
 use crate::admin::image::Image;
+use crate::admin::meter::Meter;
+use crate::admin::order_check::{OrderCheck, Step};
 use crate::admin::{Destination, Progress};
 use crate::dump::Report;
-use crate::dump::gauge::Gauge;
-use crate::dump::sequence::{Sequence, Step};
 use crate::dump::table_options::{FOREIGN_ORDER, foreign_order, idle_flags_warning, layout_of_flags};
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{Fill, Layout, Meta, OrderKind, PageSize, TableRecord};
@@ -91,15 +91,16 @@ fn import(
     let mut importer = Importer {
         walker: snapshot.walker(),
         orders,
-        gauge: Gauge::new(progress),
+        meter: Meter::new(0, progress),
         report: Report::default(),
     };
     destination.write(size, |image, meta| {
         image.leaf_fill = fill;
         snapshot.confirmed(|| importer.all_tables(snapshot, image, meta))
     })?;
-    let Importer { gauge, mut report, .. } = importer;
-    report.entries = gauge.finish();
+    let Importer { mut meter, mut report, .. } = importer;
+    meter.finish();
+    report.entries = meter.entries();
     if size != PageSize::DEFAULT {
         report
             .warn(format_args!("the new database has {}-byte pages, to hold its longest keys", size.bytes()));
@@ -110,7 +111,7 @@ fn import(
 struct Importer<'a> {
     walker: Walker<'a>,
     orders: &'a NamedOrders,
-    gauge: Gauge<'a>,
+    meter: Meter<'a>,
     report: Report,
 }
 
@@ -130,7 +131,8 @@ impl Importer<'_> {
             Some(name) => tables.iter().find(|table| table.name[..] == *name).map(|table| &table.tree),
         })?;
         for tree in tables.iter().map(|table| &table.tree).chain([&snapshot.meta.main]) {
-            self.gauge.expect(tree.entries, tree.pages().saturating_mul(snapshot.meta.page_size as u64));
+            self.meter
+                .expect_table(tree.entries, tree.pages().saturating_mul(snapshot.meta.page_size as u64));
         }
         let main = self.table(None, &snapshot.meta.main, image)?;
         let mut named = Vec::new();
@@ -144,11 +146,11 @@ impl Importer<'_> {
     }
 
     fn table(&mut self, name: Option<&[u8]>, tree: &Tree, image: &mut Image<'_>) -> Result<TableRecord> {
-        let mut sequence = Sequence::new(tree.flags);
+        let mut order_check = OrderCheck::new(tree.flags.order_rules());
         let (mut custom_keys, mut custom_values) = (false, false);
         let mut record = image.pack_table(layout_of_flags(tree.flags), |push| {
             let mut copy = |key: &[u8], value: &[u8]| {
-                match sequence.step(key, value) {
+                match order_check.step(key, value) {
                     Step::Ascends => {}
                     Step::KeyDescends => custom_keys = true,
                     Step::ValueDescends => custom_values = true,
@@ -157,7 +159,7 @@ impl Importer<'_> {
                         return Err(Error::damaged(tree.root.unwrap_or(tree.holder), problem));
                     }
                 }
-                self.gauge.pass(key, value);
+                self.meter.pass_entry(key, value);
                 push(key, value)
             };
             self.walker.walk(tree, &mut copy).map(drop)
@@ -169,8 +171,14 @@ impl Importer<'_> {
         (*custom_key_order, *custom_value_order) = (named.keys, named.values);
         let mut warn = |warning: &str| self.report.warn_of(name, warning);
         for (what, is_custom, custom, misfit, kind) in [
-            ("keys", custom_keys, custom_key_order, sequence.misfits.integer_key, key_order),
-            ("duplicates", custom_values, custom_value_order, sequence.misfits.integer_value, value_order),
+            ("keys", custom_keys, custom_key_order, order_check.width_faults.integer_key, key_order),
+            (
+                "duplicates",
+                custom_values,
+                custom_value_order,
+                order_check.width_faults.integer_value,
+                value_order,
+            ),
         ] {
             if misfit {
                 *kind = OrderKind::Reversed;
@@ -186,7 +194,7 @@ impl Importer<'_> {
                 ));
             }
         }
-        if sequence.misfits.fixed_width {
+        if order_check.width_faults.fixed_width {
             *fixed_width = false;
             warn("a key has duplicates of two widths, so it is no longer marked as of fixed width");
         }

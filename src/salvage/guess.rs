@@ -1,7 +1,7 @@
 //! Telling from leaves alone what kind of table they belong to.
 
 use super::damaged_file::Wreck;
-use crate::admin::sequence::Sequence;
+use crate::admin::order_check::TreeOrderCheck;
 use crate::page::{
     Branch, Entry, Layout, Leaf, Link, OrderKind, OrderName, PageNo, PageSize, Shape, TableRecord,
 };
@@ -31,7 +31,7 @@ pub fn entries<'p>(page: &'p [u8], layout: &Layout, size: PageSize) -> Option<Ve
     let has_leads = layout.custom_key_order.is_set() || leaf.key_heads_match();
     let is_aligned = |entry: &Entry<'_>| entry.value.len().is_multiple_of(1 << layout.align_shift);
     let is_sound = has_leads && (!layout.multi || entries.iter().all(is_aligned));
-    (is_sound && Sequence::new(layout).pass_entries(&entries).is_none()).then_some(entries)
+    (is_sound && TreeOrderCheck::new(layout).pass_entries(&entries).is_none()).then_some(entries)
 }
 
 /// The tables that a page lists, if it looks like a leaf of the catalog. Zeros alone would pass for empty tables.
