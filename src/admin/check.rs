@@ -124,7 +124,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     let (seen, report) = (PageSet::new(pages.end()), CheckReport::default());
     let mut checker = Checker { pages, head: meta.id, owner: Owner::File, seen, is_complete: true, report };
     if snapshot.connection().has_damaged_meta_pages() {
-        checker.note(PageNo(0), "a meta slot is torn or damaged; opening the database for writing mends it");
+        checker.note(PageNo(0), "a meta page is torn or damaged; opening the database for writing mends it");
     }
     if pages.end() < meta.end {
         checker
@@ -179,7 +179,7 @@ impl<'s> Checker<'s> {
             .map_or(Ok(()), |page| Err(Error::damaged(page.0, "it is linked more than once")))
     }
 
-    /// Gives the entries that it found.
+    /// Returns the entries that it found.
     fn tree(
         &mut self,
         owner: Owner,
@@ -234,7 +234,7 @@ impl<'s> Checker<'s> {
         self.require(
             layout.custom_key_order.is_set() || branch.key_heads_match(),
             link,
-            "its key leads are wrong",
+            "its key heads are wrong",
         );
         self.require(
             branch.entries_in(0..branch.len()) == Some(link.count()),
@@ -248,7 +248,7 @@ impl<'s> Checker<'s> {
         let (has_overflow, newest) = below.fold((false, CommitId(0)), |(overflow, birth), child| {
             (overflow | child.has_overflow(), birth.max(child.birth()))
         });
-        self.require(has_overflow == link.has_overflow(), link, "its link is wrong about large values");
+        self.require(has_overflow == link.has_overflow(), link, "its link is wrong about overflow values");
         self.require(newest <= link.birth(), link, "it links to something younger than itself");
     }
 
@@ -261,7 +261,7 @@ impl<'s> Checker<'s> {
         self.require(
             order.layout.custom_key_order.is_set() || leaf.key_heads_match(),
             link,
-            "its key leads are wrong",
+            "its key heads are wrong",
         );
         self.require(entries.len() as u64 == link.count(), link, "its link has a wrong count");
         self.links_below(link, leaf.overflow_values().filter_map(|(_, overflow)| overflow));
@@ -296,7 +296,7 @@ impl<'s> Checker<'s> {
     fn wal(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.owner = Owner::Wal;
         if let Some(page) = snapshot.meta().wal.and_then(|wal| self.seen.add(wal.start, wal.pages)) {
-            self.note(page, "it is part of the log, but is also in use or free");
+            self.note(page, "it is part of the WAL, but is also in use or free");
         }
         let was_complete = self.is_complete;
         crate::store::check_wal(snapshot.connection(), snapshot.meta())

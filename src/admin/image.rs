@@ -1,4 +1,4 @@
-//! Writing a whole new data file from front to back.
+//! Writing a whole new data file, an [`Image`], from front to back and without a transaction.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::tree::{Builder, ExtentSink, Tree};
 pub enum Destination<'d> {
     /// The file appears, synced, only when it is complete. Nothing is ever replaced.
     Path { location: Location, access: FileAccess, disk: Arc<dyn Disk> },
-    /// The meta record comes last, so a stream that ends early is no database.
+    /// The meta page comes last, so a stream that ends early is no database.
     Stream(&'d mut dyn Write),
 }
 
@@ -43,7 +43,7 @@ impl Destination<'_> {
         self.write_as(Identity::new(page_size), fill)
     }
 
-    /// The same for a file that descends from another.
+    /// Like [`write`](Self::write), with the identity of a file that descends from another.
     pub fn write_as(
         self,
         identity: Identity,

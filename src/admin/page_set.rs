@@ -17,7 +17,7 @@ impl PageSet {
         page.0 < self.end && self.bits[(page.0 / 64) as usize] >> (page.0 % 64) & 1 != 0
     }
 
-    /// Adds those of the pages that it can hold, and gives the first that it had already.
+    /// Adds those of the pages that it can hold, and returns the first that it had already.
     pub fn add(&mut self, start: PageNo, pages: u64) -> Option<PageNo> {
         let mut twice = None;
         for page in start.0..start.0.saturating_add(pages).min(self.end) {

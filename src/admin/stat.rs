@@ -69,7 +69,7 @@ impl Freelist {
         Freelist { stats, groups }
     }
 
-    /// The size of the tree that lists them. A few are listed in the meta record instead.
+    /// The size of the tree that lists them. A few are listed in the meta page instead.
     pub fn stats(&self) -> TreeStats {
         self.stats
     }

@@ -88,7 +88,7 @@ impl Compaction {
         self
     }
 
-    /// Makes at most one commit, syncs it, and tells whether there is more to do.
+    /// Makes at most one commit, syncs it, and returns whether there is more to do.
     ///
     /// Like [`Env::write`] it waits for the writer lock. It never waits for a reader: while [`held_by`](Self::held_by)
     /// names one, pause between calls. After an error it can be called again.

@@ -7,7 +7,7 @@ use crate::dump::dumper::{DumpPlan, Selection};
 use crate::dump::text::{ItemLimits, Parser, Writer};
 use crate::error::Result;
 
-/// Reads the bytes of an LMDB data file, free list included, and gives the dump of all its tables.
+/// Reads the bytes of an LMDB data file, free list included, and returns the dump of all its tables.
 pub fn dump_lmdb(file: &[u8], rescue: bool) -> Result<Vec<u8>> {
     let snapshot = Snapshot::from_bytes(file.to_vec())?;
     let free_list = snapshot.free_list(|_, _| {});
@@ -17,7 +17,7 @@ pub fn dump_lmdb(file: &[u8], rescue: bool) -> Result<Vec<u8>> {
     if rescue { Ok(text) } else { free_list.map(|()| text) }
 }
 
-/// Imports the bytes of an LMDB data file, and gives those of the new data file.
+/// Imports the bytes of an LMDB data file, and returns those of the new data file.
 pub fn import_lmdb(file: &[u8]) -> Result<Vec<u8>> {
     import::import_to_memory(&Snapshot::from_bytes(file.to_vec())?)
 }

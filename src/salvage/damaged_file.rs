@@ -12,16 +12,16 @@ use crate::page::{
 };
 use crate::wal::Records;
 
-pub struct Wreck {
+pub struct DamagedFile {
     file: DataFile,
     len: u64,
     pub size: PageSize,
     pub end: PageNo,
-    /// Those of the intact meta pages, newest first.
+    /// The content of the intact meta pages, newest first.
     pub metas: Vec<Meta>,
     /// Whether a meta page is gone that may have held a newer commit than these, and whether both synced ones are.
-    pub has_lost_slot: bool,
-    pub has_lost_synced_slots: bool,
+    pub has_lost_meta_page: bool,
+    pub has_lost_synced_meta_pages: bool,
 }
 
 /// The level that a page claims, and its links, if it can be read as a branch.
@@ -31,50 +31,50 @@ pub fn links_of(page: &[u8]) -> Option<(usize, impl Iterator<Item = Link>)> {
     Some((level, Branch::new(page, level, Shape::default())?.links()))
 }
 
-impl Wreck {
-    pub fn open(path: &Path) -> Result<Wreck> {
+impl DamagedFile {
+    pub fn open(path: &Path) -> Result<DamagedFile> {
         let file = DataFile::new(os::open_to_read(path)?, Arc::new(SystemDisk));
         let (len, size) = (file.len()?, PageSize::DEFAULT);
-        let mut wreck = Wreck {
+        let mut damaged = DamagedFile {
             file,
             len,
             size,
             end: PageNo(0),
             metas: Vec::new(),
-            has_lost_slot: false,
-            has_lost_synced_slots: false,
+            has_lost_meta_page: false,
+            has_lost_synced_meta_pages: false,
         };
-        let start = wreck.bytes(0, 32).unwrap_or_default();
+        let start = damaged.bytes(0, 32).unwrap_or_default();
         if LMDB_MAGIC_OFFSETS.iter().any(|&at| start.get(at..at + 4) == Some(&LMDB_MAGIC.to_le_bytes())) {
             return Err(ErrorKind::LmdbDatabase.into());
         }
         let (mut stated, mut is_lost) = (None, Vec::new());
         for offset in (0..META_PAGES_LEN as u64).step_by(META_PAGE_SIZE) {
-            let size = wreck.read_slot(offset)?;
+            let size = damaged.read_meta_page(offset)?;
             // The first two meta pages are the synced ones. The other two are blank until a commit needs them.
             let is_unused = is_lost.len() >= 2
-                && wreck
+                && damaged
                     .bytes(offset, META_PAGE_SIZE as u64)
-                    .is_some_and(|slot| slot.iter().all(|&byte| byte == 0));
+                    .is_some_and(|page| page.iter().all(|&byte| byte == 0));
             is_lost.push(size.is_none() && !is_unused);
             stated = size.or(stated);
         }
-        (wreck.has_lost_slot, wreck.has_lost_synced_slots) =
+        (damaged.has_lost_meta_page, damaged.has_lost_synced_meta_pages) =
             (is_lost.contains(&true), is_lost[0] && is_lost[1]);
-        wreck.size = stated.unwrap_or_else(|| wreck.find_page_size());
-        wreck.end = PageNo(len / wreck.size.span(1));
-        if let (true, Some(_)) = (wreck.metas.is_empty(), stated) {
+        damaged.size = stated.unwrap_or_else(|| damaged.find_page_size());
+        damaged.end = PageNo(len / damaged.size.span(1));
+        if let (true, Some(_)) = (damaged.metas.is_empty(), stated) {
             // A copy that was written to a stream.
-            wreck.read_slot(wreck.size.span(wreck.end.0.saturating_sub(1)))?;
-            (wreck.has_lost_slot, wreck.has_lost_synced_slots) = (false, false);
+            damaged.read_meta_page(damaged.size.span(damaged.end.0.saturating_sub(1)))?;
+            (damaged.has_lost_meta_page, damaged.has_lost_synced_meta_pages) = (false, false);
         }
-        wreck.metas.retain(|meta| meta.identity.page_size == wreck.size);
-        wreck.metas.sort_by_key(|meta| std::cmp::Reverse(meta.id));
-        Ok(wreck)
+        damaged.metas.retain(|meta| meta.identity.page_size == damaged.size);
+        damaged.metas.sort_by_key(|meta| std::cmp::Reverse(meta.id));
+        Ok(damaged)
     }
 
     /// The first page of the newest meta page's WAL, and the number of commits after that meta page's that the WAL holds.
-    pub fn logged_commits(&self) -> Option<(PageNo, u64)> {
+    pub fn commits_in_wal(&self) -> Option<(PageNo, u64)> {
         let meta = self.metas.first()?;
         let wal = meta.wal?;
         let blank = || vec![0; self.size.bytes()];
@@ -85,7 +85,7 @@ impl Wreck {
         (newest > meta.id).then(|| (wal.start, newest.0 - meta.id.0))
     }
 
-    fn read_slot(&mut self, offset: u64) -> Result<Option<PageSize>> {
+    fn read_meta_page(&mut self, offset: u64) -> Result<Option<PageSize>> {
         Ok(match MetaPage::decode(&self.bytes(offset, META_PAGE_SIZE as u64).unwrap_or_default())? {
             MetaPage::Record(meta) => {
                 let size = meta.identity.page_size;
@@ -97,7 +97,7 @@ impl Wreck {
         })
     }
 
-    /// A link that verifies settles it. Failing that, the size at which most cells agree with their leads.
+    /// A link that verifies settles it. Failing that, the size at which most cells agree with their key heads.
     fn find_page_size(&mut self) -> PageSize {
         let sizes = [4096, 8192, 16384, 32768, 65536].into_iter().flat_map(PageSize::new);
         let mut scores: Vec<_> = sizes.map(|size| (size, 0)).collect();
@@ -132,7 +132,7 @@ impl Wreck {
         self.bytes(self.size.offset(page), self.size.span(1)).filter(|_| page >= self.size.first_page())
     }
 
-    /// The page that a link vouches for.
+    /// Returns the page that a link leads to, if it matches the link's checksum.
     pub fn target(&self, link: &Link) -> Option<Vec<u8>> {
         self.page(link.page()).filter(|bytes| checksum(bytes) == link.checksum())
     }

@@ -1,12 +1,15 @@
-//! Sorts all that the census found into tables: named, nameless and unverified.
+//! Sorts all that the page scan found into tables.
+//!
+//! A *fragment* is a set of entries whose table is not known. One that fits a hole in a named table exactly goes there. The
+//! others become tables named `salvaged-N`, or `unverified-N` if no link verifies their leaves.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::damaged_file::Wreck;
+use super::damaged_file::DamagedFile;
 use super::guess;
 use super::named_tables::{Name, Named, Origin, named_tables};
-use super::page_scan::{Census, Family, Top};
-use super::recovered_table::{Hole, Patchwork, Place};
+use super::page_scan::{Family, PageScan, Subtree};
+use super::recovered_table::{Hole, RecoveredTable, SortKey};
 use crate::admin::meter::Meter;
 use crate::dump::Report;
 use crate::error::Error;
@@ -14,34 +17,39 @@ use crate::page::{Branch, Layout, Link, PageNo, Shape};
 
 /// Entries of a table that is not known.
 struct Fragment {
-    table: Patchwork,
+    table: RecoveredTable,
     level: usize,
     /// Its top page is so empty that it was probably a root, or the last of its level.
     is_last: bool,
 }
 
-pub fn sort(census: &Census<'_>, report: &mut Report, meter: &mut Meter<'_>) -> BTreeMap<Name, Patchwork> {
-    let (wreck, (mut named, is_complete)) = (census.wreck, named_tables(census, report));
+pub fn sort(
+    scan: &PageScan<'_>,
+    report: &mut Report,
+    meter: &mut Meter<'_>,
+) -> BTreeMap<Name, RecoveredTable> {
+    let (damaged, (mut named, is_complete)) = (scan.damaged, named_tables(scan, report));
     let first_hole = named.values().find_map(|named| Some(named.table.holes.first()?.link.page()));
     let mut hints = Vec::new();
     hint(&mut hints, named.values().map(|named| &named.table).filter(|table| !table.holes.is_empty()));
     let (mut nameless, mut unverified) = (Vec::new(), Vec::new());
-    if !is_complete || wreck.has_lost_slot || !hints.is_empty() {
+    if !is_complete || damaged.has_lost_meta_page || !hints.is_empty() {
         let owned: BTreeSet<_> = named.values().flat_map(|named| &named.families).collect();
-        for (_, family) in census.families.iter().filter(|(id, _)| !owned.contains(id)) {
-            nameless.extend(of_family(wreck, family, &hints));
-            meter.pass(wreck.size.span(family.leaves.len() as u64));
+        for (_, family) in scan.families.iter().filter(|(id, _)| !owned.contains(id)) {
+            nameless.extend(of_family(damaged, family, &hints));
+            meter.pass(damaged.size.span(family.leaves.len() as u64));
         }
         hint(&mut hints, nameless.iter().map(|fragment| &fragment.table));
-        unverified = join(census.loose.iter().filter_map(|leaf| of_leaf(wreck, *leaf, &hints)).collect());
+        unverified =
+            join(scan.orphan_leaves.iter().filter_map(|leaf| of_leaf(damaged, *leaf, &hints)).collect());
         // Once for a branch that is damaged but still has its links, and once for the children of one that is gone.
-        named.values_mut().for_each(|named| adopt(&mut named.table, &mut nameless));
+        named.values_mut().for_each(|named| fill_exact_holes(&mut named.table, &mut nameless));
         nameless = join(nameless);
-        named.values_mut().for_each(|named| adopt(&mut named.table, &mut nameless));
+        named.values_mut().for_each(|named| fill_exact_holes(&mut named.table, &mut nameless));
     }
     let mut tables = BTreeMap::new();
     for (name, named) in named {
-        let table = patch(census, (name.as_deref(), named), &mut nameless, report);
+        let table = patch(scan, (name.as_deref(), named), &mut nameless, report);
         // An old record of a table that was dropped long ago leads nowhere.
         if is_complete || name.is_none() || table.entries > 0 || table.holes.is_empty() {
             tables.insert(name, table);
@@ -53,13 +61,13 @@ pub fn sort(census: &Census<'_>, report: &mut Report, meter: &mut Meter<'_>) -> 
         report.lost.push(Error::damaged(page.0, problem));
     }
     let why = "they passed their checksums, but their tables are not known, so the options are guessed";
-    christen(&mut tables, nameless, "salvaged", why, report);
-    let why = "nothing vouches for their pages, so they may be damaged, old or never committed";
-    christen(&mut tables, unverified, "unverified", why, report);
+    add_numbered(&mut tables, nameless, "salvaged", why, report);
+    let why = "no checksum verifies their pages, so they may be damaged, old or never committed";
+    add_numbered(&mut tables, unverified, "unverified", why, report);
     tables
 }
 
-fn hint<'t>(hints: &mut Vec<Layout>, tables: impl Iterator<Item = &'t Patchwork>) {
+fn hint<'t>(hints: &mut Vec<Layout>, tables: impl Iterator<Item = &'t RecoveredTable>) {
     for table in tables {
         if !hints.contains(&table.layout) {
             hints.push(table.layout);
@@ -69,11 +77,11 @@ fn hint<'t>(hints: &mut Vec<Layout>, tables: impl Iterator<Item = &'t Patchwork>
 
 /// Fills a table's holes from its other versions, and reports them.
 fn patch(
-    census: &Census<'_>,
+    scan: &PageScan<'_>,
     (name, named): (Option<&[u8]>, Named),
     nameless: &mut Vec<Fragment>,
     report: &mut Report,
-) -> Patchwork {
+) -> RecoveredTable {
     let Named { mut table, origin, mut seen, families } = named;
     let (holes, before) = (table.holes.clone(), table.entries);
     match origin {
@@ -87,20 +95,22 @@ fn patch(
     if holes.is_empty() && !is_newer {
         return table;
     }
-    let families = families.iter().filter_map(|id| census.families.get(id));
+    let families = families.iter().filter_map(|id| scan.families.get(id));
     if guess::is_custom(&table.layout) {
-        families.for_each(|family| nameless.extend(remnants(census.wreck, family, table.layout, &mut seen)));
+        families.for_each(|family| {
+            nameless.extend(of_each_branch(scan.damaged, family, table.layout, &mut seen))
+        });
     } else {
         let mut leaves: Vec<_> = families.flat_map(|family| family.leaves.iter().copied()).collect();
         leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
-        table.patch(census.wreck, &leaves, &seen, &holes);
+        table.patch(scan.damaged, &leaves, &seen, &holes);
         let outside = table.outside();
         if origin == Origin::NewerPart {
-            table.patch(census.wreck, &leaves, &seen, &outside);
+            table.patch(scan.damaged, &leaves, &seen, &outside);
         } else if is_newer {
             // What lies beyond a root's keys was deleted. It is kept apart, in case that branch was no root after all.
-            let mut rest = Patchwork::new(table.layout);
-            rest.patch(census.wreck, &leaves, &seen, &outside);
+            let mut rest = RecoveredTable::new(table.layout);
+            rest.patch(scan.damaged, &leaves, &seen, &outside);
             nameless.extend((rest.entries > 0).then_some(Fragment { table: rest, level: 0, is_last: true }));
         }
     }
@@ -118,55 +128,70 @@ fn patch(
     table
 }
 
-fn descend(wreck: &Wreck, Top { link, level }: Top, layout: Layout, seen: &mut HashSet<PageNo>) -> Fragment {
-    let (mut table, page) = (Patchwork::new(layout), wreck.target(&link).unwrap_or_default());
-    table.descend(wreck, Hole { link, level, ..Hole::default() }, seen);
+fn descend(
+    damaged: &DamagedFile,
+    Subtree { link, level }: Subtree,
+    layout: Layout,
+    seen: &mut HashSet<PageNo>,
+) -> Fragment {
+    let (mut table, page) = (RecoveredTable::new(layout), damaged.target(&link).unwrap_or_default());
+    table.descend(damaged, Hole { link, level, ..Hole::default() }, seen);
     let used = Branch::new(&page, level, Shape::default()).map(|branch| branch.used());
-    Fragment { table, level, is_last: used.is_some_and(|used| used < wreck.size.bytes() * 2 / 5) }
+    Fragment { table, level, is_last: used.is_some_and(|used| used < damaged.size.bytes() * 2 / 5) }
 }
 
-/// Without its comparator, only a branch can say in which order leaves come.
-fn remnants(wreck: &Wreck, family: &Family, layout: Layout, seen: &mut HashSet<PageNo>) -> Vec<Fragment> {
-    let fragments = family.branches.iter().map(|top| descend(wreck, *top, layout, seen));
+/// Returns a fragment for each branch of a family in a custom order. Without the comparator, only a branch can say in
+/// which order leaves come.
+fn of_each_branch(
+    damaged: &DamagedFile,
+    family: &Family,
+    layout: Layout,
+    seen: &mut HashSet<PageNo>,
+) -> Vec<Fragment> {
+    let fragments = family.branches.iter().map(|top| descend(damaged, *top, layout, seen));
     fragments.filter(|fragment| fragment.table.entries > 0).collect()
 }
 
-/// Its newest branch decides within its own keys, and elsewhere the newest leaf.
-fn of_family(wreck: &Wreck, family: &Family, hints: &[Layout]) -> Vec<Fragment> {
-    let read = |link: &Link| wreck.target(link).unwrap_or_default();
-    let top = family.branches.first().copied().or(family.leaves.first().map(|&link| Top { link, level: 0 }));
+/// Recovers a family that no record names. Its newest branch decides within that branch's keys, and elsewhere the
+/// newest leaf does.
+fn of_family(damaged: &DamagedFile, family: &Family, hints: &[Layout]) -> Vec<Fragment> {
+    let read = |link: &Link| damaged.target(link).unwrap_or_default();
+    let top =
+        family.branches.first().copied().or(family.leaves.first().map(|&link| Subtree { link, level: 0 }));
     let Some(top) =
-        top.filter(|_| !family.leaves.iter().all(|leaf| guess::is_the_engines(&read(leaf), wreck)))
+        top.filter(|_| !family.leaves.iter().all(|leaf| guess::is_catalog_or_freelist(&read(leaf), damaged)))
     else {
         return Vec::new();
     };
-    let has_duplicates = top.level > 0 && guess::has_duplicates(&read(&top.link), top.level, wreck.size);
-    let Some(layout) = guess::layout(wreck, &family.leaves, hints, has_duplicates) else { return Vec::new() };
+    let has_duplicates = top.level > 0 && guess::has_duplicates(&read(&top.link), top.level, damaged.size);
+    let Some(layout) = guess::layout(damaged, &family.leaves, hints, has_duplicates) else {
+        return Vec::new();
+    };
     let mut seen = HashSet::new();
     if guess::is_custom(&layout) && top.level > 0 {
-        return remnants(wreck, family, layout, &mut seen);
+        return of_each_branch(damaged, family, layout, &mut seen);
     }
-    let mut fragment = descend(wreck, top, layout, &mut seen);
+    let mut fragment = descend(damaged, top, layout, &mut seen);
     if !guess::is_custom(&layout) {
         let outer = fragment.table.outside();
         let inner = std::mem::take(&mut fragment.table.holes);
-        fragment.table.patch(wreck, &family.leaves, &seen, &inner);
-        fragment.table.patch(wreck, &family.leaves, &seen, &outer);
+        fragment.table.patch(damaged, &family.leaves, &seen, &inner);
+        fragment.table.patch(damaged, &family.leaves, &seen, &outer);
     }
     Vec::from_iter((fragment.table.entries > 0).then_some(fragment))
 }
 
-fn of_leaf(wreck: &Wreck, link: Link, hints: &[Layout]) -> Option<Fragment> {
-    let page = wreck.target(&link).filter(|page| !guess::is_the_engines(page, wreck))?;
+fn of_leaf(damaged: &DamagedFile, link: Link, hints: &[Layout]) -> Option<Fragment> {
+    let page = damaged.target(&link).filter(|page| !guess::is_catalog_or_freelist(page, damaged))?;
     let count = |multi| {
         let layouts = guess::SORTED.map(|key_order| Layout { multi, key_order, ..Layout::default() });
         layouts
             .iter()
-            .find_map(|layout| guess::entries(&page, layout, wreck.size))
+            .find_map(|layout| guess::entries(&page, layout, damaged.size))
             .map(|entries| entries.len())
     };
-    let layout = guess::layout(wreck, &[link], hints, count(true) > count(false))?;
-    Some(descend(wreck, Top { link, level: 0 }, layout, &mut HashSet::new()))
+    let layout = guess::layout(damaged, &[link], hints, count(true) > count(false))?;
+    Some(descend(damaged, Subtree { link, level: 0 }, layout, &mut HashSet::new()))
         .filter(|fragment| fragment.table.entries > 0)
 }
 
@@ -174,7 +199,7 @@ fn of_leaf(wreck: &Wreck, link: Link, hints: &[Layout]) -> Option<Fragment> {
 fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
     fragments.sort_by(|a, b| a.table.span().cmp(&b.table.span()));
     let (mut joined, mut kinds) =
-        (Vec::<Fragment>::new(), Vec::<((Layout, usize), BTreeSet<(Place, usize)>)>::new());
+        (Vec::<Fragment>::new(), Vec::<((Layout, usize), BTreeSet<(SortKey, usize)>)>::new());
     for fragment in fragments {
         let span = fragment.table.span().filter(|_| !guess::is_custom(&fragment.table.layout));
         let Some((first, last)) = span.map(|(first, last)| (first.clone(), last.clone())) else {
@@ -200,7 +225,7 @@ fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
 
 /// Closes each hole with the fragment, if there is just one, that has its place, its height and its very count. If the
 /// fragment is older than the lost link, it may be an earlier version, so the hole is still reported.
-fn adopt(table: &mut Patchwork, nameless: &mut Vec<Fragment>) {
+fn fill_exact_holes(table: &mut RecoveredTable, nameless: &mut Vec<Fragment>) {
     for hole in std::mem::take(&mut table.holes) {
         let fits = |Fragment { table: other, level, .. }: &Fragment| {
             (other.entries, other.layout) == (hole.link.count(), guess::visible(&table.layout))
@@ -222,9 +247,9 @@ fn adopt(table: &mut Patchwork, nameless: &mut Vec<Fragment>) {
     }
 }
 
-/// The largest gets the lowest number that is free.
-fn christen(
-    tables: &mut BTreeMap<Name, Patchwork>,
+/// Adds the fragments to `tables` as `stem-1`, `stem-2` and so on. The largest gets the lowest number that is free.
+fn add_numbered(
+    tables: &mut BTreeMap<Name, RecoveredTable>,
     mut fragments: Vec<Fragment>,
     stem: &str,
     why: &str,

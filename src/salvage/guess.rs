@@ -1,6 +1,6 @@
 //! Telling from leaves alone what kind of table they belong to.
 
-use super::damaged_file::Wreck;
+use super::damaged_file::DamagedFile;
 use crate::admin::order_check::TreeOrderCheck;
 use crate::page::{
     Branch, Entry, Layout, Leaf, Link, OrderKind, OrderName, PageNo, PageSize, Shape, TableRecord,
@@ -28,9 +28,9 @@ pub fn entries<'p>(page: &'p [u8], layout: &Layout, size: PageSize) -> Option<Ve
     let (leaf, mut entries) =
         (Leaf::new(page, layout.shape()).filter(|leaf| leaf.validate(size))?, Vec::new());
     leaf.unpack(&mut entries)?;
-    let has_leads = layout.custom_key_order.is_set() || leaf.key_heads_match();
+    let has_key_heads = layout.custom_key_order.is_set() || leaf.key_heads_match();
     let is_aligned = |entry: &Entry<'_>| entry.value.len().is_multiple_of(1 << layout.align_shift);
-    let is_sound = has_leads && (!layout.multi || entries.iter().all(is_aligned));
+    let is_sound = has_key_heads && (!layout.multi || entries.iter().all(is_aligned));
     (is_sound && TreeOrderCheck::new(layout).pass_entries(&entries).is_none()).then_some(entries)
 }
 
@@ -44,14 +44,14 @@ pub fn catalog_leaf(page: &[u8], size: PageSize) -> Option<Vec<(Vec<u8>, TableRe
 }
 
 /// Whether a leaf is the catalog's or the freelist's. The file may once have been longer.
-pub fn is_the_engines(page: &[u8], wreck: &Wreck) -> bool {
-    let pages = wreck.size.first_page()..PageNo(wreck.end.0.max(1 << 32));
+pub fn is_catalog_or_freelist(page: &[u8], damaged: &DamagedFile) -> bool {
+    let pages = damaged.size.first_page()..PageNo(damaged.end.0.max(1 << 32));
     let is_free = |entry: &Entry<'_>| {
         Record::decode(entry.key, entry.value, &pages).is_some()
             && (entry.key.len() > 13 || entry.value.is_empty())
     };
-    catalog_leaf(page, wreck.size).is_some()
-        || entries(page, &Layout::default(), wreck.size).is_some_and(|entries| entries.iter().all(is_free))
+    catalog_leaf(page, damaged.size).is_some()
+        || entries(page, &Layout::default(), damaged.size).is_some_and(|entries| entries.iter().all(is_free))
 }
 
 /// Whether a branch's cells start with the lengths that only a table with duplicates has.
@@ -65,7 +65,12 @@ pub fn has_duplicates(page: &[u8], level: usize, size: PageSize) -> bool {
 
 /// The first layout that fits all of these leaves; a link with a count of 0 does not know it. `hints` are tried
 /// first. In doubt the bytes are left as they are stored, so padding is cut off only if nothing else fits.
-pub fn layout(wreck: &Wreck, leaves: &[Link], hints: &[Layout], has_duplicates: bool) -> Option<Layout> {
+pub fn layout(
+    damaged: &DamagedFile,
+    leaves: &[Link],
+    hints: &[Layout],
+    has_duplicates: bool,
+) -> Option<Layout> {
     let kinds = (0..=Layout::MAX_ALIGN.ilog2() as u8).flat_map(|align_shift| {
         [has_duplicates, !has_duplicates].map(|multi| Layout { multi, align_shift, ..Layout::default() })
     });
@@ -85,9 +90,9 @@ pub fn layout(wreck: &Wreck, leaves: &[Link], hints: &[Layout], has_duplicates: 
         })
     });
     let fits = |layout: &Layout, link: &Link| {
-        let page = wreck.target(link).unwrap_or_default();
-        let count = entries(&page, layout, wreck.size).map(|entries| entries.len() as u64);
-        // Without a count or leads to go by, too many pages would pass for a leaf.
+        let page = damaged.target(link).unwrap_or_default();
+        let count = entries(&page, layout, damaged.size).map(|entries| entries.len() as u64);
+        // Without a count or key heads to go by, too many pages would pass for a leaf.
         let is_tidy = || {
             !layout.custom_key_order.is_set()
                 || Leaf::new(&page, layout.shape()).is_some_and(|leaf| leaf.is_tidy())

@@ -1,7 +1,15 @@
-//! Salvage: making a new database of what a scan finds in a file whose roots are gone.
+//! Salvage: making a new database of what a scan finds in a file whose roots are gone. The engine uses nothing here.
 //!
-//! A link *vouches* for a page that matches its checksum. No page ever moves from one tree to another, so pages that
-//! such links connect are versions of one tree: a *family*. Meta pages and catalog leaves give families their names.
+//! A link *verifies* a page that matches the checksum in the link. No page ever moves from one tree to another, so pages
+//! that such links connect are versions of one tree: a *family*. Meta pages and catalog leaves give families their names.
+//!
+//! 1. [`damaged_file`] reads the file, and finds its page size and the meta pages that are left.
+//! 2. [`page_scan`] looks at every page, and groups the pages into families.
+//! 3. [`named_tables`] finds the newest version of each table whose name is known.
+//! 4. [`fragments`] fills those tables' holes from other versions, and makes numbered tables of the rest.
+//! 5. This file writes each [`RecoveredTable`] to the new database.
+//!
+//! [`guess`] infers a table's options from its leaves, where its record is lost.
 
 mod damaged_file;
 mod fragments;
@@ -20,9 +28,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::os::FileAccess;
 use crate::page::{Link, TableRecord};
 use crate::store::Location;
-use damaged_file::Wreck;
-use page_scan::Census;
-use recovered_table::Patchwork;
+use damaged_file::DamagedFile;
+use page_scan::PageScan;
+use recovered_table::RecoveredTable;
 
 impl Options {
     /// Makes a new database at `to` of all that a scan finds in the one at `from`, which is only read. It needs no
@@ -30,7 +38,7 @@ impl Options {
     ///
     /// If [`Report::lost`] is empty, the new database holds exactly the last commit. **Otherwise it may have old versions
     /// of entries, and what was deleted.** Entries that pass their checksums but whose table is not known go to tables
-    /// named `salvaged-N`. Those of leaves that no checksum vouches for go to `unverified-N`. The report says which
+    /// named `salvaged-N`. Those of leaves that no checksum verifies go to `unverified-N`. The report says which
     /// tables to doubt.
     ///
     /// It never replaces a database. Of these options only `single_file` and `file_mode` count, for the new one.
@@ -49,24 +57,26 @@ impl Options {
 }
 
 fn salvage(data: &Path, to: Destination<'_>, progress: &mut dyn FnMut(Progress)) -> Result<Report> {
-    let wreck = Wreck::open(data).map_err(|error| error.at(data))?;
-    let (mut meter, mut report) = (Meter::new(3 * wreck.size.offset(wreck.end), progress), Report::default());
-    if let Some((page, commits)) = wreck.logged_commits() {
+    let damaged = DamagedFile::open(data).map_err(|error| error.at(data))?;
+    let (mut meter, mut report) =
+        (Meter::new(3 * damaged.size.offset(damaged.end), progress), Report::default());
+    if let Some((page, commits)) = damaged.commits_in_wal() {
         let problem =
-            format!("the log that starts there is not replayed; commits that only it holds: {commits}");
+            format!("the WAL that starts there is not replayed; commits that only it holds: {commits}");
         report.lost.push(Error::damaged(page.0, problem));
     }
-    to.write(wreck.size, |image, meta| {
-        let census = Census::take(&wreck, &mut meter);
-        let tables = fragments::sort(&census, &mut report, &mut meter);
+    to.write(damaged.size, |image, meta| {
+        let scan = PageScan::run(&damaged, &mut meter);
+        let tables = fragments::sort(&scan, &mut report, &mut meter);
         if tables.is_empty() {
             return Err(Error::from(ErrorKind::NotADatabase).at(data));
         }
         let (mut main, mut named) = (TableRecord::default(), Vec::new());
         for (name, table) in &tables {
             let name = name.as_deref();
-            let record = image
-                .pack_table(table.layout, |push| copy(&wreck, (name, table), push, &mut report, &mut meter));
+            let record = image.pack_table(table.layout, |push| {
+                copy(&damaged, (name, table), push, &mut report, &mut meter)
+            });
             let record = record.map_err(|error| error.in_table(name))?;
             report.entries += record.tree.entries();
             report.tables += u64::from(name.is_some() || record.tree.entries() > 0);
@@ -75,7 +85,7 @@ fn salvage(data: &Path, to: Destination<'_>, progress: &mut dyn FnMut(Progress))
                 None => main = record,
             }
         }
-        meta.quota = wreck.metas.first().and_then(|old| old.quota);
+        meta.quota = damaged.metas.first().and_then(|old| old.quota);
         image.finish_packing(main, &named, meta)
     })?;
     if !report.lost.is_empty() {
@@ -88,8 +98,8 @@ fn salvage(data: &Path, to: Destination<'_>, progress: &mut dyn FnMut(Progress))
 }
 
 fn copy(
-    wreck: &Wreck,
-    (name, table): (Option<&[u8]>, &Patchwork),
+    damaged: &DamagedFile,
+    (name, table): (Option<&[u8]>, &RecoveredTable),
     mut push: impl FnMut(&[u8], &[u8]) -> Result<()>,
     report: &mut Report,
     meter: &mut Meter<'_>,
@@ -97,9 +107,9 @@ fn copy(
     let mut lose =
         |link: &Link, problem: &str| report.lost.push(Error::damaged(link.page().0, problem).in_table(name));
     for part in table.parts() {
-        meter.pass(wreck.size.span(1));
-        let page = wreck.target(&part.leaf).unwrap_or_default();
-        let Some(entries) = guess::entries(&page, &table.layout, wreck.size) else {
+        meter.pass(damaged.size.span(1));
+        let page = damaged.target(&part.leaf).unwrap_or_default();
+        let Some(entries) = guess::entries(&page, &table.layout, damaged.size) else {
             lose(&part.leaf, "it changed during the salvage");
             continue;
         };
@@ -109,9 +119,9 @@ fn copy(
                 push(entry.key, entry.value)?;
                 continue;
             };
-            match wreck.value(&link) {
+            match damaged.value(&link) {
                 Some(value) => push(entry.key, &value)?,
-                None => lose(&link, "a large value is gone; entries lost: 1"),
+                None => lose(&link, "an overflow value is gone; entries lost: 1"),
             }
         }
     }

@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::damaged_file::{Wreck, links_of};
+use super::damaged_file::{DamagedFile, links_of};
 use super::guess;
-use super::page_scan::{Census, Family, Top};
-use super::recovered_table::{Hole, Patchwork};
+use super::page_scan::{Family, PageScan, Subtree};
+use super::recovered_table::{Hole, RecoveredTable};
 use crate::dump::Report;
 use crate::error::Error;
 use crate::page::{CommitId, Layout, PageNo, TableRecord, TreeRecord};
@@ -30,7 +30,7 @@ pub enum Origin {
 }
 
 pub struct Named {
-    pub table: Patchwork,
+    pub table: RecoveredTable,
     pub origin: Origin,
     /// The pages that the table was read from.
     pub seen: HashSet<PageNo>,
@@ -38,61 +38,61 @@ pub struct Named {
     pub families: BTreeSet<u64>,
 }
 
-fn root_of(tree: &TreeRecord) -> Option<Top> {
-    Some(Top { link: tree.root, level: usize::from(tree.depth).checked_sub(1)? })
+fn root_of(tree: &TreeRecord) -> Option<Subtree> {
+    Some(Subtree { link: tree.root, level: usize::from(tree.depth).checked_sub(1)? })
 }
 
-fn descend(wreck: &Wreck, top: Option<Top>, layout: Layout) -> (Patchwork, HashSet<PageNo>) {
-    let (mut table, mut seen) = (Patchwork::new(layout), HashSet::new());
-    if let Some(Top { link, level }) = top {
-        table.descend(wreck, Hole { link, level, ..Hole::default() }, &mut seen);
+fn descend(damaged: &DamagedFile, top: Option<Subtree>, layout: Layout) -> (RecoveredTable, HashSet<PageNo>) {
+    let (mut table, mut seen) = (RecoveredTable::new(layout), HashSet::new());
+    if let Some(Subtree { link, level }) = top {
+        table.descend(damaged, Hole { link, level, ..Hole::default() }, &mut seen);
     }
     (table, seen)
 }
 
 /// Also returns whether these are known to be all the tables of the last commit, and no others. If not, it reports why.
-pub fn named_tables(census: &Census<'_>, report: &mut Report) -> (BTreeMap<Name, Named>, bool) {
-    let (last, is_complete) = last_records(census, report);
-    let mut mentions: Vec<_> = census.mentions.iter().collect();
-    mentions.sort_by_key(|mention| (mention.age, mention.record.tree.root.birth()));
+pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Named>, bool) {
+    let (last, is_complete) = last_records(scan, report);
+    let mut found_records: Vec<_> = scan.found_records.iter().collect();
+    found_records.sort_by_key(|found| (found.age, found.record.tree.root.birth()));
     // Each name's records, oldest first.
     let mut versions = BTreeMap::<Name, Vec<TableRecord>>::new();
-    for mention in mentions.into_iter().filter(|mention| !is_complete || last.contains_key(&mention.name)) {
-        versions.entry(mention.name.clone()).or_default().push(mention.record);
+    for found in found_records.into_iter().filter(|found| !is_complete || last.contains_key(&found.name)) {
+        versions.entry(found.name.clone()).or_default().push(found.record);
     }
     last.iter().for_each(|(name, record)| versions.entry(name.clone()).or_default().push(*record));
-    let committed = census.wreck.metas.first().filter(|_| census.is_last_commit_known());
+    let committed = scan.damaged.metas.first().filter(|_| scan.is_last_commit_known());
     let committed = committed.map_or(CommitId::MAX, |meta| meta.id);
     let named = versions.into_iter().map(|(name, records)| {
-        let named = newest_version(census, &records, (!last.contains_key(&name)).then_some(committed));
+        let named = newest_version(scan, &records, (!last.contains_key(&name)).then_some(committed));
         (name, named)
     });
     (named.collect(), is_complete)
 }
 
 /// The records of the last commit that are left, and whether they are all of them.
-fn last_records(census: &Census<'_>, report: &mut Report) -> (BTreeMap<Name, TableRecord>, bool) {
-    let wreck = census.wreck;
-    let Some(meta) = wreck.metas.first().filter(|_| census.is_last_commit_known()) else {
+fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, TableRecord>, bool) {
+    let damaged = scan.damaged;
+    let Some(meta) = damaged.metas.first().filter(|_| scan.is_last_commit_known()) else {
         report
             .lost
             .push(Error::damaged(0, "the record of the last commit is gone, so what it held is not known"));
         return (BTreeMap::new(), false);
     };
-    if wreck.has_lost_slot {
+    if damaged.has_lost_meta_page {
         report.lost.push(Error::damaged(
             0,
-            format!("a meta slot is gone, which may have held a commit after {}", meta.id.0),
+            format!("a meta page is gone, which may have held a commit after {}", meta.id.0),
         ));
     }
-    let catalog = descend(wreck, root_of(&meta.catalog), Layout::default()).0;
+    let catalog = descend(damaged, root_of(&meta.catalog), Layout::default()).0;
     report.lost.extend(catalog.holes.iter().map(|Hole { link, .. }| {
         Error::damaged(link.page().0, format!("it is gone; tables that it listed: {}", link.count()))
     }));
     let mut records = BTreeMap::from([(None, meta.main)]);
     for part in catalog.parts() {
-        let page = wreck.target(&part.leaf).unwrap_or_default();
-        let entries = guess::entries(&page, &Layout::default(), wreck.size).unwrap_or_default();
+        let page = damaged.target(&part.leaf).unwrap_or_default();
+        let entries = guess::entries(&page, &Layout::default(), damaged.size).unwrap_or_default();
         records.extend(
             entries
                 .iter()
@@ -104,32 +104,32 @@ fn last_records(census: &Census<'_>, report: &mut Report) -> (BTreeMap<Name, Tab
 
 /// `records` are one name's, oldest first. Unless the last of them is the last commit's, a newer version is looked for
 /// among the pages that were born up to `search_to`.
-fn newest_version(census: &Census<'_>, records: &[TableRecord], search_to: Option<CommitId>) -> Named {
+fn newest_version(scan: &PageScan<'_>, records: &[TableRecord], search_to: Option<CommitId>) -> Named {
     let record = records.last().expect("a name comes from a record");
     let alike = records.iter().filter(|other| other.layout == record.layout);
-    let families = Vec::from_iter(alike.filter_map(|other| census.family_of(&other.tree)));
+    let families = Vec::from_iter(alike.filter_map(|other| scan.family_of(&other.tree)));
     // Only the newest family is searched, since an older one may have been renamed and changed since.
-    let family = families.last().and_then(|id| census.families.get(id)).filter(|_| record.tree.depth > 0);
+    let family = families.last().and_then(|id| scan.families.get(id)).filter(|_| record.tree.depth > 0);
     let newer = family.zip(search_to).and_then(|(family, last)| {
         let top = family.branches.iter().find(|top| top.link.birth() <= last)?;
         (top.link.birth() > record.tree.root.birth()).then_some((family, *top))
     });
     let origin = match newer {
-        Some((family, top)) if seems_root(census.wreck, family, top, records) => Origin::NewerRoot,
+        Some((family, top)) if seems_root(scan.damaged, family, top, records) => Origin::NewerRoot,
         Some(_) => Origin::NewerPart,
         None if search_to.is_some() => Origin::OldRecord,
         None => Origin::LastCommit,
     };
     let top = newer.map(|(_, top)| top).or(root_of(&record.tree));
-    let (table, seen) = descend(census.wreck, top, record.layout);
+    let (table, seen) = descend(scan.damaged, top, record.layout);
     Named { table, origin, seen, families: families.into_iter().collect() }
 }
 
 /// A root is as high as the last known one, and has no sibling. A branch of its level that shares no child with it, and
 /// was never a root itself, may be one.
-fn seems_root(wreck: &Wreck, family: &Family, top: Top, records: &[TableRecord]) -> bool {
-    let children = |top: &Top| {
-        let page = wreck.target(&top.link).unwrap_or_default();
+fn seems_root(damaged: &DamagedFile, family: &Family, top: Subtree, records: &[TableRecord]) -> bool {
+    let children = |top: &Subtree| {
+        let page = damaged.target(&top.link).unwrap_or_default();
         let links = links_of(&page).into_iter().flat_map(|(_, links)| links);
         BTreeSet::from_iter(links.map(|link| (link.page(), link.checksum())))
     };

@@ -1,8 +1,8 @@
-//! One pass over the file: what each page could be, who vouches for it, and the families that this makes.
+//! One pass over the file: which pages could be branches or leaves, which links verify them, and the families that result.
 
 use std::collections::BTreeMap;
 
-use super::damaged_file::{Wreck, links_of};
+use super::damaged_file::{DamagedFile, links_of};
 use super::guess;
 use crate::admin::meter::Meter;
 use crate::os::saturate;
@@ -10,101 +10,105 @@ use crate::page::{CommitId, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, 
 
 /// A page that could be a branch or a leaf.
 #[derive(Clone, Copy)]
-struct Sighting {
+struct CandidatePage {
     level: u8,
     checksum: u32,
 }
 
-/// A branch that vouches for a child. Nothing need vouch for it, so its link is made up.
+/// A branch with a verified child. No link need lead to the branch itself, so `link` is made up.
 #[derive(Clone, Copy)]
-pub struct Top {
+pub struct Subtree {
     pub link: Link,
     pub level: usize,
 }
 
+/// The pages that verified links connect, which are all versions of one tree.
 #[derive(Default)]
 pub struct Family {
     /// Both newest first. A branch is taken to be as old as its youngest child.
     pub leaves: Vec<Link>,
-    pub branches: Vec<Top>,
+    pub branches: Vec<Subtree>,
 }
 
-/// A table's record in a catalog leaf or a meta page, where the main table has no name.
-pub struct Mention {
+/// A table's record, as found in a catalog leaf or a meta page, where the main table has no name.
+pub struct FoundRecord {
     pub name: Option<Vec<u8>>,
     pub record: TableRecord,
     /// No newer than the commit that wrote the record.
     pub age: CommitId,
 }
 
-pub struct Census<'w> {
-    pub wreck: &'w Wreck,
-    sightings: Vec<Option<Sighting>>,
-    /// A forest whose roots stand for families.
-    kin: Vec<u64>,
+/// What the scan found.
+pub struct PageScan<'w> {
+    pub damaged: &'w DamagedFile,
+    candidates: Vec<Option<CandidatePage>>,
+    /// A union-find forest over page numbers, whose roots stand for families.
+    parents: Vec<u64>,
     pub families: BTreeMap<u64, Family>,
-    pub mentions: Vec<Mention>,
-    /// Leaves that nothing vouches for. Their links are made up, and have no count.
-    pub loose: Vec<Link>,
+    pub found_records: Vec<FoundRecord>,
+    /// Leaves that no link verifies. Their links are made up, and have no count.
+    pub orphan_leaves: Vec<Link>,
 }
 
-impl<'w> Census<'w> {
-    pub fn take(wreck: &'w Wreck, meter: &mut Meter<'_>) -> Census<'w> {
-        let (families, mentions, loose) = Default::default();
-        let kin = (0..wreck.end.0).collect();
-        let mut census = Census { wreck, sightings: Vec::new(), kin, families, mentions, loose };
+impl<'w> PageScan<'w> {
+    pub fn run(damaged: &'w DamagedFile, meter: &mut Meter<'_>) -> PageScan<'w> {
+        let (families, found_records, orphan_leaves) = Default::default();
+        let parents = (0..damaged.end.0).collect();
+        let mut scan =
+            PageScan { damaged, candidates: Vec::new(), parents, families, found_records, orphan_leaves };
         let mut catalog = Vec::new();
-        for number in (0..wreck.end.0).map(PageNo) {
-            let page = wreck.page(number).unwrap_or_default();
+        for number in (0..damaged.end.0).map(PageNo) {
+            let page = damaged.page(number).unwrap_or_default();
             let level = links_of(&page)
                 .map(|(level, _)| level as u8)
                 .or(Leaf::new(&page, Shape::default()).map(|_| 0));
-            census.sightings.push(level.map(|level| Sighting { level, checksum: checksum(&page) }));
-            catalog.extend(guess::catalog_leaf(&page, wreck.size).map(|tables| (number, tables)));
-            meter.pass(wreck.size.span(1));
+            scan.candidates.push(level.map(|level| CandidatePage { level, checksum: checksum(&page) }));
+            catalog.extend(guess::catalog_leaf(&page, damaged.size).map(|tables| (number, tables)));
+            meter.pass(damaged.size.span(1));
         }
-        let (mut vouched, branches) = census.follow_branches();
+        let (mut verified, branches) = scan.follow_branches();
         for (page, tables) in catalog {
-            let births = tables.iter().map(|(_, record)| record.tree.root).chain(vouched.get(&page).copied());
+            let births =
+                tables.iter().map(|(_, record)| record.tree.root).chain(verified.get(&page).copied());
             let age = births.map(|link| link.birth()).max().unwrap_or_default();
-            census.mentions.extend(tables.into_iter().map(|(name, record)| Mention {
+            scan.found_records.extend(tables.into_iter().map(|(name, record)| FoundRecord {
                 name: Some(name),
                 record,
                 age,
             }));
         }
-        census.mentions.extend(wreck.metas.iter().map(|meta| Mention {
+        scan.found_records.extend(damaged.metas.iter().map(|meta| FoundRecord {
             name: None,
             record: meta.main,
             age: meta.id,
         }));
-        let roots = census.mentions.iter().map(|mention| mention.record.tree.root);
-        vouched.extend(roots.filter(|root| census.vouches(root, 0)).map(|root| (root.page(), root)));
-        census.gather_families(vouched, branches);
-        census
+        let roots = scan.found_records.iter().map(|found| found.record.tree.root);
+        verified.extend(roots.filter(|root| scan.verifies(root, 0)).map(|root| (root.page(), root)));
+        scan.gather_families(verified, branches);
+        scan
     }
 
-    fn vouches(&self, link: &Link, level: usize) -> bool {
-        let sighting = self.sightings.get(saturate(link.page().0)).copied().flatten();
-        sighting.is_some_and(|seen| (usize::from(seen.level), seen.checksum) == (level, link.checksum()))
+    fn verifies(&self, link: &Link, level: usize) -> bool {
+        let candidate = self.candidates.get(saturate(link.page().0)).copied().flatten();
+        candidate.is_some_and(|seen| (usize::from(seen.level), seen.checksum) == (level, link.checksum()))
             && link.count() > 0
     }
 
-    /// Gives the links that vouch for leaves, and the branches that vouch for anything.
-    fn follow_branches(&mut self) -> (BTreeMap<PageNo, Link>, Vec<Top>) {
+    /// Joins pages into families. Returns the links that verify leaves, and the branches that verify any child.
+    fn follow_branches(&mut self) -> (BTreeMap<PageNo, Link>, Vec<Subtree>) {
         let (mut leaves, mut branches) = (BTreeMap::new(), Vec::new());
-        for number in 0..self.wreck.end.0 {
-            let Some(seen) = self.sightings[number as usize].filter(|seen| seen.level > 0) else { continue };
-            let page = self.wreck.page(PageNo(number)).unwrap_or_default();
+        for number in 0..self.damaged.end.0 {
+            let Some(seen) = self.candidates[number as usize].filter(|seen| seen.level > 0) else { continue };
+            let page = self.damaged.page(PageNo(number)).unwrap_or_default();
             let Some((level, links)) = links_of(&page) else { continue };
-            let links: Vec<_> = links.filter(|link| self.vouches(link, level - 1)).collect();
+            let links: Vec<_> = links.filter(|link| self.verifies(link, level - 1)).collect();
             for link in &links {
                 let (ours, theirs) = (self.find(number), self.find(link.page().0));
-                self.kin[theirs as usize] = ours;
+                self.parents[theirs as usize] = ours;
                 leaves.extend((level == 1).then_some((link.page(), *link)));
             }
             let birth = links.iter().map(Link::birth).max();
-            branches.extend(birth.map(|birth| Top {
+            branches.extend(birth.map(|birth| Subtree {
                 link: Link::stored(PageNo(number), birth, 0, false, seen.checksum),
                 level,
             }));
@@ -113,26 +117,30 @@ impl<'w> Census<'w> {
     }
 
     fn find(&mut self, mut page: u64) -> u64 {
-        while self.kin[page as usize] != page {
-            self.kin[page as usize] = self.kin[self.kin[page as usize] as usize];
-            page = self.kin[page as usize];
+        while self.parents[page as usize] != page {
+            self.parents[page as usize] = self.parents[self.parents[page as usize] as usize];
+            page = self.parents[page as usize];
         }
         page
     }
 
-    fn gather_families(&mut self, vouched: BTreeMap<PageNo, Link>, branches: Vec<Top>) {
-        for page in 0..self.wreck.end.0 {
-            self.kin[page as usize] = self.find(page);
-            let seen = self.sightings[page as usize]
-                .filter(|seen| seen.level == 0 && !vouched.contains_key(&PageNo(page)));
-            self.loose
+    fn gather_families(&mut self, verified: BTreeMap<PageNo, Link>, branches: Vec<Subtree>) {
+        for page in 0..self.damaged.end.0 {
+            self.parents[page as usize] = self.find(page);
+            let seen = self.candidates[page as usize]
+                .filter(|seen| seen.level == 0 && !verified.contains_key(&PageNo(page)));
+            self.orphan_leaves
                 .extend(seen.map(|seen| Link::stored(PageNo(page), CommitId(0), 0, false, seen.checksum)));
         }
-        for leaf in vouched.into_values() {
-            self.families.entry(self.kin[leaf.page().0 as usize]).or_default().leaves.push(leaf);
+        for leaf in verified.into_values() {
+            self.families.entry(self.parents[leaf.page().0 as usize]).or_default().leaves.push(leaf);
         }
         for branch in branches {
-            self.families.entry(self.kin[branch.link.page().0 as usize]).or_default().branches.push(branch);
+            self.families
+                .entry(self.parents[branch.link.page().0 as usize])
+                .or_default()
+                .branches
+                .push(branch);
         }
         for family in self.families.values_mut() {
             family.leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
@@ -143,16 +151,16 @@ impl<'w> Census<'w> {
     /// Whether the newest intact meta page is, as far as the file shows, that of the last commit. If it is, pages that were
     /// born later were never committed.
     pub fn is_last_commit_known(&self) -> bool {
-        let Some(meta) = self.wreck.metas.first() else { return false };
+        let Some(meta) = self.damaged.metas.first() else { return false };
         let leaves = self.families.values().filter_map(|family| Some(family.leaves.first()?.birth()));
-        let mut births = leaves.chain(self.mentions.iter().map(|mention| mention.age));
-        let may_be_outdated = self.wreck.has_lost_slot && births.any(|birth| birth > meta.id);
-        !may_be_outdated && !self.wreck.has_lost_synced_slots
+        let mut births = leaves.chain(self.found_records.iter().map(|found| found.age));
+        let may_be_outdated = self.damaged.has_lost_meta_page && births.any(|birth| birth > meta.id);
+        !may_be_outdated && !self.damaged.has_lost_synced_meta_pages
     }
 
     /// The family of a tree whose root is still there.
     pub fn family_of(&self, tree: &TreeRecord) -> Option<u64> {
         let level = usize::from(tree.depth).checked_sub(1)?;
-        self.vouches(&tree.root, level).then(|| self.kin[tree.root.page().0 as usize])
+        self.verifies(&tree.root, level).then(|| self.parents[tree.root.page().0 as usize])
     }
 }

@@ -48,7 +48,7 @@ fn make(page_size: usize, compact: bool, commits: &[Work<'_>]) -> (Vec<u8>, Tabl
 
 fn try_salvage(file: &[u8]) -> Result<(Tables, Report)> {
     let dir = scratch();
-    let (from, to) = (dir.path().join("wreck"), dir.path().join("new"));
+    let (from, to) = (dir.path().join("damaged"), dir.path().join("new"));
     overwrite(&from, file);
     let report = options(Path::new("")).salvage(&from, &to, |_| {}).inspect_err(|_| assert!(!to.exists()))?;
     let env = options(&to).open(&to).unwrap();
@@ -90,7 +90,7 @@ fn a_compacted_copy_that_lost_its_end_gives_all_its_entries() {
     assert!(found[""] == held[""] && found["salvaged-1"] == held["rows"]);
     assert!(report.warnings().iter().any(|warning| warning.contains("1000 entries are in table salvaged-1")));
 
-    // And the last branch, which alone vouched for its leaves.
+    // And the last branch, which alone verified its leaves.
     let (found, _) = salvage(&file[..file.len() - 3 * PAGE]);
     assert_eq!(Vec::from_iter(found.keys()), ["", "salvaged-1", "unverified-1"]);
     assert!([&found["salvaged-1"][..], &found["unverified-1"]].concat() == held["rows"]);
@@ -166,12 +166,12 @@ fn a_damaged_leaf_is_kept_apart_and_an_older_version_is_owned_up_to() {
 fn without_current_page_of(file: &[u8], bytes: &[u8]) -> Vec<u8> {
     let pages = (0..file.len() / PAGE)
         .filter(|page| file[page * PAGE..][..PAGE].windows(bytes.len()).any(|window| window == bytes));
-    let mut wrecks = pages.map(|page| {
-        let mut wreck = file.to_vec();
-        wreck[page * PAGE..][..PAGE].fill(0);
-        wreck
+    let mut damaged_files = pages.map(|page| {
+        let mut damaged = file.to_vec();
+        damaged[page * PAGE..][..PAGE].fill(0);
+        damaged
     });
-    wrecks.find(|wreck| !salvage(wreck).1.lost().is_empty()).unwrap()
+    damaged_files.find(|damaged| !salvage(damaged).1.lost().is_empty()).unwrap()
 }
 
 #[test]

@@ -80,15 +80,15 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
         measure: args.human,
         damage: Default::default(),
     };
-    let survey = stat::survey(&args.path, &query)?;
+    let facts = stat::facts(&args.path, &query)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        stat::write_json(&mut out, &survey)?;
+        stat::write_json(&mut out, &facts)?;
     } else if args.human {
-        stat::write_human(&mut out, &survey)?;
+        stat::write_human(&mut out, &facts)?;
     } else {
         let sections = Sections { env: args.env, readers: args.readers > 0, freelist_detail: args.freelist };
-        stat::write_classic(&mut out, &survey, sections)?;
+        stat::write_classic(&mut out, &facts, sections)?;
     }
     out.flush()?;
     let damage = query.damage.take();

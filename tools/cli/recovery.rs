@@ -17,7 +17,7 @@ pub fn open_and_warn(options: &Options, path: &Path) -> Result<Env> {
             ));
         } else if recovery.damaged_slots() > 0 {
             say(format_args!(
-                "{path}: a meta slot is damaged; recovery took commit {commit}, the newest intact one"
+                "{path}: a meta page is damaged; recovery took commit {commit}, the newest intact one"
             ));
         }
     }

@@ -127,7 +127,7 @@ impl Decoder {
         }
     }
 
-    /// Decodes the leading part of `text` that needs no state, and gives its length.
+    /// Decodes the leading part of `text` that needs no state, and returns its length.
     fn decode_plain_run(&self, text: &[u8], out: &mut Vec<u8>) -> usize {
         if self.encoding == Encoding::Printable {
             let len = text.iter().position(|byte| matches!(byte, b'\\' | b'\r' | 0)).unwrap_or(text.len());

@@ -1,4 +1,4 @@
-//! One committed state of an LMDB file, and the proof that no writer has overwritten it.
+//! One committed state of an LMDB file, and the check that no writer has overwritten its pages while they were read.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

@@ -24,7 +24,7 @@ impl Storage {
         }
     }
 
-    /// Fills `buffer`, or as much of it as lies before the end of the file, and gives the count.
+    /// Fills `buffer`, or as much of it as lies before the end of the file, and returns the count.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut done = 0;
         while done < buffer.len() {

@@ -61,7 +61,7 @@ pub(crate) struct Walker<'a> {
     tally: Tally,
 }
 
-/// Gives the value, or reports the damage and leaves the function.
+/// Returns the value, or reports the damage and leaves the function.
 macro_rules! or_skip {
     ($walker:ident, $visitor:ident, $result:expr) => {
         match $result {

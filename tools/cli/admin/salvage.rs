@@ -16,7 +16,7 @@ const LOSS: u8 = 2;
 /// It scans every page, and needs no meta page or root. It exits with 0 if NEW holds exactly the last commit, and with 2
 /// if anything of that is lost. Older versions of entries, and what was deleted, may then fill in, so try a backup
 /// and mdbx-dump --rescue first. Entries whose table is not known go to tables named salvaged-N, and those that no
-/// checksum vouches for to unverified-N. PATH is only read.
+/// checksum verifies to unverified-N. PATH is only read.
 #[derive(clap::Args)]
 pub struct Args {
     /// Make NEW a data file, not a directory

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use mdbx_store::dump::escape_name;
 use mdbx_store::{FreeGroup, Freelist};
 
-use super::survey::{Reader, Survey, Tree};
+use super::facts::{Facts, Reader, Tree};
 
 /// The sections that come before the tables.
 #[derive(Clone, Copy)]
@@ -16,22 +16,22 @@ pub struct Sections {
     pub freelist_detail: u8,
 }
 
-pub fn write_classic(out: &mut impl Write, survey: &Survey, sections: Sections) -> Result<()> {
+pub fn write_classic(out: &mut impl Write, facts: &Facts, sections: Sections) -> Result<()> {
     if sections.env {
-        environment(out, survey)?;
+        environment(out, facts)?;
     }
     if sections.readers {
         writeln!(out, "Reader Table Status")?;
-        readers(out, &survey.readers)?;
-        if let Some((cleared, left)) = &survey.cleared {
+        readers(out, &facts.readers)?;
+        if let Some((cleared, left)) = &facts.cleared {
             writeln!(out, "  {cleared} stale readers cleared.")?;
             readers(out, left)?;
         }
     }
-    if let Some(free) = &survey.freelist {
+    if let Some(free) = &facts.freelist {
         freelist(out, free, sections.freelist_detail)?;
     }
-    for table in &survey.tables {
+    for table in &facts.tables {
         let name = escape_name(table.name.as_deref().unwrap_or(b"Main DB"));
         out.write_all(&[b"Status of ", &*name, b"\n"].concat())?;
         tree(out, table.with_catalog())?;
@@ -39,17 +39,17 @@ pub fn write_classic(out: &mut impl Write, survey: &Survey, sections: Sections) 
     Ok(())
 }
 
-fn environment(out: &mut impl Write, survey: &Survey) -> Result<()> {
-    let address = survey.map_address.map_or("(nil)".into(), |address| format!("{address:#x}"));
+fn environment(out: &mut impl Write, facts: &Facts) -> Result<()> {
+    let address = facts.map_address.map_or("(nil)".into(), |address| format!("{address:#x}"));
     writeln!(out, "Environment Info")?;
     writeln!(out, "  Map address: {address}")?;
-    writeln!(out, "  Map size: {}", survey.map_size)?;
-    writeln!(out, "  Page size: {}", survey.page_size)?;
-    writeln!(out, "  Max pages: {}", survey.map_size / survey.page_size)?;
-    writeln!(out, "  Number of pages used: {}", survey.pages)?;
-    writeln!(out, "  Last transaction ID: {}", survey.commit_id)?;
-    writeln!(out, "  Max readers: {}", survey.reader_slots)?;
-    writeln!(out, "  Number of readers used: {}", survey.reader_slots_used)
+    writeln!(out, "  Map size: {}", facts.map_size)?;
+    writeln!(out, "  Page size: {}", facts.page_size)?;
+    writeln!(out, "  Max pages: {}", facts.map_size / facts.page_size)?;
+    writeln!(out, "  Number of pages used: {}", facts.pages)?;
+    writeln!(out, "  Last transaction ID: {}", facts.commit_id)?;
+    writeln!(out, "  Max readers: {}", facts.reader_slots)?;
+    writeln!(out, "  Number of readers used: {}", facts.reader_slots_used)
 }
 
 fn readers(out: &mut impl Write, readers: &[Reader]) -> Result<()> {

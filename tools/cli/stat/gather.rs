@@ -1,4 +1,4 @@
-//! Takes a [`Survey`] of either kind of database.
+//! Gathers the [`Facts`] about either kind of database.
 
 use std::cell::RefCell;
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
-use super::survey::{Activity, Fill, Reader, Survey, Table, Tree, Wal};
+use super::facts::{Activity, Facts, Fill, Reader, Table, Tree, Wal};
 use crate::launch::Failure;
 use crate::source::Source;
 use crate::table_name;
@@ -22,7 +22,7 @@ pub enum Tables<'a> {
     All,
 }
 
-/// The parts of a survey that cost something.
+/// The parts of a facts that cost something.
 pub struct Query<'a> {
     pub tables: Tables<'a>,
     pub freelist: bool,
@@ -30,7 +30,7 @@ pub struct Query<'a> {
     pub clear_readers: bool,
     pub measure: bool,
     pub unlocked: bool,
-    /// The bad pages that a measuring survey has carried on past.
+    /// The bad pages that a measuring facts has carried on past.
     pub damage: RefCell<Vec<Error>>,
 }
 
@@ -49,7 +49,7 @@ impl Query<'_> {
     }
 }
 
-pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
+pub fn facts(path: &Path, query: &Query<'_>) -> Result<Facts, Failure> {
     let attempt = || {
         query.damage.take();
         let open = |rescue| Source::open(path, rescue, query.unlocked);
@@ -58,7 +58,7 @@ pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
             Source::Lmdb(file) => of_lmdb(&file, query),
         }
     };
-    let is_busy = |result: &Result<Survey>| {
+    let is_busy = |result: &Result<Facts>| {
         result.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Busy(_)))
     };
     let settled = std::iter::repeat_with(attempt).take(ATTEMPTS - 1).find(|result| !is_busy(result));
@@ -73,7 +73,7 @@ pub fn survey(path: &Path, query: &Query<'_>) -> Result<Survey, Failure> {
     })
 }
 
-fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
+fn of_store(env: &Env, query: &Query<'_>) -> Result<Facts> {
     // Before this process takes a slot of its own.
     let (info, readers) = (env.info()?, readers_of(env)?);
     let openers = env.openers()?.into_iter().filter(|opener| !opener.is_this_env()).collect();
@@ -95,7 +95,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
             names.map(|name| table_of(&txn, name, query, page_size)).collect::<Result<_>>()?
         }
     };
-    Ok(Survey {
+    Ok(Facts {
         lmdb: None,
         map_address: None,
         map_size: info.quota().unwrap_or(info.file_size()).max(info.pages() * page_size),
@@ -104,7 +104,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Survey> {
         page_size,
         pages: info.pages(),
         commit_id: info.commit_id(),
-        log: (info.log_pages() > 0)
+        wal: (info.log_pages() > 0)
             .then(|| Wal { pages: info.log_pages(), commits: info.durable_id() - info.checkpoint_id() }),
         activity: Some(activity),
         reader_slots: info.reader_slots(),
@@ -139,7 +139,7 @@ fn table_of(txn: &ReadTxn, name: Option<&[u8]>, query: &Query<'_>, page_size: u6
     })
 }
 
-fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
+fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Facts> {
     let table = |name: Option<&[u8]>, table: &LmdbTable<'_>| {
         let fill = query.measure.then(|| query.unless_damaged(table.measure())).transpose()?.flatten();
         Ok(Table {
@@ -175,10 +175,10 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Survey> {
             age: None,
         })
         .collect();
-    Ok(Survey {
+    Ok(Facts {
         lmdb: Some(file.variant()),
         map_address: file.map_address(),
-        log: None,
+        wal: None,
         activity: None,
         map_size: file.map_size(),
         quota: None,

@@ -1,4 +1,4 @@
-//! A survey for people: where the space goes, and who holds it.
+//! The facts for people: where the space goes, and who holds it.
 
 use std::io::{Result, Write};
 use std::time::SystemTime;
@@ -7,52 +7,52 @@ use humantime::{format_duration, format_rfc3339_seconds};
 use indicatif::{HumanBytes, HumanCount};
 use mdbx_store::dump::escape_name;
 
-use super::survey::{Activity, Reader, Survey, Table};
+use super::facts::{Activity, Facts, Reader, Table};
 
 const GONE: &str = "  (its process is gone)";
 
-pub fn write_human(out: &mut impl Write, survey: &Survey) -> Result<()> {
-    summary(out, survey)?;
-    survey.activity.iter().try_for_each(|facts| activity(out, facts))?;
+pub fn write_human(out: &mut impl Write, facts: &Facts) -> Result<()> {
+    summary(out, facts)?;
+    facts.activity.iter().try_for_each(|facts| activity(out, facts))?;
     writeln!(out, "\n{:>15} {:>12} {:>5}  Table", "Entries", "Size", "Fill")?;
-    survey.tables.iter().try_for_each(|row| table(out, row))?;
-    let readers = survey.cleared.as_ref().map_or(&survey.readers, |(_, left)| left);
+    facts.tables.iter().try_for_each(|row| table(out, row))?;
+    let readers = facts.cleared.as_ref().map_or(&facts.readers, |(_, left)| left);
     if readers.is_empty() {
         return writeln!(out, "\nNo readers.");
     }
     writeln!(out, "\n{:>15} {:>12} {:>12} {:>12}  Age", "Reader's pid", "Commit", "Behind by", "Holds")?;
-    readers.iter().try_for_each(|row| reader(out, survey, row))
+    readers.iter().try_for_each(|row| reader(out, facts, row))
 }
 
-fn summary(out: &mut impl Write, survey: &Survey) -> Result<()> {
-    let bytes = |pages: u64| HumanBytes(pages.saturating_mul(survey.page_size));
-    match &survey.lmdb {
+fn summary(out: &mut impl Write, facts: &Facts) -> Result<()> {
+    let bytes = |pages: u64| HumanBytes(pages.saturating_mul(facts.page_size));
+    match &facts.lmdb {
         Some(variant) => writeln!(out, "Format:     LMDB, {variant}")?,
-        None => writeln!(out, "Format:     mdbx-store, {}-byte pages", survey.page_size)?,
+        None => writeln!(out, "Format:     mdbx-store, {}-byte pages", facts.page_size)?,
     }
-    writeln!(out, "Commit:     {}", survey.commit_id)?;
-    writeln!(out, "File:       {}", HumanBytes(survey.file_size))?;
-    if survey.freelist.is_some() {
+    writeln!(out, "Commit:     {}", facts.commit_id)?;
+    writeln!(out, "File:       {}", HumanBytes(facts.file_size))?;
+    if facts.freelist.is_some() {
         writeln!(
             out,
             "Used:       {}",
-            bytes(survey.pages.saturating_sub(survey.free_pages() + survey.log_pages()))
+            bytes(facts.pages.saturating_sub(facts.free_pages() + facts.log_pages()))
         )?;
-        writeln!(out, "Free:       {}", bytes(survey.free_pages()))?;
+        writeln!(out, "Free:       {}", bytes(facts.free_pages()))?;
     }
-    if let Some(log) = survey.log {
+    if let Some(wal) = facts.wal {
         writeln!(
             out,
             "Log:        {}, with {} commits since the last checkpoint",
-            bytes(log.pages),
-            log.commits
+            bytes(wal.pages),
+            wal.commits
         )?;
     }
-    if let Some(quota) = survey.quota {
+    if let Some(quota) = facts.quota {
         writeln!(out, "Quota:      {}", HumanBytes(quota))?;
     }
-    if let Some(size) = survey.compacted_size {
-        let (size, saved) = (HumanBytes(size), HumanBytes(survey.file_size.saturating_sub(size)));
+    if let Some(size) = facts.compacted_size {
+        let (size, saved) = (HumanBytes(size), HumanBytes(facts.file_size.saturating_sub(size)));
         writeln!(out, "Compacted:  {size}, so `mdbx-copy -c` would save {saved}")?;
     }
     Ok(())
@@ -109,10 +109,10 @@ fn table(out: &mut impl Write, table: &Table) -> Result<()> {
     writeln!(out)
 }
 
-fn reader(out: &mut impl Write, survey: &Survey, reader: &Reader) -> Result<()> {
+fn reader(out: &mut impl Write, facts: &Facts, reader: &Reader) -> Result<()> {
     let Some(commit) = reader.commit_id else { return writeln!(out, "{:>15} {:>12}", reader.pid, "idle") };
     let (behind, held) =
-        (survey.commit_id.saturating_sub(commit), HumanBytes(survey.held_by(reader)).to_string());
+        (facts.commit_id.saturating_sub(commit), HumanBytes(facts.held_by(reader)).to_string());
     let state = if reader.is_alive == Some(false) { GONE } else { "" };
     let age = reader.age.map_or("-".into(), |age| format_duration(age).to_string());
     writeln!(out, "{:>15} {commit:>12} {behind:>12} {held:>12}  {age}{state}", reader.pid)

@@ -1,4 +1,4 @@
-//! A survey as one JSON object. Fields may be added, but none is ever removed or changed.
+//! The facts as one JSON object. Fields may be added, but none is ever removed or changed.
 
 use std::io::{Result, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -6,41 +6,41 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use mdbx_store::{Counters, OpenerInfo, WriterInfo};
 use serde_json::{Value, json};
 
-use super::survey::{Survey, Table};
+use super::facts::{Facts, Table};
 use crate::json::print_json;
 
-pub fn write_json(out: &mut impl Write, survey: &Survey) -> Result<()> {
-    let readers = survey.cleared.as_ref().map_or(&survey.readers, |(_, left)| left).iter().map(|reader| {
+pub fn write_json(out: &mut impl Write, facts: &Facts) -> Result<()> {
+    let readers = facts.cleared.as_ref().map_or(&facts.readers, |(_, left)| left).iter().map(|reader| {
         json!({
             "pid": reader.pid,
             "thread": reader.thread,
             "commit_id": reader.commit_id,
             "alive": reader.is_alive,
             "age_seconds": reader.age.map(|age| age.as_secs()),
-            "held_bytes": survey.held_by(reader),
+            "held_bytes": facts.held_by(reader),
         })
     });
-    let activity = survey.activity.as_ref();
+    let activity = facts.activity.as_ref();
     let object = json!({
-        "format": if survey.lmdb.is_some() { "lmdb" } else { "mdbx-store" },
-        "file_size": survey.file_size,
-        "map_size": survey.lmdb.as_ref().map(|_| survey.map_size),
-        "quota": survey.quota,
-        "page_size": survey.page_size,
-        "pages": survey.pages,
-        "free_pages": survey.freelist.as_ref().map(|_| survey.free_pages()),
-        "log": survey.log.map(|log| json!({ "pages": log.pages, "commits": log.commits })),
-        "compacted_size": survey.compacted_size,
-        "commit_id": survey.commit_id,
+        "format": if facts.lmdb.is_some() { "lmdb" } else { "mdbx-store" },
+        "file_size": facts.file_size,
+        "map_size": facts.lmdb.as_ref().map(|_| facts.map_size),
+        "quota": facts.quota,
+        "page_size": facts.page_size,
+        "pages": facts.pages,
+        "free_pages": facts.freelist.as_ref().map(|_| facts.free_pages()),
+        "log": facts.wal.map(|wal| json!({ "pages": wal.pages, "commits": wal.commits })),
+        "compacted_size": facts.compacted_size,
+        "commit_id": facts.commit_id,
         "durable_id": activity.map(|activity| activity.info.durable_id()),
         "last_commit_time": activity.and_then(|activity| seconds(activity.info.last_commit_time()?)),
         "last_sync_time": activity.and_then(|activity| seconds(activity.info.last_sync_time()?)),
         "writer": activity.and_then(|activity| activity.writer).map(writer),
         "openers": activity.map(|activity| activity.openers.iter().map(opener).collect::<Value>()),
         "counters": activity.map(|activity| counters(activity.counters)),
-        "reader_slots": survey.reader_slots,
+        "reader_slots": facts.reader_slots,
         "readers": readers.collect::<Value>(),
-        "tables": survey.tables.iter().map(table).collect::<Value>(),
+        "tables": facts.tables.iter().map(table).collect::<Value>(),
     });
     print_json(out, &object)
 }

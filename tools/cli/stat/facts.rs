@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mdbx_store::{Counters, EnvInfo, Freelist, OpenerInfo, TreeStats, WriterInfo};
 
-pub struct Survey {
+pub struct Facts {
     /// Names the variant of an LMDB file.
     pub lmdb: Option<String>,
     pub map_address: Option<u64>,
@@ -15,7 +15,7 @@ pub struct Survey {
     pub page_size: u64,
     pub pages: u64,
     pub commit_id: u64,
-    pub log: Option<Wal>,
+    pub wal: Option<Wal>,
     /// `None` for LMDB.
     pub activity: Option<Activity>,
     pub reader_slots: usize,
@@ -107,9 +107,9 @@ impl Table {
     }
 }
 
-impl Survey {
+impl Facts {
     pub fn log_pages(&self) -> u64 {
-        self.log.map_or(0, |log| log.pages)
+        self.wal.map_or(0, |wal| wal.pages)
     }
 
     pub fn free_pages(&self) -> u64 {
