@@ -69,7 +69,7 @@ impl Env {
     pub fn wait_for_commit_async(&self, after: u64) -> impl Future<Output = Result<ReadTxn>> + Send + use<> {
         let env = self.clone();
         async move {
-            let mut waiter = env.with_session(|session| Ok(session.sentry.waiter(after)))?;
+            let mut waiter = env.with_session(|session| Ok(session.watcher.waiter(after)))?;
             poll_fn(|context| waiter.poll(context.waker()))
                 .await
                 .map_err(|error| error.at(env.data_path()))?;
@@ -79,9 +79,9 @@ impl Env {
 }
 
 /// A session's hold on the thread that wakes its futures.
-pub struct Sentry(Arc<Post>);
+pub struct CommitWatcher(Arc<Watched>);
 
-struct Post {
+struct Watched {
     /// The thread owns the store only while it listens, so that it is never the one to close it.
     connection: Weak<Connection>,
     generation: Generation,
@@ -104,43 +104,43 @@ struct State {
     failure: Option<Error>,
 }
 
-impl Sentry {
-    pub fn new(connection: &Arc<Connection>) -> Sentry {
+impl CommitWatcher {
+    pub fn new(connection: &Arc<Connection>) -> CommitWatcher {
         let (is_closed, state, changed) = Default::default();
         let (connection, generation) = (Arc::downgrade(connection), Generation::current());
-        Sentry(Arc::new(Post { connection, generation, is_closed, state, changed }))
+        CommitWatcher(Arc::new(Watched { connection, generation, is_closed, state, changed }))
     }
 
     fn waiter(&self, after: u64) -> Waiter {
         let mut state = self.0.lock();
         state.tickets += 1;
-        Waiter { post: self.0.clone(), ticket: (after, state.tickets) }
+        Waiter { watched: self.0.clone(), ticket: (after, state.tickets) }
     }
 
     /// Ends the thread, and waits until it has let go of the store.
     pub fn stop(&self, connection: &Connection) {
-        let post = &self.0;
-        if post.generation.is_inherited() {
+        let watched = &self.0;
+        if watched.generation.is_inherited() {
             // The thread is the parent's, and may have held the lock.
-            return mem::forget(post.clone());
+            return mem::forget(watched.clone());
         }
-        let state = post.lock();
-        post.is_closed.store(true, SeqCst);
+        let state = watched.lock();
+        watched.is_closed.store(true, SeqCst);
         if state.has_thread {
-            post.changed.notify_all();
+            watched.changed.notify_all();
             connection.wake_waiters();
-            drop(post.changed.wait_while(state, |state| state.is_listening));
+            drop(watched.changed.wait_while(state, |state| state.is_listening));
         }
     }
 }
 
-impl Post {
+impl Watched {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The thread's work.
-    fn keep_watch(&self) {
+    fn watch(&self) {
         let is_closed = || self.is_closed.load(SeqCst);
         loop {
             let waiting =
@@ -176,17 +176,18 @@ impl Post {
 
 /// One future's wait. The future keeps the session alive.
 struct Waiter {
-    post: Arc<Post>,
+    watched: Arc<Watched>,
     ticket: Ticket,
 }
 
 impl Waiter {
     fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
-        let Some(connection) = self.post.connection.upgrade().filter(|connection| !connection.is_inherited())
+        let Some(connection) =
+            self.watched.connection.upgrade().filter(|connection| !connection.is_inherited())
         else {
             return Poll::Ready(Err(ErrorKind::Forked.into()));
         };
-        let (waker, mut state) = (waker.clone(), self.post.lock());
+        let (waker, mut state) = (waker.clone(), self.watched.lock());
         if connection.head_id().0 > self.ticket.0 {
             return Poll::Ready(Ok(()));
         }
@@ -194,12 +195,12 @@ impl Waiter {
             return Poll::Ready(Err(failure.clone()));
         }
         if !state.has_thread {
-            let post = self.post.clone();
-            thread::Builder::new().name("mdbx-sentry".into()).spawn(move || post.keep_watch())?;
+            let watched = self.watched.clone();
+            thread::Builder::new().name("mdbx-watcher".into()).spawn(move || watched.watch())?;
             state.has_thread = true;
         }
         if state.wakers.is_empty() {
-            self.post.changed.notify_all();
+            self.watched.changed.notify_all();
         }
         let replaced = state.wakers.insert(self.ticket, waker);
         drop(state);
@@ -210,8 +211,8 @@ impl Waiter {
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        if !self.post.generation.is_inherited() {
-            let waker = self.post.lock().wakers.remove(&self.ticket);
+        if !self.watched.generation.is_inherited() {
+            let waker = self.watched.lock().wakers.remove(&self.ticket);
             drop(waker);
         }
     }

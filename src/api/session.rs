@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::batch::Batcher;
 use super::batch_async::Job;
-use super::follow::Sentry;
+use super::follow::CommitWatcher;
 use super::queue::Queue;
 use super::thread_slots::ThreadSlots;
 use super::txn::State;
@@ -26,7 +26,7 @@ pub struct Session {
     pub batcher: Batcher,
     /// The work of `batch_async`.
     pub jobs: Arc<Queue<Job>>,
-    pub sentry: Sentry,
+    pub watcher: CommitWatcher,
     /// Read transactions to reuse. One is free again once the pool is its only owner.
     read_pool: ThreadSlots<Mutex<Option<Arc<Txn>>>>,
     /// Replaces this session for good: in a forked child, or once a connection under `caller_locks` has moved to
@@ -43,7 +43,7 @@ impl Session {
         Session {
             cache: WriterCache::new(connection.clone()),
             jobs: Queue::new(),
-            sentry: Sentry::new(&connection),
+            watcher: CommitWatcher::new(&connection),
             connection,
             batcher: Batcher::default(),
             read_pool: ThreadSlots::default(),
@@ -144,7 +144,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.jobs.close();
         // Otherwise either thread could be the connection's last owner, and close it after this call has returned.
-        self.sentry.stop(&self.connection);
+        self.watcher.stop(&self.connection);
         self.connection.stop_background();
     }
 }

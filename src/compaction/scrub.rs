@@ -64,9 +64,11 @@ pub fn erase_free_pages(
     let file_end = PageNo(size.pages_for(connection.file().len()?));
     let (mut buffer, mut from, mut left) = (Vec::new(), range.start, pages);
     loop {
-        let usable = relocator.next_free(from, file_end)?;
-        let Some(usable) = usable.filter(|usable| usable.start < range.end) else { return Ok(None) };
-        let extent = Extent { len: usable.len.min(left).min(ERASE_BATCH), ..usable };
+        let available = relocator.next_available(from, file_end)?;
+        let Some(available) = available.filter(|available| available.start < range.end) else {
+            return Ok(None);
+        };
+        let extent = Extent { len: available.len.min(left).min(ERASE_BATCH), ..available };
         buffer.clear();
         buffer.resize(size.span(extent.len) as usize, 0);
         let mut offset = size.offset(extent.start);

@@ -6,7 +6,7 @@ use super::nested::Allocated;
 use super::packing::Packing;
 use super::plan::Plan;
 use super::supply::Supply;
-use super::{Extent, Group, Lookout};
+use super::{Extent, Group, TrackerCache};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo};
 use crate::tree::{Pages, Retired, TreeMut};
@@ -62,14 +62,14 @@ pub struct Space {
 
 impl Space {
     /// `tree` is the freelist tree of `head`. Nothing is allocated before [`begin`](Self::begin).
-    pub fn open(head: &Meta, tree: TreeMut, lookout: Lookout) -> Result<Space> {
+    pub fn open(head: &Meta, tree: TreeMut, tracker_cache: TrackerCache) -> Result<Space> {
         Ok(Space {
             id: head.id.next(),
             end: head.end,
             min_tail: head.identity.page_size.pages_for(MIN_TAIL),
             lowered: false,
             free_pages: head.free_pages,
-            supply: Supply::open(head, tree, lookout)?,
+            supply: Supply::open(head, tree, tracker_cache)?,
             plan: Plan::default(),
             packing: Packing::default(),
             encoder: Encoder::default(),
@@ -80,7 +80,7 @@ impl Space {
 
     /// Prepares for the next transaction, once this commit has become the head. The result is that of [`open`](Self::open).
     #[inline]
-    pub fn go_on(&mut self) {
+    pub fn reset_after_commit(&mut self) {
         self.supply.tracker.committed();
         self.id = self.id.next();
     }

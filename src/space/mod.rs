@@ -46,4 +46,4 @@ pub use extent::Extent;
 pub use freelist::Record;
 pub use group::Group;
 pub use inline::Inline;
-pub use pin_tracker::Lookout;
+pub use pin_tracker::TrackerCache;

@@ -81,7 +81,7 @@ impl Space {
     }
 
     /// Returns the lowest available extent at or after `from`.
-    pub fn next_usable(&self, mut from: PageNo) -> Result<Option<Extent>> {
+    pub fn next_available(&self, mut from: PageNo) -> Result<Option<Extent>> {
         loop {
             let pooled = self.supply.pool.extents();
             let pooled = pooled.get(pooled.partition_point(|extent| extent.end() <= from)).copied();
@@ -97,10 +97,10 @@ impl Space {
     }
 
     /// Counts the available pages below `limit`, up to `most`.
-    pub fn usable_below(&self, limit: PageNo, most: u64) -> Result<u64> {
+    pub fn available_below(&self, limit: PageNo, most: u64) -> Result<u64> {
         let (mut from, mut pages) = (PageNo(0), 0);
         while pages < most
-            && let Some(extent) = self.next_usable(from)?.filter(|extent| extent.start < limit)
+            && let Some(extent) = self.next_available(from)?.filter(|extent| extent.start < limit)
         {
             (from, pages) = (extent.end(), pages + extent.end().min(limit).0 - extent.start.0);
         }
@@ -137,7 +137,7 @@ impl Space {
         self.supply.spill(MAX_POOL)?;
         let mut from = PageNo(0);
         while self.plan.pages() < wanted
-            && let Some(mut available) = self.next_usable(from)?
+            && let Some(mut available) = self.next_available(from)?
         {
             let extent = available.take_front(available.len.min(wanted - self.plan.pages()));
             self.take_available(extent)?;

@@ -18,9 +18,9 @@ const PINS_A_PAGE: u64 = 16;
 
 /// Keeps a connection's pin tracker while no [`Space`](super::Space) has it. Only the writer touches it.
 #[derive(Clone, Default)]
-pub struct Lookout(Arc<Mutex<Option<PinTracker>>>);
+pub struct TrackerCache(Arc<Mutex<Option<PinTracker>>>);
 
-impl Lookout {
+impl TrackerCache {
     pub(super) fn take(&self) -> PinTracker {
         self.0.try_lock().and_then(|mut kept| kept.take()).unwrap_or_default()
     }

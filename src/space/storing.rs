@@ -68,7 +68,7 @@ impl Space {
             supply.pool.extents().len() <= MAX_RESERVE + MAX_LEFT_OVER && supply.groups.fit_inline()
         );
         self.encoder.encode(&supply.pool, supply.groups.as_slice(), &mut meta.free_inline);
-        supply.freelist.tree.go_on();
+        supply.freelist.tree.reset_after_commit();
         supply.pool.shrink_to(MAX_POOL);
         self.plan.shrink_to(MAX_POOL);
         Ok(())

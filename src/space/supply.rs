@@ -2,7 +2,7 @@
 
 use super::freelist::Freelist;
 use super::group::Groups;
-use super::pin_tracker::{Lookout, PinTracker};
+use super::pin_tracker::{PinTracker, TrackerCache};
 use super::pool::Pool;
 use super::{Extent, Host, Inline};
 use crate::error::Result;
@@ -33,24 +33,24 @@ pub struct Supply {
     pub groups: Groups,
     pub freelist: Freelist,
     pub tracker: PinTracker,
-    lookout: Lookout,
+    tracker_cache: TrackerCache,
     /// The groups outside the tree have not been compared with this transaction's pins yet.
     is_behind: bool,
 }
 
 impl Drop for Supply {
     fn drop(&mut self) {
-        self.lookout.keep(std::mem::take(&mut self.tracker));
+        self.tracker_cache.keep(std::mem::take(&mut self.tracker));
     }
 }
 
 impl Supply {
-    pub fn open(head: &Meta, tree: TreeMut, lookout: Lookout) -> Result<Supply> {
+    pub fn open(head: &Meta, tree: TreeMut, tracker_cache: TrackerCache) -> Result<Supply> {
         let (Inline { reserve, groups }, mut pool) = (Inline::of(head)?, Pool::default());
         pool.add(reserve)?;
         let freelist = Freelist::new(tree, head.identity.page_size.first_page()..head.end);
-        let tracker = lookout.take();
-        Ok(Supply { pool, groups: Groups::new(groups), freelist, tracker, lookout, is_behind: true })
+        let tracker = tracker_cache.take();
+        Ok(Supply { pool, groups: Groups::new(groups), freelist, tracker, tracker_cache, is_behind: true })
     }
 
     /// Starts a transaction.

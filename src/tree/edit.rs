@@ -92,7 +92,7 @@ impl TreeMut {
 
     /// Makes a tree that has been committed ready for the commit after that one.
     #[inline]
-    pub fn go_on(&mut self) {
+    pub fn reset_after_commit(&mut self) {
         (self.birth, self.orders) = (self.birth.next(), Orders::BYTES);
         debug_assert!(self.retired.is_empty() && self.discarded.is_empty() && self.savepoints.is_empty());
         self.dirty_pages.reset();

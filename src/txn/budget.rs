@@ -95,24 +95,3 @@ impl OpenTable {
         self.flush(shared)
     }
 }
-
-/// For a caller that keeps the numbers of tables between calls, and so must choose when they are closed.
-#[cfg(feature = "unstable")]
-impl super::Writer {
-    /// Makes room to open one more table, or fails with an `OutOfMemory` I/O error.
-    pub fn reserve_table(&mut self) -> Result<()> {
-        Ok(self.own.tables.try_reserve()?)
-    }
-
-    /// Whether so many tables are open that some could be closed.
-    pub fn has_closable_tables(&mut self) -> bool {
-        self.own.tables.closable_bytes() > 0
-    }
-
-    /// Closes tables if they take too much of the budget. Returns `true` if it did, and their numbers are void.
-    pub fn close_idle_tables(&mut self) -> Result<bool> {
-        let had_closable = self.has_closable_tables();
-        super::table_closing::close_if_due(&mut self.own, &mut self.shared)?;
-        Ok(had_closable && !self.has_closable_tables())
-    }
-}

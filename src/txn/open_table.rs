@@ -224,11 +224,11 @@ impl OpenTable {
 
     /// Keeps the table open for the next transaction, after this one has committed.
     #[inline]
-    pub fn go_on(&mut self) {
+    pub fn reset_after_commit(&mut self) {
         debug_assert!(self.tree.dirty_bytes() == 0 && !self.tree.has_retired());
         (self.status.changed, self.may_have_dirty_pages, self.unflushable) = (false, false, 0);
         self.redo_buffer.clear();
-        self.tree.go_on();
+        self.tree.reset_after_commit();
     }
 
     /// The depth of the innermost transaction that has been lent the table.

@@ -58,8 +58,8 @@ impl Relocator {
     }
 
     /// Counts the free pages below `limit`, up to `most`.
-    pub fn usable_below(&mut self, limit: PageNo, most: u64) -> Result<u64> {
-        self.writer.shared.space.get_mut().usable_below(limit, most)
+    pub fn available_below(&mut self, limit: PageNo, most: u64) -> Result<u64> {
+        self.writer.shared.space.get_mut().available_below(limit, most)
     }
 
     /// Has the commit store what was released and give back a free tail. Returns whether all reclaimable extents are released.
@@ -70,11 +70,11 @@ impl Relocator {
 
     /// Returns the first free extent from `from` on. Pages of the file between the database's end and `file_end` count
     /// as free.
-    pub fn next_free(&mut self, from: PageNo, file_end: PageNo) -> Result<Option<Extent>> {
+    pub fn next_available(&mut self, from: PageNo, file_end: PageNo) -> Result<Option<Extent>> {
         let space = self.writer.shared.space.get_mut();
         let start = from.max(space.end());
         let beyond_end = (start < file_end).then(|| Extent { start, len: file_end.0 - start.0 });
-        Ok(space.next_usable(from)?.or(beyond_end))
+        Ok(space.next_available(from)?.or(beyond_end))
     }
 
     /// Returns `None` for a table that no longer exists. Opening a table may flush dirty pages, which invalidates

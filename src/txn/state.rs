@@ -10,7 +10,7 @@ use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
-use crate::space::{Lookout, Space};
+use crate::space::{Space, TrackerCache};
 use crate::store::{Connection, Durability, HeadVersion, WriteGuard};
 use crate::tree::{Pages, TreeMut};
 
@@ -47,13 +47,13 @@ pub struct Savepoint {
 /// Where the write transactions of one connection begin, and where each commit leaves its writer state.
 pub struct WriterCache {
     kept: Mutex<Option<(HeadVersion, WriterState)>>,
-    lookout: Lookout,
+    tracker_cache: TrackerCache,
     pub(super) connection: Arc<Connection>,
 }
 
 impl WriterCache {
     pub fn new(connection: Arc<Connection>) -> Arc<WriterCache> {
-        Arc::new(WriterCache { kept: Mutex::default(), lookout: Lookout::default(), connection })
+        Arc::new(WriterCache { kept: Mutex::default(), tracker_cache: TrackerCache::default(), connection })
     }
 
     /// Drops the cached state, so that the next transaction starts from the head's record.
@@ -102,7 +102,7 @@ impl WriterCache {
             TreeMut::new(pages.clone(), guard.resources().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
-        let space = Space::open(&base, tree(base.freelist, Shape::default()), self.lookout.clone())?;
+        let space = Space::open(&base, tree(base.freelist, Shape::default()), self.tracker_cache.clone())?;
         let tables = Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape())));
         let catalog = tree(base.catalog, Shape::default());
         let own = Unshared {
@@ -123,9 +123,9 @@ impl WriterCache {
         if state.own.record.capacity() > KEPT_RECORD {
             state.own.record = Vec::new();
         }
-        state.own.tables.go_on();
-        state.own.catalog.go_on();
-        state.space.go_on();
+        state.own.tables.reset_after_commit();
+        state.own.catalog.reset_after_commit();
+        state.space.reset_after_commit();
         *self.kept.lock() = Some((self.connection.head_version(), state));
     }
 }

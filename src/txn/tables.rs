@@ -238,7 +238,7 @@ impl Tables {
     }
 
     /// After a commit, keeps a few of the tables that it changed open for the next.
-    pub fn go_on(&mut self) {
+    pub fn reset_after_commit(&mut self) {
         debug_assert!(self.chain.is_empty() && self.registry.nested.is_empty());
         let stays = |table: &OpenTable| match table.status.listing {
             Listing::Main => true,
@@ -254,6 +254,6 @@ impl Tables {
         }
         self.registry.dirty.numbers.clear();
         (self.registry.dirty.unflushable, self.counted) = (0, 0);
-        self.all.iter_mut().for_each(OpenTable::go_on);
+        self.all.iter_mut().for_each(OpenTable::reset_after_commit);
     }
 }

@@ -5,26 +5,26 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `changes` | the body of a record: each table's puts and removals |
+//! | `record_body` | the body of a record: each table's puts and removals |
 //! | `redo_buffer` | collecting those changes while a transaction runs |
 //! | `record` | a record's header and checksums, and which records follow a commit |
-//! | `writer` | making a WAL, and writing records to it |
+//! | `wal_writer` | making a WAL, and writing records to it |
 //! | `ring` | reading a WAL back |
 //! | `policy` | how large it may be |
 //!
 //! To add a kind of record, add a [`Change`] with a feature bit, note it in the table's [`RedoBuffer`] where the change is
 //! made, and apply it in `txn::redo`. Which commits are logged is decided in `store::route`.
 
-mod changes;
 mod policy;
 mod record;
+mod record_body;
 mod redo_buffer;
 mod ring;
-mod writer;
+mod wal_writer;
 
-pub use changes::{Change, TableChanges};
 pub use policy::WalPolicy;
 pub use record::{RECORD_HEADER, Records};
+pub use record_body::{Change, TableChanges};
 pub use redo_buffer::{Mark, RedoBuffer, Room};
 pub use ring::{Reach, Ring};
-pub use writer::WalWriter;
+pub use wal_writer::WalWriter;

@@ -9,7 +9,7 @@ use crate::admin::{self, Freelist};
 use crate::error::Result;
 use crate::os::{DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
-use crate::space::{Extent, Host, Lookout, Space};
+use crate::space::{Extent, Host, Space, TrackerCache};
 use crate::tree::{ExtentSink, Node, Pages, Retired, Sink, Tree, TreeMut, Verify, WriteResources};
 
 const SIZE: PageSize = PageSize::DEFAULT;
@@ -31,7 +31,7 @@ pub enum Memory {
 pub struct Allocator {
     space: Space,
     /// Of this connection, and of a second.
-    lookouts: [Lookout; 2],
+    tracker_caches: [TrackerCache; 2],
     head: Meta,
     map: Arc<Mapping>,
     ground: Ground,
@@ -71,12 +71,12 @@ impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, F> {
     }
 }
 
-fn open(head: &Meta, pages: Pages, lookout: Lookout) -> Result<Space> {
+fn open(head: &Meta, pages: Pages, tracker_cache: TrackerCache) -> Result<Space> {
     let resources = Arc::new(WriteResources::new(SIZE, Some(usize::MAX)));
     Space::open(
         head,
         TreeMut::new(pages, resources, head.freelist, Shape::default(), head.id.next()),
-        lookout,
+        tracker_cache,
     )
 }
 
@@ -91,10 +91,10 @@ impl Allocator {
         let map = Arc::new(Mapping::new(&file, 1 << 30, SIZE.bytes())?);
         let ground =
             Ground { file: DataFile::new(file, Arc::new(SystemDisk)), pins: vec![0], limit: u64::MAX };
-        let lookouts: [Lookout; 2] = Default::default();
-        let mut space = open(&head, pages_of(&head, &map), lookouts[0].clone())?;
+        let tracker_caches: [TrackerCache; 2] = Default::default();
+        let mut space = open(&head, pages_of(&head, &map), tracker_caches[0].clone())?;
         space.begin(&pages_of(&head, &map), &ground);
-        Ok(Allocator { space, lookouts, head, map, ground })
+        Ok(Allocator { space, tracker_caches, head, map, ground })
     }
 
     /// Begins the next transaction. `pins` ascend, and end with the head.
@@ -102,13 +102,13 @@ impl Allocator {
         let pages = pages_of(&self.head, &self.map);
         match memory {
             Memory::Whole | Memory::Own => {}
-            Memory::Other => self.lookouts.reverse(),
-            Memory::None => self.lookouts[0] = Lookout::default(),
+            Memory::Other => self.tracker_caches.reverse(),
+            Memory::None => self.tracker_caches[0] = TrackerCache::default(),
         }
         if !matches!(memory, Memory::Whole) {
             // The last one must be gone, to give its watch back.
-            self.space = open(&self.head, pages.clone(), Lookout::default())?;
-            self.space = open(&self.head, pages.clone(), self.lookouts[0].clone())?;
+            self.space = open(&self.head, pages.clone(), TrackerCache::default())?;
+            self.space = open(&self.head, pages.clone(), self.tracker_caches[0].clone())?;
         }
         self.ground.pins = pins;
         self.space.begin(&pages, &self.ground);
@@ -163,7 +163,7 @@ impl Allocator {
         let (tree, next_page) = self.space.close(&self.ground)?;
         tree.flush_to_commit(&mut Planned(&self.ground.file, next_page))?;
         self.head.id = self.head.id.next();
-        self.space.finish(&mut self.head).map(|()| self.space.go_on())
+        self.space.finish(&mut self.head).map(|()| self.space.reset_after_commit())
     }
 
     /// The head's freelist, and its count of free pages.

@@ -112,8 +112,8 @@ impl Compactor {
             }
             Stage::Repack(mut sweep, before) => {
                 // A reader keeps every page that is replaced, so going on could double the file.
-                let is_growing =
-                    head.end > self.first_end.plus(pages) && relocator.usable_below(head.end, pages)? < pages;
+                let is_growing = head.end > self.first_end.plus(pages)
+                    && relocator.available_below(head.end, pages)? < pages;
                 let mark = if is_growing { self.last_commit } else { CommitId(0) };
                 if self.waits_for_readers(mark, stages)? {
                     Some(Stage::Repack(sweep, before))
@@ -185,7 +185,7 @@ impl Compactor {
     fn lower_pages(&mut self, relocator: &mut Relocator, head: &Meta, sweep: &mut Sweep) -> Result<bool> {
         let SweepTarget::PagesIn(range) = &mut sweep.target else { unreachable!("the stage made the sweep") };
         while range.start < head.end {
-            let room = relocator.usable_below(range.start, self.step_pages())?;
+            let room = relocator.available_below(range.start, self.step_pages())?;
             if room >= MIN_STEP_PAGES {
                 return self.sweep(relocator, sweep, room);
             }
