@@ -86,7 +86,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
     let source =
         Source::open(&args.path, args.rescue, args.unlocked).map_err(|error| match error.kind() {
             ErrorKind::NotADatabase | ErrorKind::Damaged { .. } if args.rescue => {
-                Failure::Message(format!("{error}; `mdbx-admin salvage` needs no meta slot"))
+                Failure::Message(format!("{error}; `mdbx-admin salvage` needs no meta page"))
             }
             _ => error.into(),
         })?;

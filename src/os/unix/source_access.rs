@@ -104,12 +104,14 @@ impl SourceAccess {
     }
 
     /// Whether [`give_to`](Self::give_to) can give `file`, which this process has just made, to the source's owner.
+    #[cfg(feature = "tools")]
     pub fn can_keep_owner(&self, file: &File) -> io::Result<bool> {
         let user = file.metadata()?.uid();
         Ok(user == 0 || self.owner == Some(user))
     }
 
     /// Whether the mode of `file` allows nothing that the source's does not.
+    #[cfg(feature = "tools")]
     pub fn covers(&self, file: &File) -> io::Result<bool> {
         Ok(file.metadata()?.mode() & (GROUP | OTHERS) & !self.mode == 0)
     }

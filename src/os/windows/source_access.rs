@@ -29,11 +29,13 @@ impl SourceAccess {
     }
 
     /// Ownership decides nothing here that the list does not.
+    #[cfg(feature = "tools")]
     pub fn can_keep_owner(&self, _: &File) -> io::Result<bool> {
         Ok(true)
     }
 
     /// Modes mean nothing here.
+    #[cfg(feature = "tools")]
     pub fn covers(&self, _: &File) -> io::Result<bool> {
         Ok(true)
     }
