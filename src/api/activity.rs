@@ -10,7 +10,8 @@ use crate::page::PageSize;
 use crate::store::{Config, Counts, Holder, LongWait, Peer};
 
 impl Env {
-    /// Who holds the writer lock, in any process.
+    /// Who holds up other writers, in any process. That is the holder of the writer lock, unless it is waiting for another's
+    /// sync. Without a writer, it is whoever has been syncing for over two seconds.
     pub fn writer(&self) -> Result<Option<WriterInfo>> {
         self.with_session(|session| Ok(session.connection.activity().holder()?.map(WriterInfo)))
     }
@@ -42,7 +43,7 @@ impl Env {
 }
 
 impl Options {
-    /// Calls `report` with the holder of the writer lock when a thread has waited for it this long. It runs on that
+    /// Calls `report` with whoever holds a thread up, once that has waited this long to begin a write transaction or to commit it. It runs on that
     /// thread, once for each wait, which then goes on from the end of the line.
     pub fn on_long_wait(
         self,
@@ -54,7 +55,7 @@ impl Options {
     }
 }
 
-/// The holder of the writer lock.
+/// Whoever holds up other writers. See [`Env::writer`].
 #[derive(Clone, Copy)]
 pub struct WriterInfo(Holder);
 

@@ -94,7 +94,7 @@ impl Env {
         self.write_timeout(Duration::ZERO)
     }
 
-    /// Begins a write transaction, or gives `None` if another stays open for all of `timeout`.
+    /// Begins a write transaction, or gives `None` if others hold it up for all of `timeout`.
     pub fn write_timeout(&self, timeout: Duration) -> Result<Option<WriteTxn<'static>>> {
         self.begin(Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until))
     }

@@ -99,6 +99,7 @@ impl Locks {
         let (readers, is_intact) = (self.table.readers(), is_intact || !self.is_shared());
         readers.reset(is_intact);
         self.table.writer_lock().reset(is_intact);
+        self.table.wal_preparation().finish();
         self.table.identity().claim(file, device, boot, readers.capacity());
     }
 
@@ -242,6 +243,27 @@ impl Locks {
             .into_iter()
             .map(|owner| Ok(self.if_dead(owner, || readers.clear_owner(owner))?.unwrap_or(0)))
             .sum()
+    }
+
+    /// Frees the reader slots of dead connections, at a cost that does not grow with the number of live ones. It asks about
+    /// the oldest reader's connection and a few others, which change with `round`. The caller holds the writer lock.
+    pub fn sample_dead_readers(&self, round: usize) -> Result<()> {
+        const SAMPLE: usize = 3;
+        let others = || self.table.readers().list_for_writer().filter(|reader| reader.owner != self.owner);
+        let Some(oldest) = others().min_by_key(|reader| reader.id) else { return Ok(()) };
+        let mut owners =
+            Vec::from_iter(others().map(|reader| reader.owner).filter(|&owner| owner != oldest.owner));
+        owners.sort_unstable();
+        owners.dedup();
+        let sample = (0..SAMPLE.min(owners.len()))
+            .map(|step| owners[round.wrapping_mul(SAMPLE).wrapping_add(step) % owners.len()]);
+        for owner in sample.chain([oldest.owner]) {
+            // Processes often die together, so one that has is a reason to ask about all.
+            if !self.is_alive(owner)? {
+                return self.clear_dead_readers().map(drop);
+            }
+        }
+        Ok(())
     }
 
     /// Runs `clear` if the connection of this number has died.

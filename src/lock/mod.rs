@@ -27,3 +27,5 @@ pub use wait::Wait;
 
 /// The most connections that the statistics list.
 const ROSTER_WORDS: usize = 512;
+/// The readers' scan limit is not lowered below this, so that the threads of a busy program keep their slots.
+const LEAST_SCAN: usize = 128;

@@ -139,6 +139,16 @@ impl DataFile {
         self.disk.reserve(&self.file, range.clone()).and_then(|()| self.set_len(range.end))
     }
 
+    /// See [`Disk::allocate`].
+    pub fn allocate(&self, range: std::ops::Range<u64>) -> io::Result<bool> {
+        self.check_reach(range.end).and_then(|()| self.disk.allocate(&self.file, range))
+    }
+
+    /// See [`Disk::write_back`].
+    pub fn write_back(&self, range: std::ops::Range<u64>) -> io::Result<()> {
+        retry(|| self.disk.write_back(&self.file, range.clone()))
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         retry(|| self.disk.sync(&self.file))
     }

@@ -43,6 +43,18 @@ pub trait Disk: Debug + Send + Sync {
         Ok(())
     }
 
+    /// Gives blocks to a range of the file without writing it, so that later writes need no room. Returns `false` if the
+    /// system cannot do that.
+    fn allocate(&self, _file: &File, _range: Range<u64>) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// May send a range's cached writes to the disk, and wait for them. That makes nothing durable, but it can report a
+    /// failure that [`sync`](Self::sync) would then no longer report.
+    fn write_back(&self, _file: &File, _range: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Makes the file's content and length durable: `fdatasync` on Linux, `F_FULLFSYNC` on macOS,
     /// `FlushFileBuffers` on Windows.
     fn sync(&self, file: &File) -> io::Result<()> {
@@ -89,5 +101,15 @@ impl Disk for SystemDisk {
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {
         platform::reserve_if_scarce(file, range)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn allocate(&self, file: &File, range: Range<u64>) -> io::Result<bool> {
+        platform::allocate(file, range)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn write_back(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        platform::write_back(file, range)
     }
 }

@@ -6,8 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::{Connection, Counts, Wait};
 use crate::error::Result;
+use crate::lock::{ConnectionEntry, SyncLock};
 use crate::os;
 use crate::page::CommitId;
+
+/// After this many seconds, the holder of the sync lock is named even if no writer is waiting yet.
+const LONG_SYNC: u64 = 2;
 
 /// A live connection to the same database.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +21,7 @@ pub struct Peer {
     pub is_this: bool,
 }
 
-/// The holder of the writer lock.
+/// The holder of the writer lock, or of the sync lock.
 #[derive(Clone, Copy, Debug)]
 pub struct Holder {
     pub pid: u32,
@@ -26,7 +30,7 @@ pub struct Holder {
     pub is_alive: bool,
 }
 
-/// Whom to tell of a wait for the writer lock that has lasted this long.
+/// Whom to tell of a writer's wait that has lasted this long.
 #[derive(Clone)]
 pub struct LongWait(pub Duration, pub Arc<dyn Fn(Holder) + Send + Sync>);
 
@@ -40,7 +44,7 @@ impl fmt::Debug for LongWait {
 #[derive(Clone, Copy)]
 pub struct Activity<'c>(pub(super) &'c Connection);
 
-impl Activity<'_> {
+impl<'c> Activity<'c> {
     pub fn peers(self) -> Result<Vec<Peer>> {
         let (locks, mut peers) = (&self.0.locks, Vec::new());
         for entry in locks.table().statistics().connections() {
@@ -58,9 +62,14 @@ impl Activity<'_> {
     /// Takes the writer lock, and shows who has it and since when. Returns `false` if the wait ran out.
     #[inline]
     pub(super) fn lock_writer(self, wait: Wait) -> Result<bool> {
-        let is_locked = match &self.0.config.long_wait {
+        let is_locked = match self.when_to_tell(wait) {
             None => self.0.locks.lock_writer(wait)?,
-            Some(long_wait) => self.lock_writer_or_tell(wait, long_wait)?,
+            Some((early, LongWait(_, tell))) => {
+                self.0.locks.lock_writer(early)? || {
+                    self.holder()?.into_iter().for_each(&**tell);
+                    self.0.locks.lock_writer(wait)?
+                }
+            }
         };
         if is_locked {
             self.0.table().statistics().note_holder(self.0.pid, os::unix_seconds());
@@ -68,23 +77,59 @@ impl Activity<'_> {
         Ok(is_locked)
     }
 
-    fn lock_writer_or_tell(self, wait: Wait, LongWait(after, tell): &LongWait) -> Result<bool> {
-        if wait.left() > *after
-            && let Some(deadline) = Instant::now().checked_add(*after)
-        {
-            if self.0.locks.lock_writer(Wait::Until(deadline))? {
-                return Ok(true);
-            }
-            self.holder()?.into_iter().for_each(&**tell);
-        }
-        self.0.locks.lock_writer(wait)
+    /// Returns the first part of a wait, after which the caller wants to be told who holds it up.
+    #[inline]
+    fn when_to_tell(self, wait: Wait) -> Option<(Wait, &'c LongWait)> {
+        let long_wait = self.0.config.long_wait.as_ref().filter(|LongWait(after, _)| wait.left() > *after)?;
+        Some((Wait::Until(Instant::now().checked_add(long_wait.0)?), long_wait))
     }
 
+    /// Takes the sync lock, and shows who has it and since when. The error is `Busy` if the wait runs out.
+    pub(super) fn lock_sync(self, wait: Wait) -> Result<SyncLock<'c>> {
+        let Connection { locks, pid, .. } = self.0;
+        let lock = locks.lock_sync(wait)?;
+        let entry = ConnectionEntry { owner: locks.owner(), pid: *pid, is_read_only: false };
+        self.0.table().statistics().note_syncer(Some((entry, os::unix_seconds())));
+        Ok(lock)
+    }
+
+    /// Like [`lock_sync`](Self::lock_sync), for the holder of the writer lock. While it waits, it shows that it is held up.
+    pub(super) fn lock_sync_for_writer(self, wait: Wait) -> Result<SyncLock<'c>> {
+        self.0.table().statistics().set_writer_held_up(true);
+        let lock = match self.when_to_tell(wait) {
+            None => self.lock_sync(wait),
+            Some((early, LongWait(_, tell))) => self.lock_sync(early).or_else(|_| {
+                self.syncer()?.into_iter().for_each(&**tell);
+                self.lock_sync(wait)
+            }),
+        };
+        self.0.table().statistics().set_writer_held_up(false);
+        lock
+    }
+
+    /// Returns who holds up writers. That is the holder of the writer lock, unless it is waiting for the sync lock. Without
+    /// a writer, it is whoever has kept the sync lock for long.
     pub fn holder(self) -> Result<Option<Holder>> {
-        let Some(owner) = self.0.table().writer_lock().holder() else { return Ok(None) };
-        let (pid, since) = self.0.table().statistics().holder();
+        let statistics = self.0.table().statistics();
+        let Some(owner) = self.0.table().writer_lock().holder() else {
+            return Ok(self.syncer()?.filter(|syncer| syncer.seconds >= LONG_SYNC));
+        };
+        if statistics.is_writer_held_up()
+            && let Some(syncer) = self.syncer()?
+        {
+            return Ok(Some(syncer));
+        }
+        let (pid, since) = statistics.holder();
         let seconds = os::unix_seconds().saturating_sub(since);
         Ok(Some(Holder { pid, seconds, is_alive: self.0.locks.is_alive(owner)? }))
+    }
+
+    /// Returns the holder of the sync lock. The kernel takes that lock from a dead one.
+    fn syncer(self) -> Result<Option<Holder>> {
+        let Some((entry, since)) = self.0.table().statistics().syncer() else { return Ok(None) };
+        let holder =
+            Holder { pid: entry.pid, seconds: os::unix_seconds().saturating_sub(since), is_alive: true };
+        Ok(self.0.locks.is_alive(entry.owner)?.then_some(holder))
     }
 
     /// Runs a call that waits for the disk, and counts it.

@@ -1,4 +1,4 @@
-//! The work that a connection does in the background: syncing deferred commits, making checkpoints, and syncing receipts.
+//! The work that a connection does in the background: syncing deferred commits and receipts, and the WAL's upkeep.
 //!
 //! A failure there poisons the database, and so is reported by the next write.
 
@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::Connection;
-use super::route::is_checkpoint_due;
 use super::syncer::Syncer;
+use super::upkeep;
 use super::worker::Worker;
 use crate::error::ErrorKind;
 use crate::lock::Wait;
@@ -67,6 +67,7 @@ pub struct Background {
     /// Whether each job is waiting to run. A job clears its flag before it begins.
     has_sync: AtomicBool,
     has_checkpoint: AtomicBool,
+    has_preparation: AtomicBool,
     has_receipt: AtomicBool,
     is_stopped: AtomicBool,
 }
@@ -94,10 +95,23 @@ impl Background {
     pub fn checkpoint_soon(&self, connection: &Arc<Connection>) {
         let job = |connection: &Arc<Connection>| {
             connection.background.has_checkpoint.store(false, SeqCst);
-            let _ = connection.checkpoint(|head| is_checkpoint_due(connection, head));
+            let _ = upkeep::checkpoint_gently(connection, || connection.background.is_stopped.load(Relaxed));
         };
         if connection.wal.policy().in_background {
             let _ = self.ask(connection, self.sync_worker(), &self.has_checkpoint, Duration::ZERO, job);
+        }
+    }
+
+    /// Where there can be no thread, records go to blocks that are not prepared, and take a little longer to sync.
+    pub fn prepare_wal_soon(&self, connection: &Arc<Connection>) {
+        let job = |connection: &Arc<Connection>| {
+            connection.background.has_preparation.store(false, SeqCst);
+            if upkeep::prepare_wal(connection).is_ok_and(|has_more| has_more) {
+                connection.background.prepare_wal_soon(connection);
+            }
+        };
+        if connection.wal.policy().in_background {
+            let _ = self.ask(connection, self.sync_worker(), &self.has_preparation, Duration::ZERO, job);
         }
     }
 

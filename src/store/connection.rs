@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::background::Background;
 use super::holes::Holes;
@@ -46,7 +46,9 @@ pub struct Connection {
 pub(super) struct Writing {
     resources: Arc<WriteResources>,
     pub holes: Holes,
-    pub transactions: AtomicU64,
+    /// How many more write transactions begin before one looks for dead readers, and how many have looked.
+    pub until_sample: AtomicUsize,
+    pub samples: AtomicUsize,
     pub has_committed: AtomicBool,
     /// A write has failed for want of room, and no checkpoint has freed any pages since.
     pub lacks_room: AtomicBool,
@@ -61,7 +63,7 @@ impl Connection {
         locks: Locks,
     ) -> Connection {
         let resources = Arc::new(WriteResources::new(identity.page_size, config.write_budget));
-        let (holes, transactions, has_committed, lacks_room) = Default::default();
+        let (holes, until_sample, samples, has_committed, lacks_room) = Default::default();
         Connection {
             map: FileMap::new(
                 file.data.clone(),
@@ -72,7 +74,7 @@ impl Connection {
             ),
             wal: WalWriter::new(config.wal_policy, identity.page_size),
             background: Background::default(),
-            writing: Writing { resources, holes, transactions, has_committed, lacks_room },
+            writing: Writing { resources, holes, until_sample, samples, has_committed, lacks_room },
             recovery: None,
             replayed: PrivateReplay::default(),
             staleness: None,
@@ -308,9 +310,7 @@ impl Connection {
 
     /// Leaves the head in both synced meta pages if `is_due` says so. Writers go on meanwhile, logged ones too.
     pub fn checkpoint(&self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
-        Syncer::lock(self, Wait::Forever)?.with_pinned_head(|syncer, head| {
-            if self.is_repaired() && is_due(head) { syncer.checkpoint(head) } else { Ok(()) }
-        })
+        Syncer::lock(self, Wait::Forever)?.checkpoint_if(is_due)
     }
 
     /// Syncs what was written to pages that belong to no commit.

@@ -8,7 +8,7 @@ use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
 use crate::space::Extent;
 
-/// The kernel takes time for each cached page that a cut removes, so a compaction cuts this many bytes at once.
+/// The kernel takes time for each cached page that a cut removes, so a commit cuts this many bytes at most.
 const SLICE: u64 = 32 << 20;
 /// The seconds for which a request to pack low holds. A compaction that was killed leaves no more than that behind.
 const LEASE: u64 = 30;
@@ -54,14 +54,14 @@ impl Resizer<'_> {
         Ok(file.disk().reserve(file.as_file(), size.offset(pages.start)..size.offset(pages.end()))?)
     }
 
-    /// Cuts off what the file has beyond the room that it would soon grow by again.
+    /// Cuts off a slice of what the file has beyond the room that it would soon grow by again.
     #[inline]
     pub(super) fn cut_after_commit(self, head: &Meta) -> Result<()> {
         if !os::MAPS_IGNORE_LENGTH {
             // The transaction itself has the file mapped.
             return Ok(());
         }
-        self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), || self.longest_cut())
+        self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), SLICE)
     }
 
     /// A compaction's cut towards the head's end. Returns whether it removed a whole slice, so that more may be left.
@@ -69,18 +69,14 @@ impl Resizer<'_> {
         let length = self.0.table().file_length();
         let before = length.at_least();
         if !self.0.mode.caller_locks() {
-            self.cut(&self.0.head()?, 0, || self.longest_cut())?;
+            self.cut(&self.0.head()?, 0, SLICE)?;
         }
         Ok(length.at_least() + SLICE <= before)
     }
 
     /// Cuts the file to the head's end. Where callers keep readers apart, they may not be doing so now, and nothing is cut.
     pub(super) fn cut_fully(self) -> Result<()> {
-        if self.0.mode.caller_locks() { Ok(()) } else { self.cut(&self.0.head()?, 0, || u64::MAX) }
-    }
-
-    fn longest_cut(self) -> u64 {
-        if self.packs_low() { SLICE } else { u64::MAX }
+        if self.0.mode.caller_locks() { Ok(()) } else { self.cut(&self.0.head()?, 0, u64::MAX) }
     }
 
     /// Whether the file is longer than it need be, on a system that cuts no file that is mapped.
@@ -94,7 +90,7 @@ impl Resizer<'_> {
 
     /// Cuts the file back towards the head's end by `most` bytes at the most, if it is over `slack` bytes longer.
     #[inline]
-    fn cut(self, head: &Meta, slack: u64, most: impl FnOnce() -> u64) -> Result<()> {
+    fn cut(self, head: &Meta, slack: u64, most: u64) -> Result<()> {
         let (length, end) = (self.0.table().file_length(), self.0.page_size().offset(head.end));
         let len = length.at_least();
         // Since the end was last lowered it has only risen, so no later pin reaches past the head (invariant 2).
@@ -102,7 +98,7 @@ impl Resizer<'_> {
             && len > length.reserved()
             && self.0.reader_table().pins(&mut Vec::new()) >= head.lowered_at
         {
-            self.shorten(end.max(len.saturating_sub(most())))?;
+            self.shorten(end.max(len.saturating_sub(most)))?;
         }
         Ok(())
     }

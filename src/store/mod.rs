@@ -33,6 +33,7 @@ mod route;
 mod staleness;
 mod syncer;
 mod trees;
+mod upkeep;
 mod waiting;
 mod worker;
 mod write_guard;
@@ -47,6 +48,8 @@ pub use reader_table::{ReaderSlot, ReaderTable};
 pub use recovery::{Recovery, Repair, Replay, check_wal};
 pub use route::{Outline, Route, Upkeep};
 pub use trees::{Role, catalog_entry, trees};
+#[cfg(feature = "unstable")]
+pub use upkeep::prepare_wal;
 pub use write_guard::WriteGuard;
 
 pub use crate::lock::{Counts, HeadVersion, Reader, Wait};

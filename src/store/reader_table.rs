@@ -1,5 +1,7 @@
 //! Pinning the head for a read transaction, and finding out who has pinned what.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use super::{Connection, Reader};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{HeadVersion, Mode};
@@ -89,12 +91,12 @@ impl ReaderTable<'_> {
 
     /// Each reader, and whether its process is running.
     pub fn list(self) -> Result<Vec<(Reader, bool)>> {
-        self.0
-            .table()
-            .readers()
-            .list()
-            .map(|reader| Ok((reader, self.0.locks.is_alive(reader.owner)?)))
-            .collect()
+        let mut alive = BTreeMap::new();
+        let with_state = |reader: Reader| match alive.entry(reader.owner) {
+            Entry::Occupied(known) => Ok((reader, *known.get())),
+            Entry::Vacant(place) => Ok((reader, *place.insert(self.0.locks.is_alive(reader.owner)?))),
+        };
+        self.0.table().readers().list().map(with_state).collect()
     }
 
     /// Frees the slots of connections that have died, and returns their count.

@@ -1,12 +1,18 @@
 //! Which way a commit takes to the disk, and when the WAL is made, moved, dropped or checkpointed.
 
+use super::syncer::Syncer;
 use super::{Connection, Durability, WriteGuard};
 use crate::error::Result;
-use crate::lock::Mode;
+use crate::lock::{Mode, Wait};
 use crate::page::{Meta, Wal};
 
 /// A longer record is written only if it spares the commit waiting for three times as many bytes of pages.
 const ALWAYS_WORTH_IT: u64 = 256 << 10;
+
+/// The eighths of a limit at which a checkpoint begins, at which it hurries, and at which commits wait for it.
+const DUE: u64 = 4;
+const URGENT: u64 = 6;
+const FULL: u64 = 8;
 
 /// What the choice needs to know of a transaction.
 pub struct Outline {
@@ -136,10 +142,19 @@ impl WriteGuard {
         let state = self.table().sync_state();
         // Records must not depend on one synced meta page alone, which is all that a direct commit has synced.
         let follows_direct = || state.logged() < head.id.0 && state.fallback() < head.id.0;
-        let cannot_wait = || follows_direct() || is_past_share(self, 1, head, len);
+        let cannot_wait = || follows_direct() || is_past_share(self, FULL, head, len);
         if cannot_wait() {
             // A checkpoint that is under way may be enough, so this asks again under the sync lock.
-            self.checkpoint(|_| cannot_wait())?;
+            Syncer::lock_for_writer(self, Wait::Forever)?.checkpoint_if(|_| cannot_wait())?;
+        }
+        let preparation = self.table().wal_preparation();
+        match head.wal.and_then(|wal| Some(wal.position + len <= preparation.mark(wal.salt)?)) {
+            None => {}
+            Some(true) => self.background.prepare_wal_soon(self.connection()),
+            // The records have caught up with the zeros, and do without them from here on.
+            Some(false) => {
+                Syncer::lock_for_writer(self, Wait::Forever).map(|_syncer| preparation.finish())?
+            }
         }
         if is_checkpoint_due(self, head) {
             self.background.checkpoint_soon(self.connection());
@@ -162,16 +177,21 @@ impl WriteGuard {
 
 /// Whether a checkpoint should begin in the background, so that no commit will have to wait for one.
 pub(super) fn is_checkpoint_due(connection: &Connection, head: &Meta) -> bool {
-    is_past_share(connection, 2, head, 0)
+    is_past_share(connection, DUE, head, 0)
 }
 
-/// Whether the WAL, with `more` bytes added, or the pages that the checkpoint alone pins, are past `1 / share` of their limit.
-fn is_past_share(connection: &Connection, share: u64, head: &Meta, more: u64) -> bool {
+/// Whether commits will soon have to wait for a checkpoint.
+pub(super) fn is_checkpoint_urgent(connection: &Connection, head: &Meta) -> bool {
+    is_past_share(connection, URGENT, head, 0)
+}
+
+/// Whether the WAL, with `more` bytes added, or the pages that the checkpoint alone pins, are past so many eighths of their limit.
+fn is_past_share(connection: &Connection, eighths: u64, head: &Meta, more: u64) -> bool {
     let (state, size) = (connection.table().sync_state(), connection.page_size());
     let Some(wal) = head.wal else { return false };
     let (pinned, used) = (size.span(state.checkpoint_pages()), size.span(head.used_pages()));
     let replaced = (pinned + state.bytes_since_checkpoint()).saturating_sub(used);
     let allowed = connection.wal.policy().held_limit(used);
-    state.wal_in_use(wal.position) + more > size.span(wal.pages) / share
-        || pinned > allowed && replaced > allowed / share
+    state.wal_in_use(wal.position) + more > size.span(wal.pages) / 8 * eighths
+        || pinned > allowed && replaced > allowed / 8 * eighths
 }

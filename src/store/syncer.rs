@@ -3,6 +3,8 @@
 //! The synced meta page that holds the checkpoint is on disk and is never written. The other one is written and synced,
 //! and only then becomes the checkpoint (invariant 5).
 
+use std::ops::Range;
+
 use super::Connection;
 use super::meta_pages::{self, MetaPages};
 use crate::error::Result;
@@ -28,13 +30,30 @@ pub enum SyncKind {
 /// Holds the sync lock, or is part of a repair, beside which nobody can be writing.
 pub struct Syncer<'c> {
     connection: &'c Connection,
-    _lock: Option<SyncLock<'c>>,
+    lock: Option<SyncLock<'c>>,
+}
+
+impl Drop for Syncer<'_> {
+    fn drop(&mut self) {
+        if self.lock.is_some() {
+            self.connection.table().statistics().note_syncer(None);
+        }
+    }
 }
 
 impl<'c> Syncer<'c> {
     /// Takes the sync lock, and finishes the sync of a holder that died. The error is `Busy` if the wait runs out.
     pub fn lock(connection: &'c Connection, wait: Wait) -> Result<Syncer<'c>> {
-        let syncer = Syncer { connection, _lock: Some(connection.locks.lock_sync(wait)?) };
+        Syncer::new(connection, connection.activity().lock_sync(wait)?)
+    }
+
+    /// Like [`lock`](Self::lock), for the holder of the writer lock. While it waits, operators are shown whom it waits for.
+    pub fn lock_for_writer(connection: &'c Connection, wait: Wait) -> Result<Syncer<'c>> {
+        Syncer::new(connection, connection.activity().lock_sync_for_writer(wait)?)
+    }
+
+    fn new(connection: &'c Connection, lock: SyncLock<'c>) -> Result<Syncer<'c>> {
+        let syncer = Syncer { connection, lock: Some(lock) };
         connection.check_writable().and_then(|()| connection.refuse_stale())?;
         let state = connection.table().sync_state();
         if state.is_syncing() && connection.is_repaired() {
@@ -45,7 +64,7 @@ impl<'c> Syncer<'c> {
     }
 
     pub fn for_repair(connection: &'c Connection) -> Syncer<'c> {
-        Syncer { connection, _lock: None }
+        Syncer { connection, lock: None }
     }
 
     /// The dead holder's meta page may reach the disk at any time, so its commit must become the checkpoint and stay pinned.
@@ -137,8 +156,20 @@ impl<'c> Syncer<'c> {
         self.connection.or_poison(self.connection.file().sync_start(META_PAGES_LEN))
     }
 
-    /// Leaves the head in both synced meta pages, which frees the WAL and the pages that older commits alone pinned.
-    pub fn checkpoint(&self, head: &mut Meta) -> Result<()> {
+    /// Sends the dirty pages in a range of the file to the disk, so that a later sync has less to wait for.
+    pub fn write_back(&self, range: Range<u64>) -> Result<()> {
+        self.connection.or_poison(self.connection.file().write_back(range))
+    }
+
+    /// Leaves the head in both synced meta pages if `is_due` says so. That frees the WAL, and the pages that older commits
+    /// alone pinned.
+    pub fn checkpoint_if(self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
+        self.with_pinned_head(|syncer, head| {
+            if syncer.connection.is_repaired() && is_due(head) { syncer.checkpoint(head) } else { Ok(()) }
+        })
+    }
+
+    fn checkpoint(&self, head: &mut Meta) -> Result<()> {
         if self.connection.checkpoint_id() < head.id {
             // The pages go first, so that recovery never has a reason to pass this meta page over.
             self.sync_pages()?;

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::meta_pages::{self, MetaPages, UNSYNCED};
 use super::syncer::Syncer;
 use super::{Connection, Durability, Route, waiting};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::lock::Wait;
 use crate::os::{self, Mapping};
 use crate::page::{CommitId, Meta, PageNo, Wal};
 use crate::space::{Extent, Host};
 use crate::tree::Pages;
 
-/// Dead readers are looked for once in this many write transactions, since that takes system calls.
-const RECLAIM_EVERY: u64 = 16;
+/// Dead readers are looked for at most once in this many write transactions, since that takes system calls.
+const SAMPLE_EVERY: usize = 16;
 
 /// Holds the writer lock, from the beginning of a write transaction to its end.
 pub struct WriteGuard {
@@ -34,16 +34,49 @@ impl WriteGuard {
         }
         let guard = WriteGuard { connection: connection.clone() };
         connection.check_writable()?;
-        finish_abandoned_commit(connection, Wait::Forever)?;
-        if connection.writing.lacks_room.load(Relaxed) {
-            guard.make_room()?;
+        match guard.catch_up(wait) {
+            Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) && wait.left().is_zero() => Ok(None),
+            result => result.map(|()| Some(guard)),
         }
-        let count = connection.writing.transactions.load(Relaxed);
-        connection.writing.transactions.store(count + 1, Relaxed);
-        if count.is_multiple_of(RECLAIM_EVERY) {
-            connection.reader_table().clear_dead()?;
+    }
+
+    /// Does what earlier transactions have left to this one. `wait` is for the sync lock.
+    #[inline]
+    fn catch_up(&self, wait: Wait) -> Result<()> {
+        finish_abandoned_commit(self, wait)?;
+        if self.writing.lacks_room.load(Relaxed) {
+            self.make_room_within(wait)?;
         }
-        Ok(Some(guard))
+        match self.writing.until_sample.load(Relaxed).checked_sub(1) {
+            Some(left) => self.writing.until_sample.store(left, Relaxed),
+            None => {
+                // Reading the slots takes time for each, so the more there are, the longer until the next look.
+                self.writing
+                    .until_sample
+                    .store((SAMPLE_EVERY - 1).max(self.table().readers().scan_limit() / 4), Relaxed);
+                self.locks.sample_dead_readers(self.writing.samples.fetch_add(1, Relaxed))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a checkpoint, which frees the pages that only the synced meta pages pin. On a full disk nothing else might, so
+    /// every later commit would fail for want of them. The WAL goes with the next commit.
+    #[cold]
+    fn make_room_within(&self, wait: Wait) -> Result<()> {
+        // The head that a replay starts from must keep its WAL.
+        if self.is_repaired() {
+            let syncer = Syncer::lock_for_writer(self, wait)?;
+            self.writing.holes.note_refusal();
+            syncer.checkpoint_if(|head| {
+                if head.wal.is_some() {
+                    self.wal.give_up();
+                }
+                true
+            })?;
+        }
+        self.writing.lacks_room.store(false, Relaxed);
+        Ok(())
     }
 
     /// For a replay, beside which nobody can be writing.
@@ -77,10 +110,14 @@ impl WriteGuard {
         }
     }
 
-    /// Writes out the pages of a new WAL, which the commit has allocated.
+    /// Makes a WAL of pages that the commit has allocated.
     pub fn make_wal(&self, pages: Extent) -> Result<Wal> {
-        let wal = self.wal.create(self.file(), pages.start, pages.len)?;
-        self.note_written(self.page_size().span(pages.len));
+        let (wal, prepared) = self.wal.create(self.file(), pages.start, pages.len)?;
+        self.note_written(prepared);
+        if prepared < self.page_size().span(pages.len) {
+            let _syncer = Syncer::lock_for_writer(self, Wait::Forever)?;
+            self.table().wal_preparation().begin(wal.salt, prepared);
+        }
         Ok(wal)
     }
 
@@ -104,7 +141,7 @@ impl WriteGuard {
         table.writer_lock().begin_commit((route == Route::Logged).then_some(meta.id.0));
         match route {
             Route::Direct => {
-                Syncer::lock(self, Wait::Forever)?.sync_commit(meta)?;
+                Syncer::lock_for_writer(self, Wait::Forever)?.sync_commit(meta)?;
                 meta.encode(record);
             }
             Route::Logged => {
@@ -176,22 +213,8 @@ impl Host for WriteGuard {
         self.resizer().reserve(pages)
     }
 
-    /// Makes a checkpoint, which frees the pages that only the synced meta pages pin. On a full disk nothing else might, so
-    /// every later commit would fail for want of them. The WAL goes with the next commit.
-    #[cold]
     fn make_room(&self) -> Result<()> {
-        self.writing.lacks_room.store(false, Relaxed);
-        // The head that a replay starts from must keep its WAL.
-        if !self.is_repaired() {
-            return Ok(());
-        }
-        self.writing.holes.note_refusal();
-        self.checkpoint(|head| {
-            if head.wal.is_some() {
-                self.wal.give_up();
-            }
-            true
-        })
+        self.make_room_within(Wait::Forever)
     }
 
     fn read_pins(&self, pins: &mut Vec<u64>) {
@@ -239,7 +262,7 @@ pub(super) fn finish_abandoned_commit(connection: &Connection, wait: Wait) -> Re
         return Ok(());
     }
     std::hint::cold_path();
-    let syncer = Syncer::lock(connection, wait)?;
+    let syncer = Syncer::lock_for_writer(connection, wait)?;
     let (metas, head) = (MetaPages::read(connection.file())?, connection.head()?);
     let is_logged = lock.is_logging(head.id.next().0);
     match (metas.all().find(|meta| meta.id == head.id.next()), head.wal) {

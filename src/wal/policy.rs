@@ -18,7 +18,9 @@ pub struct WalPolicy {
     pub allowance: u64,
     /// The bytes of pages that the checkpoint alone may pin, however small the database is.
     pub held_allowance: u64,
-    /// Whether a thread makes checkpoints ahead of need, and syncs receipts.
+    /// The bytes of a new WAL that its commit fills with zeros, and that the background then fills at a time.
+    pub prepared_at_once: u64,
+    /// Whether a thread prepares the WAL, makes checkpoints ahead of need, and syncs receipts.
     pub in_background: bool,
 }
 
@@ -30,6 +32,7 @@ impl Default for WalPolicy {
             first_records: 16,
             allowance: 256 << 10,
             held_allowance: 128 << 20,
+            prepared_at_once: 256 << 10,
             in_background: true,
         }
     }

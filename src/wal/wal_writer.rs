@@ -1,6 +1,7 @@
 //! One connection's side of the WAL: making one, writing records, and how eager the connection is to have one.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -48,14 +49,25 @@ impl WalWriter {
         SyncedFile::open_once(&self.file, path, data).is_some()
     }
 
-    /// Makes a WAL of pages that a commit has allocated. They are written once now, so that syncing a record never has to
-    /// give the file a block.
-    pub fn create(&self, file: &DataFile, start: PageNo, pages: u64) -> io::Result<Wal> {
+    /// Makes a WAL of pages that a commit has allocated, and gives them disk blocks. Returns it, and how many of its bytes
+    /// are [prepared](Self::prepare). The rest is left to the background.
+    pub fn create(&self, file: &DataFile, start: PageNo, pages: u64) -> io::Result<(Wal, u64)> {
+        let wal = Wal::new(start, pages, os::random_id() as u64);
         let (offset, len) = (self.page_size.offset(start), self.page_size.span(pages));
-        for done in (0..len).step_by(ZEROS.len()) {
-            file.append(offset + done, &ZEROS[..ZEROS.len().min((len - done) as usize)])?;
+        let first = self.policy.prepared_at_once;
+        let prepared = if len > first && file.allocate(offset..offset + len)? { first } else { len };
+        self.prepare(file, &wal, 0..prepared).map(|_| (wal, prepared))
+    }
+
+    /// Fills bytes of a new WAL with zeros, so that syncing a record there need not also sync the filesystem's own data.
+    /// Returns where they lie in the file.
+    pub fn prepare(&self, file: &DataFile, wal: &Wal, bytes: Range<u64>) -> io::Result<Range<u64>> {
+        let offset = self.page_size.offset(wal.start);
+        let range = offset + bytes.start..offset + bytes.end;
+        for at in range.clone().step_by(ZEROS.len()) {
+            file.append(at, &ZEROS[..ZEROS.len().min((range.end - at) as usize)])?;
         }
-        Ok(Wal::new(start, pages, os::random_id() as u64))
+        Ok(range)
     }
 
     /// Writes a record at a position of the ring, and returns once it is on disk. The file must be [open](Self::open).

@@ -22,6 +22,7 @@ pub const EAGER: WalPolicy = WalPolicy {
     first_records: 16,
     allowance: 256 << 10,
     held_allowance: 128 << 20,
+    prepared_at_once: 256 << 10,
     in_background: false,
 };
 

@@ -349,6 +349,15 @@ impl Disk for Process {
         self.call(Call::Sync, perform).map(drop)
     }
 
+    fn allocate(&self, _: &File, _: Range<u64>) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    /// It promises nothing, but takes a failure that the next sync would have reported.
+    fn write_back(&self, file: &File, _: Range<u64>) -> io::Result<()> {
+        self.machine.state().end_sync(Call::Sync, file, self.errors_before)
+    }
+
     fn evict(&self, _: &File) {
         if let Some(disk) = self.machine.state().after_eviction.take() {
             crate::crash::overwrite(&self.machine.dir.join("data.mdb"), &disk);

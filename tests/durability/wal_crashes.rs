@@ -26,6 +26,7 @@ pub const SMALL: WalPolicy = WalPolicy {
     first_records: 2,
     allowance: 64 << 10,
     held_allowance: 1 << 20,
+    prepared_at_once: 12 << 10,
     in_background: false,
 };
 
@@ -54,7 +55,7 @@ fn the_log_is_made_grows_wraps_and_is_released() {
         simulator.setup.page_size = page_size;
         let log = simulator.play(&by(0, &[&PRELUDE[..], &[SYNCED; 44], &[Step::Close]].concat()), |_| {});
         let (records, zeros) =
-            (records(&log), |bytes: &[u8]| bytes.len() >= 32 << 10 && bytes.iter().all(|&byte| byte == 0));
+            (records(&log), |bytes: &[u8]| bytes.len() == 12 << 10 && bytes.iter().all(|&byte| byte == 0));
         assert!(
             records.iter().enumerate().any(|(index, at)| records[..index].contains(at)),
             "it never wrapped"

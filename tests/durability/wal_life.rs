@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mdbx_store::raw::WalPolicy;
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{CopyOptions, Durability, Env, ErrorKind};
 
 use crate::content::PLAIN;
@@ -214,4 +214,23 @@ fn logging_and_checkpoints_close_no_descriptor_of_the_data_file() {
     commits(&db.env, 0..100);
     assert!(db.env.info().unwrap().checkpoint_id() > 50 && db.logged_commits() > 0);
     assert_eq!(request(libc::F_OFD_GETLK), libc::F_WRLCK);
+}
+
+#[test]
+fn a_new_log_is_prepared_in_steps_that_overwrite_no_record() {
+    for commits_first in [1, 10] {
+        let db = Logged::new(WalPolicy { prepared_at_once: 16 << 10, ..EAGER });
+        let before = db.env.counters().unwrap().bytes_written();
+        commits(&db.env, 0..1 + commits_first);
+        assert_eq!(log_bytes(&db.env), 256 << 10);
+        assert!(db.env.counters().unwrap().bytes_written() - before < 256 << 10);
+        // Records that have caught up with the zeros end the preparation.
+        let steps = std::iter::repeat_with(|| raw::prepare_wal(&db.env).unwrap())
+            .take_while(|&has_more| has_more)
+            .count();
+        assert_eq!(steps, if commits_first == 1 { 14 } else { 0 });
+        commits(&db.env, 20..30);
+        let crashed = db.place(&db.after_power_loss());
+        assert!(state(&options(&crashed).open(&crashed).unwrap()) == state(&db.env));
+    }
 }

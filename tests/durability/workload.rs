@@ -44,6 +44,10 @@ pub enum Step {
     CheckpointAgainstCommits(Call),
     /// A synced commit, while the other process makes a checkpoint inside this call.
     CommitAgainstCheckpoint(Call),
+    /// A step in preparing a new WAL, while the other process makes synced commits inside its write.
+    PrepareAgainstCommits,
+    /// A synced commit, while the other process prepares the WAL inside the write of its record.
+    CommitAgainstPreparation,
     /// A commit whose writer cannot see the pins of the synced meta pages.
     CommitWithoutDurablePin(Durability),
     /// A whole compaction in small steps, between which the other process commits now and then.
@@ -274,14 +278,25 @@ impl Run {
                 let checkpoint = move || drop(rival.make_durable(|env| raw::checkpoint(&env)));
                 process.race(call, self.setup.patience(), checkpoint);
             }
+            (Step::PrepareAgainstCommits, Some(rival)) => {
+                let commit = move |_| rival.transact(Change::Random(3), Some(Durability::Synced), false);
+                process
+                    .race(Call::WritePages, self.setup.patience(), move || drop((0..4).try_for_each(commit)));
+            }
+            (Step::CommitAgainstPreparation, Some(rival)) => {
+                process.race(Call::WriteRecord, self.setup.patience(), move || {
+                    drop(raw::prepare_wal(&rival.env))
+                });
+            }
             _ => {}
         }
         match step {
+            Step::PrepareAgainstCommits => raw::prepare_wal(&opener.env).map(drop),
             Step::Commit(durability, change) => opener.transact(change, Some(durability), false),
             Step::CommitAgainstSync(durability, _) => {
                 opener.transact(Change::Random(8), Some(durability), false)
             }
-            Step::CommitAgainstCheckpoint(_) => {
+            Step::CommitAgainstCheckpoint(_) | Step::CommitAgainstPreparation => {
                 opener.transact(Change::Random(3), Some(Durability::Synced), false)
             }
             Step::CommitWithoutDurablePin(durability) => {
@@ -314,6 +329,8 @@ impl Run {
                 | Step::CommitAgainstSync(..)
                 | Step::CheckpointAgainstCommits(_)
                 | Step::CommitAgainstCheckpoint(_)
+                | Step::PrepareAgainstCommits
+                | Step::CommitAgainstPreparation
                 | Step::Compact { .. }
         );
         match result {
@@ -392,13 +409,15 @@ pub fn any_step(rng: &mut Rng) -> (usize, Step) {
 
 /// Mostly synced commits, so that a log is made and used between the steps that end or pass it.
 fn any_step_with_a_log(rng: &mut Rng) -> (usize, Step) {
-    let step = match rng.u32(..32) {
+    let step = match rng.u32(..35) {
         0..20 => Step::Commit(Durability::Synced, Change::Random(rng.usize(..8))),
         20 => Step::Commit(Durability::Synced, Change::Inflate(rng.usize(..80 << 10))),
         21 => Step::Checkpoint,
         22 | 23 => Step::CheckpointAgainstCommits([Call::Sync, Call::WriteMeta][rng.usize(..2)]),
         24 => Step::CommitAgainstCheckpoint([Call::WritePages, Call::WriteRecord][rng.usize(..2)]),
         25 => Step::Watch,
+        26 | 27 => Step::PrepareAgainstCommits,
+        28 => Step::CommitAgainstPreparation,
         _ => return any_step(rng),
     };
     (rng.usize(..2), step)

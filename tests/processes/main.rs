@@ -43,4 +43,5 @@ mod unlocked;
 #[cfg(unix)]
 mod unprotected;
 #[cfg(unix)]
+mod upkeep;
 mod waiting;

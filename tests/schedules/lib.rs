@@ -17,3 +17,5 @@ mod writer;
 
 /// No protocol uses the roster, and each word slows every run.
 const ROSTER_WORDS: usize = 0;
+/// So that two slots are enough for the scan limit to be lowered.
+const LEAST_SCAN: usize = 1;

@@ -61,6 +61,27 @@ fn the_writer_sees_a_reader_in_a_slot_that_was_never_used() {
     });
 }
 
+/// The reader takes the upper slot as the writer finds it free.
+fn read_as_the_scan_limit_is_lowered() {
+    let machine = Machine::new(2);
+    machine.begin_read(DEAD, Some(1)).unwrap();
+    machine.table.readers().unpin(machine.begin_read(DEAD, Some(1)).unwrap().0);
+    let reader = machine.spawn(|machine| machine.begin_read(1, Some(1)).unwrap());
+    machine.table.pins(&mut Vec::new());
+    let (slot, _) = reader.join().unwrap();
+    assert!(slot < machine.table.readers().scan_limit(), "a writer would miss a reader");
+}
+
+#[test]
+fn no_reader_is_left_above_the_scan_limit() {
+    explore(read_as_the_scan_limit_is_lowered);
+    assert_caught(
+        Some(Fault::NoTotalOrder),
+        read_as_the_scan_limit_is_lowered,
+        "a writer would miss a reader",
+    );
+}
+
 #[test]
 fn the_checker_catches_a_taking_or_a_reclaim_that_does_not_compare() {
     assert_caught(Some(Fault::BlindExchange), || two_readers_pin(2), LOST);

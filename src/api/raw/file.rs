@@ -13,3 +13,8 @@ pub fn data_file(env: &Env) -> &File {
 pub fn checkpoint(env: &Env) -> crate::Result<()> {
     env.with_session(|session| session.connection.checkpoint(|_| true))
 }
+
+/// Fills the next part of a new WAL with zeros, as the background thread would. Returns whether any is left.
+pub fn prepare_wal(env: &Env) -> crate::Result<bool> {
+    env.with_session(|session| crate::store::prepare_wal(&session.connection))
+}

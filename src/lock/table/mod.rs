@@ -10,6 +10,7 @@
 //! | [`CommitSignal`] | the word on which connections wait for a commit | no lock |
 //! | [`WriterLock`] | the writer lock, its wait queue, and the commit that is under way | no lock |
 //! | [`SyncState`] | which commits are on disk, and whether a sync has failed | the sync lock, as a rule |
+//! | [`WalPreparation`] | how far a new WAL has been filled with zeros | the sync lock |
 //! | [`RecoveryState`] | what the first connection found, and whether that has been repaired | the opening lock |
 //! | [`Readers`] | the reader slots | no lock |
 //! | [`FileLength`] | what is known of the data file's length | the writer lock |
@@ -23,6 +24,7 @@ mod readers;
 mod recovery_state;
 mod statistics;
 mod sync_state;
+mod wal_preparation;
 mod word;
 mod writer_lock;
 
@@ -36,17 +38,22 @@ pub use readers::{Reader, Readers};
 pub use recovery_state::{Outcome, RecoveryState};
 pub use statistics::{ConnectionEntry, Counts, Statistics};
 pub use sync_state::{Checkpoint, SyncState};
+pub use wal_preparation::WalPreparation;
 use word::Word;
 pub use writer_lock::{Waiter, WriterLock};
 
+use super::LEAST_SCAN;
 use super::atomic::{self, AtomicU64};
 
 // Where each part starts, in words. Eight make a cache line, and words that change at different times lie on different lines.
 const IDENTITY: usize = 0;
 const HEAD: usize = 8;
 const COMMIT_SIGNAL: usize = 9;
+/// The readers' scan limit, which readers look at together with the head.
+const SCAN_LIMIT: usize = 12;
 const WRITER_LOCK: usize = 16;
 const SYNC_STATE: usize = 24;
+const WAL_PREPARATION: usize = 34;
 /// The poison flag belongs to the sync state. Every search reads it, so it lies among words that seldom change.
 pub const POISONED: usize = 40;
 const RECOVERY_STATE: usize = 41;
@@ -98,13 +105,18 @@ impl<W: Deref<Target = [AtomicU64]>> LockTable<W> {
     }
 
     #[inline]
+    pub fn wal_preparation(&self) -> WalPreparation<'_> {
+        WalPreparation::new(self.words(WAL_PREPARATION))
+    }
+
+    #[inline]
     pub fn recovery(&self) -> RecoveryState<'_> {
         RecoveryState::new(self.words(RECOVERY_STATE))
     }
 
     #[inline]
     pub fn readers(&self) -> Readers<'_> {
-        Readers::new(self.words(READERS), &self.0[READER_SLOTS..])
+        Readers::new(self.words(READERS), self.words(SCAN_LIMIT), &self.0[READER_SLOTS..])
     }
 
     #[inline]
@@ -123,7 +135,7 @@ impl<W: Deref<Target = [AtomicU64]>> LockTable<W> {
     /// order, so a pin that is on its way is seen in one of them (invariant 3).
     pub fn pins(&self, out: &mut Vec<u64>) {
         out.clear();
-        out.extend(self.readers().list().map(|reader| reader.id));
+        self.readers().add_pins(out);
         self.sync_state().add_pins(out);
         out.push(self.head().version().id());
         // Readers that come and go in turn leave long ascending stretches, which a stable sort merges.

@@ -1,9 +1,13 @@
 //! The reader slots. A slot belongs to a read transaction and not to a thread, and pins that transaction's commit.
+//!
+//! A writer reads only the slots below the *scan limit*, so that readers who have gone cost it nothing. A reader takes its
+//! slot and then raises the limit above it. A writer lowers the limit and then looks at the slots above it again. So
+//! either the reader sees the lower limit, or the writer sees the slot.
 
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{Relaxed, Release, SeqCst};
 use super::head::ID_BITS;
-use super::{Head, HeadVersion, Word};
+use super::{Head, HeadVersion, LEAST_SCAN, Word};
 
 /// A slot is a cache line: the pin, and then a process, a thread and a time for display.
 pub const SLOT_WORDS: usize = 8;
@@ -32,13 +36,20 @@ pub struct Readers<'t> {
     /// No slot from this one on has ever been taken.
     slots_used: Word<'t>,
     next_owner: Word<'t>,
+    scan_limit: Word<'t>,
+    /// Stands in for the scan limit while a writer is lowering that, in case the writer dies. Otherwise it is 0.
+    limit_meanwhile: Word<'t>,
     slots: &'t [AtomicU64],
 }
 
 impl<'t> Readers<'t> {
     #[inline]
-    pub(super) fn new([slots_used, next_owner]: [Word<'t>; 2], slots: &'t [AtomicU64]) -> Self {
-        Readers { slots_used, next_owner, slots }
+    pub(super) fn new(
+        [slots_used, next_owner]: [Word<'t>; 2],
+        [scan_limit, limit_meanwhile]: [Word<'t>; 2],
+        slots: &'t [AtomicU64],
+    ) -> Self {
+        Readers { slots_used, next_owner, scan_limit, limit_meanwhile, slots }
     }
 
     #[inline]
@@ -80,9 +91,10 @@ impl<'t> Readers<'t> {
                 && pin.compare_exchange(0, pin_word(owner, version.id()), SeqCst, Relaxed).is_ok()
         };
         let slot = Some(hint)
-            .filter(|&hint| hint < self.capacity())
+            .filter(|&hint| hint < (self.scan_limit.get() as usize).min(self.capacity()))
             .filter(take)
             .or_else(|| (0..self.capacity()).find(take))?;
+        self.scan_limit.raise_to(slot as u64 + 1);
         let repin = |id| self.slot(slot)[0].store(pin_word(owner, id), SeqCst);
         Some((slot, head.confirm_pin(version, known, record, repin)))
     }
@@ -104,8 +116,47 @@ impl<'t> Readers<'t> {
         }
     }
 
+    /// How many slots a writer must read.
+    #[inline]
+    pub fn scan_limit(self) -> usize {
+        (self.scan_limit.get().max(self.limit_meanwhile.get()) as usize).min(self.capacity())
+    }
+
+    /// Adds the ids that readers have pinned, and lowers the scan limit if half of the slots below it are free at the top.
+    /// The caller holds the writer lock.
+    #[inline]
+    pub(super) fn add_pins(self, out: &mut Vec<u64>) {
+        let (limit, mut needed) = (self.scan_limit(), LEAST_SCAN);
+        for reader in self.among(0..limit) {
+            out.push(reader.id);
+            needed = needed.max(reader.slot + 1);
+        }
+        if 2 * needed <= limit {
+            self.lower_scan_limit(needed);
+        }
+    }
+
+    #[cold]
+    fn lower_scan_limit(self, limit: usize) {
+        self.limit_meanwhile.set(self.capacity() as u64);
+        self.scan_limit.set(limit as u64);
+        let highest = self.among(limit..self.most_used().min(self.capacity())).last();
+        self.scan_limit.raise_to(highest.map_or(0, |reader| reader.slot as u64 + 1));
+        self.limit_meanwhile.set(0);
+    }
+
+    /// Lists the readers that a writer sees. The caller holds the writer lock.
+    pub fn list_for_writer(self) -> impl Iterator<Item = Reader> + use<'t> {
+        self.among(0..self.scan_limit())
+    }
+
     pub fn list(self) -> impl Iterator<Item = Reader> + use<'t> {
-        (0..self.most_used().min(self.capacity())).filter_map(move |slot| {
+        self.among(0..self.most_used().min(self.capacity()))
+    }
+
+    #[inline]
+    fn among(self, slots: std::ops::Range<usize>) -> impl Iterator<Item = Reader> + use<'t> {
+        slots.filter_map(move |slot| {
             let words = self.slot(slot);
             let pin = Some(words[0].load(SeqCst)).filter(|&pin| pin != 0)?;
             Some(Reader {
@@ -134,6 +185,6 @@ impl<'t> Readers<'t> {
         // A store to a word that is 0 already would only make its page of the file dirty.
         let words = self.slots[..slots * SLOT_WORDS].iter().filter(|word| word.load(Relaxed) != 0);
         words.for_each(|word| word.store(0, Relaxed));
-        self.slots_used.set(0);
+        [self.slots_used, self.scan_limit, self.limit_meanwhile].into_iter().for_each(|word| word.set(0));
     }
 }

@@ -59,12 +59,17 @@ pub struct Statistics<'t> {
     syncs: Word<'t>,
     sync_nanos: Word<'t>,
     lock_wait_nanos: Word<'t>,
+    /// The holder of the sync lock as an entry of the roster, or 0.
+    syncer: Word<'t>,
+    syncer_since: Word<'t>,
+    /// The holder of the writer lock is waiting for the sync lock.
+    is_writer_held_up: Word<'t>,
     roster: &'t [AtomicU64],
 }
 
 impl<'t> Statistics<'t> {
     #[inline]
-    pub(super) fn new(words: [Word<'t>; 10], roster: &'t [AtomicU64]) -> Self {
+    pub(super) fn new(words: [Word<'t>; 13], roster: &'t [AtomicU64]) -> Self {
         Statistics {
             holder: words[0],
             last_commit: words[1],
@@ -76,6 +81,9 @@ impl<'t> Statistics<'t> {
             syncs: words[7],
             sync_nanos: words[8],
             lock_wait_nanos: words[9],
+            syncer: words[10],
+            syncer_since: words[11],
+            is_writer_held_up: words[12],
             roster,
         }
     }
@@ -95,6 +103,7 @@ impl<'t> Statistics<'t> {
         for word in [commits, page_bytes, record_bytes, syncs, sync_nanos, lock_wait_nanos, last_sync_time] {
             word.note(0);
         }
+        self.note_syncer(None);
     }
 
     pub fn counts(self) -> Counts {
@@ -111,6 +120,29 @@ impl<'t> Statistics<'t> {
     #[inline]
     pub fn note_holder(self, pid: u32, time: u64) {
         self.holder.note(time << 32 | u64::from(pid));
+        self.set_writer_held_up(false);
+    }
+
+    #[inline]
+    pub fn set_writer_held_up(self, is_held_up: bool) {
+        self.is_writer_held_up.note(is_held_up.into());
+    }
+
+    /// Whether the holder of the writer lock is waiting for the sync lock.
+    pub fn is_writer_held_up(self) -> bool {
+        self.is_writer_held_up.is_set()
+    }
+
+    /// Says who has taken the sync lock and when, or that it is about to be released.
+    pub fn note_syncer(self, syncer: Option<(ConnectionEntry, u64)>) {
+        syncer.inspect(|(_, time)| self.syncer_since.note(*time));
+        self.syncer.set(syncer.map_or(0, |(entry, _)| entry.encode()));
+    }
+
+    /// Returns the last holder of the sync lock, if it has not released it, and when it took it.
+    pub fn syncer(self) -> Option<(ConnectionEntry, u64)> {
+        let entry = Some(self.syncer.get()).filter(|&word| word != 0).map(ConnectionEntry::decode)?;
+        Some((entry, self.syncer_since.get()))
     }
 
     /// Returns the process that last took the writer lock, and when it did.

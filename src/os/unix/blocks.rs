@@ -55,3 +55,17 @@ pub fn reserve_if_scarce(file: &File, range: Range<u64>) -> io::Result<()> {
 pub fn reserve_if_scarce(_: &File, _: Range<u64>) -> io::Result<()> {
     Ok(())
 }
+
+/// Gives blocks to a range within a file. Returns `false` if the filesystem cannot, and fails only for want of room.
+#[cfg(target_os = "linux")]
+pub fn allocate(file: &File, range: Range<u64>) -> io::Result<bool> {
+    match rustix::fs::fallocate(
+        file,
+        rustix::fs::FallocateFlags::KEEP_SIZE,
+        range.start,
+        range.end - range.start,
+    ) {
+        Err(error) if super::is_out_of_room(error.raw_os_error()) => Err(error.into()),
+        result => Ok(result.is_ok()),
+    }
+}

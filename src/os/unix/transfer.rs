@@ -96,3 +96,18 @@ pub fn sync_dir(dir: &Path) -> io::Result<()> {
         result => result,
     }
 }
+
+/// Sends a range's dirty pages to the disk, and waits for them. Where a sandbox refuses the call, it does nothing.
+#[cfg(target_os = "linux")]
+pub fn write_back(file: &File, range: std::ops::Range<u64>) -> io::Result<()> {
+    let flags = libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    let (offset, len) = (range.start as _, (range.end - range.start) as _);
+    // SAFETY: the call takes no pointer.
+    if unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), offset, len, flags) } == 0 {
+        return Ok(());
+    }
+    match io::Error::last_os_error() {
+        error if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM | libc::EINVAL)) => Ok(()),
+        error => Err(error),
+    }
+}

@@ -1,5 +1,6 @@
 //! The facts about a database, in the same terms for this store and for LMDB.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mdbx_store::{Counters, EnvInfo, Freelist, OpenerInfo, TreeStats, WriterInfo};
@@ -116,10 +117,24 @@ impl Facts {
         self.freelist.as_ref().map_or(0, Freelist::pages)
     }
 
-    /// The bytes of free pages that cannot be reused while this reader lasts.
-    pub fn held_by(&self, reader: &Reader) -> u64 {
-        let groups = self.freelist.iter().flat_map(Freelist::groups);
-        let held = groups.filter(|group| reader.commit_id.is_some_and(|id| group.is_held_by(id)));
-        held.map(|group| group.pages()).sum::<u64>().saturating_mul(self.page_size)
+    /// For each commit that a reader has, the bytes of free pages that cannot be reused while that reader lasts.
+    pub fn held_bytes(&self) -> BTreeMap<u64, u64> {
+        let left = self.cleared.iter().flat_map(|(_, left)| left);
+        let ids = Vec::from_iter(BTreeSet::from_iter(
+            self.readers.iter().chain(left).filter_map(|reader| reader.commit_id),
+        ));
+        // The commits that hold a group are adjacent in that list, so each group is entered where they begin and end.
+        let mut steps = vec![0i128; ids.len() + 1];
+        for group in self.freelist.iter().flat_map(Freelist::groups) {
+            let end = ids.partition_point(|&id| id < group.retired_at());
+            let bytes = i128::from(group.pages().saturating_mul(self.page_size));
+            steps[ids[..end].partition_point(|&id| !group.is_held_by(id))] += bytes;
+            steps[end] -= bytes;
+        }
+        let sums = steps.into_iter().scan(0, |sum, step| {
+            *sum += step;
+            Some(u64::try_from(*sum).unwrap_or(u64::MAX))
+        });
+        ids.into_iter().zip(sums).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! The facts for people: where the space goes, and who holds it.
 
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
 use std::time::SystemTime;
 
@@ -21,7 +22,8 @@ pub fn write_human(out: &mut impl Write, facts: &Facts) -> Result<()> {
         return writeln!(out, "\nNo readers.");
     }
     writeln!(out, "\n{:>15} {:>12} {:>12} {:>12}  Age", "Reader's pid", "Commit", "Behind by", "Holds")?;
-    readers.iter().try_for_each(|row| reader(out, facts, row))
+    let held = facts.held_bytes();
+    readers.iter().try_for_each(|row| reader(out, facts, row, &held))
 }
 
 fn summary(out: &mut impl Write, facts: &Facts) -> Result<()> {
@@ -109,10 +111,9 @@ fn table(out: &mut impl Write, table: &Table) -> Result<()> {
     writeln!(out)
 }
 
-fn reader(out: &mut impl Write, facts: &Facts, reader: &Reader) -> Result<()> {
+fn reader(out: &mut impl Write, facts: &Facts, reader: &Reader, held: &BTreeMap<u64, u64>) -> Result<()> {
     let Some(commit) = reader.commit_id else { return writeln!(out, "{:>15} {:>12}", reader.pid, "idle") };
-    let (behind, held) =
-        (facts.commit_id.saturating_sub(commit), HumanBytes(facts.held_by(reader)).to_string());
+    let (behind, held) = (facts.commit_id.saturating_sub(commit), HumanBytes(held[&commit]).to_string());
     let state = if reader.is_alive == Some(false) { GONE } else { "" };
     let age = reader.age.map_or("-".into(), |age| format_duration(age).to_string());
     writeln!(out, "{:>15} {commit:>12} {behind:>12} {held:>12}  {age}{state}", reader.pid)

@@ -10,6 +10,7 @@ use super::facts::{Facts, Table};
 use crate::json::print_json;
 
 pub fn write_json(out: &mut impl Write, facts: &Facts) -> Result<()> {
+    let held = facts.held_bytes();
     let readers = facts.cleared.as_ref().map_or(&facts.readers, |(_, left)| left).iter().map(|reader| {
         json!({
             "pid": reader.pid,
@@ -17,7 +18,7 @@ pub fn write_json(out: &mut impl Write, facts: &Facts) -> Result<()> {
             "commit_id": reader.commit_id,
             "alive": reader.is_alive,
             "age_seconds": reader.age.map(|age| age.as_secs()),
-            "held_bytes": facts.held_by(reader),
+            "held_bytes": reader.commit_id.map_or(0, |id| held[&id]),
         })
     });
     let activity = facts.activity.as_ref();
