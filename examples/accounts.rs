@@ -8,15 +8,15 @@ use mdbx_store::{Env, Multi, Result, TableDef, TableMut, Txn};
 
 type Address = [u8; 20];
 /// A slot's number, then its amount. The duplicates of an account sort by slot.
-type MetaPage = (u32, u64);
+type Slot = (u32, u64);
 /// An amount, then who holds it in which slot.
 type Holding = (u64, Address, u32);
 
-const STORAGE: TableDef<Address, MetaPage, Multi> = TableDef::new("storage").fixed_width();
+const STORAGE: TableDef<Address, Slot, Multi> = TableDef::new("storage").fixed_width();
 const BY_AMOUNT: TableDef<Holding, ()> = TableDef::new("by amount");
 
 struct Ledger<'t> {
-    storage: TableMut<'t, Address, MetaPage, Multi>,
+    storage: TableMut<'t, Address, Slot, Multi>,
     by_amount: TableMut<'t, Holding, ()>,
 }
 
@@ -24,7 +24,7 @@ impl Ledger<'_> {
     /// An amount of zero clears the slot.
     fn set(&mut self, account: &Address, slot: u32, amount: u64) -> Result<()> {
         let mut cursor = self.storage.cursor_mut()?;
-        if let Some((_, (_, old))) = cursor.seek_value(account, Prefix::<MetaPage>::new().part(slot)?)? {
+        if let Some((_, (_, old))) = cursor.seek_value(account, Prefix::<Slot>::new().part(slot)?)? {
             cursor.delete()?;
             self.by_amount.delete((old, account, slot))?;
         }

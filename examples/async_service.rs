@@ -1,4 +1,4 @@
-//! A service on tokio. 1,000 tasks on two workers book reader slots through `batch_async`, while another keeps a tally
+//! A service on tokio. 1,000 tasks on two workers book seats through `batch_async`, while another keeps a tally
 //! by following the commits.
 //!
 //! No task holds a `WriteTxn`. One that did so across an `.await` would hang the service as soon as two others
@@ -9,7 +9,7 @@ use std::error::Error;
 use mdbx_store::codec::Str;
 use mdbx_store::{Change, Env, ReadTxn, TableDef};
 
-/// Who has which reader slot.
+/// Who has which seat.
 const SEATS: TableDef<u32, Str> = TableDef::new("seats");
 
 const GUESTS: u32 = 1000;
@@ -27,7 +27,7 @@ impl From<mdbx_store::Error> for Refusal {
     }
 }
 
-/// Gives the reader slot once the booking is on disk.
+/// Gives the seat once the booking is on disk.
 async fn book(env: Env, guest: String) -> Result<u32, Refusal> {
     let name = guest.clone();
     let booking = env.batch_async(move |txn| {

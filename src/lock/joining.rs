@@ -1,4 +1,5 @@
 //! Joining the other connections of a database: which locks each [`Mode`] takes, and what it settles for.
+//! The table's entries are variants of `Standing`, which `locks.rs` describes.
 //!
 //! | Mode | With a lock file | If it cannot have one |
 //! |---|---|---|
@@ -156,7 +157,8 @@ fn refuse_frozen(is_frozen: impl Fn() -> io::Result<bool>) -> Result<()> {
     }
 }
 
-/// Such a writer shows only in the lock file. If a reader may not even read that, the writer's caller must keep it out.
+/// Fails if a `CallerLockedWriter` has the database open. Such a writer shows only in the lock file.
+/// If a reader may not even read that, the writer's caller must keep it out.
 fn refuse_caller_locked_writer(site: Site<'_>) -> Result<()> {
     let file = site.lock_path.and_then(|path| os::open_to_read(path).ok());
     let is_locked =

@@ -4,7 +4,8 @@
 //! kernel's locks, which the kernel releases when their holder dies. [`Locks`] holds both for one connection, and its
 //! [`Mode`] decides which locks it takes.
 //!
-//! To add a way of opening, add a `Mode`, and say in `joining.rs` which locks it takes.
+//! To add a way of opening, add a `Mode`, check its three predicates in `mode.rs`, and say in `joining.rs` which locks it
+//! takes. `store/config.rs` chooses the mode, and `store/rejoining.rs` says what it does when its lock file is stale.
 
 mod byte_locks;
 mod fair_mutex;

@@ -18,17 +18,26 @@ pub enum Mode {
 impl Mode {
     #[inline]
     pub fn is_read_only(self) -> bool {
-        !matches!(self, Mode::Writer | Mode::CallerLockedWriter)
+        match self {
+            Mode::Writer | Mode::CallerLockedWriter => false,
+            Mode::Reader | Mode::UnlockedReader | Mode::UnprotectedReader => true,
+        }
     }
 
     /// Whether the data file is the caller's to lock. Nothing then keeps it from being changed through another lock file.
     #[inline]
     pub fn caller_locks(self) -> bool {
-        matches!(self, Mode::CallerLockedWriter | Mode::UnprotectedReader)
+        match self {
+            Mode::CallerLockedWriter | Mode::UnprotectedReader => true,
+            Mode::Writer | Mode::Reader | Mode::UnlockedReader => false,
+        }
     }
 
     /// Whether the connection makes a missing lock file, and waits for one that is busy.
     pub fn needs_lock_file(self) -> bool {
-        !matches!(self, Mode::UnlockedReader | Mode::UnprotectedReader)
+        match self {
+            Mode::Writer | Mode::CallerLockedWriter | Mode::Reader => true,
+            Mode::UnlockedReader | Mode::UnprotectedReader => false,
+        }
     }
 }

@@ -14,7 +14,7 @@ const SEARCHED_POOL: usize = 256;
 #[derive(Default)]
 pub(super) struct Packing {
     pub is_on: bool,
-    /// The transaction is a compaction's own, and returns back a free tail of any length.
+    /// The transaction is a compaction's own, and gives back a free tail of any length.
     pub cuts_any_tail: bool,
     /// Free pages that are not to be used. Ascending, with no overlaps.
     avoided: Vec<Extent>,
@@ -56,7 +56,7 @@ impl Packing {
 
 impl Space {
     /// Makes this a compaction's transaction, after which the space is not used again. It reclaims up to `most`
-    /// reclaimable extents, and returns whether those were all.
+    /// extents, and returns whether no reclaimable one is left.
     pub fn begin_packing(&mut self, avoided: &[Extent], most: u64, host: &dyn Host) -> Result<bool> {
         debug_assert!(avoided.is_sorted_by(|one, next| one.end() <= next.start));
         self.packing = Packing { is_on: true, cuts_any_tail: true, avoided: avoided.to_vec() };

@@ -13,7 +13,7 @@ use crate::page::CommitId;
 
 const ALL_FLOORS: Range<u64> = 0..CommitId::MAX.0 + 1;
 
-/// Reading this many pins costs a small part of what writing a page does.
+/// The pins that may be read for each page allocated. Reading so many costs a small part of what writing a page does.
 const PINS_A_PAGE: u64 = 16;
 
 /// Keeps a connection's pin tracker while no [`Space`](super::Space) has it. Only the writer touches it.

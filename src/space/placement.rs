@@ -15,7 +15,7 @@ const SPARE: u64 = 16;
 const SMALL_POOL: usize = 256;
 /// The most pages in fragments that a large flush leaves unused, so that their neighbours can join them. They fit the meta page.
 const MAX_IDLE: u64 = 64;
-/// Before the file is extended for an overflow value, this many reclaimable extents are reclaimed for each of its pages.
+/// Before the file is extended for an overflow value, up to this many extents are reclaimed for each of its pages.
 const SEARCH: u64 = 8;
 
 impl Space {

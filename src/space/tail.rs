@@ -9,7 +9,7 @@ use super::{Extent, Space};
 use crate::error::Result;
 use crate::page::PageNo;
 
-/// While the file may shrink, a commit reclaims reclaimable extents in steps of this many.
+/// While the file may shrink, a commit reclaims extents in steps of this many.
 const SHRINK_STEP: u64 = 128;
 /// Once in so many commits, a freelist tree of up to so many pages is searched for pages in the tail.
 const VACATE_EVERY: u64 = 8;

@@ -15,6 +15,8 @@ use crate::space::Inline;
 /// How long to wait for a lock that closing can do without. Its holder may only be another connection that is closing.
 const PATIENCE: Duration = Duration::from_millis(100);
 
+/// Leaves the file cleanly closed.
+///
 /// The WAL stays if another connection is writing to it, since that one will close later.
 pub fn close(connection: &Connection) -> Result<()> {
     if connection.mode.is_read_only() {

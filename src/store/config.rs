@@ -45,7 +45,7 @@ pub struct Config {
     pub rescue: bool,
     pub single_file: bool,
     pub file_mode: Option<u32>,
-    /// The file that a load or a restore reads through its reader.
+    /// The file behind the stream that a load or a restore reads. The new database takes its permissions from that file.
     pub source_file: Option<PathBuf>,
     pub page_size: usize,
     pub quota: Option<u64>,

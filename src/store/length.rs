@@ -140,7 +140,8 @@ impl Resizer<'_> {
         Ok(facts)
     }
 
-    /// Fills in the lock table for a first connection. The old table may be of this file, and may even `know_head`.
+    /// Fills in the lock table for a first connection. `is_of_this_file` says that the old lock table was this data file's,
+    /// and `knows_head` that it is of this boot and had the same head.
     ///
     /// Space that a user has set aside shows as length that the engine did not make. Without a table to ask, it is a long
     /// tail of zeros that has blocks.

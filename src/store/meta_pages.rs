@@ -89,7 +89,7 @@ impl MetaPages {
         Ok(MetaPages { identity, damaged: (0..4).filter(is_damaged).count(), records, is_streamed, stamp })
     }
 
-    /// A writer can tear one look at them.
+    /// Like [`read`](Self::read), but tries twice, since a running writer can tear one reading.
     pub fn read_beside_writer(file: &DataFile) -> Result<MetaPages> {
         MetaPages::read(file).or_else(|_| MetaPages::read(file))
     }
@@ -136,7 +136,7 @@ impl MetaPages {
         self.records.iter().flatten()
     }
 
-    /// The same for the two synced meta pages.
+    /// The records of the synced meta pages that are intact.
     pub fn synced(&self) -> impl Iterator<Item = &Meta> {
         self.records[..2].iter().flatten()
     }
@@ -179,6 +179,8 @@ pub fn offset(page: usize) -> u64 {
     (page * META_PAGE_SIZE) as u64
 }
 
+/// Zeroes the two unsynced meta pages.
+///
 /// A page that is a hole is blank already, and writing it could fail on a full disk.
 pub fn blank_unsynced(file: &DataFile) -> std::io::Result<()> {
     let holes = os::holes(file.as_file(), META_PAGES_LEN as u64)?;

@@ -93,7 +93,7 @@ impl Opening {
             recovery::recover(&connection, &recovery::read_meta_pages(&connection)?, None)?;
         }
         recovery::refuse_rescued_head(&connection)?;
-        // Those who come after the repair hear only of a loss.
+        // A connection that opens after the repair reports the recovery only if it rejected a commit or a meta page.
         let recovery = Recovery::of(connection.table().recovery().outcome());
         connection.recovery = recovery.filter(|found| !connection.is_repaired() || found.has_rejected());
         Ok(Some(Opening { connection: Arc::new(connection), stamp: metas.stamp }))

@@ -1,4 +1,5 @@
-//! Making commits durable. Nothing else syncs the data file of an open database, or writes a synced meta page.
+//! Making commits durable. Nothing else writes a synced meta page of an open database, or syncs its whole data file.
+//! A WAL record is synced by its own write, in `WalWriter::write_record`.
 //!
 //! The synced meta page that holds the checkpoint is on disk and is never written. The other one is written and synced,
 //! and only then becomes the checkpoint (invariant 5).

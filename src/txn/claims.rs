@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::chain::End;
 use super::open_table::OpenTable;
-use super::share::Share;
 use super::shared::Shared;
+use super::split_share::Share;
 use super::tables::Registry;
 use super::{Editor, Found, Name, Wanted, Writer};
 use crate::error::{ErrorKind, Result};

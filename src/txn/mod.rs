@@ -12,7 +12,7 @@
 //! | `snapshot` | the read side |
 //! | `writes`, `output` | giving dirty pages their page numbers, and writing them to the file |
 //! | `shared` | what all tables of a writer share, and the rule that a failed change poisons it |
-//! | `share`, `open_table` | one table that a writer has open |
+//! | `split_share`, `open_table` | one table that a writer has open |
 //! | `budget` | flushing early when the dirty pages outgrow the budget |
 //! | `chain`, `tables` | all tables that a writer has open |
 //! | `editor` | puts and removals in one table |
@@ -24,6 +24,7 @@
 //! | `redo` | applying WAL records, as one write transaction |
 //! | `connect` | opening a connection, with the replay that recovery may ask for |
 //! | `deadlock`, `begin` | taking the writer lock |
+//! | `relocator` | a compaction's write transaction, which moves pages and changes no entry |
 
 mod begin;
 mod budget;
@@ -39,9 +40,9 @@ mod open_table;
 mod output;
 mod redo;
 mod relocator;
-mod share;
 mod shared;
 mod snapshot;
+mod split_share;
 mod state;
 mod table_closing;
 mod tables;

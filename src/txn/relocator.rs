@@ -40,7 +40,7 @@ pub struct Relocator {
 }
 
 impl Relocator {
-    /// Waits for the writer lock. No page of `avoided` will be written. It releases up to `releases` reclaimable extents.
+    /// Waits for the writer lock. No page of `avoided` will be written. It reclaims up to `releases` extents.
     pub fn begin(cache: &Arc<WriterCache>, avoided: &[Extent], releases: u64) -> Result<Relocator> {
         let mut writer = loop {
             if let Some(writer) = Writer::begin(cache, Wait::Forever)? {
@@ -62,7 +62,7 @@ impl Relocator {
         self.writer.shared.space.get_mut().available_below(limit, most)
     }
 
-    /// Has the commit store what was released and give back a free tail. Returns whether all reclaimable extents are released.
+    /// Has the commit store what was reclaimed and give back a free tail. Returns whether no reclaimable extent is left.
     pub fn release(&mut self) -> Result<bool> {
         self.has_changed |= self.writer.shared.space.get_mut().has_tidied()?;
         Ok(self.has_released_all)

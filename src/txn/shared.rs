@@ -21,7 +21,7 @@ pub struct Shared {
     poisoned: AtomicBool,
     /// False if the caller lends out pointers into dirty pages, and so chooses the moments for early flushes itself.
     pub(super) flushes_unasked: bool,
-    /// How many tables of the running split have been granted a [share](super::share::Share).
+    /// How many tables of the running split have been granted a [share](super::split_share::Share).
     pub(super) shares: AtomicU64,
     /// This field is last, so that all dirty pages are dropped before the next writer starts.
     pub(super) guard: WriteGuard,

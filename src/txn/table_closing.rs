@@ -27,7 +27,7 @@ fn close(Unshared { tables, catalog, .. }: &mut Unshared, shared: &mut Shared) -
             table.close_into(catalog)?;
         }
         if has_changed {
-            // The main table stands in for them: there is something to commit, and no WAL record can say what.
+            // Mark the main table as changed in place of the closed tables, so that the commit is made and is not logged.
             tables.lend(0).0.change(shared, |_| Ok(()))?;
         }
         let mut space = shared.space.lock();

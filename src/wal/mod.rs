@@ -1,7 +1,8 @@
 //! The write-ahead log: a ring of pages in the data file, with one record for each small synced commit.
 //!
-//! A logged commit waits for one write to that ring, and leaves its scattered pages to the next checkpoint. Readers never
-//! look at the WAL. It is read only by recovery, which makes the records' changes again on top of the checkpoint.
+//! A logged commit waits for one write to that ring, and leaves its scattered pages to the next checkpoint. Read transactions
+//! never look at the WAL. Recovery reads it, to make the records' changes again on top of the checkpoint, and the checker
+//! verifies it.
 //!
 //! | File | Job |
 //! |---|---|
@@ -12,8 +13,9 @@
 //! | `ring` | reading a WAL back |
 //! | `policy` | how large it may be |
 //!
-//! To add a kind of record, add a [`Change`] with a feature bit, note it in the table's [`RedoBuffer`] where the change is
-//! made, and apply it in `txn::redo`. Which commits are logged is decided in `store::route`.
+//! To add a kind of record, add a [`Change`], and a required feature bit in `page/meta.rs`. The encoding has one tag bit,
+//! and both its values are taken. Count the change's bytes in [`RedoBuffer::note`], note it in `txn::editor`, and apply it
+//! in `txn::redo`. Which commits are logged is decided in `store::route`.
 
 mod policy;
 mod record;

@@ -1,6 +1,7 @@
 //! The lock table: the words of the lock file, divided into parts that each have the few verbs of one protocol.
 //!
-//! No word is read or set outside its part. This folder needs nothing but atomics, so that a schedule checker can
+//! No word is read or set outside its part, except that searches read [`POISONED`] directly.
+//! This folder needs nothing but atomics, so that a schedule checker can
 //! compile it on its own.
 //!
 //! | Part | Holds | Changed under |

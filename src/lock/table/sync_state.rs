@@ -166,8 +166,8 @@ impl<'t> SyncState<'t> {
         self.synced_bytes.get() + self.unsynced_bytes()
     }
 
-    /// Pins the head for the holder of the sync lock, and copies its record. Returns its id. The holder makes it the
-    /// checkpoint before it unpins.
+    /// Pins the head for the holder of the sync lock, and copies its record. Returns its id. If the holder makes it the
+    /// checkpoint, it does so before it unpins.
     pub fn pin(self, head: &Head<'_>, record: &mut Vec<u8>) -> u64 {
         let (version, pin) = (head.version(), |id| self.pin.set_optional(Some(id)));
         pin(version.id());

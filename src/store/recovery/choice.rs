@@ -169,7 +169,7 @@ fn newest_whole<'f>(
     Err(damage.expect("there is a candidate"))
 }
 
-/// Returns the lock table's memory if it tells how far the syncs of this very file got, which ends at commit `last`.
+/// Returns `memory` if it can be trusted to tell how far this file's syncs got. `last` is the file's last commit.
 fn if_recent(memory: Memory, last: CommitId) -> Option<Memory> {
     // If the file has commits that the table never saw, the table is an old one that a power loss brought back, and its
     // failure has been repaired since.
@@ -185,7 +185,7 @@ fn lost_commit(memory: &Memory, metas: &MetaPages, last: CommitId) -> Option<Com
     let published =
         memory.head.max(CommitId(memory.unrepaired.and_then(|outcome| outcome.lost).unwrap_or(0)));
     let has_same_cache = memory.boot == Boot::Same && memory.is_same_device && !memory.has_failed;
-    // Otherwise someone has put an older copy of the file in its place.
+    // If this is false, someone has put an older copy of the data file in its place, and no commit was lost.
     let is_of_this_copy = memory.marked_clean != Some(published)
         && (metas.damaged > 0 || metas.all().any(|meta| meta.id == published));
     (has_same_cache && is_of_this_copy && published > last).then_some(published)

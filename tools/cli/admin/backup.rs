@@ -23,7 +23,7 @@ const RETRIES: usize = 8;
 /// Back up what has changed since the last backup
 ///
 /// The first backup in DIR is full. Each later one is a new file with only the pages that the one before lacks.
-/// Writers carry on meanwhile, and nothing stays pinned between backups. A directory takes the backups of one database.
+/// Writers carry on meanwhile, and no reader stays open between backups. A directory takes the backups of one database.
 #[derive(clap::Args)]
 pub struct Args {
     /// Make a backup that needs no earlier one; with --every, only the first
