@@ -13,7 +13,7 @@ pub enum Choice {
     /// The last one made.
     #[default]
     Newest,
-    /// The one of this [number](Backup::number).
+    /// The one of this [number](super::Backup::number).
     Number(u64),
     /// The newest one of exactly this commit. It is an error if a later backup, which may be of the same commit id, is
     /// missing or unreadable.
