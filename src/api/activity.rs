@@ -43,8 +43,10 @@ impl Env {
 }
 
 impl Options {
-    /// Calls `report` with whoever holds a thread up, once that has waited this long to begin a write transaction or to commit it. It runs on that
-    /// thread, once for each wait, which then goes on from the end of the line.
+    /// Calls `report` with the holder of the writer lock when a thread has waited for it this long. It runs on that
+    /// thread, once for each wait, which then goes on from the end of the queue.
+    ///
+    /// If a writer has waited this long for another's sync, `report` gets that one, and runs on a thread of its own.
     pub fn on_long_wait(
         self,
         after: Duration,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Connection, Counts, Wait};
@@ -99,7 +100,11 @@ impl<'c> Activity<'c> {
         let lock = match self.when_to_tell(wait) {
             None => self.lock_sync(wait),
             Some((early, LongWait(_, tell))) => self.lock_sync(early).or_else(|_| {
-                self.syncer()?.into_iter().for_each(&**tell);
+                if let Some(syncer) = self.syncer()? {
+                    // The callback may write to the database, which this thread could not while it holds the writer lock.
+                    let tell = tell.clone();
+                    let _ = thread::Builder::new().name("mdbx-store-wait".into()).spawn(move || tell(syncer));
+                }
                 self.lock_sync(wait)
             }),
         };

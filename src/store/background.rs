@@ -2,7 +2,6 @@
 //!
 //! A failure there poisons the database, and so is reported by the next write.
 
-use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -74,17 +73,17 @@ pub struct Background {
 
 impl Background {
     /// Makes sure that a deferred commit which is about to be made is synced within the interval. Returns `false` if the
-    /// background work has been stopped.
+    /// background work has been stopped, or no thread can be started for it.
     ///
     /// The caller holds the writer lock. The job syncs the head as it is then, so it runs again while that lock is held.
     #[inline]
-    pub fn sync_later(&self, connection: &Arc<Connection>) -> io::Result<bool> {
-        let Some(interval) = connection.config.sync_interval else { return Ok(true) };
+    pub fn sync_later(&self, connection: &Arc<Connection>) -> bool {
+        let Some(interval) = connection.config.sync_interval else { return true };
         let job = |connection: &Arc<Connection>| {
             let background = &connection.background;
             background.has_sync.store(false, SeqCst);
             if connection.table().writer_lock().holder() == Some(connection.locks.owner()) {
-                let _ = background.sync_later(connection);
+                background.sync_later(connection);
             }
             let _ = connection.sync();
         };
@@ -98,7 +97,7 @@ impl Background {
             let _ = upkeep::checkpoint_gently(connection, || connection.background.is_stopped.load(Relaxed));
         };
         if connection.wal.policy().in_background {
-            let _ = self.ask(connection, self.sync_worker(), &self.has_checkpoint, Duration::ZERO, job);
+            self.ask(connection, self.sync_worker(), &self.has_checkpoint, Duration::ZERO, job);
         }
     }
 
@@ -111,7 +110,7 @@ impl Background {
             }
         };
         if connection.wal.policy().in_background {
-            let _ = self.ask(connection, self.sync_worker(), &self.has_preparation, Duration::ZERO, job);
+            self.ask(connection, self.sync_worker(), &self.has_preparation, Duration::ZERO, job);
         }
     }
 
@@ -131,7 +130,7 @@ impl Background {
         };
         if connection.wal.policy().in_background {
             let worker = self.receipt_worker.get_or_init(|| Workers::pick(|all| all.for_receipts.clone()));
-            let _ = self.ask(connection, worker, &self.has_receipt, RECEIPT_DELAY, job);
+            self.ask(connection, worker, &self.has_receipt, RECEIPT_DELAY, job);
         }
     }
 
@@ -148,14 +147,14 @@ impl Background {
         is_waiting: &AtomicBool,
         delay: Duration,
         job: fn(&Arc<Connection>),
-    ) -> io::Result<bool> {
+    ) -> bool {
         if is_waiting.load(SeqCst) || is_waiting.swap(true, SeqCst) {
-            return Ok(!self.is_stopped.load(SeqCst));
+            return !self.is_stopped.load(SeqCst);
         }
         // An interval that is too long for the clock never ends.
-        let Some(due) = Instant::now().checked_add(delay) else { return Ok(true) };
+        let Some(due) = Instant::now().checked_add(delay) else { return true };
         let scheduled = worker.schedule(connection, (due, job), || self.is_stopped.load(SeqCst));
-        scheduled.inspect_err(|_| is_waiting.store(false, SeqCst))
+        scheduled.inspect_err(|_| is_waiting.store(false, SeqCst)).unwrap_or(false)
     }
 
     /// Ends all background work for good, and waits for a job that is running. Returns whether a sync was still to come.

@@ -91,7 +91,7 @@ impl<'c> Closer<'c> {
     fn release_wal(&self) -> Result<()> {
         let connection = self.connection;
         connection.wal.put_off();
-        Syncer::lock(connection, self.wait)?.with_pinned_head(|syncer, head| {
+        Syncer::lock_for_writer(connection, self.wait)?.with_pinned_head(|syncer, head| {
             // From here on no replay needs the WAL, whichever meta pages a crash leaves.
             if connection.checkpoint_id() < head.id {
                 syncer.sync_pages()?;

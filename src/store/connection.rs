@@ -46,7 +46,7 @@ pub struct Connection {
 pub(super) struct Writing {
     resources: Arc<WriteResources>,
     pub holes: Holes,
-    /// How many more write transactions begin before one looks for dead readers, and how many have looked.
+    /// How many more write transactions begin before one looks for dead readers, and a count of those looks.
     pub until_sample: AtomicUsize,
     pub samples: AtomicUsize,
     pub has_committed: AtomicBool,
@@ -63,7 +63,9 @@ impl Connection {
         locks: Locks,
     ) -> Connection {
         let resources = Arc::new(WriteResources::new(identity.page_size, config.write_budget));
-        let (holes, until_sample, samples, has_committed, lacks_room) = Default::default();
+        let (holes, until_sample, has_committed, lacks_room) = Default::default();
+        // Writers that each make one commit must not all ask about the same readers.
+        let samples = AtomicUsize::new(crate::os::random_id() as usize);
         Connection {
             map: FileMap::new(
                 file.data.clone(),

@@ -61,7 +61,9 @@ impl Resizer<'_> {
             // The transaction itself has the file mapped.
             return Ok(());
         }
-        self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), SLICE)
+        // Where the caller locks, closing cuts nothing, and so could not finish the job.
+        let most = if self.0.mode.caller_locks() { u64::MAX } else { SLICE };
+        self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), most)
     }
 
     /// A compaction's cut towards the head's end. Returns whether it removed a whole slice, so that more may be left.
@@ -98,13 +100,14 @@ impl Resizer<'_> {
             && len > length.reserved()
             && self.0.reader_table().pins(&mut Vec::new()) >= head.lowered_at
         {
-            self.shorten(end.max(len.saturating_sub(most)))?;
+            self.shorten(end, len.saturating_sub(most))?;
         }
         Ok(())
     }
 
+    /// Cuts the file to `end`, but not below `least`.
     #[cold]
-    fn shorten(self, end: u64) -> Result<()> {
+    fn shorten(self, end: u64, least: u64) -> Result<()> {
         // A scrub can erase the tail only while the file has it.
         if self.0.locks.is_scrub_running()? {
             return Ok(());
@@ -114,8 +117,14 @@ impl Resizer<'_> {
         if facts.allocated > 2 * facts.len + (1 << 20) && !length.do_blocks_lag() {
             length.set_reserved(facts.len);
         }
-        let len = end.max(length.reserved());
+        let goal = end.max(length.reserved());
+        let len = goal.max(least);
         if len < facts.len {
+            if len > goal {
+                // After a crash, a tail that ends in zeros would pass for a user's reservation. On a full disk this write
+                // fails only if the tail has a hole, and a reservation has none.
+                let _ = self.0.file().write(len - 1, &[1]);
+            }
             length.set_at_least(len);
             match self.0.file().set_len(len) {
                 Err(error) if os::is_still_mapped(&error) => length.set_at_least(facts.len),

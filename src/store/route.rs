@@ -61,9 +61,9 @@ impl WriteGuard {
             // The other routes write an unsynced meta page, and would poison the database by failing to.
             return Ok((Route::Direct, Upkeep::Keep));
         }
-        // A transaction that has outlived its environment has no thread to sync it later.
+        // Without a thread to sync it later, as in a transaction that has outlived its environment, a commit is synced now.
         let is_deferred =
-            outline.durability == Durability::Deferred && self.background.sync_later(self.connection())?;
+            outline.durability == Durability::Deferred && self.background.sync_later(self.connection());
         if head.wal.is_none() && is_deferred {
             return Ok((Route::Deferred, Upkeep::Keep));
         }

@@ -3,6 +3,9 @@
 //! A disk serves a record's write only after the writes before it. So a checkpoint that sent all its pages at once would
 //! stall a commit for as long as they take. Each step takes the sync lock anew, so that direct commits get their turn.
 
+use std::thread;
+use std::time::Duration;
+
 use super::Connection;
 use super::route::{is_checkpoint_due, is_checkpoint_urgent};
 use super::syncer::Syncer;
@@ -15,11 +18,19 @@ const MOST_STEP: u64 = 1 << 20;
 /// Commits dirty more pages during each pass over the file. After this many passes, the sync takes what is left.
 const MOST_PASSES: usize = 4;
 
+/// Takes the sync lock. Between processes that lock is not fair, so a writer that waits for it is given time to take it first.
+fn lock_for_step(connection: &Connection) -> Result<Syncer<'_>> {
+    if connection.table().statistics().is_writer_held_up() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    Syncer::lock(connection, Wait::Forever)
+}
+
 /// Fills the next part of a new WAL with zeros. Returns whether any is left.
 pub fn prepare_wal(connection: &Connection) -> Result<bool> {
     let (preparation, mut has_more) = (connection.table().wal_preparation(), false);
     // The pin keeps the WAL's pages from being reused.
-    Syncer::lock(connection, Wait::Forever)?.with_pinned_head(|syncer, head| {
+    lock_for_step(connection)?.with_pinned_head(|syncer, head| {
         let Some((wal, mark)) = head.wal.and_then(|wal| Some((wal, preparation.mark(wal.salt)?))) else {
             return Ok(());
         };
@@ -67,7 +78,7 @@ pub fn checkpoint_gently(connection: &Connection, is_stopped: impl Fn() -> bool)
             {
                 break 'passes;
             }
-            Syncer::lock(connection, Wait::Forever)?.write_back(start..start + stride)?;
+            lock_for_step(connection)?.write_back(start..start + stride)?;
         }
     }
     connection.checkpoint(|head| is_checkpoint_due(connection, head))

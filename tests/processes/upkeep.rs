@@ -1,8 +1,9 @@
 //! No commit pays for much upkeep, and whoever holds others up is named.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
@@ -33,6 +34,50 @@ fn a_commit_cuts_the_file_by_one_slice_at_most() -> Result<()> {
     }
     assert!(sizes.windows(2).all(|pair| pair[0] <= pair[1] + (32 << 20)) && sizes[40] < 4 << 20, "{sizes:?}");
     Ok(())
+}
+
+/// Returns a database with a long free tail of zeros, of which a commit has just cut some.
+fn begin_to_shrink(options: Options, dir: &Path) -> Result<Env> {
+    let env = options.commit_log(false).open(dir)?;
+    env.batch(|txn| (0..100).try_for_each(|key| txn.table_mut(BLOBS)?.put(key, &vec![0; 1 << 20])))?;
+    let full = env.info()?.file_size();
+    env.batch(|txn| txn.table_mut(BLOBS)?.clear())?;
+    while env.info()?.file_size() >= full {
+        put(&env, 0..1, 1)?;
+    }
+    Ok(env)
+}
+
+#[test]
+fn a_tail_that_was_half_cut_at_a_crash_is_not_taken_for_a_reservation() -> Result<()> {
+    let (dir, crashed) = (scratch(), scratch());
+    let env = begin_to_shrink(Options::new(), dir.path())?;
+    assert!(env.info()?.file_size() > 50 << 20);
+    fs::write(crashed.path().join("data.mdb"), fs::read(env.data_path())?)?;
+    Env::open(crashed.path())?.close()?;
+    assert!(fs::metadata(crashed.path().join("data.mdb"))?.len() < 40 << 20);
+    Ok(())
+}
+
+#[test]
+fn a_writer_whose_caller_locks_cuts_the_whole_tail_at_once() -> Result<()> {
+    let dir = scratch();
+    assert!(begin_to_shrink(Options::new().caller_locks(true), dir.path())?.info()?.file_size() < 40 << 20);
+    Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_deferred_commit_is_synced_at_once_if_no_thread_can_be_started() {
+    crate::child::alone(|| {
+        let dir = scratch();
+        let env = Options::new().durability(Durability::Deferred).open(dir.path()).unwrap();
+        // There is room for the commit, but not for a thread's stack.
+        crate::system::limit_address_space(Some(1 << 20));
+        let committed = put(&env, 0..1, 1);
+        crate::system::limit_address_space(None);
+        assert_eq!(committed.and_then(|()| env.info()).unwrap().durable_id(), 1);
+    });
 }
 
 /// Stops in its first sync after it has been armed, until the barrier is passed twice.
@@ -75,7 +120,7 @@ fn the_holder_of_the_sync_lock_is_named_when_a_writer_waits_for_it() -> Result<(
         child.kill();
         assert!(told.try_recv().is_err());
         assert!(waiter.write_timeout(Duration::from_millis(500)).unwrap().is_none());
-        assert_eq!(told.try_iter().last(), Some(std::process::id()));
+        assert_eq!(told.recv().unwrap(), std::process::id());
         stall.1.wait();
     });
     assert_eq!(waiter.write()?.id(), 2);
@@ -92,6 +137,10 @@ fn writers_find_a_dead_reader_among_many_live_ones() -> Result<()> {
     Child::after(dir.path(), &["open-read-only", "hold"]).kill();
     assert_eq!(env.readers()?.len(), live.len() + 1);
     (0..200).try_for_each(|_| env.write().map(drop))?;
+    assert_eq!(env.readers()?.len(), live.len());
+
+    Child::after(dir.path(), &["open-read-only", "hold"]).kill();
+    (0..200).try_for_each(|_| Env::open(dir.path())?.write().map(drop))?;
     assert_eq!(env.readers()?.len(), live.len());
     Ok(())
 }

@@ -3,7 +3,8 @@
 use super::Word;
 
 /// The last byte is the version of the table's layout.
-const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK4");
+/// Its digit must change whenever a word of the table moves or changes its meaning.
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK5");
 
 /// What tells one data file from another that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,7 +41,8 @@ pub(super) fn read_meta_pages(connection: &Connection) -> Result<MetaPages> {
 
 /// Chooses the head and fills in the lock table. `known` is a commit that was found whole before.
 pub(super) fn recover(connection: &Connection, metas: &MetaPages, known: Option<&Meta>) -> Result<()> {
-    let memory = remember(connection);
+    // Only a detached reader chooses again so often that the time matters.
+    let (memory, known) = (remember(connection), known.filter(|_| connection.is_detached()));
     let found = Found { metas, candidates: candidates(connection, metas)?, memory, known };
     let verify = |meta: &Meta, after| visit_born_after(connection, meta, after, &mut |_, _| Ok(()));
     let Choice { head, checkpoint, fallback, logged, was_interrupted, is_path_synced, outcome } =
