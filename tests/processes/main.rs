@@ -44,4 +44,5 @@ mod unlocked;
 mod unprotected;
 #[cfg(unix)]
 mod upkeep;
+#[cfg(unix)]
 mod waiting;
