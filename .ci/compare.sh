@@ -11,7 +11,7 @@ cargo test --workspace --bench engine
 
 cd benches/compare
 cargo fmt --check
-# The adapters of libmdbx, redb and fjall would take minutes to build; these two need no build to be linted.
+# The adapters of libmdbx, redb, fjall and canopydb would take minutes to build; these two need no build to be linted.
 cargo clippy --all-targets --features rocksdb,leveldb -- -D warnings
 cargo test
 cargo build

@@ -1,6 +1,8 @@
 //! One adapter for each engine. The workloads are generic over [`Store`], so no call is dynamic.
 
 mod c_tree;
+#[cfg(feature = "canopydb")]
+mod canopydb;
 mod churn_store;
 #[cfg(feature = "fjall")]
 mod fjall;

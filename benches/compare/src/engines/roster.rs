@@ -26,6 +26,7 @@ pub enum Engine {
     Rocksdb,
     Leveldb,
     Fjall,
+    Canopydb,
     Bdb,
     Wiredtiger,
 }
@@ -69,7 +70,12 @@ impl Engine {
     pub fn works_in_background(self) -> bool {
         matches!(
             self,
-            Engine::OursTimer | Engine::Rocksdb | Engine::Leveldb | Engine::Fjall | Engine::Wiredtiger
+            Engine::OursTimer
+                | Engine::Rocksdb
+                | Engine::Leveldb
+                | Engine::Fjall
+                | Engine::Canopydb
+                | Engine::Wiredtiger
         )
     }
 
@@ -79,7 +85,7 @@ impl Engine {
     }
 
     pub fn opens_read_only(self) -> bool {
-        !matches!(self, Engine::Leveldb | Engine::Fjall)
+        !matches!(self, Engine::Leveldb | Engine::Fjall | Engine::Canopydb)
     }
 
     /// How to add the engine, if this build lacks it.
@@ -97,6 +103,7 @@ impl Engine {
             }
             Engine::Lmdb1 if !cfg!(feature = "lmdb1") => Some("build with --features lmdb1"),
             Engine::Fjall if !cfg!(feature = "fjall") => Some("build with --features fjall"),
+            Engine::Canopydb if !cfg!(feature = "canopydb") => Some("build with --features canopydb"),
             Engine::Bdb if !cfg!(feature = "bdb") => {
                 Some("install libdb5.3-dev and build with --features bdb")
             }
@@ -123,6 +130,8 @@ impl Engine {
             Engine::Leveldb => work.run::<super::lsm::Lsm<super::leveldb::LevelDb>>(),
             #[cfg(feature = "fjall")]
             Engine::Fjall => work.run::<super::fjall::Fjall>(),
+            #[cfg(feature = "canopydb")]
+            Engine::Canopydb => work.run::<super::canopydb::Canopy>(),
             #[cfg(feature = "bdb")]
             Engine::Bdb => work.run::<super::shimmed::Shimmed<super::shimmed::BerkeleyDb>>(),
             #[cfg(feature = "wiredtiger")]
@@ -160,6 +169,7 @@ impl Engine {
             Engine::Rocksdb => "RocksDB",
             Engine::Leveldb => "LevelDB",
             Engine::Fjall => "fjall",
+            Engine::Canopydb => "canopydb",
             Engine::Bdb => "Berkeley DB",
             Engine::Wiredtiger => "WiredTiger",
         }

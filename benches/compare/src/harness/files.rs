@@ -23,10 +23,10 @@ fn data_files(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Berkeley DB, WiredTiger and fjall keep log files of a fixed size, also when all that they hold is in the tables.
+/// Berkeley DB, WiredTiger, fjall and canopydb keep log files of a fixed size, also when all that they hold is in the tables.
 fn is_spent_log(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let prefixes = ["log.", "WiredTigerLog.", "WiredTigerPreplog.", "WiredTigerTmplog."];
+    let prefixes = ["log.", "WAL-", "WiredTigerLog.", "WiredTigerPreplog.", "WiredTigerTmplog."];
     name.ends_with(".jnl") || prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
