@@ -20,6 +20,10 @@ pub enum Dataset {
     Durable {
         value_len: usize,
     },
+    /// So many values at scale 1, in a store that is closed between samples.
+    Sustained {
+        values: u64,
+    },
     Mixed,
     BeyondMemory,
     Series,
@@ -38,6 +42,8 @@ pub struct Row {
     pub target: Target,
     /// The row measures `get_many` or `batch`, which lmdb.h does not offer.
     pub rust_only: bool,
+    /// The row writes from several processes, which not every engine allows.
+    pub needs_processes: bool,
     /// The row also runs with writable maps, which help only unsynced writes.
     pub with_write_map: bool,
     /// Its sizes say something that those of no other row do.
@@ -47,7 +53,16 @@ pub struct Row {
 impl Row {
     fn new(id: impl Into<String>, dataset: Dataset, unit: &'static str) -> Row {
         let (id, target) = (id.into(), Target::default());
-        Row { id, dataset, unit, target, rust_only: false, with_write_map: false, shows_size: false }
+        Row {
+            id,
+            dataset,
+            unit,
+            target,
+            rust_only: false,
+            needs_processes: false,
+            with_write_map: false,
+            shows_size: false,
+        }
     }
 
     fn speed(mut self, ratio: f64) -> Row {
@@ -81,6 +96,7 @@ impl Row {
             }
             // An opener of ours verifies the meta pages, and takes more locks.
             Engine::OursCapi if self.matches("open") => self.target,
+            Engine::OursCapi if self.id == THREADS_ROW => self.target,
             Engine::OursCapi => {
                 Target { speed: Some(if self.matches("readrandom") { 2.0 } else { 1.0 }), ..none }
             }
@@ -161,51 +177,93 @@ impl Phase {
     }
 }
 
-/// One row of `durable`.
+/// How the writers of a row make their commits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    /// Plain transactions, on a thread for each writer.
+    Threads,
+    /// As `Threads`, but mdbx-store calls `batch`.
+    Batch,
+    /// Plain transactions, in a process for each writer.
+    Processes,
+}
+
+pub const SUSTAINED_VALUE_LEN: usize = 400;
+pub const THREADS_ROW: &str = "sustained/threads";
+
+/// One row of `durable` or `sustained`.
 #[derive(Clone, Copy)]
 pub struct DurableShape {
     name: &'static str,
-    pub value_len: usize,
+    pub dataset: Dataset,
     /// In each call.
     pub puts: u64,
-    /// In each sample, by all threads.
+    /// In each sample, by all writers.
     pub calls: u64,
     pub reads_first: bool,
-    /// More than one share their commits.
-    pub threads: u64,
+    pub writers: u64,
+    pub via: Via,
     target: Target,
 }
 
 impl DurableShape {
-    pub fn all() -> [DurableShape; 6] {
-        let over_best = |ratio| Target { over_best: Some(ratio), ..Target::default() };
-        let one = DurableShape {
-            name: "1",
-            value_len: 400,
-            puts: 1,
-            calls: 8000,
-            reads_first: false,
-            threads: 1,
-            target: over_best(1.3),
-        };
-        let over_lmdb = Target { speed: Some(2.0), ..Target::default() };
+    pub fn all() -> impl Iterator<Item = DurableShape> {
+        DurableShape::durable().into_iter().chain(DurableShape::sustained())
+    }
+
+    const fn new(name: &'static str, dataset: Dataset, puts: u64, calls: u64, target: Target) -> Self {
+        DurableShape { name, dataset, puts, calls, reads_first: false, writers: 1, via: Via::Threads, target }
+    }
+
+    /// Bursts, which end before an LSM tree has filled its write buffer.
+    fn durable() -> [DurableShape; 6] {
+        let one =
+            DurableShape::new("1", Dataset::Durable { value_len: 400 }, 1, 8000, Target::over_best(1.3));
         [
-            DurableShape { target: Target { tail: true, ..one.target }, ..one },
+            DurableShape { target: Target { tail: Some(1.0), ..one.target }, ..one },
             DurableShape { name: "update", reads_first: true, calls: 6000, ..one },
-            DurableShape { name: "20", puts: 20, calls: 2500, target: over_best(1.0), ..one },
-            DurableShape { name: "1000", puts: 1000, calls: 100, target: over_lmdb, ..one },
-            DurableShape { name: "threads", threads: 32, calls: 40_000, ..one },
-            DurableShape { name: "large", value_len: 4096, calls: 5000, ..one },
+            DurableShape::new("20", one.dataset, 20, 2500, Target::over_best(1.0)),
+            DurableShape::new("1000", one.dataset, 1000, 100, Target::over_lmdb(2.0)),
+            DurableShape { name: "threads", writers: 32, via: Via::Batch, calls: 40_000, ..one },
+            DurableShape { name: "large", dataset: Dataset::Durable { value_len: 4096 }, calls: 5000, ..one },
         ]
     }
 
+    /// Each of these but the first writes enough to fill a write buffer three times or more.
+    fn sustained() -> [DurableShape; 7] {
+        let [usual, tenfold] = [250_000, 2_500_000].map(|values| Dataset::Sustained { values });
+        let together = |name, writers, via, ratio| DurableShape {
+            writers,
+            via,
+            ..DurableShape::new(name, usual, 1, 512_000, Target::over_best(ratio))
+        };
+        [
+            DurableShape::new("1", usual, 1, 20_000, Target { tail: Some(2.0), ..Target::over_best(1.1) }),
+            DurableShape::new("20", usual, 20, 30_000, Target::over_best(1.4)),
+            DurableShape::new("1000", usual, 1000, 1500, Target::over_best(1.1)),
+            together("threads", 32, Via::Threads, 1.2),
+            together("batch", 32, Via::Batch, 1.2),
+            together("processes", 8, Via::Processes, 1.0),
+            DurableShape::new("tenfold", tenfold, 1000, 1500, Target::over_lmdb(2.0)),
+        ]
+    }
+
+    pub fn is_sustained(self) -> bool {
+        matches!(self.dataset, Dataset::Sustained { .. })
+    }
+
     pub fn id(self) -> String {
-        format!("durable/{}", self.name)
+        format!("{}/{}", if self.is_sustained() { "sustained" } else { "durable" }, self.name)
     }
 
     fn row(self) -> Row {
-        let row = Row::new(self.id(), Dataset::Durable { value_len: self.value_len }, "put");
-        Row { target: self.target, rust_only: self.threads > 1, shows_size: self.puts == 20, ..row }
+        Row {
+            target: self.target,
+            rust_only: self.via == Via::Batch,
+            needs_processes: self.via == Via::Processes,
+            shows_size: self.puts == 20,
+            ..Row::new(self.id(), self.dataset, "put")
+        }
     }
 }
 
@@ -313,7 +371,7 @@ fn build() -> Vec<Row> {
         Row::new("fillrandom", Shuffled, "put").speed(1.2).size(1.0).with_write_map(),
     ];
     rows.extend(COMMIT_SHAPES.map(CommitShape::row));
-    rows.extend(DurableShape::all().map(DurableShape::row));
+    rows.extend(DurableShape::durable().map(DurableShape::row));
     rows.extend(MIXED_WRITE_PERCENTS.map(|percent| Row {
         target: Target { latency: true, ..Target::default() },
         with_write_map: percent == 10,
@@ -332,6 +390,7 @@ fn build() -> Vec<Row> {
         Row::new("beyond-memory/get", BeyondMemory, "get").speed(1.0),
         Row::new("beyond-memory/get-many", BeyondMemory, "get").speed(2.0).rust_only(),
     ]);
+    rows.extend(DurableShape::sustained().map(DurableShape::row));
     let churn =
         |(place, shape): (usize, &ChurnShape)| Row::new(shape.id(), Churn(place), "commit").size(1.15);
     rows.extend(CHURN_SHAPES.iter().enumerate().map(churn));

@@ -41,6 +41,9 @@ enum Command {
     /// Runs one engine on one dataset, in turns granted on standard input
     #[command(hide = true)]
     Worker { job: String },
+    /// Commits to a worker's store, in a row with several processes
+    #[command(hide = true)]
+    Writer { job: String },
 }
 
 pub fn run() -> ExitCode {
@@ -50,6 +53,7 @@ pub fn run() -> ExitCode {
         Some(Command::List) => list(),
         Some(Command::Report { files, into, svg }) => render(&files, into, svg),
         Some(Command::Worker { job }) => workloads::work(&job),
+        Some(Command::Writer { job }) => workloads::write(&job),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -6,6 +6,7 @@
 use std::slice::ChunksExact;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 /// Scrambles a number: the output function of SplitMix64.
 #[inline]
@@ -31,7 +32,7 @@ impl Dice {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum KeyShape {
     /// The index as 16 decimal digits.
     Decimal,
@@ -40,7 +41,7 @@ pub enum KeyShape {
 }
 
 /// The records of one dataset.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Records {
     pub count: u64,
     pub shape: KeyShape,

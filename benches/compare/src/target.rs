@@ -13,10 +13,20 @@ pub struct Target {
     pub size: Option<f64>,
     /// No worse at any of the three percentiles.
     pub latency: bool,
-    /// No worse at p99.9.
-    pub tail: bool,
+    /// At most this many times as slow at p99.9.
+    pub tail: Option<f64>,
     /// The writer beside the readers is no slower.
     pub writer: bool,
+}
+
+impl Target {
+    pub fn over_lmdb(ratio: f64) -> Target {
+        Target { speed: Some(ratio), ..Target::default() }
+    }
+
+    pub fn over_best(ratio: f64) -> Target {
+        Target { over_best: Some(ratio), ..Target::default() }
+    }
 }
 
 impl fmt::Display for Target {
@@ -26,7 +36,7 @@ impl fmt::Display for Target {
             self.over_best.map(|speed| format!("{speed}x the best peer")),
             self.size.map(|size| format!("size {size}")),
             self.latency.then(|| "latency no worse".to_owned()),
-            self.tail.then(|| "p99.9 no worse".to_owned()),
+            self.tail.map(|most| format!("p99.9 within {most}x")),
             self.writer.then(|| "writer no slower".to_owned()),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))

@@ -88,6 +88,11 @@ impl Engine {
         !matches!(self, Engine::Leveldb | Engine::Fjall | Engine::Canopydb)
     }
 
+    /// Whether several processes may write to one store, as its adapter opens it.
+    pub fn allows_processes(self) -> bool {
+        self.role() != Role::Further
+    }
+
     /// How to add the engine, if this build lacks it.
     pub fn how_to_build(self) -> Option<&'static str> {
         match self {

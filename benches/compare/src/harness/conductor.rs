@@ -29,7 +29,7 @@ pub fn conduct(plan: &Plan) -> Result<()> {
 
     for rows in catalog::rows().chunk_by(|a, b| a.dataset == b.dataset) {
         let takes_part = |engine: &Engine| rows.iter().any(|row| plan.wants(*engine, row));
-        let stays_open = !matches!(rows[0].dataset, Dataset::Durable { .. });
+        let stays_open = !matches!(rows[0].dataset, Dataset::Durable { .. } | Dataset::Sustained { .. });
         let (alone, together): (Vec<_>, Vec<_>) = engines
             .iter()
             .copied()
@@ -45,6 +45,11 @@ pub fn conduct(plan: &Plan) -> Result<()> {
     ensure!(conductor.failures.is_empty(), "failed: {}", conductor.failures.join("; "));
     ensure!(!conductor.results.rows.is_empty(), "the chosen engines run none of the chosen rows");
     Ok(())
+}
+
+/// Returns a command for the running program, even if a build has replaced its file meanwhile.
+pub fn this_program() -> Result<Command> {
+    Ok(Command::new(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? }))
 }
 
 struct Conductor<'p> {
@@ -138,9 +143,7 @@ impl Worker {
         let cap = cap.and_then(Result::ok);
         let memory_cap = cap.as_ref().map(|cap| cap.path().to_owned());
         let job = Job { plan: plan.clone(), engine, dataset, dir, memory_cap };
-        // The running program, even if a build has replaced its file meanwhile.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
-        let mut child = Command::new(program)
+        let mut child = this_program()?
             .args(["worker", &serde_json::to_string(&job)?])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

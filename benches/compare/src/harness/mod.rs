@@ -11,7 +11,7 @@ mod plan;
 mod protocol;
 mod session;
 
-pub use conductor::conduct;
+pub use conductor::{conduct, this_program};
 pub use memory_cap::MemoryCap;
 pub use meter::{Meter, Stopwatch};
 pub use plan::Plan;

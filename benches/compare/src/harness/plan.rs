@@ -14,7 +14,7 @@ pub struct Plan {
     /// Multiplies the number of records; at 100, `series` has 100M points
     #[arg(short, long, default_value_t = 1.0, value_parser = positive)]
     pub scale: f64,
-    /// Rows to run, by the leading parts of their names, such as scan,phases/get; `*` is any part [default: all but churn]
+    /// Rows to run, by the leading parts of their names, such as scan,phases/get; `*` is any part [default: all but sustained and churn]
     #[arg(short, long, value_delimiter = ',', value_name = "ROWS")]
     pub workloads: Vec<String>,
     /// Engines to run [default: all that are available]
@@ -82,6 +82,7 @@ impl Plan {
         let is_churn = matches!(row.dataset, Dataset::Churn(_));
         let applies = match engine {
             _ if is_churn => engine.churns(),
+            _ if row.needs_processes && !engine.allows_processes() => false,
             // A row must last some seconds for the timer to fire at all.
             Engine::OursTimer => row.dataset == Dataset::Shuffled,
             Engine::OursCapi => !row.rust_only,
@@ -89,7 +90,9 @@ impl Plan {
             _ => row.id != "open" || engine.opens_read_only(),
         };
         // `churn` measures sizes, and on a disk it takes as long as several of the other datasets.
-        let by_default = self.workloads.is_empty() && !is_churn;
+        // `sustained` takes longer than all the other datasets together.
+        let is_long = is_churn || matches!(row.dataset, Dataset::Sustained { .. });
+        let by_default = self.workloads.is_empty() && !is_long;
         applies && (by_default || self.workloads.iter().any(|pattern| row.matches(pattern)))
     }
 

@@ -133,7 +133,7 @@ fn tails_and_writers(results: &Results) -> String {
             Some([first, peer_cells(results, &verdict, show)].concat())
         }))
     };
-    let has_tail = |row: &Row| row.matches("durable/1") || row.matches("mixed");
+    let has_tail = |row: &Row| row.matches("durable/1") || row.matches("sustained/1") || row.matches("mixed");
     let tails = section(has_tail, "p99.9", |cell| Some(time(cell.latency?[2])));
     let writers = section(|_| true, "commits a second", |cell| Some(format!("{:.0}", cell.writer_rate?)));
     table(header(results, &["Row", Engine::Ours.title()]), [tails, writers].concat())

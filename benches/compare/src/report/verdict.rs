@@ -43,12 +43,13 @@ impl Verdict {
         for row in catalog::rows() {
             let Some(cells) = results.rows.get(&row.id) else { continue };
             let subjects = cells.keys().filter(|engine| engine.role() == Role::Subject);
-            verdicts.extend(subjects.map(|&engine| Verdict::of(row, cells, engine)));
+            verdicts.extend(subjects.map(|&engine| Verdict::of(row, results, engine)));
         }
         verdicts
     }
 
-    fn of(row: &'static Row, cells: &Cells, engine: Engine) -> Verdict {
+    fn of(row: &'static Row, results: &Results, engine: Engine) -> Verdict {
+        let cells = &results.rows[&row.id];
         let cell = &cells[&engine];
         let bytes = |cell: &Measurement| cell.size.map(|size| size as f64);
         let speed = best(cells, engine, |cell| Some(cell.median)).map(|best| best / cell.median);
@@ -59,7 +60,10 @@ impl Verdict {
         let per_write = |cell: &Measurement| cell.writer_rate.map(f64::recip);
         let writer = best(cells, engine, per_write).zip(per_write(cell)).map(|(best, ours)| best / ours);
 
-        let peers = cells.iter().filter(|(engine, _)| engine.role() != Role::Subject);
+        // The quickest peers allow only one process, so their threads stand in for processes.
+        let contest = if row.needs_processes { results.rows.get(catalog::THREADS_ROW) } else { Some(cells) };
+        let peers = contest.into_iter().flat_map(|contest| contest.iter().chain(cells));
+        let peers = peers.filter(|(engine, _)| engine.role() != Role::Subject);
         let fastest = peers.min_by(|a, b| a.1.median.total_cmp(&b.1.median));
         let over_best = fastest.map(|(_, peer)| peer.median / cell.median);
         let winner = fastest.filter(|(_, peer)| peer.median < cell.median).map(|(peer, _)| *peer);
@@ -67,7 +71,7 @@ impl Verdict {
         let target = row.target_of(engine);
         let checks = [
             ("speed", target.over_best.map(|least| over_best.map(|speed| speed >= least))),
-            ("latency", target.tail.then(|| latency.map(|ratios| ratios[2] >= 1.0))),
+            ("latency", target.tail.map(|most| latency.map(|ratios| ratios[2] * most >= 1.0))),
             ("speed", target.speed.map(|least| speed.map(|speed| speed >= least))),
             ("writer", target.writer.then(|| writer.map(|rate| rate >= PACING))),
             ("size", target.size.map(|most| size.map(|size| size <= most))),
@@ -159,6 +163,22 @@ mod tests {
         assert_eq!(
             outcome("readwhilewriting", &[(Ours, 1.0, 90), (Lmdb, 2.0, 100), (Mdbx, 3.0, 1)]),
             "no: writer"
+        );
+    }
+
+    #[test]
+    fn processes_are_held_against_the_threads_of_the_best_peer() {
+        use Engine::*;
+        let cells =
+            |times: [(Engine, f64); 2]| times.map(|(e, time)| (e, Measurement::of(vec![time]))).into();
+        let mut results = Results::default();
+        results.rows.insert("sustained/processes".to_owned(), cells([(Ours, 4.0), (Lmdb, 8.0)]));
+        assert_eq!(Verdict::all(&results)[0].over_best, None);
+        results.rows.insert(catalog::THREADS_ROW.to_owned(), cells([(Lmdb, 9.0), (Leveldb, 1.0)]));
+        let verdict = &Verdict::all(&results)[0];
+        assert_eq!(
+            (verdict.speed, verdict.over_best, verdict.winner),
+            (Some(2.0), Some(0.25), Some(Leveldb))
         );
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{beyond_memory, churn, commit, durable, fill, open, phases, read, read_while_writing, series};
-use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset};
+use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset, SUSTAINED_VALUE_LEN};
 use crate::engines::{ChurnStore, Store, WithChurnStore, WithStore};
 use crate::harness::{Job, Session};
 use crate::records::{KeyShape, Records};
@@ -45,6 +45,10 @@ impl WithStore for Session {
                     Dataset::Durable { .. } => durable::run::<S>(&mut self, records),
                     _ => commit::single_records::<S>(&self, records),
                 }
+            }
+            Dataset::Sustained { values } => {
+                let records = records(values, KeyShape::Decimal, SUSTAINED_VALUE_LEN);
+                durable::run::<S>(&mut self, records)
             }
             Dataset::Mixed => commit::mixed::<S>(&self, records(50_000, KeyShape::Decimal, 4000)),
             Dataset::BeyondMemory => beyond_memory::run::<S>(&mut self),

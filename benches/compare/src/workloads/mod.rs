@@ -11,9 +11,11 @@ mod fill;
 mod model;
 mod open;
 mod phases;
+mod processes;
 mod read;
 mod read_while_writing;
 mod series;
 
 pub use beyond_memory::memory_for;
 pub use dispatch::work;
+pub use processes::write;

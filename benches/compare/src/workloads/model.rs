@@ -18,6 +18,24 @@ impl Model {
         Model { records, versions: (0..records.count).map(|_| AtomicU32::new(0)).collect() }
     }
 
+    /// Returns the versions of the records that belong to the writer numbered `number` among `writers`.
+    pub fn share(&self, number: u64, writers: u64) -> Vec<u32> {
+        self.owned_by(number, writers).map(|version| version.load(Ordering::Relaxed)).collect()
+    }
+
+    /// Builds a model for another process, which knows only the `versions` that [`Model::share`] returned.
+    pub fn from_share(records: Records, number: u64, writers: u64, versions: &[u32]) -> Model {
+        let model = Model::new(records);
+        for (own, version) in model.owned_by(number, writers).zip(versions) {
+            own.store(*version, Ordering::Relaxed);
+        }
+        model
+    }
+
+    fn owned_by(&self, number: u64, writers: u64) -> impl Iterator<Item = &AtomicU32> {
+        self.versions.iter().skip(number as usize).step_by(writers as usize)
+    }
+
     /// The writer numbered `number` among `writers`. No two of them touch the same record.
     pub fn writer(&self, number: u64, writers: u64, seed: u64) -> Writer<'_> {
         Writer { model: self, number, writers, dice: Dice::new(seed), value: self.records.filler() }
@@ -59,11 +77,22 @@ pub struct Writer<'m> {
 }
 
 impl Writer<'_> {
+    pub fn value_len(&self) -> usize {
+        self.model.records.value_len
+    }
+
     /// Picks a record and raises its version in the model.
     #[inline]
     fn pick(&mut self) -> (u64, u64) {
         let index = self.dice.below(self.model.records.count / self.writers) * self.writers + self.number;
         (index, u64::from(self.model.versions[index as usize].fetch_add(1, Ordering::Relaxed)) + 1)
+    }
+
+    /// Enters in the model the first `puts` overwrites, which a writer with the same seed made in another process.
+    pub fn replay(mut self, puts: u64) {
+        for _ in 0..puts {
+            self.pick();
+        }
     }
 
     #[inline]
