@@ -97,10 +97,9 @@ fn time_box(session: &Session, shape: DurableShape) -> Duration {
     session.duration(match (shape.is_sustained(), session.job.engine.logs()) {
         (false, false) => 0.4,
         (false, true) => 2.0,
-        (true, false) => 5.0,
         // An engine whose writers share no syncs would take over a minute, nearly all of it in those syncs.
-        (true, true) if shape.writers > 1 => 20.0,
-        (true, true) => 90.0,
+        (true, _) if shape.writers > 1 => 20.0,
+        (true, _) => 90.0,
     })
 }
 
