@@ -166,7 +166,7 @@ impl Machine {
 
 impl State {
     /// Whether a sync on this description reports a failed write-back. `at_opening` are the errors that it does not.
-    /// The engine never uses a description's offset, so that keeps the count, plus one.
+    /// The engine leaves a description's offset as it is, so that keeps the count, plus one.
     fn reports_error(&mut self, mut file: &File, at_opening: u64) -> io::Result<bool> {
         let known = file.stream_position()?.checked_sub(1).unwrap_or(at_opening);
         file.seek(SeekFrom::Start(self.writeback_errors + 1))?;

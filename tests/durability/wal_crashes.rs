@@ -214,3 +214,10 @@ fn everything_at_once() {
     }
     assert!(simulator.report().replays > 0);
 }
+
+/// The repair looks for holes between its two syncs, which must not hide a failed write-back from the second.
+#[test]
+fn a_failed_write_back_at_any_call_of_a_replay_is_reported() {
+    let before = by(0, &[&PRELUDE[..], &[Step::Die, Step::LoseUnsyncedMetas]].concat());
+    at_every_call(&[Fault::FailWriteback], &before, Step::Read, &by(1, &[SYNCED]));
+}

@@ -10,7 +10,8 @@ use rustix::io::Errno;
 /// The stretches of a file that start before `end`, read as zeros and may have no blocks, ascending. A filesystem may report none.
 pub fn holes(file: &File, end: u64) -> io::Result<Vec<Range<u64>>> {
     let len = file.metadata()?.len();
-    // Nothing else uses the descriptor's position.
+    // The descriptor's position is put back, since a `Disk` that simulates failures keeps its state there.
+    let position = rustix::fs::tell(file)?;
     let seek = |to| match rustix::fs::seek(file, to) {
         // The first means that no more follow. The others come from filesystems of macOS that know of no holes.
         Err(Errno::NXIO | Errno::NOTTY | Errno::NOTSUP) => Ok(len),
@@ -23,6 +24,7 @@ pub fn holes(file: &File, end: u64) -> io::Result<Vec<Range<u64>>> {
         from = seek(SeekFrom::Data(start))?.max(start + 1);
         holes.push(start..from);
     }
+    seek(SeekFrom::Start(position))?;
     Ok(holes)
 }
 
