@@ -42,6 +42,7 @@
 mod admin;
 mod api;
 pub mod backup;
+mod cache;
 mod compaction;
 pub mod dump;
 mod error;

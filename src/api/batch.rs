@@ -54,10 +54,10 @@ impl Batcher {
             *open = Some(group);
             drop(open);
         } else {
-            let committed = group.txn.commit();
-            // Waking the members takes a while, in which the next group can begin.
+            let publication = group.txn.begin_commit();
+            // The next group begins while this one waits for its sync.
             drop(open);
-            outcome.get_or_init(|| committed);
+            outcome.get_or_init(|| publication?.wait());
         }
         let result = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
         // Even an error may rest on what earlier members wrote, so it holds only once that is committed.

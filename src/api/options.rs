@@ -156,28 +156,21 @@ impl Options {
         Options(Config { write_budget: Some(write_budget), ..self.0 })
     }
 
-    /// Lets deferred commits rewrite free pages through a writable map, with no system call. Small commits
-    /// become much quicker. It is off by default, and has an effect only on Linux.
+    /// Whether small commits may go through a WAL inside the data file and a write cache in the lock file. That makes them
+    /// several times quicker, lets those that are made at once share a sync, and makes both files larger while they are open.
+    /// It is on by default. Other connections need not agree.
     ///
-    /// Values are still borrowed from a read-only map, and other connections need not agree. The price:
-    ///
-    /// - A wild pointer in this process can damage the file.
-    /// - A full disk can end the process with `SIGBUS` if the file has holes, or on a filesystem that copies on
-    ///   write, such as Btrfs or ZFS.
-    /// - The system also writes the unchanged neighbours of a changed page. So a sync writes more, and the disk
-    ///   must not garble a sector that it was rewriting with the same bytes when the power failed.
-    pub fn write_map(self, write_map: bool) -> Options {
-        Options(Config { write_map, ..self.0 })
-    }
-
-    /// Whether synced commits may go through a WAL inside the data file, which makes them several times quicker and
-    /// the file larger. It is on by default, and has an effect only on Linux. Other connections need not agree.
-    ///
-    /// The WAL is made after some dozens of synced commits, and closing releases it. It takes at most a quarter of the
-    /// file, between 256 KiB and 64 MiB. Pages that logged commits replace are reused only after the next checkpoint,
-    /// which a background thread makes.
+    /// The WAL is made after some dozens of commits, and closing releases it. It grows with use from 256 KiB to the size of the
+    /// data, but may have 4 MiB in any file and never over 128 MiB. The write cache grows to 256 MiB or an eighth of the memory.
+    /// Pages that logged commits replace may be reused only after the next checkpoint, which a background thread makes.
     pub fn commit_log(self, commit_log: bool) -> Options {
         Options(Config { commit_log, ..self.0 })
+    }
+
+    /// Has even a deferred commit write to the data file once it is visible, for programs that watch that file.
+    #[cfg(feature = "unstable")]
+    pub fn watched(self, is_watched: bool) -> Options {
+        Options(Config { is_watched, ..self.0 })
     }
 
     /// Changes when the WAL is made and how large it gets.

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use super::txn::State;
 use super::{Kind, Split, TableDef, TableMut, Txn};
 use crate::error::Result;
-use crate::store::Durability;
+use crate::store::{Durability, Publication};
 use crate::txn::{Claims, Writer};
 
 /// The one transaction that may change the database. Dropping it aborts it.
@@ -177,8 +177,15 @@ impl WriteTxn<'_> {
         if writer.depth() > 0 {
             return writer.commit_nested().map_err(|error| self.context(None).label(error));
         }
+        self.begin_commit()?.wait()
+    }
+
+    /// The part of an outermost transaction's commit that holds the writer lock.
+    #[inline]
+    pub(super) fn begin_commit(mut self) -> Result<Publication> {
+        self.writer();
         let Holder::Outermost(txn) = self.0 else { unreachable!("a nested transaction has a depth") };
-        txn.into_writer().commit()
+        txn.into_writer().begin_commit()
     }
 
     /// Undoes the changes, as dropping does.

@@ -52,8 +52,8 @@ impl LockFile {
                 tries_left -= 1;
                 continue;
             }
-            let len =
-                if is_first { prepare(locks.file(), facts, reader_slots)? } else { os::saturate(facts.len) };
+            let len = table_len(locks.file(), facts)?;
+            let len = if is_first { prepare(locks.file(), cut(locks.file(), facts, len)?, reader_slots)? } else { len };
             locks.ward_off_lmdb()?;
             let words = map(&locks, facts.id, path, len / 8)?;
             return LockFile::checked(locks, words, is_first).map(Some);
@@ -72,7 +72,11 @@ impl LockFile {
             // Later connections would not find it.
             return Ok(None);
         }
-        let words = match os::saturate(facts.len) / 8 {
+        let len = table_len(locks.file(), facts)?;
+        if is_first {
+            cut(locks.file(), facts, len)?;
+        }
+        let words = match len / 8 {
             words if words == parent.table().0.len() => parent.table().0.clone(),
             words => map(&locks, facts.id, site.lock_path.unwrap_or(site.data_path), words)?,
         };
@@ -102,6 +106,23 @@ fn announce(locks: &RangeLocks, mode: Mode) -> Result<bool> {
         return Err(busy("the lock file is locked"));
     }
     Ok(!locks.is_held_elsewhere(PRESENT)?)
+}
+
+/// The bytes of a lock file that are its table, and not a write cache. A file that does not say has no table.
+fn table_len(file: &File, facts: Facts) -> Result<usize> {
+    let (len, mut start) = (os::saturate(facts.len), [0; 16]);
+    os::read_at(file, 0, &mut start)?;
+    let slots = table::stated_reader_slots([0, 1].map(|word| u64::from_ne_bytes(start.as_chunks().0[word])));
+    Ok(slots.filter(|&slots| slots <= MOST_READER_SLOTS as u64).map_or(0, |slots| words_for(slots as usize) * 8).min(len))
+}
+
+/// Cuts off the write cache that earlier connections left.
+fn cut(file: &File, facts: Facts, len: usize) -> Result<Facts> {
+    if facts.len == len as u64 {
+        return Ok(facts);
+    }
+    file.set_len(len as u64)?;
+    Ok(Facts::of(file)?)
 }
 
 /// Makes the lock file ready for a first connection to map, and returns its length. Every block is written out beforehand,

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Wait;
 use super::byte_locks::lock_file::{self, LOCKING, LOGGING, OPENING, PRESENT, SCRUBBING, SYNC};
@@ -11,7 +11,10 @@ use super::fair_mutex::FairMutex;
 use super::table::{self, FileMarks};
 use super::writer_wait::{self, WriterWait};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedWords};
+use crate::os::{self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedMemory, SharedWords};
+
+/// How long a connection that is closing waits for the opening lock.
+const CLOSERS_PATIENCE: Duration = Duration::from_millis(100);
 
 pub type LockTable = table::LockTable<SharedWords>;
 
@@ -99,6 +102,8 @@ impl Locks {
         let (readers, is_intact) = (self.table.readers(), is_intact || !self.is_shared());
         readers.reset(is_intact);
         self.table.writer_lock().reset(is_intact);
+        self.table.group_commit().reset();
+        self.table.cache_size().set(0, 0);
         self.table.wal_preparation().finish();
         self.table.identity().claim(file, device, boot, readers.capacity());
     }
@@ -111,6 +116,7 @@ impl Locks {
             if file.try_lock(lock_file::alive(owner), LockMode::Exclusive)? {
                 self.table.readers().clear_owner(owner);
                 self.table.writer_lock().unlock(owner);
+                self.table.group_commit().stop_leading(owner);
                 file.unlock(OPENING);
                 self.owner = owner;
                 return Ok(());
@@ -267,7 +273,7 @@ impl Locks {
     }
 
     /// Runs `clear` if the connection of this number has died.
-    pub(super) fn if_dead<T>(&self, owner: u16, clear: impl FnOnce() -> T) -> io::Result<Option<T>> {
+    pub fn if_dead<T>(&self, owner: u16, clear: impl FnOnce() -> T) -> io::Result<Option<T>> {
         let Some(file) = self.lock_file().filter(|_| owner != self.owner) else { return Ok(None) };
         // Holding the dead connection's byte keeps a new one from taking its number meanwhile. The lock is shared, or
         // another connection that is clearing would pass for the owner.
@@ -313,6 +319,41 @@ impl Locks {
 
     pub fn is_lock_file_deleted(&self) -> Result<bool> {
         Ok(Facts::of(self.require_lock_file()?.file())?.is_deleted())
+    }
+
+    /// The bytes of the lock table. The write cache follows it.
+    pub fn table_len(&self) -> usize {
+        table::words_for(self.table.readers().capacity()) * 8
+    }
+
+    /// Maps the first `len` bytes of the lock file, which was at `path`.
+    pub fn map_lock_file(&self, path: &Path, len: usize) -> io::Result<SharedMemory> {
+        SharedMemory::beyond(&self.table.0, len, || {
+            let file = self.lock_file().ok_or_else(os::not_found)?.file();
+            FileId::of_open(file)?.reopen(file, path, File::options().read(true).write(self.table.0.is_writable()))
+        })
+    }
+
+    /// Lengthens the lock file for the write cache. Returns `false` if storing there through a map would not be safe.
+    pub fn grow_lock_file(&self, len: u64) -> bool {
+        self.lock_file().is_some_and(|locks| os::grow_for_map(locks.file(), len))
+    }
+
+    /// Whether nobody may read the lock file who may not read `data`.
+    pub fn is_as_private(&self, data: &File) -> bool {
+        self.lock_file().is_some_and(|locks| os::is_as_private(locks.file(), data).unwrap_or(false))
+    }
+
+    /// Cuts the write cache off the lock file, if nobody else has that open. It is the connection's last act.
+    pub fn cut_cache_if_last(&self) {
+        let Some(locks) = self.lock_file().filter(|_| self.table.cache_size().frames() > 0) else { return };
+        // Of two that close at once, the second must not find the first still there. Whoever is opening will close later.
+        if Wait::Until(Instant::now() + CLOSERS_PATIENCE).lock(locks, OPENING).unwrap_or(false) {
+            locks.unlock(PRESENT);
+            if locks.is_held_elsewhere(PRESENT).is_ok_and(|is_held| !is_held) {
+                let _ = locks.file().set_len(self.table_len() as u64);
+            }
+        }
     }
 
     /// Puts the lock table on disk, so that no older state of it comes back after a power loss.

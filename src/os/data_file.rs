@@ -34,6 +34,13 @@ impl DataFile {
         &self.disk
     }
 
+    /// Opens another description of the file, which was at `path`, to write. Linux reports a failed write-back once to each
+    /// description, so a sync through one cannot swallow the error that a sync through the other needs to see.
+    pub fn reopen(&self, path: &Path) -> io::Result<DataFile> {
+        let file = FileId::of_open(&self.file)?.reopen(&self.file, path, File::options().read(true).write(true))?;
+        Ok(DataFile { file: Arc::new(file), ..self.clone() })
+    }
+
     /// Whether the process may write this far into a file.
     #[inline]
     pub fn check_reach(&self, end: u64) -> io::Result<()> {
@@ -129,6 +136,13 @@ impl DataFile {
         }
     }
 
+    /// See [`Disk::write_record`].
+    #[inline]
+    pub fn write_record(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.check_reach(offset + bytes.len() as u64)?;
+        write_fully(offset, bytes, |offset, bytes| self.disk.write_record(&self.file, offset, bytes))
+    }
+
     pub fn set_len(&self, len: u64) -> io::Result<()> {
         retry(|| self.disk.set_len(&self.file, len))
     }
@@ -153,9 +167,9 @@ impl DataFile {
         retry(|| self.disk.sync(&self.file))
     }
 
-    /// Makes the first `len` bytes durable, and perhaps nothing else.
-    pub fn sync_start(&self, len: usize) -> io::Result<()> {
-        retry(|| self.disk.sync_start(&self.file, len))
+    /// See [`Disk::sync_range`].
+    pub fn sync_range(&self, range: std::ops::Range<u64>) -> io::Result<()> {
+        retry(|| self.disk.sync_range(&self.file, range.clone()))
     }
 
     /// The bytes that the filesystem has left, if it tells.
@@ -186,9 +200,14 @@ pub(super) fn read_up_to(file: &File, offset: u64, buffer: &mut [u8]) -> io::Res
 }
 
 /// Writes to a file that no [`Disk`] stands behind.
-pub fn write_all_at(file: &File, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    write_fully(offset, bytes, |offset, bytes| platform::write_at(file, offset, bytes))
+}
+
+#[inline]
+fn write_fully(mut offset: u64, mut bytes: &[u8], write: impl Fn(u64, &[u8]) -> io::Result<usize>) -> io::Result<()> {
     while !bytes.is_empty() {
-        match retry(|| platform::write_at(file, offset, bytes))? {
+        match retry(|| write(offset, bytes))? {
             0 => return Err(io::ErrorKind::WriteZero.into()),
             written => (offset, bytes) = (offset + written as u64, &bytes[written..]),
         }

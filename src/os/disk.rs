@@ -21,15 +21,9 @@ pub trait Disk: Debug + Send + Sync {
         }
     }
 
-    /// Whether [`write_synced`](Self::write_synced) leaves the rest of the file alone. If not, no WAL is made.
-    fn syncs_ranges(&self) -> bool {
-        false
-    }
-
-    /// Like [`write`](Self::write), to a file that was opened with `O_DSYNC`. It makes what it wrote durable, and
-    /// perhaps nothing else.
-    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        platform::write_at(file, offset, bytes)
+    /// Like [`write`](Self::write), for a record of the WAL.
+    fn write_record(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        self.write(file, offset, &[IoSlice::new(bytes)])
     }
 
     /// Sets the file's length.
@@ -49,6 +43,9 @@ pub trait Disk: Debug + Send + Sync {
         Ok(false)
     }
 
+    /// May take the blocks from a range whose content nobody needs.
+    fn deallocate(&self, _file: &File, _range: Range<u64>) {}
+
     /// May send a range's cached writes to the disk, and wait for them. That makes nothing durable, but it can report a
     /// failure that [`sync`](Self::sync) would then no longer report.
     fn write_back(&self, _file: &File, _range: Range<u64>) -> io::Result<()> {
@@ -61,8 +58,8 @@ pub trait Disk: Debug + Send + Sync {
         platform::sync_data(file)
     }
 
-    /// Makes the first `len` bytes of the file durable, and perhaps nothing else.
-    fn sync_start(&self, file: &File, _len: usize) -> io::Result<()> {
+    /// Makes a range of the file durable, and perhaps nothing else.
+    fn sync_range(&self, file: &File, _range: Range<u64>) -> io::Result<()> {
         self.sync(file)
     }
 
@@ -87,16 +84,17 @@ pub trait Disk: Debug + Send + Sync {
 pub struct SystemDisk;
 
 impl Disk for SystemDisk {
-    /// On macOS, `O_DSYNC` does not empty the drive's cache. Windows leaves that to drives, of which many ignore it.
-    fn syncs_ranges(&self) -> bool {
-        cfg!(target_os = "linux")
-    }
-
     /// Linux syncs a map by range, whoever wrote its pages and however.
     #[cfg(target_os = "linux")]
-    fn sync_start(&self, file: &File, len: usize) -> io::Result<()> {
+    fn sync_range(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        let (mut options, len) = (memmap2::MmapOptions::new(), super::saturate(range.end - range.start));
         // A process that is short of address space has not failed to sync.
-        memmap2::MmapOptions::new().len(len).map_raw(file).map_or_else(|_| self.sync(file), |map| map.flush())
+        options.offset(range.start).len(len).map_raw(file).map_or_else(|_| self.sync(file), |map| map.flush())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn deallocate(&self, file: &File, range: Range<u64>) {
+        platform::deallocate(file, range);
     }
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {

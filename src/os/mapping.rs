@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use super::platform::Region;
 use super::{Buffer, words};
@@ -31,8 +31,6 @@ pub struct Mapping {
     tags: NonNull<AtomicU32>,
     tag_count: AtomicUsize,
     tag_memory: TagMemory,
-    /// The same bytes at another address, which no slice that a user gets leads to.
-    writable: Option<Region>,
     page_size: usize,
 }
 
@@ -52,14 +50,9 @@ impl Mapping {
         Mapping::over(Region::new(Backing::Readable(file), len, false)?, page_size, false)
     }
 
-    /// Maps them where they can be [extended](Self::extend). It adds a writable map if that is asked for, and the system
-    /// grants one and is known to sync it together with the file.
-    pub fn growing(file: &File, len: usize, page_size: usize, with_writable: bool) -> io::Result<Mapping> {
-        let mut mapping = Mapping::over(Region::new(Backing::Readable(file), len, true)?, page_size, true)?;
-        if with_writable && cfg!(target_os = "linux") {
-            mapping.writable = Region::new(Backing::Writable(file), len, true).ok();
-        }
-        Ok(mapping)
+    /// Maps them where they can be [extended](Self::extend).
+    pub fn growing(file: &File, len: usize, page_size: usize) -> io::Result<Mapping> {
+        Mapping::over(Region::new(Backing::Readable(file), len, true)?, page_size, true)
     }
 
     pub(super) fn over(bytes: Region, page_size: usize, may_grow: bool) -> io::Result<Mapping> {
@@ -72,11 +65,11 @@ impl Mapping {
             TagMemory::Heap(buffer) => buffer.start().cast(),
             TagMemory::Mapped(region) => region.start().cast(),
         };
-        Ok(Mapping { bytes, tags, tag_count: count.into(), tag_memory, writable: None, page_size })
+        Ok(Mapping { bytes, tags, tag_count: count.into(), tag_memory, page_size })
     }
 
     /// Lengthens it without moving anything, and tells whether that was possible.
-    pub fn extend(&self, file: &File, len: usize, with_writable: bool) -> bool {
+    pub fn extend(&self, file: &File, len: usize) -> bool {
         let (TagMemory::Mapped(tags), count) = (&self.tag_memory, len.div_ceil(self.page_size)) else {
             return false;
         };
@@ -84,9 +77,6 @@ impl Mapping {
             return false;
         }
         self.tag_count.fetch_max(count, Ordering::Release);
-        if let Some(map) = self.writable.as_ref().filter(|_| with_writable) {
-            map.extend(Backing::Writable(file), len);
-        }
         true
     }
 
@@ -101,17 +91,6 @@ impl Mapping {
         assert!(offset.is_multiple_of(8) && offset + 8 <= self.bytes.len());
         // SAFETY: the word is aligned and inside the map, and is not borrowed.
         unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
-    }
-
-    /// Lets `fill` write bytes that the file has and no pin can see. Returns `None` if the writable map lacks them.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn overwrite<T>(&self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
-        let map = self.writable.as_ref().filter(|map| offset + len <= map.len())?;
-        // SAFETY: the range is inside the map, and nothing borrows a page that no pin can see (invariant 1).
-        let filled = fill(unsafe { std::slice::from_raw_parts_mut(map.start().add(offset).as_ptr(), len) });
-        // A process that is killed must have made its writes in order.
-        compiler_fence(Ordering::SeqCst);
-        Some(filled)
     }
 
     pub(super) fn start(&self) -> *mut u8 {
@@ -131,10 +110,9 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(self.tags.as_ptr(), self.tag_count.load(Ordering::Acquire)) }
     }
 
-    /// Turns off the readahead that a page fault in either map causes. Like all advice, it may be ignored.
+    /// Turns off the readahead that a page fault causes. Like all advice, it may be ignored.
     pub fn expect_random_reads(&self) {
         self.bytes.expect_random_reads();
-        self.writable.iter().for_each(Region::expect_random_reads);
     }
 
     /// Has the system read the file in huge units, which take fewer page-table entries. Writing one page of such a unit
@@ -162,8 +140,6 @@ pub struct Window {
     map: Arc<Mapping>,
     /// These point into `map`.
     bytes: NonNull<u8>,
-    /// The start of the writable map in a writer's window, if it has all these pages. Otherwise it is `bytes`.
-    twin: NonNull<u8>,
     tags: NonNull<AtomicU32>,
     first: usize,
     count: usize,
@@ -181,18 +157,7 @@ impl Window {
         assert!((4096..=65536).contains(&page_size) && page_size == map.page_size);
         let count = pages.end.min(map.tags().len()).saturating_sub(pages.start);
         let bytes = map.bytes.start();
-        Window { bytes, twin: bytes, tags: map.tags, first: pages.start, count, page_size, map }
-    }
-
-    /// Has [`get_twin`](Self::get_twin) use the writable map, if there is one that is long enough.
-    pub fn with_twin(self) -> Window {
-        let writable = self.map.writable.as_ref().filter(|map| self.end() <= map.len() / self.page_size);
-        Window { twin: writable.map_or(self.bytes, Region::start), ..self }
-    }
-
-    #[inline]
-    pub fn has_twin(&self) -> bool {
-        self.twin != self.bytes
+        Window { bytes, tags: map.tags, first: pages.start, count, page_size, map }
     }
 
     pub fn mapping(&self) -> &Mapping {
@@ -206,49 +171,17 @@ impl Window {
     /// The bytes of one or more adjacent pages, and the tag of the first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&self, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
-        self.get_from(self.bytes, page, pages)
-    }
-
-    /// The same for one page, perhaps at its address in the writable map.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn get_twin(&self, page: usize) -> Option<(&[u8], &AtomicU32)> {
-        self.get_from(self.twin, page, 1)
-    }
-
-    /// Lets `fill` write pages that no pin can see through the writable map, if the tag of the first passes a test.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn overwrite<T>(
-        &self,
-        page: usize,
-        pages: usize,
-        test: impl FnOnce(&AtomicU32) -> bool,
-        fill: impl FnOnce(&mut [u8]) -> T,
-    ) -> Option<T> {
-        let len = self.get(page, pages).filter(|(_, tag)| self.has_twin() && test(tag))?.0.len();
-        // SAFETY: `with_twin` made sure that the writable map reaches these pages, and nothing borrows a page that no
-        // pin can see (invariant 1).
-        let filled = fill(unsafe {
-            std::slice::from_raw_parts_mut(self.twin.add(page * self.page_size).as_ptr(), len)
-        });
-        // A process that is killed must have made its writes in order.
-        compiler_fence(Ordering::SeqCst);
-        Some(filled)
-    }
-
-    /// `start` is `bytes` or `twin`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn get_from(&self, start: NonNull<u8>, page: usize, pages: usize) -> Option<(&[u8], &AtomicU32)> {
         let index = page.wrapping_sub(self.first);
         if index >= self.count || pages > self.count - index {
             return None;
         }
         // SAFETY: `new` asserts it. It spares each reader of a page several checks.
         unsafe { std::hint::assert_unchecked(self.page_size >= 4096 && self.page_size <= 65536) };
-        // SAFETY: `new` and `with_twin` made sure that the map and the tags reach these pages. Pinned pages are
+        // SAFETY: `new` made sure that the map and the tags reach these pages. Pinned pages are
         // neither rewritten (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
         Some(unsafe {
             (
-                std::slice::from_raw_parts(start.add(page * self.page_size).as_ptr(), pages * self.page_size),
+                std::slice::from_raw_parts(self.bytes.add(page * self.page_size).as_ptr(), pages * self.page_size),
                 self.tags.add(page).as_ref(),
             )
         })

@@ -21,6 +21,7 @@ pub struct SharedWords {
     /// Points into `_memory`.
     words: NonNull<[AtomicU64]>,
     _memory: Arc<dyn Send + Sync>,
+    is_writable: bool,
 }
 
 // SAFETY: the pointer leads to atomics, which the value keeps alive.
@@ -64,7 +65,18 @@ impl SharedWords {
     ) -> io::Result<SharedWords> {
         // SAFETY: `memory` holds the words.
         let name = SleepName::new(unsafe { words.as_ref() }, file)?;
-        Ok(SharedWords { words, _memory: Arc::new((name, memory)) })
+        Ok(SharedWords { words, _memory: Arc::new((name, memory)), is_writable: true })
+    }
+
+    /// Like [`of_file`](Self::of_file), for a file that is open only to read. A store to one of these words ends the process.
+    pub fn read_only(file: &File, words: usize) -> io::Result<SharedWords> {
+        let map = MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw_read_only(file)?;
+        Ok(SharedWords { is_writable: false, ..SharedWords::mapped(map, Some(file))? })
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
     }
 }
 
@@ -73,8 +85,8 @@ impl Deref for SharedWords {
 
     #[inline]
     fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: the memory is aligned and writable, every process uses it through atomics alone, and
-        // the file is never shortened (invariant 9).
+        // SAFETY: the memory is aligned, every process uses it through atomics alone, and the file is never
+        // cut below the lock table (invariant 9).
         unsafe { self.words.as_ref() }
     }
 }

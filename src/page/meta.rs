@@ -19,6 +19,8 @@ const HEADER_LEN: usize = 48;
 /// The required feature bits that are known. The record is in the file's last page, or it names a WAL.
 const IN_LAST_PAGE: u32 = 1;
 const HAS_WAL: u32 = 2;
+/// The WAL's records may share blocks and insert by rank. A WAL without this bit reads by the same rules.
+const PACKED_WAL: u32 = HAS_WAL | 4;
 
 /// So many of the UUID's top bits are the same in all files that descend from one, by copies or otherwise.
 const ORIGIN_BITS: u32 = 48;
@@ -112,7 +114,7 @@ impl Meta {
 
     /// Replaces `out` with the leading bytes of a meta page.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let (required, wal_len) = if self.wal.is_some() { (HAS_WAL, Wal::LEN) } else { (0, 0) };
+        let (required, wal_len) = if self.wal.is_some() { (PACKED_WAL, Wal::LEN) } else { (0, 0) };
         let len = Meta::FIXED_LEN - Wal::LEN + wal_len + self.free_inline.len();
         encode_meta_page(out, self.identity, required, len, |body| {
             let (fixed, rest) = body.split_at_mut(Meta::FIXED_LEN - Wal::LEN - HEADER_LEN);
@@ -236,12 +238,12 @@ impl MetaPage {
         }
         Ok(match decode_header(page) {
             None => MetaPage::Damaged,
-            Some((identity, required @ (0 | HAS_WAL), body)) => Meta::decode(identity, required, body)
+            Some((identity, required @ (0 | HAS_WAL | PACKED_WAL), body)) => Meta::decode(identity, required, body)
                 .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into())),
             Some((identity, IN_LAST_PAGE, _)) => MetaPage::InLastPage(identity),
             Some((_, features, _)) => {
-                let unknown = features & !(IN_LAST_PAGE | HAS_WAL);
-                let bit = if unknown == 0 { HAS_WAL } else { unknown }.trailing_zeros();
+                let unknown = features & !(IN_LAST_PAGE | PACKED_WAL);
+                let bit = if unknown == 0 { features & PACKED_WAL } else { unknown }.trailing_zeros();
                 return Err(ErrorKind::Unsupported(format!(
                     "required feature bit {bit} needs a newer release"
                 ))

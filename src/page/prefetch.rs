@@ -21,20 +21,6 @@ pub fn prefetch_thinly(page: &[u8], from: usize) {
     }
 }
 
-/// Starts loading the first 4 KiB of a page for writing.
-#[inline(never)]
-pub fn prefetch_to_write(page: &[u8]) {
-    for line in (0..4096 / LINE).map(|line| page.as_ptr().wrapping_add(line * LINE)) {
-        // SAFETY: a prefetch has no effect on memory. The intrinsic would give this one only in a build for a newer processor.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-        };
-        #[cfg(not(target_arch = "x86_64"))]
-        prefetch_line(line);
-    }
-}
-
 /// Starts loading two lines that lie `distance` bytes from the start of `bytes`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn prefetch_beside(bytes: &[u8], distance: isize) {

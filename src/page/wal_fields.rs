@@ -3,9 +3,11 @@
 use super::bytes::{put, take_u64};
 use super::{PageNo, PageSize};
 
-/// A record starts on a multiple of this, so that writing it touches no sector of another.
+/// The most that one write to the disk may tear. A block that holds a synced record takes no further one.
 pub const WAL_BLOCK: u64 = 4096;
-pub const MAX_WAL: u64 = 64 << 20;
+/// Within a block, a record starts on a multiple of this.
+pub const RECORD_ALIGNMENT: u64 = 8;
+pub const MAX_WAL: u64 = 128 << 20;
 
 /// Where the WAL is, and where the record of the next commit goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +44,15 @@ impl Wal {
         let is_sound = (1..=size.pages_for(MAX_WAL)).contains(&wal.pages)
             && wal.start >= size.first_page()
             && wal.start.0.checked_add(wal.pages)? <= end.0
-            && wal.position.is_multiple_of(WAL_BLOCK)
+            && wal.position.is_multiple_of(RECORD_ALIGNMENT)
             && wal.position < 1 << 62;
         is_sound.then_some(wal)
+    }
+
+    /// Where it lies in the file.
+    #[inline]
+    pub fn bytes(&self, size: PageSize) -> std::ops::Range<u64> {
+        size.offset(self.start)..size.offset(self.start.plus(self.pages))
     }
 
     /// The page in which a position lies.

@@ -81,7 +81,7 @@ impl DamagedFile {
         let ring = Vec::from_iter(
             (0..wal.pages).flat_map(|page| self.page(wal.start.plus(page)).unwrap_or_else(blank)),
         );
-        let newest = Records::after(meta.id, wal, &ring).newest_header()?;
+        let newest = Records::after(meta.id, wal, &ring).traces().newest;
         (newest > meta.id).then(|| (wal.start, newest.0 - meta.id.0))
     }
 

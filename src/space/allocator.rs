@@ -103,12 +103,6 @@ impl Space {
         self.plan.pages()
     }
 
-    /// Whether the next allocation of one page will return this page.
-    #[inline]
-    pub fn plans_next(&self, page: PageNo) -> bool {
-        self.plan.continues_at(page)
-    }
-
     /// Whether a call failed half way, so that the free pages are no longer known.
     pub fn is_broken(&self) -> bool {
         self.broken
@@ -160,7 +154,7 @@ impl Space {
     pub fn allocate(&mut self, pages: u64, host: &dyn Host) -> Result<PageNo> {
         debug_assert!(pages > 0 && !self.broken);
         let start = if pages == 1 {
-            self.plan(1, 1, host)?;
+            self.plan(1, host)?;
             self.plan.next()
         } else {
             self.find_extent(pages, host)?.start

@@ -8,9 +8,6 @@ use super::{Extent, Host, Space};
 use crate::error::{Error, Result};
 use crate::page::PageNo;
 
-/// While fewer pages than this are in fragments, a long extent may be cut, or the file extended, to keep a
-/// commit's short-lived pages together.
-const SPARE: u64 = 16;
 /// The pool may keep this many extents, and four more for each page that is planned.
 const SMALL_POOL: usize = 256;
 /// The most pages in fragments that a large flush leaves unused, so that their neighbours can join them. They fit the meta page.
@@ -19,21 +16,14 @@ const MAX_IDLE: u64 = 64;
 const SEARCH: u64 = 8;
 
 impl Space {
-    /// Sets aside this many single pages. The first `long_lived` of them are likely to outlive the rest.
+    /// Sets aside this many single pages.
     #[inline]
-    pub fn plan(&mut self, pages: u64, long_lived: u64, host: &dyn Host) -> Result<()> {
-        if pages <= self.plan.pages() {
-            Ok(())
-        } else {
-            self.plan_more(pages - self.plan.pages(), long_lived, host)
-        }
+    pub fn plan(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
+        if pages <= self.plan.pages() { Ok(()) } else { self.plan_more(pages - self.plan.pages(), host) }
     }
 
-    /// Adds `pages` to the plan. The long-lived ones fill fragments. A few short-lived ones, usually branches, get one extent,
-    /// which takes one write and which the next commits free again whole.
-    fn plan_more(&mut self, pages: u64, long_lived: u64, host: &dyn Host) -> Result<()> {
-        let short_lived =
-            Some(pages.saturating_sub(long_lived)).filter(|pages| (2..Extent::LONG).contains(pages));
+    /// Adds `pages` to the plan, from the fragments first.
+    fn plan_more(&mut self, pages: u64, host: &dyn Host) -> Result<()> {
         let (first, wanted) = (self.plan.mark(), self.plan.pages() + pages);
         self.guarded(|space| {
             if space.packing.is_on {
@@ -45,17 +35,11 @@ impl Space {
             let limit = space.tail_to_vacate()?;
             let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
             space.supply.reclaim_fragments(pages + idle, limit)?;
-            let (together, appended) = match short_lived {
-                Some(short_lived) => space.place_together(short_lived, limit)?,
-                None => (None, 0),
-            };
-            let singles = wanted - together.map_or(appended, |extent| extent.len);
-            space.plan_singles(singles, idle, limit)?;
+            space.plan_singles(wanted, idle, limit)?;
             if limit < PageNo::LIMIT {
-                space.plan_singles(singles, 0, PageNo::LIMIT)?;
+                space.plan_singles(wanted, 0, PageNo::LIMIT)?;
             }
             space.plan.sort_from(first);
-            together.into_iter().for_each(|extent| space.plan.push_joining(extent));
             space.supply.tracker.credit = space.supply.tracker.credit.saturating_sub(pages);
             Ok(())
         })?;
@@ -86,24 +70,6 @@ impl Space {
             Ok(())
         })?;
         if self.plan.pages() < wanted { Err(cause) } else { Ok(()) }
-    }
-
-    /// Returns an extent for this many short-lived pages, if one should be used. Without one, the second result is how many
-    /// of them go to the end of the file; the others fill fragments.
-    fn place_together(&mut self, pages: u64, limit: PageNo) -> Result<(Option<Extent>, u64)> {
-        let (supply, spare) = (&mut self.supply, SPARE.min(self.end.0 / 32));
-        if let Some(fragment) = supply.pool.take_best_fit(pages, Extent::LONG - 1, limit) {
-            return Ok((Some(fragment), 0));
-        }
-        supply.reclaim_fragments(SPARE, limit)?;
-        let fragments = supply.pool.pages_in_up_to(pages - 1, limit);
-        if fragments >= SPARE || supply.freelist.best_fit(1, limit)?.is_some_and(|extent| extent.len < pages)
-        {
-            return Ok((None, 0));
-        }
-        let extent = supply.take_best_fit(pages, limit)?;
-        let may_extend = fragments < spare && limit == PageNo::LIMIT;
-        Ok((extent, if may_extend { pages } else { 0 }))
     }
 
     /// Fills the plan up to this many pages, as far as the available ones that start below `limit` go. If there are

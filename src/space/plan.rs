@@ -33,17 +33,6 @@ impl Plan {
         self.pages += extent.len;
     }
 
-    /// If the extent lies just before the last one, the two become one, which takes one write.
-    pub fn push_joining(&mut self, extent: Extent) {
-        match self.extents.last_mut().filter(|last| last.start == extent.end()) {
-            Some(last) => {
-                *last = Extent { start: extent.start, len: extent.len + last.len };
-                self.pages += extent.len;
-            }
-            None => self.push(extent),
-        }
-    }
-
     #[inline]
     pub fn sort_from(&mut self, Mark(index): Mark) {
         if !self.extents[index..].is_sorted() {
@@ -81,12 +70,6 @@ impl Plan {
             self.first = 0;
         }
         page
-    }
-
-    /// Whether [`next`](Self::next) would return this page.
-    #[inline]
-    pub fn continues_at(&self, page: PageNo) -> bool {
-        self.extents.get(self.first).is_some_and(|extent| extent.start == page)
     }
 
     /// Gives back the memory of a large transaction.

@@ -161,12 +161,6 @@ impl Pool {
         }
     }
 
-    /// Takes `len` pages from that extent, unless it has over `most`.
-    pub fn take_best_fit(&mut self, len: u64, most: u64, limit: PageNo) -> Option<Extent> {
-        let index = self.place_of_best_fit(len, limit).filter(|&index| self.extents[index].len <= most)?;
-        Some(self.take_at(index, len))
-    }
-
     fn place_of_best_fit(&mut self, len: u64, limit: PageNo) -> Option<usize> {
         let (mut best, mut least_spare) = (None, PageNo::LIMIT.0);
         for (index, extent) in self.below(limit).iter().enumerate() {

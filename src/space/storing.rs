@@ -41,7 +41,7 @@ impl Space {
             } else if !self.supply.groups.fit_inline() {
                 self.supply.file_groups(self.id)?;
             } else if self.plan.pages() < dirty_pages {
-                self.plan(dirty_pages, dirty_pages, host)?;
+                self.plan(dirty_pages, host)?;
             } else if self.plan.pages() > dirty_pages + MAX_LEFT_OVER as u64 {
                 self.drop_plan()?;
             } else if self.supply.pool.extents().len() > MAX_RESERVE {

@@ -96,31 +96,57 @@ impl<'c> Activity<'c> {
 
     /// Like [`lock_sync`](Self::lock_sync), for the holder of the writer lock. While it waits, it shows that it is held up.
     pub(super) fn lock_sync_for_writer(self, wait: Wait) -> Result<SyncLock<'c>> {
-        self.0.table().statistics().set_writer_held_up(true);
-        let lock = match self.when_to_tell(wait) {
+        self.held_up(|| match self.when_to_tell(wait) {
             None => self.lock_sync(wait),
             Some((early, LongWait(_, tell))) => self.lock_sync(early).or_else(|_| {
-                if let Some(syncer) = self.syncer()? {
-                    // The callback may write to the database, which this thread could not while it holds the writer lock.
-                    let tell = tell.clone();
-                    let _ = thread::Builder::new().name("mdbx-store-wait".into()).spawn(move || tell(syncer));
-                }
+                self.syncer()?.into_iter().for_each(|syncer| tell_on_a_thread(tell, syncer));
                 self.lock_sync(wait)
             }),
-        };
-        self.0.table().statistics().set_writer_held_up(false);
-        lock
+        })
     }
 
-    /// Returns who holds up writers. That is the holder of the writer lock, unless it is waiting for the sync lock. Without
-    /// a writer, it is whoever has kept the sync lock for long.
-    pub fn holder(self) -> Result<Option<Holder>> {
-        let statistics = self.0.table().statistics();
-        let Some(owner) = self.0.table().writer_lock().holder() else {
-            return Ok(self.syncer()?.filter(|syncer| syncer.seconds >= LONG_SYNC));
+    /// Shows that the holder of the writer lock waits for another's sync, for as long as `wait` takes.
+    pub(super) fn held_up<T>(self, wait: impl FnOnce() -> T) -> T {
+        self.0.table().statistics().set_writer_held_up(true);
+        let result = wait();
+        self.0.table().statistics().set_writer_held_up(false);
+        result
+    }
+
+    /// Comes while a commit waits for another's sync of the WAL. Returns whether it has `waited` long enough to tell of that.
+    pub(super) fn tell_of_leader(self, waited: Duration) -> Result<bool> {
+        let Some(LongWait(_, tell)) = self.0.config.long_wait.as_ref().filter(|LongWait(after, _)| waited >= *after) else {
+            return Ok(false);
         };
+        Ok(self.leader()?.inspect(|&leader| tell_on_a_thread(tell, leader)).is_some())
+    }
+
+    /// Whether the running sync of the WAL has taken so long that its process may be stopped.
+    pub(super) fn is_leader_slow(self) -> bool {
+        let (_, since) = self.0.table().statistics().leader();
+        self.0.table().group_commit().leader().is_some() && os::unix_seconds().saturating_sub(since) >= LONG_SYNC
+    }
+
+    /// Returns whoever is syncing the WAL, unless that one is waiting for a writer to finish its record.
+    fn leader(self) -> Result<Option<Holder>> {
+        let group = self.0.table().group_commit();
+        let Some(owner) = group.leader() else { return Ok(None) };
+        let (pid, since) = self.0.table().statistics().leader();
+        let seconds = os::unix_seconds().saturating_sub(since);
+        let is_to_blame = group.unfinished_append().is_none() && self.0.locks.is_alive(owner)?;
+        Ok(is_to_blame.then_some(Holder { pid, seconds, is_alive: true }))
+    }
+
+    /// Returns who holds up writers. That is the holder of the writer lock, unless it is waiting for another's sync, or the WAL
+    /// has been syncing for long. Without a writer, it is whoever has been syncing for long.
+    pub fn holder(self) -> Result<Option<Holder>> {
+        let (statistics, is_slow) = (self.0.table().statistics(), |holder: &Holder| holder.seconds >= LONG_SYNC);
+        if let Some(leader) = self.leader()?.filter(is_slow) {
+            return Ok(Some(leader));
+        }
+        let Some(owner) = self.0.table().writer_lock().holder() else { return Ok(self.syncer()?.filter(is_slow)) };
         if statistics.is_writer_held_up()
-            && let Some(syncer) = self.syncer()?
+            && let Some(syncer) = self.leader()?.or(self.syncer()?)
         {
             return Ok(Some(syncer));
         }
@@ -145,7 +171,7 @@ impl<'c> Activity<'c> {
         result
     }
 
-    /// Comes when a commit has been published.
+    /// Comes when a commit has become the tip.
     #[inline]
     pub(super) fn count_commit(self, id: CommitId) {
         self.0.table().statistics().count_commit(self.mix(id.0));
@@ -171,10 +197,16 @@ impl<'c> Activity<'c> {
         let (key, time) = self.0.table().statistics().last_commit();
         // A commit is counted just after it is published.
         let oldest = head.0.saturating_sub(self.0.table().writer_lock().holder().is_some().into());
-        (oldest..=self.0.head_id().0).contains(&self.mix(key)).then_some(time)
+        (oldest..=self.0.head_id().0.max(self.0.tip_version().id())).contains(&self.mix(key)).then_some(time)
     }
 
     pub fn last_sync_time(self) -> Option<u64> {
         self.0.table().statistics().last_sync_time()
     }
+}
+
+/// The callback may write to the database, which the calling thread could not: it holds the writer lock, or is in a commit.
+fn tell_on_a_thread(tell: &Arc<dyn Fn(Holder) + Send + Sync>, holder: Holder) {
+    let tell = tell.clone();
+    let _ = thread::Builder::new().name("mdbx-store-wait".into()).spawn(move || tell(holder));
 }

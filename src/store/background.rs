@@ -2,7 +2,7 @@
 //!
 //! A failure there poisons the database, and so is reported by the next write.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -17,6 +17,9 @@ use crate::os::{ForkSafeMutex, Generation};
 
 /// How long a receipt may stay unsynced. Commits that follow within this time share its sync.
 const RECEIPT_DELAY: Duration = Duration::from_secs(1);
+
+/// The head is written back once two looks, this far apart, have found the same.
+const IDLE: Duration = Duration::from_millis(500);
 
 /// The most threads that sync for a process, so that thousands of open databases stay within its limit on tasks.
 const MOST_SYNC_WORKERS: usize = 128;
@@ -68,6 +71,9 @@ pub struct Background {
     has_checkpoint: AtomicBool,
     has_preparation: AtomicBool,
     has_receipt: AtomicBool,
+    has_write_back: AtomicBool,
+    /// The head when the job that writes back last looked.
+    last_seen: AtomicU64,
     is_stopped: AtomicBool,
 }
 
@@ -101,6 +107,24 @@ impl Background {
         }
     }
 
+    /// Where there can be no thread, a kill leaves more to replay.
+    #[inline]
+    pub fn write_back_when_idle(&self, connection: &Arc<Connection>) {
+        let job = |connection: &Arc<Connection>| {
+            let background = &connection.background;
+            background.has_write_back.store(false, SeqCst);
+            let tip = connection.tip_version().id();
+            if background.last_seen.swap(tip, Relaxed) != tip {
+                background.write_back_when_idle(connection);
+            } else if connection.table().write_back().written_back().id < tip {
+                let _ = upkeep::write_back_gently(connection, || background.is_stopped.load(Relaxed));
+            }
+        };
+        if connection.wal.policy().in_background {
+            self.ask(connection, self.sync_worker(), &self.has_write_back, IDLE, job);
+        }
+    }
+
     /// Where there can be no thread, records go to blocks that are not prepared, and take a little longer to sync.
     pub fn prepare_wal_soon(&self, connection: &Arc<Connection>) {
         let job = |connection: &Arc<Connection>| {
@@ -116,11 +140,12 @@ impl Background {
 
     /// Has the meta pages synced, so that the last commit is known to be acknowledged after a power loss too. Where there
     /// can be no thread, the kernel writes them back in its own time.
+    #[inline]
     pub fn sync_receipt_soon(&self, connection: &Arc<Connection>) {
         let job = |connection: &Arc<Connection>| {
             connection.background.has_receipt.store(false, SeqCst);
             // Waiting for the sync lock would hold up the receipts of other databases.
-            let synced = Syncer::lock(connection, Wait::Until(Instant::now()))
+            let synced = Syncer::lock_unhurried(connection, Wait::Until(Instant::now()))
                 .and_then(|syncer| syncer.sync_receipt());
             if synced.is_err_and(|error| matches!(error.kind(), ErrorKind::Busy(_)))
                 && !connection.is_outdated()

@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Connection;
+use super::{Connection, abandoned};
 use super::meta_pages::{self, MetaPages};
 use super::syncer::{SyncKind, Syncer};
-use super::write_guard::finish_abandoned_commit;
 use crate::error::{ErrorKind, Result};
 use crate::lock::Wait;
+use crate::page::CommitId;
 use crate::space::Inline;
 
 /// How long to wait for a lock that closing can do without. Its holder may only be another connection that is closing.
@@ -64,7 +64,7 @@ impl<'c> Closer<'c> {
         loop {
             if must_release {
                 self.with_writer_lock(PATIENCE, || self.release_wal())?;
-            } else if table.writer_lock().is_committing() {
+            } else if abandoned::is_commit_under_way(table) {
                 self.with_writer_lock(Duration::ZERO, || Ok(()))?;
             }
             if table.sync_state().marked_clean() != Some(table.head().version().id()) {
@@ -91,23 +91,29 @@ impl<'c> Closer<'c> {
     fn release_wal(&self) -> Result<()> {
         let connection = self.connection;
         connection.wal.put_off();
+        connection.await_publication(CommitId(connection.tip_version().id()), self.wait)?;
         Syncer::lock_for_writer(connection, self.wait)?.with_pinned_head(|syncer, head| {
             // From here on no replay needs the WAL, whichever meta pages a crash leaves.
             if connection.checkpoint_id() < head.id {
+                syncer.write_back(head)?;
                 syncer.sync_pages()?;
                 syncer.write_synced_meta(head, SyncKind::AfterPages)?;
             }
             connection.table().sync_state().mark_clean(None);
+            let wal = head.wal;
             Inline::release_wal(head)?;
+            connection.table().group_commit().pending().clear();
             connection.publish(head);
-            connection.or_poison(meta_pages::blank_unsynced(connection.file()))
+            connection.or_poison(meta_pages::blank_unsynced(connection.file()))?;
+            wal.inspect(|wal| connection.resizer().punch(wal.bytes(connection.page_size())));
+            Ok(())
         })
     }
 
     fn mark_clean(&self) -> Result<()> {
         Syncer::lock(self.connection, self.wait)?.with_pinned_head(|syncer, head| {
             match self.connection.checkpoint_id().cmp(&head.id) {
-                Ordering::Less => syncer.sync_pages()?,
+                Ordering::Less => syncer.write_back(head).and_then(|()| syncer.sync_pages())?,
                 Ordering::Equal => {}
                 // Another connection is about to publish a newer commit, and will close after it.
                 Ordering::Greater => return Ok(()),
@@ -116,13 +122,7 @@ impl<'c> Closer<'c> {
         })
     }
 
-    /// Finishes an abandoned commit and runs `work`, under the writer lock. Returns `false` if that lock stays taken.
     fn with_writer_lock(&self, patience: Duration, work: impl FnOnce() -> Result<()>) -> Result<bool> {
-        if !self.connection.activity().lock_writer(Wait::Until(Instant::now() + patience))? {
-            return Ok(false);
-        }
-        let result = finish_abandoned_commit(self.connection, self.wait).and_then(|()| work());
-        self.connection.locks.unlock_writer();
-        result.map(|()| true)
+        abandoned::with_writer_lock(self.connection, patience, self.wait, work)
     }
 }

@@ -59,7 +59,8 @@ pub struct Config {
     pub verify: Verify,
     pub access: Access,
     pub write_budget: Option<usize>,
-    pub write_map: bool,
+    /// Other programs may watch the data file for changes, so even a deferred commit writes to it once it is visible.
+    pub is_watched: bool,
     pub commit_log: bool,
     pub wal_policy: WalPolicy,
     pub long_wait: Option<LongWait>,
@@ -106,7 +107,7 @@ impl Default for Config {
             verify: Verify::default(),
             access: Access::default(),
             write_budget: None,
-            write_map: false,
+            is_watched: false,
             commit_log: true,
             wal_policy: WalPolicy::default(),
             long_wait: None,

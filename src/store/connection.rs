@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::background::Background;
 use super::holes::Holes;
@@ -12,9 +12,10 @@ use super::map::FileMap;
 use super::recovery::PrivateReplay;
 use super::staleness::StalenessCheck;
 use super::syncer::Syncer;
+use super::write_cache::WriteCache;
 use super::{Activity, Config, ReaderTable, Recovery, closing, waiting};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{HeadVersion, LockTable, Locks, Mode, Wait};
+use crate::lock::{HeadVersion, LockTable, Locks, Mode, TipVersion, Wait};
 use crate::os::{DataFile, FileAccess, FileId, Generation, RangeLocks, SourceAccess};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::space::Extent;
@@ -29,6 +30,7 @@ pub struct Connection {
     pub(super) locks: Locks,
     pub(super) map: FileMap,
     pub(super) wal: WalWriter,
+    pub(super) cache: WriteCache,
     pub(super) background: Background,
     pub(super) writing: Writing,
     pub(super) recovery: Option<Recovery>,
@@ -52,6 +54,10 @@ pub(super) struct Writing {
     pub has_committed: AtomicBool,
     /// A write has failed for want of room, and no checkpoint has freed any pages since.
     pub lacks_room: AtomicBool,
+    /// The nanoseconds that commits are yet to pause for, to let a checkpoint catch up.
+    pub pause_owed: AtomicU64,
+    /// The thread of a write transaction that began at a pending commit, or 0.
+    ahead_of_readers: AtomicU64,
 }
 
 impl Connection {
@@ -63,7 +69,7 @@ impl Connection {
         locks: Locks,
     ) -> Connection {
         let resources = Arc::new(WriteResources::new(identity.page_size, config.write_budget));
-        let (holes, until_sample, has_committed, lacks_room) = Default::default();
+        let (holes, until_sample, has_committed, lacks_room, pause_owed, ahead_of_readers) = Default::default();
         // Writers that each make one commit must not all ask about the same readers.
         let samples = AtomicUsize::new(crate::os::random_id() as usize);
         Connection {
@@ -75,8 +81,9 @@ impl Connection {
                 resources.clone(),
             ),
             wal: WalWriter::new(config.wal_policy, identity.page_size),
+            cache: WriteCache::default(),
             background: Background::default(),
-            writing: Writing { resources, holes, until_sample, samples, has_committed, lacks_room },
+            writing: Writing { resources, holes, until_sample, samples, has_committed, lacks_room, pause_owed, ahead_of_readers },
             recovery: None,
             replayed: PrivateReplay::default(),
             staleness: None,
@@ -234,6 +241,44 @@ impl Connection {
         self.table().head().version()
     }
 
+    /// Changes whenever the record that a write transaction would start from does.
+    #[inline]
+    pub fn tip_version(&self) -> TipVersion {
+        self.table().tip()
+    }
+
+    /// The record of the newest commit, which may be pending. The caller holds the writer lock.
+    pub fn tip(&self) -> Result<Meta> {
+        let mut record = Vec::new();
+        self.table().copy_tip(&mut record);
+        self.decode_published(&record)
+    }
+
+    /// Comes when this thread begins to work in a write transaction. If readers cannot see all that the transaction does yet,
+    /// a snapshot that this thread takes meanwhile waits until they can. Programs read through one and write through the other.
+    #[inline]
+    pub fn note_writing_thread(&self) {
+        if self.tip_version().id() > self.head_version().id() {
+            self.writing.ahead_of_readers.store(crate::os::thread_tag(), Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget_writing_thread(&self) {
+        if self.writing.ahead_of_readers.load(Relaxed) != 0 {
+            self.writing.ahead_of_readers.store(0, Relaxed);
+        }
+    }
+
+    /// Comes before a snapshot is taken. See [`note_writing_thread`](Self::note_writing_thread).
+    #[inline]
+    pub(super) fn catch_up_with_own_writer(&self) -> Result<()> {
+        match self.writing.ahead_of_readers.load(Relaxed) {
+            thread if thread == 0 || thread != crate::os::thread_tag() => Ok(()),
+            _ => self.await_publication(CommitId(self.tip_version().id()), Wait::Forever),
+        }
+    }
+
     /// The newest commit that is on disk, in a meta page or in the WAL. It is past the head while a synced commit is
     /// being published.
     #[inline]
@@ -261,7 +306,7 @@ impl Connection {
         }
     }
 
-    /// The record in the lock table, which is the checkpoint's while a replay is pending.
+    /// The record in the lock table, which a pending replay starts from.
     pub(super) fn published_head(&self) -> Result<Meta> {
         let mut record = Vec::new();
         self.table().head().copy(None, &mut record);
@@ -300,12 +345,18 @@ impl Connection {
     /// Makes every commit so far durable. A writer of deferred commits goes on meanwhile.
     pub fn sync(self: &Arc<Self>) -> Result<()> {
         self.check_writable()?;
-        if self.durable_id() >= self.head_id() {
+        let head = self.head_id();
+        if self.durable_id() >= head {
             return Ok(());
         }
-        Syncer::lock(self, Wait::Forever)?.with_pinned_head(|syncer, head| {
-            if self.durable_id() < head.id { syncer.sync_commit(head) } else { Ok(()) }
-        })?;
+        if !(self.is_wal_anchored() && self.sync_wal_until(Wait::Forever, || self.durable_id() >= head)?) {
+            Syncer::lock(self, Wait::Forever)?.with_pinned_head(|syncer, head| {
+                if self.durable_id() >= head.id {
+                    return Ok(());
+                }
+                syncer.write_back(head).and_then(|()| syncer.sync_commit(head))
+            })?;
+        }
         self.background.sync_receipt_soon(self);
         Ok(())
     }
@@ -354,6 +405,7 @@ impl Drop for Connection {
             // Whoever wants to see an error calls `Env::close`. After one, the next connection recovers.
             let _ = self.close().and_then(|()| self.cut_unmapped());
             self.table().statistics().remove_connection(self.locks.owner());
+            self.locks.cut_cache_if_last();
         }
     }
 }

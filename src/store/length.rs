@@ -1,8 +1,9 @@
 //! Growing and cutting the data file.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::Connection;
+use super::{Connection, Route};
 use crate::error::Result;
 use crate::os::{self, Facts};
 use crate::page::{Meta, PageNo};
@@ -10,6 +11,10 @@ use crate::space::Extent;
 
 /// The kernel takes time for each cached page that a cut removes, so a commit cuts this many bytes at most.
 const SLICE: u64 = 32 << 20;
+/// The same for a logged commit, which otherwise takes microseconds.
+const LOGGED_SLICE: u64 = 1 << 20;
+/// A smaller hole would save less than it costs to look out for.
+const LEAST_HOLE: u64 = 1 << 20;
 /// The seconds for which a request to pack low holds. A compaction that was killed leaves no more than that behind.
 const LEASE: u64 = 30;
 
@@ -54,15 +59,42 @@ impl Resizer<'_> {
         Ok(file.disk().reserve(file.as_file(), size.offset(pages.start)..size.offset(pages.end()))?)
     }
 
+    /// Gives blocks to the whole file, so that no page in it can fail to be written for want of room. Returns `false` if the
+    /// filesystem cannot, or has little room.
+    pub(super) fn fill_holes(self) -> bool {
+        let (length, file) = (self.0.table().file_length(), self.0.file());
+        let range = length.with_blocks()..length.at_least();
+        let missing = Facts::of(file.as_file()).map_or(range.end, |facts| facts.len.saturating_sub(facts.allocated));
+        let is_filled = file.free_bytes().is_none_or(|free| free / 2 >= missing) && file.allocate(range.clone()).unwrap_or(false);
+        if is_filled {
+            length.set_with_blocks(range.end);
+        }
+        is_filled
+    }
+
+    /// Gives the blocks of free pages back to the filesystem, unless a user has set the file's space aside.
+    pub(super) fn punch(self, range: Range<u64>) {
+        let (length, file) = (self.0.table().file_length(), self.0.file());
+        let is_kept = || length.reserved() > range.start || self.0.locks.is_scrub_running().unwrap_or(true);
+        if range.end - range.start >= LEAST_HOLE && !is_kept() {
+            length.set_with_blocks(length.with_blocks().min(range.start));
+            file.disk().deallocate(file.as_file(), range);
+        }
+    }
+
     /// Cuts off a slice of what the file has beyond the room that it would soon grow by again.
     #[inline]
-    pub(super) fn cut_after_commit(self, head: &Meta) -> Result<()> {
+    pub(super) fn cut_after_commit(self, head: &Meta, route: Route) -> Result<()> {
         if !os::MAPS_IGNORE_LENGTH {
             // The transaction itself has the file mapped.
             return Ok(());
         }
         // Where the caller locks, closing cuts nothing, and so could not finish the job.
-        let most = if self.0.mode.caller_locks() { u64::MAX } else { SLICE };
+        let most = match route {
+            _ if self.0.mode.caller_locks() => u64::MAX,
+            Route::Logged => LOGGED_SLICE,
+            Route::Paged => SLICE,
+        };
         self.cut(head, 2 * growth_step(self.0.page_size().offset(head.end)), most)
     }
 
@@ -71,14 +103,14 @@ impl Resizer<'_> {
         let length = self.0.table().file_length();
         let before = length.at_least();
         if !self.0.mode.caller_locks() {
-            self.cut(&self.0.head()?, 0, SLICE)?;
+            self.cut(&self.0.tip()?, 0, SLICE)?;
         }
         Ok(length.at_least() + SLICE <= before)
     }
 
     /// Cuts the file to the head's end. Where callers keep readers apart, they may not be doing so now, and nothing is cut.
     pub(super) fn cut_fully(self) -> Result<()> {
-        if self.0.mode.caller_locks() { Ok(()) } else { self.cut(&self.0.head()?, 0, u64::MAX) }
+        if self.0.mode.caller_locks() { Ok(()) } else { self.cut(&self.0.tip()?, 0, u64::MAX) }
     }
 
     /// Whether the file is longer than it need be, on a system that cuts no file that is mapped.
@@ -126,6 +158,7 @@ impl Resizer<'_> {
                 let _ = self.0.file().write(len - 1, &[1]);
             }
             length.set_at_least(len);
+            length.set_with_blocks(length.with_blocks().min(len));
             match self.0.file().set_len(len) {
                 Err(error) if os::is_still_mapped(&error) => length.set_at_least(facts.len),
                 result => result.map(|()| length.set_own(len))?,
@@ -153,14 +186,14 @@ impl Resizer<'_> {
     /// and `knows_head` that it is of this boot and had the same head.
     ///
     /// Space that a user has set aside shows as length that the engine did not make. Without a table to ask, it is a long
-    /// tail of zeros that has blocks.
+    /// tail of zeros that has blocks, unless logged commits may have left that.
     pub(super) fn measure(self, head: &Meta, is_of_this_file: bool, knows_head: bool) -> Result<()> {
         let (length, facts) = (self.0.table().file_length(), Facts::of(self.0.file().as_file())?);
         let (len, end) = (facts.len, self.0.page_size().offset(head.end));
         let do_blocks_lag = is_of_this_file && length.do_blocks_lag();
         let is_reserved = if knows_head {
             len > end.max(length.own())
-        } else if len > end + 2 * growth_step(end) {
+        } else if len > end + 2 * growth_step(end) && head.wal.is_none() {
             let mut last = [0; 4096];
             self.0.file().read(len - last.len() as u64, &mut last)?;
             !do_blocks_lag && facts.allocated >= len && last == [0; 4096]
@@ -172,6 +205,7 @@ impl Resizer<'_> {
         length.set_blocks_lag(do_blocks_lag);
         length.set_own(len);
         length.set_at_least(len);
+        length.set_with_blocks(0);
         Ok(())
     }
 

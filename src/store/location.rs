@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::error::{Error, Result};
 use crate::lock::{Locks, Site};
-use crate::os::{self, DataFile, Disk, FileAccess, FileId, PendingFile, SyncedFile};
+use crate::os::{self, DataFile, Disk, FileAccess, FileId, PendingFile};
 
 const DATA: &str = "data.mdb";
 const LOCK: &str = "lock.mdb";
@@ -54,12 +54,12 @@ pub struct DatabaseFile {
     pub location: Location,
     /// Its last part is no symbolic link.
     pub real_path: PathBuf,
-    for_meta_pages: OnceLock<SyncedFile>,
+    for_wal: OnceLock<DataFile>,
 }
 
 impl DatabaseFile {
     pub fn new(data: DataFile, id: FileId, location: Location, real_path: PathBuf) -> DatabaseFile {
-        DatabaseFile { data, id, location, real_path, for_meta_pages: OnceLock::new() }
+        DatabaseFile { data, id, location, real_path, for_wal: OnceLock::new() }
     }
 
     pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {
@@ -71,9 +71,10 @@ impl DatabaseFile {
         self.id.find(self.data.as_file(), &self.real_path)
     }
 
-    /// A description on which the holder of the sync lock can sync a meta page alone, where the system has such writes.
-    pub fn for_meta_pages(&self) -> Option<&SyncedFile> {
-        SyncedFile::open_once(&self.for_meta_pages, &self.real_path, &self.data)
+    /// A description for syncing the WAL, unless this process may no longer open one. It stays open, since closing any descriptor
+    /// drops the process's POSIX locks on the file. Only a leader calls this.
+    pub fn for_wal(&self) -> Option<&DataFile> {
+        self.for_wal.get().or_else(|| self.data.reopen(&self.real_path).ok().map(|file| self.for_wal.get_or_init(|| file)))
     }
 }
 

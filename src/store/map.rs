@@ -26,7 +26,6 @@ pub struct FileMap {
     mode: Mode,
     verify: Verify,
     access: Access,
-    write_map: bool,
     poisoned: SharedFlag,
     /// Knows the quota, past which little is mapped.
     resources: Arc<WriteResources>,
@@ -55,9 +54,9 @@ impl FileMap {
         poisoned: SharedFlag,
         resources: Arc<WriteResources>,
     ) -> FileMap {
-        let Config { verify, access, write_map, .. } = *config;
+        let Config { verify, access, .. } = *config;
         let (state, expected) = (Mutex::default(), AtomicU64::new(u64::MAX));
-        FileMap { file, page_size, mode, verify, access, write_map, poisoned, resources, state, expected }
+        FileMap { file, page_size, mode, verify, access, poisoned, resources, state, expected }
     }
 
     /// Uses a mapping that stands in for the file, and is never replaced.
@@ -96,12 +95,12 @@ impl FileMap {
         Ok(Pages::trusting(mapping, size, end, trust, state.is_random).usable_in(generation))
     }
 
-    /// The pages of a commit that is in a meta page.
+    /// The pages of a commit. It, or the earlier commit `written_back`, is in a meta page.
     #[inline]
-    pub fn pages_of(&self, meta: &Meta) -> Result<Pages> {
+    pub fn pages_of(&self, meta: &Meta, written_back: CommitId) -> Result<Pages> {
         let pages = self.pages(meta.end)?;
-        if meta.id > self.expected_commit() {
-            self.refuse_stale_map(meta.id)?;
+        if written_back > self.expected_commit() {
+            self.refuse_stale_map(written_back)?;
         }
         Ok(pages)
     }
@@ -149,9 +148,8 @@ impl FileMap {
         let within_quota =
             self.resources.quota.limit().map_or(u64::MAX, |quota| quota.saturating_sub(len).max(len / 8));
         let roomy = os::saturate(len + len.min(within_quota).max(LEAST_ROOM).min(limit / 64));
-        let has_writable = self.write_map && !is_read_only && roomy as u64 <= limit / 8;
         let grows = |mapping: &&Arc<Mapping>| {
-            [roomy, os::saturate(len)].iter().any(|&len| mapping.extend(file, len, has_writable))
+            [roomy, os::saturate(len)].iter().any(|&len| mapping.extend(file, len))
         };
         state.is_random = false;
         if let Some(mapping) = state.mapping.as_ref().filter(grows) {
@@ -160,8 +158,8 @@ impl FileMap {
         let mapping = if state.mapping.is_none() && is_read_only && len <= SHORT.min(limit / 64) {
             Mapping::new(file, os::saturate(len), page_size)?
         } else {
-            Mapping::growing(file, roomy, page_size, has_writable)
-                .or_else(|_| Mapping::growing(file, os::saturate(len), page_size, false))
+            Mapping::growing(file, roomy, page_size)
+                .or_else(|_| Mapping::growing(file, os::saturate(len), page_size))
                 .map_err(|error| os::explain_failed_map(error, len))?
         };
         let is_protected = || file.metadata().is_ok_and(|metadata| metadata.permissions().readonly());

@@ -7,9 +7,12 @@ use crate::page::{
     CommitId, Identity, LMDB_MAGIC, LMDB_MAGIC_OFFSETS, META_PAGE_SIZE, META_PAGES_LEN, Meta, MetaPage,
     is_libmdbx,
 };
+use crate::wal::Receipt;
 
 pub const SYNCED: [usize; 2] = [0, 1];
 pub const UNSYNCED: [usize; 2] = [2, 3];
+/// The WAL's receipt lies at the end of the last meta page, which no record reaches.
+pub const RECEIPT_OFFSET: u64 = (META_PAGES_LEN - size_of::<Receipt>()) as u64;
 
 /// The meta pages as they were read at one moment.
 pub struct MetaPages {
@@ -20,6 +23,7 @@ pub struct MetaPages {
     /// Some record was found through the file's last page.
     pub is_streamed: bool,
     pub stamp: Stamp,
+    pub receipt: Receipt,
 }
 
 /// Enough of each meta page to tell that it was written: its magic, its checksum and length, and its commit's id.
@@ -86,7 +90,8 @@ impl MetaPages {
             records[i].is_none() && (SYNCED.contains(&i) || !matches!(pages[i], MetaPage::Blank))
         };
         let stamp = Stamp::of(|offset| bytes.as_chunks().0[offset / 8]);
-        Ok(MetaPages { identity, damaged: (0..4).filter(is_damaged).count(), records, is_streamed, stamp })
+        let receipt = *bytes.last_chunk().expect("the meta pages are longer");
+        Ok(MetaPages { identity, receipt, damaged: (0..4).filter(is_damaged).count(), records, is_streamed, stamp })
     }
 
     /// Like [`read`](Self::read), but tries twice, since a running writer can tear one reading.
@@ -95,11 +100,9 @@ impl MetaPages {
     }
 
     /// The meta pages whose commits recovery may choose. There is at least one. Older commits had lost their pins.
-    pub fn candidates(&self) -> impl Iterator<Item = (usize, &Meta)> {
-        let synced = self.all().map(|meta| meta.synced_through).max();
-        let oldest = synced.max(self.oldest_synced());
-        let records = self.records.iter().enumerate().filter_map(|(page, meta)| Some((page, meta.as_ref()?)));
-        records.filter(move |(_, meta)| Some(meta.id) >= oldest)
+    pub fn candidates(&self) -> impl Iterator<Item = &Meta> {
+        let oldest = self.all().map(|meta| meta.synced_through).max().max(self.oldest_synced());
+        self.all().filter(move |meta| Some(meta.id) >= oldest)
     }
 
     /// Whether both synced meta pages hold the newest commit as synced through itself, and no meta page names a WAL.
@@ -144,7 +147,7 @@ impl MetaPages {
     #[cfg(test)]
     pub fn of_records(records: [Option<Meta>; 4], damaged: usize) -> MetaPages {
         let identity = records.iter().flatten().next().unwrap().identity;
-        MetaPages { identity, records, damaged, is_streamed: false, stamp: Stamp::of(|_| [0; 8]) }
+        MetaPages { identity, records, damaged, is_streamed: false, receipt: Receipt::default(), stamp: Stamp::of(|_| [0; 8]) }
     }
 }
 
@@ -194,11 +197,9 @@ pub fn blank_unsynced(file: &DataFile) -> std::io::Result<()> {
         .try_for_each(|start| file.write(start, &[0; META_PAGE_SIZE]))
 }
 
-/// Writes a meta page through the writable map, if there is one. A process that is killed meanwhile leaves it blank
-/// and not torn, since the magic goes first and comes back last.
-pub fn overwrite(map: &Mapping, page: usize, bytes: &[u8]) -> bool {
-    let (start, (magic, rest)) = (page * META_PAGE_SIZE, bytes.split_at(8));
-    let write =
-        |offset, bytes: &[u8]| map.overwrite(offset, bytes.len(), |to| to.copy_from_slice(bytes)).is_some();
-    write(start, &[0; 8]) && write(start + magic.len(), rest) && write(start, magic)
+/// Writes a byte that means nothing to a meta page that may be written. Programs that watch the file then hear of a change
+/// after a commit's publication, when reading shows it.
+pub fn touch(file: &DataFile, page: usize) {
+    let spare = offset(page + 1) - size_of::<Receipt>() as u64 - 1;
+    let _ = os::write_all_at(file.as_file(), spare, &[0]);
 }

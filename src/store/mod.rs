@@ -7,15 +7,24 @@
 //! | [`Opening`] | creates the file if need be, joins the other connections, and runs recovery if it is the first | opening lock |
 //! | [`Repair`] | makes the meta pages agree with what recovery chose | opening lock |
 //! | [`ReaderTable`] | pins the head for a read transaction | none |
-//! | [`WriteGuard`] | chooses a commit's route, writes its WAL record and meta page, and publishes it | writer lock |
+//! | [`WriteGuard`] | chooses a commit's route, finds frames for its pages, and writes its WAL record or its meta page | writer lock |
+//! | [`Publication`] | waits for a sync of the WAL, or leads one and publishes the commits that it covers | the lead |
+//! | [`WriteBack`](write_back::WriteBack) | copies pages from the write cache to the file | sync lock |
 //! | [`Syncer`](syncer::Syncer) | syncs the file, and alone writes the synced meta pages | sync lock |
 //! | [`Resizer`](length::Resizer) | grows and cuts the file | writer lock |
 //! | [`Activity`] | tells operators who is doing what | none |
 //!
-//! The locks are taken in the order opening, writer, sync. This folder alone uses `lock`. It knows nothing of
+//! The locks are taken in the order opening, writer, lead, sync. This folder alone uses `lock`. It knows nothing of
 //! transactions, so `txn` drives an opening, and applies the WAL's records where a replay is pending.
 
+mod abandoned;
 mod activity;
+mod committing;
+mod group_sync;
+mod planning;
+mod pressure;
+mod write_back;
+mod write_cache;
 mod background;
 mod closing;
 mod config;
@@ -46,10 +55,13 @@ pub use location::{Location, lock_path};
 pub use opening::{Opening, keeps_changing};
 pub use reader_table::{ReaderSlot, ReaderTable};
 pub use recovery::{Recovery, Repair, Replay, check_wal};
-pub use route::{Outline, Route, Upkeep};
+pub use route::{Plan, Route, Upkeep};
+pub use planning::Outline;
+pub use group_sync::Publication;
+pub use write_cache::CacheWriter;
 pub use trees::{Role, catalog_entry, trees};
 #[cfg(feature = "unstable")]
-pub use upkeep::prepare_wal;
+pub use upkeep::{prepare_wal, write_back_gently};
 pub use write_guard::WriteGuard;
 
-pub use crate::lock::{Counts, HeadVersion, Reader, Wait};
+pub use crate::lock::{Counts, HeadVersion, Reader, TipVersion, Wait};

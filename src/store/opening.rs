@@ -141,8 +141,8 @@ impl Opening {
         }
         if connection.mode.caller_locks() {
             // Only a rescue opens a file that is shorter than its meta pages.
-            connection.staleness =
-                connection.map.mapping_of(META_PAGES_LEN as u64)?.map(|map| StalenessCheck::new(map, stamp));
+            let (map, head) = (connection.map.mapping_of(META_PAGES_LEN as u64)?, connection.head()?);
+            connection.staleness = map.map(|map| StalenessCheck::new(map, stamp, head));
         }
         if connection.is_detached() {
             return Ok(self.connection);

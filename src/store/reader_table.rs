@@ -13,6 +13,9 @@ use crate::tree::Pages;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReaderSlot(usize);
 
+/// A pin, with the commit that it is on.
+pub type Loaded = (ReaderSlot, HeadVersion, Meta, Pages);
+
 /// The reader slots, as one connection uses them.
 #[derive(Clone, Copy)]
 pub struct ReaderTable<'c>(pub(super) &'c Connection);
@@ -26,6 +29,7 @@ impl ReaderTable<'_> {
         known: Option<HeadVersion>,
         record: &mut Vec<u8>,
     ) -> Result<(ReaderSlot, HeadVersion)> {
+        self.0.catch_up_with_own_writer()?;
         let Connection { locks, pid, mode, .. } = self.0;
         let (head, readers) = (locks.table().head(), locks.table().readers());
         loop {
@@ -43,14 +47,41 @@ impl ReaderTable<'_> {
         }
     }
 
-    /// Decodes the record that came with a pin, and returns it with its pages. Releases the pin if that fails.
-    pub fn load_pinned(self, slot: ReaderSlot, record: &[u8]) -> Result<(Meta, Pages)> {
+    /// Pins the head, and [loads](Self::load) it.
+    pub fn pin_anew(self, record: &mut Vec<u8>) -> Result<Loaded> {
+        let (slot, version) = self.pin(ReaderSlot::default(), None, record)?;
+        self.load(slot, version, record)
+    }
+
+    /// Decodes the record that came with a pin, and finds its pages. It may move the pin to a later head, and releases it if it fails.
+    pub fn load(self, mut slot: ReaderSlot, mut version: HeadVersion, record: &mut Vec<u8>) -> Result<Loaded> {
         let Connection { replayed, map, locks, .. } = self.0;
+        let written_back = loop {
+            match locks.table().written_back_for(version) {
+                Some(id) => break CommitId(id),
+                None => self.unpin(slot),
+            }
+            (slot, version) = self.pin(slot, None, record)?;
+        };
         let loaded = self.0.decode_published(record).and_then(|meta| {
             replayed.drop_if_unused(meta.id, locks);
-            replayed.instead_of(meta.id).map_or_else(|| map.pages_of(&meta).map(|pages| (meta, pages)), Ok)
+            let (meta, pages) = match replayed.instead_of(meta.id) {
+                Some(replayed) => replayed,
+                None => {
+                    let cache = self.0.cache_view(meta.id, written_back)?;
+                    let pages = map.pages_of(&meta, written_back)?.with_cache(cache);
+                    (meta, pages)
+                }
+            };
+            Ok((slot, version, meta, pages))
         });
         loaded.inspect_err(|_| self.unpin(slot))
+    }
+
+    /// Whether a snapshot that is renewed on the same head could now do with less of the write cache.
+    #[inline]
+    pub fn is_written_back_since(self, pages: &Pages) -> bool {
+        pages.cache().is_some_and(|cache| cache.written_back.0 != self.0.table().write_back().written_back().id)
     }
 
     /// Does nothing in a forked child, where the pin is the parent's.
@@ -64,7 +95,7 @@ impl ReaderTable<'_> {
     /// Lists every pin, ascending, and returns the oldest. The caller holds the writer lock (invariant 3).
     #[inline]
     pub(super) fn pins(self, pins: &mut Vec<u64>) -> CommitId {
-        self.0.table().pins(pins);
+        self.0.table().pins(pins, |_| ());
         if self.0.mode.caller_locks() {
             // Readers whom the caller keeps apart may have no slot. As in LMDB, they may stay on a commit until the next but one.
             let id = self.0.head_version().id().saturating_sub(1);
@@ -73,6 +104,11 @@ impl ReaderTable<'_> {
             }
         }
         CommitId(pins[0])
+    }
+
+    /// Like [`pins`](Self::pins), for those that hold frames of the write cache.
+    pub(super) fn snapshot_pins(self, pins: &mut Vec<u64>) {
+        self.0.table().snapshot_pins(pins, |_| ());
     }
 
     /// The number of slots. Without a lock file there is no limit, and this is the number that one would be made with.

@@ -12,6 +12,7 @@ use super::meta_pages::{MetaPages, Stamp};
 use crate::lock::{LockTable, Locks};
 use crate::os::{DataFile, Mapping};
 use crate::page::{CommitId, Meta};
+use crate::wal;
 
 /// Runs before each transaction and each sync. As a rule it compares a few words of the map, and makes no system call.
 pub struct StalenessCheck {
@@ -19,20 +20,28 @@ pub struct StalenessCheck {
     map: Arc<Mapping>,
     /// The meta pages that the connection started from.
     first: Stamp,
+    /// The commit that a detached connection shows, if a logged commit could follow it and change no meta page.
+    logged: Option<Meta>,
     /// The digest of the last meta pages that needed a closer look, and agreed with the lock table.
     agreed: AtomicU64,
     is_stale: AtomicBool,
 }
 
 impl StalenessCheck {
-    pub fn new(map: Arc<Mapping>, first: Stamp) -> StalenessCheck {
-        StalenessCheck { map, first, agreed: AtomicU64::new(0), is_stale: AtomicBool::new(false) }
+    pub fn new(map: Arc<Mapping>, first: Stamp, head: Meta) -> StalenessCheck {
+        let logged = Some(head).filter(|head| head.wal.is_some());
+        StalenessCheck { map, first, logged, agreed: AtomicU64::new(0), is_stale: AtomicBool::new(false) }
+    }
+
+    fn has_new_record(&self, file: &DataFile) -> bool {
+        let Some(Meta { wal: Some(wal), id, identity, .. }) = &self.logged else { return false };
+        wal::has_next_record(file, wal, *id, identity.page_size).unwrap_or(true)
     }
 
     /// Once a shared lock table is stale, it stays so.
     pub fn is_stale(&self, locks: &Locks, file: &DataFile) -> bool {
         if locks.is_detached() {
-            return Stamp::in_map(&self.map) != self.first;
+            return Stamp::in_map(&self.map) != self.first || self.has_new_record(file);
         }
         if self.is_stale.load(Relaxed) {
             return true;
@@ -67,9 +76,10 @@ pub fn compare(table: &LockTable, file: &DataFile) -> Comparison {
     let (version, is_repaired, mut record) =
         (table.head().version(), table.recovery().is_repaired(), Vec::new());
     table.head().copy_record(version, &mut record);
+    let written_back = CommitId(table.write_back().written_back().id);
     let Ok(metas) = MetaPages::read(file) else { return Comparison::Unknown };
     let agrees = match (is_repaired, Meta::decode_trusted(&record)) {
-        (true, Some(head)) => has_head(&metas, &head, table.writer_lock().is_committing()),
+        (true, Some(head)) => leads_to_head(&metas, &head, written_back, table.writer_lock().is_committing()),
         (true, None) => return Comparison::Unknown,
         (false, _) => table.recovery().explains(metas.stamp.digest()),
     };
@@ -85,13 +95,16 @@ pub fn compare(table: &LockTable, file: &DataFile) -> Comparison {
     }
 }
 
-fn has_head(metas: &MetaPages, head: &Meta, is_committing: bool) -> bool {
+/// Whether the newest meta page is of the commit that was written back last, or of one that is being written back or made.
+fn leads_to_head(metas: &MetaPages, head: &Meta, written_back: CommitId, is_committing: bool) -> bool {
     let is_head = |meta: &Meta| {
         (meta.id, meta.main, meta.catalog) == (head.id, head.main, head.catalog)
             // The WAL is released in the head first, and in the meta pages afterwards.
             && (head.wal.is_none() || meta.wal.is_some())
     };
     let newest = metas.all().max_by_key(|meta| meta.id).expect("a synced meta page is intact");
+    let is_logged_from = (written_back..head.id).contains(&newest.id)
+        && newest.wal.map(|wal| wal.salt) == head.wal.map(|wal| wal.salt);
     newest.is_in_history_of(head)
-        && (newest.id == head.id && metas.all().any(is_head) || is_committing && newest.id == head.id.next())
+        && (is_logged_from || newest.id == head.id && metas.all().any(is_head) || is_committing && newest.id == head.id.next())
 }

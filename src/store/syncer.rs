@@ -1,16 +1,17 @@
 //! Making commits durable. Nothing else writes a synced meta page of an open database, or syncs its whole data file.
-//! A WAL record is synced by its own write, in `WalWriter::write_record`.
+//! The WAL is synced in `group_sync`.
 //!
 //! The synced meta page that holds the checkpoint is on disk and is never written. The other one is written and synced,
 //! and only then becomes the checkpoint (invariant 5).
 
 use std::ops::Range;
 
-use super::Connection;
+use super::write_back::WriteBack;
+use super::{Connection, pressure};
 use super::meta_pages::{self, MetaPages};
 use crate::error::Result;
-use crate::lock::{SyncLock, Wait};
-use crate::page::{CommitId, META_PAGES_LEN, Meta};
+use crate::lock::{SyncLock, Wait, WalPlace};
+use crate::page::{CommitId, META_PAGE_SIZE, META_PAGES_LEN, Meta};
 
 /// More unsynced bytes than this are synced before their meta page is written, which bounds what recovery reads.
 const MAX_UNSYNCED: u64 = 32 << 20;
@@ -45,12 +46,17 @@ impl Drop for Syncer<'_> {
 impl<'c> Syncer<'c> {
     /// Takes the sync lock, and finishes the sync of a holder that died. The error is `Busy` if the wait runs out.
     pub fn lock(connection: &'c Connection, wait: Wait) -> Result<Syncer<'c>> {
+        Syncer::new(connection, hurrying(connection, || connection.activity().lock_sync(wait))?)
+    }
+
+    /// Like [`lock`](Self::lock), for work in the background, which asks no write-back to hurry.
+    pub fn lock_unhurried(connection: &'c Connection, wait: Wait) -> Result<Syncer<'c>> {
         Syncer::new(connection, connection.activity().lock_sync(wait)?)
     }
 
     /// Like [`lock`](Self::lock), for the holder of the writer lock. While it waits, operators are shown whom it waits for.
     pub fn lock_for_writer(connection: &'c Connection, wait: Wait) -> Result<Syncer<'c>> {
-        Syncer::new(connection, connection.activity().lock_sync_for_writer(wait)?)
+        Syncer::new(connection, hurrying(connection, || connection.activity().lock_sync_for_writer(wait))?)
     }
 
     fn new(connection: &'c Connection, lock: SyncLock<'c>) -> Result<Syncer<'c>> {
@@ -79,7 +85,7 @@ impl<'c> Syncer<'c> {
                 self.write_receipt(other)?;
             }
             // It may have died between setting the checkpoint and freeing the WAL.
-            (Some(current), _) => state.free_wal_up_to(wal_position(current)),
+            (Some(current), _) => state.free_wal_up_to(wal_place(current)),
             _ => {}
         }
         Ok(())
@@ -101,6 +107,16 @@ impl<'c> Syncer<'c> {
         connection.or_poison(connection.activity().timing_sync(|| connection.file().sync()))
     }
 
+    /// Syncs a range of the file, and perhaps nothing else.
+    pub fn sync_range(&self, range: Range<u64>) -> Result<()> {
+        self.connection.or_poison(self.connection.activity().timing_sync(|| self.connection.file().sync_range(range)))
+    }
+
+    /// Puts the pages that the pinned head has in the write cache in the file. It comes before any sync of that commit.
+    pub fn write_back(&self, head: &Meta) -> Result<()> {
+        WriteBack::begin(self.connection, head)?.map_or(Ok(()), WriteBack::finish)
+    }
+
     /// Writes `meta` to the other synced meta page, syncs it, and makes it the checkpoint. The caller keeps it pinned.
     pub fn write_synced_meta(&self, meta: &mut Meta, kind: SyncKind) -> Result<()> {
         let (connection, state) = (self.connection, self.connection.table().sync_state());
@@ -108,23 +124,20 @@ impl<'c> Syncer<'c> {
         meta.synced_through = if kind == SyncKind::WithPages { connection.checkpoint_id() } else { meta.id };
         let (offset, record) = (meta_pages::offset(state.checkpoint().other_page()), meta.to_bytes());
         state.begin_sync();
-        match (kind == SyncKind::Alone).then(|| connection.file.for_meta_pages()).flatten() {
-            Some(file) => {
-                connection.or_poison(connection.activity().timing_sync(|| file.write(offset, &record)))?
-            }
-            None => connection
-                .or_poison(connection.file().write(offset, &record))
-                .and_then(|()| self.sync_pages())?,
+        connection.or_poison(connection.file().write(offset, &record))?;
+        match kind {
+            SyncKind::Alone => self.sync_range(offset..offset + META_PAGE_SIZE as u64)?,
+            SyncKind::WithPages | SyncKind::AfterPages => self.sync_pages()?,
         }
         self.finish_sync(meta);
         Ok(())
     }
 
     fn finish_sync(&self, meta: &Meta) {
-        self.connection.table().sync_state().finish_sync(meta.id.0, wal_position(meta), meta.used_pages());
+        self.connection.table().sync_state().finish_sync(meta.id.0, wal_place(meta), meta.used_pages());
     }
 
-    /// Makes a commit durable with as few syncs as possible, as a direct commit and `Env::sync` do.
+    /// Makes a commit durable with as few syncs as possible, as a paged commit and `Env::sync` do.
     pub fn sync_commit(&self, meta: &mut Meta) -> Result<()> {
         let (state, size) = (self.connection.table().sync_state(), self.connection.page_size());
         let used = size.span(meta.used_pages());
@@ -145,20 +158,20 @@ impl<'c> Syncer<'c> {
     /// Copies a commit that has just been synced into the other synced meta page, as synced through itself. Recovery can
     /// then tell damage to the commit from a sync that a crash cut short, and does not go back behind it.
     ///
-    /// The receipt is not synced here. The next direct commit overwrites it, and otherwise a background thread syncs it.
+    /// The receipt is not synced here. The next synced commit that is paged overwrites it, and otherwise a background thread syncs it.
     fn write_receipt(&self, meta: &Meta) -> Result<()> {
         let (connection, receipt) = (self.connection, Meta { synced_through: meta.id, ..meta.clone() });
         let offset = meta_pages::offset(connection.table().sync_state().checkpoint().other_page());
         connection.or_poison(connection.file().write(offset, &receipt.to_bytes()))
     }
 
-    /// Syncs the four meta pages, and so the last commit's receipt. A logged commit's unsynced meta page serves as one.
+    /// Syncs the four meta pages, and so the last commit's receipt.
     pub fn sync_receipt(&self) -> Result<()> {
-        self.connection.or_poison(self.connection.file().sync_start(META_PAGES_LEN))
+        self.connection.or_poison(self.connection.file().sync_range(0..META_PAGES_LEN as u64))
     }
 
     /// Sends the dirty pages in a range of the file to the disk, so that a later sync has less to wait for.
-    pub fn write_back(&self, range: Range<u64>) -> Result<()> {
+    pub fn send_to_disk(&self, range: Range<u64>) -> Result<()> {
         self.connection.or_poison(self.connection.file().write_back(range))
     }
 
@@ -166,12 +179,18 @@ impl<'c> Syncer<'c> {
     /// alone pinned.
     pub fn checkpoint_if(self, is_due: impl FnOnce(&Meta) -> bool) -> Result<()> {
         self.with_pinned_head(|syncer, head| {
-            if syncer.connection.is_repaired() && is_due(head) { syncer.checkpoint(head) } else { Ok(()) }
+            if !(syncer.connection.is_repaired() && is_due(head)) {
+                return Ok(());
+            }
+            pressure::note_upkeep(syncer.connection);
+            syncer.checkpoint(head)
         })
     }
 
-    fn checkpoint(&self, head: &mut Meta) -> Result<()> {
+    /// Leaves the pinned head in both synced meta pages.
+    pub fn checkpoint(&self, head: &mut Meta) -> Result<()> {
         if self.connection.checkpoint_id() < head.id {
+            self.write_back(head)?;
             // The pages go first, so that recovery never has a reason to pass this meta page over.
             self.sync_pages()?;
             self.write_synced_meta(head, SyncKind::Alone)?;
@@ -195,6 +214,14 @@ impl<'c> Syncer<'c> {
     }
 }
 
-fn wal_position(meta: &Meta) -> u64 {
-    meta.wal.map_or(0, |wal| wal.position)
+/// Asks a write-back that holds the sync lock to hurry, for as long as `lock` takes.
+fn hurrying<T>(connection: &Connection, lock: impl FnOnce() -> T) -> T {
+    connection.table().write_back().set_wanted(true);
+    let result = lock();
+    connection.table().write_back().set_wanted(false);
+    result
+}
+
+fn wal_place(meta: &Meta) -> WalPlace {
+    meta.wal.map_or(WalPlace::default(), |wal| WalPlace { salt: wal.salt, position: wal.position })
 }

@@ -1,26 +1,32 @@
-//! The writer lock, and all that may be done only under it.
+//! The writer lock, and what a transaction may do only under it. `planning`, `write_cache` and `committing` add the steps of a commit.
 
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::meta_pages::{self, MetaPages, UNSYNCED};
+use super::group_sync::Awaited;
 use super::syncer::Syncer;
-use super::{Connection, Durability, Route, waiting};
+use super::{Connection, Durability, Publication, abandoned, pressure};
 use crate::error::{ErrorKind, Result};
 use crate::lock::Wait;
-use crate::os::{self, Mapping};
-use crate::page::{CommitId, Meta, PageNo, Wal};
+use crate::os;
+use crate::page::{CommitId, PageNo, Wal};
 use crate::space::{Extent, Host};
-use crate::tree::Pages;
 
 /// Dead readers are looked for at most once in this many write transactions, since that takes system calls.
 const SAMPLE_EVERY: usize = 16;
 
 /// Holds the writer lock, from the beginning of a write transaction to its end.
+///
+/// A transaction that has seen a pending commit ends only once that is published, even if it aborts. Otherwise its caller
+/// could act on what a crash then takes back.
 pub struct WriteGuard {
     connection: Arc<Connection>,
+    /// The pending commit that the transaction has seen or made, or 0.
+    pending: AtomicU64,
+    is_released: AtomicBool,
 }
 
 impl WriteGuard {
@@ -32,7 +38,7 @@ impl WriteGuard {
         if !connection.activity().lock_writer(wait)? {
             return Ok(None);
         }
-        let guard = WriteGuard { connection: connection.clone() };
+        let guard = WriteGuard::new(connection);
         connection.check_writable()?;
         match guard.catch_up(wait) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) && wait.left().is_zero() => Ok(None),
@@ -43,7 +49,16 @@ impl WriteGuard {
     /// Does what earlier transactions have left to this one. `wait` is for the sync lock.
     #[inline]
     fn catch_up(&self, wait: Wait) -> Result<()> {
-        finish_abandoned_commit(self, wait)?;
+        abandoned::finish_commit(self, wait)?;
+        let tip = CommitId(self.tip_version().id());
+        if tip > self.head_id() {
+            // A caller with a timeout must not begin a transaction whose end would wait for a leader that is stopped.
+            if !matches!(wait, Wait::Forever) && self.activity().is_leader_slow() {
+                self.await_publication(tip, wait)?;
+            }
+            self.note_pending(tip);
+            self.note_writing_thread();
+        }
         if self.writing.lacks_room.load(Relaxed) {
             self.make_room_within(wait)?;
         }
@@ -66,6 +81,7 @@ impl WriteGuard {
     fn make_room_within(&self, wait: Wait) -> Result<()> {
         // The head that a replay starts from must keep its WAL.
         if self.is_repaired() {
+            self.publish_base(wait)?;
             let syncer = Syncer::lock_for_writer(self, wait)?;
             self.writing.holes.note_refusal();
             syncer.checkpoint_if(|head| {
@@ -79,26 +95,29 @@ impl WriteGuard {
         Ok(())
     }
 
-    /// For a replay, beside which nobody can be writing.
-    pub(super) fn for_replay(connection: &Arc<Connection>) -> WriteGuard {
-        WriteGuard { connection: connection.clone() }
+    /// The caller holds the writer lock, or is making a replay, beside which nobody can be writing.
+    #[inline]
+    pub(super) fn new(connection: &Arc<Connection>) -> WriteGuard {
+        WriteGuard { connection: connection.clone(), pending: AtomicU64::new(0), is_released: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub(super) fn note_pending(&self, id: CommitId) {
+        self.pending.store(id.0, Relaxed);
+    }
+
+    /// Has the commit that the transaction began at published, if it is pending. The error is `Busy` if the wait runs out.
+    #[inline]
+    pub(super) fn publish_base(&self, wait: Wait) -> Result<()> {
+        match CommitId(self.pending.load(Relaxed)) {
+            CommitId(0) => Ok(()),
+            id => self.activity().held_up(|| self.await_publication(id, wait)).map(|()| self.note_pending(CommitId(0))),
+        }
     }
 
     #[inline]
     pub fn connection(&self) -> &Arc<Connection> {
         &self.connection
-    }
-
-    /// The stored pages below `end`, for a write transaction to read.
-    pub fn writer_pages(&self, end: PageNo) -> Result<Pages> {
-        self.map.pages(end).map(Pages::for_writer)
-    }
-
-    /// Counts bytes of pages that were written, for the next sync.
-    #[inline]
-    pub fn note_written(&self, bytes: u64) {
-        self.table().sync_state().note_written(bytes);
-        self.table().statistics().count_page_bytes(bytes);
     }
 
     /// Notes that pages could not be written. If the disk is full, the next transaction begins by making room.
@@ -115,9 +134,9 @@ impl WriteGuard {
         let (wal, prepared) = self.wal.create(self.file(), pages.start, pages.len)?;
         self.note_written(prepared);
         if prepared < self.page_size().span(pages.len) {
-            let _syncer = Syncer::lock_for_writer(self, Wait::Forever)?;
             self.table().wal_preparation().begin(wal.salt, prepared);
         }
+        pressure::note_upkeep(self);
         Ok(wal)
     }
 
@@ -131,69 +150,37 @@ impl WriteGuard {
         CommitId(self.table().sync_state().fallback().max(1))
     }
 
-    /// Makes `meta`, whose pages have all been written, the head. `record` is the body of its WAL record after room for the
-    /// header, and `map` is that of the transaction's pages.
-    pub fn commit(&self, meta: &mut Meta, route: Route, record: &mut Vec<u8>, map: &Mapping) -> Result<()> {
-        let table = self.table();
-        debug_assert_eq!(meta.id, self.head_id().next());
-        debug_assert!(self.page_size().offset(meta.end) <= table.file_length().at_least());
-        self.writing.has_committed.store(true, Relaxed);
-        table.writer_lock().begin_commit((route == Route::Logged).then_some(meta.id.0));
-        match route {
-            Route::Direct => {
-                Syncer::lock_for_writer(self, Wait::Forever)?.sync_commit(meta)?;
-                meta.encode(record);
-            }
-            Route::Logged => {
-                self.write_record(meta, record)?;
-                self.write_unsynced_meta(meta, record, None)?;
-                table.sync_state().note_logged(meta.id.0);
-            }
-            Route::Deferred => self.write_unsynced_meta(meta, record, Some(map))?,
-        }
-        waiting::publish(table, meta.id, record);
-        table.writer_lock().end_commit();
-        self.activity().count_commit(meta.id);
-        if route != Route::Deferred {
-            self.background.sync_receipt_soon(&self.connection);
-        }
-        // The commit stands whether or not the file can be shortened.
-        let _ = self.resizer().cut_after_commit(meta);
-        Ok(())
-    }
-
-    /// Puts the commit's record on disk, and moves the commit's WAL position past it.
-    fn write_record(&self, meta: &mut Meta, record: &mut Vec<u8>) -> Result<()> {
-        let wal = meta.wal.as_mut().expect("a logged commit has a WAL");
-        let position = wal.position;
-        wal.append(meta.id, record);
-        debug_assert!(
-            self.table().sync_state().wal_in_use(wal.position) <= self.page_size().span(wal.pages),
-            "invariant 19"
-        );
-        self.table().statistics().count_record_bytes(record.len() as u64);
-        self.or_poison(self.activity().timing_sync(|| self.wal.write_record(wal, position, record)))
-    }
-
-    /// Leaves the meta page's bytes in `bytes`.
-    fn write_unsynced_meta(&self, meta: &mut Meta, bytes: &mut Vec<u8>, map: Option<&Mapping>) -> Result<()> {
-        meta.synced_through = self.checkpoint_id();
-        meta.encode(bytes);
-        let page = UNSYNCED[(meta.id.0 & 1) as usize];
-        if map.is_some_and(|map| meta_pages::overwrite(map, page, bytes)) {
-            return Ok(());
-        }
-        self.or_poison(self.file().write(meta_pages::offset(page), bytes))
-    }
-
     /// Commits a transaction that changed nothing. It uses no id, but what it read becomes as durable as a change would have.
-    pub fn commit_nothing(self, durability: Durability) -> Result<()> {
-        if durability == Durability::Deferred || self.durable_id() >= self.head_id() {
-            return Ok(());
+    pub fn commit_nothing(self, durability: Durability) -> Publication {
+        let tip = CommitId(self.tip_version().id());
+        if durability == Durability::Deferred || self.durable_id() >= tip {
+            return self.release();
         }
-        let connection = self.connection.clone();
-        drop(self);
-        connection.sync()
+        self.unlock();
+        Publication(Some((self.connection.clone(), Awaited::Everything(tip))))
+    }
+
+    /// Lets the next writer in, and returns what is left to wait for.
+    #[inline]
+    pub fn release(self) -> Publication {
+        self.leave()
+    }
+
+    #[inline]
+    fn leave(&self) -> Publication {
+        self.unlock();
+        let pending = Some(CommitId(self.pending.load(Relaxed))).filter(|id| id.0 > 0);
+        Publication(pending.map(|id| (self.connection.clone(), Awaited::Pending(id))))
+    }
+
+    #[inline]
+    fn unlock(&self) {
+        self.is_released.store(true, Relaxed);
+        if !self.is_inherited() {
+            self.forget_writing_thread();
+            self.resources().trim();
+            self.locks.unlock_writer();
+        }
     }
 }
 
@@ -202,7 +189,7 @@ impl Host for WriteGuard {
     fn grow(&self, end: PageNo) -> Result<()> {
         if self.resizer().grow(end)?
             && self.wal.is_logging()
-            && !self.has_room_to_log(self.resources().quota.used_pages())
+            && !self.has_room_to_log()
         {
             self.wal.ask_to_drop();
         }
@@ -242,43 +229,11 @@ impl Deref for WriteGuard {
 }
 
 impl Drop for WriteGuard {
+    #[inline]
     fn drop(&mut self) {
-        if !self.is_inherited() {
-            self.resources().trim();
-            self.locks.unlock_writer();
+        if !self.is_released.load(Relaxed) && !self.is_inherited() {
+            // An abort reports nothing. A failed sync has poisoned the database, which the next write hears of.
+            let _ = self.leave().wait();
         }
     }
-}
-
-/// Finishes the commit of a writer that died in the middle of it (invariant 6). The caller holds the writer lock, and
-/// `wait` is for the sync lock.
-///
-/// If the commit's meta page is there, its pages and its WAL record were written before, and it is published. Otherwise
-/// its id will be used again, and so its record must not stay.
-#[inline]
-pub(super) fn finish_abandoned_commit(connection: &Connection, wait: Wait) -> Result<()> {
-    let (table, lock) = (connection.table(), connection.table().writer_lock());
-    if !lock.is_committing() {
-        return Ok(());
-    }
-    std::hint::cold_path();
-    let syncer = Syncer::lock_for_writer(connection, wait)?;
-    let (metas, head) = (MetaPages::read(connection.file())?, connection.head()?);
-    let is_logged = lock.is_logging(head.id.next().0);
-    match (metas.all().find(|meta| meta.id == head.id.next()), head.wal) {
-        (Some(meta), _) => {
-            if is_logged {
-                table.sync_state().note_logged(meta.id.0);
-            }
-            connection.publish(meta);
-        }
-        (None, Some(wal)) if is_logged => {
-            connection.or_poison(connection.wal.erase_next_record(connection.file(), &wal))?;
-            syncer.sync_pages()?;
-        }
-        // It may have died between publishing and waking the waiters.
-        (None, _) => waiting::notify(table),
-    }
-    lock.end_commit();
-    Ok(())
 }

@@ -163,13 +163,6 @@ impl TreeMut {
         self.record = record;
     }
 
-    /// How many of the pages that it replaced were written by the last few commits. Their successors are likely
-    /// to be as short-lived.
-    #[inline]
-    pub fn short_lived_pages(&self) -> u64 {
-        self.retired.iter().filter(|retired| retired.birth.0 + 8 >= self.birth.0).count() as u64
-    }
-
     #[inline]
     pub fn has_retired(&self) -> bool {
         !(self.retired.is_empty() && self.discarded.is_empty())

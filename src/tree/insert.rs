@@ -51,8 +51,8 @@ impl TreeMut {
     }
 
     /// Adds an entry to the last leaf of a plain tree, if it is above all others and that takes no search, copy
-    /// or split. Returns the path to it if it did.
-    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<&Path> {
+    /// or split. Returns whether it did, and the [`tail`](Self::tail) then leads to it.
+    pub fn try_push(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
         let size = self.pages.size();
         if !self.view().is_plain() || key.len() > size.max_key() || size.is_overflow(key.len(), value.len()) {
             return None;
@@ -67,7 +67,13 @@ impl TreeMut {
             BranchMut::count_one_more(self.dirty_pages.get_mut(step.page().0 as usize), step.index());
         }
         self.record.root.add_count(1);
-        Some(tail)
+        Some(())
+    }
+
+    /// The path to the entry that was just [pushed](Self::try_push).
+    #[inline]
+    pub fn tail(&self) -> Option<&Path> {
+        self.tail.as_ref()
     }
 
     /// Notes the path to the last leaf, if it leads only through dirty pages of the running transaction.

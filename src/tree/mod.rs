@@ -26,6 +26,7 @@ mod path;
 mod position;
 mod quota;
 mod range;
+mod ranked;
 mod remove;
 mod reshape;
 mod resources;

@@ -1,9 +1,10 @@
-//! Reading stored pages from the file's map. Each is checked against the file's end and its link's checksum.
+//! Reading stored pages from the file's map or the write cache. Each is checked against the file's end and its link's checksum.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::trust::{Fingerprint, Trust, Verify};
+use crate::cache::CacheView;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{Caching, Generation, Mapping, SharedFlag, Window, saturate};
 use crate::page::{Link, PageNo, PageSize, checksum, copy_and_checksum};
@@ -12,6 +13,8 @@ use crate::page::{Link, PageNo, PageSize, checksum, copy_and_checksum};
 #[derive(Clone)]
 pub struct Pages {
     window: Window,
+    /// `None` if the file has all the pages.
+    cache: Option<CacheView>,
     size: PageSize,
     trust: Trust,
     /// The system does no readahead, so whoever knows what comes next asks for it.
@@ -28,7 +31,7 @@ impl Pages {
     /// Like [`new`](Self::new), for the pages of an open database.
     pub fn trusting(map: Arc<Mapping>, size: PageSize, end: PageNo, trust: Trust, random: bool) -> Pages {
         let window = Window::new(map, size.first_page().0 as usize..saturate(end.0), size.bytes());
-        Pages { window, size, trust, random, generation: Generation::current() }
+        Pages { window, cache: None, size, trust, random, generation: Generation::current() }
     }
 
     /// Changes which forked children may use them.
@@ -37,21 +40,32 @@ impl Pages {
         Pages { generation, ..self }
     }
 
+    /// Has them look in the write cache for the newest pages.
+    #[inline]
+    pub fn with_cache(self, cache: Option<CacheView>) -> Pages {
+        Pages { cache, ..self }
+    }
+
+    #[inline]
+    pub fn cache(&self) -> Option<&CacheView> {
+        self.cache.as_ref()
+    }
+
     /// A writer always verifies, or damage could steer it: a delete might miss its key, or free another's pages.
     pub fn for_writer(self) -> Pages {
         let is_off = self.trust.setting() == Verify::Never;
         let trust = if is_off { self.trust.with_setting(Verify::Once) } else { self.trust };
-        Pages { trust, window: self.window.with_twin(), ..self }
+        Pages { trust, ..self }
     }
 
     pub fn verifying(&self, verify: Verify) -> Pages {
-        Pages { trust: self.trust.with_setting(verify), window: self.window.clone(), ..*self }
+        Pages { trust: self.trust.with_setting(verify), ..self.clone() }
     }
 
-    /// Whether both reach the same pages through one map.
+    /// Whether both reach the same pages through the same maps.
     #[inline]
     pub fn has_window_of(&self, other: &Pages) -> bool {
-        std::ptr::eq(self.mapping(), other.mapping()) && self.end() == other.end()
+        std::ptr::eq(self.mapping(), other.mapping()) && self.end() == other.end() && self.cache == other.cache
     }
 
     #[inline]
@@ -84,106 +98,95 @@ impl Pages {
     /// A page that is not verified. It is only for prefetching, or was verified earlier through its link.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&self, page: PageNo) -> Option<&[u8]> {
-        self.window.get(saturate(page.0), 1).map(|(bytes, _)| bytes)
+        let (in_file, _) = self.window.get(saturate(page.0), 1)?;
+        Some(self.cache.as_ref().and_then(|cache| cache.find_page(page)).unwrap_or(in_file))
     }
 
+    /// Finds what a link leads to. Only a single page can be in a frame.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn locate(&self, link: &Link, pages: u64) -> Result<(&[u8], &AtomicU32)> {
-        self.window.get(saturate(link.page().0), saturate(pages)).ok_or_else(|| outside(link.page()))
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn locate_twin(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
-        self.window.get_twin(saturate(link.page().0)).ok_or_else(|| outside(link.page()))
+    fn locate(&self, link: &Link, pages: u64) -> Result<Located<'_>> {
+        let found = self.window.get(saturate(link.page().0), saturate(pages));
+        let (bytes, tag) = found.ok_or_else(|| outside(link.page()))?;
+        if let Some(cache) = &self.cache {
+            std::hint::cold_path();
+            // A copy, so that a search can keep its link in registers.
+            if let Some(bytes) = cache.find(*link).filter(|_| pages == 1) {
+                return Ok(Located { bytes, tag, fingerprint: Fingerprint::of(link).in_frame() });
+            }
+        }
+        Ok(Located { bytes, tag, fingerprint: Fingerprint::of(link) })
     }
 
     /// The page that a link leads to. What `prefetch` asks for arrives together with the tag.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate(link, 1)?;
-        prefetch(bytes);
-        self.verify(link, bytes, tag).map(|()| bytes)
+        let page = self.locate(link, 1)?;
+        prefetch(page.bytes);
+        self.verify(link, page)
     }
 
-    /// Like [`page`](Self::page), for a search that a change may follow. A writer reads through the writable map, whose
-    /// entries in the page tables and the caches its commits keep warm. So the bytes must not reach a user.
-    ///
-    /// A caller who `will_copy` the page verifies it then, so a page that this connection wrote is not hashed twice.
+    /// Like [`page`](Self::page), for a caller who will copy the page, and verifies it then. So one that this connection wrote
+    /// is not hashed twice. The bytes must not reach a user.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn page_to_search(
-        &self,
-        link: &Link,
-        will_copy: bool,
-        prefetch: impl FnOnce(&[u8]),
-    ) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_twin(link)?;
-        prefetch(bytes);
-        if will_copy && Trust::is_written(tag, Fingerprint::of(link)) {
-            return Ok(bytes);
-        }
-        self.verify(link, bytes, tag).map(|()| bytes)
-    }
-
-    /// Whether they are a writer's, and there is a writable map.
-    #[inline]
-    pub fn may_overwrite(&self) -> bool {
-        self.window.has_twin()
+    pub fn page_to_copy(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
+        let page = self.locate(link, 1)?;
+        prefetch(page.bytes);
+        if Trust::is_written(page.tag, Fingerprint::of(link)) { Ok(page.bytes) } else { self.verify(link, page) }
     }
 
     pub fn overflow(&self, link: &Link) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_overflow(link)?;
+        let value = self.locate_overflow(link)?;
         self.trust.refresh();
-        self.verify(link, bytes, tag).map(|()| bytes)
+        self.verify(link, value)
     }
 
     /// An overflow value whose bytes are about to get a new checksum. It is hashed whatever its tag says.
     pub fn overflow_to_copy(&self, link: &Link) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_overflow(link)?;
+        let Located { bytes, tag, .. } = self.locate_overflow(link)?;
         expect_checksum(link.page(), checksum(bytes) == link.checksum(), tag).map(|()| bytes)
     }
 
-    fn locate_overflow(&self, link: &Link) -> Result<(&[u8], &AtomicU32)> {
+    fn locate_overflow(&self, link: &Link) -> Result<Located<'_>> {
         let pages = self.size.pages_for(link.count());
-        let (bytes, tag) = self.locate(link, pages)?;
+        let value = self.locate(link, pages)?;
         if pages > 1 {
             self.read_ahead(link.page(), pages);
         }
-        Ok((&bytes[..link.count() as usize], tag))
+        Ok(Located { bytes: &value.bytes[..link.count() as usize], ..value })
     }
 
     /// A page whose entries are about to be carried into dirty pages. It is hashed whatever its tag says.
     pub fn page_to_edit(&self, link: &Link, validate: impl FnOnce(&[u8]) -> bool) -> Result<&[u8]> {
-        let (bytes, tag) = self.locate_twin(link)?;
-        self.admit(link, bytes, checksum(bytes), tag, validate).map(|()| bytes)
+        let page = self.locate(link, 1)?;
+        self.admit(link, page, checksum(page.bytes), validate).map(|()| page.bytes)
     }
 
     /// Copies a page into a dirty page, and verifies the bytes in the pass that copies them. So no damage can get a new checksum.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn copy_page(&self, link: &Link, to: &mut [u8], validate: impl FnOnce(&[u8]) -> bool) -> Result<()> {
-        let (bytes, tag) = self.locate_twin(link)?;
-        let sum = copy_and_checksum(bytes, to, Caching::Keep);
-        self.admit(link, to, sum, tag, validate)
+        let page = self.locate(link, 1)?;
+        let sum = copy_and_checksum(page.bytes, to, Caching::Keep);
+        self.admit(link, Located { bytes: to, ..page }, sum, validate)
     }
 
     /// Accepts a page for editing if its hash, `sum`, is the link's, and it is well formed.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn admit(
-        &self,
-        link: &Link,
-        bytes: &[u8],
-        sum: u32,
-        tag: &AtomicU32,
-        validate: impl FnOnce(&[u8]) -> bool,
-    ) -> Result<()> {
-        expect_checksum(link.page(), sum == link.checksum(), tag)?;
-        if !self.trust.is_well_formed(tag, Fingerprint::of(link)) {
+    fn admit(&self, link: &Link, page: Located<'_>, sum: u32, validate: impl FnOnce(&[u8]) -> bool) -> Result<()> {
+        expect_checksum(link.page(), sum == link.checksum(), page.tag)?;
+        if !self.is_well_formed(page, Fingerprint::of(link)) {
             std::hint::cold_path();
-            if !validate(bytes) {
+            if !validate(page.bytes) {
                 return Err(malformed(link.page()));
             }
-            self.trust.mark_verified(tag, Fingerprint::of(link), true);
+            self.trust.mark_verified(page.tag, page.fingerprint, true);
         }
         Ok(())
+    }
+
+    /// Whether the page is known to be well formed, provided that it matches the checksum of `link`. Where it lies plays no part.
+    #[inline]
+    fn is_well_formed(&self, page: Located<'_>, link: Fingerprint) -> bool {
+        self.trust.is_well_formed(page.tag, link) || self.trust.is_well_formed(page.tag, link.in_frame())
     }
 
     /// Notes that this connection wrote a page, which may lie past the end. An edit then need not validate it.
@@ -205,19 +208,11 @@ impl Pages {
         self.window.get(saturate(page.0), 1).is_some_and(|(_, tag)| tag.load(Ordering::Relaxed) != 0)
     }
 
-    /// Lets `fill` write free pages through the writable map, if there is one and this connection has met them before. For
-    /// others the system might first have to read them from the disk, or to find room on it.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn overwrite<T>(&self, page: PageNo, pages: u64, fill: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
-        let is_met = |tag: &AtomicU32| tag.load(Ordering::Relaxed) != 0;
-        self.window.overwrite(saturate(page.0), saturate(pages), is_met, fill)
-    }
-
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
-        if let (None, Some((bytes, tag))) = (link.dirty_index(), self.window.get(saturate(link.page().0), 1))
-        {
+        if let (None, Some((bytes, tag))) = (link.dirty_index(), self.window.get(saturate(link.page().0), 1)) {
+            let bytes = self.cache.as_ref().and_then(|cache| cache.find(*link)).unwrap_or(bytes);
             prefetch(bytes);
             crate::page::prefetch(std::slice::from_ref(tag));
         }
@@ -254,31 +249,39 @@ impl Pages {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn verify(&self, link: &Link, bytes: &[u8], tag: &AtomicU32) -> Result<()> {
-        if self.trust.is_verified(tag, Fingerprint::of(link)) {
-            return Ok(());
+    fn verify<'p>(&self, link: &Link, page: Located<'p>) -> Result<&'p [u8]> {
+        if self.trust.is_verified(page.tag, page.fingerprint) {
+            return Ok(page.bytes);
         }
         std::hint::cold_path();
-        if self.trust.setting() == Verify::Never {
-            Ok(())
-        } else {
-            self.verify_anew(link.page(), (link.checksum(), Fingerprint::of(link)), bytes, tag)
+        if self.trust.setting() != Verify::Never {
+            self.verify_anew(link.page(), (link.checksum(), Fingerprint::of(link)), page.bytes, (page.tag, page.fingerprint))?;
         }
+        Ok(page.bytes)
     }
 
-    /// It takes the parts of a link, which lets a search keep that in registers.
+    /// It takes the parts of a link and of a page, which lets a search keep those in registers.
     #[cold]
     fn verify_anew(
         &self,
         page: PageNo,
         (sum, link): (u32, Fingerprint),
         bytes: &[u8],
-        tag: &AtomicU32,
+        (tag, fingerprint): (&AtomicU32, Fingerprint),
     ) -> Result<()> {
         expect_checksum(page, checksum(bytes) == sum, tag)?;
-        self.trust.mark_verified(tag, link, self.trust.is_well_formed(tag, link));
+        self.trust.mark_verified(tag, fingerprint, self.is_well_formed(Located { bytes, tag, fingerprint }, link));
         Ok(())
     }
+}
+
+/// What a link leads to, not yet verified.
+#[derive(Clone, Copy)]
+struct Located<'p> {
+    bytes: &'p [u8],
+    tag: &'p AtomicU32,
+    /// What the tag holds once these very bytes have been verified.
+    fingerprint: Fingerprint,
 }
 
 /// Clears the tag of a page that does not match, so that no reader goes on trusting it.

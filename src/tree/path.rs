@@ -96,7 +96,7 @@ impl Step {
 pub(super) enum Purpose {
     /// To reach a place by its position. No key is looked at.
     Position,
-    /// To find a key. The leaf is [not for users](super::Pages::page_to_search).
+    /// To find a key.
     Search,
     /// To find a key, and then copy every page on the path. A page that this connection wrote is verified only then.
     Overwrite,

@@ -159,7 +159,7 @@ impl Tree<'_> {
     }
 
     /// The key of the entry at a rank, with its value if that is a duplicate.
-    fn entry_to_separate(&self, path: &mut Path, rank: u64) -> Result<(&[u8], &[u8])> {
+    pub(super) fn entry_to_separate(&self, path: &mut Path, rank: u64) -> Result<(&[u8], &[u8])> {
         self.seek_rank(path, rank)?;
         let entry = self.leaf_at(path)?.cell(path.index(0)).and_then(|cell| match self.shape.multi {
             true => Some((cell.key, cell.duplicates()?.get(path.place)?)),

@@ -131,4 +131,10 @@ impl Fingerprint {
     pub fn of(link: &Link) -> Fingerprint {
         Fingerprint(link.fingerprint() & !FLAGS)
     }
+
+    /// The form for a page's frame, so that verifying the frame says nothing of the page's copy in the file.
+    #[inline]
+    pub fn in_frame(self) -> Fingerprint {
+        Fingerprint(self.0 ^ 1 << 31)
+    }
 }

@@ -7,7 +7,7 @@ use super::{Cursor, Pages, Point};
 use crate::error::{Error, Result};
 use crate::os::saturate;
 use crate::page::{
-    Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, prefetch_to_write,
+    Branch, Cell, Comparator, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, prefetch_page,
 };
 
 /// A tree with more entries is taken to be larger than a core's own cache.
@@ -141,29 +141,22 @@ impl<'t> Tree<'t> {
         if self.is_cached() { Leaf::prefetch(page) } else { Leaf::prefetch_deeply(page) }
     }
 
-    /// See [`Pages::page_to_search`]. A writer is likely to copy the last two pages of its search whole, and soon to
-    /// write over them. A custom order is a user's code, and gets only read-only bytes.
+    /// See [`Pages::page_to_copy`].
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn page_for(&self, purpose: Purpose, link: &Link, level: usize) -> Result<&'t [u8]> {
-        if purpose == Purpose::Position {
-            return self.load(link, |_| ());
-        }
-        if link.dirty_index().is_some() || self.orders.keys.is_custom() || self.orders.values.is_custom() {
-            return self.load(
+        match purpose {
+            Purpose::Position => self.load(link, |_| ()),
+            Purpose::Overwrite if link.dirty_index().is_none() => self.pages.page_to_copy(
+                link,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |page| if level < 2 && !self.is_cached() { prefetch_page(page) } else { self.prefetch_page(page, level) },
+            ),
+            Purpose::Search | Purpose::Overwrite => self.load(
                 link,
                 #[cfg_attr(not(debug_assertions), inline(always))]
                 |page| self.prefetch_page(page, level),
-            );
+            ),
         }
-        self.pages.page_to_search(
-            link,
-            purpose == Purpose::Overwrite,
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |page| match level < 2 && !self.is_cached() && self.pages.may_overwrite() {
-                true => prefetch_to_write(page),
-                false => self.prefetch_page(page, level),
-            },
-        )
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

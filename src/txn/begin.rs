@@ -6,7 +6,6 @@ use super::connect::repair_if_pending;
 use super::{InClosure, Writer, WriterCache};
 use crate::error::Result;
 use crate::store::{Wait, WriteGuard};
-use crate::wal::Room;
 
 impl Writer {
     /// Returns `None` if the wait for the writer lock ran out.
@@ -18,7 +17,7 @@ impl Writer {
         repair_if_pending(&cache.connection)?;
         let Some(guard) = WriteGuard::take(&cache.connection, wait)? else { return Ok(None) };
         let state = cache.take_state(&guard)?;
-        let room = Room::new(guard.room_for_changes(&state.own.base));
+        let room = guard.room_for_changes(&state.own.base);
         Ok(Some(Writer::new(cache.clone(), state, room, guard)))
     }
 }

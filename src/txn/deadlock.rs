@@ -19,6 +19,7 @@ pub struct InClosure(());
 
 impl InClosure {
     pub fn enter(connection: &Connection) -> InClosure {
+        connection.note_writing_thread();
         // The list is gone only while the thread ends.
         let _ = ENTERED
             .try_with(|entered| entered.borrow_mut().push((connection.file_id(), Generation::current())));

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `lookup`, `catalog` | finding a table by name, and checking it against what the caller expects |
 //! | `snapshot` | the read side |
-//! | `writes`, `output` | giving dirty pages their page numbers, and writing them to the file |
+//! | `writes`, `output` | giving dirty pages their page numbers, and storing them in the file or the write cache |
 //! | `shared` | what all tables of a writer share, and the rule that a failed change poisons it |
 //! | `split_share`, `open_table` | one table that a writer has open |
 //! | `budget` | flushing early when the dirty pages outgrow the budget |

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalog;
-use super::lookup::{Found, Name, Wanted};
+use super::lookup::{Found, Name};
 use super::output::Output;
 use super::shared::Shared;
 use super::split_share::Share;
@@ -128,26 +128,28 @@ impl OpenTable {
         describe: impl FnOnce(&TreeMut) -> Result<Change<'c>>,
     ) -> Result<()> {
         if shared.room.is_left() {
-            let (change, orders) = (describe(&self.tree)?, self.tree.view().orders());
-            // A replay has no comparators, and a put needs them.
-            if matches!(change, Change::Put { .. })
-                && (orders.keys.is_custom()
-                    || orders.values.is_custom()
-                    || has_custom_order(&self.status.layout))
-            {
-                self.redo_buffer.note_gap();
-            }
-            self.redo_buffer.note(&shared.room, change);
+            self.redo_buffer.note(&shared.room, &self.tree, describe(&self.tree)?);
         }
         Ok(())
+    }
+
+    /// Whether a replay could not find the place of a key, since it has no comparators.
+    #[inline]
+    pub fn is_logged_by_rank(&self) -> bool {
+        let orders = self.tree.view().orders();
+        orders.keys.is_custom() || orders.values.is_custom() || has_custom_order(&self.status.layout)
+    }
+
+    /// Notes that the value of a key will be filled in place.
+    pub fn note_filled(&mut self, shared: &Shared, key: &[u8]) {
+        self.redo_buffer.note_filled(&shared.room, &self.tree, key);
     }
 
     /// Returns all that the transaction did to the table, if a WAL record can express it.
     pub fn changes(&mut self, shared: &Shared) -> Result<Option<TableChanges<'_>>> {
         let name = if let Listing::Named(name) = &self.status.listing { Some(&**name) } else { None };
-        let tree = self.tree.view().with_orders(Wanted::default().orders(&self.status.layout).0);
-        let changes = self.redo_buffer.finish(&shared.room, tree)?;
-        Ok(changes.map(|changes| TableChanges { name, entries: tree.len(), changes }))
+        let changes = self.redo_buffer.finish(&shared.room, &self.tree, has_custom_order(&self.status.layout))?;
+        Ok(changes.map(|changes| TableChanges { name, entries: self.tree.record().entries(), changes }))
     }
 
     /// Runs a change that has been [noted](Self::note). If it fails, the abort that follows takes the note back.
@@ -165,15 +167,16 @@ impl OpenTable {
     /// Appends an entry to the last leaf, if that is dirty and has room. Otherwise it returns `None`, and has done nothing.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_push(&mut self, shared: &Shared, key: &[u8], value: &[u8]) -> Option<&Path> {
-        let path = self.ascending.then(|| self.tree.try_push(key, value))??;
+        self.ascending.then(|| self.tree.try_push(key, value))??;
         debug_assert!(self.status.changed, "the entry went to a dirty page");
         if shared.room.is_left() {
-            match has_custom_order(&self.status.layout) {
-                true => self.redo_buffer.note_gap(),
-                false => self.redo_buffer.note(&shared.room, Change::Put { key, value }),
-            }
+            let change = match has_custom_order(&self.status.layout) {
+                true => Change::Insert { rank: self.tree.record().entries() - 1, key, value },
+                false => Change::Put { key, value },
+            };
+            self.redo_buffer.note(&shared.room, &self.tree, change);
         }
-        Some(path)
+        self.tree.tail()
     }
 
     /// Lends the tree outside [`Shared::change`]. A commit needs no poison, since its failure ends the transaction.
@@ -207,7 +210,7 @@ impl OpenTable {
 
     /// Writes the table's dirty pages to the file before the commit. The running transaction has been lent the table.
     pub fn flush(&mut self, shared: &Shared) -> Result<()> {
-        shared.change(|| Output::new(&shared.guard, &mut shared.space.lock()).flush_early(&mut self.tree))?;
+        shared.change(|| Output::new(&shared.guard, &mut shared.space.lock())?.flush_early(&mut self.tree))?;
         self.unflushable = self.tree.dirty_bytes();
         Ok(())
     }

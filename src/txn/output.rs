@@ -5,31 +5,27 @@ use crate::error::Result;
 use crate::os::{self, Caching};
 use crate::page::{Link, Meta, PageNo, Wal, checksum};
 use crate::space::{Extent, Space};
-use crate::store::WriteGuard;
+use crate::store::{Plan, WriteGuard};
 use crate::tree::{ExtentSink, Pages, Retired, Sink, TreeMut};
 
 /// If more pages than this follow in one flush, a page would not stay in the processor's cache, and so is written past it.
 const CACHED_PAGES: u64 = 128;
 
-/// Pages are sure to be in the file only after one of the methods that take `self`.
+/// Pages are sure to be stored only after one of the methods that take `self`.
 pub struct Output<'w> {
     space: &'w mut Space,
     writes: Writes<'w>,
 }
 
 impl<'w> Output<'w> {
+    /// For pages that go to the file, as all do before the commit.
+    pub fn new(guard: &'w WriteGuard, space: &'w mut Space) -> Result<Output<'w>> {
+        Ok(Output { writes: Writes::new(guard, false)?, space })
+    }
+
     #[inline]
-    pub fn new(guard: &'w WriteGuard, space: &'w mut Space) -> Output<'w> {
-        Output { writes: Writes::new(guard, space.end()), space }
-    }
-
-    pub fn write_through_map(&mut self, pages: &'w Pages) {
-        self.writes.mapped = Some(pages);
-    }
-
-    /// See [`Space::plan`].
-    pub fn plan(&mut self, pages: u64, long_lived: u64) -> Result<()> {
-        self.space.plan(pages, long_lived, self.writes.guard)
+    pub fn for_commit(guard: &'w WriteGuard, space: &'w mut Space, plan: Plan) -> Result<Output<'w>> {
+        Ok(Output { writes: Writes::new(guard, plan.wants_frames)?, space })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -43,7 +39,8 @@ impl<'w> Output<'w> {
     }
 
     /// Allocates and writes a new WAL. Returns `None` if there is no room for it, since a commit can do without one.
-    pub fn make_wal(&mut self, pages: u64) -> Result<Option<Wal>> {
+    pub fn make_wal(&mut self, bytes: u64) -> Result<Option<Wal>> {
+        let pages = self.writes.guard.page_size().pages_for(bytes);
         // Write the commit's own pages first, in case the WAL takes the last room on the disk.
         self.writes.write_staged()?;
         let guard = self.writes.guard;
@@ -92,7 +89,7 @@ impl<'w> Output<'w> {
 
     /// Stores an overflow value in pages that have been allocated, and returns a view of the file that includes them.
     pub fn write_at(mut self, page: PageNo, bytes: &[u8]) -> Result<Pages> {
-        self.writes.extent(page, bytes, Caching::Keep, true).and_then(|()| self.into_pages())
+        self.writes.extent(page, bytes, Caching::Keep).and_then(|()| self.into_pages())
     }
 
     /// Finishes writing, and returns a view of the file that includes all that was written.
@@ -118,31 +115,22 @@ impl<'w> Output<'w> {
 }
 
 impl Sink for Output<'_> {
+    #[inline]
     fn expect(&mut self, pages: u64) -> Result<()> {
-        self.plan(pages, pages)
+        self.space.plan(pages, self.writes.guard)
     }
 }
 
 impl ExtentSink for Output<'_> {
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
-        let pages = self.writes.guard.page_size().pages_for(bytes.len() as u64);
-        let is_planned = pages == 1 && self.space.planned() > 0;
-        let page = self.allocate(pages)?;
-        // Values of several pages are not planned. If one does not follow the last write, the next is unlikely to follow it.
-        let is_last = if pages == 1 {
-            is_planned && !self.space.plans_next(page.plus(1))
-        } else {
-            !self.writes.continues(page)
-        };
-        self.writes.extent(page, bytes, self.caching(), is_last).map(|()| page)
+        let page = self.allocate(self.writes.guard.page_size().pages_for(bytes.len() as u64))?;
+        self.writes.extent(page, bytes, self.caching()).map(|()| page)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn write_page(&mut self, bytes: &[u8]) -> Result<(PageNo, u32)> {
-        let is_planned = self.space.planned() > 0;
-        let (page, caching) = (self.allocate(1)?, self.caching());
-        let is_last = || is_planned && !self.space.plans_next(page.plus(1));
-        Ok((page, self.writes.page(page, bytes, caching, is_last)?))
+        let page = self.allocate(1)?;
+        Ok((page, self.writes.page(page, bytes, self.caching())?))
     }
 }
 
@@ -162,6 +150,6 @@ impl<F: FnMut() -> PageNo> ExtentSink for Planned<'_, '_, F> {
     fn write_extent(&mut self, bytes: &[u8]) -> Result<PageNo> {
         debug_assert_eq!(bytes.len(), self.writes.guard.page_size().bytes());
         let page = (self.next_page)();
-        self.writes.extent(page, bytes, Caching::Keep, false).map(|()| page)
+        self.writes.extent(page, bytes, Caching::Keep).map(|()| page)
     }
 }

@@ -17,7 +17,7 @@ pub struct Failure {
 
 /// Returns the commit that the records lead to, with its pages.
 pub fn run(replay: &Replay) -> Result<(Meta, Pages), Failure> {
-    let mut last_good = replay.checkpoint().id;
+    let mut last_good = replay.base().id;
     let mut attempt = || {
         let (guard, base, bodies) = replay.begin()?;
         // The commits were within the quota, but the same entries may take more pages now.
@@ -35,7 +35,7 @@ pub fn run(replay: &Replay) -> Result<(Meta, Pages), Failure> {
 /// if there are none.
 pub fn in_memory(mut replay: Replay, connection: &Connection) -> Result<Option<(Meta, Pages)>> {
     let (base, size, most_room) =
-        (replay.checkpoint().clone(), connection.page_size(), os::address_limit() / 4);
+        (replay.base().clone(), connection.page_size(), os::address_limit() / 4);
     // As a rule each page is copied twice at most, and entries take less room in the WAL than in pages.
     let mut room = (2 * size.offset(base.end) + 16 * size.span(base.wal_pages()).max(1 << 20)).min(most_room);
     let mut has_met_damage = false;
@@ -80,12 +80,11 @@ fn apply(writer: &mut Writer, TableChanges { name, entries, mut changes }: Table
     let layout = writer.find(name)?.record.layout;
     let mut table = writer.edit(name, &Wanted::exactly(layout))?;
     while !changes.is_empty() {
+        table.flush_if_due()?;
         match Change::take(&mut changes) {
             Some(Change::Put { key, value }) => drop(table.put(key, value, Put::Overwrite)?),
-            Some(Change::Remove { rank, count }) if rank + count <= table.len() => {
-                table.flush_if_due()?;
-                table.remove_ranks(rank, count)?
-            }
+            Some(Change::Insert { rank, key, value }) if table.insert_at_rank(rank, key, value)? => {}
+            Some(Change::Remove { rank, count }) if rank.saturating_add(count) <= table.len() => table.remove_ranks(rank, count)?,
             _ => return Ok(false),
         }
     }

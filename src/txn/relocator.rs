@@ -12,7 +12,7 @@ use super::{Wanted, Writer, WriterCache};
 use crate::error::{Error, Result};
 use crate::page::{Link, Meta, PageNo};
 use crate::space::Extent;
-use crate::store::{Route, Upkeep, Wait};
+use crate::store::{Durability, Plan, Upkeep, Wait};
 use crate::tree::{Cursor, PageRewrite, Path, Point, Tree, TreeMut};
 
 /// One of a database's trees. A change to a tree is recorded in trees that come later in this list.
@@ -161,7 +161,7 @@ impl Relocator {
         let Some(target) = target else { return Ok(None) };
         tables.lend(table).0.change(shared, |tree| {
             tree.set_pages(
-                Output::new(&shared.guard, &mut space)
+                Output::new(&shared.guard, &mut space)?
                     .write_at(target, shared.pages.overflow_to_copy(&old)?)?,
             );
             tree.relink(path, &old, Link::stored(target, tree.birth(), bytes, true, old.checksum()))
@@ -175,6 +175,11 @@ impl Relocator {
         self.writer.shared.guard.resizer().cut_a_slice()
     }
 
+    /// See [`WriteGuard::erase_frames`](crate::store::WriteGuard::erase_frames).
+    pub fn erase_frames(&self, most: u64) -> Result<bool> {
+        self.writer.shared.guard.erase_frames(most)
+    }
+
     /// Commits without a sync, if anything was done, and returns whether it did.
     pub fn finish(self, drops_wal: bool) -> Result<bool> {
         let Relocator { mut writer, has_changed, .. } = self;
@@ -183,9 +188,8 @@ impl Relocator {
             return Ok(false);
         }
         writer.connection().check_writable()?;
-        // As for a direct commit, no page goes through the writable map, since a sync follows.
-        writer.write_pages(Route::Direct, upkeep)?;
-        let (base, shared) = (&mut writer.own.base, &mut writer.shared);
-        shared.guard.commit(base, Route::Deferred, &mut Vec::new(), shared.pages.mapping()).map(|()| true)
+        let plan = Plan::paged(Durability::Deferred, upkeep);
+        writer.write_pages(plan)?;
+        writer.shared.guard.commit(&mut writer.own.base, plan, &mut Vec::new()).map(|()| true)
     }
 }

@@ -26,8 +26,7 @@ impl Snapshot {
     /// Pins the head, for one holder.
     pub fn new(connection: &Arc<Connection>) -> Result<Snapshot> {
         let mut record = Vec::new();
-        let (slot, head_version) = connection.reader_table().pin(ReaderSlot::default(), None, &mut record)?;
-        let (meta, pages) = connection.reader_table().load_pinned(slot, &record)?;
+        let (slot, head_version, meta, pages) = connection.reader_table().pin_anew(&mut record)?;
         Ok(Snapshot {
             connection: connection.clone(),
             slot,
@@ -42,12 +41,11 @@ impl Snapshot {
     /// Pins the head again, for one holder, after the last has left.
     #[inline]
     pub fn renew(&mut self) -> Result<()> {
-        let head_version;
-        (self.slot, head_version) =
-            self.connection.reader_table().pin(self.slot, Some(self.head_version), &mut self.record)?;
-        if head_version != self.head_version {
-            (self.meta, self.pages) = self.connection.reader_table().load_pinned(self.slot, &self.record)?;
-            self.head_version = head_version;
+        let readers = self.connection.reader_table();
+        let (slot, head_version) = readers.pin(self.slot, Some(self.head_version), &mut self.record)?;
+        self.slot = slot;
+        if head_version != self.head_version || readers.is_written_back_since(&self.pages) {
+            (self.slot, self.head_version, self.meta, self.pages) = readers.load(slot, head_version, &mut self.record)?;
         }
         *self.holders.get_mut() = 1;
         Ok(())

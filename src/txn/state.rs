@@ -1,7 +1,7 @@
-//! What a write transaction starts from: the head's record, its trees and its free pages.
+//! What a write transaction starts from: the tip's record, its trees and its free pages.
 //!
 //! A commit leaves its state in the connection's [`WriterCache`]. Unless another connection commits in between, the next
-//! transaction then need not decode the head or look up the same tables again.
+//! transaction then need not decode the tip or look up the same tables again.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Space, TrackerCache};
-use crate::store::{Connection, Durability, HeadVersion, WriteGuard};
+use crate::store::{Connection, Durability, TipVersion, WriteGuard};
 use crate::tree::{Pages, TreeMut};
 
 /// The largest buffer for a WAL record that a cached writer state keeps.
@@ -46,7 +46,7 @@ pub struct Savepoint {
 
 /// Where the write transactions of one connection begin, and where each commit leaves its writer state.
 pub struct WriterCache {
-    kept: Mutex<Option<(HeadVersion, WriterState)>>,
+    kept: Mutex<Option<(TipVersion, WriterState)>>,
     tracker_cache: TrackerCache,
     pub(super) connection: Arc<Connection>,
 }
@@ -56,20 +56,20 @@ impl WriterCache {
         Arc::new(WriterCache { kept: Mutex::default(), tracker_cache: TrackerCache::default(), connection })
     }
 
-    /// Drops the cached state, so that the next transaction starts from the head's record.
+    /// Drops the cached state, so that the next transaction starts from the tip's record.
     pub fn clear(&self) {
         self.kept.lock().take();
     }
 
-    /// Returns the writer state for the head: the cached one, if its commit is still the head.
+    /// Returns the writer state for the tip: the cached one, if its commit is still the tip.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take_state(&self, guard: &WriteGuard) -> Result<WriterState> {
-        let kept = self.kept.lock().take().filter(|(head_version, _)| *head_version == guard.head_version());
-        let mut state = kept.map_or_else(|| self.open_state(guard, guard.head()?), |(_, kept)| Ok(kept))?;
+        let kept = self.kept.lock().take().filter(|(version, _)| *version == guard.tip_version());
+        let mut state = kept.map_or_else(|| self.open_state(guard, guard.tip()?), |(_, kept)| Ok(kept))?;
         WriterCache::begin(&mut state, guard).map(|()| state)
     }
 
-    /// Returns a new writer state for a replay, whose base need not be the head.
+    /// Returns a new writer state for a replay, whose base need not be the tip.
     pub(super) fn state_at(&self, guard: &WriteGuard, base: Meta) -> Result<WriterState> {
         let mut state = self.open_state(guard, base)?;
         WriterCache::begin(&mut state, guard).map(|()| state)
@@ -82,7 +82,7 @@ impl WriterCache {
         if base.id >= CommitId::MAX {
             return Err(Error::invalid("the commit ids are used up; a compacting copy starts them again"));
         }
-        if pages.end() != base.end {
+        if pages.end() != base.end || !guard.has_present_cache(pages) {
             **pages = guard.writer_pages(base.end)?;
         }
         if pages.end() < base.end {
@@ -116,16 +116,16 @@ impl WriterCache {
         Ok(WriterState { own: own.into(), space: space.into(), pages: pages.into() })
     }
 
-    /// Takes the writer state of the commit that has just become the head.
+    /// Takes the writer state of the commit that has just become the tip.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn keep_state(&self, mut state: WriterState) {
-        // A direct commit may have encoded a long WAL record and then not used it.
+    pub(super) fn keep_state(&self, mut state: WriterState, guard: &WriteGuard) {
+        // A paged commit may have encoded a long WAL record and then not used it.
         if state.own.record.capacity() > KEPT_RECORD {
             state.own.record = Vec::new();
         }
         state.own.tables.reset_after_commit();
         state.own.catalog.reset_after_commit();
         state.space.reset_after_commit();
-        *self.kept.lock() = Some((self.connection.head_version(), state));
+        *self.kept.lock() = Some((guard.tip_version(), state));
     }
 }

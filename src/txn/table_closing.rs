@@ -31,7 +31,7 @@ fn close(Unshared { tables, catalog, .. }: &mut Unshared, shared: &mut Shared) -
             tables.lend(0).0.change(shared, |_| Ok(()))?;
         }
         let mut space = shared.space.lock();
-        Output::new(&shared.guard, &mut space).flush_early(catalog)?;
+        Output::new(&shared.guard, &mut space)?.flush_early(catalog)?;
         shared.guard.writer_pages(space.end())
     })?;
     // A table that is opened again must reach the pages that were written for it.

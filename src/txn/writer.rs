@@ -32,7 +32,7 @@ impl Writer {
     pub(super) fn at(guard: WriteGuard, base: Meta) -> Result<Writer> {
         let cache = WriterCache::new(guard.connection().clone());
         let state = cache.state_at(&guard, base)?;
-        Ok(Writer::new(cache, state, Room::new(0), guard))
+        Ok(Writer::new(cache, state, Room::new(0, 0), guard))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -43,18 +43,18 @@ impl Writer {
         Writer { own, cache, shared, may_close_tables: false }
     }
 
-    /// Ends a transaction that has become the head, and leaves its state in the writer cache.
+    /// Ends a transaction that has become the tip, and leaves its state in the writer cache.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn keep_for_next(self) {
+    pub(super) fn keep_for_next(self) -> WriteGuard {
         let Writer { own, cache, shared, .. } = self;
         let (space, pages, guard) = shared.into_parts();
         let state = WriterState { own, space, pages };
         if state.own.savepoints.capacity() <= KEPT_NESTING {
-            cache.keep_state(state)
+            cache.keep_state(state, &guard)
         } else {
             drop(state)
         }
-        drop(guard);
+        guard
     }
 
     /// Ends a transaction, and keeps only the writer lock.

@@ -1,120 +1,91 @@
-//! Putting bytes into pages that have been allocated: through the writable map, or adjacent ones with one call.
+//! Putting bytes into pages that have been allocated: into frames of the write cache, or into the file, adjacent ones with one call.
 
-use std::io::IoSlice;
-
+use crate::cache::Frame;
 use crate::error::Result;
 use crate::os::{Buffer, Caching, DataFile};
-use crate::page::{PageNo, checksum, copy_and_checksum};
+use crate::page::{PageNo, copy_and_checksum};
 use crate::space::Extent;
-use crate::store::WriteGuard;
-use crate::tree::Pages;
+use crate::store::{CacheWriter, WriteGuard};
 
 /// From this length on, it is cheaper to write a value with a call of its own than to copy it to the staging buffer.
 const UNSTAGED: usize = DataFile::MAX_WRITE / 2;
 
-/// Collects adjacent pages in a staging buffer. Pages are sure to be in the file only after [`finish`](Self::finish).
+/// Collects adjacent pages in a staging buffer. Pages are sure to be stored only after [`finish`](Self::finish).
 pub struct Writes<'w> {
     pub guard: &'w WriteGuard,
-    /// The pages that may be written through the map.
-    pub mapped: Option<&'w Pages>,
+    /// `None` if there is no write cache.
+    cache: Option<CacheWriter<'w>>,
     /// The staging buffer, which starts with the bytes for the pages of `staged`.
     stage: Buffer,
     staged: Extent,
     /// A copy has bypassed the processor's cache, and needs a fence before others may read it.
     is_unsettled: bool,
     written: u64,
-    calls: u64,
-    /// Pages from here on are new to the file.
-    old_end: PageNo,
 }
 
 impl<'w> Writes<'w> {
     #[inline]
-    pub fn new(guard: &'w WriteGuard, old_end: PageNo) -> Writes<'w> {
-        let (stage, staged) = (Buffer::EMPTY, Extent::default());
-        Writes { guard, mapped: None, stage, staged, is_unsettled: false, written: 0, calls: 0, old_end }
+    pub fn new(guard: &'w WriteGuard, wants_frames: bool) -> Result<Writes<'w>> {
+        let (cache, stage, staged) = (guard.cache_writer(wants_frames)?, Buffer::EMPTY, Extent::default());
+        Ok(Writes { guard, cache, stage, staged, is_unsettled: false, written: 0 })
     }
 
-    /// Writes or stages a page, and returns its checksum. `is_last` says that the next page will not be adjacent to this one.
+    /// Stores or stages a page, and returns its checksum.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn page(
-        &mut self,
-        start: PageNo,
-        bytes: &[u8],
-        caching: Caching,
-        is_last: impl FnOnce() -> bool,
-    ) -> Result<u32> {
+    pub fn page(&mut self, page: PageNo, bytes: &[u8], caching: Caching) -> Result<u32> {
         debug_assert_eq!(bytes.len(), self.guard.page_size().bytes());
-        let place = Extent { start, len: 1 };
-        match self.through_map(
-            place,
-            caching,
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |to| copy_and_checksum(bytes, to, caching),
-        ) {
-            Some(sum) => Ok(sum),
-            None if is_last() => self.write_after_staged(place, bytes).map(|()| checksum(bytes)),
-            None => Ok(copy_and_checksum(bytes, self.stage(place)?, Caching::Keep)),
+        match self.frame_for(page, caching) {
+            Some((cache, frame)) => Ok(cache.frames().fill(
+                frame,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |to| copy_and_checksum(bytes, to, caching),
+            )),
+            None => Ok(copy_and_checksum(bytes, self.stage(Extent { start: page, len: 1 })?, Caching::Keep)),
         }
     }
 
     /// Like [`page`](Self::page), for any length. It pads the bytes with zeros to whole pages.
-    pub fn extent(&mut self, start: PageNo, bytes: &[u8], caching: Caching, is_last: bool) -> Result<()> {
-        let size = self.guard.page_size();
-        let place = Extent { start, len: size.pages_for(bytes.len() as u64) };
-        let fill = |to: &mut [u8], caching: Caching| {
+    pub fn extent(&mut self, start: PageNo, bytes: &[u8], caching: Caching) -> Result<()> {
+        let (size, pages) = (self.guard.page_size(), self.guard.page_size().pages_for(bytes.len() as u64));
+        let fill = |bytes: &[u8], to: &mut [u8], caching: Caching| {
             let (front, padding) = to.split_at_mut(bytes.len());
             caching.copy(bytes, front);
             padding.fill(0);
         };
-        if bytes.len() > DataFile::MAX_WRITE {
-            self.write_long(start, bytes)
-        } else if self.through_map(place, caching, |to| fill(to, caching)).is_some() {
-            Ok(())
-        } else if (is_last || bytes.len() >= UNSTAGED) && bytes.len().is_multiple_of(size.bytes()) {
-            self.write_after_staged(place, bytes)
-        } else {
-            self.stage(place).map(|to| fill(to, Caching::Keep))
+        if pages == 1
+            && let Some((cache, frame)) = self.frame_for(start, caching)
+        {
+            cache.frames().fill(frame, |to| fill(bytes, to, caching));
+            return Ok(());
         }
-    }
-
-    /// Whether a page is the one after those that went to the last call, or will go to the next.
-    pub fn continues(&self, page: PageNo) -> bool {
-        page == self.staged.end()
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn through_map<T>(
-        &mut self,
-        place: Extent,
-        caching: Caching,
-        fill: impl FnOnce(&mut [u8]) -> T,
-    ) -> Option<T> {
-        let pages = self.mapped?;
-        let filled = pages.overwrite(place.start, place.len, fill)?;
-        self.written += pages.size().span(place.len);
-        self.is_unsettled |= caching == Caching::Bypass;
-        Some(filled)
-    }
-
-    /// Writes what is staged, unless these pages can go with it.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn go_to(&mut self, place: Extent) -> Result<()> {
-        let len = self.guard.page_size().span(self.staged.len + place.len);
-        if self.staged.len > 0 && (place.start != self.staged.end() || len > self.longest(place.start)) {
-            self.write_staged()?;
+        let unstaged = if bytes.len() >= UNSTAGED { size.pages_in(bytes.len() as u64) } else { 0 };
+        let (whole, rest) = bytes.split_at(size.span(unstaged) as usize);
+        if unstaged > 0 {
+            self.write(Extent { start, len: unstaged }, whole)?;
         }
-        if self.staged.len == 0 {
-            self.staged.start = place.start;
+        if unstaged < pages {
+            fill(rest, self.stage(Extent { start: start.plus(unstaged), len: pages - unstaged })?, Caching::Keep);
         }
         Ok(())
     }
 
-    /// Returns the part of the staging buffer that the caller must fill for these pages.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn frame_for(&mut self, page: PageNo, caching: Caching) -> Option<(&CacheWriter<'w>, Frame)> {
+        let cache = self.cache.as_mut()?;
+        let frame = cache.assign(page)?;
+        self.is_unsettled |= caching == Caching::Bypass;
+        Some((cache, frame))
+    }
+
+    /// Returns the part of the staging buffer that the caller must fill for these pages. What is staged is written first, unless
+    /// they can go with it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stage(&mut self, place: Extent) -> Result<&mut [u8]> {
-        self.go_to(place)?;
         let size = self.guard.page_size();
+        if place.start != self.staged.end() || size.span(self.staged.len + place.len) > DataFile::MAX_WRITE as u64 {
+            self.write_staged()?;
+            self.staged.start = place.start;
+        }
         let room = size.span(self.staged.len) as usize..size.span(self.staged.len + place.len) as usize;
         if room.end > self.stage.len() {
             self.enlarge_stage(room.end)?;
@@ -135,50 +106,23 @@ impl<'w> Writes<'w> {
         Ok(())
     }
 
-    /// Returns the most bytes for one call. If a flush is scattered, its new pages will later be rewritten one by one too. That is
-    /// quicker in the small units of the page cache that short writes create.
-    #[inline]
-    fn longest(&self, page: PageNo) -> u64 {
-        let is_scattered = self.calls > 16 && self.written < self.guard.page_size().span(3 * self.calls);
-        DataFile::MAX_WRITE as u64 / if is_scattered && page >= self.old_end { 4 } else { 1 }
-    }
-
     #[inline]
     pub fn write_staged(&mut self) -> Result<()> {
-        if self.staged.len == 0 { Ok(()) } else { self.write_staged_and(&[]) }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn write_after_staged(&mut self, place: Extent, bytes: &[u8]) -> Result<()> {
-        self.go_to(place).and_then(|()| self.write_staged_and(bytes))
-    }
-
-    fn write_staged_and(&mut self, more: &[u8]) -> Result<()> {
-        let (file, size) = (self.guard.file(), self.guard.page_size());
-        let (offset, staged) =
-            (size.offset(self.staged.start), &self.stage[..size.span(self.staged.len) as usize]);
-        match (staged, more) {
-            ([], only) | (only, []) => file.write_parts(offset, &mut [IoSlice::new(only)]),
-            _ => file.write_parts(offset, &mut [staged, more].map(IoSlice::new)),
+        if self.staged.len == 0 {
+            return Ok(());
         }
-        .inspect_err(|error| self.guard.note_failure(error))?;
-        self.written += (staged.len() + more.len()) as u64;
-        self.staged = Extent { start: self.staged.end().plus(size.pages_in(more.len() as u64)), len: 0 };
-        self.calls += 1;
-        Ok(())
+        let (stage, place) = (std::mem::take(&mut self.stage), std::mem::take(&mut self.staged));
+        let result = self.write(place, &stage[..self.guard.page_size().span(place.len) as usize]);
+        self.stage = stage;
+        result
     }
 
-    /// Writes a value that is too long for one call.
-    fn write_long(&mut self, start: PageNo, bytes: &[u8]) -> Result<()> {
-        let size = self.guard.page_size();
-        let (whole, rest) = bytes.split_at(bytes.len() - bytes.len() % size.bytes());
-        self.guard
-            .file()
-            .write(size.offset(start), whole)
-            .inspect_err(|error| self.guard.note_failure(error))?;
-        self.written += whole.len() as u64;
-        let last = start.plus(size.pages_in(whole.len() as u64));
-        if rest.is_empty() { Ok(()) } else { self.extent(last, rest, Caching::Keep, true) }
+    /// Writes whole pages to the file. A frame that one of them had before must not be taken for it (invariant 24).
+    fn write(&mut self, place: Extent, bytes: &[u8]) -> Result<()> {
+        self.cache.iter().for_each(|cache| cache.forget(place));
+        self.written += bytes.len() as u64;
+        let written = self.guard.file().write(self.guard.page_size().offset(place.start), bytes);
+        Ok(written.inspect_err(|error| self.guard.note_failure(error))?)
     }
 
     #[inline]
@@ -188,10 +132,13 @@ impl<'w> Writes<'w> {
         }
     }
 
+    #[inline]
     pub fn finish(&mut self) -> Result<()> {
         self.settle();
         self.write_staged()?;
-        self.guard.note_written(std::mem::take(&mut self.written));
+        if self.written > 0 {
+            self.guard.note_written(std::mem::take(&mut self.written));
+        }
         Ok(())
     }
 }

@@ -1,21 +1,19 @@
-//! The write-ahead log: a ring of pages in the data file, with one record for each small synced commit.
+//! The write-ahead log: a ring of pages in the data file, with one record for each small commit.
 //!
-//! A logged commit waits for one write to that ring, and leaves its scattered pages to the next checkpoint. Read transactions
-//! never look at the WAL. Recovery reads it, to make the records' changes again on top of the checkpoint, and the checker
-//! verifies it.
+//! A logged commit writes its record, and leaves its scattered pages to the next checkpoint. Read transactions never look at
+//! the WAL. Recovery reads it, to make the records' changes again on top of a meta page's commit, and the checker verifies it.
 //!
 //! | File | Job |
 //! |---|---|
 //! | `record_body` | the body of a record: each table's puts and removals |
 //! | `redo_buffer` | collecting those changes while a transaction runs |
-//! | `record` | a record's header and checksums, and which records follow a commit |
+//! | `record` | a record's header and checksums, which records follow a commit, and the receipt for a sync |
 //! | `wal_writer` | making a WAL, and writing records to it |
 //! | `ring` | reading a WAL back |
-//! | `policy` | how large it may be |
+//! | `policy` | how large it and the write cache may be |
 //!
-//! To add a kind of record, add a [`Change`], and a required feature bit in `page/meta.rs`. The encoding has one tag bit,
-//! and both its values are taken. Count the change's bytes in [`RedoBuffer::note`], note it in `txn::editor`, and apply it
-//! in `txn::redo`. Which commits are logged is decided in `store::route`.
+//! To add a kind of record, add a [`Change`], and a required feature bit in `page/meta.rs`. Note it in `txn::editor`, and apply
+//! it in `txn::redo`. Which commits are logged is decided in `store::route`.
 
 mod policy;
 mod record;
@@ -25,8 +23,8 @@ mod ring;
 mod wal_writer;
 
 pub use policy::WalPolicy;
-pub use record::{RECORD_HEADER, Records};
+pub use record::{RECORD_HEADER, Receipt, Records, Sequence};
 pub use record_body::{Change, TableChanges};
 pub use redo_buffer::{Mark, RedoBuffer, Room};
-pub use ring::{Reach, Ring};
+pub use ring::{Reach, Ring, has_next_record};
 pub use wal_writer::WalWriter;

@@ -1,11 +1,11 @@
-//! The sizes and counts that govern the WAL.
+//! The sizes and counts that govern the WAL and the write cache.
 
 use crate::page::MAX_WAL;
 
 /// The most bytes of pages for the checkpoint alone to pin. A replay takes about as much memory.
 const MAX_HELD: u64 = 1 << 30;
 
-/// The sizes and counts that govern the WAL. Tests lower them.
+/// The sizes and counts that govern the WAL and the write cache. Tests lower them.
 #[derive(Clone, Copy, Debug)]
 pub struct WalPolicy {
     /// A connection makes no WAL before this many commits that it could have logged.
@@ -14,13 +14,17 @@ pub struct WalPolicy {
     pub first_size: u64,
     /// A new WAL also has room for this many records like that of the commit which makes it.
     pub first_records: u64,
-    /// The bytes that a WAL may have however small the database is.
+    /// The bytes that a WAL may grow to however small the database is.
     pub allowance: u64,
     /// The bytes of pages that the checkpoint alone may pin, however small the database is.
     pub held_allowance: u64,
     /// The bytes of a new WAL that its commit fills with zeros, and that the background then fills at a time.
     pub prepared_at_once: u64,
-    /// Whether a thread prepares the WAL, makes checkpoints ahead of need, and syncs receipts.
+    /// The write cache is made once the WAL has this many bytes. A database that is seldom written does without.
+    pub cache_from: u64,
+    /// The most bytes of frames.
+    pub cache_size: u64,
+    /// Whether a thread prepares the WAL, writes back and makes checkpoints ahead of need, and syncs receipts.
     pub in_background: bool,
 }
 
@@ -30,9 +34,11 @@ impl Default for WalPolicy {
             after_commits: 32,
             first_size: 256 << 10,
             first_records: 16,
-            allowance: 256 << 10,
+            allowance: 4 << 20,
             held_allowance: 128 << 20,
             prepared_at_once: 256 << 10,
+            cache_from: 1 << 20,
+            cache_size: 256 << 20,
             in_background: true,
         }
     }
@@ -40,11 +46,13 @@ impl Default for WalPolicy {
 
 impl WalPolicy {
     /// The bytes that a WAL may grow to, beside `used` bytes of data.
+    #[inline]
     pub(crate) fn limit(&self, used: u64) -> u64 {
-        (used / 4).clamp(self.allowance, MAX_WAL)
+        used.min(MAX_WAL).max(self.allowance)
     }
 
     /// The bytes of pages that the checkpoint alone may pin, beside `used` bytes of data.
+    #[inline]
     pub(crate) fn held_limit(&self, used: u64) -> u64 {
         (used / 4).min(MAX_HELD).max(self.held_allowance)
     }

@@ -3,7 +3,7 @@
 use crate::os::saturate;
 use crate::page::{put_varint, take_varint};
 
-/// A change to a table. Neither kind depends on how the entries lie in pages.
+/// A change to a table. No kind depends on how the entries lie in pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change<'c> {
     /// Adds an entry, or replaces the key's value in a table without duplicates.
@@ -11,6 +11,13 @@ pub enum Change<'c> {
         key: &'c [u8],
         value: &'c [u8],
     },
+    /// Adds an entry in a custom order, for which a replay has no comparator.
+    Insert {
+        rank: u64,
+        key: &'c [u8],
+        value: &'c [u8],
+    },
+    /// The count is at least 1.
     Remove {
         rank: u64,
         count: u64,
@@ -18,9 +25,19 @@ pub enum Change<'c> {
 }
 
 impl<'c> Change<'c> {
-    /// The most bytes that a change takes beside its key and value.
-    pub const OVERHEAD: usize = 16;
+    /// About the most bytes that a change takes beside its key and value.
+    const OVERHEAD: usize = 16;
 
+    /// About the bytes that it takes in a record.
+    #[inline]
+    pub fn size(&self) -> usize {
+        match *self {
+            Change::Put { key, value } | Change::Insert { key, value, .. } => Change::OVERHEAD + key.len() + value.len(),
+            Change::Remove { .. } => Change::OVERHEAD,
+        }
+    }
+
+    /// An insert is a removal of no entries, which gives the rank, and then a put.
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         match *self {
@@ -30,6 +47,10 @@ impl<'c> Change<'c> {
                 out.extend_from_slice(key);
                 out.extend_from_slice(value);
             }
+            Change::Insert { rank, key, value } => {
+                Change::Remove { rank, count: 0 }.encode(out);
+                Change::Put { key, value }.encode(out);
+            }
             Change::Remove { rank, count } => {
                 put_varint(out, count * 2 + 1);
                 put_varint(out, rank);
@@ -38,6 +59,16 @@ impl<'c> Change<'c> {
     }
 
     pub fn take(bytes: &mut &'c [u8]) -> Option<Change<'c>> {
+        match Change::take_part(bytes)? {
+            Change::Remove { rank, count: 0 } => match Change::take_part(bytes)? {
+                Change::Put { key, value } => Some(Change::Insert { rank, key, value }),
+                _ => None,
+            },
+            change => Some(change),
+        }
+    }
+
+    fn take_part(bytes: &mut &'c [u8]) -> Option<Change<'c>> {
         let (first, second) = (take_varint(bytes)?, take_varint(bytes)?);
         Some(match first % 2 {
             0 => Change::Put { key: take_slice(bytes, first / 2)?, value: take_slice(bytes, second)? },

@@ -1,39 +1,54 @@
 //! What a transaction has done to one table, kept for the commit's WAL record.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Change;
 use crate::error::Result;
-use crate::tree::Tree;
+use crate::tree::{Hit, Orders, Path, Point, Tree, TreeMut};
 
 /// The bytes that a redo buffer keeps room for between transactions.
 const KEPT_ROOM: usize = 64 << 10;
 
-/// The bytes that the redo buffers of one transaction may still take. An abort does not give any back.
-pub struct Room(AtomicI64);
+/// What the redo buffers of one transaction may take. An abort does not give any back.
+///
+/// Past a few bytes, a record is worth writing only while it spares the commit three times as many bytes of pages. So a sorted
+/// load soon stops keeping its changes.
+pub struct Room {
+    taken: AtomicU64,
+    always: u64,
+    most: u64,
+    is_left: AtomicBool,
+}
 
 impl Room {
-    pub fn new(bytes: u64) -> Room {
-        Room(AtomicI64::new(bytes as i64))
+    /// The buffers may `always` take so many bytes, and never over `most`.
+    #[inline]
+    pub fn new(always: u64, most: u64) -> Room {
+        Room { taken: AtomicU64::new(0), always: always.min(most), most, is_left: AtomicBool::new(most > 0) }
     }
 
     /// Whether changes are being kept. If not, the commit has no WAL record.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_left(&self) -> bool {
-        self.0.load(Relaxed) > 0
+        self.is_left.load(Relaxed)
     }
 
-    fn take(&self, bytes: usize) -> bool {
-        let bytes = (bytes + Change::OVERHEAD) as i64;
-        self.0.fetch_sub(bytes, Relaxed) > bytes
+    #[inline]
+    fn take(&self, bytes: usize, tree: &TreeMut) -> bool {
+        let taken = self.taken.fetch_add(bytes as u64, Relaxed) + bytes as u64;
+        if taken > self.always && taken > self.most.min(tree.resources().budget.dirty_bytes() / 3) {
+            self.is_left.store(false, Relaxed);
+        }
+        self.is_left()
     }
 }
 
 #[derive(Default)]
 pub struct RedoBuffer {
     changes: Vec<u8>,
-    /// Keys whose values are filled in place, and so are read at the commit. Each has a put among the changes.
-    filled: Vec<Box<[u8]>>,
+    /// Keys whose values are filled in place, and so are read at the commit, with the orders that find them. Each has an
+    /// empty value among the changes.
+    filled: Vec<(Box<[u8]>, Orders)>,
     /// Something was done to the table that no record can say.
     has_gap: bool,
 }
@@ -48,16 +63,15 @@ pub struct Mark {
 
 impl RedoBuffer {
     #[inline(never)]
-    pub fn note(&mut self, room: &Room, change: Change<'_>) {
-        let len = if let Change::Put { key, value } = change { key.len() + value.len() } else { 0 };
-        if !self.has_gap && room.take(len) {
+    pub fn note(&mut self, room: &Room, tree: &TreeMut, change: Change<'_>) {
+        if !self.has_gap && room.take(change.size(), tree) {
             change.encode(&mut self.changes);
         }
     }
 
-    pub fn note_filled(&mut self, room: &Room, key: &[u8]) {
-        if self.filled.last().is_none_or(|last| **last != *key) && room.take(key.len()) {
-            self.filled.push(key.into());
+    pub fn note_filled(&mut self, room: &Room, tree: &TreeMut, key: &[u8]) {
+        if self.filled.last().is_none_or(|(last, _)| **last != *key) && room.take(key.len(), tree) {
+            self.filled.push((key.into(), tree.view().orders()));
         }
     }
 
@@ -67,9 +81,19 @@ impl RedoBuffer {
     }
 
     /// Gives all the changes, unless there is a gap. They are complete only if `room` is left afterwards.
-    pub fn finish(&mut self, room: &Room, tree: Tree<'_>) -> Result<Option<&[u8]>> {
-        while let Some(key) = self.filled.pop().filter(|_| !self.has_gap && room.is_left()) {
-            tree.get(&key)?.inspect(|value| self.note(room, Change::Put { key: &key, value }));
+    #[inline]
+    pub fn finish(&mut self, room: &Room, tree: &TreeMut, is_by_rank: bool) -> Result<Option<&[u8]>> {
+        while let Some((key, orders)) = self.filled.pop().filter(|_| !self.has_gap && room.is_left()) {
+            let view = tree.view().with_orders(orders);
+            if !is_by_rank && !orders.keys.is_custom() {
+                view.get(&key)?.inspect(|value| self.note(room, tree, Change::Put { key: &key, value }));
+            } else if let Some((rank, value)) = find_exactly(view, &key)? {
+                self.note(room, tree, Change::Remove { rank, count: 1 });
+                self.note(room, tree, Change::Insert { rank, key: &key, value });
+            } else {
+                // The entry is gone, or the comparator contradicts itself.
+                self.note_gap();
+            }
         }
         Ok((!self.has_gap).then_some(&self.changes))
     }
@@ -92,4 +116,12 @@ impl RedoBuffer {
             self.filled = Vec::new();
         }
     }
+}
+
+/// The rank and the value of the entry whose key has these very bytes.
+fn find_exactly<'t>(tree: Tree<'t>, key: &[u8]) -> Result<Option<(u64, &'t [u8])>> {
+    let mut path = Path::default();
+    let is_found = tree.seek(&mut path, Point::before(key))? == Hit::Entry
+        && tree.entry_near(&path)?.is_some_and(|(stored, _)| stored == key);
+    is_found.then(|| Ok((tree.rank(&path)?, tree.value_to_update(&path)?))).transpose()
 }

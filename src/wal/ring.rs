@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::record::Records;
+use super::record::{Receipt, Records};
 use crate::error::Result;
-use crate::os::DataFile;
+use crate::os::{Buffer, DataFile};
 use crate::page::{CommitId, Meta, PageNo, PageSize, Wal};
 use crate::space::Extent;
 
 /// All the bytes of a WAL, and the commit whose successors are wanted.
 pub struct Ring {
-    bytes: Vec<u8>,
+    bytes: Buffer,
     wal: Wal,
     base: CommitId,
     page_size: PageSize,
@@ -21,24 +21,27 @@ pub struct Ring {
 pub struct Reach {
     /// The commit of the last record that is whole, and that the ones before it lead to.
     pub last: CommitId,
-    /// The WAL's position after that record.
-    pub position: u64,
     /// The page in which the next record would start.
     pub next_page: PageNo,
-    /// The newest commit of which the WAL holds any header.
+    /// The newest commit of which the WAL holds any header, if that is a later one.
     pub newest_trace: CommitId,
+    /// A commit that was on disk, by the word of a later header or of the receipt.
+    pub acknowledged: CommitId,
 }
 
 impl Ring {
-    /// Returns `None` if the commit names no WAL, or the file is too short for it.
-    pub fn read(file: &DataFile, meta: &Meta) -> Result<Option<Ring>> {
+    /// Returns `None` if the commit names no WAL, or the file is too short for it. The bytes of `known` serve if they are this WAL's.
+    pub fn read(file: &DataFile, meta: &Meta, known: Option<Ring>) -> Result<Option<Ring>> {
         let (Some(wal), page_size) = (meta.wal, meta.identity.page_size) else { return Ok(None) };
-        let (offset, len) = (page_size.offset(wal.start), page_size.span(wal.pages));
-        if offset + len > file.len()? {
+        let range = wal.bytes(page_size);
+        if let Some(known) = known.filter(|known| known.wal.bytes(page_size) == range) {
+            return Ok(Some(Ring { wal, base: meta.id, ..known }));
+        }
+        if range.end > file.len()? {
             return Ok(None);
         }
-        let mut bytes = vec![0; len as usize];
-        file.read(offset, &mut bytes)?;
+        let mut bytes = Buffer::zeroed((range.end - range.start) as usize)?;
+        file.read(range.start, &mut bytes)?;
         Ok(Some(Ring { bytes, wal, base: meta.id, page_size }))
     }
 
@@ -46,15 +49,26 @@ impl Ring {
         self.wal.start
     }
 
-    pub fn reach(&self) -> Reach {
+    fn past_the_records(&self) -> Records<'_> {
         let mut records = Records::after(self.base, self.wal, &self.bytes);
         records.by_ref().for_each(drop);
-        let (position, newest_trace) = (records.wal.position, records.newest_header().unwrap_or_default());
+        records
+    }
+
+    /// The last commit that the records lead to, and the page in which the next would start.
+    pub fn end(&self) -> (CommitId, PageNo) {
+        let records = self.past_the_records();
+        (records.id, self.wal.page_at(records.next_position(), self.page_size))
+    }
+
+    pub fn reach(&self, receipt: Receipt) -> Reach {
+        let records = self.past_the_records();
+        let traces = records.traces();
         Reach {
             last: records.id,
-            position,
-            next_page: self.wal.page_at(position, self.page_size),
-            newest_trace,
+            next_page: self.wal.page_at(records.next_position(), self.page_size),
+            newest_trace: traces.newest,
+            acknowledged: traces.durable.max(self.wal.read_receipt(receipt).unwrap_or_default()),
         }
     }
 
@@ -70,6 +84,21 @@ impl Ring {
     pub fn split_at(&self, last: CommitId) -> (Vec<Extent>, Vec<Extent>) {
         split(self.wal, self.bodies_up_to(last).1.position, self.page_size)
     }
+}
+
+/// Whether a whole record follows commit `id`, as of which the WAL is `wal`. It reads nothing else of the ring.
+pub fn has_next_record(file: &DataFile, wal: &Wal, id: CommitId, size: PageSize) -> std::io::Result<bool> {
+    let (ring, failure) = (wal.bytes(size), std::cell::Cell::new(None));
+    let read = |position: u64, len: usize| {
+        let (mut bytes, offset) = (vec![0; len], ring.start + position % size.span(wal.pages));
+        let (first, wrapped) = bytes.split_at_mut(len.min((ring.end - offset) as usize));
+        if let Err(error) = file.read(offset, first).and_then(|()| file.read(ring.start, wrapped)) {
+            failure.set(Some(error));
+        }
+        Cow::Owned(bytes)
+    };
+    let is_whole = wal.next_record(id, wal.position + size.span(wal.pages), read).is_some();
+    failure.into_inner().map_or(Ok(is_whole), Err)
 }
 
 fn split(wal: Wal, end: u64, size: PageSize) -> (Vec<Extent>, Vec<Extent>) {

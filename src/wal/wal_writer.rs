@@ -2,14 +2,12 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::WalPolicy;
-use crate::os::{self, DataFile, SyncedFile};
-use crate::page::{PageNo, PageSize, WAL_BLOCK, Wal};
+use super::{RECORD_HEADER, WalPolicy};
+use crate::os::{self, DataFile};
+use crate::page::{PageNo, PageSize, Wal};
 
 static ZEROS: [u8; DataFile::MAX_WRITE] = [0; DataFile::MAX_WRITE];
 
@@ -21,7 +19,6 @@ const PUT_OFF_AFTER_REFUSAL: u64 = 1 << 15;
 pub struct WalWriter {
     policy: WalPolicy,
     page_size: PageSize,
-    file: OnceLock<SyncedFile>,
     /// From this connection's first logged commit until it closes.
     is_logging: AtomicBool,
     /// Counts down the commits that could have been logged.
@@ -34,19 +31,14 @@ pub struct WalWriter {
 
 impl WalWriter {
     pub fn new(policy: WalPolicy, page_size: PageSize) -> WalWriter {
-        let (file, is_logging, must_drop, tried_shrinking) = Default::default();
+        let (is_logging, must_drop, tried_shrinking) = Default::default();
         let commits_before_wal = AtomicU64::new(policy.after_commits);
-        WalWriter { policy, page_size, file, is_logging, commits_before_wal, must_drop, tried_shrinking }
+        WalWriter { policy, page_size, is_logging, commits_before_wal, must_drop, tried_shrinking }
     }
 
     #[inline]
     pub fn policy(&self) -> &WalPolicy {
         &self.policy
-    }
-
-    /// Opens the data file for records, unless that has been done. Returns `false` if this process cannot.
-    pub fn open(&self, path: &Path, data: &DataFile) -> bool {
-        SyncedFile::open_once(&self.file, path, data).is_some()
     }
 
     /// Makes a WAL of pages that a commit has allocated, and gives them disk blocks. Returns it, and how many of its bytes
@@ -70,20 +62,21 @@ impl WalWriter {
         Ok(range)
     }
 
-    /// Writes a record at a position of the ring, and returns once it is on disk. The file must be [open](Self::open).
-    pub fn write_record(&self, wal: &Wal, position: u64, record: &[u8]) -> io::Result<()> {
-        let file = self.file.get().expect("the route has opened the file");
-        let (start, len) = (self.page_size.offset(wal.start), self.page_size.span(wal.pages));
-        let (first, wrapped) = record.split_at(record.len().min((len - position % len) as usize));
-        file.write(start + position % len, first).and_then(|()| file.write(start, wrapped))
+    /// Writes a record at a position of the ring.
+    #[inline]
+    pub fn write_record(&self, file: &DataFile, wal: &Wal, position: u64, record: &[u8]) -> io::Result<()> {
+        let ring = wal.bytes(self.page_size);
+        let offset = ring.start + position % (ring.end - ring.start);
+        let (first, wrapped) = record.split_at(record.len().min((ring.end - offset) as usize));
+        file.write_record(offset, first).and_then(|()| file.write_record(ring.start, wrapped))
     }
 
-    /// Overwrites the start of the record after the WAL's position, so that no replay finds one. The caller syncs the file.
-    pub fn erase_next_record(&self, file: &DataFile, wal: &Wal) -> io::Result<()> {
-        let offset = self.page_size.offset(wal.start) + wal.position % self.page_size.span(wal.pages);
-        file.write(offset, &ZEROS[..WAL_BLOCK as usize])
+    /// Overwrites the header of the record at a position, so that no replay finds one. The caller syncs the file.
+    pub fn erase_record(&self, file: &DataFile, wal: &Wal, position: u64) -> io::Result<()> {
+        self.write_record(file, wal, position, &ZEROS[..RECORD_HEADER])
     }
 
+    #[inline]
     pub fn is_logging(&self) -> bool {
         self.is_logging.load(Relaxed)
     }
@@ -93,6 +86,7 @@ impl WalWriter {
     }
 
     /// Counts a commit that could be logged, and returns whether there have been enough of those to make a WAL.
+    #[inline]
     pub fn count_loggable_commit(&self) -> bool {
         self.commits_before_wal.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
     }

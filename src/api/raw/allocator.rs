@@ -125,11 +125,11 @@ impl Allocator {
         SIZE.first_page().0..self.space.end().0
     }
 
-    /// Plans `planned` single pages, of which so many are `lasting`, and gives the first `taken`.
-    pub fn singles(&mut self, planned: u64, lasting: u64, taken: u64) -> Result<Vec<u64>> {
+    /// Plans `planned` single pages, and gives the first `taken`.
+    pub fn singles(&mut self, planned: u64, taken: u64) -> Result<Vec<u64>> {
         let pages = self
             .space
-            .plan(planned, lasting, &self.ground)
+            .plan(planned, &self.ground)
             .and_then(|()| (0..taken).map(|_| Ok(self.space.allocate(1, &self.ground)?.0)).collect());
         self.space.drop_plan().and(pages)
     }

@@ -18,3 +18,8 @@ pub fn checkpoint(env: &Env) -> crate::Result<()> {
 pub fn prepare_wal(env: &Env) -> crate::Result<bool> {
     env.with_session(|session| crate::store::prepare_wal(&session.connection))
 }
+
+/// Writes the head back, as the background thread would once no commit follows.
+pub fn write_back(env: &Env) -> crate::Result<()> {
+    env.with_session(|session| crate::store::write_back_gently(&session.connection, || false))
+}

@@ -18,7 +18,7 @@ mod writer;
 pub use allocator::{Allocator, Memory};
 pub use cursor::Cursor;
 pub use editor::Editor;
-pub use file::{checkpoint, data_file, prepare_wal};
+pub use file::{checkpoint, data_file, prepare_wal, write_back};
 pub use reader::Reader;
 pub use table::{Binding, Comparators, Table, last_commit, layout};
 pub use writer::{TableId, Writer};

@@ -152,6 +152,7 @@ impl Compactor {
                     (relocator.trim()? && len < before).then_some(Stage::Cut(len))
                 }
             }
+            Stage::Erase(None) if relocator.erase_frames(pages)? => Some(Stage::Erase(None)),
             Stage::Erase(range) => {
                 let file_end = PageNo(self.connection.page_size().pages_for(self.connection.file().len()?));
                 let range = range.unwrap_or(PageNo(0)..file_end);

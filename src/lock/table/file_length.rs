@@ -9,12 +9,13 @@ pub struct FileLength<'t> {
     reserved: Word<'t>,
     blocks_lag: Word<'t>,
     pack_until: Word<'t>,
+    with_blocks: Word<'t>,
 }
 
 impl<'t> FileLength<'t> {
     #[inline]
-    pub(super) fn new([at_least, own, reserved, blocks_lag, pack_until]: [Word<'t>; 5]) -> Self {
-        FileLength { at_least, own, reserved, blocks_lag, pack_until }
+    pub(super) fn new([at_least, own, reserved, blocks_lag, pack_until, with_blocks]: [Word<'t>; 6]) -> Self {
+        FileLength { at_least, own, reserved, blocks_lag, pack_until, with_blocks }
     }
 
     /// The file is at least this long. It is raised after growing and lowered before cutting, so that a death in between
@@ -46,6 +47,16 @@ impl<'t> FileLength<'t> {
 
     pub fn set_reserved(self, len: u64) {
         self.reserved.set(len);
+    }
+
+    /// The file is known to have no hole before this. It is raised after allocating, and lowered before cutting or punching.
+    #[inline]
+    pub fn with_blocks(self) -> u64 {
+        self.with_blocks.get()
+    }
+
+    pub fn set_with_blocks(self, len: u64) {
+        self.with_blocks.set(len);
     }
 
     /// Whether the filesystem still counted the blocks of the last cut after it was made, as ZFS does.

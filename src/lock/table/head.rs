@@ -44,12 +44,17 @@ impl<'t> Head<'t> {
         self.publish(HeadVersion(1 << ID_BITS), id, record);
     }
 
+    /// Leaves no commit here. Only the holder of the writer lock calls this.
+    pub fn clear(&self) {
+        self.version.set(self.version.get() >> ID_BITS << ID_BITS);
+    }
+
     #[inline]
     fn place(&self, version: HeadVersion) -> &'t [AtomicU64] {
         &self.records[(version.0 >> ID_BITS & 1) as usize * RECORD_WORDS..][..RECORD_WORDS]
     }
 
-    /// Makes a commit the head, in place of version `last`. Only the holder of the writer lock calls this.
+    /// Makes a commit the head, in place of version `last`. No other publication may run beside it (invariant 23).
     pub fn publish(&self, last: HeadVersion, id: u64, record: &[u8]) -> HeadVersion {
         // A reader that sees any word below must also see that the head has left this place's earlier record.
         fence(Release);

@@ -4,7 +4,12 @@ use super::Word;
 
 /// The last byte is the version of the table's layout.
 /// Its digit must change whenever a word of the table moves or changes its meaning.
-const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK5");
+const MAGIC: u64 = u64::from_le_bytes(*b"MDBXLCK6");
+
+/// Reads the number of reader slots from the start of a lock file, whichever layout's it is.
+pub fn stated_reader_slots([magic, reader_slots]: [u64; 2]) -> Option<u64> {
+    (magic << 8 == MAGIC << 8).then_some(reader_slots)
+}
 
 /// What tells one data file from another that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -62,14 +62,16 @@ pub struct Statistics<'t> {
     /// The holder of the sync lock as an entry of the roster, or 0.
     syncer: Word<'t>,
     syncer_since: Word<'t>,
-    /// The holder of the writer lock is waiting for the sync lock.
+    /// The holder of the writer lock is waiting for another's sync.
     is_writer_held_up: Word<'t>,
+    /// When the WAL's sync was last begun, above the process that began it.
+    leader: Word<'t>,
     roster: &'t [AtomicU64],
 }
 
 impl<'t> Statistics<'t> {
     #[inline]
-    pub(super) fn new(words: [Word<'t>; 13], roster: &'t [AtomicU64]) -> Self {
+    pub(super) fn new(words: [Word<'t>; 14], roster: &'t [AtomicU64]) -> Self {
         Statistics {
             holder: words[0],
             last_commit: words[1],
@@ -84,6 +86,7 @@ impl<'t> Statistics<'t> {
             syncer: words[10],
             syncer_since: words[11],
             is_writer_held_up: words[12],
+            leader: words[13],
             roster,
         }
     }
@@ -128,7 +131,7 @@ impl<'t> Statistics<'t> {
         self.is_writer_held_up.note(is_held_up.into());
     }
 
-    /// Whether the holder of the writer lock is waiting for the sync lock.
+    /// Whether the holder of the writer lock is waiting for another's sync.
     pub fn is_writer_held_up(self) -> bool {
         self.is_writer_held_up.is_set()
     }
@@ -151,6 +154,16 @@ impl<'t> Statistics<'t> {
         (word as u32, word >> 32)
     }
 
+    pub fn note_leader(self, pid: u32, time: u64) {
+        self.leader.note(time << 32 | u64::from(pid));
+    }
+
+    /// Returns the process that last began to sync the WAL, and when it did.
+    pub fn leader(self) -> (u32, u64) {
+        let word = self.leader.get();
+        (word as u32, word >> 32)
+    }
+
     /// Counts a commit that `key` stands for. It reads no clock, but takes the time of the lock or of the last sync.
     #[inline]
     pub fn count_commit(self, key: u64) {
@@ -166,7 +179,7 @@ impl<'t> Statistics<'t> {
 
     #[inline]
     pub fn count_page_bytes(self, bytes: u64) {
-        self.page_bytes.count(bytes);
+        self.page_bytes.add(bytes);
     }
 
     pub fn count_record_bytes(self, bytes: u64) {

@@ -19,6 +19,13 @@ impl Checkpoint {
     }
 }
 
+/// A position in the WAL that has this salt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WalPlace {
+    pub salt: u64,
+    pub position: u64,
+}
+
 #[derive(Clone, Copy)]
 pub struct SyncState<'t> {
     checkpoint: Word<'t>,
@@ -33,13 +40,15 @@ pub struct SyncState<'t> {
     synced_bytes: Word<'t>,
     /// The WAL's position as of the checkpoint. A replay would start there.
     wal_tail: Word<'t>,
+    /// The salt of the WAL that `wal_tail` is a position in.
+    wal_salt: Word<'t>,
     logged: Word<'t>,
     is_poisoned: Word<'t>,
 }
 
 impl<'t> SyncState<'t> {
     #[inline]
-    pub(super) fn new(words: [Word<'t>; 10], [is_poisoned]: [Word<'t>; 1]) -> Self {
+    pub(super) fn new(words: [Word<'t>; 11], [is_poisoned]: [Word<'t>; 1]) -> Self {
         SyncState {
             checkpoint: words[0],
             fallback: words[1],
@@ -50,7 +59,8 @@ impl<'t> SyncState<'t> {
             unsynced_bytes: words[6],
             synced_bytes: words[7],
             wal_tail: words[8],
-            logged: words[9],
+            wal_salt: words[9],
+            logged: words[10],
             is_poisoned,
         }
     }
@@ -106,25 +116,27 @@ impl<'t> SyncState<'t> {
     }
 
     /// Makes the other synced meta page the checkpoint, now that it is on disk with commit `id`. The last checkpoint stays
-    /// pinned as the fallback. Only then may the WAL be reused up to `wal_position`.
-    pub fn finish_sync(self, id: u64, wal_position: u64, pages: u64) {
+    /// pinned as the fallback. Only then may the WAL be reused up to `wal`.
+    pub fn finish_sync(self, id: u64, wal: WalPlace, pages: u64) {
         let last = self.checkpoint();
         self.fallback.set(last.id);
         self.set_checkpoint(Checkpoint { id, page: last.other_page() });
-        self.free_wal_up_to(wal_position);
+        self.free_wal_up_to(wal);
         self.checkpoint_pages.set(pages);
         self.synced_bytes.set(0);
         self.is_syncing.set_flag(false);
     }
 
-    /// The position must be that of the checkpoint's commit (invariant 19).
-    pub fn free_wal_up_to(self, position: u64) {
-        self.wal_tail.set(position);
+    /// The place must be that of the checkpoint's commit (invariant 19).
+    pub fn free_wal_up_to(self, place: WalPlace) {
+        self.wal_tail.set(place.position);
+        self.wal_salt.set(place.salt);
     }
 
-    /// The bytes of the WAL before `position` that a replay would need.
-    pub fn wal_in_use(self, position: u64) -> u64 {
-        position.saturating_sub(self.wal_tail.get())
+    /// The position in the newest WAL from which a replay would need its records. All are needed if it was made after the checkpoint.
+    #[inline]
+    pub fn wal_tail(self, salt: u64) -> u64 {
+        if self.wal_salt.get() == salt { self.wal_tail.get() } else { 0 }
     }
 
     /// The newest commit whose WAL record is on disk.
@@ -133,7 +145,7 @@ impl<'t> SyncState<'t> {
         self.logged.get()
     }
 
-    /// The caller holds the writer lock.
+    /// The caller is the leader of a group commit.
     pub fn note_logged(self, id: u64) {
         self.logged.set(id);
     }
@@ -147,7 +159,7 @@ impl<'t> SyncState<'t> {
         self.marked_clean.set_optional(id);
     }
 
-    /// Counts bytes of pages that were written. The caller holds the writer lock.
+    /// Counts bytes of pages that were written to the file.
     #[inline]
     pub fn note_written(self, bytes: u64) {
         self.unsynced_bytes.add(bytes);
@@ -179,10 +191,10 @@ impl<'t> SyncState<'t> {
     }
 
     #[inline]
-    pub(super) fn add_pins(self, out: &mut Vec<u64>) {
+    pub(super) fn add_pins(self, out: &mut Vec<u64>, written_back: impl FnOnce() -> u64) {
         out.extend(self.pin.get_optional());
-        let checkpoint = self.checkpoint().id;
-        out.extend([self.fallback(), checkpoint]);
+        let (written_back, checkpoint) = (written_back(), self.checkpoint().id);
+        out.extend([self.fallback(), checkpoint, written_back]);
     }
 
     /// Whether a sync, or the write of a meta page or a WAL record, has failed. Nobody may write then (invariant 8).

@@ -1,10 +1,16 @@
 //! How far a new WAL has been filled with zeros.
 //!
 //! A record that is the first write to its block takes longer to sync, so a background thread writes every block beforehand.
-//! It must never overwrite a record. So it writes only past a mark, and records go only before that mark (invariant 20). Both the mark
-//! and those blocks change only under the sync lock.
+//! It must never overwrite a record. So it writes only past a mark, and records go only before that mark (invariant 20). It
+//! *claims* the mark for each write, under the sync lock. A writer whose record would pass an unclaimed mark removes it.
 
 use super::Word;
+use super::atomic::Ordering::SeqCst;
+
+/// The mark is a multiple of a block, which leaves room for these.
+const IS_SET: u64 = 1;
+const CLAIMED: u64 = 2;
+const FLAGS: u64 = IS_SET | CLAIMED;
 
 #[derive(Clone, Copy)]
 pub struct WalPreparation<'t> {
@@ -19,25 +25,43 @@ impl<'t> WalPreparation<'t> {
         WalPreparation { salt, mark }
     }
 
-    /// Starts on a new WAL, whose first `mark` bytes are prepared. The caller holds the writer lock too.
+    /// Starts on a new WAL, whose first `mark` bytes are prepared. The caller holds the writer lock.
     pub fn begin(self, salt: u64, mark: u64) {
         self.finish();
         self.salt.set(salt);
-        self.advance(mark);
+        self.mark.set(mark | IS_SET);
     }
 
     /// Returns how many bytes of this WAL are prepared, or `None` if nobody will write any more zeros to it.
     #[inline]
     pub fn mark(self, salt: u64) -> Option<u64> {
-        self.mark.get_optional().filter(|_| self.salt.get() == salt)
+        let word = self.mark.get();
+        (word != 0 && self.salt.get() == salt).then_some(word & !FLAGS)
     }
 
-    pub fn advance(self, mark: u64) {
-        self.mark.set_optional(Some(mark));
+    /// Returns the mark, past which the caller may write zeros until it [releases](Self::release) the claim.
+    pub fn claim(self, salt: u64) -> Option<u64> {
+        let claim = |word| (word != 0).then_some(word | CLAIMED);
+        let mark = self.mark.0.fetch_update(SeqCst, SeqCst, claim).ok()? & !FLAGS;
+        if self.salt.get() != salt {
+            self.release(mark, Some(mark));
+            return None;
+        }
+        Some(mark)
     }
 
-    /// Ends the preparation, whether or not it is complete.
+    /// Moves a claimed mark, or removes it. It does nothing if another WAL has been made meanwhile.
+    pub fn release(self, mark: u64, next: Option<u64>) {
+        let _ = self.mark.0.compare_exchange(mark | FLAGS, next.map_or(0, |next| next | IS_SET), SeqCst, SeqCst);
+    }
+
+    /// Ends the preparation, and returns `false` if it could not because the mark is claimed.
+    pub fn try_finish(self) -> bool {
+        self.mark.0.fetch_update(SeqCst, SeqCst, |word| (word & CLAIMED == 0).then_some(0)).is_ok()
+    }
+
+    /// Ends the preparation. The caller holds the sync lock, or no further record goes to that WAL.
     pub fn finish(self) {
-        self.mark.set_optional(None);
+        self.mark.set(0);
     }
 }

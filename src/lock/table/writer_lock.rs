@@ -35,16 +35,14 @@ pub struct WriterLock<'t> {
     places_used: Word<'t>,
     next_ticket: Word<'t>,
     is_committing: Word<'t>,
-    /// The id of the commit under way if it writes a WAL record, and otherwise 0.
-    logging: Word<'t>,
     places: &'t [AtomicU64],
 }
 
 impl<'t> WriterLock<'t> {
     #[inline]
-    pub(super) fn new(words: [Word<'t>; 6], places: &'t [AtomicU64]) -> Self {
-        let [holder, is_contended, places_used, next_ticket, is_committing, logging] = words;
-        WriterLock { holder, is_contended, places_used, next_ticket, is_committing, logging, places }
+    pub(super) fn new(words: [Word<'t>; 5], places: &'t [AtomicU64]) -> Self {
+        let [holder, is_contended, places_used, next_ticket, is_committing] = words;
+        WriterLock { holder, is_contended, places_used, next_ticket, is_committing, places }
     }
 
     /// Returns whether the lock was free, and is now this connection's.
@@ -69,13 +67,10 @@ impl<'t> WriterLock<'t> {
         self.is_contended.get() != 0
     }
 
-    /// Comes before a commit writes its WAL record or its meta page. If the holder dies from here on, the next one must
-    /// look at the meta pages (invariant 6). `logged` is the commit's id if it writes a record.
+    /// Comes before a paged commit writes its meta page. If the holder dies from here on, the next one must look at the meta
+    /// pages (invariant 6).
     #[inline]
-    pub fn begin_commit(self, logged: Option<u64>) {
-        if self.logging.get() != logged.unwrap_or(0) {
-            self.logging.set(logged.unwrap_or(0));
-        }
+    pub fn begin_commit(self) {
         self.is_committing.set_flag(true);
     }
 
@@ -88,11 +83,6 @@ impl<'t> WriterLock<'t> {
     #[inline]
     pub fn is_committing(self) -> bool {
         self.is_committing.is_set()
-    }
-
-    /// Whether the commit under way has this id, and may have written a WAL record.
-    pub fn is_logging(self, id: u64) -> bool {
-        self.logging.get() == id
     }
 
     pub fn take_ticket(self, owner: u16) -> Waiter {
@@ -162,8 +152,8 @@ impl<'t> WriterLock<'t> {
         let used = if is_intact { self.places_used.get() as usize } else { usize::MAX };
         let taken = self.places.iter().take(used).filter(|place| place.load(Relaxed) != 0);
         taken.for_each(|place| place.store(0, Relaxed));
-        let WriterLock { holder, is_contended, places_used, next_ticket, is_committing, logging, .. } = self;
-        [holder, is_contended, places_used, next_ticket, is_committing, logging]
+        let WriterLock { holder, is_contended, places_used, next_ticket, is_committing, .. } = self;
+        [holder, is_contended, places_used, next_ticket, is_committing]
             .into_iter()
             .for_each(|word| word.set(0));
     }

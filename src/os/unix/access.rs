@@ -46,6 +46,16 @@ pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::R
     Ok(file)
 }
 
+/// Whether everyone who may read `file` may also read `model`, or is this process's user.
+pub fn is_as_private(file: &File, model: &File) -> io::Result<bool> {
+    let (own, other, user) = (file.metadata()?, model.metadata()?, rustix::process::geteuid().as_raw());
+    let list = read_list(model)?;
+    let is_public = other.mode() & 0o044 == 0o044 && list.is_none();
+    // With another group, the members of either are among the others of the other file.
+    let is_alike = own.mode() & 0o044 & !other.mode() == 0 && own.gid() == other.gid() && read_list(file)? == list;
+    Ok(is_public || [0, user, other.uid()].contains(&own.uid()) && (own.mode() & 0o044 == 0 || is_alike))
+}
+
 fn copy_list(from: &File, to: &File) -> io::Result<()> {
     write_list(to, read_list(from)?.as_deref())
 }

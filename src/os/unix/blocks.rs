@@ -71,3 +71,11 @@ pub fn allocate(file: &File, range: Range<u64>) -> io::Result<bool> {
         result => Ok(result.is_ok()),
     }
 }
+
+/// Gives the blocks of a range back to the filesystem, if it can take them. The range then reads as zeros.
+#[cfg(target_os = "linux")]
+pub fn deallocate(file: &File, range: Range<u64>) {
+    use rustix::fs::FallocateFlags;
+    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    let _ = rustix::fs::fallocate(file, flags, range.start, range.end - range.start);
+}

@@ -10,11 +10,9 @@ use std::io;
 /// Fails if there is no room for that. Nobody else may have the file open.
 #[cfg(target_os = "linux")]
 pub fn rewrite_in_place(file: &File, len: u64) -> io::Result<()> {
-    const BTRFS: u32 = 0x9123_683e;
-    const XFS: u32 = 0x5846_5342;
     match linux::filesystem_type(file) {
-        Some(BTRFS) => linux::stop_copying_on_write(file, len),
-        Some(XFS) if len > 0 => linux::unshare_blocks(file, len),
+        Some(linux::BTRFS) => linux::stop_copying_on_write(file, len),
+        Some(linux::XFS) if len > 0 => linux::unshare_blocks(file, len),
         _ => Ok(()),
     }
 }
@@ -22,6 +20,28 @@ pub fn rewrite_in_place(file: &File, len: u64) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub fn rewrite_in_place(_: &File, _: u64) -> io::Result<()> {
     Ok(())
+}
+
+/// Lengthens a file to `len` bytes, into all of which a store through a map is then safe. Returns `false` if the filesystem
+/// cannot promise that, or has no room.
+#[cfg(target_os = "linux")]
+pub fn grow_for_map(file: &File, len: u64) -> bool {
+    use rustix::fs::{FallocateFlags, IFlags, fallocate, ioctl_getflags};
+    let is_in_place = match linux::filesystem_type(file) {
+        Some(linux::BTRFS) => ioctl_getflags(file).is_ok_and(|flags| flags.contains(IFlags::NOCOW)),
+        kind => kind.is_some_and(|kind| linux::IN_PLACE.contains(&kind)),
+    };
+    // An overlay may lie on ZFS, where the call succeeds and sets no blocks aside.
+    is_in_place
+        && super::check_file_size(len).is_ok()
+        && fallocate(file, FallocateFlags::empty(), 0, len).is_ok()
+        && crate::os::Facts::of(file).is_ok_and(|facts| facts.allocated >= len)
+}
+
+/// APFS copies on write.
+#[cfg(not(target_os = "linux"))]
+pub fn grow_for_map(_: &File, _: u64) -> bool {
+    false
 }
 
 #[cfg(target_os = "linux")]
@@ -34,6 +54,11 @@ mod linux {
     use super::super::{free_bytes, is_out_of_room};
     use crate::os::data_file::read_up_to;
     use crate::os::{saturate, write_all_at};
+
+    pub const BTRFS: u32 = 0x9123_683e;
+    pub const XFS: u32 = 0x5846_5342;
+    /// The types on which a block that was set aside stays so: XFS, ext4, F2FS, tmpfs and overlays.
+    pub const IN_PLACE: [u32; 5] = [XFS, 0xef53, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
 
     /// Btrfs reports its free space only roughly.
     const MARGIN: u64 = 1 << 20;

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::out_of_memory;
@@ -29,6 +29,22 @@ impl Region {
         let (wish, least) = if may_grow { place_to_grow(backing) } else { (0, 1) };
         let len = whole_grains(len.max(least))?;
         Ok(Region { start: map(backing, wish, 0, len)?, len: len.into() })
+    }
+
+    /// A further map of the file whose start `words` show. Only Linux has such a call.
+    pub fn duplicate(words: &[AtomicU64], len: usize) -> io::Result<Region> {
+        cfg_select! {
+            target_os = "linux" => {
+                let len = whole_grains(len)?;
+                // SAFETY: with an old length of 0 the call leaves the old map as it is, and it replaces nothing.
+                let start = unsafe { libc::mremap(words.as_ptr().cast_mut().cast(), 0, len, libc::MREMAP_MAYMOVE) };
+                Ok(Region { start: check_mapped(start)?, len: len.into() })
+            }
+            _ => {
+                let _ = (words, len);
+                Err(io::ErrorKind::Unsupported.into())
+            }
+        }
     }
 
     /// `len` bytes of private memory, of which the first `shown` start as a file's. Those are whole grains.
@@ -127,6 +143,10 @@ fn map(backing: Backing<'_>, wish: usize, offset: usize, len: usize) -> io::Resu
     let start = unsafe {
         libc::mmap(ptr::without_provenance_mut(wish), len, access, flags, descriptor, offset as libc::off_t)
     };
+    check_mapped(start)
+}
+
+fn check_mapped(start: *mut libc::c_void) -> io::Result<NonNull<u8>> {
     NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)
 }
 
@@ -147,7 +167,7 @@ fn place_to_grow(_: Backing<'_>) -> (usize, usize) {
 /// ratio keeps any number of them evenly apart.
 #[cfg(target_pointer_width = "64")]
 fn lonely_address() -> usize {
-    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    use std::sync::atomic::Ordering::Relaxed;
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
     const HUGE_PAGE: usize = 2 << 20;
     static NEXT: AtomicU64 = AtomicU64::new(0);

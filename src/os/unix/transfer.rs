@@ -1,8 +1,8 @@
 //! Reading, writing and syncing.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, IoSlice};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
@@ -22,10 +22,6 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
 #[inline]
 pub fn write_gathered(file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
     Ok(rustix::io::pwritev(file, parts, offset)?)
-}
-
-pub fn write_through(options: &mut OpenOptions) -> &mut OpenOptions {
-    options.custom_flags(libc::O_DSYNC)
 }
 
 #[inline]

@@ -109,3 +109,8 @@ pub fn open_or_create_like(path: &Path, _model: &File, _only_reads: bool) -> io:
 pub fn with_mode(options: &mut OpenOptions, _mode: u32) -> &mut OpenOptions {
     options
 }
+
+/// Two lists are not compared here, so no file counts as private enough.
+pub fn is_as_private(_: &File, _model: &File) -> io::Result<bool> {
+    Ok(false)
+}

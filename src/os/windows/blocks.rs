@@ -12,11 +12,16 @@ pub fn reserve_if_scarce(_: &File, _: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
-/// Only the WAL asks, which is not made here.
+/// Growing the file fails at once if there is no room, so nobody needs to know beforehand.
 pub fn free_bytes(_: &File) -> Option<u64> {
     None
 }
 
 pub fn rewrite_in_place(_: &File, _: u64) -> io::Result<()> {
     Ok(())
+}
+
+/// A file that is mapped here could not be cut again.
+pub fn grow_for_map(_: &File, _len: u64) -> bool {
+    false
 }

@@ -53,6 +53,11 @@ impl Region {
         }
     }
 
+    /// Windows has no call that maps a file again without a handle.
+    pub fn duplicate(_: &[std::sync::atomic::AtomicU64], _len: usize) -> io::Result<Region> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// `len` bytes of private memory, of which the first `shown` start as a file's. Those are whole grains.
     pub fn private_copy(file: &File, shown: usize, len: usize) -> io::Result<Region> {
         const TRIES: usize = 16;

@@ -1,6 +1,6 @@
 //! Reading, writing and syncing. Each call names its offset, so it does not matter that it moves the file's position.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -11,7 +11,7 @@ use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_LOCK_VIOLATION,
     ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION,
 };
-use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_WRITE_THROUGH};
+use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
 use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
 use super::handle::{check, is_among};
@@ -27,10 +27,6 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
 /// The system gathers only writes that bypass its cache. A copy is cheaper than a call for each part.
 pub fn write_gathered(file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
     write_at(file, offset, &parts.iter().map(|part| &**part).collect::<Vec<_>>().concat())
-}
-
-pub fn write_through(options: &mut OpenOptions) -> &mut OpenOptions {
-    options.custom_flags(FILE_FLAG_WRITE_THROUGH)
 }
 
 pub fn start_writeback(_: &File, _offset: u64, _len: u64) {}

@@ -26,7 +26,7 @@ pub struct Found<'f> {
 #[derive(Clone, Copy)]
 pub struct Candidate<'f> {
     pub meta: &'f Meta,
-    /// Only a synced meta page is a checkpoint that a replay can start from.
+    /// `None` if it names no WAL.
     pub reach: Option<Reach>,
 }
 
@@ -46,6 +46,9 @@ pub struct Memory {
     pub has_failed: bool,
     pub was_syncing: bool,
     pub head: CommitId,
+    /// The newest commit, which may have been waiting for a sync.
+    pub tip: CommitId,
+    pub written_back: CommitId,
     pub checkpoint: Checkpoint,
     pub logged: CommitId,
     pub marked_clean: Option<CommitId>,
@@ -93,15 +96,16 @@ pub fn choose<'f>(
         Err(error) => return Err(error),
     };
     let (head, last) = (chosen.meta, chosen.last());
-    let beyond =
-        candidates.iter().filter_map(|candidate| candidate.reach).max_by_key(|reach| reach.newest_trace);
-    let beyond = beyond.filter(|reach| reach.newest_trace > last);
-    let lost = memory.and_then(|memory| lost_commit(&memory, metas, last));
-    let traces = metas.all().map(|meta| meta.id).chain(beyond.map(|reach| reach.newest_trace)).chain(lost);
-    let newest = traces.fold(last, CommitId::max);
-    let damage = match lost_record(metas, chosen, beyond) {
+    let reaches = || candidates.iter().filter_map(|candidate| candidate.reach);
+    let traces = metas.all().map(|meta| meta.id).chain(reaches().map(|reach| reach.newest_trace.max(reach.acknowledged)));
+    let newest_trace = traces.fold(last, CommitId::max);
+    let lost = memory.and_then(|memory| lost_commit(&memory, metas, last, newest_trace));
+    let newest = newest_trace.max(lost.unwrap_or_default());
+    // A crash can tear only records that were not synced.
+    let lost_record = reaches().filter(|reach| reach.acknowledged > last).max_by_key(|reach| reach.last);
+    let damage = match lost_record.map(|reach| reach.next_page) {
         _ if is_rescued => None,
-        _ if lost.is_some() => Some(passed_over.unwrap_or(PageNo(0))),
+        _ if lost.is_some() => Some(passed_over.or(chosen.reach.map(|reach| reach.next_page)).unwrap_or(PageNo(0))),
         None if found.known.is_none() => damage_in_last_sync(metas, head, &verify)?,
         page => page,
     };
@@ -173,7 +177,7 @@ fn newest_whole<'f>(
 fn if_recent(memory: Memory, last: CommitId) -> Option<Memory> {
     // If the file has commits that the table never saw, the table is an old one that a power loss brought back, and its
     // failure has been repaired since.
-    let seen = memory.head.max(CommitId(memory.unrepaired.map_or(0, |outcome| outcome.last)));
+    let seen = memory.tip.max(CommitId(memory.unrepaired.map_or(0, |outcome| outcome.last)));
     let has_failed = memory.has_failed && last <= seen.next();
     // Where boots cannot be told apart, only a failure is worth the risk that the table is old.
     let is_recent = (memory.boot == Boot::Same || has_failed) && memory.checkpoint.id <= last.0;
@@ -181,31 +185,14 @@ fn if_recent(memory: Memory, last: CommitId) -> Option<Memory> {
 }
 
 /// Returns a commit past `last` that was published in this boot. Even a deferred one was promised to survive a kill.
-fn lost_commit(memory: &Memory, metas: &MetaPages, last: CommitId) -> Option<CommitId> {
+fn lost_commit(memory: &Memory, metas: &MetaPages, last: CommitId, newest_trace: CommitId) -> Option<CommitId> {
     let published =
         memory.head.max(CommitId(memory.unrepaired.and_then(|outcome| outcome.lost).unwrap_or(0)));
     let has_same_cache = memory.boot == Boot::Same && memory.is_same_device && !memory.has_failed;
     // If this is false, someone has put an older copy of the data file in its place, and no commit was lost.
     let is_of_this_copy = memory.marked_clean != Some(published)
-        && (metas.damaged > 0 || metas.all().any(|meta| meta.id == published));
+        && (metas.damaged > 0 || newest_trace >= published);
     (has_same_cache && is_of_this_copy && published > last).then_some(published)
-}
-
-/// Returns the page of a WAL record that was synced, and that the chosen commit falls short of. `beyond` is the reach of a
-/// WAL that has traces of later commits.
-fn lost_record(metas: &MetaPages, chosen: Candidate<'_>, beyond: Option<Reach>) -> Option<PageNo> {
-    // A crash can tear only the last record. One that another follows had been synced.
-    if let Some(reach) = beyond.filter(|reach| reach.newest_trace > chosen.last().next()) {
-        return Some(reach.next_page);
-    }
-    // So had one that a meta page's position has passed, since a logged commit writes its meta page last.
-    let wal = chosen.meta.wal?;
-    let position = chosen.reach.map_or(wal.position, |reach| reach.position);
-    let has_passed = metas
-        .all()
-        .filter_map(|meta| meta.wal)
-        .any(|later| later.salt == wal.salt && later.position > position);
-    has_passed.then(|| wal.page_at(position, chosen.meta.identity.page_size))
 }
 
 /// Verifies the pages that the newest synced commit added, if its receipt has spared the choice from doing so. Returns

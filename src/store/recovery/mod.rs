@@ -16,7 +16,7 @@ pub(super) use replay::PrivateReplay;
 pub use replay::{Replay, check_wal};
 pub use report::Recovery;
 
-use super::meta_pages::{MetaPages, SYNCED};
+use super::meta_pages::MetaPages;
 use super::{Connection, trees};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::FileMarks;
@@ -53,7 +53,7 @@ pub(super) fn recover(connection: &Connection, metas: &MetaPages, known: Option<
     connection.resizer().measure(
         head,
         memory.is_some(),
-        is_current && memory.is_some_and(|memory| memory.head == head.id),
+        is_current && memory.is_some_and(|memory| memory.written_back == head.id),
     )?;
     // The failure is recorded before the poison flag is cleared, so that a death in between loses neither.
     table.recovery().record(outcome, metas.stamp.digest(), is_clean && !metas.is_streamed);
@@ -65,6 +65,7 @@ pub(super) fn recover(connection: &Connection, metas: &MetaPages, known: Option<
     }
     state.mark_clean(is_clean.then_some(head.id.0));
     state.set_poisoned(false);
+    table.write_back().reset(head.id.0);
     table.head().start(head.id.0, &head.to_bytes());
     table.recovery().start_epoch(crate::os::random_id() as u64);
     connection.locks.claim_table(
@@ -108,6 +109,8 @@ fn remember(connection: &Connection) -> Option<Memory> {
         has_failed: state.is_poisoned() || outcome.has_failed,
         was_syncing: state.is_syncing(),
         head: CommitId(table.head().version().id()),
+        tip: CommitId(table.tip().id()),
+        written_back: CommitId(table.write_back().written_back().id),
         checkpoint: state.checkpoint(),
         logged: CommitId(state.logged()),
         marked_clean: state.marked_clean().map(CommitId),
@@ -116,15 +119,16 @@ fn remember(connection: &Connection) -> Option<Memory> {
     })
 }
 
-/// Reads the WAL of each synced meta page that recovery may choose.
+/// Reads the WAL of each meta page that recovery may choose.
 fn candidates<'m>(connection: &Connection, metas: &'m MetaPages) -> Result<Vec<Candidate<'m>>> {
-    let mut candidates: Vec<Candidate<'m>> = Vec::new();
-    for (page, meta) in metas.candidates() {
-        let twin = candidates.iter().find(|other| (other.meta.id, other.meta.wal) == (meta.id, meta.wal));
-        let reach = match twin {
-            _ if !SYNCED.contains(&page) => None,
+    let (mut candidates, mut ring) = (Vec::<Candidate<'m>>::new(), None);
+    for meta in metas.candidates() {
+        let reach = match candidates.iter().find(|other| (other.meta.id, other.meta.wal) == (meta.id, meta.wal)) {
             Some(twin) => twin.reach,
-            None => Ring::read(connection.file(), meta)?.map(|ring| ring.reach()),
+            None => {
+                ring = Ring::read(connection.file(), meta, ring)?;
+                ring.as_ref().map(|ring| ring.reach(metas.receipt))
+            }
         };
         candidates.push(Candidate { meta, reach });
     }
@@ -138,7 +142,7 @@ fn visit_born_after(
     after: CommitId,
     visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (file, pages) = (connection.file(), connection.map.pages_of(meta)?.verifying(Verify::Always));
+    let (file, pages) = (connection.file(), connection.map.pages_of(meta, meta.id)?.verifying(Verify::Always));
     // The length that the pages go by may be a moment old, which matters only if they are read.
     if pages.end() < meta.end || after < meta.id && file.len()? < pages.size().offset(meta.end) {
         let problem = format!("the file is cut short there; it should have {} pages", meta.end.0);

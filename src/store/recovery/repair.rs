@@ -8,7 +8,7 @@ use crate::lock::Checkpoint;
 use crate::os;
 use crate::page::Meta;
 use crate::space::Inline;
-use crate::store::syncer::Syncer;
+use crate::store::syncer::{SyncKind, Syncer};
 use crate::store::{Connection, meta_pages};
 
 /// Makes the head durable without a WAL, and replaces every other meta page so that no rejected commit can come back.
@@ -44,7 +44,14 @@ impl<'c> Repair<'c> {
 
     /// The replay into the file that must come before [`finish`](Self::finish), if one is pending.
     pub fn replay(&self) -> Result<Option<Replay>> {
-        Ok(Replay::pending(self.connection)?.map(Replay::into_file))
+        let Some(replay) = Replay::pending(self.connection)? else { return Ok(None) };
+        // A replay reuses the pages and the records that only older commits need. So the commit that it starts from must be
+        // on disk first, and after a kill it may not be.
+        let (syncer, state) = (Syncer::for_repair(self.connection), self.connection.table().sync_state());
+        syncer.sync_pages()?;
+        state.set_checkpoint(Checkpoint { id: self.head.id.0, ..state.checkpoint() });
+        syncer.write_synced_meta(&mut self.head.clone(), SyncKind::AfterPages)?;
+        Ok(Some(replay.into_file()))
     }
 
     /// `replayed` is the result of the replay, if there was one.
@@ -58,6 +65,7 @@ impl<'c> Repair<'c> {
         Inline::release_wal(&mut head)?;
         syncer.sync_pages()?;
         // A meta page is about to call these pages synced, so no later repair may replay over them or risk tearing them.
+        connection.table().write_back().reset(head.id.0);
         connection.publish(&head);
         state.set_checkpoint(Checkpoint { id: head.id.0, ..state.checkpoint() });
         syncer

@@ -1,6 +1,6 @@
 //! Preparing the replay of the WAL: into the file, or for a connection that cannot write it, into memory.
 //!
-//! While a replay is pending, the published head is the checkpoint. A connection reads the WAL while it holds the opening
+//! While a replay is pending, the published head is its *base*, the commit that it starts from. A connection reads the WAL while it holds the opening
 //! lock, and a repair holds that lock too. So nobody reads a WAL that a repair has released.
 
 use std::borrow::Cow;
@@ -27,7 +27,7 @@ pub struct Replay {
     /// The connection that the transaction runs on.
     connection: Arc<Connection>,
     ring: Ring,
-    checkpoint: Meta,
+    base: Meta,
     last: CommitId,
     /// The pages of the WAL that are free from the start, and those that come free at the end. Both are empty unless the
     /// replay releases the WAL.
@@ -42,13 +42,13 @@ impl Replay {
         if last.0 <= connection.head_version().id() {
             return Ok(None);
         }
-        let checkpoint = connection.published_head()?;
-        let ring = Ring::read(connection.file(), &checkpoint)?.filter(|ring| ring.reach().last >= last);
-        let ring = ring.ok_or_else(|| damaged_commit(checkpoint.wal.map_or(0, |wal| wal.start.0)))?;
+        let base = connection.published_head()?;
+        let ring = Ring::read(connection.file(), &base, None)?.filter(|ring| ring.end().0 >= last);
+        let ring = ring.ok_or_else(|| damaged_commit(base.wal.map_or(0, |wal| wal.start.0)))?;
         Ok(Some(Replay {
             connection: connection.clone(),
             ring,
-            checkpoint,
+            base,
             last,
             spare: Vec::new(),
             needed: Vec::new(),
@@ -69,18 +69,19 @@ impl Replay {
         real.map.forget();
         self.connection.map.forget();
         let (size, DatabaseFile { data, id, location, real_path, .. }) = (real.page_size(), &real.file);
-        let len = size.offset(self.checkpoint.end);
+        let len = size.offset(self.base.end);
         let overlay = Overlay::new(data.as_file(), os::saturate(len), os::saturate(room), size.bytes())?;
         let mapping = overlay.mapping().clone();
         let file =
             DatabaseFile::new(data.behind(Arc::new(overlay)), *id, location.clone(), real_path.clone());
-        // The image gets its own lock table, in which the checkpoint is the only pin.
+        // The image gets its own lock table, in which the base is the only pin.
         let mode = if real.mode.is_read_only() { real.mode } else { Mode::Reader };
         let mut image = Connection::new(file, real.config.clone(), mode, real.identity, Locks::detached()?);
-        let id = self.checkpoint.id.0;
+        let id = self.base.id.0;
         image.table().sync_state().reset(Checkpoint { id, page: 0 }, id, 0, 0);
+        image.table().write_back().reset(id);
         image.table().file_length().set_at_least(mapping.len() as u64);
-        image.publish(&self.checkpoint);
+        image.publish(&self.base);
         let is_granted = mapping.len() as u64 >= len + room;
         image.map.fix_to(mapping);
         self.connection = Arc::new(image);
@@ -88,8 +89,8 @@ impl Replay {
     }
 
     /// The commit that the records follow.
-    pub fn checkpoint(&self) -> &Meta {
-        &self.checkpoint
+    pub fn base(&self) -> &Meta {
+        &self.base
     }
 
     /// The commit that the replay ends at.
@@ -112,9 +113,9 @@ impl Replay {
     pub fn begin(&self) -> Result<(WriteGuard, Meta, Bodies<'_>)> {
         let (bodies, wal) = self.ring.bodies_up_to(self.last);
         let wal = Some(wal).filter(|_| self.needed.is_empty());
-        let mut base = Meta { id: CommitId(self.last.0 - 1), wal, ..self.checkpoint.clone() };
+        let mut base = Meta { id: CommitId(self.last.0 - 1), wal, ..self.base.clone() };
         Inline::add_free(&mut base, &self.spare)?;
-        Ok((WriteGuard::for_replay(&self.connection), base, bodies))
+        Ok((WriteGuard::new(&self.connection), base, bodies))
     }
 
     /// Takes the transaction's result, and returns the replayed commit with its pages.
@@ -124,7 +125,7 @@ impl Replay {
     }
 }
 
-/// The commit that a connection has replayed in its own memory. Its readers see that one, and pin the checkpoint.
+/// The commit that a connection has replayed in its own memory. Its readers see that one, and pin its base.
 #[derive(Default)]
 pub struct PrivateReplay {
     /// 0 if there is none.
@@ -148,7 +149,7 @@ impl PrivateReplay {
         (published < self.id).then(|| self.commit.lock().clone())?
     }
 
-    /// Frees the memory once a writer has replayed into the file, and no reader of this connection still pins the checkpoint.
+    /// Frees the memory once a writer has replayed into the file, and no reader of this connection still pins the base.
     #[inline]
     pub fn drop_if_unused(&self, published: CommitId, locks: &Locks) {
         if self.id.0 > 0 && published >= self.id {
@@ -164,22 +165,21 @@ impl PrivateReplay {
     }
 }
 
-/// Verifies the WAL records that lead from the checkpoint to a commit, unless a later checkpoint has made them needless.
+/// Verifies the WAL records that lead to a commit from the oldest meta page that a replay could start from. A later checkpoint
+/// may have made them needless.
 pub fn check_wal(connection: &Connection, meta: &Meta) -> Result<()> {
     refuse_damaged_commit(connection)?;
-    let (Some(wal), state) = (meta.wal, connection.table().sync_state()) else { return Ok(()) };
-    let (checkpoint, is_same) =
-        (state.checkpoint(), |other: &Meta| other.wal.is_some_and(|other| other.salt == wal.salt));
+    let (Some(wal), table) = (meta.wal, connection.table()) else { return Ok(()) };
+    let is_same = |other: &Meta| other.wal.is_some_and(|other| other.salt == wal.salt);
+    let bounds = || (connection.checkpoint_id(), CommitId(table.write_back().last_paged()));
+    let (checkpoint, paged) = bounds();
     // A writer can tear a look at the meta pages.
-    let base =
-        MetaPages::read(connection.file()).ok().and_then(|mut metas| metas.records[checkpoint.page].take());
-    let Some(base) = base.filter(is_same) else { return Ok(()) };
-    match Ring::read(connection.file(), &base)?
-        .map(|ring| ring.reach())
-        .filter(|reach| reach.position < wal.position)
-    {
-        Some(reach) if state.checkpoint() == checkpoint && is_same(&connection.head()?) => {
-            Err(Error::damaged(reach.next_page.0, "the WAL record that starts there is not whole"))
+    let Ok(metas) = MetaPages::read(connection.file()) else { return Ok(()) };
+    let bases = metas.all().filter(|base| is_same(base) && (checkpoint.max(paged)..meta.id).contains(&base.id));
+    let Some(base) = bases.min_by_key(|base| base.id) else { return Ok(()) };
+    match Ring::read(connection.file(), base, None)?.map(|ring| ring.end()) {
+        Some((last, page)) if last < meta.id && bounds() == (checkpoint, paged) && is_same(&connection.head()?) => {
+            Err(Error::damaged(page.0, "the WAL record that starts there is not whole"))
         }
         _ => Ok(()),
     }

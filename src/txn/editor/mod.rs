@@ -142,6 +142,12 @@ impl<'w> Editor<'w> {
         self.change(Change::Remove { rank, count }, |tree| tree.remove_range(rank, count))
     }
 
+    /// Adds an entry whose rank is known, and returns `false` if it cannot belong there. Needs no comparator.
+    pub(super) fn insert_at_rank(&mut self, rank: u64, key: &[u8], value: &[u8]) -> Result<bool> {
+        self.check_sizes(key, value.len())?;
+        self.change(Change::Insert { rank, key, value }, |tree| tree.insert_at_rank(rank, key, value))
+    }
+
     /// Like [`prepare`](Self::prepare), for a change that needs no comparator.
     pub(super) fn flush_if_due(&mut self) -> Result<()> {
         if self.must_flush() { self.flush_at(&mut Position::default()) } else { Ok(()) }
@@ -259,7 +265,7 @@ impl<'w> Editor<'w> {
         self.table.change_as_noted(shared, |tree| {
             if let (Value::Bytes(bytes), true) = (value, goes_to_file) {
                 let mut space = shared.space.lock();
-                value = Value::Written(Output::new(&shared.guard, &mut space).write_value(tree, bytes)?);
+                value = Value::Written(Output::new(&shared.guard, &mut space)?.write_value(tree, bytes)?);
             }
             tree.put_at(path, hit, key, value)
         })
@@ -268,16 +274,19 @@ impl<'w> Editor<'w> {
     /// A value of `None` is one that the caller will fill in place.
     #[inline(never)]
     fn note_put(&mut self, path: &Path, hit: Hit, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let (multi, shared) = (self.layout().multi, self.shared);
-        if multi && hit == Hit::Entry {
-            self.table.note(shared, |tree| Ok(Change::Remove { rank: tree.view().rank(path)?, count: 1 }))?;
+        let (multi, by_rank, shared) = (self.layout().multi, self.table.is_logged_by_rank(), self.shared);
+        let is_replaced = hit == Hit::Entry && (multi || by_rank);
+        let rank = if is_replaced || by_rank { self.view().rank(path)? } else { 0 };
+        if is_replaced {
+            self.table.note(shared, |_| Ok(Change::Remove { rank, count: 1 }))?;
         }
         match value {
             Some(_) => {}
             None if multi => self.table.redo_buffer.note_gap(),
-            None => self.table.redo_buffer.note_filled(&shared.room, key),
+            None => self.table.note_filled(shared, key),
         }
-        self.table.note(shared, |_| Ok(Change::Put { key, value: value.unwrap_or_default() }))
+        let value = value.unwrap_or_default();
+        self.table.note(shared, |_| Ok(if by_rank { Change::Insert { rank, key, value } } else { Change::Put { key, value } }))
     }
 
     /// Returns the value that was just put. The path must have followed the put.
@@ -368,7 +377,7 @@ impl<'w> Editor<'w> {
         let mut builder = Builder::new(self.layout().shape(), size, shared.id);
         self.table.change(shared, |tree| {
             let mut space = shared.space.lock();
-            let mut output = Output::new(&shared.guard, &mut space);
+            let mut output = Output::new(&shared.guard, &mut space)?;
             feed(&mut |key, value| {
                 resources.quota.check(builder.pages() + (value.len() / size.bytes()) as u64)?;
                 builder.push(key, value, &mut output)

@@ -30,7 +30,7 @@ impl Editor<'_> {
     }
 
     #[inline]
-    fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
+    pub(super) fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
         let (layout, max_key) = (self.layout(), self.size().max_key());
         Error::check_size(Field::Key, key.len(), max_key)?;
         if !layout.multi {

@@ -151,7 +151,8 @@ impl EnvState {
             .single_file(true)
             .file_mode(mode)
             .page_size(self.variant.page_size())
-            .write_map(has(MDB_WRITEMAP))
+            .watched(true)
+            .durability(if has(MDB_NOSYNC) { Durability::Deferred } else { Durability::Synced })
             .quota(quota)
             .reader_slots(
                 self.max_readers().max(if has(MDB_NOLOCK) { READERS_WITHOUT_LOCKS } else { 0 }) as usize

@@ -1,0 +1,149 @@
+//! Group commit: waiting, outside the writer lock, until the WAL has been synced past a commit.
+//!
+//! Whoever finds no sync under way leads one, and publishes all that it covers. The others, of any thread or process, sleep
+//! on the commit signal. So there is no thread for the WAL, and a lone caller syncs at once.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::syncer::Syncer;
+use super::{Connection, abandoned, meta_pages, waiting};
+use crate::error::{ErrorKind, Result};
+use crate::lock::Wait;
+use crate::os;
+use crate::page::{CommitId, Meta, Wal};
+
+/// Nothing tells of a death. So whoever waits for a leader, or for a writer to finish its record, looks for one this often.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// A record takes a few microseconds to write, unless its writer has lost the processor.
+const SPINS: u32 = 200;
+
+/// The rest of a commit that has left the writer lock.
+#[must_use = "the commit is not durable yet"]
+pub struct Publication(pub(super) Option<(Arc<Connection>, Awaited)>);
+
+#[derive(Clone, Copy)]
+pub(super) enum Awaited {
+    /// A commit that was pending.
+    Pending(CommitId),
+    /// That, if there is one, and a sync of all commits before it.
+    Everything(CommitId),
+}
+
+impl Publication {
+    /// Returns once the commit, and all that its transaction saw, is as durable as was asked and visible to readers.
+    #[inline]
+    pub fn wait(self) -> Result<()> {
+        let Some((connection, awaited)) = self.0 else { return Ok(()) };
+        let (Awaited::Pending(id) | Awaited::Everything(id)) = awaited;
+        let finish = || {
+            connection.await_publication(id, Wait::Forever)?;
+            match awaited {
+                Awaited::Pending(_) => connection.background.sync_receipt_soon(&connection),
+                Awaited::Everything(_) => connection.sync()?,
+            }
+            Ok(())
+        };
+        finish().map_err(|error: crate::error::Error| error.at(connection.path()))
+    }
+}
+
+impl Connection {
+    /// Whether a replay from either synced meta page would lead through all the WAL's records (invariant 18).
+    #[inline]
+    pub(super) fn is_wal_anchored(&self) -> bool {
+        self.table().write_back().last_paged() <= self.table().sync_state().fallback()
+    }
+
+    /// Returns once a commit has been published. The error is `Busy` if the wait runs out.
+    pub(super) fn await_publication(&self, id: CommitId, wait: Wait) -> Result<()> {
+        let is_published = self.sync_wal_until(wait, || self.head_id() >= id)?;
+        debug_assert!(is_published, "a commit is pending only in an anchored WAL");
+        Ok(())
+    }
+
+    /// Has the WAL synced until `is_over`. Returns `false` if that cannot make the newest commit durable.
+    pub(super) fn sync_wal_until(&self, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
+        let (table, owner) = (self.table(), self.locks.owner());
+        let (group, signal) = (table.group_commit(), table.commit_signal());
+        let (mut waiting_since, mut has_told) = (None, false);
+        while !is_over() {
+            // The commit may have been published between the two looks.
+            self.check_writable().or_else(|error| if is_over() { Ok(()) } else { Err(error) })?;
+            if group.try_lead(owner) {
+                let led = if is_over() { Ok(true) } else { self.lead() };
+                group.unpin();
+                group.stop_leading(owner);
+                waiting::notify(table);
+                if !led? {
+                    return Ok(false);
+                }
+                continue;
+            }
+            let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+            if let Some(leader) = group.leader().filter(|_| waited >= LOOK_EVERY || wait.left().is_zero()) {
+                if self.locks.if_dead(leader, || group.stop_leading(leader))?.is_some() {
+                    continue;
+                }
+                if wait.left().is_zero() {
+                    return Err(ErrorKind::Busy("another connection is syncing".into()).into());
+                }
+                has_told = has_told || self.activity().tell_of_leader(waited)?;
+            }
+            if let Some(value) = signal.listen(|| is_over() || group.leader().is_none()) {
+                os::sleep_on(signal.word(), value, wait.left().clamp(Duration::from_micros(1), LOOK_EVERY))?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Syncs the WAL, and publishes the newest commit that this makes durable.
+    fn lead(&self) -> Result<bool> {
+        let (table, mut record) = (self.table(), Vec::new());
+        table.statistics().note_leader(self.pid, os::unix_seconds());
+        self.refuse_stale()?;
+        let sealed = self.seal(&mut record)?;
+        let Some(wal) = sealed.wal.filter(|_| self.is_wal_anchored()) else { return Ok(false) };
+        self.sync_wal(&wal)?;
+        // Another description may have been told of a failure that this one was opened too late for.
+        self.check_writable()?;
+        table.sync_state().note_logged(sealed.id.0);
+        if sealed.id > self.head_id() {
+            table.head().publish(table.head().version(), sealed.id.0, &record);
+        }
+        // This write also tells those who watch the file that there is a commit to read.
+        self.or_poison(self.file().write(meta_pages::RECEIPT_OFFSET, &wal.receipt(sealed.id)))?;
+        Ok(true)
+    }
+
+    /// Ends the WAL's last block, and returns the newest commit whose record lies before that.
+    fn seal(&self, record: &mut Vec<u8>) -> Result<Meta> {
+        let (table, mut tries, mut last_look) = (self.table(), 0, None);
+        while !table.group_commit().try_seal(&table.head(), record) {
+            self.check_writable()?;
+            tries += 1;
+            if tries < SPINS {
+                std::hint::spin_loop();
+            } else if tries < 2 * SPINS {
+                thread::yield_now();
+            } else if last_look.is_none_or(|last: Instant| last.elapsed() >= LOOK_EVERY) {
+                last_look = Some(Instant::now());
+                abandoned::with_writer_lock(self, Duration::ZERO, Wait::Forever, || Ok(()))?;
+            } else {
+                thread::sleep(Duration::from_micros(100));
+            }
+        }
+        self.decode_published(record)
+    }
+
+    /// Syncs the WAL's range of the file, through a description that only leaders use. A process that may no longer open
+    /// one shares that of the sync lock's holders.
+    fn sync_wal(&self, wal: &Wal) -> Result<()> {
+        let range = wal.bytes(self.page_size());
+        match self.file.for_wal() {
+            Some(file) => self.or_poison(self.activity().timing_sync(|| file.sync_range(range))),
+            None => Syncer::lock(self, Wait::Forever)?.sync_range(range),
+        }
+    }
+}
