@@ -54,7 +54,7 @@ impl Batcher {
             *open = Some(group);
             drop(open);
         } else {
-            let publication = group.txn.begin_commit();
+            let publication = group.txn.into_writer().begin_commit();
             // The next group begins while this one waits for its sync.
             drop(open);
             outcome.get_or_init(|| publication?.wait());

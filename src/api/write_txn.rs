@@ -6,7 +6,7 @@ use std::ops::Deref;
 use super::txn::State;
 use super::{Kind, Split, TableDef, TableMut, Txn};
 use crate::error::Result;
-use crate::store::{Durability, Publication};
+use crate::store::Durability;
 use crate::txn::{Claims, Writer};
 
 /// The one transaction that may change the database. Dropping it aborts it.
@@ -177,15 +177,15 @@ impl WriteTxn<'_> {
         if writer.depth() > 0 {
             return writer.commit_nested().map_err(|error| self.context(None).label(error));
         }
-        self.begin_commit()?.wait()
+        self.into_writer().commit()
     }
 
-    /// The part of an outermost transaction's commit that holds the writer lock.
+    /// The writer of an outermost transaction.
     #[inline]
-    pub(super) fn begin_commit(mut self) -> Result<Publication> {
+    pub(super) fn into_writer(mut self) -> Writer {
         self.writer();
         let Holder::Outermost(txn) = self.0 else { unreachable!("a nested transaction has a depth") };
-        txn.into_writer().begin_commit()
+        txn.into_writer()
     }
 
     /// Undoes the changes, as dropping does.

@@ -39,6 +39,15 @@ pub trait Host {
     }
 }
 
+/// How a logged commit places its pages, which wait in the write cache and cost no write call.
+#[derive(Clone, Copy)]
+pub struct Logging {
+    /// Free pages that were born after this commit still have their frames, so they are reused first.
+    pub cached_after: CommitId,
+    /// So many free pages are no sign that the file could shrink, since they come and go with each checkpoint.
+    pub slack: u64,
+}
+
 /// The page allocator of one write transaction. After a commit it can serve the next one.
 pub struct Space {
     /// The commit being built.
@@ -55,6 +64,8 @@ pub struct Space {
     pub(super) plan: Plan,
     pub(super) packing: Packing,
     pub(super) encoder: Encoder,
+    /// Set for the last flush of a logged commit.
+    pub(super) logging: Option<Logging>,
     /// What each open nested transaction has allocated, outermost first.
     nested: Vec<Allocated>,
     broken: bool,
@@ -73,6 +84,7 @@ impl Space {
             plan: Plan::default(),
             packing: Packing::default(),
             encoder: Encoder::default(),
+            logging: None,
             nested: Vec::new(),
             broken: false,
         })
@@ -82,6 +94,7 @@ impl Space {
     #[inline]
     pub fn reset_after_commit(&mut self) {
         self.supply.tracker.committed();
+        self.logging = None;
         self.id = self.id.next();
     }
 
@@ -91,6 +104,18 @@ impl Space {
         self.supply.freelist.tree.update_pages(pages);
         self.packing.begin(host.packs_low(), host.holes_to_avoid(self.end));
         self.supply.begin(CommitId(self.id.0 - 1), host);
+    }
+
+    /// Comes before the last flush, if the commit is logged.
+    #[inline]
+    pub fn set_logging(&mut self, logging: Option<Logging>) {
+        self.logging = logging;
+    }
+
+    /// The same, unless the file has more free pages than logging explains. Its commits then work towards a shorter file.
+    #[inline]
+    pub(super) fn steady_logging(&self) -> Option<Logging> {
+        self.logging.filter(|logging| self.free_pages <= logging.slack && !self.packing.is_on)
     }
 
     pub fn end(&self) -> PageNo {

@@ -122,16 +122,17 @@ impl Freelist {
         self.tree.put(key, &value)
     }
 
-    /// Takes extents out of the groups that no pin can see, until `is_enough` accepts one or there are no more. It takes
-    /// nothing if fewer than `least` pages are reclaimable.
+    /// Takes extents out of the groups that no pin can see, until `is_enough` accepts one or there are no more. It passes
+    /// over the floors below `from`, and takes nothing if fewer than `least` pages are reclaimable.
     pub fn reclaim(
         &mut self,
         tracker: &mut PinTracker,
+        from: CommitId,
         least: u64,
         mut is_enough: impl FnMut(Extent) -> bool,
     ) -> Result<Vec<Extent>> {
         let (mut taken, mut chunks, mut has_enough) = (Vec::new(), Vec::new(), false);
-        let first_floor = self.visit_reclaimable(tracker, |fields, mut chunk| {
+        let first_floor = self.visit_reclaimable(tracker, from, |fields, mut chunk| {
             // Take from the back, since the record's key names its first extent.
             while let Some(extent) = chunk.pop_if(|_| !has_enough) {
                 taken.push(extent);
@@ -141,10 +142,10 @@ impl Freelist {
             has_enough
         })?;
         if !has_enough && taken.iter().map(|extent| extent.len).sum::<u64>() < least {
-            tracker.searched_below(first_floor);
+            tracker.searched(from, first_floor);
             return Ok(Vec::new());
         }
-        tracker.searched_below(chunks.last().filter(|_| has_enough).map(|([floor, ..], _)| CommitId(*floor)));
+        tracker.searched(from, chunks.last().filter(|_| has_enough).map(|([floor, ..], _)| CommitId(*floor)));
         for (fields, rest) in chunks {
             let key = key(GROUP, fields);
             if rest.is_empty() { self.remove(&key) } else { self.put_chunk(&key, &rest) }?;
@@ -157,10 +158,11 @@ impl Freelist {
     fn visit_reclaimable(
         &self,
         tracker: &PinTracker,
+        from: CommitId,
         mut visit: impl FnMut([u64; 3], Vec<Extent>) -> bool,
     ) -> Result<Option<CommitId>> {
         let (mut cursor, mut first_floor) = (Cursor::new(self.tree.view()), None);
-        let (mut from, mut last, mut steps) = (0, None, STEPS);
+        let (mut from, mut last, mut steps) = (from.0, None, STEPS);
         while let Some(wanted) = tracker.next_unsearched(from) {
             if steps >= STEPS {
                 cursor.seek_gap(Point::before(&key(GROUP, [wanted])))?;

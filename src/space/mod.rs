@@ -41,7 +41,7 @@ mod storing;
 mod supply;
 mod tail;
 
-pub use allocator::{Host, Space};
+pub use allocator::{Host, Logging, Space};
 pub use extent::Extent;
 pub use freelist::Record;
 pub use group::Group;

@@ -172,14 +172,17 @@ impl PinTracker {
         self.unsearched.is_empty()
     }
 
-    /// Notes that no group under a lower floor is reclaimable. `None` stands for all floors.
-    pub fn searched_below(&mut self, floor: Option<CommitId>) {
-        let floor = floor.map_or(ALL_FLOORS.end, |floor| floor.0);
-        while let Some(floors) = self.unsearched.pop_if(|floors| floors.end <= floor) {
-            self.searched.push(floors);
+    /// Notes that no group is reclaimable under the floors from `from` up to `to`. `None` stands for all further floors.
+    pub fn searched(&mut self, CommitId(from): CommitId, to: Option<CommitId>) {
+        let to = to.map_or(ALL_FLOORS.end, |floor| floor.0);
+        let first = self.unsearched.partition_point(|floors| floors.start >= to);
+        let last = self.unsearched.partition_point(|floors| floors.end > from);
+        if from >= to || first >= last {
+            return;
         }
-        if let Some(floors) = self.unsearched.last_mut().filter(|floors| floors.start < floor) {
-            self.searched.push(std::mem::replace(&mut floors.start, floor)..floor);
-        }
+        let (above, below) = (to..self.unsearched[first].end, self.unsearched[last - 1].start..from);
+        let rest = [above, below].into_iter().filter(|floors| !floors.is_empty());
+        let met = self.unsearched.splice(first..last, rest);
+        self.searched.extend(met.map(|floors| floors.start.max(from)..floors.end.min(to)));
     }
 }

@@ -4,7 +4,7 @@
 //! value needs adjacent pages, and takes the best fit: see `find_extent`. A *fragment* is an extent of under 16 pages.
 
 use super::supply::{BATCH, Demand, MAX_POOL};
-use super::{Extent, Host, Space};
+use super::{Extent, Host, Logging, Space};
 use crate::error::{Error, Result};
 use crate::page::PageNo;
 
@@ -32,12 +32,9 @@ impl Space {
             space.supply.expect(pages, host)?;
             // Each step below passes over the pool.
             space.supply.spill(SMALL_POOL + 4 * pages as usize)?;
-            let limit = space.tail_to_vacate()?;
-            let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
-            space.supply.reclaim_fragments(pages + idle, limit)?;
-            space.plan_singles(wanted, idle, limit)?;
-            if limit < PageNo::LIMIT {
-                space.plan_singles(wanted, 0, PageNo::LIMIT)?;
+            match space.steady_logging() {
+                Some(logging) => space.plan_for_frames(wanted, logging)?,
+                None => space.plan_for_file(wanted)?,
             }
             space.plan.sort_from(first);
             space.supply.tracker.credit = space.supply.tracker.credit.saturating_sub(pages);
@@ -51,6 +48,29 @@ impl Space {
                 }
                 Err(error) => return Err(error),
             }
+        }
+        Ok(())
+    }
+
+    /// Fills the plan up to `wanted` pages, and keeps out of a tail that is nearly free.
+    fn plan_for_file(&mut self, wanted: u64) -> Result<()> {
+        let (pages, limit) = (wanted - self.plan.pages(), self.tail_to_vacate()?);
+        let idle = if pages < Extent::LONG { 0 } else { (pages / 8).min(MAX_IDLE) };
+        self.supply.reclaim_fragments(pages + idle, limit)?;
+        self.plan_singles(wanted, idle, limit)?;
+        if limit < PageNo::LIMIT { self.plan_singles(wanted, 0, PageNo::LIMIT) } else { Ok(()) }
+    }
+
+    /// Fills the plan up to `wanted` pages with those that were freed last. So few frames are in use, and the pages that
+    /// a checkpoint has freed are used up together, which gives the next write-back long runs.
+    #[inline]
+    fn plan_for_frames(&mut self, wanted: u64, Logging { cached_after, .. }: Logging) -> Result<()> {
+        let missing = wanted - self.plan.pages();
+        self.supply.pool.take_last(missing, |extent| self.plan.push(extent));
+        let missing = wanted - self.plan.pages();
+        if missing > 0 {
+            self.supply.refill(missing, cached_after)?;
+            self.supply.pool.take_last(missing, |extent| self.plan.push(extent));
         }
         Ok(())
     }

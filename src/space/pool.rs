@@ -209,6 +209,18 @@ impl Pool {
         }
     }
 
+    /// Passes up to this many pages to `take`, from the fragments at the top of the pool and then from its highest extents.
+    #[inline]
+    pub fn take_last(&mut self, mut pages: u64, mut take: impl FnMut(Extent)) {
+        while pages > 0 && !self.extents.is_empty() {
+            let last = self.extents.len() - 1;
+            let index = self.extents.iter().rposition(|extent| extent.len < Extent::LONG).unwrap_or(last);
+            let taken = self.take_at(index, pages.min(self.extents[index].len));
+            pages -= taken.len;
+            take(taken);
+        }
+    }
+
     pub fn starting_at(&self, start: PageNo) -> Option<Extent> {
         self.extents.get(self.below(start).len()).copied().filter(|extent| extent.start == start)
     }

@@ -83,7 +83,7 @@ impl Supply {
     fn reclaim_in_memory(&mut self) -> Result<()> {
         self.is_behind = false;
         if self.freelist.tree.record().depth == 0 {
-            self.tracker.searched_below(None);
+            self.tracker.searched(CommitId(0), None);
         }
         if self.groups.as_slice().is_empty() {
             return Ok(());
@@ -108,7 +108,7 @@ impl Supply {
             return Ok(0);
         }
         let (mut extents, mut have, mut has_sufficed) = (0, 0, false);
-        let found = self.freelist.reclaim(&mut self.tracker, least, |extent| {
+        let found = self.freelist.reclaim(&mut self.tracker, CommitId(0), least, |extent| {
             (extents, have) = (extents + 1, have + extent.len);
             has_sufficed |= suffices(extent);
             has_sufficed && have >= pages || extents >= most
@@ -137,6 +137,23 @@ impl Supply {
             )?;
         }
         Ok(())
+    }
+
+    /// Adds at least this many pages to an empty pool, if there are that many: first those born after `recent`, then other
+    /// reclaimable ones, and then those of the index.
+    pub fn refill(&mut self, pages: u64, recent: CommitId) -> Result<()> {
+        let (wanted, mut have) = (pages + BATCH, 0);
+        for from in [recent, CommitId(0)] {
+            if have < pages && !self.tracker.has_searched_all() {
+                let mut found = have;
+                let extents = self.freelist.reclaim(&mut self.tracker, from, 0, |extent| {
+                    found += extent.len;
+                    found >= wanted
+                })?;
+                have += self.give_back(extents)?;
+            }
+        }
+        if have < pages { self.fetch_shortest(pages, PageNo::LIMIT) } else { Ok(()) }
     }
 
     /// The fewest pages that are worth reclaiming from the tree now.

@@ -19,6 +19,9 @@ impl Space {
     /// Lowers the end if the tail is long enough, or works towards that. Every commit calls it.
     #[inline]
     pub(super) fn give_back_tail(&mut self) -> Result<()> {
+        if self.steady_logging().is_some() {
+            return Ok(());
+        }
         self.reclaim_to_shrink()?;
         self.vacate_own_pages()?;
         self.lower_end()

@@ -10,7 +10,8 @@ use super::syncer::Syncer;
 use super::{Durability, Plan, Route, Upkeep, WriteGuard};
 use crate::error::Result;
 use crate::lock::{Mode, Wait};
-use crate::page::{Meta, Wal};
+use crate::page::{CommitId, Meta, Wal};
+use crate::space::Logging;
 use crate::wal::Room;
 
 /// A record of up to so many bytes is written however few pages it spares. A synced one also spares a wait for scattered writes.
@@ -86,6 +87,18 @@ impl WriteGuard {
         }
     }
 
+    /// What placement needs to know of a commit whose pages go to the write cache.
+    #[inline]
+    pub fn logging(&self, plan: Plan) -> Option<Logging> {
+        let (size, state) = (self.page_size(), self.table().write_back());
+        plan.wants_frames.then(|| {
+            let used = size.span(self.resources().quota.used_pages());
+            // The checkpoint and a write-back each pin what they see, and a third share has just been freed.
+            let slack = size.pages_in(3 * self.wal.policy().held_limit(used).min(used));
+            Logging { cached_after: CommitId(state.counted_after().max(state.written_back().id)), slack }
+        })
+    }
+
     /// Whether the disk could take all that logging may add to the running transaction's data.
     pub(super) fn has_room_to_log(&self) -> bool {
         self.file().can_grow(self.table().file_length().at_least(), self.room_to_log())
@@ -148,8 +161,8 @@ impl WriteGuard {
     #[inline]
     fn may_shrink_much(&self, base: &Meta) -> bool {
         let len = self.table().file_length().at_least();
-        let needed = self.page_size().span(base.used_pages().max(self.resources().quota.used_pages()) + base.wal_pages());
+        let used = base.used_pages().max(self.resources().quota.used_pages());
         let is_unpinned = || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
-        len > (4 * needed).max(2 << 20) && self.wal.try_shrinking_once(len + base.lowered_at.0, is_unpinned)
+        len > self.page_size().span(5 * used + base.wal_pages() + base.wal_pages() / 4).max(2 << 20) && self.wal.try_shrinking_once(len + base.lowered_at.0, is_unpinned)
     }
 }

@@ -25,6 +25,7 @@ impl<'w> Output<'w> {
 
     #[inline]
     pub fn for_commit(guard: &'w WriteGuard, space: &'w mut Space, plan: Plan) -> Result<Output<'w>> {
+        space.set_logging(guard.logging(plan));
         Ok(Output { writes: Writes::new(guard, plan.wants_frames)?, space })
     }
 
