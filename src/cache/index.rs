@@ -187,10 +187,17 @@ impl<'c> Index<'c> {
 
     /// Lets `erase` overwrite a frame, if it holds something that no snapshot needs, and returns whether it did. No commit
     /// has followed `tip`.
-    pub fn erase(self, frame: Frame, tip: u64, is_pinned: impl Fn(Range<u64>) -> bool, erase: impl FnOnce()) -> bool {
+    pub fn erase(
+        self,
+        frame: Frame,
+        tip: u64,
+        is_pinned: impl Fn(Range<u64>) -> bool,
+        erase: impl FnOnce(),
+    ) -> bool {
         let descriptor = &self.descriptors[frame.0];
         let is_aborted = descriptor[BIRTH].load(Relaxed) > tip;
-        let may_erase = descriptor[PAGE].load(Relaxed) != 0 && (is_aborted || self.is_reusable(frame, is_pinned));
+        let may_erase =
+            descriptor[PAGE].load(Relaxed) != 0 && (is_aborted || self.is_reusable(frame, is_pinned));
         if may_erase {
             self.remove_entry_of(frame);
             descriptor[BIRTH].store(0, Release);

@@ -16,7 +16,7 @@ use crate::os::Mutex;
 /// For so long, running threads may pass the first waiter. Waking it takes longer than a small commit.
 const SLICE: Duration = Duration::from_micros(500);
 /// For so long, a thread keeps trying before it sleeps. That is a few small commits, and less than a sleep costs.
-const SPIN: Duration = Duration::from_micros(40);
+const SPIN: Duration = Duration::from_micros(15);
 
 const HELD: u32 = 1;
 /// Changes only under the queue's mutex.

@@ -53,7 +53,11 @@ impl LockFile {
                 continue;
             }
             let len = table_len(locks.file(), facts)?;
-            let len = if is_first { prepare(locks.file(), cut(locks.file(), facts, len)?, reader_slots)? } else { len };
+            let len = if is_first {
+                prepare(locks.file(), cut(locks.file(), facts, len)?, reader_slots)?
+            } else {
+                len
+            };
             locks.ward_off_lmdb()?;
             let words = map(&locks, facts.id, path, len / 8)?;
             return LockFile::checked(locks, words, is_first).map(Some);
@@ -113,7 +117,10 @@ fn table_len(file: &File, facts: Facts) -> Result<usize> {
     let (len, mut start) = (os::saturate(facts.len), [0; 16]);
     os::read_at(file, 0, &mut start)?;
     let slots = table::stated_reader_slots([0, 1].map(|word| u64::from_ne_bytes(start.as_chunks().0[word])));
-    Ok(slots.filter(|&slots| slots <= MOST_READER_SLOTS as u64).map_or(0, |slots| words_for(slots as usize) * 8).min(len))
+    Ok(slots
+        .filter(|&slots| slots <= MOST_READER_SLOTS as u64)
+        .map_or(0, |slots| words_for(slots as usize) * 8)
+        .min(len))
 }
 
 /// Cuts off the write cache that earlier connections left.

@@ -11,7 +11,9 @@ use super::fair_mutex::FairMutex;
 use super::table::{self, FileMarks};
 use super::writer_wait::{self, WriterWait};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::{self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedMemory, SharedWords};
+use crate::os::{
+    self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedMemory, SharedWords,
+};
 
 /// How long a connection that is closing waits for the opening lock.
 const CLOSERS_PATIENCE: Duration = Duration::from_millis(100);
@@ -330,7 +332,11 @@ impl Locks {
     pub fn map_lock_file(&self, path: &Path, len: usize) -> io::Result<SharedMemory> {
         SharedMemory::beyond(&self.table.0, len, || {
             let file = self.lock_file().ok_or_else(os::not_found)?.file();
-            FileId::of_open(file)?.reopen(file, path, File::options().read(true).write(self.table.0.is_writable()))
+            FileId::of_open(file)?.reopen(
+                file,
+                path,
+                File::options().read(true).write(self.table.0.is_writable()),
+            )
         })
     }
 

@@ -23,7 +23,10 @@ pub use joining::Site;
 pub use lock_file::MOST_READER_SLOTS;
 pub use locks::{LockTable, Locks, SyncLock};
 pub use mode::Mode;
-pub use table::{Append, Checkpoint, ConnectionEntry, Counts, FileMarks, HeadVersion, Outcome, Reader, TipVersion, WalPlace, WrittenBack};
+pub use table::{
+    Append, Checkpoint, ConnectionEntry, Counts, FileMarks, Gate, HeadVersion, Outcome, Reader, TipVersion,
+    WalPlace, WrittenBack,
+};
 pub use wait::Wait;
 
 /// The most connections that the statistics list.

@@ -37,7 +37,8 @@ impl DataFile {
     /// Opens another description of the file, which was at `path`, to write. Linux reports a failed write-back once to each
     /// description, so a sync through one cannot swallow the error that a sync through the other needs to see.
     pub fn reopen(&self, path: &Path) -> io::Result<DataFile> {
-        let file = FileId::of_open(&self.file)?.reopen(&self.file, path, File::options().read(true).write(true))?;
+        let file =
+            FileId::of_open(&self.file)?.reopen(&self.file, path, File::options().read(true).write(true))?;
         Ok(DataFile { file: Arc::new(file), ..self.clone() })
     }
 
@@ -205,7 +206,11 @@ pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
 }
 
 #[inline]
-fn write_fully(mut offset: u64, mut bytes: &[u8], write: impl Fn(u64, &[u8]) -> io::Result<usize>) -> io::Result<()> {
+fn write_fully(
+    mut offset: u64,
+    mut bytes: &[u8],
+    write: impl Fn(u64, &[u8]) -> io::Result<usize>,
+) -> io::Result<()> {
     while !bytes.is_empty() {
         match retry(|| write(offset, bytes))? {
             0 => return Err(io::ErrorKind::WriteZero.into()),

@@ -181,7 +181,10 @@ impl Window {
         // neither rewritten (invariant 1) nor cut off (invariant 2), given that only this library changes the file.
         Some(unsafe {
             (
-                std::slice::from_raw_parts(self.bytes.add(page * self.page_size).as_ptr(), pages * self.page_size),
+                std::slice::from_raw_parts(
+                    self.bytes.add(page * self.page_size).as_ptr(),
+                    pages * self.page_size,
+                ),
                 self.tags.add(page).as_ref(),
             )
         })

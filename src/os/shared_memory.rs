@@ -24,7 +24,11 @@ impl SharedMemory {
     ) -> io::Result<SharedMemory> {
         let region = Region::duplicate(start, len).or_else(|_| {
             let file = &reopen()?;
-            Region::new(if start.is_writable() { Backing::Writable(file) } else { Backing::Readable(file) }, len, false)
+            Region::new(
+                if start.is_writable() { Backing::Writable(file) } else { Backing::Readable(file) },
+                len,
+                false,
+            )
         });
         region.map(SharedMemory)
     }
@@ -39,14 +43,17 @@ impl SharedMemory {
     pub fn words(&self, bytes: Range<usize>) -> &[AtomicU64] {
         assert!(bytes.start.is_multiple_of(8) && bytes.start <= bytes.end && bytes.end <= self.len());
         // SAFETY: the range is aligned and inside the map.
-        unsafe { std::slice::from_raw_parts(self.0.start().add(bytes.start).cast().as_ptr(), bytes.len() / 8) }
+        unsafe {
+            std::slice::from_raw_parts(self.0.start().add(bytes.start).cast().as_ptr(), bytes.len() / 8)
+        }
     }
 
     /// Bytes that the caller has pinned, or `None` if the map lacks them.
     #[inline]
     pub fn bytes(&self, offset: usize, len: usize) -> Option<&[u8]> {
         // SAFETY: the range is inside the map, and nobody writes what a pin can see (invariant 1).
-        self.covers(offset, len).then(|| unsafe { std::slice::from_raw_parts(self.0.start().add(offset).as_ptr(), len) })
+        self.covers(offset, len)
+            .then(|| unsafe { std::slice::from_raw_parts(self.0.start().add(offset).as_ptr(), len) })
     }
 
     /// Lets `fill` write bytes that no pin can see. The caller holds the writer lock.

@@ -238,8 +238,10 @@ impl MetaPage {
         }
         Ok(match decode_header(page) {
             None => MetaPage::Damaged,
-            Some((identity, required @ (0 | HAS_WAL | PACKED_WAL), body)) => Meta::decode(identity, required, body)
-                .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into())),
+            Some((identity, required @ (0 | HAS_WAL | PACKED_WAL), body)) => {
+                Meta::decode(identity, required, body)
+                    .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into()))
+            }
             Some((identity, IN_LAST_PAGE, _)) => MetaPage::InLastPage(identity),
             Some((_, features, _)) => {
                 let unknown = features & !(IN_LAST_PAGE | PACKED_WAL);

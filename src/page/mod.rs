@@ -40,9 +40,7 @@ pub use link::{CommitId, Link, PageNo, checksum, copy_and_checksum};
 pub use meta::{Identity, META_PAGE_SIZE, META_PAGES_LEN, Meta, MetaPage};
 pub use order::{Comparator, Compare, common_prefix, is_equal};
 pub use packer::LeafPacker;
-pub use prefetch::{
-    prefetch, prefetch_beside, prefetch_ends, prefetch_page, prefetch_thinly,
-};
+pub use prefetch::{prefetch, prefetch_beside, prefetch_ends, prefetch_page, prefetch_thinly};
 pub use size::PageSize;
 pub use tree_record::{MAX_DEPTH, TableRecord, TreeRecord};
 pub use wal_fields::{MAX_WAL, RECORD_ALIGNMENT, WAL_BLOCK, Wal};

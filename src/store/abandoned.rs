@@ -51,7 +51,11 @@ pub fn with_writer_lock(
 fn finish_paged(connection: &Connection, wait: Wait) -> Result<()> {
     let (table, _syncer) = (connection.table(), Syncer::lock_for_writer(connection, wait)?);
     let (metas, id) = (MetaPages::read(connection.file())?, connection.head_id().next());
-    let found = metas.records.iter().enumerate().find_map(|(page, meta)| Some((page, meta.as_ref().filter(|meta| meta.id == id)?)));
+    let found = metas
+        .records
+        .iter()
+        .enumerate()
+        .find_map(|(page, meta)| Some((page, meta.as_ref().filter(|meta| meta.id == id)?)));
     if let Some((page, meta)) = found {
         let last = table.write_back().written_back();
         let place = UNSYNCED.iter().position(|&unsynced| unsynced == page).unwrap_or(last.place);

@@ -115,7 +115,9 @@ impl<'c> Activity<'c> {
 
     /// Comes while a commit waits for another's sync of the WAL. Returns whether it has `waited` long enough to tell of that.
     pub(super) fn tell_of_leader(self, waited: Duration) -> Result<bool> {
-        let Some(LongWait(_, tell)) = self.0.config.long_wait.as_ref().filter(|LongWait(after, _)| waited >= *after) else {
+        let Some(LongWait(_, tell)) =
+            self.0.config.long_wait.as_ref().filter(|LongWait(after, _)| waited >= *after)
+        else {
             return Ok(false);
         };
         Ok(self.leader()?.inspect(|&leader| tell_on_a_thread(tell, leader)).is_some())
@@ -124,7 +126,8 @@ impl<'c> Activity<'c> {
     /// Whether the running sync of the WAL has taken so long that its process may be stopped.
     pub(super) fn is_leader_slow(self) -> bool {
         let (_, since) = self.0.table().statistics().leader();
-        self.0.table().group_commit().leader().is_some() && os::unix_seconds().saturating_sub(since) >= LONG_SYNC
+        self.0.table().group_commit().leader().is_some()
+            && os::unix_seconds().saturating_sub(since) >= LONG_SYNC
     }
 
     /// Returns whoever is syncing the WAL, unless that one is waiting for a writer to finish its record.
@@ -140,11 +143,14 @@ impl<'c> Activity<'c> {
     /// Returns who holds up writers. That is the holder of the writer lock, unless it is waiting for another's sync, or the WAL
     /// has been syncing for long. Without a writer, it is whoever has been syncing for long.
     pub fn holder(self) -> Result<Option<Holder>> {
-        let (statistics, is_slow) = (self.0.table().statistics(), |holder: &Holder| holder.seconds >= LONG_SYNC);
+        let (statistics, is_slow) =
+            (self.0.table().statistics(), |holder: &Holder| holder.seconds >= LONG_SYNC);
         if let Some(leader) = self.leader()?.filter(is_slow) {
             return Ok(Some(leader));
         }
-        let Some(owner) = self.0.table().writer_lock().holder() else { return Ok(self.syncer()?.filter(is_slow)) };
+        let Some(owner) = self.0.table().writer_lock().holder() else {
+            return Ok(self.syncer()?.filter(is_slow));
+        };
         if statistics.is_writer_held_up()
             && let Some(syncer) = self.leader()?.or(self.syncer()?)
         {

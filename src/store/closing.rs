@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::{Connection, abandoned};
 use super::meta_pages::{self, MetaPages};
 use super::syncer::{SyncKind, Syncer};
+use super::{Connection, abandoned};
 use crate::error::{ErrorKind, Result};
 use crate::lock::Wait;
 use crate::page::CommitId;

@@ -39,9 +39,13 @@ impl WriteGuard {
         let (table, group) = (self.table(), self.table().group_commit());
         let wal = meta.wal.as_mut().expect("a logged commit has a WAL");
         let (before, append) = (*wal, group.begin_append(meta.id.0));
-        let position = wal.append(Sequence { id: meta.id, durable: self.durable_id(), starts_block: append.is_sealed }, record);
+        let position = wal.append(
+            Sequence { id: meta.id, durable: self.durable_id(), starts_block: append.is_sealed },
+            record,
+        );
         debug_assert!(
-            position + record.len() as u64 - pressure::wal_tail(self, wal) <= self.page_size().span(wal.pages),
+            position + record.len() as u64 - pressure::wal_tail(self, wal)
+                <= self.page_size().span(wal.pages),
             "invariant 19"
         );
         table.statistics().count_record_bytes(record.len() as u64);
@@ -70,7 +74,8 @@ impl WriteGuard {
     #[cold]
     fn give_up_record(&self, wal: &Wal, append: Append, error: io::Error) -> Result<()> {
         let last = CommitId(append.id - 1);
-        let is_absent = || matches!(wal::has_next_record(self.file(), wal, last, self.page_size()), Ok(false));
+        let is_absent =
+            || matches!(wal::has_next_record(self.file(), wal, last, self.page_size()), Ok(false));
         if !(error.raw_os_error().is_some_and(os::is_out_of_room) && is_absent()) {
             return self.or_poison(Err(error));
         }

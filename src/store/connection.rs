@@ -69,7 +69,8 @@ impl Connection {
         locks: Locks,
     ) -> Connection {
         let resources = Arc::new(WriteResources::new(identity.page_size, config.write_budget));
-        let (holes, until_sample, has_committed, lacks_room, pause_owed, ahead_of_readers) = Default::default();
+        let (holes, until_sample, has_committed, lacks_room, pause_owed, ahead_of_readers) =
+            Default::default();
         // Writers that each make one commit must not all ask about the same readers.
         let samples = AtomicUsize::new(crate::os::random_id() as usize);
         Connection {
@@ -83,7 +84,16 @@ impl Connection {
             wal: WalWriter::new(config.wal_policy, identity.page_size),
             cache: WriteCache::default(),
             background: Background::default(),
-            writing: Writing { resources, holes, until_sample, samples, has_committed, lacks_room, pause_owed, ahead_of_readers },
+            writing: Writing {
+                resources,
+                holes,
+                until_sample,
+                samples,
+                has_committed,
+                lacks_room,
+                pause_owed,
+                ahead_of_readers,
+            },
             recovery: None,
             replayed: PrivateReplay::default(),
             staleness: None,
@@ -349,7 +359,9 @@ impl Connection {
         if self.durable_id() >= head {
             return Ok(());
         }
-        if !(self.is_wal_anchored() && self.sync_wal_until(Wait::Forever, || self.durable_id() >= head)?) {
+        if !(self.is_wal_anchored()
+            && self.sync_wal_until(head, Wait::Forever, || self.durable_id() >= head)?)
+        {
             Syncer::lock(self, Wait::Forever)?.with_pinned_head(|syncer, head| {
                 if self.durable_id() >= head.id {
                     return Ok(());

@@ -1,7 +1,7 @@
 //! Group commit: waiting, outside the writer lock, until the WAL has been synced past a commit.
 //!
 //! Whoever finds no sync under way leads one, and publishes all that it covers. The others, of any thread or process, sleep
-//! on the commit signal. So there is no thread for the WAL, and a lone caller syncs at once.
+//! in the sync queue. So there is no thread for the WAL, and a lone caller syncs at once.
 
 use std::sync::Arc;
 use std::thread;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::syncer::Syncer;
 use super::{Connection, abandoned, meta_pages, waiting};
 use crate::error::{ErrorKind, Result};
-use crate::lock::Wait;
+use crate::lock::{Gate, Wait};
 use crate::os;
 use crate::page::{CommitId, Meta, Wal};
 
@@ -58,24 +58,46 @@ impl Connection {
 
     /// Returns once a commit has been published. The error is `Busy` if the wait runs out.
     pub(super) fn await_publication(&self, id: CommitId, wait: Wait) -> Result<()> {
-        let is_published = self.sync_wal_until(wait, || self.head_id() >= id)?;
+        let is_published = self.sync_wal_until(id, wait, || self.head_id() >= id)?;
         debug_assert!(is_published, "a commit is pending only in an anchored WAL");
         Ok(())
     }
 
-    /// Has the WAL synced until `is_over`. Returns `false` if that cannot make the newest commit durable.
-    pub(super) fn sync_wal_until(&self, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
+    /// Has the WAL synced past commit `id`, until `is_over`. Returns `false` if that cannot make the newest commit durable.
+    pub(super) fn sync_wal_until(
+        &self,
+        id: CommitId,
+        wait: Wait,
+        is_over: impl Fn() -> bool,
+    ) -> Result<bool> {
+        let mut called_at = None;
+        let result = self.lead_or_sleep(id, wait, is_over, &mut called_at);
+        // The last leader may have counted on this caller to lead next.
+        if let Some(gate) = called_at.filter(|_| self.table().group_commit().leader().is_none()) {
+            gate.open(os::wake_all);
+        }
+        result
+    }
+
+    /// Leaves in `called_at` the gate at which it last slept, if it waited there for a later round and has not led since.
+    fn lead_or_sleep<'c>(
+        &'c self,
+        id: CommitId,
+        wait: Wait,
+        is_over: impl Fn() -> bool,
+        called_at: &mut Option<Gate<'c>>,
+    ) -> Result<bool> {
         let (table, owner) = (self.table(), self.locks.owner());
-        let (group, signal) = (table.group_commit(), table.commit_signal());
-        let (mut waiting_since, mut has_told) = (None, false);
+        let (group, mut waiting_since, mut has_told) = (table.group_commit(), None, false);
         while !is_over() {
-            // The commit may have been published between the two looks.
-            self.check_writable().or_else(|error| if is_over() { Ok(()) } else { Err(error) })?;
+            if let Err(error) = self.check_writable() {
+                // The commit may have been published between the two looks.
+                return if is_over() { Ok(true) } else { Err(error) };
+            }
             if group.try_lead(owner) {
                 let led = if is_over() { Ok(true) } else { self.lead() };
-                group.unpin();
-                group.stop_leading(owner);
-                waiting::notify(table);
+                *called_at = None;
+                self.end_round(owner);
                 if !led? {
                     return Ok(false);
                 }
@@ -91,11 +113,30 @@ impl Connection {
                 }
                 has_told = has_told || self.activity().tell_of_leader(waited)?;
             }
-            if let Some(value) = signal.listen(|| is_over() || group.leader().is_none()) {
-                os::sleep_on(signal.word(), value, wait.left().clamp(Duration::from_micros(1), LOOK_EVERY))?;
+            let mut is_covered = false;
+            let covers = || {
+                is_covered = group.pinned() >= Some(id.0);
+                is_covered
+            };
+            if let Some((gate, value)) =
+                table.sync_queue().listen(covers, || is_over() || group.leader().is_none())
+            {
+                *called_at = (!is_covered).then_some(gate);
+                os::sleep_on(gate.word(), value, wait.left().clamp(Duration::from_micros(1), LOOK_EVERY))?;
             }
         }
         Ok(true)
+    }
+
+    /// The next leader is woken first, so that the disk is not left idle.
+    fn end_round(&self, owner: u16) {
+        let (table, group) = (self.table(), self.table().group_commit());
+        group.unpin();
+        let [own, next] = table.sync_queue().end_round();
+        group.stop_leading(owner);
+        next.call_one(os::wake_one);
+        own.open(os::wake_all);
+        waiting::notify(table);
     }
 
     /// Syncs the WAL, and publishes the newest commit that this makes durable.

@@ -64,8 +64,10 @@ impl Resizer<'_> {
     pub(super) fn fill_holes(self) -> bool {
         let (length, file) = (self.0.table().file_length(), self.0.file());
         let range = length.with_blocks()..length.at_least();
-        let missing = Facts::of(file.as_file()).map_or(range.end, |facts| facts.len.saturating_sub(facts.allocated));
-        let is_filled = file.free_bytes().is_none_or(|free| free / 2 >= missing) && file.allocate(range.clone()).unwrap_or(false);
+        let missing =
+            Facts::of(file.as_file()).map_or(range.end, |facts| facts.len.saturating_sub(facts.allocated));
+        let is_filled = file.free_bytes().is_none_or(|free| free / 2 >= missing)
+            && file.allocate(range.clone()).unwrap_or(false);
         if is_filled {
             length.set_with_blocks(range.end);
         }

@@ -74,7 +74,9 @@ impl DatabaseFile {
     /// A description for syncing the WAL, unless this process may no longer open one. It stays open, since closing any descriptor
     /// drops the process's POSIX locks on the file. Only a leader calls this.
     pub fn for_wal(&self) -> Option<&DataFile> {
-        self.for_wal.get().or_else(|| self.data.reopen(&self.real_path).ok().map(|file| self.for_wal.get_or_init(|| file)))
+        self.for_wal
+            .get()
+            .or_else(|| self.data.reopen(&self.real_path).ok().map(|file| self.for_wal.get_or_init(|| file)))
     }
 }
 

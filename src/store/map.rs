@@ -148,9 +148,8 @@ impl FileMap {
         let within_quota =
             self.resources.quota.limit().map_or(u64::MAX, |quota| quota.saturating_sub(len).max(len / 8));
         let roomy = os::saturate(len + len.min(within_quota).max(LEAST_ROOM).min(limit / 64));
-        let grows = |mapping: &&Arc<Mapping>| {
-            [roomy, os::saturate(len)].iter().any(|&len| mapping.extend(file, len))
-        };
+        let grows =
+            |mapping: &&Arc<Mapping>| [roomy, os::saturate(len)].iter().any(|&len| mapping.extend(file, len));
         state.is_random = false;
         if let Some(mapping) = state.mapping.as_ref().filter(grows) {
             return Ok(mapping.clone());

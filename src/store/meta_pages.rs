@@ -91,7 +91,14 @@ impl MetaPages {
         };
         let stamp = Stamp::of(|offset| bytes.as_chunks().0[offset / 8]);
         let receipt = *bytes.last_chunk().expect("the meta pages are longer");
-        Ok(MetaPages { identity, receipt, damaged: (0..4).filter(is_damaged).count(), records, is_streamed, stamp })
+        Ok(MetaPages {
+            identity,
+            receipt,
+            damaged: (0..4).filter(is_damaged).count(),
+            records,
+            is_streamed,
+            stamp,
+        })
     }
 
     /// Like [`read`](Self::read), but tries twice, since a running writer can tear one reading.
@@ -147,7 +154,14 @@ impl MetaPages {
     #[cfg(test)]
     pub fn of_records(records: [Option<Meta>; 4], damaged: usize) -> MetaPages {
         let identity = records.iter().flatten().next().unwrap().identity;
-        MetaPages { identity, records, damaged, is_streamed: false, receipt: Receipt::default(), stamp: Stamp::of(|_| [0; 8]) }
+        MetaPages {
+            identity,
+            records,
+            damaged,
+            is_streamed: false,
+            receipt: Receipt::default(),
+            stamp: Stamp::of(|_| [0; 8]),
+        }
     }
 }
 

@@ -19,22 +19,20 @@
 
 mod abandoned;
 mod activity;
-mod committing;
-mod group_sync;
-mod planning;
-mod pressure;
-mod write_back;
-mod write_cache;
 mod background;
 mod closing;
+mod committing;
 mod config;
 mod connection;
+mod group_sync;
 mod holes;
 mod length;
 mod location;
 mod map;
 mod meta_pages;
 mod opening;
+mod planning;
+mod pressure;
 mod reader_table;
 mod recovery;
 mod rejoining;
@@ -45,23 +43,25 @@ mod trees;
 mod upkeep;
 mod waiting;
 mod worker;
+mod write_back;
+mod write_cache;
 mod write_guard;
 
 pub use activity::{Activity, Holder, LongWait, Peer};
 pub use config::{Access, Config, Durability};
 pub use connection::Connection;
+pub use group_sync::Publication;
 pub use length::CutBan;
 pub use location::{Location, lock_path};
 pub use opening::{Opening, keeps_changing};
+pub use planning::Outline;
 pub use reader_table::{ReaderSlot, ReaderTable};
 pub use recovery::{Recovery, Repair, Replay, check_wal};
 pub use route::{Plan, Route, Upkeep};
-pub use planning::Outline;
-pub use group_sync::Publication;
-pub use write_cache::CacheWriter;
 pub use trees::{Role, catalog_entry, trees};
 #[cfg(feature = "unstable")]
 pub use upkeep::{prepare_wal, write_back_gently};
+pub use write_cache::CacheWriter;
 pub use write_guard::WriteGuard;
 
 pub use crate::lock::{Counts, HeadVersion, Reader, TipVersion, Wait};

@@ -35,8 +35,12 @@ impl WriteGuard {
     pub fn room_for_changes(&self, base: &Meta) -> Room {
         // A replay reuses pages while the database opens, which a caller's own lock need not cover.
         let may_log = self.config.commit_log && self.mode != Mode::CallerLockedWriter;
-        let most = if may_log { self.wal.policy().limit(self.page_size().span(base.used_pages())) / 4 } else { 0 };
-        Room::new(if self.config.durability == Durability::Synced { ALWAYS_SYNCED } else { ALWAYS_DEFERRED }, most)
+        let most =
+            if may_log { self.wal.policy().limit(self.page_size().span(base.used_pages())) / 4 } else { 0 };
+        Room::new(
+            if self.config.durability == Durability::Synced { ALWAYS_SYNCED } else { ALWAYS_DEFERRED },
+            most,
+        )
     }
 
     /// Comes before a commit writes its pages. It may wait for a checkpoint.
@@ -48,7 +52,8 @@ impl WriteGuard {
             return Ok(Plan::paged(Durability::Synced, Upkeep::Keep));
         }
         // Without a thread to sync it later, as in a transaction that has outlived its environment, a commit is synced now.
-        let is_deferred = outline.durability == Durability::Deferred && self.background.sync_later(self.connection());
+        let is_deferred =
+            outline.durability == Durability::Deferred && self.background.sync_later(self.connection());
         let durability = if is_deferred { Durability::Deferred } else { Durability::Synced };
         let situation = self.situation(base, Outline { durability, ..outline });
         let (route, mut upkeep) = route::choose(situation, self.wal.policy());
@@ -71,7 +76,6 @@ impl WriteGuard {
     #[inline]
     fn situation(&self, base: &Meta, Outline { durability, record_len }: Outline) -> Situation {
         let (size, table) = (self.page_size(), self.table());
-        let is_half_full = |wal: Wal| wal.position - pressure::wal_tail(self, &wal) >= size.span(wal.pages) / 2;
         let is_in_reach = || self.file().check_reach(size.offset(base.end)).is_ok();
         let record = record_len.filter(|_| is_in_reach());
         Situation {
@@ -80,11 +84,24 @@ impl WriteGuard {
             used_before: size.span(base.used_pages()),
             used: size.span(self.resources().quota.used_pages()),
             wal: size.span(base.wal_pages()),
-            is_busy: base.wal.is_some_and(is_half_full) && pressure::since_upkeep(self) < BUSY,
+            is_busy: record.is_some_and(|len| self.is_wal_busy(base, len)),
             must_drop: self.wal.take_request_to_drop() || base.wal.is_some() && self.may_shrink_much(base),
             may_make: record.is_some() && self.wal.count_loggable_commit() && !self.resizer().packs_low(),
             is_anchored: table.write_back().last_paged() <= self.checkpoint_id().0,
         }
+    }
+
+    /// Whether a longer WAL would make checkpoints much rarer. A record that is synced alone takes a whole block. If most of the
+    /// WAL is such padding, a checkpoint has few pages to write, and preparing more blocks would cost more than it saves.
+    #[inline]
+    fn is_wal_busy(&self, base: &Meta, record_len: u64) -> bool {
+        let Some(wal) = &base.wal else { return false };
+        let (len, in_use) = (self.page_size().span(wal.pages), wal.position - pressure::wal_tail(self, wal));
+        let is_dense =
+            || record_len.saturating_mul(base.id.0.saturating_sub(self.checkpoint_id().0)) >= in_use / 4;
+        in_use >= len / 2
+            && (len < self.wal.policy().allowance || is_dense())
+            && pressure::since_upkeep(self) < BUSY
     }
 
     /// What placement needs to know of a commit whose pages go to the write cache.
@@ -115,13 +132,16 @@ impl WriteGuard {
     fn make_room_for_record(&self, base: &Meta, wal: &Wal, len: u64, durability: Durability) -> Result<()> {
         let end = wal.position_after(len);
         // Synced records must not depend on one synced meta page alone, which is all that a paged commit has synced.
-        let must_wait = |pressure: Pressure| pressure.is_full() || durability == Durability::Synced && !self.is_wal_anchored();
+        let must_wait = |pressure: Pressure| {
+            pressure.is_full() || durability == Durability::Synced && !self.is_wal_anchored()
+        };
         let mut pressure = Pressure::of(self, base, end);
         if must_wait(pressure) {
             std::hint::cold_path();
             self.publish_base(Wait::Forever)?;
             // A checkpoint that is under way may be enough, so this asks again under the sync lock.
-            Syncer::lock_for_writer(self, Wait::Forever)?.checkpoint_if(|_| must_wait(Pressure::of(self, base, end)))?;
+            Syncer::lock_for_writer(self, Wait::Forever)?
+                .checkpoint_if(|_| must_wait(Pressure::of(self, base, end)))?;
             pressure = Pressure::of(self, base, end);
         }
         if let Some(mark) = self.table().wal_preparation().mark(wal.salt) {
@@ -162,7 +182,9 @@ impl WriteGuard {
     fn may_shrink_much(&self, base: &Meta) -> bool {
         let len = self.table().file_length().at_least();
         let used = base.used_pages().max(self.resources().quota.used_pages());
-        let is_unpinned = || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
-        len > self.page_size().span(5 * used + base.wal_pages() + base.wal_pages() / 4).max(2 << 20) && self.wal.try_shrinking_once(len + base.lowered_at.0, is_unpinned)
+        let is_unpinned =
+            || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
+        len > self.page_size().span(5 * used + base.wal_pages() + base.wal_pages() / 4).max(2 << 20)
+            && self.wal.try_shrinking_once(len + base.lowered_at.0, is_unpinned)
     }
 }

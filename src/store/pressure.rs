@@ -32,7 +32,8 @@ impl Pressure {
         let (state, waiting) = (table.sync_state(), table.write_back().waiting_frames());
         let (pinned, used) = (size.span(state.checkpoint_pages()), size.span(commit.used_pages()));
         let replaced = (pinned + state.bytes_since_checkpoint() + size.span(waiting)).saturating_sub(used);
-        let (allowed, in_use) = (connection.wal.policy().held_limit(used), end.saturating_sub(wal_tail(connection, wal)));
+        let (allowed, in_use) =
+            (connection.wal.policy().held_limit(used), end.saturating_sub(wal_tail(connection, wal)));
         let share = |part: u64, whole: u64| part as i64 as f32 / whole.max(1) as i64 as f32;
         Pressure {
             wal: share(in_use, size.span(wal.pages)),

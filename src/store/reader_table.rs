@@ -54,7 +54,12 @@ impl ReaderTable<'_> {
     }
 
     /// Decodes the record that came with a pin, and finds its pages. It may move the pin to a later head, and releases it if it fails.
-    pub fn load(self, mut slot: ReaderSlot, mut version: HeadVersion, record: &mut Vec<u8>) -> Result<Loaded> {
+    pub fn load(
+        self,
+        mut slot: ReaderSlot,
+        mut version: HeadVersion,
+        record: &mut Vec<u8>,
+    ) -> Result<Loaded> {
         let Connection { replayed, map, locks, .. } = self.0;
         let written_back = loop {
             match locks.table().written_back_for(version) {
@@ -81,7 +86,9 @@ impl ReaderTable<'_> {
     /// Whether a snapshot that is renewed on the same head could now do with less of the write cache.
     #[inline]
     pub fn is_written_back_since(self, pages: &Pages) -> bool {
-        pages.cache().is_some_and(|cache| cache.written_back.0 != self.0.table().write_back().written_back().id)
+        pages
+            .cache()
+            .is_some_and(|cache| cache.written_back.0 != self.0.table().write_back().written_back().id)
     }
 
     /// Does nothing in a forked child, where the pin is the parent's.

@@ -49,7 +49,7 @@ pub struct Situation {
     pub used: u64,
     /// The WAL's length, or 0.
     pub wal: u64,
-    /// Half of the WAL has been filled within a few seconds.
+    /// Half of the WAL has been filled within a few seconds, and not mostly with padding.
     pub is_busy: bool,
     /// The WAL stands in the way: the disk is short of room, or the file could shrink.
     pub must_drop: bool,
@@ -109,7 +109,10 @@ mod tests {
         assert_eq!(route(USUAL), (Logged, Keep));
         assert_eq!(route(Situation { record: None, ..USUAL }), (Paged, Keep));
         assert_eq!(route(Situation { is_anchored: false, ..USUAL }), (Paged, Keep));
-        assert_eq!(route(Situation { is_anchored: false, durability: Durability::Deferred, ..USUAL }), (Logged, Keep));
+        assert_eq!(
+            route(Situation { is_anchored: false, durability: Durability::Deferred, ..USUAL }),
+            (Logged, Keep)
+        );
         assert_eq!(route(Situation { used: 90 * MIB, ..USUAL }), (Paged, Keep));
         assert_eq!(route(Situation { record: Some(2 * MIB), may_make: false, ..USUAL }), (Paged, Keep));
     }

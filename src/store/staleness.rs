@@ -106,5 +106,7 @@ fn leads_to_head(metas: &MetaPages, head: &Meta, written_back: CommitId, is_comm
     let is_logged_from = (written_back..head.id).contains(&newest.id)
         && newest.wal.map(|wal| wal.salt) == head.wal.map(|wal| wal.salt);
     newest.is_in_history_of(head)
-        && (is_logged_from || newest.id == head.id && metas.all().any(is_head) || is_committing && newest.id == head.id.next())
+        && (is_logged_from
+            || newest.id == head.id && metas.all().any(is_head)
+            || is_committing && newest.id == head.id.next())
 }

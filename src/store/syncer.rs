@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
+use super::meta_pages::{self, MetaPages};
 use super::write_back::WriteBack;
 use super::{Connection, pressure};
-use super::meta_pages::{self, MetaPages};
 use crate::error::Result;
 use crate::lock::{SyncLock, Wait, WalPlace};
 use crate::page::{CommitId, META_PAGE_SIZE, META_PAGES_LEN, Meta};
@@ -109,7 +109,8 @@ impl<'c> Syncer<'c> {
 
     /// Syncs a range of the file, and perhaps nothing else.
     pub fn sync_range(&self, range: Range<u64>) -> Result<()> {
-        self.connection.or_poison(self.connection.activity().timing_sync(|| self.connection.file().sync_range(range)))
+        self.connection
+            .or_poison(self.connection.activity().timing_sync(|| self.connection.file().sync_range(range)))
     }
 
     /// Puts the pages that the pinned head has in the write cache in the file. It comes before any sync of that commit.

@@ -12,7 +12,7 @@ use super::syncer::Syncer;
 use super::write_back::WriteBack;
 use crate::error::Result;
 use crate::lock::Wait;
-use crate::page::Meta;
+use crate::page::{Meta, WAL_BLOCK};
 
 /// The bytes of pages that a write-back sends to the disk, and waits for, at a time.
 const LEAST_SLICE: u64 = 32 << 10;
@@ -37,7 +37,9 @@ pub fn prepare_wal(connection: &Connection) -> Result<bool> {
             return Ok(());
         };
         let len = connection.page_size().span(wal.pages);
-        let end = len.min(mark + connection.wal.policy().prepared_at_once);
+        // The next sync after each step also waits for the filesystem's own data, so a long WAL takes longer steps.
+        let end = len
+            .min(mark + connection.wal.policy().prepared_at_once.max((len / 64).next_multiple_of(WAL_BLOCK)));
         let written = connection.wal.prepare(connection.file(), &wal, mark..end);
         has_more = written.is_ok() && end < len;
         preparation.release(mark, has_more.then_some(end));
@@ -64,11 +66,17 @@ pub fn checkpoint_gently(connection: &Connection, is_stopped: impl Fn() -> bool)
 
 /// Writes the head back, so that a kill leaves nothing to replay. It gives up once `is_stopped`.
 pub fn write_back_gently(connection: &Connection, is_stopped: impl Fn() -> bool) -> Result<()> {
-    lock_for_upkeep(connection)?.with_pinned_head(|syncer, head| write_in_slices(connection, syncer, head, is_stopped).map(drop))
+    lock_for_upkeep(connection)?
+        .with_pinned_head(|syncer, head| write_in_slices(connection, syncer, head, is_stopped).map(drop))
 }
 
 /// The slices are as small as they can be for the write-back to end in time. Returns `false` if it gave up.
-fn write_in_slices(connection: &Connection, syncer: &Syncer<'_>, head: &Meta, is_stopped: impl Fn() -> bool) -> Result<bool> {
+fn write_in_slices(
+    connection: &Connection,
+    syncer: &Syncer<'_>,
+    head: &Meta,
+    is_stopped: impl Fn() -> bool,
+) -> Result<bool> {
     let Some(mut write_back) = WriteBack::begin(connection, head)? else { return Ok(true) };
     let (start, first, mut slice) = (Instant::now(), Pressure::at(connection, head).highest(), LEAST_SLICE);
     while let Some(range) = write_back.write_next(connection.page_size().pages_for(slice))? {

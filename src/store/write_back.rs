@@ -34,7 +34,8 @@ impl<'c> WriteBack<'c> {
         }
         let filled = state.begin(head.id.0);
         let cache = connection.cache_view(head.id, last)?;
-        let (pages, mut links) = (connection.map.pages(head.end)?.verifying(Verify::Always).with_cache(cache), Vec::new());
+        let (pages, mut links) =
+            (connection.map.pages(head.end)?.verifying(Verify::Always).with_cache(cache), Vec::new());
         let listed = trees(head, &pages, last).into_iter().try_for_each(|tree| {
             Tree::table(&pages, &tree?.1).list_links(last, &mut |link, len| links.push((link, len)))
         });
@@ -51,13 +52,19 @@ impl<'c> WriteBack<'c> {
     /// Puts about so many further pages in the file, or passes those that were written there at once. Returns the range that
     /// they lie in, or `None` if none was left.
     pub fn write_next(&mut self, most: u64) -> Result<Option<Range<u64>>> {
-        let (size, mut run) = (self.pages.size(), Run { file: self.connection.file(), offset: 0, parts: Vec::new() });
-        let Some(start) = self.links.get(self.done).map(|(link, _)| size.offset(link.page())) else { return Ok(None) };
+        let (size, mut run) =
+            (self.pages.size(), Run { file: self.connection.file(), offset: 0, parts: Vec::new() });
+        let Some(start) = self.links.get(self.done).map(|(link, _)| size.offset(link.page())) else {
+            return Ok(None);
+        };
         let (mut passed, mut end) = (0, start);
         while let Some(&(link, len)) = self.links.get(self.done).filter(|_| passed < most) {
             let frame = self.pages.cache().filter(|_| len <= size.span(1)).and_then(|cache| cache.find(link));
             if let Some(frame) = frame {
-                poison_if_damaged(self.connection, verify(link.page(), checksum(&frame[..len as usize]) == link.checksum()))?;
+                poison_if_damaged(
+                    self.connection,
+                    verify(link.page(), checksum(&frame[..len as usize]) == link.checksum()),
+                )?;
                 run.push(size.offset(link.page()), frame)?;
                 self.written += size.span(1);
             }
@@ -129,7 +136,11 @@ impl<'f> Run<'f> {
 }
 
 fn verify(page: PageNo, matches: bool) -> Result<()> {
-    if matches { Ok(()) } else { Err(Error::damaged(page.0, "its frame in the write cache does not match its checksum")) }
+    if matches {
+        Ok(())
+    } else {
+        Err(Error::damaged(page.0, "its frame in the write cache does not match its checksum"))
+    }
 }
 
 /// A checkpoint would free the records that can make a damaged page again. So nobody may write until recovery has replayed them.

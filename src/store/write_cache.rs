@@ -40,7 +40,9 @@ struct Filling {
 
 impl Filling {
     fn is_pinned(&self, commits: Range<u64>) -> bool {
-        self.pins.get(self.pins.partition_point(|&pin| pin < commits.start)).is_none_or(|&pin| pin < commits.end)
+        self.pins
+            .get(self.pins.partition_point(|&pin| pin < commits.start))
+            .is_none_or(|&pin| pin < commits.end)
     }
 }
 
@@ -85,13 +87,18 @@ impl WriteGuard {
     /// The stored pages below `end`, for a write transaction to read.
     pub fn writer_pages(&self, end: PageNo) -> Result<Pages> {
         let (tip, written_back) = (self.tip_version().id(), self.table().write_back().written_back().id);
-        Ok(self.map.pages(end)?.for_writer().with_cache(self.cache_view(CommitId(tip), CommitId(written_back))?))
+        Ok(self
+            .map
+            .pages(end)?
+            .for_writer()
+            .with_cache(self.cache_view(CommitId(tip), CommitId(written_back))?))
     }
 
     /// Whether the pages of an earlier transaction see the cache as [`writer_pages`](Self::writer_pages) would.
     #[inline]
     pub fn has_present_cache(&self, pages: &Pages) -> bool {
-        let (count, written_back) = (self.table().cache_size().frames(), self.table().write_back().written_back().id);
+        let (count, written_back) =
+            (self.table().cache_size().frames(), self.table().write_back().written_back().id);
         match pages.cache() {
             Some(cache) => cache.written_back.0 == written_back && cache.frames.reaches(count),
             None => count == 0 || written_back >= self.tip_version().id(),
@@ -113,7 +120,8 @@ impl WriteGuard {
             std::hint::cold_path();
             // Frames are the user's data, and must not be open to more readers than the data file is.
             let is_private = self.locks.is_as_private(self.file().as_file());
-            (filling.judged_at, filling.may_fill, filling.may_grow) = (Some(state.written_back().id), is_private, is_private);
+            (filling.judged_at, filling.may_fill, filling.may_grow) =
+                (Some(state.written_back().id), is_private, is_private);
         }
         if count == 0 && !(filling.may_grow && self.grow_cache(&mut filling)) {
             return Ok(None);
@@ -153,7 +161,12 @@ impl WriteGuard {
         index.release(self.table().write_back().written_back().id, tip + 1);
         self.reader_table().snapshot_pins(&mut filling.pins);
         let erase = |&frame: &Frame| {
-            index.erase(frame, tip, |commits| filling.is_pinned(commits), || frames.fill(frame, |bytes| bytes.fill(0)))
+            index.erase(
+                frame,
+                tip,
+                |commits| filling.is_pinned(commits),
+                || frames.fill(frame, |bytes| bytes.fill(0)),
+            )
         };
         let has_more = (0..index.used()).map(Frame).filter(erase).take(most as usize).count() as u64 == most;
         if !has_more {
@@ -212,7 +225,8 @@ impl CacheWriter<'_> {
             self.filling.searches_left = SEARCHES_A_READING + self.filling.pins.len();
         }
         self.filling.searches_left -= 1;
-        let unused = |writer: &Self| writer.frames().index().take_unused(writer.guard.table().cache_size().frames());
+        let unused =
+            |writer: &Self| writer.frames().index().take_unused(writer.guard.table().cache_size().frames());
         let reusable = self.frames().index().take_reusable(|commits| self.filling.is_pinned(commits));
         let frame = reusable.or_else(|| unused(self)).or_else(|| {
             (self.filling.may_grow && self.guard.grow_cache(&mut self.filling)).then(|| unused(self))?

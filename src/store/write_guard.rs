@@ -98,7 +98,11 @@ impl WriteGuard {
     /// The caller holds the writer lock, or is making a replay, beside which nobody can be writing.
     #[inline]
     pub(super) fn new(connection: &Arc<Connection>) -> WriteGuard {
-        WriteGuard { connection: connection.clone(), pending: AtomicU64::new(0), is_released: AtomicBool::new(false) }
+        WriteGuard {
+            connection: connection.clone(),
+            pending: AtomicU64::new(0),
+            is_released: AtomicBool::new(false),
+        }
     }
 
     #[inline]
@@ -111,7 +115,10 @@ impl WriteGuard {
     pub(super) fn publish_base(&self, wait: Wait) -> Result<()> {
         match CommitId(self.pending.load(Relaxed)) {
             CommitId(0) => Ok(()),
-            id => self.activity().held_up(|| self.await_publication(id, wait)).map(|()| self.note_pending(CommitId(0))),
+            id => self
+                .activity()
+                .held_up(|| self.await_publication(id, wait))
+                .map(|()| self.note_pending(CommitId(0))),
         }
     }
 
@@ -187,10 +194,7 @@ impl WriteGuard {
 impl Host for WriteGuard {
     #[inline]
     fn grow(&self, end: PageNo) -> Result<()> {
-        if self.resizer().grow(end)?
-            && self.wal.is_logging()
-            && !self.has_room_to_log()
-        {
+        if self.resizer().grow(end)? && self.wal.is_logging() && !self.has_room_to_log() {
             self.wal.ask_to_drop();
         }
         Ok(())

@@ -65,7 +65,9 @@ impl Pages {
     /// Whether both reach the same pages through the same maps.
     #[inline]
     pub fn has_window_of(&self, other: &Pages) -> bool {
-        std::ptr::eq(self.mapping(), other.mapping()) && self.end() == other.end() && self.cache == other.cache
+        std::ptr::eq(self.mapping(), other.mapping())
+            && self.end() == other.end()
+            && self.cache == other.cache
     }
 
     #[inline]
@@ -131,7 +133,11 @@ impl Pages {
     pub fn page_to_copy(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&[u8]> {
         let page = self.locate(link, 1)?;
         prefetch(page.bytes);
-        if Trust::is_written(page.tag, Fingerprint::of(link)) { Ok(page.bytes) } else { self.verify(link, page) }
+        if Trust::is_written(page.tag, Fingerprint::of(link)) {
+            Ok(page.bytes)
+        } else {
+            self.verify(link, page)
+        }
     }
 
     pub fn overflow(&self, link: &Link) -> Result<&[u8]> {
@@ -171,7 +177,13 @@ impl Pages {
 
     /// Accepts a page for editing if its hash, `sum`, is the link's, and it is well formed.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn admit(&self, link: &Link, page: Located<'_>, sum: u32, validate: impl FnOnce(&[u8]) -> bool) -> Result<()> {
+    fn admit(
+        &self,
+        link: &Link,
+        page: Located<'_>,
+        sum: u32,
+        validate: impl FnOnce(&[u8]) -> bool,
+    ) -> Result<()> {
         expect_checksum(link.page(), sum == link.checksum(), page.tag)?;
         if !self.is_well_formed(page, Fingerprint::of(link)) {
             std::hint::cold_path();
@@ -211,7 +223,8 @@ impl Pages {
     /// Starts loading the tag of a stored page, and the part of the page that `prefetch` picks.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(&self, link: &Link, prefetch: impl FnOnce(&[u8])) {
-        if let (None, Some((bytes, tag))) = (link.dirty_index(), self.window.get(saturate(link.page().0), 1)) {
+        if let (None, Some((bytes, tag))) = (link.dirty_index(), self.window.get(saturate(link.page().0), 1))
+        {
             let bytes = self.cache.as_ref().and_then(|cache| cache.find(*link)).unwrap_or(bytes);
             prefetch(bytes);
             crate::page::prefetch(std::slice::from_ref(tag));
@@ -255,7 +268,12 @@ impl Pages {
         }
         std::hint::cold_path();
         if self.trust.setting() != Verify::Never {
-            self.verify_anew(link.page(), (link.checksum(), Fingerprint::of(link)), page.bytes, (page.tag, page.fingerprint))?;
+            self.verify_anew(
+                link.page(),
+                (link.checksum(), Fingerprint::of(link)),
+                page.bytes,
+                (page.tag, page.fingerprint),
+            )?;
         }
         Ok(page.bytes)
     }
@@ -270,7 +288,11 @@ impl Pages {
         (tag, fingerprint): (&AtomicU32, Fingerprint),
     ) -> Result<()> {
         expect_checksum(page, checksum(bytes) == sum, tag)?;
-        self.trust.mark_verified(tag, fingerprint, self.is_well_formed(Located { bytes, tag, fingerprint }, link));
+        self.trust.mark_verified(
+            tag,
+            fingerprint,
+            self.is_well_formed(Located { bytes, tag, fingerprint }, link),
+        );
         Ok(())
     }
 }

@@ -24,7 +24,9 @@ impl TreeMut {
     fn may_belong_at(&self, rank: u64, key: &[u8]) -> Result<bool> {
         let tree = self.view();
         let key_at = |rank: Option<u64>| {
-            let entry = rank.filter(|&rank| rank < tree.len()).map(|rank| tree.entry_to_separate(&mut Path::default(), rank));
+            let entry = rank
+                .filter(|&rank| rank < tree.len())
+                .map(|rank| tree.entry_to_separate(&mut Path::default(), rank));
             entry.transpose().map(|entry| entry.map(|(key, _)| key))
         };
         if rank > tree.len() {
@@ -44,9 +46,16 @@ impl TreeMut {
         let level = level.ok_or_else(|| path.steps[0].malformed())?;
         self.make_path_dirty(path, level)?;
         let (tree, position) = (self.view(), path.index(level));
-        let (parent, left) = (tree.branch_at(path, level)?, tree.entry_to_separate(&mut Path::default(), rank - 1)?);
-        let (before, after) = parent.link(position - 1).zip(parent.link(position)).ok_or_else(|| path.steps[level].malformed())?;
-        let children = vec![Child::new(Separator::default(), before), Child::new(Separator::between(self.shape, left, entry), after)];
+        let (parent, left) =
+            (tree.branch_at(path, level)?, tree.entry_to_separate(&mut Path::default(), rank - 1)?);
+        let (before, after) = parent
+            .link(position - 1)
+            .zip(parent.link(position))
+            .ok_or_else(|| path.steps[level].malformed())?;
+        let children = vec![
+            Child::new(Separator::default(), before),
+            Child::new(Separator::between(self.shape, left, entry), after),
+        ];
         self.replace_children(path, level, position - 1..position + 1, children, Trend::Scattered)
     }
 

@@ -149,7 +149,13 @@ impl<'t> Tree<'t> {
             Purpose::Overwrite if link.dirty_index().is_none() => self.pages.page_to_copy(
                 link,
                 #[cfg_attr(not(debug_assertions), inline(always))]
-                |page| if level < 2 && !self.is_cached() { prefetch_page(page) } else { self.prefetch_page(page, level) },
+                |page| {
+                    if level < 2 && !self.is_cached() {
+                        prefetch_page(page)
+                    } else {
+                        self.prefetch_page(page, level)
+                    }
+                },
             ),
             Purpose::Search | Purpose::Overwrite => self.load(
                 link,

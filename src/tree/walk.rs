@@ -36,16 +36,27 @@ impl<'t> Tree<'t> {
     /// Gives each link that was born after a commit to `visit`, with the bytes that its checksum covers. Unlike a
     /// [`walk`](Self::walk), it reads only the pages that hold links.
     pub fn list_links(&self, born_after: CommitId, visit: &mut dyn FnMut(Link, u64)) -> Result<()> {
-        self.depth().checked_sub(1).map_or(Ok(()), |level| self.list_from(self.root, level, born_after, visit))
+        self.depth()
+            .checked_sub(1)
+            .map_or(Ok(()), |level| self.list_from(self.root, level, born_after, visit))
     }
 
-    fn list_from(&self, link: Link, level: usize, after: CommitId, visit: &mut dyn FnMut(Link, u64)) -> Result<()> {
+    fn list_from(
+        &self,
+        link: Link,
+        level: usize,
+        after: CommitId,
+        visit: &mut dyn FnMut(Link, u64),
+    ) -> Result<()> {
         if link.birth() <= after {
             return Ok(());
         }
         visit(link, self.pages.size().span(1));
         if level > 0 {
-            return self.branch(&link, level)?.links().try_for_each(|child| self.list_from(child, level - 1, after, visit));
+            return self
+                .branch(&link, level)?
+                .links()
+                .try_for_each(|child| self.list_from(child, level - 1, after, visit));
         }
         if link.has_overflow() {
             for (_, value) in self.leaf(&link)?.overflow_values() {

@@ -25,7 +25,11 @@ impl Writer {
     pub fn begin_commit(mut self) -> Result<Publication> {
         let has_changed = self.become_tip().map_err(|error| error.at(self.connection().path()))?;
         let durability = self.own.durability;
-        Ok(if has_changed { self.keep_for_next().release() } else { self.into_guard().commit_nothing(durability) })
+        Ok(if has_changed {
+            self.keep_for_next().release()
+        } else {
+            self.into_guard().commit_nothing(durability)
+        })
     }
 
     /// Returns `false` if there was nothing to write.

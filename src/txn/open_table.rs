@@ -148,7 +148,8 @@ impl OpenTable {
     /// Returns all that the transaction did to the table, if a WAL record can express it.
     pub fn changes(&mut self, shared: &Shared) -> Result<Option<TableChanges<'_>>> {
         let name = if let Listing::Named(name) = &self.status.listing { Some(&**name) } else { None };
-        let changes = self.redo_buffer.finish(&shared.room, &self.tree, has_custom_order(&self.status.layout))?;
+        let changes =
+            self.redo_buffer.finish(&shared.room, &self.tree, has_custom_order(&self.status.layout))?;
         Ok(changes.map(|changes| TableChanges { name, entries: self.tree.record().entries(), changes }))
     }
 
@@ -210,7 +211,8 @@ impl OpenTable {
 
     /// Writes the table's dirty pages to the file before the commit. The running transaction has been lent the table.
     pub fn flush(&mut self, shared: &Shared) -> Result<()> {
-        shared.change(|| Output::new(&shared.guard, &mut shared.space.lock())?.flush_early(&mut self.tree))?;
+        shared
+            .change(|| Output::new(&shared.guard, &mut shared.space.lock())?.flush_early(&mut self.tree))?;
         self.unflushable = self.tree.dirty_bytes();
         Ok(())
     }

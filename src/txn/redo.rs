@@ -34,8 +34,7 @@ pub fn run(replay: &Replay) -> Result<(Meta, Pages), Failure> {
 /// Runs a replay in this process's memory. A rescue makes do with the records before one that meets damage, and gets `None`
 /// if there are none.
 pub fn in_memory(mut replay: Replay, connection: &Connection) -> Result<Option<(Meta, Pages)>> {
-    let (base, size, most_room) =
-        (replay.base().clone(), connection.page_size(), os::address_limit() / 4);
+    let (base, size, most_room) = (replay.base().clone(), connection.page_size(), os::address_limit() / 4);
     // As a rule each page is copied twice at most, and entries take less room in the WAL than in pages.
     let mut room = (2 * size.offset(base.end) + 16 * size.span(base.wal_pages()).max(1 << 20)).min(most_room);
     let mut has_met_damage = false;
@@ -84,7 +83,9 @@ fn apply(writer: &mut Writer, TableChanges { name, entries, mut changes }: Table
         match Change::take(&mut changes) {
             Some(Change::Put { key, value }) => drop(table.put(key, value, Put::Overwrite)?),
             Some(Change::Insert { rank, key, value }) if table.insert_at_rank(rank, key, value)? => {}
-            Some(Change::Remove { rank, count }) if rank.saturating_add(count) <= table.len() => table.remove_ranks(rank, count)?,
+            Some(Change::Remove { rank, count }) if rank.saturating_add(count) <= table.len() => {
+                table.remove_ranks(rank, count)?
+            }
             _ => return Ok(false),
         }
     }

@@ -45,7 +45,8 @@ impl Snapshot {
         let (slot, head_version) = readers.pin(self.slot, Some(self.head_version), &mut self.record)?;
         self.slot = slot;
         if head_version != self.head_version || readers.is_written_back_since(&self.pages) {
-            (self.slot, self.head_version, self.meta, self.pages) = readers.load(slot, head_version, &mut self.record)?;
+            (self.slot, self.head_version, self.meta, self.pages) =
+                readers.load(slot, head_version, &mut self.record)?;
         }
         *self.holders.get_mut() = 1;
         Ok(())

@@ -64,7 +64,11 @@ impl<'w> Writes<'w> {
             self.write(Extent { start, len: unstaged }, whole)?;
         }
         if unstaged < pages {
-            fill(rest, self.stage(Extent { start: start.plus(unstaged), len: pages - unstaged })?, Caching::Keep);
+            fill(
+                rest,
+                self.stage(Extent { start: start.plus(unstaged), len: pages - unstaged })?,
+                Caching::Keep,
+            );
         }
         Ok(())
     }
@@ -82,7 +86,9 @@ impl<'w> Writes<'w> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stage(&mut self, place: Extent) -> Result<&mut [u8]> {
         let size = self.guard.page_size();
-        if place.start != self.staged.end() || size.span(self.staged.len + place.len) > DataFile::MAX_WRITE as u64 {
+        if place.start != self.staged.end()
+            || size.span(self.staged.len + place.len) > DataFile::MAX_WRITE as u64
+        {
             self.write_staged()?;
             self.staged.start = place.start;
         }

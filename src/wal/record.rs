@@ -121,7 +121,8 @@ impl Wal {
                 return None;
             }
             let body = read(body_start, header.body_len as usize);
-            (self.checksum(&body) == header.body_checksum).then_some((body, Wal { position, chain: header.checksum, ..*self }))
+            (self.checksum(&body) == header.body_checksum)
+                .then_some((body, Wal { position, chain: header.checksum, ..*self }))
         })
     }
 }
@@ -172,7 +173,8 @@ impl<'r> Iterator for Records<'r> {
     type Item = Cow<'r, [u8]>;
 
     fn next(&mut self) -> Option<Cow<'r, [u8]>> {
-        let (body, wal) = self.wal.next_record(self.id, self.limit, |position, len| self.read(position, len))?;
+        let (body, wal) =
+            self.wal.next_record(self.id, self.limit, |position, len| self.read(position, len))?;
         (self.id, self.wal) = (self.id.next(), wal);
         Some(body)
     }

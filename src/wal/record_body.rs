@@ -7,21 +7,11 @@ use crate::page::{put_varint, take_varint};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change<'c> {
     /// Adds an entry, or replaces the key's value in a table without duplicates.
-    Put {
-        key: &'c [u8],
-        value: &'c [u8],
-    },
+    Put { key: &'c [u8], value: &'c [u8] },
     /// Adds an entry in a custom order, for which a replay has no comparator.
-    Insert {
-        rank: u64,
-        key: &'c [u8],
-        value: &'c [u8],
-    },
+    Insert { rank: u64, key: &'c [u8], value: &'c [u8] },
     /// The count is at least 1.
-    Remove {
-        rank: u64,
-        count: u64,
-    },
+    Remove { rank: u64, count: u64 },
 }
 
 impl<'c> Change<'c> {
@@ -32,7 +22,9 @@ impl<'c> Change<'c> {
     #[inline]
     pub fn size(&self) -> usize {
         match *self {
-            Change::Put { key, value } | Change::Insert { key, value, .. } => Change::OVERHEAD + key.len() + value.len(),
+            Change::Put { key, value } | Change::Insert { key, value, .. } => {
+                Change::OVERHEAD + key.len() + value.len()
+            }
             Change::Remove { .. } => Change::OVERHEAD,
         }
     }

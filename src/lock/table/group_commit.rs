@@ -108,8 +108,9 @@ impl<'t> GroupCommit<'t> {
         self.pin.set_optional(None);
     }
 
+    /// The pending commit that the running sync will publish.
     #[inline]
-    pub(super) fn pinned(&self) -> Option<u64> {
+    pub fn pinned(&self) -> Option<u64> {
         self.pin.get_optional()
     }
 

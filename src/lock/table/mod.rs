@@ -9,6 +9,7 @@
 //! | [`Identity`] | which data file and which boot the table is of | the opening lock |
 //! | [`Head`] | the newest published commit | the writer lock, or by the leader |
 //! | [`GroupCommit`] | the commit that waits for a sync of the WAL, and the leader who makes that sync | the writer lock, or by the leader |
+//! | [`SyncQueue`] | the words on which commits wait for that sync | no lock |
 //! | [`CommitSignal`] | the word on which connections wait for a commit | no lock |
 //! | [`WriterLock`] | the writer lock, its wait queue, and the commit that is under way | no lock |
 //! | [`SyncState`] | which commits are on disk, and whether a sync has failed | the sync lock, as a rule |
@@ -29,6 +30,7 @@ mod identity;
 mod readers;
 mod recovery_state;
 mod statistics;
+mod sync_queue;
 mod sync_state;
 mod wal_preparation;
 mod word;
@@ -38,18 +40,19 @@ mod writer_lock;
 use std::ops::Deref;
 
 pub use cache_size::CacheSize;
-pub use group_commit::{Append, GroupCommit};
-pub use write_back::{WriteBackState, WrittenBack};
 pub use commit_signal::CommitSignal;
 pub use file_length::FileLength;
+pub use group_commit::{Append, GroupCommit};
 pub use head::{Head, HeadVersion};
 pub use identity::{FileMarks, Identity, stated_reader_slots};
 pub use readers::{Reader, Readers};
 pub use recovery_state::{Outcome, RecoveryState};
 pub use statistics::{ConnectionEntry, Counts, Statistics};
+pub use sync_queue::{Gate, SyncQueue};
 pub use sync_state::{Checkpoint, SyncState, WalPlace};
 pub use wal_preparation::WalPreparation;
 use word::Word;
+pub use write_back::{WriteBackState, WrittenBack};
 pub use writer_lock::{Waiter, WriterLock};
 
 use super::LEAST_SCAN;
@@ -77,7 +80,8 @@ const STATISTICS: usize = 64;
 const PENDING: usize = 80;
 const GROUP_COMMIT: usize = 81;
 const WRITE_BACK: usize = 88;
-const HEAD_RECORDS: usize = 96;
+const SYNC_QUEUE: usize = 96;
+const HEAD_RECORDS: usize = 104;
 const PENDING_RECORDS: usize = HEAD_RECORDS + 2 * head::RECORD_WORDS;
 const WAIT_QUEUE: usize = PENDING_RECORDS + 2 * head::RECORD_WORDS;
 const ROSTER: usize = WAIT_QUEUE + 256;
@@ -126,6 +130,11 @@ impl<W: Deref<Target = [AtomicU64]>> LockTable<W> {
     pub fn group_commit(&self) -> GroupCommit<'_> {
         let pending = Head::new(self.words(PENDING), &self.0[PENDING_RECORDS..WAIT_QUEUE]);
         GroupCommit::new(pending, self.words(GROUP_COMMIT))
+    }
+
+    #[inline]
+    pub fn sync_queue(&self) -> SyncQueue<'_> {
+        SyncQueue::new(self.words(SYNC_QUEUE))
     }
 
     /// The *tip*: the newest commit, published or not. It stands still only for the holder of the writer lock.
@@ -223,7 +232,8 @@ impl<W: Deref<Target = [AtomicU64]>> LockTable<W> {
     #[inline]
     fn gather_snapshot_pins(&self, out: &mut Vec<u64>, others: impl FnOnce(&mut Vec<u64>)) {
         let group = self.group_commit();
-        let (pending, leader, head) = (group.pending().version().id(), group.pinned(), self.head().version().id());
+        let (pending, leader, head) =
+            (group.pending().version().id(), group.pinned(), self.head().version().id());
         out.clear();
         self.readers().add_pins(out);
         others(out);

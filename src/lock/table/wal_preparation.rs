@@ -52,7 +52,8 @@ impl<'t> WalPreparation<'t> {
 
     /// Moves a claimed mark, or removes it. It does nothing if another WAL has been made meanwhile.
     pub fn release(self, mark: u64, next: Option<u64>) {
-        let _ = self.mark.0.compare_exchange(mark | FLAGS, next.map_or(0, |next| next | IS_SET), SeqCst, SeqCst);
+        let _ =
+            self.mark.0.compare_exchange(mark | FLAGS, next.map_or(0, |next| next | IS_SET), SeqCst, SeqCst);
     }
 
     /// Ends the preparation, and returns `false` if it could not because the mark is claimed.

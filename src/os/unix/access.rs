@@ -52,7 +52,8 @@ pub fn is_as_private(file: &File, model: &File) -> io::Result<bool> {
     let list = read_list(model)?;
     let is_public = other.mode() & 0o044 == 0o044 && list.is_none();
     // With another group, the members of either are among the others of the other file.
-    let is_alike = own.mode() & 0o044 & !other.mode() == 0 && own.gid() == other.gid() && read_list(file)? == list;
+    let is_alike =
+        own.mode() & 0o044 & !other.mode() == 0 && own.gid() == other.gid() && read_list(file)? == list;
     Ok(is_public || [0, user, other.uid()].contains(&own.uid()) && (own.mode() & 0o044 == 0 || is_alike))
 }
 

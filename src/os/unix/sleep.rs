@@ -35,7 +35,13 @@ pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<(
 /// Wakes all who sleep on `word`, in any process and through any map of its file. The word has just been raised by one.
 #[cold]
 pub fn wake_all(word: &AtomicU64) {
-    system::wake(low_half(word));
+    system::wake(low_half(word), true);
+}
+
+/// Like [`wake_all`], for at least one of the sleepers.
+#[cold]
+pub fn wake_one(word: &AtomicU64) {
+    system::wake(low_half(word), false);
 }
 
 fn low_half(word: &AtomicU64) -> *mut u32 {
@@ -53,9 +59,9 @@ mod system {
         unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, &raw const timeout) >= 0 }
     }
 
-    pub fn wake(word: *mut u32) {
+    pub fn wake(word: *mut u32, all: bool) {
         // SAFETY: the kernel uses the address only as a name.
-        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, i32::MAX) };
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, if all { i32::MAX } else { 1 }) };
     }
 }
 
@@ -74,9 +80,10 @@ mod system {
         }
     }
 
-    pub fn wake(word: *mut u32) {
+    pub fn wake(word: *mut u32, all: bool) {
         let flags = libc::OS_SYNC_WAKE_BY_ADDRESS_SHARED;
+        let wake = if all { libc::os_sync_wake_by_address_all } else { libc::os_sync_wake_by_address_any };
         // SAFETY: the kernel uses the address only as a name.
-        unsafe { libc::os_sync_wake_by_address_all(word.cast(), size_of::<u32>(), flags) };
+        unsafe { wake(word.cast(), size_of::<u32>(), flags) };
     }
 }

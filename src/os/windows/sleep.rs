@@ -99,6 +99,11 @@ pub fn wake_all(word: &AtomicU64) {
     }
 }
 
+/// Wakes at least one of the sleepers. They share an event, so it wakes all.
+pub fn wake_one(word: &AtomicU64) {
+    wake_all(word);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

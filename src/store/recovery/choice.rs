@@ -97,7 +97,10 @@ pub fn choose<'f>(
     };
     let (head, last) = (chosen.meta, chosen.last());
     let reaches = || candidates.iter().filter_map(|candidate| candidate.reach);
-    let traces = metas.all().map(|meta| meta.id).chain(reaches().map(|reach| reach.newest_trace.max(reach.acknowledged)));
+    let traces = metas
+        .all()
+        .map(|meta| meta.id)
+        .chain(reaches().map(|reach| reach.newest_trace.max(reach.acknowledged)));
     let newest_trace = traces.fold(last, CommitId::max);
     let lost = memory.and_then(|memory| lost_commit(&memory, metas, last, newest_trace));
     let newest = newest_trace.max(lost.unwrap_or_default());
@@ -105,7 +108,9 @@ pub fn choose<'f>(
     let lost_record = reaches().filter(|reach| reach.acknowledged > last).max_by_key(|reach| reach.last);
     let damage = match lost_record.map(|reach| reach.next_page) {
         _ if is_rescued => None,
-        _ if lost.is_some() => Some(passed_over.or(chosen.reach.map(|reach| reach.next_page)).unwrap_or(PageNo(0))),
+        _ if lost.is_some() => {
+            Some(passed_over.or(chosen.reach.map(|reach| reach.next_page)).unwrap_or(PageNo(0)))
+        }
         None if found.known.is_none() => damage_in_last_sync(metas, head, &verify)?,
         page => page,
     };
@@ -185,13 +190,18 @@ fn if_recent(memory: Memory, last: CommitId) -> Option<Memory> {
 }
 
 /// Returns a commit past `last` that was published in this boot. Even a deferred one was promised to survive a kill.
-fn lost_commit(memory: &Memory, metas: &MetaPages, last: CommitId, newest_trace: CommitId) -> Option<CommitId> {
+fn lost_commit(
+    memory: &Memory,
+    metas: &MetaPages,
+    last: CommitId,
+    newest_trace: CommitId,
+) -> Option<CommitId> {
     let published =
         memory.head.max(CommitId(memory.unrepaired.and_then(|outcome| outcome.lost).unwrap_or(0)));
     let has_same_cache = memory.boot == Boot::Same && memory.is_same_device && !memory.has_failed;
     // If this is false, someone has put an older copy of the data file in its place, and no commit was lost.
-    let is_of_this_copy = memory.marked_clean != Some(published)
-        && (metas.damaged > 0 || newest_trace >= published);
+    let is_of_this_copy =
+        memory.marked_clean != Some(published) && (metas.damaged > 0 || newest_trace >= published);
     (has_same_cache && is_of_this_copy && published > last).then_some(published)
 }
 

@@ -123,13 +123,14 @@ fn remember(connection: &Connection) -> Option<Memory> {
 fn candidates<'m>(connection: &Connection, metas: &'m MetaPages) -> Result<Vec<Candidate<'m>>> {
     let (mut candidates, mut ring) = (Vec::<Candidate<'m>>::new(), None);
     for meta in metas.candidates() {
-        let reach = match candidates.iter().find(|other| (other.meta.id, other.meta.wal) == (meta.id, meta.wal)) {
-            Some(twin) => twin.reach,
-            None => {
-                ring = Ring::read(connection.file(), meta, ring)?;
-                ring.as_ref().map(|ring| ring.reach(metas.receipt))
-            }
-        };
+        let reach =
+            match candidates.iter().find(|other| (other.meta.id, other.meta.wal) == (meta.id, meta.wal)) {
+                Some(twin) => twin.reach,
+                None => {
+                    ring = Ring::read(connection.file(), meta, ring)?;
+                    ring.as_ref().map(|ring| ring.reach(metas.receipt))
+                }
+            };
         candidates.push(Candidate { meta, reach });
     }
     Ok(candidates)
@@ -142,7 +143,8 @@ fn visit_born_after(
     after: CommitId,
     visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (file, pages) = (connection.file(), connection.map.pages_of(meta, meta.id)?.verifying(Verify::Always));
+    let (file, pages) =
+        (connection.file(), connection.map.pages_of(meta, meta.id)?.verifying(Verify::Always));
     // The length that the pages go by may be a moment old, which matters only if they are read.
     if pages.end() < meta.end || after < meta.id && file.len()? < pages.size().offset(meta.end) {
         let problem = format!("the file is cut short there; it should have {} pages", meta.end.0);

@@ -175,10 +175,13 @@ pub fn check_wal(connection: &Connection, meta: &Meta) -> Result<()> {
     let (checkpoint, paged) = bounds();
     // A writer can tear a look at the meta pages.
     let Ok(metas) = MetaPages::read(connection.file()) else { return Ok(()) };
-    let bases = metas.all().filter(|base| is_same(base) && (checkpoint.max(paged)..meta.id).contains(&base.id));
+    let bases =
+        metas.all().filter(|base| is_same(base) && (checkpoint.max(paged)..meta.id).contains(&base.id));
     let Some(base) = bases.min_by_key(|base| base.id) else { return Ok(()) };
     match Ring::read(connection.file(), base, None)?.map(|ring| ring.end()) {
-        Some((last, page)) if last < meta.id && bounds() == (checkpoint, paged) && is_same(&connection.head()?) => {
+        Some((last, page))
+            if last < meta.id && bounds() == (checkpoint, paged) && is_same(&connection.head()?) =>
+        {
             Err(Error::damaged(page.0, "the WAL record that starts there is not whole"))
         }
         _ => Ok(()),

@@ -286,7 +286,9 @@ impl<'w> Editor<'w> {
             None => self.table.note_filled(shared, key),
         }
         let value = value.unwrap_or_default();
-        self.table.note(shared, |_| Ok(if by_rank { Change::Insert { rank, key, value } } else { Change::Put { key, value } }))
+        self.table.note(shared, |_| {
+            Ok(if by_rank { Change::Insert { rank, key, value } } else { Change::Put { key, value } })
+        })
     }
 
     /// Returns the value that was just put. The path must have followed the put.
