@@ -73,23 +73,6 @@ fn a_map_that_cannot_grow_is_an_error_and_the_old_one_stays() {
     });
 }
 
-/// With few addresses left, only the read-only map grows. The file has no free pages, so the tree lies at its end.
-#[test]
-fn a_writer_goes_on_beyond_its_writable_map() {
-    alone(|| {
-        let dir = scratch();
-        let options = Options::new().write_map(true).durability(Durability::Deferred).sync_interval(None);
-        let env = options.open(dir.path()).unwrap();
-        limit_address_space(Some((BULK_MIB + 16) << 20));
-        add_bulk(&env).unwrap();
-        for key in 0..BULK_MIB - 1 {
-            assert!(env.batch(|txn| txn.table_mut(BULK)?.delete(key)).unwrap());
-        }
-        limit_address_space(None);
-        assert_has_bulk(&env);
-    });
-}
-
 /// Damage after a page was verified goes unseen, which shows that it is not verified again.
 #[test]
 fn growth_forgets_no_page_that_was_verified() {
@@ -114,7 +97,7 @@ fn small_environments_take_little_address_space() {
     alone(|| {
         let dir = scratch();
         let open = |number: u32| {
-            let env = Options::new().write_map(true).open(dir.path().join(number.to_string())).unwrap();
+            let env = Options::new().open(dir.path().join(number.to_string())).unwrap();
             env.batch(|txn| txn.table_mut(ROWS)?.put(1, b"value")).unwrap();
             env
         };
@@ -221,7 +204,7 @@ fn a_lack_of_address_space_does_not_fail_the_sync_of_a_receipt() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(1 << 20).unwrap();
         limit_address_space(Some(0));
-        let synced = SystemDisk.sync_start(&file, 1 << 20);
+        let synced = SystemDisk.sync_range(&file, 0..1 << 20);
         limit_address_space(None);
         synced.unwrap();
     });

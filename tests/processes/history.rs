@@ -21,9 +21,15 @@ pub const CYCLE: u64 = 96;
 pub const HEAVY: std::ops::Range<u64> = 40..46;
 const BALLAST_COUNT: u64 = 12;
 
-/// A WAL from the first commit on, and small enough for frequent checkpoints.
+/// A WAL and a write cache from the first commit on. The WAL is small enough for frequent checkpoints.
 pub fn eager_wal() -> WalPolicy {
-    WalPolicy { after_commits: 0, first_size: 128 << 10, prepared_at_once: 16 << 10, ..WalPolicy::default() }
+    WalPolicy {
+        after_commits: 0,
+        first_size: 128 << 10,
+        prepared_at_once: 16 << 10,
+        cache_from: 0,
+        ..WalPolicy::default()
+    }
 }
 
 /// An empty directory that other users may enter, in memory if possible.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, IoSlice, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -36,12 +37,16 @@ impl Disk for Fuse {
         self.around(|| SystemDisk.write(file, offset, parts))
     }
 
-    fn syncs_ranges(&self) -> bool {
-        true
+    fn allocate(&self, file: &File, range: Range<u64>) -> io::Result<bool> {
+        self.around(|| SystemDisk.allocate(file, range))
     }
 
-    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        self.around(|| SystemDisk.write_synced(file, offset, bytes))
+    fn deallocate(&self, file: &File, range: Range<u64>) {
+        self.around(|| SystemDisk.deallocate(file, range))
+    }
+
+    fn sync_range(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        self.around(|| SystemDisk.sync_range(file, range))
     }
 
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {

@@ -166,10 +166,6 @@ struct Pacing {
 }
 
 impl Disk for Pacing {
-    fn syncs_ranges(&self) -> bool {
-        true
-    }
-
     fn write_back(&self, _: &File, _: Range<u64>) -> io::Result<()> {
         self.steps.fetch_add(1, SeqCst);
         if self.fails { Err(io::Error::other("the disk has failed")) } else { Ok(()) }

@@ -75,7 +75,6 @@ fn visit(path: &Path, rng: &mut Rng, role: Role) -> Result<()> {
         .sync_interval(rng.bool().then_some(Duration::from_millis(1)))
         .write_budget(if rng.bool() { 8 << 10 } else { 8 << 20 })
         .verify(if rng.bool() { Verify::Always } else { Verify::Once })
-        .write_map(rng.bool())
         .open(path)?;
     let (mut witnessed, mut held) = (Witnessed::open(path)?, VecDeque::new());
     for _ in 0..rng.u32(1..60) {
