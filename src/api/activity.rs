@@ -11,12 +11,13 @@ use crate::store::{Config, Counts, Holder, LongWait, Peer};
 
 impl Env {
     /// Who holds up other writers, in any process. That is the holder of the writer lock, unless it is waiting for another's
-    /// sync. Without a writer, it is whoever has been syncing for over two seconds.
+    /// sync. Without a writer, it is whoever has been syncing or opening the database for over two seconds.
     pub fn writer(&self) -> Result<Option<WriterInfo>> {
         self.with_session(|session| Ok(session.connection.activity().holder()?.map(WriterInfo)))
     }
 
-    /// Everyone who has the database open, this environment included. No more than 512 are listed.
+    /// Everyone who has the database open, this environment included. No more than 512 are listed, and none that
+    /// may not write the lock file.
     pub fn openers(&self) -> Result<Vec<OpenerInfo>> {
         self.with_session(|session| {
             Ok(session.connection.activity().peers()?.into_iter().map(OpenerInfo).collect())
@@ -46,7 +47,8 @@ impl Options {
     /// Calls `report` with the holder of the writer lock when a thread has waited for it this long. It runs on that
     /// thread, once for each wait, which then goes on from the end of the queue.
     ///
-    /// If a writer has waited this long for another's sync, `report` gets that one, and runs on a thread of its own.
+    /// If a writer has waited this long for another's sync, `report` gets that one, and runs on a thread of its own. If opening
+    /// has waited this long for another who is opening, recovering or replacing the database, it gets that one.
     pub fn on_long_wait(
         self,
         after: Duration,

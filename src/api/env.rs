@@ -58,14 +58,24 @@ impl Env {
         &self.0.connection
     }
 
-    /// Takes a snapshot of the last commit. It never waits for a writer.
+    /// Takes a snapshot of the last commit. It never waits for a writer. Only a thread that is in a write transaction
+    /// may wait, for the sync of the commit which that transaction began at.
     ///
     /// As a rule it allocates nothing and makes no system call. It allocates for a thread's first snapshot and
     /// for one of many held at once. It calls the system when the file has grown, when the reader table is full,
     /// and first after a `fork`.
     #[inline]
     pub fn read(&self) -> Result<ReadTxn> {
-        self.with_session(Session::read)
+        self.with_snapshot(Session::read)
+    }
+
+    /// Runs `take`, which takes a snapshot. A writer may outdate a detached session just before that, and the next one joins that writer.
+    #[inline]
+    pub(super) fn with_snapshot<T>(&self, take: impl Fn(&Session) -> Result<T>) -> Result<T> {
+        match self.with_session(&take) {
+            Err(_) if self.0.connection.is_detached() => self.with_session(&take),
+            result => result,
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{mem, panic, thread};
 
+use super::session::Session;
 use super::{Env, ReadTxn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::Generation;
@@ -19,7 +20,7 @@ impl Env {
     ///
     /// A commit wakes it at once, and pays nothing for that while nobody waits. A commit counts once readers can
     /// see it, so a deferred one need not be durable yet. If a writer is killed at the very end of its commit, the
-    /// wait ends within a second.
+    /// wait ends within a second. An environment that may not write the lock file looks every 10 ms instead.
     ///
     /// After a failed sync in any process, a wait for a commit that has not come fails with
     /// [`ErrorKind::EnvPoisoned`]. Drop the environment and its transactions then: nobody can write until all have.
@@ -44,10 +45,14 @@ impl Env {
     /// ```
     pub fn wait_for_commit(&self, after: u64, timeout: Duration) -> Result<Option<ReadTxn>> {
         let wait = Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until);
-        self.with_session(|session| {
-            let has_come = session.connection.wait_until(wait, || session.connection.head_id().0 > after)?;
-            has_come.then(|| session.read()).transpose()
-        })
+        while self.with_session(|Session { connection, .. }| {
+            connection.wait_until(wait, || has_news(connection, after))
+        })? {
+            if let Some(txn) = Some(self.read()?).filter(|txn| txn.id() > after) {
+                return Ok(Some(txn));
+            }
+        }
+        Ok(None)
     }
 
     /// Like [`wait_for_commit`](Self::wait_for_commit), for async code on any runtime. For a timeout, use the
@@ -69,13 +74,26 @@ impl Env {
     pub fn wait_for_commit_async(&self, after: u64) -> impl Future<Output = Result<ReadTxn>> + Send + use<> {
         let env = self.clone();
         async move {
-            let mut waiter = env.with_session(|session| Ok(session.watcher.waiter(after)))?;
-            poll_fn(|context| waiter.poll(context.waker()))
-                .await
-                .map_err(|error| error.at(env.data_path()))?;
-            env.read()
+            loop {
+                let mut waiter = env.with_session(|session| Ok(session.watcher.waiter(after)))?;
+                poll_fn(|context| waiter.poll(context.waker()))
+                    .await
+                    .map_err(|error| error.at(env.data_path()))?;
+                if let Some(txn) = Some(env.read()?).filter(|txn| txn.id() > after) {
+                    return Ok(txn);
+                }
+            }
         }
     }
+}
+
+/// Whether a commit has followed `after`, or the wait must go on with the session that replaces a detached one.
+fn has_news(connection: &Connection, after: u64) -> bool {
+    connection.head_id().0 > after || is_replaced(connection)
+}
+
+fn is_replaced(connection: &Connection) -> bool {
+    connection.is_detached() && connection.is_outdated()
 }
 
 /// A session's hold on the thread that wakes its futures.
@@ -147,7 +165,9 @@ impl Watched {
                 self.changed.wait_while(self.lock(), |state| state.wakers.is_empty() && !is_closed());
             let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
             let Some(connection) = (!is_closed()).then(|| self.connection.upgrade()).flatten() else {
-                return;
+                let left = mem::take(&mut state.wakers);
+                drop(state);
+                return wake(left);
             };
             // A future that comes while the thread sleeps has seen no commit below this one.
             let head = connection.head_id().0;
@@ -155,26 +175,29 @@ impl Watched {
             state.is_listening = true;
             drop(state);
 
-            let waited =
-                connection.wait_until(Wait::Forever, || connection.head_id().0 > seen || is_closed());
+            let waited = connection.wait_until(Wait::Forever, || has_news(&connection, seen) || is_closed());
             let mut state = self.lock();
             state.failure = waited.err();
             let later = match state.failure {
-                None => state.wakers.split_off(&(connection.head_id().0, 0)),
-                Some(_) => BTreeMap::new(),
+                None if !is_replaced(&connection) => state.wakers.split_off(&(connection.head_id().0, 0)),
+                _ => BTreeMap::new(),
             };
             let due = mem::replace(&mut state.wakers, later);
             drop(connection);
             state.is_listening = false;
             self.changed.notify_all();
             drop(state);
-            // One executor's panic must not leave the others waiting.
-            due.into_values().for_each(|waker| drop(panic::catch_unwind(|| waker.wake())));
+            wake(due);
         }
     }
 }
 
-/// One future's wait. The future keeps the session alive.
+/// One executor's panic must not leave the others waiting.
+fn wake(wakers: BTreeMap<Ticket, Waker>) {
+    wakers.into_values().for_each(|waker| drop(panic::catch_unwind(|| waker.wake())));
+}
+
+/// One future's wait. The future keeps the session alive, unless that is a detached one and is replaced.
 struct Waiter {
     watched: Arc<Watched>,
     ticket: Ticket,
@@ -182,13 +205,12 @@ struct Waiter {
 
 impl Waiter {
     fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
-        let Some(connection) =
-            self.watched.connection.upgrade().filter(|connection| !connection.is_inherited())
-        else {
+        if self.watched.generation.is_inherited() {
             return Poll::Ready(Err(ErrorKind::Forked.into()));
-        };
+        }
+        let Some(connection) = self.watched.connection.upgrade() else { return Poll::Ready(Ok(())) };
         let (waker, mut state) = (waker.clone(), self.watched.lock());
-        if connection.head_id().0 > self.ticket.0 {
+        if has_news(&connection, self.ticket.0) || self.watched.is_closed.load(SeqCst) {
             return Poll::Ready(Ok(()));
         }
         if let Some(failure) = &state.failure {

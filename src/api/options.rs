@@ -34,8 +34,8 @@ impl Options {
 
     /// Opens without the right to write. Nothing is created but the lock file.
     ///
-    /// If the lock file cannot be written either, this connection and writers exclude each other with
-    /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
+    /// It works beside writers even if it may only read the lock file, as on a read-only mount. If it cannot read one, or on
+    /// Windows cannot write one, it and writers exclude each other with [`ErrorKind::Busy`](crate::ErrorKind::Busy).
     pub fn read_only(self, read_only: bool) -> Options {
         Options(Config { read_only, ..self.0 })
     }

@@ -18,6 +18,19 @@ pub mod lock_file {
     pub const UNUSED: u64 = 6;
     /// Shared by the connections that are running a scrub.
     pub const SCRUBBING: u64 = 7;
+    /// Shared by the observers, which are the readers that may not write the lock file.
+    pub const OBSERVING: u64 = 8;
+    /// The bytes by which observers pin commits.
+    pub const PINS: std::ops::Range<u64> = 1 << 50..1 << 51;
+
+    /// Every other byte stands for a commit, since the kernel would join the locks on adjacent ones.
+    pub fn pin(id: u64) -> u64 {
+        PINS.start + 2 * id
+    }
+
+    pub fn pinned_by(byte: u64) -> u64 {
+        (byte - PINS.start) / 2
+    }
 
     /// Each connection holds the byte of its number, which shows that it is alive. These lie far past the process IDs at
     /// which LMDB locks.

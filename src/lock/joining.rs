@@ -1,13 +1,13 @@
 //! Joining the other connections of a database: which locks each [`Mode`] takes, and what it settles for.
 //! The table's entries are variants of `Standing`, which `locks.rs` describes.
 //!
-//! | Mode | With a lock file | If it cannot have one |
-//! |---|---|---|
-//! | `Writer` | `Locking` | an error |
-//! | `CallerLockedWriter` | `Joined` | an error |
-//! | `Reader` | `Locking` | `Frozen` |
-//! | `UnlockedReader` | `Locking` | `FrozenWithFile` |
-//! | `UnprotectedReader` | `Joined` | `Detached` |
+//! | Mode | With a lock file | If it may only read that | If it cannot have one |
+//! |---|---|---|---|
+//! | `Writer` | `Locking` | an error | an error |
+//! | `CallerLockedWriter` | `Joined` | an error | an error |
+//! | `Reader` | `Locking` | `Observing` | `Frozen` |
+//! | `UnlockedReader` | `Locking` | `FrozenWithFile` | `FrozenWithFile` |
+//! | `UnprotectedReader` | `Joined` | `Observing` while others have it open | `Detached` |
 
 use std::fs::File;
 use std::io;
@@ -19,7 +19,7 @@ use super::byte_locks::lock_file::{CALLER_LOCKED_WRITER, LOCKING};
 use super::lock_file::LockFile;
 use super::locks::{Standing, busy};
 use super::table::{self, words_for};
-use super::{Locks, Mode};
+use super::{Locks, Mode, Observer, Since};
 use crate::error::{Error, Result};
 use crate::os::{self, FileId, LastingLock, LockMode, RangeLocks, SharedWords};
 
@@ -36,13 +36,25 @@ pub struct Site<'s> {
     pub lock_path: Option<&'s Path>,
     /// The locks of the process that this one was forked from, whose files it goes on with.
     pub parent: Option<&'s Locks>,
+    /// Whom to tell who holds the opening lock, after waiting so long for it.
+    pub long_wait: Option<(Duration, &'s dyn Fn(Since))>,
 }
 
 impl Locks {
     /// Joins the other connections, and keeps new ones waiting until [`finish_opening`](Self::finish_opening).
     pub fn join(site: Site<'_>, mode: Mode, reader_slots: usize) -> Result<Locks> {
         let at_lock_file = |error: Error| error.at(site.lock_path.unwrap_or(site.data_path));
-        match (LockFile::open(site, mode, reader_slots), mode) {
+        let opened = LockFile::open(site, mode, reader_slots);
+        let may_observe = |error: &Error| {
+            is_write_refused(error) || site.parent.is_some_and(|parent| parent.observer().is_some())
+        };
+        if matches!(mode, Mode::Reader | Mode::UnprotectedReader)
+            && opened.as_ref().is_err_and(may_observe)
+            && let Some(observing) = Locks::observing(site, mode).map_err(at_lock_file)?
+        {
+            return Ok(observing);
+        }
+        match (opened, mode) {
             (Ok(Some(file)), Mode::CallerLockedWriter) => Locks::beside_callers_lock(site, file),
             (Ok(Some(LockFile { locks, table, is_first })), Mode::UnprotectedReader) => {
                 Ok(Locks::new(table, Standing::Joined { lock_file: locks }, is_first))
@@ -62,22 +74,27 @@ impl Locks {
     }
 
     fn locking(site: Site<'_>, mode: Mode, LockFile { locks, table, is_first }: LockFile) -> Result<Locks> {
-        let joined =
-            Locks::new(table, Standing::Locking { data: open_data(site)?, lock_file: locks }, is_first);
-        let Standing::Locking { data, lock_file } = &joined.standing else {
-            unreachable!("it has just been made so")
-        };
-        lock_file.lock(LOCKING, LockMode::Shared)?;
-        data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
-        let has_company = !is_first && joined.has_other_locking_connection()?;
-        if !has_company && !comes_free(|| data.is_held_elsewhere(HAS_LOCK_FILE))? {
-            return Err(busy("the database is open through another lock file, or one that was deleted"));
-        }
+        let data = lock_data(site, &locks)?;
         if !mode.is_read_only() {
             data.lock(MAY_WRITE, LockMode::Shared)?;
             refuse_frozen(|| data.is_held_elsewhere(FROZEN))?;
         }
-        Ok(joined)
+        Ok(Locks::new(table, Standing::Locking { data, lock_file: locks }, is_first))
+    }
+
+    fn observing(site: Site<'_>, mode: Mode) -> Result<Option<Locks>> {
+        let opened = Observer::open(site, mode);
+        // A reader whose caller does the locking is never refused.
+        let Some((observer, table)) = (if mode.caller_locks() { opened.unwrap_or(None) } else { opened? })
+        else {
+            return Ok(None);
+        };
+        let data = (!mode.caller_locks()).then(|| lock_data(site, &observer.locks)).transpose()?;
+        let standing = Standing::Observing { data, observer, has_table: table.is_some() };
+        match table {
+            Some(table) => Ok(Some(Locks::new(table, standing, false))),
+            None => Locks::private(standing).map(Some),
+        }
     }
 
     /// A lock on the data file could clash with the caller's own, so this writer only looks for those of others.
@@ -113,7 +130,9 @@ impl Locks {
     /// Leaves a lock file that is another data file's, and keeps writers out instead. Only a reader that locks the data
     /// file may call this.
     pub fn into_frozen(mut self, cause: &Error) -> Result<Locks> {
-        let Standing::Locking { data, .. } = std::mem::replace(&mut self.standing, Standing::Detached) else {
+        let (Standing::Locking { data, .. } | Standing::Observing { data: Some(data), .. }) =
+            std::mem::replace(&mut self.standing, Standing::Detached)
+        else {
             unreachable!("the reader locks the data file")
         };
         data.unlock(HAS_LOCK_FILE);
@@ -134,10 +153,25 @@ impl Locks {
     }
 }
 
+/// Locks the data file for a connection of this lock file, so that nobody uses it through another.
+fn lock_data(site: Site<'_>, lock_file: &RangeLocks) -> Result<RangeLocks> {
+    let data = open_data(site)?;
+    lock_file.lock(LOCKING, LockMode::Shared)?;
+    data.lock(HAS_LOCK_FILE, LockMode::Shared)?;
+    // Observers open at the same time, and each locks the lock file first.
+    let is_foreign = || Ok(data.is_held_elsewhere(HAS_LOCK_FILE)? && !lock_file.is_held_elsewhere(LOCKING)?);
+    if !lock_file.is_held_elsewhere(LOCKING)? && !comes_free(is_foreign)? {
+        return Err(busy("the database is open through another lock file, or one that was deleted"));
+    }
+    Ok(data)
+}
+
 /// Opens a description of the data file that is only for locks.
 fn open_data(site: Site<'_>) -> io::Result<RangeLocks> {
     let inherited = site.parent.and_then(|parent| match &parent.standing {
-        Standing::Locking { data, .. } | Standing::Frozen { _data: data } => data.inherit(),
+        Standing::Locking { data, .. }
+        | Standing::Frozen { _data: data }
+        | Standing::Observing { data: Some(data), .. } => data.inherit(),
         _ => None,
     });
     match (inherited, site.parent) {

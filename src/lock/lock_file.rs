@@ -1,6 +1,7 @@
 //! Opening the lock file, making it ready, and mapping it.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use crate::os::{self, Facts, FileId, LockMode, RangeLocks, SharedWords};
 
 pub const MOST_READER_SLOTS: usize = 1 << 20;
 /// How long a connection that needs no lock file waits for one that is opening, which may be stopped.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// How often to try again when the lock file is deleted while this connection waits for it.
 const TRIES: usize = 3;
 
@@ -46,7 +47,7 @@ impl LockFile {
             {
                 return Ok(None);
             }
-            let is_first = announce(&locks, mode)?;
+            let is_first = announce(&locks, mode, site)?;
             let facts = Facts::of(locks.file())?;
             if facts.is_deleted() && tries_left > 0 {
                 tries_left -= 1;
@@ -66,11 +67,14 @@ impl LockFile {
 
     /// Goes on with the lock file of the process that this one was forked from, if there is one that is still of use.
     fn inherit(site: Site<'_>, mode: Mode) -> Result<Option<LockFile>> {
-        let Some(parent) = site.parent.filter(|parent| !parent.table().identity().is_abandoned()) else {
+        let Some(parent) = site
+            .parent
+            .filter(|parent| parent.observer().is_none() && !parent.table().identity().is_abandoned())
+        else {
             return Ok(None);
         };
         let Some(locks) = parent.lock_file().and_then(RangeLocks::inherit) else { return Ok(None) };
-        let is_first = announce(&locks, mode)?;
+        let is_first = announce(&locks, mode, site)?;
         let facts = Facts::of(locks.file())?;
         if is_first && facts.is_deleted() && site.lock_path.is_some() {
             // Later connections would not find it.
@@ -99,12 +103,12 @@ impl LockFile {
 /// Takes the opening lock, and returns whether nobody else has the file open.
 ///
 /// Both locks come before the file is touched. A connection that dies half way loses both at once, so the next starts afresh.
-fn announce(locks: &RangeLocks, mode: Mode) -> Result<bool> {
+fn announce(locks: &RangeLocks, mode: Mode, site: Site<'_>) -> Result<bool> {
     if mode.needs_lock_file() {
-        locks.lock(OPENING, LockMode::Exclusive)?;
+        wait_to_open(locks, LockMode::Exclusive, site)?;
         locks.lock(PRESENT, LockMode::Shared)?;
     } else if locks.is_held_elsewhere(UNUSED)?
-        || !Wait::Until(Instant::now() + PATIENCE).lock(locks, OPENING)?
+        || !Wait::Until(Instant::now() + PATIENCE).lock(locks, OPENING, LockMode::Exclusive)?
         || !locks.try_lock(PRESENT, LockMode::Shared)?
     {
         return Err(busy("the lock file is locked"));
@@ -112,8 +116,21 @@ fn announce(locks: &RangeLocks, mode: Mode) -> Result<bool> {
     Ok(!locks.is_held_elsewhere(PRESENT)?)
 }
 
+/// Takes the opening lock. A caller who asked for that is told who has kept it for long.
+pub(super) fn wait_to_open(locks: &RangeLocks, mode: LockMode, site: Site<'_>) -> Result<()> {
+    if let Some((deadline, tell)) =
+        site.long_wait.and_then(|(after, tell)| Some((Instant::now().checked_add(after)?, tell)))
+        && !Wait::Until(deadline).lock(locks, OPENING, mode)?
+    {
+        let mut word = [0; 8];
+        os::read_at(locks.file(), table::OPENER as u64 * 8, &mut word)?;
+        table::Since::decode(u64::from_ne_bytes(word)).into_iter().for_each(tell);
+    }
+    Ok(locks.lock(OPENING, mode)?)
+}
+
 /// The bytes of a lock file that are its table, and not a write cache. A file that does not say has no table.
-fn table_len(file: &File, facts: Facts) -> Result<usize> {
+pub(super) fn table_len(file: &File, facts: Facts) -> Result<usize> {
     let (len, mut start) = (os::saturate(facts.len), [0; 16]);
     os::read_at(file, 0, &mut start)?;
     let slots = table::stated_reader_slots([0, 1].map(|word| u64::from_ne_bytes(start.as_chunks().0[word])));
@@ -160,19 +177,27 @@ fn prepare(file: &File, facts: Facts, reader_slots: usize) -> Result<usize> {
     }
 }
 
-/// Maps the lock file through a description that carries no locks, or a forked child would inherit them (invariant 9).
 fn map(locks: &RangeLocks, id: FileId, path: &Path, words: usize) -> Result<SharedWords> {
     if words < words_for(1) {
         return Err(foreign());
     }
-    let by_name =
-        os::open_to_update(path).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
-    let file =
-        by_name.map_or_else(|| id.reopen(locks.file(), path, File::options().read(true).write(true)), Ok)?;
+    let file = open_to_map(locks, id, path, File::options().read(true).write(true))?;
     // Every connection writes to the words up to the first reader slot.
     Ok(SharedWords::of_file(&file, words.min(words_for(MOST_READER_SLOTS)), words_for(1))?)
 }
 
-fn foreign() -> Error {
+/// Opens a description of the lock file that carries no locks, or a forked child would inherit them with the map (invariant 9).
+pub(super) fn open_to_map(
+    locks: &RangeLocks,
+    id: FileId,
+    path: &Path,
+    options: &OpenOptions,
+) -> io::Result<File> {
+    let by_name =
+        os::open(path, options).ok().filter(|file| FileId::of_open(file).is_ok_and(|found| found == id));
+    by_name.map_or_else(|| id.reopen(locks.file(), path, options), Ok)
+}
+
+pub(super) fn foreign() -> Error {
     busy("the lock file is in use by another library or release")
 }

@@ -5,11 +5,12 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::Wait;
-use super::byte_locks::lock_file::{self, LOCKING, LOGGING, OPENING, PRESENT, SCRUBBING, SYNC};
+use super::byte_locks::lock_file::{self, LOCKING, LOGGING, OBSERVING, OPENING, PRESENT, SCRUBBING, SYNC};
 use super::fair_mutex::FairMutex;
+use super::observers::ObserverCheck;
 use super::table::{self, FileMarks};
 use super::writer_wait::{self, WriterWait};
+use super::{Observer, Since, Wait};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{
     self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedMemory, SharedWords,
@@ -27,6 +28,9 @@ pub(super) enum Standing {
     Locking { data: RangeLocks, lock_file: RangeLocks },
     /// It shares a lock file, and leaves the data file to its caller.
     Joined { lock_file: RangeLocks },
+    /// It may only read the lock file, and pins with locks on it. If nobody else had that open, it has a private lock table,
+    /// and is [detached](Locks::is_detached). `data` is as for `Locking`, unless the caller locks.
+    Observing { data: Option<RangeLocks>, observer: Observer, has_table: bool },
     /// It has a private lock table, and keeps writers out of the data file.
     Frozen { _data: RangeLocks },
     /// Like `Frozen`, with a lock that takes no descriptor and that forked children share.
@@ -47,12 +51,15 @@ pub struct Locks {
     reclaiming: Mutex<()>,
     /// How many of the connection's scrubs share its lock on [`SCRUBBING`].
     scrubs: Mutex<usize>,
+    observers: ObserverCheck,
 }
 
 impl Locks {
     pub(super) fn new(table: LockTable, standing: Standing, is_first: bool) -> Locks {
-        let (writer, sync, opening, reclaiming, scrubs) = Default::default();
-        Locks { table, standing, is_first, owner: 1, writer, sync, opening, reclaiming, scrubs }
+        let (writer, sync, opening, reclaiming, scrubs, observers) = Default::default();
+        // An observer gets no number, and no other connection has 0.
+        let owner = u16::from(!matches!(standing, Standing::Observing { .. }));
+        Locks { table, standing, is_first, owner, writer, sync, opening, reclaiming, scrubs, observers }
     }
 
     #[inline]
@@ -81,14 +88,29 @@ impl Locks {
         self.lock_file().is_some()
     }
 
+    /// Whether the lock table is private although writers may come, so that any change to the data file outdates it.
     pub fn is_detached(&self) -> bool {
-        matches!(self.standing, Standing::Detached)
+        matches!(self.standing, Standing::Detached | Standing::Observing { has_table: false, .. })
     }
 
+    /// An observer must store nothing in a lock table that [is shared](Self::is_shared).
+    #[inline]
+    pub fn observer(&self) -> Option<&Observer> {
+        if let Standing::Observing { observer, .. } = &self.standing { Some(observer) } else { None }
+    }
+
+    /// Adds the commits that other connections pin as observers, in no order.
+    #[inline]
+    pub fn add_observers_pins(&self, out: &mut Vec<u64>) -> io::Result<()> {
+        self.lock_file().map_or(Ok(()), |locks| self.observers.add_pins(locks, out))
+    }
+
+    /// The lock file, if the lock table is its.
     #[inline]
     pub(super) fn lock_file(&self) -> Option<&RangeLocks> {
         match &self.standing {
             Standing::Locking { lock_file, .. } | Standing::Joined { lock_file } => Some(lock_file),
+            Standing::Observing { observer, has_table, .. } => has_table.then_some(&observer.locks),
             Standing::Frozen { .. } | Standing::FrozenWithFile { .. } | Standing::Detached => None,
         }
     }
@@ -110,8 +132,29 @@ impl Locks {
         self.table.identity().claim(file, device, boot, readers.capacity());
     }
 
+    /// Shows operators that this connection holds the opening lock.
+    pub fn note_opening(&self) {
+        if self.observer().is_none() {
+            self.table
+                .statistics()
+                .note_opener(Some(Since { pid: std::process::id(), time: os::unix_seconds() }));
+        }
+    }
+
+    /// Returns who holds the opening lock, if another connection does and has said so.
+    pub fn opener(&self) -> Result<Option<Since>> {
+        let Some((file, opener)) = self.lock_file().zip(self.table.statistics().opener()) else {
+            return Ok(None);
+        };
+        Ok(file.is_held_elsewhere(OPENING)?.then_some(opener))
+    }
+
     /// Takes a number under which to pin, and releases the opening lock.
     pub fn finish_opening(&mut self) -> Result<()> {
+        if let Some(observer) = self.observer() {
+            observer.locks.unlock(OPENING);
+            return Ok(());
+        }
         let Some(file) = self.lock_file() else { return Ok(()) };
         for _ in 0..u16::MAX {
             let owner = self.table.readers().suggest_owner();
@@ -119,6 +162,7 @@ impl Locks {
                 self.table.readers().clear_owner(owner);
                 self.table.writer_lock().unlock(owner);
                 self.table.group_commit().stop_leading(owner);
+                self.table.statistics().note_opener(None);
                 file.unlock(OPENING);
                 self.owner = owner;
                 return Ok(());
@@ -131,7 +175,9 @@ impl Locks {
     pub fn with_opening_lock<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (_alone, file) = (self.opening.lock(), self.require_lock_file()?);
         file.lock(OPENING, LockMode::Exclusive)?;
+        self.note_opening();
         let result = work();
+        self.table.statistics().note_opener(None);
         file.unlock(OPENING);
         result
     }
@@ -143,9 +189,10 @@ impl Locks {
         let opening =
             RangeLocks::open(|| FileId::of_open(file.file())?.reopen(file.file(), lock_path, &options))?;
         opening.lock(OPENING, LockMode::Exclusive)?;
-        if file.is_held_elsewhere(PRESENT)? {
+        if file.is_held_elsewhere(PRESENT)? || file.is_held_elsewhere(OBSERVING)? {
             return Err(busy("the database is open elsewhere"));
         }
+        self.note_opening();
         Ok(opening)
     }
 
@@ -192,7 +239,7 @@ impl Locks {
     /// Takes the sync lock. The error is `Busy` if the wait runs out.
     pub fn lock_sync(&self, wait: Wait) -> Result<SyncLock<'_>> {
         let file = self.require_lock_file()?;
-        match self.sync.lock(wait, || wait.lock(file, SYNC))? {
+        match self.sync.lock(wait, || wait.lock(file, SYNC, LockMode::Exclusive))? {
             true => Ok(SyncLock(&self.sync, file)),
             false => Err(busy("another connection is syncing")),
         }
@@ -276,7 +323,9 @@ impl Locks {
 
     /// Runs `clear` if the connection of this number has died.
     pub fn if_dead<T>(&self, owner: u16, clear: impl FnOnce() -> T) -> io::Result<Option<T>> {
-        let Some(file) = self.lock_file().filter(|_| owner != self.owner) else { return Ok(None) };
+        let Some(file) = self.lock_file().filter(|_| owner != self.owner && self.observer().is_none()) else {
+            return Ok(None);
+        };
         // Holding the dead connection's byte keeps a new one from taking its number meanwhile. The lock is shared, or
         // another connection that is clearing would pass for the owner.
         let (_alone, byte) = (self.reclaiming.lock(), lock_file::alive(owner));
@@ -291,7 +340,8 @@ impl Locks {
     /// Whether this connection and another of its lock file both lock the data file. Nothing can then have changed that
     /// file behind the lock table.
     pub fn has_locking_company(&self) -> Result<bool> {
-        Ok(matches!(self.standing, Standing::Locking { .. }) && self.has_other_locking_connection()?)
+        Ok(matches!(self.standing, Standing::Locking { .. } | Standing::Observing { data: Some(_), .. })
+            && self.has_other_locking_connection()?)
     }
 
     pub(super) fn has_other_locking_connection(&self) -> Result<bool> {
@@ -302,10 +352,11 @@ impl Locks {
     /// replaced, or was changed through another lock file.
     ///
     /// Connections that have it open keep their descriptor. Returns `false`, and does nothing, if one of them also locks
-    /// the data file.
+    /// the data file, or if this is an observer.
     pub fn unlink_stale(&self, lock_path: &Path, data: FileId) -> Result<bool> {
         // Nobody else removes it meanwhile, since this connection holds its opening lock.
-        let is_unlinked = !self.has_other_locking_connection()?
+        let is_unlinked = self.observer().is_none()
+            && !self.has_other_locking_connection()?
             && (!FileId::of_open(self.require_lock_file()?.file())?.is_at(lock_path)
                 || fs::remove_file(lock_path).is_ok());
         if is_unlinked && self.is_of_inode(data) {
@@ -354,7 +405,10 @@ impl Locks {
     pub fn cut_cache_if_last(&self) {
         let Some(locks) = self.lock_file().filter(|_| self.table.cache_size().frames() > 0) else { return };
         // Of two that close at once, the second must not find the first still there. Whoever is opening will close later.
-        if Wait::Until(Instant::now() + CLOSERS_PATIENCE).lock(locks, OPENING).unwrap_or(false) {
+        if Wait::Until(Instant::now() + CLOSERS_PATIENCE)
+            .lock(locks, OPENING, LockMode::Exclusive)
+            .unwrap_or(false)
+        {
             locks.unlock(PRESENT);
             if locks.is_held_elsewhere(PRESENT).is_ok_and(|is_held| !is_held) {
                 let _ = locks.file().set_len(self.table_len() as u64);

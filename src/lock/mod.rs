@@ -13,6 +13,7 @@ mod joining;
 mod lock_file;
 mod locks;
 mod mode;
+mod observers;
 mod table;
 mod wait;
 mod writer_wait;
@@ -23,9 +24,10 @@ pub use joining::Site;
 pub use lock_file::MOST_READER_SLOTS;
 pub use locks::{LockTable, Locks, SyncLock};
 pub use mode::Mode;
+pub use observers::Observer;
 pub use table::{
-    Append, Checkpoint, ConnectionEntry, Counts, FileMarks, Gate, HeadVersion, Outcome, Reader, TipVersion,
-    WalPlace, WrittenBack,
+    Append, Checkpoint, ConnectionEntry, Counts, FileMarks, Gate, HeadVersion, Outcome, Reader, Since,
+    TipVersion, WalPlace, WrittenBack,
 };
 pub use wait::Wait;
 

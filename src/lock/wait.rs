@@ -21,12 +21,12 @@ impl Wait {
         }
     }
 
-    /// Locks a byte exclusively. The kernel has no wait with a timeout, so a wait with a deadline tries again and again.
-    pub(super) fn lock(self, file: &RangeLocks, byte: u64) -> io::Result<bool> {
+    /// Locks a byte. The kernel has no wait with a timeout, so a wait with a deadline tries again and again.
+    pub(super) fn lock(self, file: &RangeLocks, byte: u64, mode: LockMode) -> io::Result<bool> {
         if let Wait::Forever = self {
-            return file.lock(byte, LockMode::Exclusive).map(|()| true);
+            return file.lock(byte, mode).map(|()| true);
         }
-        while !file.try_lock(byte, LockMode::Exclusive)? {
+        while !file.try_lock(byte, mode)? {
             if self.left().is_zero() {
                 return Ok(false);
             }

@@ -40,12 +40,12 @@ pub use platform::ProcessTree;
 #[cfg(all(feature = "tools", unix))]
 pub use platform::is_signal_ignored;
 pub use platform::{
-    FileId, ForkSafeMutex, Generation, LastingLock, MAPS_IGNORE_LENGTH, MUTEX_SIZE, ProcessLock, RangeLocks,
-    SourceAccess, address_limit, already_exists, are_descriptors_scarce, available_memory, check_file_size,
-    coarse_seconds, copy_access, grow_for_map, holes, is_as_private, is_locked_elsewhere, is_out_of_room,
-    is_still_mapped, not_found, open, open_or_create_like, open_resolved, out_of_memory, read_at,
-    rename_over, rewrite_in_place, share_with_directory, sleep_on, spare_memory, spawn_unnoticed, sync_all,
-    sync_mapped, thread_tag, unix_seconds, wake_all, wake_one, without_fork,
+    FileId, ForkSafeMutex, Generation, LISTS_LOCKS, LastingLock, MAPS_IGNORE_LENGTH, MUTEX_SIZE, ProcessLock,
+    RangeLocks, SourceAccess, address_limit, already_exists, are_descriptors_scarce, available_memory,
+    check_file_size, coarse_seconds, copy_access, grow_for_map, holes, is_as_private, is_locked_elsewhere,
+    is_out_of_room, is_still_mapped, not_found, open, open_or_create_like, open_resolved, out_of_memory,
+    read_at, rename_over, rewrite_in_place, share_with_directory, sleep_on, spare_memory, spawn_unnoticed,
+    sync_all, sync_mapped, thread_tag, unix_seconds, wake_all, wake_one, without_fork,
 };
 pub use random::random_id;
 pub use shared_memory::SharedMemory;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Connection, Counts, Wait};
 use crate::error::Result;
-use crate::lock::{ConnectionEntry, SyncLock};
+use crate::lock::{ConnectionEntry, Since, SyncLock};
 use crate::os;
 use crate::page::CommitId;
 
@@ -22,13 +22,19 @@ pub struct Peer {
     pub is_this: bool,
 }
 
-/// The holder of the writer lock, or of the sync lock.
+/// The holder of a lock that others wait for.
 #[derive(Clone, Copy, Debug)]
 pub struct Holder {
     pub pid: u32,
     /// For how long it has held the lock.
     pub seconds: u64,
     pub is_alive: bool,
+}
+
+impl Holder {
+    pub(super) fn of(Since { pid, time }: Since, is_alive: bool) -> Holder {
+        Holder { pid, seconds: os::unix_seconds().saturating_sub(time), is_alive }
+    }
 }
 
 /// Whom to tell of a writer's wait that has lasted this long.
@@ -73,9 +79,19 @@ impl<'c> Activity<'c> {
             }
         };
         if is_locked {
-            self.0.table().statistics().note_holder(self.0.pid, os::unix_seconds());
+            self.0.table().statistics().note_holder(self.now());
         }
         Ok(is_locked)
+    }
+
+    #[inline]
+    fn now(self) -> Since {
+        Since { pid: self.0.pid, time: os::unix_seconds() }
+    }
+
+    /// Shows that this connection has begun to sync the WAL.
+    pub(super) fn note_leader(self) {
+        self.0.table().statistics().note_leader(self.now());
     }
 
     /// Returns the first part of a wait, after which the caller wants to be told who holds it up.
@@ -125,23 +141,21 @@ impl<'c> Activity<'c> {
 
     /// Whether the running sync of the WAL has taken so long that its process may be stopped.
     pub(super) fn is_leader_slow(self) -> bool {
-        let (_, since) = self.0.table().statistics().leader();
-        self.0.table().group_commit().leader().is_some()
-            && os::unix_seconds().saturating_sub(since) >= LONG_SYNC
+        let table = self.0.table();
+        table.group_commit().leader().is_some()
+            && Holder::of(table.statistics().leader(), true).seconds >= LONG_SYNC
     }
 
     /// Returns whoever is syncing the WAL, unless that one is waiting for a writer to finish its record.
     fn leader(self) -> Result<Option<Holder>> {
         let group = self.0.table().group_commit();
         let Some(owner) = group.leader() else { return Ok(None) };
-        let (pid, since) = self.0.table().statistics().leader();
-        let seconds = os::unix_seconds().saturating_sub(since);
         let is_to_blame = group.unfinished_append().is_none() && self.0.locks.is_alive(owner)?;
-        Ok(is_to_blame.then_some(Holder { pid, seconds, is_alive: true }))
+        Ok(is_to_blame.then(|| Holder::of(self.0.table().statistics().leader(), true)))
     }
 
     /// Returns who holds up writers. That is the holder of the writer lock, unless it is waiting for another's sync, or the WAL
-    /// has been syncing for long. Without a writer, it is whoever has been syncing for long.
+    /// has been syncing for long. Without a writer, it is whoever has been syncing or opening for long.
     pub fn holder(self) -> Result<Option<Holder>> {
         let (statistics, is_slow) =
             (self.0.table().statistics(), |holder: &Holder| holder.seconds >= LONG_SYNC);
@@ -149,24 +163,21 @@ impl<'c> Activity<'c> {
             return Ok(Some(leader));
         }
         let Some(owner) = self.0.table().writer_lock().holder() else {
-            return Ok(self.syncer()?.filter(is_slow));
+            let opener = self.0.locks.opener()?.map(|opener| Holder::of(opener, true));
+            return Ok(self.syncer()?.filter(is_slow).or(opener.filter(is_slow)));
         };
         if statistics.is_writer_held_up()
             && let Some(syncer) = self.leader()?.or(self.syncer()?)
         {
             return Ok(Some(syncer));
         }
-        let (pid, since) = statistics.holder();
-        let seconds = os::unix_seconds().saturating_sub(since);
-        Ok(Some(Holder { pid, seconds, is_alive: self.0.locks.is_alive(owner)? }))
+        Ok(Some(Holder::of(statistics.holder(), self.0.locks.is_alive(owner)?)))
     }
 
     /// Returns the holder of the sync lock. The kernel takes that lock from a dead one.
     fn syncer(self) -> Result<Option<Holder>> {
-        let Some((entry, since)) = self.0.table().statistics().syncer() else { return Ok(None) };
-        let holder =
-            Holder { pid: entry.pid, seconds: os::unix_seconds().saturating_sub(since), is_alive: true };
-        Ok(self.0.locks.is_alive(entry.owner)?.then_some(holder))
+        let Some((entry, time)) = self.0.table().statistics().syncer() else { return Ok(None) };
+        Ok(self.0.locks.is_alive(entry.owner)?.then(|| Holder::of(Since { pid: entry.pid, time }, true)))
     }
 
     /// Runs a call that waits for the disk, and counts it.

@@ -35,7 +35,7 @@ pub struct Connection {
     pub(super) writing: Writing,
     pub(super) recovery: Option<Recovery>,
     pub(super) replayed: PrivateReplay,
-    /// Only a connection whose caller locks the data file needs one.
+    /// Only a connection that is detached, or whose caller locks the data file, needs one.
     pub(super) staleness: Option<StalenessCheck>,
     /// The process that opened the connection. A forked child inherits the value, and must open its own.
     pub(super) pid: u32,
@@ -194,7 +194,7 @@ impl Connection {
         self.generation.is_inherited()
     }
 
-    /// Whether it has no lock file and no lock, so that no writer knows of it.
+    /// Whether it has a lock table of its own, which any change to the data file outdates.
     pub fn is_detached(&self) -> bool {
         self.locks.is_detached()
     }
@@ -211,7 +211,7 @@ impl Connection {
     }
 
     /// Whether the data file has changed behind the lock table.
-    fn is_stale(&self) -> bool {
+    pub(super) fn is_stale(&self) -> bool {
         self.staleness.as_ref().is_some_and(|check| check.is_stale(&self.locks, self.file()))
     }
 
@@ -338,12 +338,17 @@ impl Connection {
     /// Sleeps until `is_over`, and returns `false` if the time ran out first. It asks again after each commit and each
     /// [`wake_waiters`](Self::wake_waiters).
     pub fn wait_until(&self, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
+        if self.locks.observer().is_some() || self.is_detached() {
+            return waiting::poll_until(self.table(), wait, is_over);
+        }
         waiting::wait_until(self.table(), wait, is_over)
     }
 
     /// Has all who wait, in any process, look again.
     pub fn wake_waiters(&self) {
-        waiting::notify(self.table());
+        if self.locks.observer().is_none() {
+            waiting::notify(self.table());
+        }
     }
 
     /// Whether a thread of any process waits for the writer lock.

@@ -142,7 +142,7 @@ impl Connection {
     /// Syncs the WAL, and publishes the newest commit that this makes durable.
     fn lead(&self) -> Result<bool> {
         let (table, mut record) = (self.table(), Vec::new());
-        table.statistics().note_leader(self.pid, os::unix_seconds());
+        self.activity().note_leader();
         self.refuse_stale()?;
         let sealed = self.seal(&mut record)?;
         let Some(wal) = sealed.wal.filter(|_| self.is_wal_anchored()) else { return Ok(false) };

@@ -63,7 +63,14 @@ impl DatabaseFile {
     }
 
     pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {
-        Site { data: self.data.as_file(), data_id: self.id, data_path: &self.real_path, lock_path, parent }
+        Site {
+            data: self.data.as_file(),
+            data_id: self.id,
+            data_path: &self.real_path,
+            lock_path,
+            parent,
+            long_wait: None,
+        }
     }
 
     /// A path that leads to the file now, if any does.

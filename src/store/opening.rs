@@ -7,9 +7,9 @@ use super::location::{DatabaseFile, lock_path};
 use super::meta_pages::{MetaPages, Stamp};
 use super::recovery::{self, PrivateReplay};
 use super::staleness::{self, Comparison, StalenessCheck};
-use super::{Config, Connection, Location, Recovery};
+use super::{Config, Connection, Holder, Location, LongWait, Recovery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lock::{ConnectionEntry, FileMarks, Locks, MOST_READER_SLOTS, Mode};
+use crate::lock::{ConnectionEntry, FileMarks, Locks, MOST_READER_SLOTS, Mode, Since, Site};
 use crate::os::{self, DataFile, Facts, FileAccess};
 use crate::page::{Identity, META_PAGES_LEN, Meta, PageSize};
 use crate::tree::Pages;
@@ -52,14 +52,20 @@ impl Opening {
         let is_empty = may_create && facts.is_file && facts.len == 0;
         let metas = (!is_empty).then(|| MetaPages::read_beside_writer(&file.data)).transpose()?;
         let lock_path = lock_path(&file.real_path);
-        let mut locks = Locks::join(file.site(Some(&lock_path), None), mode, config.reader_slots)?;
+        let tell =
+            |opener| config.long_wait.iter().for_each(|LongWait(_, tell)| tell(Holder::of(opener, true)));
+        let long_wait = config.long_wait.as_ref().map(|LongWait(after, _)| (*after, &tell as &dyn Fn(Since)));
+        let mut locks =
+            Locks::join(Site { long_wait, ..file.site(Some(&lock_path), None) }, mode, config.reader_slots)?;
         // A compaction may have swapped the file while this connection waited for it.
-        if !locks.is_detached() && !file.id.is_at(&file.real_path) {
+        if (!locks.is_detached() || locks.observer().is_some()) && !file.id.is_at(&file.real_path) {
             return Ok(None);
         }
         let start_again =
             |locks: &Locks| if locks.unlink_stale(&lock_path, file.id)? { Ok(None) } else { Err(replaced()) };
         let metas = match metas {
+            // A writer may have come and gone while this waited for the opening lock.
+            Some(_) if locks.observer().is_some() => MetaPages::read_beside_writer(&file.data)?,
             Some(metas) => metas,
             None if file.data.len()? > 0 => MetaPages::read_beside_writer(&file.data)?,
             None if locks.is_first() => format(&file.data, config, page_size)?,
@@ -83,6 +89,7 @@ impl Opening {
         metas: &MetaPages,
         known: Option<&Meta>,
     ) -> Result<Option<Opening>> {
+        connection.locks.note_opening();
         if connection.is_detached() {
             match recovery::recover(&connection, metas, known) {
                 Err(_) if is_disturbed(&connection, metas.stamp) => return Ok(None),
@@ -139,15 +146,17 @@ impl Opening {
             os::sync_path(&path, connection.file().disk())?;
             connection.table().recovery().set_path_synced(true);
         }
-        if connection.mode.caller_locks() {
+        if connection.mode.caller_locks() || connection.is_detached() {
             // Only a rescue opens a file that is shorter than its meta pages.
             let (map, head) = (connection.map.mapping_of(META_PAGES_LEN as u64)?, connection.head()?);
+            // A rescue may have stopped before the last record.
+            let head = Some(head).filter(|_| !connection.config.rescue);
             connection.staleness = map.map(|map| StalenessCheck::new(map, stamp, head));
         }
-        if connection.is_detached() {
+        connection.locks.finish_opening()?;
+        if connection.is_detached() || connection.locks.observer().is_some() {
             return Ok(self.connection);
         }
-        connection.locks.finish_opening()?;
         let Connection { locks, pid, mode, .. } = &*connection;
         let entry = ConnectionEntry { owner: locks.owner(), pid: *pid, is_read_only: mode.is_read_only() };
         locks.table().statistics().add_connection(entry, |owner| matches!(locks.is_alive(owner), Ok(false)));

@@ -2,16 +2,16 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 
-use super::{Connection, Reader};
+use super::{Connection, Reader, keeps_changing, waiting};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{HeadVersion, Mode};
+use crate::lock::{HeadVersion, Mode, Observer};
 use crate::os;
 use crate::page::{CommitId, Meta};
 use crate::tree::Pages;
 
-/// A read transaction's place in the lock table.
+/// A read transaction's place in the lock table. An observer has none, and keeps here the commit that it pins.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct ReaderSlot(usize);
+pub struct ReaderSlot(u64);
 
 /// A pin, with the commit that it is on.
 pub type Loaded = (ReaderSlot, HeadVersion, Meta, Pages);
@@ -31,18 +31,43 @@ impl ReaderTable<'_> {
     ) -> Result<(ReaderSlot, HeadVersion)> {
         self.0.catch_up_with_own_writer()?;
         let Connection { locks, pid, mode, .. } = self.0;
+        if let Some(observer) = locks.observer() {
+            return self.pin_as(observer, known, record);
+        }
         let (head, readers) = (locks.table().head(), locks.table().readers());
         loop {
-            if let Some((slot, version)) = readers.pin(&head, locks.owner(), hint.0, known, record) {
+            if let Some((slot, version)) = readers.pin(&head, locks.owner(), hint.0 as usize, known, record) {
                 readers.label(slot, *pid, os::thread_tag(), os::unix_seconds());
-                return Ok((ReaderSlot(slot), version));
+                return Ok((ReaderSlot(slot as u64), version));
             }
             if self.clear_dead()? == 0 && readers.list().count() == readers.capacity() {
                 // A reader can do without a slot if its caller protects it, or if no writer sees its slots anyway.
                 return match *mode == Mode::UnprotectedReader || !locks.is_shared() {
-                    true => Ok((ReaderSlot(readers.capacity()), head.copy(known, record))),
+                    true => Ok((ReaderSlot(readers.capacity() as u64), head.copy(known, record))),
                     false => Err(ErrorKind::ReadersFull { slots: readers.capacity() }.into()),
                 };
+            }
+        }
+    }
+
+    #[cold]
+    fn pin_as(
+        self,
+        observer: &Observer,
+        known: Option<HeadVersion>,
+        record: &mut Vec<u8>,
+    ) -> Result<(ReaderSlot, HeadVersion)> {
+        let head = self.0.table().head();
+        loop {
+            let version = head.version();
+            observer.pin(version.id())?;
+            let is_outdated = self.0.is_detached() && self.0.is_stale();
+            if !is_outdated && head.copy(known, record) == version {
+                return Ok((ReaderSlot(version.id()), version));
+            }
+            observer.unpin(version.id());
+            if is_outdated {
+                return Err(keeps_changing());
             }
         }
     }
@@ -69,7 +94,7 @@ impl ReaderTable<'_> {
             (slot, version) = self.pin(slot, None, record)?;
         };
         let loaded = self.0.decode_published(record).and_then(|meta| {
-            replayed.drop_if_unused(meta.id, locks);
+            replayed.drop_if_unused(meta.id, || self.oldest_own());
             let (meta, pages) = match replayed.instead_of(meta.id) {
                 Some(replayed) => replayed,
                 None => {
@@ -94,15 +119,38 @@ impl ReaderTable<'_> {
     /// Does nothing in a forked child, where the pin is the parent's.
     #[inline]
     pub fn unpin(self, slot: ReaderSlot) {
-        if !self.0.is_inherited() {
-            self.0.table().readers().unpin(slot.0);
+        match self.0.locks.observer() {
+            _ if self.0.is_inherited() => {}
+            Some(observer) => observer.unpin(slot.0),
+            None => self.0.table().readers().unpin(slot.0 as usize),
+        }
+    }
+
+    /// The oldest commit that a transaction of this connection pins.
+    fn oldest_own(self) -> Option<CommitId> {
+        let in_slots = self.0.table().readers().list().filter(|reader| reader.owner == self.0.locks.owner());
+        let observed = self.0.locks.observer().map(Observer::pinned).unwrap_or_default();
+        in_slots.map(|reader| reader.id).chain(observed).min().map(CommitId)
+    }
+
+    /// Adds the pins of the observers among the other connections. If they cannot be known, nobody may go on writing.
+    #[inline]
+    fn add_observers(self, pins: &mut Vec<u64>) {
+        let first = pins.len();
+        if self.0.locks.add_observers_pins(pins).is_err() {
+            waiting::poison(self.0.table());
+        }
+        if pins.len() > first {
+            // A later one is of a data file that has been replaced since.
+            let tip = self.0.tip_version().id();
+            pins.retain(|&pin| pin <= tip);
         }
     }
 
     /// Lists every pin, ascending, and returns the oldest. The caller holds the writer lock (invariant 3).
     #[inline]
     pub(super) fn pins(self, pins: &mut Vec<u64>) -> CommitId {
-        self.0.table().pins(pins, |_| ());
+        self.0.table().pins(pins, |pins| self.add_observers(pins));
         if self.0.mode.caller_locks() {
             // Readers whom the caller keeps apart may have no slot. As in LMDB, they may stay on a commit until the next but one.
             let id = self.0.head_version().id().saturating_sub(1);
@@ -115,7 +163,7 @@ impl ReaderTable<'_> {
 
     /// Like [`pins`](Self::pins), for those that hold frames of the write cache.
     pub(super) fn snapshot_pins(self, pins: &mut Vec<u64>) {
-        self.0.table().snapshot_pins(pins, |_| ());
+        self.0.table().snapshot_pins(pins, |pins| self.add_observers(pins));
     }
 
     /// The number of slots. Without a lock file there is no limit, and this is the number that one would be made with.
@@ -132,14 +180,23 @@ impl ReaderTable<'_> {
         self.0.table().readers().most_used()
     }
 
-    /// Each reader, and whether its process is running.
+    /// Each reader, and whether its process is running. Nothing tells who an observer is, so each commit that observers pin is
+    /// listed as one reader of process 0, in a slot past the last.
     pub fn list(self) -> Result<Vec<(Reader, bool)>> {
         let mut alive = BTreeMap::new();
         let with_state = |reader: Reader| match alive.entry(reader.owner) {
             Entry::Occupied(known) => Ok((reader, *known.get())),
             Entry::Vacant(place) => Ok((reader, *place.insert(self.0.locks.is_alive(reader.owner)?))),
         };
-        self.0.table().readers().list().map(with_state).collect()
+        let (readers, mut observed) =
+            (self.0.table().readers(), self.0.locks.observer().map(Observer::pinned).unwrap_or_default());
+        self.0.locks.add_observers_pins(&mut observed)?;
+        observed.sort_unstable();
+        observed.dedup();
+        let observer = |(slot, id)| {
+            Ok((Reader { slot, owner: 0, id, pid: 0, thread: 0, began: os::unix_seconds() }, true))
+        };
+        readers.list().map(with_state).chain((readers.capacity()..).zip(observed).map(observer)).collect()
     }
 
     /// Frees the slots of connections that have died, and returns their count.

@@ -26,6 +26,9 @@ impl Opening {
         let parent = Some(&old.locks).filter(|_| old.is_inherited());
         let mut locks =
             Locks::join(file.site(lock_path.as_deref(), parent), old.mode, old.config.reader_slots)?;
+        // A writer may have come and gone while an observer waited for the opening lock.
+        let metas =
+            if locks.observer().is_some() { MetaPages::read_beside_writer(&file.data)? } else { metas };
         // A lock file is for whatever has the data file's name now. A deleted data file must not make that one its own.
         let is_supplanted = locks.is_shared()
             && locks.is_first()

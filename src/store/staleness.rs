@@ -28,8 +28,8 @@ pub struct StalenessCheck {
 }
 
 impl StalenessCheck {
-    pub fn new(map: Arc<Mapping>, first: Stamp, head: Meta) -> StalenessCheck {
-        let logged = Some(head).filter(|head| head.wal.is_some());
+    pub fn new(map: Arc<Mapping>, first: Stamp, head: Option<Meta>) -> StalenessCheck {
+        let logged = head.filter(|head| head.wal.is_some());
         StalenessCheck { map, first, logged, agreed: AtomicU64::new(0), is_stale: AtomicBool::new(false) }
     }
 
@@ -41,7 +41,8 @@ impl StalenessCheck {
     /// Once a shared lock table is stale, it stays so.
     pub fn is_stale(&self, locks: &Locks, file: &DataFile) -> bool {
         if locks.is_detached() {
-            return Stamp::in_map(&self.map) != self.first || self.has_new_record(file);
+            // In this order, since the next record is overwritten only after a meta page has changed.
+            return self.has_new_record(file) || Stamp::in_map(&self.map) != self.first;
         }
         if self.is_stale.load(Relaxed) {
             return true;

@@ -10,6 +10,9 @@ use crate::page::CommitId;
 /// A writer may die between publishing a commit and waking the waiters, so they look at the head this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// No writer wakes a connection that cannot ask for that in a shared lock table, so it looks this often.
+const POLL_EVERY: Duration = Duration::from_millis(10);
+
 /// Makes a commit the head, and wakes all who wait for one. `record` is its encoded meta record.
 #[inline]
 pub fn publish(table: &LockTable, id: CommitId, record: &[u8]) {
@@ -38,9 +41,31 @@ pub fn poison(table: &LockTable) {
 ///
 /// It fails once the database is poisoned, since a waiter that stayed would keep it from being recovered.
 pub fn wait_until(table: &LockTable, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
-    let (signal, is_poisoned) = (table.commit_signal(), || table.sync_state().is_poisoned());
+    let signal = table.commit_signal();
+    repeat_until(table, wait, &is_over, |left| {
+        match signal.listen(|| is_over() || table.sync_state().is_poisoned()) {
+            Some(value) => os::sleep_on(signal.word(), value, left.min(LONGEST_SLEEP)),
+            None => Ok(()),
+        }
+    })
+}
+
+/// Like [`wait_until`], but stores nothing in the table.
+pub fn poll_until(table: &LockTable, wait: Wait, is_over: impl Fn() -> bool) -> Result<bool> {
+    repeat_until(table, wait, is_over, |left| {
+        std::thread::sleep(left.min(POLL_EVERY));
+        Ok(())
+    })
+}
+
+fn repeat_until(
+    table: &LockTable,
+    wait: Wait,
+    is_over: impl Fn() -> bool,
+    sleep: impl Fn(Duration) -> std::io::Result<()>,
+) -> Result<bool> {
     while !is_over() {
-        if is_poisoned() {
+        if table.sync_state().is_poisoned() {
             // A last commit may have come between the two looks.
             return if is_over() { Ok(true) } else { Err(ErrorKind::EnvPoisoned.into()) };
         }
@@ -48,9 +73,7 @@ pub fn wait_until(table: &LockTable, wait: Wait, is_over: impl Fn() -> bool) -> 
         if left.is_zero() {
             return Ok(false);
         }
-        if let Some(value) = signal.listen(|| is_over() || is_poisoned()) {
-            os::sleep_on(signal.word(), value, left.min(LONGEST_SLEEP))?;
-        }
+        sleep(left)?;
     }
     Ok(true)
 }

@@ -16,7 +16,7 @@ pub struct Reader {
 impl Reader {
     /// Holds the last commit.
     pub fn new(env: &Env) -> Result<Reader> {
-        let snapshot = env.with_session(|session| Snapshot::new(&session.connection))?;
+        let snapshot = env.with_snapshot(|session| Snapshot::new(&session.connection))?;
         Ok(Reader { txn: Txn(State::Read(snapshot.into())), is_held: true })
     }
 

@@ -1,6 +1,6 @@
 //! The lock table: the words of the lock file, divided into parts that each have the few verbs of one protocol.
 //!
-//! No word is read or set outside its part, except that searches read [`POISONED`] directly.
+//! No word is read or set outside its part, except that [`POISONED`] and [`OPENER`] are read directly.
 //! This folder needs nothing but atomics, so that a schedule checker can
 //! compile it on its own.
 //!
@@ -47,7 +47,7 @@ pub use head::{Head, HeadVersion};
 pub use identity::{FileMarks, Identity, stated_reader_slots};
 pub use readers::{Reader, Readers};
 pub use recovery_state::{Outcome, RecoveryState};
-pub use statistics::{ConnectionEntry, Counts, Statistics};
+pub use statistics::{ConnectionEntry, Counts, Since, Statistics};
 pub use sync_queue::{Gate, SyncQueue};
 pub use sync_state::{Checkpoint, SyncState, WalPlace};
 pub use wal_preparation::WalPreparation;
@@ -77,6 +77,8 @@ const CACHE_CAPACITY: usize = 55;
 const READERS: usize = 56;
 const FILE_LENGTH: usize = 58;
 const STATISTICS: usize = 64;
+/// The word of the statistics that names the holder of the opening lock. Whoever waits for that lock has not mapped the table yet.
+pub const OPENER: usize = STATISTICS + 14;
 const PENDING: usize = 80;
 const GROUP_COMMIT: usize = 81;
 const WRITE_BACK: usize = 88;

@@ -34,6 +34,25 @@ impl ConnectionEntry {
     }
 }
 
+/// Which process took a lock, and when.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Since {
+    pub pid: u32,
+    pub time: u64,
+}
+
+impl Since {
+    #[inline]
+    fn encode(self) -> u64 {
+        self.time << 32 | u64::from(self.pid)
+    }
+
+    #[inline]
+    pub fn decode(word: u64) -> Option<Since> {
+        (word != 0).then_some(Since { pid: word as u32, time: word >> 32 })
+    }
+}
+
 /// The work done since the first of the present connections came.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -47,7 +66,7 @@ pub struct Counts {
 
 #[derive(Clone, Copy)]
 pub struct Statistics<'t> {
-    /// When the writer lock was last taken, above the process that took it.
+    /// Who last took the writer lock.
     holder: Word<'t>,
     /// Says which commit `last_commit_time` is of.
     last_commit: Word<'t>,
@@ -64,14 +83,16 @@ pub struct Statistics<'t> {
     syncer_since: Word<'t>,
     /// The holder of the writer lock is waiting for another's sync.
     is_writer_held_up: Word<'t>,
-    /// When the WAL's sync was last begun, above the process that began it.
+    /// Who last began to sync the WAL.
     leader: Word<'t>,
+    /// Who holds the opening lock, or 0.
+    opener: Word<'t>,
     roster: &'t [AtomicU64],
 }
 
 impl<'t> Statistics<'t> {
     #[inline]
-    pub(super) fn new(words: [Word<'t>; 14], roster: &'t [AtomicU64]) -> Self {
+    pub(super) fn new(words: [Word<'t>; 15], roster: &'t [AtomicU64]) -> Self {
         Statistics {
             holder: words[0],
             last_commit: words[1],
@@ -87,6 +108,7 @@ impl<'t> Statistics<'t> {
             syncer_since: words[11],
             is_writer_held_up: words[12],
             leader: words[13],
+            opener: words[14],
             roster,
         }
     }
@@ -121,8 +143,8 @@ impl<'t> Statistics<'t> {
     }
 
     #[inline]
-    pub fn note_holder(self, pid: u32, time: u64) {
-        self.holder.note(time << 32 | u64::from(pid));
+    pub fn note_holder(self, holder: Since) {
+        self.holder.note(holder.encode());
         self.set_writer_held_up(false);
     }
 
@@ -148,27 +170,33 @@ impl<'t> Statistics<'t> {
         Some((entry, self.syncer_since.get()))
     }
 
-    /// Returns the process that last took the writer lock, and when it did.
-    pub fn holder(self) -> (u32, u64) {
-        let word = self.holder.get();
-        (word as u32, word >> 32)
+    #[inline]
+    pub fn holder(self) -> Since {
+        Since::decode(self.holder.get()).unwrap_or_default()
     }
 
-    pub fn note_leader(self, pid: u32, time: u64) {
-        self.leader.note(time << 32 | u64::from(pid));
+    pub fn note_leader(self, leader: Since) {
+        self.leader.note(leader.encode());
     }
 
-    /// Returns the process that last began to sync the WAL, and when it did.
-    pub fn leader(self) -> (u32, u64) {
-        let word = self.leader.get();
-        (word as u32, word >> 32)
+    pub fn leader(self) -> Since {
+        Since::decode(self.leader.get()).unwrap_or_default()
+    }
+
+    /// Says who has taken the opening lock, or that it is about to be released.
+    pub fn note_opener(self, opener: Option<Since>) {
+        self.opener.note(opener.map_or(0, Since::encode));
+    }
+
+    pub fn opener(self) -> Option<Since> {
+        Since::decode(self.opener.get())
     }
 
     /// Counts a commit that `key` stands for. It reads no clock, but takes the time of the lock or of the last sync.
     #[inline]
     pub fn count_commit(self, key: u64) {
         self.commits.count(1);
-        self.last_commit_time.note(self.holder().1.max(self.last_sync_time.get()));
+        self.last_commit_time.note(self.holder().time.max(self.last_sync_time.get()));
         self.last_commit.note(key);
     }
 

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
@@ -75,16 +76,23 @@ impl RangeLocks {
 
     /// Whether another description holds any lock on the byte.
     pub fn is_held_elsewhere(&self, byte: u64) -> io::Result<bool> {
-        Ok(self.control(libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
+        Ok(self.find_held(byte..byte + 1)?.is_some())
     }
 
-    fn control(
-        &self,
-        command: libc::c_int,
-        kind: libc::c_short,
-        start: u64,
-        len: u64,
-    ) -> io::Result<libc::c_short> {
+    /// Returns the part of a range that some one lock of another description covers.
+    pub fn find_held(&self, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        let found = self.control(
+            libc::F_OFD_GETLK,
+            LockMode::Exclusive.code(),
+            range.start,
+            range.end - range.start,
+        )?;
+        let (start, len) = (found.l_start as u64, found.l_len as u64);
+        let end = if len == 0 { range.end } else { range.end.min(start + len) };
+        Ok((found.l_type != UNLOCKED).then(|| start.max(range.start)..end))
+    }
+
+    fn control(&self, command: libc::c_int, kind: libc::c_short, start: u64, len: u64) -> io::Result<flock> {
         if self.generation.is_inherited() {
             return Err(io::Error::from_raw_os_error(libc::EBADF));
         }
@@ -98,7 +106,7 @@ fn control(
     kind: libc::c_short,
     start: u64,
     len: u64,
-) -> io::Result<libc::c_short> {
+) -> io::Result<flock> {
     // SAFETY: `flock` is plain integers, for which zero is valid.
     let mut request: flock = unsafe { std::mem::zeroed() };
     request.l_type = kind;
@@ -114,10 +122,10 @@ fn control(
             _ => { libc::fcntl(file.as_raw_fd(), command, &raw mut request) == -1 }
         }
     };
-    if has_failed { Err(io::Error::last_os_error()) } else { Ok(request.l_type) }
+    if has_failed { Err(io::Error::last_os_error()) } else { Ok(request) }
 }
 
-fn was_granted(result: io::Result<libc::c_short>) -> io::Result<bool> {
+fn was_granted(result: io::Result<flock>) -> io::Result<bool> {
     match result {
         Ok(_) => Ok(true),
         Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
@@ -139,7 +147,7 @@ impl LastingLock {
 
 /// Whether another description of the file holds any lock on a byte. Asking takes no lock and no descriptor.
 pub fn is_locked_elsewhere(file: &File, byte: u64) -> io::Result<bool> {
-    Ok(control(file, libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)? != UNLOCKED)
+    Ok(control(file, libc::F_OFD_GETLK, LockMode::Exclusive.code(), byte, 1)?.l_type != UNLOCKED)
 }
 
 impl Drop for RangeLocks {

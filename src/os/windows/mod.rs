@@ -35,3 +35,5 @@ pub use transfer::*;
 
 /// Whether a map may reach past its file's end, and a file that is mapped may be cut.
 pub const MAPS_IGNORE_LENGTH: bool = false;
+/// Whether [`RangeLocks::find_held`] can tell which bytes others have locked.
+pub const LISTS_LOCKS: bool = false;

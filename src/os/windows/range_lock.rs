@@ -74,6 +74,11 @@ pub struct RangeLocks {
 }
 
 impl RangeLocks {
+    /// No call tells which bytes are locked.
+    pub fn find_held(&self, _: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     pub fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<RangeLocks> {
         Ok(RangeLocks { file: open()?, held: Mutex::default(), has_lmdbs_byte: false.into() })
     }

@@ -151,16 +151,9 @@ impl PrivateReplay {
 
     /// Frees the memory once a writer has replayed into the file, and no reader of this connection still pins the base.
     #[inline]
-    pub fn drop_if_unused(&self, published: CommitId, locks: &Locks) {
+    pub fn drop_if_unused(&self, published: CommitId, oldest_pin: impl Fn() -> Option<CommitId>) {
         if self.id.0 > 0 && published >= self.id {
-            let is_used = || {
-                locks
-                    .table()
-                    .readers()
-                    .list()
-                    .any(|reader| reader.owner == locks.owner() && reader.id < self.id.0)
-            };
-            self.commit.lock().take_if(|_| !is_used());
+            self.commit.lock().take_if(|_| oldest_pin().is_none_or(|pin| pin >= self.id));
         }
     }
 }

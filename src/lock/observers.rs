@@ -1,0 +1,151 @@
+//! Readers that may read the lock file but not write it, as on a read-only mount or under another user.
+//!
+//! Such an *observer* cannot take a reader slot. It pins a commit with a shared lock on a byte of the lock file that names
+//! the commit, and writers ask the kernel for those locks. That takes system calls, so a writer asks only while an observer
+//! is open. It looks for one at least every [`LEASE`], and a new observer lets that time pass before it pins anything.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::byte_locks::lock_file::{self, OBSERVING, OPENING, PRESENT};
+use super::lock_file::{PATIENCE, foreign, open_to_map, table_len, wait_to_open};
+use super::table::{self, words_for};
+use super::{LockTable, Mode, Site, Wait};
+use crate::error::Result;
+use crate::os::{self, Facts, LockMode, Mutex, RangeLocks, SharedWords};
+
+/// How long a writer goes by having found no observer.
+const LEASE: Duration = Duration::from_millis(5);
+
+/// An observer's hold on the lock file.
+pub struct Observer {
+    pub(super) locks: RangeLocks,
+    /// How many transactions pin each commit. The kernel does not count a lock that is taken twice.
+    pins: Mutex<BTreeMap<u64, usize>>,
+}
+
+impl Observer {
+    /// Takes the opening lock, shared. Returns the lock table too, if other connections keep it up to date.
+    /// The result is `None` if this reader cannot observe, or need not.
+    pub(super) fn open(site: Site<'_>, mode: Mode) -> Result<Option<(Observer, Option<LockTable>)>> {
+        let inherited = site.parent.and_then(|parent| parent.observer()?.locks.inherit());
+        let by_name =
+            || RangeLocks::open(|| os::open_to_read(site.lock_path.ok_or_else(os::not_found)?)).ok();
+        let Some(locks) = os::LISTS_LOCKS.then(|| inherited.or_else(by_name)).flatten() else {
+            return Ok(None);
+        };
+        if mode.needs_lock_file() {
+            wait_to_open(&locks, LockMode::Shared, site)?;
+        } else if !Wait::Until(Instant::now() + PATIENCE).lock(&locks, OPENING, LockMode::Shared)? {
+            return Ok(None);
+        }
+        let (is_live, facts) = (locks.is_held_elsewhere(PRESENT)?, Facts::of(locks.file())?);
+        if !is_live && (mode.caller_locks() || facts.is_deleted()) {
+            return Ok(None);
+        }
+        locks.lock(OBSERVING, LockMode::Shared)?;
+        let table = is_live.then(|| join_table(&locks, facts, site)).transpose()?;
+        Ok(Some((Observer { locks, pins: Mutex::default() }, table)))
+    }
+
+    /// Pins a commit. As with a reader slot, the caller must then confirm that it is still the head.
+    pub fn pin(&self, id: u64) -> io::Result<()> {
+        match self.pins.lock().entry(id) {
+            Entry::Occupied(mut pinned) => *pinned.get_mut() += 1,
+            Entry::Vacant(place) => {
+                self.locks.lock(lock_file::pin(id), LockMode::Shared).map(|()| _ = place.insert(1))?
+            }
+        }
+        Ok(())
+    }
+
+    pub fn unpin(&self, id: u64) {
+        if let Entry::Occupied(mut pinned) = self.pins.lock().entry(id) {
+            *pinned.get_mut() -= 1;
+            if *pinned.get() == 0 {
+                pinned.remove();
+                self.locks.unlock(lock_file::pin(id));
+            }
+        }
+    }
+
+    /// The commits that this connection's transactions pin, ascending.
+    pub fn pinned(&self) -> Vec<u64> {
+        self.pins.lock().keys().copied().collect()
+    }
+}
+
+/// While this connection is present, no later one takes itself for the first, and so the table stays valid.
+fn join_table(locks: &RangeLocks, facts: Facts, site: Site<'_>) -> Result<LockTable> {
+    locks.lock(PRESENT, LockMode::Shared)?;
+    let words = Some(table_len(locks.file(), facts)? / 8)
+        .filter(|&words| words >= words_for(1))
+        .ok_or_else(foreign)?;
+    let table = match site.parent.filter(|parent| parent.is_shared() && parent.observer().is_some()) {
+        Some(parent) if parent.table().0.len() == words => table::LockTable(parent.table().0.clone()),
+        _ => {
+            let file = open_to_map(
+                locks,
+                facts.id,
+                site.lock_path.unwrap_or(site.data_path),
+                File::options().read(true),
+            )?;
+            table::LockTable(SharedWords::read_only(&file, words)?)
+        }
+    };
+    if !table.identity().fits(table.readers().capacity()) {
+        return Err(foreign());
+    }
+    std::thread::sleep(LEASE + LEASE / 8);
+    Ok(table)
+}
+
+/// What a connection knows of the observers among the others.
+pub struct ObserverCheck {
+    start: Instant,
+    /// Until so many nanoseconds after the start, none has a pin.
+    none_until: AtomicU64,
+}
+
+impl Default for ObserverCheck {
+    fn default() -> ObserverCheck {
+        ObserverCheck { start: Instant::now(), none_until: AtomicU64::new(0) }
+    }
+}
+
+impl ObserverCheck {
+    /// Adds the commits that other connections pin as observers, in no order.
+    #[inline]
+    pub fn add_pins(&self, locks: &RangeLocks, out: &mut Vec<u64>) -> io::Result<()> {
+        let now = self.start.elapsed().as_nanos() as u64;
+        if !os::LISTS_LOCKS || now < self.none_until.load(Relaxed) {
+            Ok(())
+        } else {
+            self.ask(locks, now, out)
+        }
+    }
+
+    #[cold]
+    fn ask(&self, locks: &RangeLocks, now: u64, out: &mut Vec<u64>) -> io::Result<()> {
+        if !locks.is_held_elsewhere(OBSERVING)? {
+            self.none_until.store(now + LEASE.as_nanos() as u64, Relaxed);
+            return Ok(());
+        }
+        // The kernel names any one lock in a range, so the search goes on to either side of it.
+        let mut ranges = vec![lock_file::PINS];
+        while let Some(range) = ranges.pop() {
+            if let Some(held) = locks.find_held(range.clone())? {
+                out.push(lock_file::pinned_by(held.start));
+                ranges.extend(
+                    [range.start..held.start, held.end..range.end]
+                        .into_iter()
+                        .filter(|side| !side.is_empty()),
+                );
+            }
+        }
+        Ok(())
+    }
+}
