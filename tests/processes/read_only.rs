@@ -3,8 +3,10 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use mdbx_store::{Env, ErrorKind};
+use mdbx_store::raw::WalPolicy;
+use mdbx_store::{Durability, Env, ErrorKind, Options};
 
 use crate::child::Child;
 use crate::history::{self, scratch};
@@ -61,12 +63,28 @@ fn a_protected_directory_is_read_without_a_write() {
     }
 }
 
+/// Hides the lock file from all but its owner.
+fn hide_lock_file(dir: &Path) {
+    fs::set_permissions(dir.join("lock.mdb"), Permissions::from_mode(0o000)).unwrap();
+}
+
+fn observer(dir: &Path, orders: &[&str]) -> Child {
+    Child::after(dir, &[&["drop-privileges", "open-read-only"], orders].concat())
+}
+
+/// Its cache is so small that frames are reused all the time.
+fn logging_writer(dir: &Path) -> Env {
+    let policy = WalPolicy { cache_size: 256 << 10, ..history::eager_wal() };
+    Options::new().wal_policy(policy).durability(Durability::Deferred).open(dir).unwrap()
+}
+
 #[test]
-fn a_reader_without_the_lock_file_is_refused_while_a_writer_has_it_open() {
+fn a_reader_that_may_not_read_the_lock_file_is_refused_while_a_writer_has_it_open() {
     let dir = scratch();
     let env = Env::open(dir.path()).unwrap();
     history::advance(&env, 2).unwrap();
     let _protected = Protected::new(dir.path());
+    hide_lock_file(dir.path());
     let mut reader = Child::after(dir.path(), &["drop-privileges"]);
     let error = reader.attempt("open-read-only").unwrap_err();
     assert!(error.contains("lock.mdb: busy: a writer has the database open"), "{error}");
@@ -79,13 +97,91 @@ fn a_reader_without_the_lock_file_is_refused_while_a_writer_has_it_open() {
 fn a_reader_without_the_lock_file_keeps_writers_out_until_it_dies() {
     let dir = scratch();
     history::advance(&Env::open(dir.path()).unwrap(), 2).unwrap();
+    fs::remove_file(dir.path().join("lock.mdb")).unwrap();
     let protected = Protected::new(dir.path());
-    let reader = Child::after(dir.path(), &["drop-privileges", "open-read-only", "hold"]);
+    let reader = observer(dir.path(), &["hold"]);
     drop(protected);
     assert!(matches!(Env::open(dir.path()).unwrap_err().kind(), ErrorKind::Busy(_)));
     assert_eq!(Child::after(dir.path(), &["open-read-only"]).run("check"), 2);
     reader.kill();
     assert_eq!(history::advance(&Env::open(dir.path()).unwrap(), 1).unwrap(), 3);
+}
+
+#[test]
+fn observers_keep_their_snapshots_beside_a_writer_until_they_end_or_die() {
+    let dir = scratch();
+    let env = logging_writer(dir.path());
+    history::advance(&env, 20).unwrap();
+    let (_protected, mut readers) = (Protected::new(dir.path()), Vec::new());
+    for _ in 0..3 {
+        readers.push(observer(dir.path(), &["hold"]));
+        history::advance(&env, 1).unwrap();
+    }
+    let pinned = || Vec::from_iter(env.readers().unwrap().iter().map(|reader| reader.commit_id()));
+    assert_eq!(pinned(), [20, 21, 22]);
+    for last in [223, 423] {
+        history::advance(&env, 200).unwrap();
+        for (id, reader) in (20..).zip(&mut readers) {
+            assert_eq!((reader.run("verify"), reader.run("check")), (id, last));
+        }
+    }
+    readers[0].run("release");
+    readers.remove(1).kill();
+    assert_eq!(pinned(), [22]);
+    // The write cache stays for as long as anyone may read it.
+    drop(env);
+    assert_eq!((readers[1].run("verify"), readers[1].run("check")), (22, 423));
+}
+
+#[test]
+fn an_observer_that_came_first_lets_writers_in_and_sees_their_commits() {
+    for was_killed in [false, true] {
+        let dir = scratch();
+        let mut first = Child::after(dir.path(), &["open-logging", "advance 20"]);
+        if !was_killed {
+            first.run("close");
+        }
+        first.kill();
+        let protected = Protected::new(dir.path());
+        let [mut holder, mut waiter] = [(); 2].map(|()| observer(dir.path(), &["hold"]));
+        drop(protected);
+        waiter.send("wait-after 20");
+        history::advance(&logging_writer(dir.path()), 1).unwrap();
+        assert_eq!(waiter.receive(), Some(Ok(21)));
+        history::advance(&logging_writer(dir.path()), 200).unwrap();
+        assert_eq!((holder.run("verify"), holder.run("check")), (20, 221));
+        let env = logging_writer(dir.path());
+        for last in [321, 421] {
+            history::advance(&env, 100).unwrap();
+            assert_eq!((holder.run("verify"), holder.run("check")), (20, last));
+        }
+        holder.send("wait-after 421");
+        history::advance(&env, 1).unwrap();
+        assert_eq!(holder.receive(), Some(Ok(422)));
+    }
+}
+
+#[test]
+fn a_scrub_does_not_pass_over_an_observer() {
+    let dir = scratch();
+    let env = Env::open(dir.path()).unwrap();
+    history::advance(&env, 20).unwrap();
+    let _protected = Protected::new(dir.path());
+    let _reader = observer(dir.path(), &["hold"]);
+    let mut scrub = env.compaction().unwrap().scrub(true).wait_for_readers(Duration::ZERO);
+    while scrub.step().unwrap() {}
+    assert_eq!(scrub.held_by().map(|reader| reader.commit_id()), Some(20));
+}
+
+#[test]
+fn an_unprotected_reader_that_may_not_write_the_lock_file_observes_a_writer() {
+    let dir = scratch();
+    let env = logging_writer(dir.path());
+    history::advance(&env, 20).unwrap();
+    let _protected = Protected::new(dir.path());
+    let mut reader = Child::after(dir.path(), &["drop-privileges", "open-unprotected", "hold"]);
+    history::advance(&env, 200).unwrap();
+    assert_eq!((reader.run("verify"), reader.run("check")), (20, 220));
 }
 
 #[test]
