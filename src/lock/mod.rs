@@ -31,6 +31,8 @@ pub use table::{
 };
 pub use wait::Wait;
 
+/// The words of one place for a meta record: its length, and then its bytes.
+const RECORD_WORDS: usize = 520;
 /// The most connections that the statistics list.
 const ROSTER_WORDS: usize = 512;
 /// The readers' scan limit is not lowered below this, so that the threads of a busy program keep their slots.

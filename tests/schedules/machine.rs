@@ -1,5 +1,6 @@
 //! A database cut down to what the protocols protect: a lock table, and one page for each commit.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +11,7 @@ use loom::thread::{self, JoinHandle};
 use crate::atomic::{AtomicU64, FAULT, Fault};
 use crate::table::{HeadVersion, LockTable, words_for};
 
-const COMMITS: usize = 5;
+const COMMITS: usize = 6;
 
 pub struct Machine {
     pub table: LockTable<Vec<AtomicU64>>,
@@ -23,7 +24,7 @@ pub struct Machine {
 }
 
 /// Differs from commit to commit in both its length and its bytes.
-fn record_of(id: u64) -> Vec<u8> {
+pub fn record_of(id: u64) -> Vec<u8> {
     vec![id as u8 + 1; id as usize + 1]
 }
 
@@ -54,8 +55,13 @@ impl Machine {
     /// What a writer does as it begins.
     pub fn reuse_unpinned(&self) {
         let mut pins = Vec::new();
-        self.table.pins(&mut pins);
-        for id in (0..self.table.head().version().id()).filter(|id| !pins.contains(id)) {
+        self.table.pins(&mut pins, |_| ());
+        self.reuse_all_but(&pins);
+    }
+
+    /// The greatest pin is the tip.
+    pub fn reuse_all_but(&self, pins: &[u64]) {
+        for id in (0..*pins.iter().max().unwrap()).filter(|id| !pins.contains(id)) {
             self.is_reused[id as usize].store(true, Relaxed);
         }
     }
@@ -83,18 +89,42 @@ impl Machine {
     }
 }
 
-/// Runs `model` under every schedule with up to two preemptions, or four in the long run.
-pub fn explore(model: fn()) {
+fn explore_up_to([quick, long]: [usize; 2], model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound =
-        Some(if std::env::var("MDBX_STORE_LONG").as_deref() == Ok("1") { 4 } else { 2 });
+        Some(if std::env::var("MDBX_STORE_LONG").as_deref() == Ok("1") { long } else { quick });
     builder.check(model);
+}
+
+/// Runs `model` under every schedule with up to two preemptions, or four in the long run.
+pub fn explore(model: impl Fn() + Send + Sync + 'static) {
+    explore_up_to([2, 4], model);
+}
+
+/// Like [`explore`] with half as many, for three threads that sleep. Those change places often without a preemption.
+pub fn explore_less(model: fn()) {
+    explore_up_to([1, 2], model);
+}
+
+/// Explores a model in which someone dies after no step, after one, and so on. The model returns whether it came to that.
+pub fn explore_deaths(model: fn(usize) -> bool) {
+    thread_local!(static HAS_DIED: Cell<bool> = const { Cell::new(false) });
+    for steps in 0.. {
+        explore(move || HAS_DIED.set(model(steps) | HAS_DIED.get()));
+        if !HAS_DIED.replace(false) {
+            return assert!(steps > 0);
+        }
+    }
 }
 
 /// Requires that some schedule of a broken protocol fails in the given way.
 pub fn assert_caught(fault: Option<Fault>, model: fn(), expected: &str) {
     FAULT.set(fault);
-    let failure = panic::catch_unwind(AssertUnwindSafe(|| explore(model))).expect_err("no schedule failed");
+    assert_fails(|| explore(model), expected);
     FAULT.set(None);
+}
+
+pub fn assert_fails(exploration: impl FnOnce(), expected: &str) {
+    let failure = panic::catch_unwind(AssertUnwindSafe(exploration)).expect_err("no schedule failed");
     assert_eq!(failure.downcast_ref::<&str>(), Some(&expected));
 }

@@ -2,6 +2,7 @@
 
 use crate::atomic::Fault;
 use crate::machine::{Machine, assert_caught, explore};
+use crate::table::WalPlace;
 
 const REUSED: &str = "a page in use was reused";
 const TORN: &str = "the record is not that of the pinned commit";
@@ -31,7 +32,7 @@ fn sync_beside_a_commit(unpins_early: bool) {
         if unpins_early {
             machine.table.sync_state().unpin();
         }
-        machine.table.sync_state().finish_sync(durable, 0, 0);
+        machine.table.sync_state().finish_sync(durable, WalPlace::default(), 0);
         machine.table.sync_state().unpin();
     });
     machine.publish(2);

@@ -67,7 +67,7 @@ fn read_as_the_scan_limit_is_lowered() {
     machine.begin_read(DEAD, Some(1)).unwrap();
     machine.table.readers().unpin(machine.begin_read(DEAD, Some(1)).unwrap().0);
     let reader = machine.spawn(|machine| machine.begin_read(1, Some(1)).unwrap());
-    machine.table.pins(&mut Vec::new());
+    machine.table.pins(&mut Vec::new(), |_| ());
     let (slot, _) = reader.join().unwrap();
     assert!(slot < machine.table.readers().scan_limit(), "a writer would miss a reader");
 }

@@ -6,10 +6,12 @@ use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::Relaxed;
 
 use crate::machine::{Machine, assert_caught, explore};
+use crate::table::WalPlace;
 
 const OVERWRITTEN: &str = "a record that a replay needs was overwritten";
 /// The ring has two blocks, and the record of each commit takes one. So a commit's position is its id.
 const BLOCKS: u64 = 2;
+const SALT: u64 = 7;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mistake {
@@ -28,17 +30,17 @@ fn log_beside_a_checkpoint(mistake: Option<Mistake>) {
     let checkpointer = machine.spawn(move |machine| {
         let id = machine.begin_sync();
         if mistake == Some(Mistake::FreesEarly) {
-            machine.table.sync_state().finish_sync(id, id, 0);
+            machine.table.sync_state().finish_sync(id, WalPlace { salt: SALT, position: id }, 0);
         }
         slot.store(id, Relaxed);
         let position =
             if mistake == Some(Mistake::FreesUpToTheHead) { machine.table.head().version().id() } else { id };
-        machine.table.sync_state().finish_sync(id, position, 0);
+        machine.table.sync_state().finish_sync(id, WalPlace { salt: SALT, position }, 0);
         machine.table.sync_state().unpin();
     });
     let mut id = 2;
     let mut commit_while_there_is_room = || {
-        while id <= 4 && machine.table.sync_state().wal_in_use(id - 1) < BLOCKS {
+        while id <= 4 && id - 1 - machine.table.sync_state().wal_tail(SALT) < BLOCKS {
             // The block held the record of this commit.
             let replaced = id - BLOCKS;
             let covered = on_disk.load(Relaxed).min(machine.table.sync_state().checkpoint().id);

@@ -3,12 +3,10 @@
 //! There are two places for the record, which publications use in turn. A reader copies the record and then checks that
 //! the head has not moved, as with a sequence lock.
 
-use super::Word;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::atomic::{AtomicU64, fence};
+use super::{RECORD_WORDS, Word};
 
-/// The words of one place: the record's length, and then its bytes.
-pub const RECORD_WORDS: usize = 520;
 pub const ID_BITS: u32 = 48;
 
 /// One publication of the head: a count of publications above the commit's id. The id alone would not do, since a replay

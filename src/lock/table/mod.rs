@@ -55,8 +55,8 @@ use word::Word;
 pub use write_back::{WriteBackState, WrittenBack};
 pub use writer_lock::{Waiter, WriterLock};
 
-use super::LEAST_SCAN;
 use super::atomic::{self, AtomicU64};
+use super::{LEAST_SCAN, RECORD_WORDS};
 
 // Where each part starts, in words. Eight make a cache line, and words that change at different times lie on different lines.
 const IDENTITY: usize = 0;
@@ -84,8 +84,8 @@ const GROUP_COMMIT: usize = 81;
 const WRITE_BACK: usize = 88;
 const SYNC_QUEUE: usize = 96;
 const HEAD_RECORDS: usize = 104;
-const PENDING_RECORDS: usize = HEAD_RECORDS + 2 * head::RECORD_WORDS;
-const WAIT_QUEUE: usize = PENDING_RECORDS + 2 * head::RECORD_WORDS;
+const PENDING_RECORDS: usize = HEAD_RECORDS + 2 * RECORD_WORDS;
+const WAIT_QUEUE: usize = PENDING_RECORDS + 2 * RECORD_WORDS;
 const ROSTER: usize = WAIT_QUEUE + 256;
 const READER_SLOTS: usize = ROSTER + super::ROSTER_WORDS;
 
