@@ -26,10 +26,13 @@ impl<'t> WalPreparation<'t> {
     }
 
     /// Starts on a new WAL, whose first `mark` bytes are prepared. The caller holds the writer lock.
+    ///
+    /// While the last WAL's mark is claimed, the new one stays unprepared. That mark is still needed if this commit fails.
     pub fn begin(self, salt: u64, mark: u64) {
-        self.finish();
-        self.salt.set(salt);
-        self.mark.set(mark | IS_SET);
+        if self.try_finish() {
+            self.salt.set(salt);
+            self.mark.set(mark | IS_SET);
+        }
     }
 
     /// Returns how many bytes of this WAL are prepared, or `None` if nobody will write any more zeros to it.
@@ -50,7 +53,7 @@ impl<'t> WalPreparation<'t> {
         Some(mark)
     }
 
-    /// Moves a claimed mark, or removes it. It does nothing if another WAL has been made meanwhile.
+    /// Moves a claimed mark, or removes it.
     pub fn release(self, mark: u64, next: Option<u64>) {
         let _ =
             self.mark.0.compare_exchange(mark | FLAGS, next.map_or(0, |next| next | IS_SET), SeqCst, SeqCst);
@@ -61,7 +64,7 @@ impl<'t> WalPreparation<'t> {
         self.mark.0.fetch_update(SeqCst, SeqCst, |word| (word & CLAIMED == 0).then_some(0)).is_ok()
     }
 
-    /// Ends the preparation. The caller holds the sync lock, or no further record goes to that WAL.
+    /// Ends the preparation. The caller holds the sync lock, or is the first connection.
     pub fn finish(self) {
         self.mark.set(0);
     }
