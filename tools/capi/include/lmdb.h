@@ -67,7 +67,7 @@ typedef void(MDB_rel_func)(MDB_val *item, void *oldptr, void *newptr, void *relc
 #define MDB_NOSYNC 0x10000      /* + commits are durable after mdb_env_sync or closing */
 #define MDB_RDONLY 0x20000      /* also for mdb_txn_begin */
 #define MDB_NOMETASYNC 0x40000  /* + no effect: a commit takes one sync anyway */
-#define MDB_WRITEMAP 0x80000    /* unsynced commits write through a map */
+#define MDB_WRITEMAP 0x80000    /* no effect, but for MDB_MAPASYNC */
 #define MDB_MAPASYNC 0x100000   /* + with MDB_WRITEMAP, like MDB_NOSYNC */
 #define MDB_NOTLS 0x200000      /* always so: a reader slot belongs to its transaction */
 #define MDB_NOLOCK 0x400000     /* the caller may lock the data file; only a writer needs the lock file */

@@ -54,6 +54,7 @@ pub struct Claim {
     dbi: MDB_dbi,
     serial: u64,
     owner: Owner,
+    is_committing: bool,
 }
 
 #[derive(Default)]
@@ -63,6 +64,8 @@ struct Slot {
     serial: u64,
     /// The transactions that keep it open, and alone can use it. `None` once one of them has committed.
     claims: Option<Vec<Owner>>,
+    /// One of them is committing, so that all can use it already.
+    is_shared: bool,
 }
 
 pub struct Handles {
@@ -90,7 +93,8 @@ impl Handles {
     pub fn get(&self, dbi: MDB_dbi, owner: Owner) -> Result<Handle> {
         let slots = self.slots.lock();
         let slot = slots.get(dbi as usize).and_then(Option::as_ref).ok_or(INVALID_ARGUMENT)?;
-        require(slot.claims.as_ref().is_none_or(|claims| owner.is_among(claims)), INVALID_ARGUMENT)?;
+        let is_usable = slot.is_shared || slot.claims.as_ref().is_none_or(|claims| owner.is_among(claims));
+        require(is_usable, INVALID_ARGUMENT)?;
         Ok(slot.handle.clone())
     }
 
@@ -110,13 +114,21 @@ impl Handles {
             handle: Handle { name: Some(name.into()), ..Handle::default() },
             serial: self.note_change(),
             claims: Some(Vec::new()),
+            is_shared: false,
         });
         let dbi = index as MDB_dbi;
         let Some(claims) = slot.claims.as_mut().filter(|claims| !owner.is_among(claims)) else {
             return Ok((dbi, None));
         };
         claims.push(owner);
-        Ok((dbi, Some(Claim { dbi, serial: slot.serial, owner })))
+        Ok((dbi, Some(Claim { dbi, serial: slot.serial, owner, is_committing: false })))
+    }
+
+    /// Comes before a commit. The next writer begins while that waits for its sync, and may use the handle as in LMDB.
+    pub fn share(&self, claim: &mut Claim) {
+        claim.is_committing = true;
+        let place = &mut self.slots.lock()[claim.dbi as usize];
+        place.iter_mut().filter(|slot| slot.serial == claim.serial).for_each(|slot| slot.is_shared = true);
     }
 
     /// A commit makes the handle last. The last claim to end without one closes it.
@@ -126,6 +138,7 @@ impl Handles {
         if is_committed {
             slot.claims = None;
         } else if let Some(claims) = &mut slot.claims {
+            slot.is_shared &= !claim.is_committing;
             claims.retain(|&owner| owner != claim.owner);
             if claims.is_empty() {
                 *place = None;

@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::code::{BAD_TXN, INVALID_ARGUMENT, READ_ONLY, Result, require};
 use crate::cursor_handle::CursorHandle;
 use crate::env::{Database, EnvState};
-use crate::handles::{Claim, Handle, Owner};
+use crate::handles::{Claim, Handle, Handles, Owner};
 use crate::orphans::{self, WriterThreads};
 use crate::pool_slot::PoolSlot;
 use crate::read::ReadState;
@@ -281,7 +281,7 @@ impl Txn {
                 reading.reset();
                 Ok(())
             }
-            Kind::Write(level) => finish_write(level, commit, &mut self.claims),
+            Kind::Write(level) => finish_write(level, commit, &self.database.handles, &mut self.claims),
         };
         self.settle_claims(commit && result.is_ok());
         match &self.kind {
@@ -389,7 +389,7 @@ impl Releasable for Txn {
 }
 
 /// A child that commits hands its claims to its parent.
-fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Result {
+fn finish_write(level: &mut Level, commit: bool, handles: &Handles, claims: &mut Vec<Claim>) -> Result {
     if level.shared().shared_writer().has_readers() {
         // They should have ended first. Now each refuses all calls, until its owner ends it.
         for reader in level.shared().shared_writer().take_readers() {
@@ -403,6 +403,7 @@ fn finish_write(level: &mut Level, commit: bool, claims: &mut Vec<Claim>) -> Res
     // SAFETY: a parent outlives its child.
     let Some(Txn { kind: Kind::Write(parent), claims: inherited, .. }) = (unsafe { level.parent.as_mut() })
     else {
+        claims.iter_mut().filter(|_| commit).for_each(|claim| handles.share(claim));
         let ended = level.shared().end(commit);
         level.writer_threads().end();
         return ended;

@@ -209,6 +209,12 @@ impl Place<'_> {
             .map(|()| (bytes(&key), bytes(&data)))
     }
 
+    pub fn seek_both(&self, key: &[u8], value: &[u8]) -> Outcome {
+        outcome(unsafe {
+            mdb_cursor_get(self.0, &mut MDB_val::of(key), &mut MDB_val::of(value), MDB_GET_BOTH)
+        })
+    }
+
     pub fn put(&self, key: &[u8], value: &[u8], flags: c_uint) -> Outcome {
         outcome(unsafe { mdb_cursor_put(self.0, &mut MDB_val::of(key), &mut MDB_val::of(value), flags) })
     }

@@ -86,7 +86,9 @@ fn a_commit_allocates_no_more_than_through_the_rust_api() {
         txn.table_mut(TableDef::<Str, Str>::main()).unwrap().put("key", "new").unwrap();
         txn.commit().unwrap();
     };
-    let counted = |commit: &dyn Fn()| [(); 2].map(|()| allocations(|| (0..20).for_each(|_| commit())))[1];
+    // The first round makes the WAL.
+    let counted =
+        |commit: &dyn Fn()| [50, 20].map(|count| allocations(|| (0..count).for_each(|_| commit())))[1];
     let (c, rust) = (counted(&through_c), counted(&through_rust));
     assert!(c <= rust, "{c} against {rust}");
 }

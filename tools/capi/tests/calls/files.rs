@@ -89,7 +89,9 @@ fn copies_open_and_replace_nothing() {
 
 #[test]
 fn the_flags_choose_when_a_commit_is_durable() {
-    for (flags, durable) in [(0, 1), (MDB_NOMETASYNC, 1), (MDB_NOSYNC, 0), (MDB_WRITEMAP | MDB_MAPASYNC, 0)] {
+    for (flags, durable) in
+        [(0, 1), (MDB_NOMETASYNC, 1), (MDB_WRITEMAP, 1), (MDB_NOSYNC, 0), (MDB_WRITEMAP | MDB_MAPASYNC, 0)]
+    {
         let dir = tempfile::tempdir().unwrap();
         let env = Env::open_with(dir.path(), flags, 0).unwrap();
         let engine = mdbx_store::Env::open(dir.path()).unwrap();

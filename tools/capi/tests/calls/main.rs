@@ -7,10 +7,13 @@ mod cost;
 mod cursors;
 mod files;
 mod limits;
+mod logged;
 mod master;
 mod nesting;
 mod orders;
 mod range_deletes;
 mod returned_values;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod system_calls;
 mod threads;
 mod unlocked;
