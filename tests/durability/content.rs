@@ -22,6 +22,8 @@ const BALLAST: u32 = u32::MAX;
 pub enum Change {
     /// This many random puts and deletes, some of them in nested transactions.
     Random(usize),
+    /// This many small puts, which a WAL record can always say.
+    Overwrite(usize),
     /// Replaces records that end in their own CRC-32 by others of the same length.
     Frames,
     /// Stores one value of this many bytes.
@@ -67,6 +69,12 @@ impl Content {
     pub fn apply(&mut self, txn: &mut WriteTxn<'_>, change: Change, rng: &mut Rng) -> Result<()> {
         match change {
             Change::Random(count) => (0..count).try_for_each(|_| self.change_one(txn, rng))?,
+            Change::Overwrite(count) => {
+                for _ in 0..count {
+                    let len = rng.usize(..400);
+                    self.put(txn, 0, rng.u32(..KEYS), noise(rng, len))?;
+                }
+            }
             Change::Frames => {
                 for key in 0..6 {
                     let mut frame = noise(rng, [60, 1500, 4092][key as usize % 3]);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use mdbx_store::ReadTxn;
+use mdbx_store::{Durability, ReadTxn};
 use tempfile::TempDir;
 
 use crate::content::{Content, noise};
@@ -37,6 +37,17 @@ pub struct Tally {
     pub truncations: u64,
     /// Crashes after which the log was replayed.
     pub replays: u64,
+    /// The commits that were played, by route and by durability.
+    pub logged: Commits,
+    pub paged: Commits,
+    /// Logged commits beside a write cache.
+    pub cached: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Commits {
+    pub synced: u64,
+    pub deferred: u64,
 }
 
 /// A data file that survived a power loss, and the commit that it opens at.
@@ -70,6 +81,8 @@ pub struct Simulator {
     pub repeat_one_in: u32,
     /// One in this many moments after a write of pages is tried. All other moments always are.
     pub thin_out: u32,
+    /// The sizes of the write cache that the seeds take in turn, in frames.
+    pub frames: &'static [u64],
     pub tally: Tally,
     pub witness: Option<Witness>,
 }
@@ -109,6 +122,7 @@ impl Simulator {
             outcomes: 2,
             repeat_one_in: 0,
             thin_out: 1,
+            frames: &[8, 0, 3, 40],
             tally: Tally::default(),
             witness: None,
         }
@@ -140,7 +154,11 @@ impl Simulator {
         self.place(start.file.as_deref());
         let machine = Machine::boot(&self.dir);
         prepare(&machine);
-        Run::new(&machine, self.setup, start.head.clone(), self.rng.fork()).play(script);
+        let mut setup = self.setup;
+        if let Some(policy) = &mut setup.log {
+            policy.cache_size = self.frames[self.seed as usize % self.frames.len()] * setup.page_size as u64;
+        }
+        Run::new(&machine, setup, start.head.clone(), self.rng.fork()).play(script);
         std::mem::take(&mut machine.state().log)
     }
 
@@ -169,6 +187,16 @@ impl Simulator {
                 Event::Attempt(id, ref content) => {
                     promise.attempts.split_off(&id);
                     promise.attempts.insert(id, content.clone());
+                    is_news = false;
+                }
+                Event::Committed { durability, is_logged, has_cache } => {
+                    let commits = if is_logged { &mut self.tally.logged } else { &mut self.tally.paged };
+                    *if durability == Durability::Synced {
+                        &mut commits.synced
+                    } else {
+                        &mut commits.deferred
+                    } += 1;
+                    self.tally.cached += u64::from(is_logged && has_cache);
                     is_news = false;
                 }
                 Event::LockFile(ref bytes) => {

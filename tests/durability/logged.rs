@@ -15,7 +15,7 @@ use crate::machine::Machine;
 use crate::recovery::PAGE;
 use crate::scale::scratch;
 
-/// A WAL of the usual size at once, and no thread.
+/// A WAL of the usual size at once, a write cache of a few frames, and no thread.
 pub const EAGER: WalPolicy = WalPolicy {
     after_commits: 0,
     first_size: 256 << 10,
@@ -23,6 +23,8 @@ pub const EAGER: WalPolicy = WalPolicy {
     allowance: 256 << 10,
     held_allowance: 128 << 20,
     prepared_at_once: 256 << 10,
+    cache_from: 0,
+    cache_size: 32 << 10,
     in_background: false,
 };
 

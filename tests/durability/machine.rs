@@ -7,19 +7,25 @@ use std::io::{self, IoSlice, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mdbx_store::raw::WalPolicy;
-use mdbx_store::{Disk, Options, SystemDisk};
+use mdbx_store::{Disk, Durability, Options, SystemDisk};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::content::Content;
-use crate::platform::{EIO, ENOSPC, FileExt};
+use crate::kernel_locks::KernelLocks;
+use crate::lock_table::PENDING;
+use crate::platform::{EIO, FileExt};
 
 /// The bytes of the four meta pages.
 pub const META_PAGES_LEN: u64 = 16 << 10;
+/// The WAL's receipt takes the last bytes of the meta pages.
+pub const RECEIPT: Range<u64> = META_PAGES_LEN - 16..META_PAGES_LEN;
+/// How often to look whether a rival has come to wait.
+const POLL: Duration = Duration::from_micros(200);
 
 pub enum Event {
     Write(u64, Vec<u8>),
@@ -29,8 +35,9 @@ pub enum Event {
         started_at: usize,
         failed: bool,
     },
-    /// A sync by range ended. It concerns these bytes and no others.
+    /// A sync by range ended. It concerns these bytes of the events before `started_at`, and no others.
     SyncRange {
+        started_at: usize,
         range: Range<u64>,
         failed: bool,
     },
@@ -40,6 +47,12 @@ pub enum Event {
     NameSynced,
     /// A commit of this id and content is about to be made.
     Attempt(u64, Arc<Content>),
+    /// A commit has returned.
+    Committed {
+        durability: Durability,
+        is_logged: bool,
+        has_cache: bool,
+    },
     /// The program was told that this commit is durable.
     Acknowledged(u64),
     /// What the lock file held at this moment.
@@ -50,10 +63,16 @@ pub enum Event {
 pub enum Call {
     WritePages,
     WriteMeta,
-    /// A write to the log, with its sync by range.
     WriteRecord,
+    /// The WAL's receipt, which a leader writes after it has published.
+    WriteReceipt,
     SetLen,
+    Allocate,
+    Deallocate,
+    /// A sync of the whole file.
     Sync,
+    SyncMetas,
+    SyncWal,
     SyncDir,
 }
 
@@ -67,13 +86,12 @@ pub enum Fault {
     Interrupt,
     KillBefore,
     KillAfter,
-    /// Like `KillAfter`, but before the sync that is part of a write.
+    /// A write gets half way first.
     KillInside,
     /// Just before the call, the system fails to write back the cache. The next sync on each open file description
     /// reports that. This is how Linux behaves, and it is not simulated on Windows.
     FailWriteback,
-    /// The call reports success and does nothing, as if the engine had never made it. Of a write with a sync, only
-    /// the sync is left out.
+    /// The call reports success and does nothing, as if the engine had never made it.
     Omit,
 }
 
@@ -89,11 +107,20 @@ pub struct State {
     pub after_eviction: Option<Vec<u8>>,
     is_linked: bool,
     synced_dirs: [bool; 2],
-    /// Someone is stopped inside a call, and would be waited for by a dying connection.
-    is_racing: bool,
+    race: Option<RaceState>,
     writeback_errors: u64,
     /// Those that somebody has heard of. A description that is opened later reports only the others.
     reported_errors: u64,
+}
+
+/// One process has let rivals into a call of its own, and they may not have finished.
+#[derive(Clone, Copy)]
+struct RaceState {
+    /// A process can die only if a single thread is at work in it.
+    has_one_rival: bool,
+    has_death: bool,
+    /// The first process has ended its step.
+    is_ending: bool,
 }
 
 /// One boot of a machine with one database.
@@ -142,12 +169,16 @@ impl Machine {
         fs::read(self.dir.join("lock.mdb")).unwrap_or_default()
     }
 
-    /// A word of the lock file's header, numbered as in `src/lock/table`.
+    /// A word of the lock file's header. See [`lock_table`](crate::lock_table).
     pub fn lock_word(&self, word: usize) -> u64 {
-        self.lock_file()
-            .get(word * 8..)
-            .and_then(<[u8]>::first_chunk)
-            .map_or(0, |bytes| u64::from_ne_bytes(*bytes))
+        let mut bytes = [0; 8];
+        let _ = File::open(self.dir.join("lock.mdb"))
+            .and_then(|file| file.read_exact_at(&mut bytes, word as u64 * 8));
+        u64::from_ne_bytes(bytes)
+    }
+
+    pub fn set_lock_word(&self, word: usize, value: u64) {
+        self.patch_lock_file(word as u64 * 8, &value.to_ne_bytes());
     }
 
     pub fn patch_lock_file(&self, offset: u64, bytes: &[u8]) {
@@ -158,9 +189,9 @@ impl Machine {
     }
 
     pub fn spawn(self: &Arc<Machine>) -> Arc<Process> {
-        let (last_lock_file, race, rival) = Default::default();
+        let (last_lock_file, locks, races, rivals) = Default::default();
         let errors_before = self.state().reported_errors;
-        Arc::new(Process { machine: self.clone(), errors_before, last_lock_file, race, rival })
+        Arc::new(Process { machine: self.clone(), errors_before, last_lock_file, locks, races, rivals })
     }
 }
 
@@ -192,8 +223,10 @@ pub struct Process {
     errors_before: u64,
     /// The lock file at the moment of death.
     last_lock_file: Mutex<Option<Vec<u8>>>,
-    race: Mutex<Option<Race>>,
-    rival: Mutex<Option<JoinHandle<()>>>,
+    /// With these it can die while a rival is waiting for it.
+    pub locks: OnceLock<KernelLocks>,
+    races: Mutex<Vec<Race>>,
+    rivals: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Process {
@@ -204,17 +237,79 @@ impl Process {
     }
 
     /// Runs `rival` in the middle of the next such call. The call goes on after `patience`, since it may hold a lock
-    /// that the rival wants.
+    /// that the rival wants. A leader's call goes on as soon as the rival's commit is pending. Several rivals start in turn.
     pub fn race(&self, call: Call, patience: Duration, rival: impl FnOnce() + Send + 'static) {
-        *self.race.lock() = Some((call, patience, Box::new(rival)));
+        self.races.lock().push((call, patience, Box::new(rival)));
     }
 
+    /// Comes at the end of a step.
     pub fn end_race(&self) {
-        self.race.lock().take();
-        if let Some(rival) = self.rival.lock().take() {
-            rival.join().unwrap();
-            self.machine.state().is_racing = false;
+        self.races.lock().clear();
+        self.join_rivals();
+    }
+
+    fn join_rivals(&self) {
+        let rivals = std::mem::take(&mut *self.rivals.lock());
+        if !rivals.is_empty() {
+            self.machine.state().race.iter_mut().for_each(|race| race.is_ending = true);
+            let ends = Vec::from_iter(rivals.into_iter().map(JoinHandle::join));
+            self.machine.state().race = None;
+            ends.into_iter().for_each(|end| end.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
+    }
+
+    fn let_rivals_in(&self, call: Call) {
+        let races = Vec::from_iter(self.races.lock().extract_if(.., |race| race.0 == call));
+        if races.is_empty() {
+            return;
+        }
+        let has_one_rival = races.len() == 1 && self.races.lock().is_empty();
+        self.machine.state().race.get_or_insert(RaceState {
+            has_one_rival,
+            has_death: false,
+            is_ending: false,
+        });
+        let is_leading = matches!(call, Call::SyncWal | Call::WriteReceipt);
+        let mut have_ended = self.rivals.lock().is_empty();
+        for (_, patience, rival) in races {
+            let ((running, ended), start) = (mpsc::channel::<()>(), Instant::now());
+            let pending = self.machine.lock_word(PENDING);
+            self.rivals.lock().push(thread::spawn(move || {
+                let _running = running;
+                rival();
+            }));
+            while ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let has_died = self.machine.state().race.is_some_and(|race| race.has_death);
+                if has_died
+                    || start.elapsed() > patience
+                    || is_leading && self.machine.lock_word(PENDING) != pending
+                {
+                    have_ended = false;
+                    break;
+                }
+            }
+        }
+        if have_ended {
+            self.join_rivals();
+        }
+    }
+
+    fn can_die(&self, state: &State) -> bool {
+        state.race.is_none_or(|race| {
+            let is_alone = race.has_one_rival || !self.rivals.lock().is_empty();
+            is_alone && !race.has_death && self.locks.get().is_some_and(KernelLocks::can_release)
+        })
+    }
+
+    /// Stands still without its locks until the other process has finished, so that it sees a death and no failure.
+    fn die_in_race(&self) {
+        self.locks.get().unwrap().release();
+        if self.rivals.lock().is_empty() {
+            while self.machine.state().race.is_some_and(|race| !race.is_ending) {
+                thread::sleep(POLL);
+            }
+        }
+        self.join_rivals();
     }
 
     pub fn is_dead(&self) -> bool {
@@ -242,35 +337,31 @@ impl Process {
             return dead();
         }
         let started_at = self.machine.state().log.len();
-        let race = self.race.lock().take_if(|race| race.0 == call);
-        if let Some((_, patience, rival)) = race {
-            self.machine.state().is_racing = true;
-            let (running, ended) = mpsc::channel::<()>();
-            *self.rival.lock() = Some(thread::spawn(move || {
-                let _running = running;
-                rival();
-            }));
-            if ended.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Disconnected) {
-                self.end_race();
-            }
-        }
-        let state = &mut *self.machine.state();
+        self.let_rivals_in(call);
+        let mut guard = self.machine.state();
+        let state = &mut *guard;
         if !state.is_linked && self.machine.dir.join("data.mdb").exists() {
             state.is_linked = true;
             state.log.push(Event::Linked);
         }
         match state.faults.as_mut().and_then(|faults| faults(call)) {
             Some(Fault::Interrupt) => Err(io::ErrorKind::Interrupted.into()),
-            Some(Fault::Omit) if call == Call::WriteRecord => perform(state, started_at, Some(Fault::Omit)),
-            Some(Fault::Omit) => Ok(0),
+            Some(Fault::Omit) => Ok(usize::MAX),
             Some(fault @ Fault::Fail(code)) => {
                 perform(state, started_at, Some(fault))?;
                 state.failures.push((call, code));
                 Err(io::Error::from_raw_os_error(code))
             }
-            Some(fault @ (Fault::KillBefore | Fault::KillAfter | Fault::KillInside)) if !state.is_racing => {
+            Some(fault @ (Fault::KillBefore | Fault::KillAfter | Fault::KillInside))
+                if self.can_die(state) =>
+            {
                 if fault != Fault::KillBefore {
                     perform(state, started_at, Some(fault))?;
+                }
+                if let Some(race) = &mut state.race {
+                    race.has_death = true;
+                    drop(guard);
+                    self.die_in_race();
                 }
                 self.kill();
                 dead()
@@ -284,47 +375,39 @@ impl Process {
             fault => perform(state, started_at, fault.filter(|&fault| fault == Fault::Short)),
         }
     }
-}
 
-/// Writes to the cache, and gives the number of bytes.
-fn write(state: &mut State, file: &File, offset: u64, mut bytes: Vec<u8>, is_cut: bool) -> io::Result<usize> {
-    if is_cut {
-        bytes.truncate(bytes.len() * 3 / 7 + 1);
+    /// Writes to the cache, and gives the number of bytes.
+    fn write_as(&self, call: Call, file: &File, offset: u64, mut bytes: Vec<u8>) -> io::Result<usize> {
+        let len = bytes.len();
+        let perform = |state: &mut State, _, fault| {
+            if matches!(fault, Some(Fault::Fail(_) | Fault::Short | Fault::KillInside)) {
+                bytes.truncate(len * 3 / 7 + 1);
+            }
+            file.write_all_at(&bytes, offset)?;
+            let written = bytes.len();
+            state.log.push(Event::Write(offset, bytes));
+            Ok(written)
+        };
+        self.call(call, perform).map(|written| written.min(len))
     }
-    file.write_all_at(&bytes, offset)?;
-    let written = bytes.len();
-    state.log.push(Event::Write(offset, bytes));
-    Ok(written)
 }
 
 impl Disk for Process {
     fn write(&self, file: &File, offset: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        let call = if offset < META_PAGES_LEN { Call::WriteMeta } else { Call::WritePages };
-        self.call(call, |state, _, fault| {
-            let bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
-            write(state, file, offset, bytes, matches!(fault, Some(Fault::Fail(_) | Fault::Short)))
-        })
+        let call = match offset {
+            _ if RECEIPT.contains(&offset) => Call::WriteReceipt,
+            ..META_PAGES_LEN => Call::WriteMeta,
+            _ => Call::WritePages,
+        };
+        self.write_as(call, file, offset, parts.iter().map(|part| &**part).collect::<Vec<_>>().concat())
     }
 
-    fn syncs_ranges(&self) -> bool {
-        true
-    }
-
-    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        let call = if offset < META_PAGES_LEN { Call::WriteMeta } else { Call::WriteRecord };
-        self.call(call, |state, _, fault| {
-            // With no room the write fails, and otherwise the sync.
-            let is_cut = matches!(fault, Some(Fault::Fail(ENOSPC) | Fault::Short));
-            let written = write(state, file, offset, bytes.to_vec(), is_cut)?;
-            if !matches!(fault, Some(Fault::Omit | Fault::KillInside | Fault::Fail(ENOSPC))) {
-                let failed = matches!(fault, Some(Fault::Fail(_)));
-                state.log.push(Event::SyncRange { range: offset..offset + written as u64, failed });
-            }
-            if matches!(fault, None | Some(Fault::Short)) {
-                state.end_sync(call, file, state.reported_errors)?;
-            }
-            Ok(written)
-        })
+    fn write_record(&self, mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        // This description is as old as the connection, which a sync of the WAL through it could not tell.
+        if cfg!(unix) && file.stream_position()? == 0 {
+            file.seek(SeekFrom::Start(self.errors_before + 1))?;
+        }
+        self.write_as(Call::WriteRecord, file, offset, bytes.to_vec())
     }
 
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {
@@ -349,8 +432,33 @@ impl Disk for Process {
         self.call(Call::Sync, perform).map(drop)
     }
 
+    fn sync_range(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        let call = if range.start < META_PAGES_LEN { Call::SyncMetas } else { Call::SyncWal };
+        // A leader opens its description just before its first sync.
+        let at_opening =
+            if call == Call::SyncWal { self.machine.state().reported_errors } else { self.errors_before };
+        let perform = |state: &mut State, started_at, fault| {
+            state.log.push(Event::SyncRange {
+                started_at,
+                range,
+                failed: matches!(fault, Some(Fault::Fail(_))),
+            });
+            if matches!(fault, None | Some(Fault::Short)) {
+                state.end_sync(call, file, at_opening)?;
+            }
+            Ok(0)
+        };
+        self.call(call, perform).map(drop)
+    }
+
     fn allocate(&self, _: &File, _: Range<u64>) -> io::Result<bool> {
-        Ok(true)
+        self.call(Call::Allocate, |_, _, _| Ok(0)).map(|_| true)
+    }
+
+    /// A hole reads as zeros, and is no more durable than a write.
+    fn deallocate(&self, file: &File, range: Range<u64>) {
+        let _ =
+            self.write_as(Call::Deallocate, file, range.start, vec![0; (range.end - range.start) as usize]);
     }
 
     /// It promises nothing, but takes a failure that the next sync would have reported.

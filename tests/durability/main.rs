@@ -8,6 +8,8 @@ mod acknowledged;
 mod allocations;
 mod content;
 mod crash;
+mod kernel_locks;
+mod lock_table;
 mod logged;
 mod machine;
 mod platter;

@@ -47,8 +47,15 @@ impl Disk for SmallDisk {
         file.write_at(&parts[0][..parts[0].len().min(PAGE - offset % PAGE)], offset as u64)
     }
 
-    fn syncs_ranges(&self) -> bool {
-        true
+    fn allocate(&self, _: &File, range: Range<u64>) -> io::Result<bool> {
+        let mut blocks = self.blocks.lock();
+        for block in range.start as usize / PAGE..range.end as usize / PAGE {
+            if !blocks.contains(&block) && blocks.len() >= *self.capacity.lock() {
+                return Err(io::Error::from_raw_os_error(ENOSPC));
+            }
+            blocks.insert(block);
+        }
+        Ok(true)
     }
 
     fn reserve(&self, _: &File, range: Range<u64>) -> io::Result<()> {

@@ -69,11 +69,14 @@ impl Platter {
                 let covered = self.unsynced.drain(..covered).collect();
                 self.sync(covered, failed, rng);
             }
-            Event::SyncRange { ref range, failed } => {
+            Event::SyncRange { started_at, ref range, failed } => {
                 let sectors = range.start as usize / SECTOR * SECTOR..range.end as usize;
                 let is_inside =
                     |change: &Unsynced| matches!(change, Unsynced::Sector(at, _) if sectors.contains(at));
-                let covered = self.unsynced.extract_if(.., |(_, change)| is_inside(change)).collect();
+                let covered = self
+                    .unsynced
+                    .extract_if(.., |(position, change)| *position < started_at && is_inside(change))
+                    .collect();
                 self.sync(covered, failed, rng);
             }
             _ => {}

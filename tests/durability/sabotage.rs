@@ -7,7 +7,7 @@ use crate::content::Change;
 use crate::crash::{Breach, Simulator};
 use crate::machine::{Call, Fault};
 use crate::wal_crashes::{self, PRELUDE, simulator};
-use crate::workload::Step;
+use crate::workload::{Safeguard, Step};
 
 const DEFERRED: Step = Step::Commit(Deferred, Change::Random(10));
 const SYNCED: Step = Step::Commit(Synced, Change::Random(10));
@@ -59,14 +59,16 @@ fn the_directory_sync_is_missed() {
 fn the_durable_pin_is_missed() {
     let script = |step| [SYNCED, SYNCED, step, step, step, step];
     assert!(breach(&script(DEFERRED), Call::Sync, 0..0).is_none());
-    assert!(breach(&script(Step::CommitWithoutDurablePin(Deferred)), Call::Sync, 0..0).is_some());
+    assert!(
+        breach(&script(Step::CommitWithout(Safeguard::CheckpointsPin, Deferred)), Call::Sync, 0..0).is_some()
+    );
 }
 
 #[test]
 fn the_sync_of_each_record_is_missed() {
-    assert!(breach_in(simulator(), &PRELUDE, Call::WriteRecord, 0..0).is_none());
+    assert!(breach_in(simulator(), &PRELUDE, Call::SyncWal, 0..0).is_none());
     for record in 0..2 {
-        assert!(breach_in(simulator(), &PRELUDE, Call::WriteRecord, record..record + 1).is_some());
+        assert!(breach_in(simulator(), &PRELUDE, Call::SyncWal, record..record + 1).is_some());
     }
 }
 
@@ -83,6 +85,12 @@ fn the_checkpoints_pin_is_missed() {
     let script = |step| [&PRELUDE[..], &[step; 4]].concat();
     assert!(breach_in(simulator(), &script(wal_crashes::SYNCED), Call::Sync, 0..0).is_none());
     assert!(
-        breach_in(simulator(), &script(Step::CommitWithoutDurablePin(Synced)), Call::Sync, 0..0).is_some()
+        breach_in(
+            simulator(),
+            &script(Step::CommitWithout(Safeguard::CheckpointsPin, Synced)),
+            Call::Sync,
+            0..0
+        )
+        .is_some()
     );
 }

@@ -15,11 +15,11 @@ use crate::scale::{is_long, seeds};
 use crate::workload::{Script, Step};
 
 pub const SYNCED: Step = Step::Commit(Synced, Change::Random(3));
-const DEFERRED: Step = Step::Commit(Deferred, Change::Random(3));
+pub const DEFERRED: Step = Step::Commit(Deferred, Change::Random(3));
 /// Leaves a WAL with two records.
 pub const PRELUDE: [Step; 4] = [Step::Commit(Synced, Change::Tables), SYNCED, SYNCED, SYNCED];
 
-/// The WAL is made at once, and a few dozen commits make it grow and wrap.
+/// The WAL is made at once, and a few dozen commits make it grow and wrap. The simulator chooses the size of the cache.
 pub const SMALL: WalPolicy = WalPolicy {
     after_commits: 0,
     first_size: 32 << 10,
@@ -27,6 +27,8 @@ pub const SMALL: WalPolicy = WalPolicy {
     allowance: 64 << 10,
     held_allowance: 1 << 20,
     prepared_at_once: 12 << 10,
+    cache_from: 0,
+    cache_size: 0,
     in_background: false,
 };
 
@@ -40,11 +42,15 @@ pub fn by(who: usize, steps: &[Step]) -> Script {
     steps.iter().map(|&step| (who, step)).collect()
 }
 
-/// The offsets at which records were synced.
+/// The offsets at which records were written.
 fn records(log: &[Event]) -> Vec<u64> {
-    let start =
-        |event: &Event| if let Event::SyncRange { range, .. } = event { Some(range.start) } else { None };
-    log.iter().filter_map(start).filter(|&start| start >= META_PAGES_LEN).collect()
+    let start = |pair: &[Event]| match pair {
+        [Event::Write(start, _), Event::SyncRange { range, .. }] if range.start >= META_PAGES_LEN => {
+            Some(*start)
+        }
+        _ => None,
+    };
+    log.windows(2).filter_map(start).collect()
 }
 
 #[test]
@@ -112,7 +118,8 @@ fn checkpoints_that_race_logged_commits() {
         let races = [
             Step::CheckpointAgainstCommits(Call::Sync),
             Step::CheckpointAgainstCommits(Call::WriteMeta),
-            Step::CommitAgainstCheckpoint(Call::WritePages),
+            Step::CheckpointAgainstCommits(Call::WritePages),
+            Step::CommitAgainstCheckpoint(Call::SyncWal),
             Step::CommitAgainstCheckpoint(Call::WriteRecord),
             Step::CloseAgainstCommits(Call::Sync),
         ];
@@ -150,14 +157,14 @@ fn a_replay_itself() {
     assert!(simulator.report().repeated > 0);
 }
 
-fn at_every_call(faults: &[Fault], before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
+pub fn at_every_call(faults: &[Fault], before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
     let mut simulator = simulator();
     (simulator.outcomes, simulator.thin_out) = if is_long() { (1, 1) } else { (1, 6) };
     fault_at_every_call(&mut simulator, faults, before, doomed, sequel);
 }
 
-const DEATHS: [Fault; 3] = [Fault::KillBefore, Fault::KillInside, Fault::KillAfter];
-const ERRORS: [Fault; 3] = [Fault::Fail(EIO), Fault::Fail(ENOSPC), Fault::FailWriteback];
+pub const DEATHS: [Fault; 3] = [Fault::KillBefore, Fault::KillInside, Fault::KillAfter];
+pub const ERRORS: [Fault; 3] = [Fault::Fail(EIO), Fault::Fail(ENOSPC), Fault::FailWriteback];
 
 /// The next commit has the dead one's id, and must not be mistaken for it even if it has no record.
 #[test]

@@ -1,24 +1,23 @@
 //! Scripts, and running them on a machine. A run checks what the program sees while the power stays on: no
 //! returned commit is lost, each error is the system's, and writing resumes or is refused as promised.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use mdbx_store::raw::{self, WalPolicy};
-use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result};
+use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result, WriteTxn};
 use parking_lot::Mutex;
 
 use crate::content::{Change, Content};
+use crate::kernel_locks::KernelLocks;
+use crate::lock_table::{
+    self, APPEND, CHECKPOINT, FALLBACK, HEAD, ID_MASK, LEADERS_PIN, POISONED, SEALED, WRITTEN_BACK,
+};
 use crate::machine::{Call, Event, META_PAGES_LEN, Machine, Process};
 use crate::platform::{ENOSPC, FileExt};
-
-/// Words of the lock file.
-const DURABLE: usize = 24;
-const FALLBACK: usize = 25;
-const POISONED: usize = 40;
 
 /// What one of the two writing processes does. It opens the database first if need be.
 #[derive(Clone, Copy, Debug)]
@@ -48,12 +47,61 @@ pub enum Step {
     PrepareAgainstCommits,
     /// A synced commit, while the other process prepares the WAL inside the write of its record.
     CommitAgainstPreparation,
-    /// A commit whose writer cannot see the pins of the synced meta pages.
-    CommitWithoutDurablePin(Durability),
+    WriteBack,
+    /// A write-back, while the other process makes commits inside this call.
+    WriteBackAgainstCommits(Durability, Call),
+    /// A commit, while the other process makes a write-back inside this call.
+    CommitAgainstWriteBack(Durability, Call),
+    /// A synced commit, while threads of the other process join in inside this call.
+    Group(Call, &'static [Follower]),
+    /// A commit for which a safeguard is patched out of the lock table.
+    CommitWithout(Safeguard, Durability),
     /// A whole compaction in small steps, between which the other process commits now and then.
     Compact {
         scrub: bool,
     },
+}
+
+impl Step {
+    fn is_race(self) -> bool {
+        matches!(
+            self,
+            Step::SyncAgainstCommits(_)
+                | Step::CloseAgainstCommits(_)
+                | Step::CommitAgainstSync(..)
+                | Step::CheckpointAgainstCommits(_)
+                | Step::CommitAgainstCheckpoint(_)
+                | Step::PrepareAgainstCommits
+                | Step::CommitAgainstPreparation
+                | Step::WriteBackAgainstCommits(..)
+                | Step::CommitAgainstWriteBack(..)
+                | Step::Group(..)
+                | Step::Compact { .. }
+        )
+    }
+}
+
+/// What a thread does while a commit of the other process has not been published.
+#[derive(Clone, Copy, Debug)]
+pub enum Follower {
+    Commit(Durability, Change),
+    /// Commits a transaction that changes nothing, but has seen the pending commit.
+    CommitNothing,
+    Read,
+    /// Reads once the leader has published its own commit, and before the next leader has.
+    ReadAfterPublication,
+    Checkpoint,
+    Close,
+    /// Takes the leader's pin away.
+    Unpin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safeguard {
+    /// The pins of the synced meta pages.
+    CheckpointsPin,
+    WrittenBackPin,
+    Seal,
 }
 
 pub type Script = Vec<(usize, Step)>;
@@ -64,11 +112,19 @@ pub struct Setup {
     pub write_budget: usize,
     pub sync_interval: Option<Duration>,
     pub log: Option<WalPolicy>,
+    /// How long a call waits for its rival, if there is a WAL. Only then can a rival come to need a lock that the call holds.
+    pub patience: Duration,
 }
 
 impl Default for Setup {
     fn default() -> Setup {
-        Setup { page_size: 4096, write_budget: 1 << 28, sync_interval: None, log: None }
+        Setup {
+            page_size: 4096,
+            write_budget: 1 << 28,
+            sync_interval: None,
+            log: None,
+            patience: Duration::from_millis(20),
+        }
     }
 }
 
@@ -77,9 +133,12 @@ impl Setup {
         if self.log.is_some() { any_step_with_a_log(rng) } else { any_step(rng) }
     }
 
-    /// Only with a log can a rival come to need a lock that the call holds.
     fn patience(&self) -> Duration {
-        Duration::from_millis(if self.log.is_some() { 20 } else { 60_000 })
+        if self.log.is_some() { self.patience } else { Duration::from_secs(60) }
+    }
+
+    fn has_threads(&self) -> bool {
+        self.sync_interval.is_some() || self.log.is_none_or(|policy| policy.in_background)
     }
 }
 
@@ -88,6 +147,8 @@ struct History {
     attempts: BTreeMap<u64, Arc<Content>>,
     /// The newest commit that returned, or was seen.
     returned: u64,
+    /// The attempts that are to be synced.
+    synced: BTreeSet<u64>,
     rng: Rng,
 }
 
@@ -100,25 +161,80 @@ struct Opener {
 }
 
 impl Opener {
-    fn transact(&self, change: Change, durability: Option<Durability>, hide_pin: bool) -> Result<()> {
-        let mut txn =
-            if hide_pin { self.without_durable_pin(|| self.env.write()) } else { self.env.write() }?;
+    fn transact(&self, change: Change, durability: Option<Durability>) -> Result<()> {
+        self.finish(self.env.write()?, change, durability)
+    }
+
+    /// Makes a change, and commits it if it has a durability.
+    fn finish(&self, mut txn: WriteTxn<'_>, change: Change, durability: Option<Durability>) -> Result<()> {
         let (id, mut history) = (txn.id(), self.history.lock());
         assert!(id > history.returned, "commit {} was lost with the power on", history.returned);
-        history.returned = id - 1;
+        // The commit before this one may be pending, and is not promised yet.
+        history.returned = history.returned.max(self.head());
         history.attempts.split_off(&id);
+        history.synced.split_off(&id);
         let (mut content, mut rng) = (Content::clone(&history.attempts[&(id - 1)]), history.rng.fork());
         drop(history);
         content.apply(&mut txn, change, &mut rng)?;
-        let Some(durability) = durability else { return Ok(()) };
-        let content = Arc::new(content);
-        self.history.lock().attempts.insert(id, content.clone());
+        let Some(durability) = durability else {
+            drop(txn);
+            self.note_returned(self.head());
+            return Ok(());
+        };
+        let (content, mut history) = (Arc::new(content), self.history.lock());
+        history.attempts.insert(id, content.clone());
+        history.synced.extend((durability == Durability::Synced).then_some(id));
+        drop(history);
         self.machine.record(Event::Attempt(id, content));
         txn.set_durability(durability);
         txn.commit()?;
-        self.history.lock().returned = id;
+        self.note_returned(id);
+        let is_logged = self.machine.lock_word(lock_table::LAST_PAGED) < id;
+        let has_cache = self.machine.lock_word(lock_table::CACHE_FRAMES) > 0;
+        self.machine.record(Event::Committed { durability, is_logged, has_cache });
         let durable = if durability == Durability::Synced { id } else { self.env.info()?.durable_id() };
         self.machine.record(Event::Acknowledged(durable));
+        Ok(())
+    }
+
+    /// Unlike [`Env::info`], this never waits for a pending commit.
+    fn head(&self) -> u64 {
+        self.machine.lock_word(HEAD) & ID_MASK
+    }
+
+    fn note_returned(&self, id: u64) {
+        let history = &mut *self.history.lock();
+        history.returned = history.returned.max(id);
+    }
+
+    fn commits(&self, count: usize, change: Change, durability: Durability) {
+        let _ = (0..count).try_for_each(|_| self.transact(change, Some(durability)));
+    }
+
+    fn follow(&self, follower: Follower) -> Result<()> {
+        match follower {
+            Follower::Commit(durability, change) => self.transact(change, Some(durability))?,
+            Follower::CommitNothing => {
+                let txn = self.env.write()?;
+                let seen = txn.id() - 1;
+                txn.commit()?;
+                self.note_returned(seen);
+                self.machine.record(Event::Acknowledged(seen));
+            }
+            Follower::Read | Follower::ReadAfterPublication => {
+                let snapshot = self.read();
+                if self.history.lock().synced.contains(&snapshot.0.id()) {
+                    self.machine.record(Event::Acknowledged(snapshot.0.id()));
+                }
+                assert_holds(&snapshot);
+            }
+            Follower::Checkpoint => self.make_durable(|env| raw::checkpoint(&env))?,
+            Follower::Close => self.make_durable(Env::close)?,
+            Follower::Unpin => {
+                assert_ne!(self.machine.lock_word(LEADERS_PIN), 0, "the lock file's layout has changed");
+                self.machine.set_lock_word(LEADERS_PIN, 0);
+            }
+        }
         Ok(())
     }
 
@@ -127,7 +243,11 @@ impl Opener {
             self.env.compaction()?.scrub(scrub).step_size(32 << 10).wait_for_readers(Duration::ZERO);
         loop {
             // This finishes a dead writer's commit, so that the next id is known.
-            self.transact(Change::Random(0), None, false)?;
+            self.transact(Change::Random(0), None)?;
+            if self.machine.lock_word(POISONED) != 0 {
+                // An abort does not report that it failed to publish a pending commit.
+                return self.env.sync();
+            }
             let mut history = self.history.lock();
             let (id, turn) = (history.returned + 1, history.rng.usize(..8));
             let content = history.attempts[&(id - 1)].clone();
@@ -142,7 +262,7 @@ impl Opener {
             if let Some((rival, durability)) =
                 rival.as_ref().zip([Durability::Synced, Durability::Deferred].get(turn))
             {
-                let result = rival.transact(Change::Random(3), Some(*durability), false);
+                let result = rival.transact(Change::Random(3), Some(*durability));
                 // A process is found dead only in a step of its own.
                 if rival.process.is_dead() {
                     return Ok(());
@@ -152,20 +272,31 @@ impl Opener {
         }
     }
 
-    /// A writer reads the pins when it begins. For that moment the lock file calls the head durable.
-    fn without_durable_pin<T>(&self, begin: impl FnOnce() -> T) -> T {
-        let (info, words) =
-            (self.env.info().unwrap(), [DURABLE, FALLBACK].map(|word| self.machine.lock_word(word)));
-        assert_eq!(words[0] >> 1, info.checkpoint_id(), "the lock file's layout has changed");
-        let patch = |values: [u64; 2]| {
-            for (word, value) in [DURABLE, FALLBACK].into_iter().zip(values) {
-                self.machine.patch_lock_file(word as u64 * 8, &value.to_ne_bytes());
+    /// A pin is hidden by moving it to the head, for as long as the writer may read the pins.
+    fn commit_without(&self, safeguard: Safeguard, durability: Durability) -> Result<()> {
+        let (info, machine, change) = (self.env.info()?, &self.machine, Change::Random(8));
+        let (head, word) = (info.commit_id(), |word| machine.lock_word(word));
+        assert_eq!(word(CHECKPOINT) >> 1, info.checkpoint_id(), "the lock file's layout has changed");
+        let swap = |(index, value)| (index, (word(index), machine.set_lock_word(index, value)).0);
+        match safeguard {
+            Safeguard::CheckpointsPin => {
+                let words = [(CHECKPOINT, head << 1), (FALLBACK, head), (WRITTEN_BACK, head << 1)].map(swap);
+                let txn = self.env.write();
+                let _ = words.map(swap);
+                self.finish(txn?, change, Some(durability))
             }
-        };
-        patch([info.commit_id() << 1, info.commit_id()]);
-        let begun = begin();
-        patch(words);
-        begun
+            Safeguard::WrittenBackPin => {
+                let written_back = swap((WRITTEN_BACK, head << 1));
+                self.transact(Change::Overwrite(2), Some(durability))?;
+                assert_eq!(swap(written_back).1, head << 1, "the commit was not logged");
+                Ok(())
+            }
+            Safeguard::Seal => {
+                assert_eq!(word(APPEND) >> 2, head, "the lock file's layout has changed");
+                swap((APPEND, word(APPEND) & !SEALED));
+                self.transact(Change::Random(0), Some(durability))
+            }
+        }
     }
 
     fn make_durable(&self, call: impl FnOnce(Env) -> Result<()>) -> Result<()> {
@@ -174,15 +305,22 @@ impl Opener {
     }
 
     fn read(&self) -> (ReadTxn, Arc<Content>) {
-        let (txn, history) = (self.env.read().unwrap(), self.history.lock());
-        assert!(txn.id() >= history.returned, "commit {} was lost with the power on", history.returned);
-        let content = history.attempts[&txn.id()].clone();
+        let returned = self.history.lock().returned;
+        let txn = self.env.read().unwrap();
+        assert!(txn.id() >= returned, "commit {returned} was lost with the power on");
+        let content = self.history.lock().attempts[&txn.id()].clone();
         (txn, content)
     }
 }
 
 fn assert_holds((txn, content): &(ReadTxn, Arc<Content>)) {
-    assert!(Content::read(txn).unwrap() == **content, "commit {} has the wrong content", txn.id());
+    let found = Content::read(txn);
+    assert!(
+        found.as_ref().ok() == Some(&**content),
+        "commit {} has the wrong content: {:?}",
+        txn.id(),
+        found.err()
+    );
 }
 
 pub struct Run {
@@ -197,7 +335,7 @@ pub struct Run {
 impl Run {
     /// The database is missing, or will open at this commit.
     pub fn new(machine: &Arc<Machine>, setup: Setup, head: (u64, Arc<Content>), rng: Rng) -> Run {
-        let history = History { returned: head.0, attempts: [head].into(), rng };
+        let history = History { returned: head.0, synced: BTreeSet::new(), attempts: [head].into(), rng };
         let (openers, snapshots) = Default::default();
         Run { machine: machine.clone(), setup, history: Arc::new(history.into()), openers, snapshots }
     }
@@ -210,6 +348,9 @@ impl Run {
                 self.openers[who].as_ref().map_or_else(|| self.machine.spawn(), |o| o.process.clone());
             let result = self.step(who, &process, step);
             process.end_race();
+            for who in 0..2 {
+                self.bury_if_dead_in_race(who, &process, step);
+            }
             self.judge(who, &process, step, result);
             if self.history.lock().rng.u32(..4) == 0 {
                 self.machine.record(Event::LockFile(self.machine.lock_file()));
@@ -224,10 +365,17 @@ impl Run {
         if let Some(opener) = &self.openers[who] {
             return Ok(opener.clone());
         }
-        let Setup { page_size, write_budget, sync_interval, log } = self.setup;
+        let Setup { page_size, write_budget, sync_interval, log, .. } = self.setup;
         let options = process.options().page_size(page_size).write_budget(write_budget);
         let options = options.commit_log(log.is_some()).wal_policy(log.unwrap_or_default());
-        let env = options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir)?;
+        let open = || options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir);
+        let env = if self.setup.has_threads() {
+            open()?
+        } else {
+            let (locks, env) = KernelLocks::opened_by(&self.machine.dir.join("lock.mdb"), open);
+            process.locks.get_or_init(|| locks);
+            env?
+        };
         let (process, machine, history) = (process.clone(), self.machine.clone(), self.history.clone());
         let opener = Opener { env, process, machine, history };
         assert_holds(&opener.read());
@@ -239,6 +387,17 @@ impl Run {
         if let Some(Opener { env, process, .. }) = self.openers[who].take() {
             drop(env);
             process.bury();
+        }
+    }
+
+    /// The other process may have gone on without its pins, and must not see what its end does to the lock table.
+    fn bury_if_dead_in_race(&mut self, who: usize, stepping: &Arc<Process>, step: Step) {
+        let process = self.openers[who].as_ref().map(|opener| opener.process.clone());
+        if let Some(process) = process.filter(|process| step.is_race() && process.is_dead()) {
+            self.snapshots[who] = None;
+            if !Arc::ptr_eq(&process, stepping) {
+                self.leave(who);
+            }
         }
     }
 
@@ -258,54 +417,66 @@ impl Run {
         }
         let opener = self.open(who, process)?;
         let rival = 1usize.checked_sub(who).and_then(|other| self.openers[other].clone());
+        let patience = self.setup.patience();
         match (step, rival) {
             (Step::Compact { scrub }, rival) => return opener.compact(scrub, rival),
             (Step::SyncAgainstCommits(call) | Step::CloseAgainstCommits(call), Some(rival)) => {
                 // Otherwise the rival would wait for the sync lock, to finish a dead writer's commit.
-                opener.transact(Change::Random(0), None, false)?;
-                let commit = move |_| rival.transact(Change::Random(8), Some(Durability::Deferred), false);
-                process.race(call, self.setup.patience(), move || drop((0..3).try_for_each(commit)));
+                opener.transact(Change::Random(0), None)?;
+                process
+                    .race(call, patience, move || rival.commits(3, Change::Random(8), Durability::Deferred));
             }
             (Step::CommitAgainstSync(_, call), Some(rival)) => {
-                opener.transact(Change::Random(0), None, false)?;
-                process.race(call, self.setup.patience(), move || drop(rival.make_durable(|env| env.sync())));
+                opener.transact(Change::Random(0), None)?;
+                process.race(call, patience, move || drop(rival.make_durable(|env| env.sync())));
             }
             (Step::CheckpointAgainstCommits(call), Some(rival)) => {
-                let commit = move |_| rival.transact(Change::Random(3), Some(Durability::Synced), false);
-                process.race(call, self.setup.patience(), move || drop((0..4).try_for_each(commit)));
+                process.race(call, patience, move || rival.commits(4, Change::Random(3), Durability::Synced));
             }
             (Step::CommitAgainstCheckpoint(call), Some(rival)) => {
-                let checkpoint = move || drop(rival.make_durable(|env| raw::checkpoint(&env)));
-                process.race(call, self.setup.patience(), checkpoint);
+                process.race(call, patience, move || drop(rival.follow(Follower::Checkpoint)));
             }
             (Step::PrepareAgainstCommits, Some(rival)) => {
-                let commit = move |_| rival.transact(Change::Random(3), Some(Durability::Synced), false);
-                process
-                    .race(Call::WritePages, self.setup.patience(), move || drop((0..4).try_for_each(commit)));
+                process.race(Call::WritePages, patience, move || {
+                    rival.commits(4, Change::Random(3), Durability::Synced)
+                });
             }
             (Step::CommitAgainstPreparation, Some(rival)) => {
-                process.race(Call::WriteRecord, self.setup.patience(), move || {
-                    drop(raw::prepare_wal(&rival.env))
-                });
+                process.race(Call::WriteRecord, patience, move || drop(raw::prepare_wal(&rival.env)));
+            }
+            (Step::WriteBackAgainstCommits(durability, call), Some(rival)) => {
+                process.race(call, patience, move || rival.commits(4, Change::Overwrite(2), durability));
+            }
+            (Step::CommitAgainstWriteBack(_, call), Some(rival)) => {
+                process.race(call, patience, move || drop(raw::write_back(&rival.env)));
+            }
+            (Step::Group(call, followers), Some(rival)) => {
+                for &follower in followers {
+                    let call =
+                        if let Follower::ReadAfterPublication = follower { Call::WriteReceipt } else { call };
+                    let rival = rival.clone();
+                    process.race(call, patience, move || drop(rival.follow(follower)));
+                }
             }
             _ => {}
         }
         match step {
             Step::PrepareAgainstCommits => raw::prepare_wal(&opener.env).map(drop),
-            Step::Commit(durability, change) => opener.transact(change, Some(durability), false),
-            Step::CommitAgainstSync(durability, _) => {
-                opener.transact(Change::Random(8), Some(durability), false)
-            }
+            Step::Commit(durability, change) => opener.transact(change, Some(durability)),
+            Step::CommitAgainstSync(durability, _) => opener.transact(Change::Random(8), Some(durability)),
             Step::CommitAgainstCheckpoint(_) | Step::CommitAgainstPreparation => {
-                opener.transact(Change::Random(3), Some(Durability::Synced), false)
+                opener.transact(Change::Random(3), Some(Durability::Synced))
             }
-            Step::CommitWithoutDurablePin(durability) => {
-                opener.transact(Change::Random(8), Some(durability), true)
+            Step::CommitAgainstWriteBack(durability, _) => {
+                opener.transact(Change::Overwrite(2), Some(durability))
             }
+            Step::Group(..) => opener.transact(Change::Overwrite(2), Some(Durability::Synced)),
+            Step::CommitWithout(safeguard, durability) => opener.commit_without(safeguard, durability),
+            Step::WriteBack | Step::WriteBackAgainstCommits(..) => raw::write_back(&opener.env),
             Step::Checkpoint | Step::CheckpointAgainstCommits(_) => {
                 opener.make_durable(|env| raw::checkpoint(&env))
             }
-            Step::Abort(change) => opener.transact(change, None, false),
+            Step::Abort(change) => opener.transact(change, None),
             Step::Sync | Step::SyncAgainstCommits(_) => opener.make_durable(|env| env.sync()),
             Step::Close | Step::CloseAgainstCommits(_) => opener.make_durable(Env::close),
             Step::LoseUnsyncedMetas | Step::Compact { .. } => unreachable!(),
@@ -322,26 +493,20 @@ impl Run {
 
     fn judge(&mut self, who: usize, process: &Process, step: Step, result: Result<()>) {
         let failures = self.machine.state().failures.clone();
-        let is_race = matches!(
-            step,
-            Step::SyncAgainstCommits(_)
-                | Step::CloseAgainstCommits(_)
-                | Step::CommitAgainstSync(..)
-                | Step::CheckpointAgainstCommits(_)
-                | Step::CommitAgainstCheckpoint(_)
-                | Step::PrepareAgainstCommits
-                | Step::CommitAgainstPreparation
-                | Step::Compact { .. }
-        );
+        let is_race = step.is_race();
         match result {
             _ if process.is_dead() => {}
-            // The engine can do without a change of length or a log, and can put off a repair. A rival's failure is the
-            // rival's to hear of.
+            // The engine can do without a change of length or of blocks, or a WAL, and can put off a repair. A rival's failure
+            // is the rival's to hear of. An abort reports nothing, though it may have led a sync.
             Ok(()) => assert!(
                 is_race
-                    || failures.iter().all(|&failure| failure.0 == Call::SetLen
-                        || (self.setup.log.is_some() || self.has_recovered(who))
-                            && failure == (Call::WritePages, ENOSPC)),
+                    || matches!(step, Step::Abort(_)) && self.machine.lock_word(POISONED) != 0
+                    || failures.iter().all(|&failure| matches!(
+                        failure.0,
+                        Call::SetLen | Call::Allocate | Call::Deallocate
+                    ) || (self.setup.log.is_some()
+                        || self.has_recovered(who))
+                        && failure == (Call::WritePages, ENOSPC)),
                 "{step:?} hid {failures:?}"
             ),
             Err(error) => {
@@ -360,12 +525,20 @@ impl Run {
             process.bury();
         }
         let failures = std::mem::take(&mut self.machine.state().failures);
-        // So does failing to erase a dead writer's record, which looks like any write of a page.
-        let poisons = |call| {
-            matches!(call, Call::Sync | Call::WriteMeta | Call::WriteRecord)
-                || self.setup.log.is_some() && self.machine.lock_word(POISONED) != 0
+        // A record that found no room poisons only if it is whole all the same, or was to erase a dead writer's.
+        let poisons = |&failure: &(Call, i32)| match failure {
+            (Call::WriteRecord, ENOSPC) => self.machine.lock_word(POISONED) != 0,
+            (call, _) => matches!(
+                call,
+                Call::Sync
+                    | Call::SyncMetas
+                    | Call::SyncWal
+                    | Call::WriteMeta
+                    | Call::WriteRecord
+                    | Call::WriteReceipt
+            ),
         };
-        if failures.iter().any(|failure| poisons(failure.0)) {
+        if failures.iter().any(poisons) {
             self.reopen_poisoned();
         }
     }
@@ -407,18 +580,52 @@ pub fn any_step(rng: &mut Rng) -> (usize, Step) {
     (rng.usize(..2), step)
 }
 
-/// Mostly synced commits, so that a log is made and used between the steps that end or pass it.
+/// Mostly small commits, so that a WAL is made and used between the steps that end or pass it.
 fn any_step_with_a_log(rng: &mut Rng) -> (usize, Step) {
-    let step = match rng.u32(..35) {
-        0..20 => Step::Commit(Durability::Synced, Change::Random(rng.usize(..8))),
-        20 => Step::Commit(Durability::Synced, Change::Inflate(rng.usize(..80 << 10))),
+    let durability = if rng.u32(..3) == 0 { Durability::Deferred } else { Durability::Synced };
+    let step = match rng.u32(..44) {
+        0..14 => Step::Commit(durability, Change::Random(rng.usize(..8))),
+        14..20 => Step::Commit(durability, Change::Overwrite(rng.usize(..4))),
+        20 => Step::Commit(durability, Change::Inflate(rng.usize(..80 << 10))),
         21 => Step::Checkpoint,
-        22 | 23 => Step::CheckpointAgainstCommits([Call::Sync, Call::WriteMeta][rng.usize(..2)]),
-        24 => Step::CommitAgainstCheckpoint([Call::WritePages, Call::WriteRecord][rng.usize(..2)]),
+        22 | 23 => Step::CheckpointAgainstCommits(
+            rng.choice([Call::WritePages, Call::Sync, Call::WriteMeta, Call::SyncMetas]).unwrap(),
+        ),
+        24 => Step::CommitAgainstCheckpoint(
+            rng.choice([Call::WritePages, Call::WriteRecord, Call::SyncWal]).unwrap(),
+        ),
         25 => Step::Watch,
         26 | 27 => Step::PrepareAgainstCommits,
         28 => Step::CommitAgainstPreparation,
+        29 => Step::WriteBack,
+        30 => Step::WriteBackAgainstCommits(
+            durability,
+            rng.choice([Call::WritePages, Call::WriteMeta]).unwrap(),
+        ),
+        31 => {
+            Step::CommitAgainstWriteBack(durability, rng.choice([Call::WriteRecord, Call::SyncWal]).unwrap())
+        }
+        32..35 => Step::Group(
+            rng.choice([Call::WriteRecord, Call::SyncWal, Call::SyncWal, Call::WriteReceipt]).unwrap(),
+            rng.choice(GROUPS).unwrap(),
+        ),
+        35 => Step::CommitAgainstSync(durability, Call::WriteRecord),
+        36 => Step::SyncAgainstCommits(Call::SyncWal),
         _ => return any_step(rng),
     };
     (rng.usize(..2), step)
 }
+
+pub const FOLLOWER: Follower = Follower::Commit(Durability::Synced, Change::Overwrite(2));
+
+/// Each kind of commit behind a pending one, and all else that has to wait for it or must not see it.
+pub const GROUPS: [&[Follower]; 8] = [
+    &[FOLLOWER],
+    &[FOLLOWER, FOLLOWER, FOLLOWER, Follower::Read, Follower::ReadAfterPublication],
+    &[Follower::Commit(Durability::Deferred, Change::Overwrite(2))],
+    &[Follower::Commit(Durability::Synced, Change::Inflate(40 << 10))],
+    &[Follower::Commit(Durability::Deferred, Change::Inflate(40 << 10))],
+    &[Follower::CommitNothing],
+    &[FOLLOWER, Follower::Checkpoint, FOLLOWER],
+    &[Follower::Close],
+];
