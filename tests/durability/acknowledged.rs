@@ -11,7 +11,7 @@ use mdbx_store::{Durability, Env, ErrorKind, Options};
 use crate::content::PLAIN;
 use crate::crash::overwrite;
 use crate::logged::{EAGER, Logged, wal_of};
-use crate::machine::{Call, Event, Fault, Machine};
+use crate::machine::{Call, Event, Fault, META_PAGES_LEN, Machine, RECEIPT};
 use crate::platform::{EIO, ENOSPC};
 use crate::recovery::{PAGE, disk_of, fill, scan};
 use crate::scale::scratch;
@@ -122,16 +122,24 @@ fn the_receipt_of_a_logged_commit_reaches_the_disk_by_itself() {
     [1, 2].into_iter().for_each(|byte| fill(&db.env, 0..1, byte).unwrap());
     assert_eq!(db.logged_commits(), 1);
     let mut file = disk_once_the_timer_has_synced(&db);
-    // Both the record and the page hold the value.
     let record = wal_of(&file).start as u64 / PAGE as u64;
-    assert!([(); 2].map(|()| damage_value(&mut file, 2)).contains(&record));
+    assert_eq!(damage_value(&mut file, 2), record);
     assert_writer_is_refused(Options::new(), &db.place(&file), record);
+}
+
+fn is_receipt_synced(log: &[Event]) -> bool {
+    let written = log.iter().rposition(
+        |event| matches!(event, Event::Write(at, _) if *at < META_PAGES_LEN / 2 || RECEIPT.contains(at)),
+    );
+    log.iter().any(|event| {
+        matches!(event, Event::SyncRange { started_at, range, .. } if *range == (0..META_PAGES_LEN) && Some(*started_at) > written)
+    })
 }
 
 fn disk_once_the_timer_has_synced(db: &Logged) -> Vec<u8> {
     // The limit only keeps a missing sync from hanging the test.
     for _ in 0..6000 {
-        if matches!(db.machine.state().log.last(), Some(Event::Sync { .. })) {
+        if is_receipt_synced(&db.machine.state().log) {
             break;
         }
         std::thread::sleep(Duration::from_millis(10));

@@ -49,11 +49,16 @@ impl Logged {
         self.machine.spawn().options()
     }
 
+    /// Drops the environment, and returns what is needed to open the database again.
+    pub fn close(self) -> (Arc<Machine>, PathBuf, TempDir) {
+        (self.machine, self.env.data_path().to_owned(), self.dir)
+    }
+
     pub fn file(&self) -> Vec<u8> {
         fs::read(self.env.data_path()).unwrap()
     }
 
-    /// The file without its unsynced meta pages, so that only a replay finds the logged commits.
+    /// The file without its unsynced meta pages, so that only a replay finds the logged commits. The WAL's receipt goes too.
     pub fn after_power_loss(&self) -> Vec<u8> {
         let mut file = self.file();
         file[2 * PAGE..4 * PAGE].fill(0);
@@ -80,7 +85,11 @@ pub fn word(file: &[u8], at: usize) -> u64 {
 
 /// The bytes of the WAL that the first meta page names.
 pub fn wal_of(file: &[u8]) -> Range<usize> {
-    word(file, 316) as usize * PAGE..(word(file, 316) + word(file, 324)) as usize * PAGE
+    wal_in(file, PAGE)
+}
+
+pub fn wal_in(file: &[u8], page_size: usize) -> Range<usize> {
+    word(file, 316) as usize * page_size..(word(file, 316) + word(file, 324)) as usize * page_size
 }
 
 /// Whether a meta page has the WAL's feature bit.

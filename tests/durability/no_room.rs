@@ -8,12 +8,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::raw::WalPolicy;
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Disk, Durability, Env, ErrorKind, Options, ReadTxn, Result, TableDef};
 use parking_lot::Mutex;
 
 use crate::content::PLAIN;
-use crate::logged::EAGER;
+use crate::logged::{EAGER, Logged};
+use crate::machine::{Call, Fault};
 use crate::platform::{ENOSPC, FileExt};
 use crate::recovery::{PAGE, fill, scan};
 use crate::scale::scratch;
@@ -136,6 +137,49 @@ fn a_log_that_fills_the_disk_does_not_fail_the_commit_that_makes_it() {
     fill(&env, 0..1, 1).unwrap();
     fill(&env, 0..50, 1).unwrap();
     assert_eq!((scan(&env).unwrap().len(), env.info().unwrap().log_pages()), (50, 0));
+}
+
+/// Pages get frames only where the file has blocks for them, so that what was acknowledged can always be written back.
+#[test]
+fn a_write_back_and_a_replay_need_no_room() {
+    for durability in [Durability::Synced, Durability::Deferred] {
+        let (dir, disk) = (scratch(), SmallDisk::with_room(false));
+        let options = Options::new().disk(disk.clone()).durability(durability).sync_interval(None);
+        let env =
+            options.clone().wal_policy(WalPolicy { cache_size: 1 << 20, ..EAGER }).open(dir.path()).unwrap();
+        (0..4).for_each(|batch| fill(&env, batch * 10..batch * 10 + 10, 1).unwrap());
+        disk.fill_up();
+        let add = |key: u32| Some((key, fill(&env, key..key + 5, 1).err()?));
+        let (stored, error) = (40..2000).step_by(5).find_map(add).unwrap();
+        assert!(error.os_code() == Some(ENOSPC) && stored > 40, "{error} at {stored}");
+
+        let killed = scratch();
+        std::fs::copy(env.data_path(), killed.path().join("data.mdb")).unwrap();
+        let twin = SmallDisk { blocks: disk.blocks.lock().clone().into(), ..SmallDisk::default() };
+        twin.fill_up();
+        let replayed = Options::new().disk(Arc::new(twin)).open(killed.path()).unwrap();
+        assert_eq!(scan(&replayed).unwrap(), vec![1; stored as usize]);
+
+        raw::write_back(&env).and_then(|()| env.close()).unwrap();
+        let env = options.open(dir.path()).unwrap();
+        assert_eq!((env.recovery(), scan(&env).unwrap()), (None, vec![1; stored as usize]));
+    }
+}
+
+/// A filesystem that copies on write needs room for each record. Only one that is whole all the same is in doubt.
+#[test]
+fn a_record_that_finds_no_room_fails_only_its_commit() {
+    for (keys, is_whole) in [(0..7, false), (0..1, true)] {
+        let db = Logged::new(EAGER);
+        [1, 2].into_iter().for_each(|byte| fill(&db.env, 0..1, byte).unwrap());
+        db.machine.set_faults(|call| (call == Call::WriteRecord).then_some(Fault::Fail(ENOSPC)));
+        assert_eq!(fill(&db.env, keys, 3).unwrap_err().os_code(), Some(ENOSPC));
+        assert_eq!(scan(&db.env).unwrap(), [2]);
+        match fill(&db.env, 0..1, 4) {
+            Err(error) => assert!(is_whole && matches!(error.kind(), ErrorKind::EnvPoisoned), "{error}"),
+            Ok(()) => assert!(!is_whole && scan(&Env::open(db.place(&db.file())).unwrap()).unwrap() == [4]),
+        }
+    }
 }
 
 const BLOBS: TableDef<u32, Bytes> = TableDef::new("blobs");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
@@ -11,6 +12,7 @@ use tempfile::TempDir;
 use crate::allocations;
 use crate::content::{Change, Content, PLAIN, TAGS};
 use crate::crash::overwrite;
+use crate::logged::wal_in;
 use crate::machine::{META_PAGES_LEN, Machine};
 use crate::scale::scratch;
 
@@ -49,6 +51,9 @@ pub struct Specimen {
     /// The file after some earlier commits.
     pub older: Vec<Vec<u8>>,
     commits: BTreeMap<u64, Content>,
+    /// The last commit that was synced, and the bytes of the WAL as of then.
+    synced: u64,
+    wal: Range<usize>,
 }
 
 impl Specimen {
@@ -74,6 +79,8 @@ impl Specimen {
             readers.extend((round == 0).then(|| env.read().unwrap()));
             older.extend([1, 30, 36].contains(&round).then(|| fs::read(env.data_path()).unwrap()));
         }
+        let (synced, wal) =
+            (env.info().unwrap().durable_id(), wal_in(&fs::read(env.data_path()).unwrap(), page_size));
         let mut file = Vec::new();
         match ending {
             Ending::Streamed => env.read().unwrap().copy_to_writer(&mut file, CopyOptions::new()).unwrap(),
@@ -86,7 +93,7 @@ impl Specimen {
                 file = fs::read(env.data_path()).unwrap();
             }
         }
-        Specimen { scratch, page_size, ending, file, older, commits }
+        Specimen { scratch, page_size, ending, file, older, commits, synced, wal }
     }
 
     fn place(&self, name: &str, file: &[u8]) -> PathBuf {
@@ -150,8 +157,12 @@ impl Exam<'_> {
         if Some(&id) != commits.keys().last() {
             assert_eq!(self.specimen.ending, Ending::Unclean);
             let recovery = env.recovery().expect("a silent rollback");
-            // A meta page that is zeroed or old looks like one that a power loss kept from the disk.
-            assert!(recovery.rolled_back_from().is_some() || self.is_damaged(0));
+            // A meta page that is zeroed or old looks like one that a power loss kept from the disk. So does a block of
+            // records that were not synced.
+            let (wal, size) = (&self.specimen.wal, self.specimen.page_size);
+            let has_lost_records =
+                id >= self.specimen.synced && self.damaged.iter().any(|page| wal.contains(&(page * size)));
+            assert!(recovery.rolled_back_from().is_some() || self.is_damaged(0) || has_lost_records);
         }
         &commits[&id]
     }

@@ -8,6 +8,7 @@ use mdbx_store::raw::WalPolicy;
 
 use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
+use crate::logged::EAGER;
 use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::platform::{EIO, ENOSPC};
 use crate::power_loss::fault_at_every_call;
@@ -35,6 +36,13 @@ pub const SMALL: WalPolicy = WalPolicy {
 pub fn simulator() -> Simulator {
     let mut simulator = Simulator::new();
     simulator.setup.log = Some(SMALL);
+    simulator
+}
+
+/// Its WAL is prepared at once, and takes some dozens of commits with no upkeep.
+pub fn roomy_simulator() -> Simulator {
+    let mut simulator = Simulator::new();
+    simulator.setup.log = Some(EAGER);
     simulator
 }
 
@@ -66,10 +74,8 @@ fn the_log_is_made_grows_wraps_and_is_released() {
             records.iter().enumerate().any(|(index, at)| records[..index].contains(at)),
             "it never wrapped"
         );
-        assert_eq!(
-            log.iter().filter(|event| matches!(event, Event::Write(_, bytes) if zeros(bytes))).count(),
-            2
-        );
+        let made = log.iter().filter(|event| matches!(event, Event::Write(_, bytes) if zeros(bytes))).count();
+        assert!(made >= 2, "it never grew");
         simulator.crash(&log, 0).unwrap();
     }
     assert!(simulator.report().replays > 0);
@@ -110,6 +116,25 @@ fn the_log_is_dropped_and_the_file_shrinks() {
     assert!(simulator.report().replays > 0);
 }
 
+/// Closing gives the blocks of a long WAL back, while the fallback still names it.
+#[test]
+fn the_released_log_becomes_a_hole() {
+    let mut simulator = simulator();
+    simulator.setup.log = Some(WalPolicy { first_size: 1 << 20, allowance: 1 << 20, ..SMALL });
+    let before = by(0, &[&PRELUDE[..], &[Step::Commit(Deferred, Change::Inflate(9000))]].concat());
+    for seed in seeds(1, 12) {
+        simulator.reseed(seed);
+        let (_, from) = simulator.count_calls(&before);
+        simulator.reseed(seed);
+        let log = simulator.play(&[&before[..], &by(0, &[Step::Close, SYNCED])].concat(), |_| {});
+        assert!(
+            log[from..].iter().any(|event| matches!(event, Event::Write(_, zeros) if zeros.len() == 1 << 20))
+        );
+        simulator.crash(&log, from).unwrap();
+    }
+    simulator.report();
+}
+
 /// The WAL may be reused only up to a checkpoint that is on disk, while commits go on filling it.
 #[test]
 fn checkpoints_that_race_logged_commits() {
@@ -137,7 +162,9 @@ fn checkpoints_in_the_background() {
     simulator.setup.log = Some(WalPolicy { in_background: true, ..SMALL });
     for seed in seeds(1, 20) {
         simulator.reseed(seed);
-        let script = [by(0, &PRELUDE), (0..30).map(|i| (i / 7 % 2, SYNCED)).collect()].concat();
+        let script =
+            [by(0, &PRELUDE), (0..30).map(|i| (i / 7 % 2, [SYNCED, SYNCED, DEFERRED][i % 3])).collect()]
+                .concat();
         let log = simulator.play(&script, |machine| {
             machine.set_faults(|_| {
                 std::thread::sleep(Duration::from_micros(200));
@@ -169,7 +196,7 @@ pub const ERRORS: [Fault; 3] = [Fault::Fail(EIO), Fault::Fail(ENOSPC), Fault::Fa
 /// The next commit has the dead one's id, and must not be mistaken for it even if it has no record.
 #[test]
 fn after_a_logging_writer_died_and_another_carried_on() {
-    for next in [DEFERRED, SYNCED] {
+    for next in [DEFERRED, SYNCED, Step::Commit(Deferred, Change::Inflate(20 << 10))] {
         at_every_call(
             &DEATHS,
             &[by(1, &PRELUDE), by(0, &[SYNCED])].concat(),

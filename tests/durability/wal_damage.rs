@@ -3,7 +3,7 @@
 use std::fs;
 
 use fastrand::Rng;
-use mdbx_store::{CopyOptions, ErrorKind};
+use mdbx_store::{CopyOptions, Durability, ErrorKind};
 use twox_hash::XxHash3_64;
 
 use crate::content::{Change, Content, PLAIN};
@@ -61,9 +61,86 @@ fn a_bad_record_before_good_ones_is_reported_to_readers_and_stops_writers() {
     }
 }
 
+/// Commits 2 and 3 are synced, and 4 to 7 are deferred and share a block. Returns where each one's record has its value.
+fn synced_and_deferred_records() -> (Logged, impl Fn(u8) -> usize) {
+    let db = Logged::new(EAGER);
+    for id in 1..=7 {
+        let mut txn = db.env.write().unwrap();
+        txn.set_durability(if id <= 3 { Durability::Synced } else { Durability::Deferred });
+        txn.table_mut(PLAIN[0]).unwrap().put(0, &[id; 500]).unwrap();
+        txn.commit().unwrap();
+    }
+    let file = db.file();
+    let wal = wal_of(&file);
+    let value_of =
+        move |id| wal.start + file[wal.clone()].windows(500).position(|value| value == [id; 500]).unwrap();
+    assert!(
+        db.logged_commits() == 2
+            && value_of(3) / PAGE < value_of(4) / PAGE
+            && value_of(4) / PAGE == value_of(7) / PAGE
+    );
+    (db, value_of)
+}
+
+/// Whole records beyond it are no sign of damage, since they may have reached the disk first.
+#[test]
+fn a_bad_record_that_was_not_synced_is_a_reported_rollback() {
+    let (db, value_of) = synced_and_deferred_records();
+    for id in 4..=7 {
+        let mut file = db.file();
+        file[value_of(id)] ^= 1;
+        let path = db.place(&file);
+        let env = options(&path).open(&path).unwrap();
+        assert_eq!(
+            (env.recovery().unwrap().rolled_back_from(), scan(&env).unwrap()),
+            (Some(7), vec![id - 1])
+        );
+    }
+}
+
+/// The receipt shows that it was synced, and so does the header of any later record.
+#[test]
+fn a_bad_record_that_was_synced_stops_writers() {
+    let (db, value_of) = synced_and_deferred_records();
+    let mut only_the_receipt = db.file();
+    only_the_receipt[value_of(4) / PAGE * PAGE..][..PAGE].fill(0);
+    for (whole, id) in
+        [&only_the_receipt, &db.after_power_loss()].into_iter().flat_map(|file| [(file, 2), (file, 3)])
+    {
+        let mut file = whole.clone();
+        file[value_of(id)] ^= 1;
+        let path = db.place(&file);
+        let error = options(&path).open(&path).unwrap_err();
+        assert!(
+            matches!(error.kind(), &ErrorKind::Damaged { page, .. } if page as usize == value_of(id) / PAGE),
+            "{error}"
+        );
+        assert_eq!(scan(&options(&path).read_only(true).open(&path).unwrap()).unwrap(), [id - 1]);
+        assert!(fs::read(&path).unwrap() == file);
+    }
+}
+
+/// A deferred commit is promised to survive a kill.
+#[test]
+fn a_bad_record_that_was_not_synced_stops_writers_until_a_restart() {
+    let (db, value_of) = synced_and_deferred_records();
+    let (mut file, lock_file) = (db.file(), db.machine.lock_file());
+    file[value_of(6)] ^= 1;
+    let (machine, path, _dir) = db.close();
+    crate::crash::overwrite(&path, &file);
+    machine.patch_lock_file(0, &lock_file);
+    let error = machine.spawn().options().open(&path).unwrap_err();
+    assert!(
+        matches!(error.kind(), &ErrorKind::Damaged { page, .. } if page as usize == value_of(6) / PAGE),
+        "{error}"
+    );
+    assert_eq!(scan(&options(&path).open(&path).unwrap()).unwrap(), [5]);
+}
+
 #[test]
 fn the_checker_finds_a_bad_record_while_the_pages_still_make_up_for_it() {
     let db = five_records();
+    mdbx_store::raw::write_back(&db.env).unwrap();
     let mut file = db.file();
     let record = record_of(&file, 4);
     file[record + 100] ^= 1;

@@ -42,13 +42,13 @@ fn by_default_a_log_comes_after_some_dozens_of_commits_and_goes_on_closing() {
 }
 
 #[test]
-fn no_log_is_made_if_it_is_turned_off_or_commits_are_deferred() {
-    for db in [
-        Logged::with(|options| options.wal_policy(EAGER).commit_log(false)),
-        Logged::with(|options| options.wal_policy(EAGER).durability(Durability::Deferred)),
-    ] {
+fn deferred_commits_make_a_log_too_unless_it_is_turned_off() {
+    for (durability, is_on) in
+        [(Durability::Synced, false), (Durability::Deferred, false), (Durability::Deferred, true)]
+    {
+        let db = Logged::with(|options| options.wal_policy(EAGER).durability(durability).commit_log(is_on));
         commits(&db.env, 0..10);
-        assert!(!names_a_wal(&db.file()));
+        assert_eq!(names_a_wal(&db.file()), is_on);
     }
 }
 
@@ -127,6 +127,7 @@ fn commits_go_on_where_there_is_no_room_for_a_log() {
 #[test]
 fn the_log_and_the_pages_that_the_checkpoint_holds_stay_within_their_bounds() {
     const KEYS: u32 = 16_000;
+    let data_pages = |info: &mdbx_store::EnvInfo| info.pages() - info.free_pages() - info.log_pages();
     let (db, mut rng) = (Logged::new(WalPolicy { held_allowance: 0, ..EAGER }), Rng::with_seed(1));
     fill(&db.env, 0..KEYS, 1).unwrap();
     for _ in 0..600 {
@@ -136,10 +137,8 @@ fn the_log_and_the_pages_that_the_checkpoint_holds_stay_within_their_bounds() {
         db.machine.state().log.clear();
         let (info, free) = (db.env.info().unwrap(), db.env.read().unwrap().freelist().unwrap());
         let held = free.groups().iter().filter(|group| group.is_held_by(info.checkpoint_id()));
-        assert!(
-            held.map(|group| group.pages()).sum::<u64>().max(info.log_pages()) <= info.pages() / 4,
-            "{info:?}"
-        );
+        assert!(held.map(|group| group.pages()).sum::<u64>() <= data_pages(&info) / 4 + 64, "{info:?}");
+        assert!(info.log_pages() <= data_pages(&info), "{info:?}");
     }
     assert!(log_bytes(&db.env) >= 1 << 20 && db.logged_commits() > 0);
 
@@ -147,7 +146,7 @@ fn the_log_and_the_pages_that_the_checkpoint_holds_stay_within_their_bounds() {
     for start in (0..KEYS).step_by(1000) {
         db.env.batch(|txn| txn.table_mut(PLAIN[0])?.delete_range(start..start + 1000)).unwrap();
         let info = db.env.info().unwrap();
-        assert!(info.log_pages() <= ((info.pages() - info.free_pages()) / 4).max(64), "{info:?}");
+        assert!(info.log_pages() <= (data_pages(&info) * 4 / 3).max(64 * 4 / 3), "{info:?}");
     }
 }
 

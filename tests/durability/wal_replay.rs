@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
-use mdbx_store::{ErrorKind, Kind, Multi, Order, Result, TableDef, TableMut, Unique, WriteTxn};
+use mdbx_store::raw::WalPolicy;
+use mdbx_store::{Env, ErrorKind, Kind, Multi, Order, Result, TableDef, TableMut, Unique, WriteTxn};
 
 use crate::allocations::peak_during;
 use crate::content::noise;
@@ -26,17 +27,42 @@ const UNIQUE: [Def<Unique>; 5] = [
     Def::new("whole").whole_separators(),
     Def::new("custom").key_order(CUSTOM),
 ];
-const MULTI: [Def<Multi>; 4] = [
+const MULTI: [Def<Multi>; 6] = [
     Def::new("varied"),
     Def::new("fixed").fixed_width(),
     Def::new("reversed values").value_order(Order::REVERSED),
     Def::new("custom values").value_order(CUSTOM),
+    Def::new("custom keys").key_order(CUSTOM),
+    Def::new("all custom").key_order(CUSTOM).value_order(CUSTOM).fixed_width(),
 ];
 
-/// Tables in a custom order come last, and are picked less often, since a put there ends the record.
 fn pick<M: Copy>(defs: &[Def<M>], rng: &mut Rng) -> Def<M> {
-    let last = defs.len() - usize::from(rng.u8(..4) > 0);
-    defs[rng.usize(..last)]
+    defs[rng.usize(..defs.len())]
+}
+
+/// A replay has no comparator, and must leave separators by which one finds every entry.
+fn assert_all_are_found<M: Kind>(env: &Env, def: Def<M>) {
+    let txn = env.read().unwrap();
+    let Some(table) = txn.try_table(def).unwrap() else { return };
+    let (mut cursor, mut last_key) = (table.cursor().unwrap(), None);
+    for (key, value) in table.iter().unwrap().map(Result::unwrap) {
+        if last_key.replace(key) != Some(key) {
+            assert_eq!(cursor.seek(key).unwrap(), Some((key, value)));
+        }
+    }
+}
+
+fn assert_all_duplicates_are_found(env: &Env, def: Def<Multi>) {
+    assert_all_are_found(env, def);
+    let txn = env.read().unwrap();
+    let Some(table) = txn.try_table(def).unwrap() else { return };
+    assert!(
+        table
+            .iter()
+            .unwrap()
+            .map(Result::unwrap)
+            .all(|(key, value)| table.contains_value(key, value).unwrap())
+    );
 }
 
 /// A refusal changes nothing, so it must leave no trace in the record either.
@@ -131,6 +157,8 @@ fn every_kind_of_change_is_replayed_or_makes_a_checkpoint() {
                     .open(&path)
                     .unwrap();
                 assert!(state(&env) == state(&db.env), "seed {seed}, commit {commit}");
+                assert_all_are_found(&env, UNIQUE[4]);
+                MULTI[3..].iter().for_each(|&def| assert_all_duplicates_are_found(&env, def));
                 assert_eq!(env.info().unwrap().quota(), db.env.info().unwrap().quota());
                 replayed += env.recovery().unwrap().replayed_commits();
             }
@@ -141,17 +169,61 @@ fn every_kind_of_change_is_replayed_or_makes_a_checkpoint() {
 }
 
 #[test]
-fn a_delete_in_a_custom_order_is_logged_and_a_put_is_not() {
+fn puts_and_deletes_in_a_custom_order_are_logged() {
     let db = Logged::new(EAGER);
     let put = |key: u8| db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.put(&[key], b"")).unwrap();
     let delete = |key: u8| assert!(db.env.batch(|txn| txn.table_mut(UNIQUE[4])?.delete(&[key])).unwrap());
     (0..9).for_each(put);
     [1, 5, 6].into_iter().for_each(delete);
-    assert_eq!(db.logged_commits(), 2);
+    put(5);
+    // The first commit creates the table, and the second makes the WAL.
+    assert_eq!(db.logged_commits(), 11);
     let path = db.place(&db.after_power_loss());
     assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
-    put(5);
-    assert_eq!(db.logged_commits(), 0);
+}
+
+/// Long keys give three levels or more, and most ranks then lie at the edge of a leaf. Deletes leave separators that belong to
+/// no entry, so that a key between two leaves may be on either side.
+#[test]
+fn inserts_by_rank_are_found_again_wherever_they_fall() {
+    let mut replayed = 0;
+    for seed in seeds(1, 40) {
+        let policy = WalPolicy { first_size: 1 << 20, allowance: 1 << 20, ..EAGER };
+        let (db, rng) = (Logged::new(policy), &mut Rng::with_seed(seed));
+        let long = |number: u32, len: usize| [&number.to_be_bytes()[..], &vec![7; len]].concat();
+        let change = |txn: &mut WriteTxn<'_>, rng: &mut Rng| {
+            let (number, byte) = (rng.u32(..600), rng.u8(..));
+            let (key, is_put) = (long(number, 200 + number as usize % 300), rng.u8(..3) > 0);
+            let mut unique = txn.table_mut(UNIQUE[4])?;
+            match rng.u8(..3) {
+                _ if !is_put => unique.delete(&key).map(drop)?,
+                0 => unique.put_with(&key, rng.usize(..3000), |value| value.fill(byte))?,
+                _ => unique.put(&key, &vec![byte; rng.usize(..900)])?,
+            }
+            // A few keys have duplicates over many leaves, and the others have few.
+            let key = if rng.bool() { long(number % 3 * 200, 300) } else { long(number / 4, 300) };
+            for def in &MULTI[3..] {
+                let (mut multi, value) = (txn.table_mut(*def)?, long(rng.u32(..150), 400));
+                if is_put { multi.put(&key, &value)? } else { multi.delete_value(&key, &value).map(drop)? }
+            }
+            Ok::<_, mdbx_store::Error>(())
+        };
+        for commit in 0..42 {
+            let count = if commit == 0 { 600 } else { 8 };
+            db.env.batch(|txn| (0..count).try_for_each(|_| change(txn, rng))).unwrap();
+            db.machine.state().log.clear();
+            if commit % 20 == 1 && db.logged_commits() > 0 {
+                let path = db.place(&db.after_power_loss());
+                let env = options(&path).read_only(rng.bool()).open(&path).unwrap();
+                assert!(env.read().unwrap().table_info("custom").unwrap().stats().depth() >= 3);
+                assert!(state(&env) == state(&db.env), "seed {seed}, commit {commit}");
+                assert_all_are_found(&env, UNIQUE[4]);
+                MULTI[3..].iter().for_each(|&def| assert_all_duplicates_are_found(&env, def));
+                replayed += env.recovery().unwrap().replayed_commits();
+            }
+        }
+    }
+    assert!(replayed >= 20, "{replayed}");
 }
 
 #[test]
@@ -164,7 +236,7 @@ fn a_value_that_an_aborted_child_filled_leaves_no_put_in_the_record() {
     assert!(txn.table_mut(UNIQUE[4]).unwrap().delete(&[1]).unwrap());
     txn.nested().unwrap().table_mut(UNIQUE[4]).unwrap().put_with(&[2], 3, |value| value.fill(1)).unwrap();
     txn.commit().unwrap();
-    assert_eq!(db.logged_commits(), 1);
+    assert_eq!(db.logged_commits(), 3);
     let path = db.place(&db.after_power_loss());
     assert!(state(&options(&path).open(&path).unwrap()) == state(&db.env));
 }

@@ -280,7 +280,7 @@ impl Opener {
         let swap = |(index, value)| (index, (word(index), machine.set_lock_word(index, value)).0);
         match safeguard {
             Safeguard::CheckpointsPin => {
-                let words = [(CHECKPOINT, head << 1), (FALLBACK, head), (WRITTEN_BACK, head << 1)].map(swap);
+                let words = [(CHECKPOINT, head << 1), (FALLBACK, head)].map(swap);
                 let txn = self.env.write();
                 let _ = words.map(swap);
                 self.finish(txn?, change, Some(durability))
