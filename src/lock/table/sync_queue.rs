@@ -53,10 +53,6 @@ impl<'t> SyncQueue<'t> {
         SyncQueue { round, gates }
     }
 
-    pub fn gates(&self) -> [Gate<'t>; 2] {
-        self.gates
-    }
-
     /// Returns a gate and the value to sleep on, unless the round has ended or the caller `need_not_wait` by then.
     pub fn listen(
         &self,
