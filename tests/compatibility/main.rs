@@ -6,6 +6,7 @@ mod backups;
 mod content;
 mod log;
 mod making;
+mod packed_log;
 #[path = "../platform/exchange.rs"]
 mod platforms;
 
