@@ -10,7 +10,7 @@ use mdbx_store::{ErrorKind, Result};
 
 /// Steps that would allocate past this page are left out.
 const MAX_PAGES: u64 = 24_000;
-/// The pages that may be passed over to keep a commit's short-lived ones together, and to spare the tree.
+/// The pages that may be passed over to spare the freelist tree, or to let their neighbours join them.
 const SPARE: u64 = 40;
 /// With so many pins, the allocator may go by ones that it read a few commits ago.
 const MANY_PINS: usize = 16;
@@ -25,7 +25,6 @@ pub enum Step {
     Singles {
         pages: u8,
         shift: u8,
-        fleeting: u8,
         unused: u8,
     },
     Extents {
@@ -48,6 +47,12 @@ pub enum Step {
     Rewrites {
         pages: u8,
         count: u8,
+        are_logged: bool,
+    },
+    /// Places the rest of the transaction's pages for the write cache, which has those of the `recent` last commits.
+    Log {
+        recent: u8,
+        slack_shift: u8,
     },
     Abort {
         memory: u8,
@@ -127,13 +132,12 @@ pub fn run(steps: &[Step], file: File) -> Result<Reach> {
 impl Machine {
     fn step(&mut self, step: Step) -> Result<()> {
         match step {
-            Step::Singles { pages, shift, fleeting, unused } => {
+            Step::Singles { pages, shift, unused } => {
                 let pages = (u64::from(pages) + 1) << (shift % 5);
-                self.singles(
-                    pages,
-                    pages.saturating_sub(fleeting.into()),
-                    pages.saturating_sub(unused.into()),
-                )?
+                self.singles(pages, pages.saturating_sub(unused.into()))?
+            }
+            Step::Log { recent, slack_shift } => {
+                self.allocator.log(self.head.saturating_sub(recent.into()), 1 << (slack_shift % 20))
             }
             Step::Extents { len, count } => {
                 (0..=count % 16).try_for_each(|_| self.extent(u64::from(len) + 2))?
@@ -144,17 +148,20 @@ impl Machine {
             Step::Commit { memory } => self.commit(MEMORIES[usize::from(memory) % MEMORIES.len()])?,
             Step::Snapshots(count) => {
                 for round in 0..usize::from(count % 32) {
-                    self.singles(3, 1, 3)?;
+                    self.singles(3, 3)?;
                     self.retire(round * 7919, 104_729, 3)?;
                     self.commit(Memory::Whole)?;
                     self.readers.insert(self.head);
                 }
             }
-            Step::Rewrites { pages, count } => {
-                let pages = pages % 8 + 1;
+            Step::Rewrites { pages, count, are_logged } => {
+                let (pages, before) = (pages % 8 + 1, self.head);
                 for round in 0..usize::from(count % 8) {
                     self.retire(round * 7919, 104_729, pages.into())?;
-                    self.singles(pages.into(), pages.into(), pages.into())?;
+                    if are_logged {
+                        self.allocator.log(before, u64::MAX);
+                    }
+                    self.singles(pages.into(), pages.into())?;
                     self.commit(Memory::Whole)?;
                 }
             }
@@ -226,12 +233,12 @@ impl Machine {
         result.ok()
     }
 
-    fn singles(&mut self, planned: u64, lasting: u64, taken: u64) -> Result<()> {
+    fn singles(&mut self, planned: u64, taken: u64) -> Result<()> {
         let before = self.allocator.pages();
         if before.end + planned > MAX_PAGES {
             return Ok(());
         }
-        let result = self.allocator.singles(planned, lasting, taken);
+        let result = self.allocator.singles(planned, taken);
         let Some(pages) = self.unless_refused(result) else { return Ok(()) };
         let added = self.allocator.pages().end - before.end;
         if added > 0 && self.blind_for == 0 {

@@ -15,8 +15,8 @@ fn number(rng: &mut Rng) -> u8 {
 
 fn step(rng: &mut Rng) -> Step {
     let [a, b, c] = [(); 3].map(|()| number(rng));
-    match rng.u8(..32) {
-        0..5 => Step::Singles { pages: a, shift: rng.u8(..), fleeting: b, unused: c / 16 },
+    match rng.u8(..36) {
+        0..5 => Step::Singles { pages: a, shift: rng.u8(..), unused: c / 16 },
         5..9 => Step::Extents { len: a, count: b },
         9..16 => Step::Retire { first: rng.u16(..), stride: a, count: b, shift: rng.u8(..) },
         16..22 => Step::Commit { memory: rng.u8(..) },
@@ -26,7 +26,8 @@ fn step(rng: &mut Rng) -> Step {
         25 => Step::Unpin { first: a, count: b },
         26 => Step::Nest,
         27 | 28 => Step::EndNested { commits: rng.bool() },
-        29 | 30 => Step::Rewrites { pages: a, count: rng.u8(..) },
+        29 | 30 => Step::Rewrites { pages: a, count: rng.u8(..), are_logged: rng.bool() },
+        31..35 => Step::Log { recent: a, slack_shift: rng.u8(..) },
         _ => Step::Limit(a),
     }
 }

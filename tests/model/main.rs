@@ -61,3 +61,14 @@ fn duplicates_of_any_size() {
 fn duplicates_in_deep_trees() {
     agrees(strategy::multi, Sizes::Deep, 12, Least { depth: 5, entries: 300 });
 }
+
+#[test]
+fn small_commits_through_the_wal_and_the_write_cache() {
+    let runs =
+        [(Sizes::Tiny, 0, 12.0), (Sizes::Mixed, 0, 10.0), (Sizes::Deep, 0, 4.0), (Sizes::Mixed, 2, 2.0)];
+    let reaches = (0..).zip(runs).map(|(salt, (sizes, page_shift, cases))| {
+        runner::explore(strategy::small_commits(sizes, page_shift), cases, salt, runner::run)
+    });
+    let reach = reaches.reduce(runner::combined).unwrap();
+    assert!(reach.cached_commits >= 50 && reach.replayed_commits >= 20, "the programs are too tame");
+}

@@ -27,6 +27,8 @@ pub fn combined(a: Reach, b: Reach) -> Reach {
         failures: a.failures + b.failures,
         quota_refusals: a.quota_refusals + b.quota_refusals,
         spared_parents: a.spared_parents + b.spared_parents,
+        cached_commits: a.cached_commits + b.cached_commits,
+        replayed_commits: a.replayed_commits + b.replayed_commits,
     }
 }
 

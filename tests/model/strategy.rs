@@ -39,15 +39,42 @@ pub fn program_of(
         },
     );
     let budget = option::of(prop_oneof![0..4u8, 0..40u8]);
-    (budget, any::<[bool; 2]>(), uniform(shape), steps).prop_map(
-        move |(budget_pages, [always_verify, write_map], shapes, steps)| Program {
+    (budget, any::<bool>(), logging(), uniform(shape), steps).prop_map(
+        move |(budget_pages, always_verify, logging, shapes, steps)| Program {
             page_shift,
             budget_pages,
             always_verify,
-            write_map,
+            logging,
             shapes,
             steps,
         },
+    )
+}
+
+fn logging() -> impl Strategy<Value = Logging> {
+    let eager = (0..6u8, option::of(prop_oneof![0..8u8, any::<u8>()]));
+    prop_oneof![1 => Just(Logging::Late), 7 => eager.prop_map(|(wal_shift, frames)| Logging::Eager { wal_shift, frames })]
+}
+
+/// Many small commits to tables that exist, which are those that can be logged.
+pub fn small_commits(sizes: Sizes, page_shift: u8) -> impl Strategy<Value = Program> {
+    let few = series(sizes).prop_map(|series| Edit::Fill(Series { count: series.count % 12, ..series }));
+    let change = (0..2u8, vec(prop_oneof![2 => few, 3 => edit(sizes)], 1..3))
+        .prop_map(|(table, edits)| Step::Edit(table, edits));
+    let commit = prop::bool::weighted(0.3).prop_map(|synced| Step::Commit { synced });
+    let steps = prop_oneof![
+        20 => (change.clone(), commit).prop_map(|(change, commit)| vec![change, commit]),
+        2 => change.clone().prop_map(|change| vec![Step::Nest, change, Step::Abort]),
+        1 => change.prop_map(|change| vec![change, Step::Abort]),
+        6 => select(vec![Step::Hold, Step::Hold, Step::WriteBack, Step::WriteBack, Step::Checkpoint, Step::Kill])
+            .prop_map(|step| vec![step]),
+        2 => any::<u8>().prop_map(|held| vec![Step::Release(held)]),
+        1 => step(sizes).prop_map(|step| vec![step]),
+    ];
+    program_of(
+        page_shift,
+        prop_oneof![unique(), multi()].boxed(),
+        vec(steps, 0..60).prop_map(|steps| steps.concat()),
     )
 }
 
@@ -91,6 +118,7 @@ pub fn step(sizes: Sizes) -> impl Strategy<Value = Step> {
         4 => (any::<u8>(), table(), query).prop_map(|(held, table, query)| Step::QueryHeld(held, table, query)),
         2 => any::<u8>().prop_map(Step::Release),
         1 => Just(Step::Sync),
+        3 => select(vec![Step::WriteBack, Step::Checkpoint, Step::Kill]),
     ]
 }
 

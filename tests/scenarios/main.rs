@@ -18,7 +18,7 @@ mod placement;
 mod readahead;
 mod soak;
 mod varied_duplicates;
-mod write_map;
+mod write_cache;
 
 /// Picks the quick or the long size of a test.
 fn sized<T>(quick: T, long: T) -> T {

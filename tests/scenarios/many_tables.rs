@@ -167,7 +167,7 @@ fn open_tables_count_in_the_budget() -> Result<()> {
 fn tables_that_were_closed_early_are_changed_again_renamed_removed_and_rolled_back() -> Result<()> {
     const TABLES: u64 = 600;
     let dir = scratch();
-    let (env, _) = Meter::open_logging(Options::new().write_budget(64 << 10).write_map(true), dir.path());
+    let (env, _) = Meter::open_logging(Options::new().write_budget(64 << 10), dir.path());
     let (mut rng, mut committed) = (fastrand::Rng::with_seed(1), BTreeMap::<String, u64>::new());
     // The model holds each table's number of entries.
     let mut churn = |txn: &mut WriteTxn, model: &mut BTreeMap<String, u64>| {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -27,7 +28,11 @@ impl Meter {
 
     /// Checkpoints are left to the commits, so that a run repeats exactly.
     pub fn open_logging(options: Options, path: &Path) -> (Env, Arc<Meter>) {
-        let options = options.wal_policy(WalPolicy { in_background: false, ..WalPolicy::default() });
+        Meter::open_with(WalPolicy::default(), options, path)
+    }
+
+    pub fn open_with(policy: WalPolicy, options: Options, path: &Path) -> (Env, Arc<Meter>) {
+        let options = options.wal_policy(WalPolicy { in_background: false, ..policy });
         let meter = Arc::new(Meter::default());
         (options.sync_interval(None).disk(meter.clone()).open(path).unwrap(), meter)
     }
@@ -47,13 +52,12 @@ impl Disk for Meter {
         Ok(written)
     }
 
-    fn syncs_ranges(&self) -> bool {
-        true
+    fn allocate(&self, file: &File, range: Range<u64>) -> io::Result<bool> {
+        SystemDisk.allocate(file, range)
     }
 
-    fn write_synced(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().syncs += 1;
-        self.write(file, offset, &[IoSlice::new(bytes)])
+    fn deallocate(&self, file: &File, range: Range<u64>) {
+        SystemDisk.deallocate(file, range);
     }
 
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Access, CopyOptions, Env, Options, ReadTxn, Result, TableDef, WriteTxn};
+use mdbx_store::{Access, CopyOptions, Env, Options, ReadTxn, Result, TableDef};
 
 const DATA: TableDef<u64, Bytes> = TableDef::new("data");
 const RECORDS: u64 = 32_000;
@@ -100,26 +100,5 @@ fn a_lookup_of_many_keys_asks_for_their_leaves_and_large_values_together() -> Re
         let many = cold(dir.path(), Access::Random, |txn| txn.table(DATA)?.get_many(keys()).map(drop))?;
         assert!(many.stalls + 16 <= each.stalls, "{many:?} against {each:?}");
     }
-    Ok(())
-}
-
-#[test]
-fn a_writer_with_a_writable_map_reads_ahead_for_pages_that_have_left_the_cache() -> Result<()> {
-    let stalls = |write_map| -> Result<u64> {
-        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let env = Options::new().write_map(write_map).access(Access::Sequential).open(dir.path())?;
-        let fill = |txn: &mut WriteTxn| {
-            (0..RECORDS / 4).try_for_each(|key| txn.table_mut(DATA)?.put(key, &[1; 1000]))
-        };
-        env.batch(fill)?;
-        // It has written these pages without mapping them, and trusts them.
-        let file = File::open(env.data_path())?;
-        // SAFETY: the call takes no pointers.
-        unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
-        let (mut txn, before) = (env.write()?, reads_of_this_thread());
-        fill(&mut txn).map(|()| reads_of_this_thread().stalls - before.stalls)
-    };
-    let (mapped, plain) = (stalls(true)?, stalls(false)?);
-    assert!(mapped <= 2 * plain + 200, "{mapped} against {plain}");
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::admin::{self, Freelist};
 use crate::error::Result;
 use crate::os::{DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
-use crate::space::{Extent, Host, Space, TrackerCache};
+use crate::space::{Extent, Host, Logging, Space, TrackerCache};
 use crate::tree::{ExtentSink, Node, Pages, Retired, Sink, Tree, TreeMut, Verify, WriteResources};
 
 const SIZE: PageSize = PageSize::DEFAULT;
@@ -118,6 +118,12 @@ impl Allocator {
     /// Lets the file have no more than this many pages.
     pub fn limit(&mut self, pages: u64) {
         self.ground.limit = pages;
+    }
+
+    /// Places the rest of the transaction's pages as a logged commit does. Those born after `cached_after` have frames, and
+    /// `slack` free pages are no reason to shrink the file.
+    pub fn log(&mut self, cached_after: u64, slack: u64) {
+        self.space.set_logging(Some(Logging { cached_after: CommitId(cached_after), slack }));
     }
 
     /// The pages that are either used or free.

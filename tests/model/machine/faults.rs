@@ -10,6 +10,7 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::{fmt, ptr};
@@ -21,6 +22,8 @@ use super::program::{Fault, Seam};
 
 /// The end of the meta pages. A failure there poisons the whole environment, which `tests/durability` covers.
 const METAS_END: u64 = 16 << 10;
+/// `ERROR_DISK_FULL`, or `ENOSPC`.
+const DISK_FULL: i32 = if cfg!(windows) { 112 } else { 28 };
 
 /// What a thread is to suffer, and what it has suffered.
 #[derive(Clone, Copy)]
@@ -204,6 +207,26 @@ impl Disk for FrailDisk {
             return Err(io::ErrorKind::StorageFull.into());
         }
         SystemDisk.write(file, offset, parts)
+    }
+
+    /// A record that may have been written in part would poison the whole environment too.
+    fn write_record(&self, file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+        if strikes(Seam::Disk) {
+            return Err(io::Error::from_raw_os_error(DISK_FULL));
+        }
+        SystemDisk.write_record(file, offset, bytes)
+    }
+
+    fn allocate(&self, file: &File, range: Range<u64>) -> io::Result<bool> {
+        if strikes(Seam::Disk) {
+            Err(io::ErrorKind::StorageFull.into())
+        } else {
+            SystemDisk.allocate(file, range)
+        }
+    }
+
+    fn deallocate(&self, file: &File, range: Range<u64>) {
+        SystemDisk.deallocate(file, range);
     }
 
     fn set_len(&self, file: &File, len: u64) -> io::Result<()> {

@@ -10,13 +10,28 @@ pub struct Program {
     /// The write budget in pages; `None` for the default.
     pub budget_pages: Option<u8>,
     pub always_verify: bool,
-    pub write_map: bool,
+    pub logging: Logging,
     /// The shape that each name gets when a table is created under it. The first is the main table.
     pub shapes: [Shape; TABLES],
     pub steps: Vec<Step>,
 }
 
 pub const TABLES: usize = 4;
+
+/// When there is a WAL and a write cache.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Logging {
+    /// As by default, which few programs are long enough for.
+    Late,
+    /// Both from the first commit on.
+    Eager {
+        /// The WAL has 64 KiB shifted left by this, modulo 6.
+        wal_shift: u8,
+        /// The most frames; `None` for the default.
+        frames: Option<u8>,
+    },
+}
 
 /// The options of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +105,10 @@ pub enum Step {
     /// Compares all of a kept snapshot and lets it go.
     Release(u8),
     Sync,
+    WriteBack,
+    Checkpoint,
+    /// Like `Reopen`, but goes on with the data file alone, as a killed process would leave it.
+    Kill,
 }
 
 /// A call that fails within a later change or commit.

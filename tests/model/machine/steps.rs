@@ -1,15 +1,16 @@
 //! Transactions and snapshots.
 
 use std::path::{Path, PathBuf};
-use std::slice;
 use std::sync::Arc;
+use std::{fs, slice};
 
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{CopyOptions, Durability, Env, Options, ReadTxn, Result, Verify, WriteTxn};
 
 use super::faults::{self, FrailDisk, Ordeal, assert_poisoned, guard};
 use super::handles::Def;
 use super::model::Model;
-use super::program::{Program, Seam, Step, TABLES};
+use super::program::{Logging, Program, Seam, Step, TABLES};
 use super::tables::{self, Blanks, Tables, compare};
 use super::{ballast, changes, edits, split};
 
@@ -29,14 +30,36 @@ pub struct Reach {
     pub quota_refusals: u64,
     /// Transactions that went on after one that was nested in them was poisoned.
     pub spared_parents: u64,
+    /// Commits that wrote a WAL record and no page to the file.
+    pub cached_commits: u64,
+    pub replayed_commits: u64,
+}
+
+/// Nothing runs in the background, so that a run repeats exactly.
+fn policy(logging: Logging, page_size: usize) -> WalPolicy {
+    let late = WalPolicy { in_background: false, ..WalPolicy::default() };
+    let Logging::Eager { wal_shift, frames } = logging else { return late };
+    let size = 64 << 10 << (wal_shift % 6);
+    WalPolicy {
+        after_commits: 0,
+        first_size: size,
+        allowance: size,
+        prepared_at_once: 16 << 10,
+        cache_from: 0,
+        cache_size: frames.map_or(late.cache_size, |frames| u64::from(frames) * page_size as u64),
+        ..late
+    }
 }
 
 /// Runs the program on a new database in `dir`.
 pub fn run(program: &Program, dir: &Path) -> Result<Reach> {
     let page_size = 4096 << (program.page_shift % 5);
     let verify = if program.always_verify { Verify::Always } else { Verify::Once };
-    let mut options =
-        Options::new().page_size(page_size).verify(verify).write_map(program.write_map).sync_interval(None);
+    let mut options = Options::new()
+        .page_size(page_size)
+        .verify(verify)
+        .wal_policy(policy(program.logging, page_size))
+        .sync_interval(None);
     options = options.disk(Arc::new(FrailDisk)).reader_slots(2 * MAX_HELD);
     if let Some(pages) = program.budget_pages {
         options = options.write_budget(usize::from(pages) * page_size);
@@ -80,6 +103,7 @@ enum Interlude {
     Fragment { holes: u16 },
     Reopen,
     MoveToCopy { compact: bool },
+    MoveToDataFile,
 }
 
 struct Machine<'p> {
@@ -96,9 +120,14 @@ struct Machine<'p> {
 
 impl Machine<'_> {
     fn run_until_closed(&mut self, env: Env) -> Result<()> {
+        self.reach.replayed_commits += env.recovery().map_or(0, |recovery| recovery.replayed_commits());
         loop {
-            let (before, mut tables) = (env.read()?, self.committed.clone());
+            let (before, mut tables, earlier) = (env.read()?, self.committed.clone(), env.counters()?);
             let ending = self.transact(&env, env.write()?, &mut tables, 0)?;
+            let later = env.counters()?;
+            self.reach.cached_commits += u64::from(
+                later.commits() > earlier.commits() && later.pages_written() == earlier.pages_written(),
+            );
             changes::compare((&before, &self.committed), (&env.read()?, &tables), &self.blanks)?;
             drop(before);
             self.committed = tables;
@@ -112,6 +141,12 @@ impl Machine<'_> {
                 Ending::Pause(Interlude::MoveToCopy { compact }) => {
                     self.path = self.dir.join(format!("copy-{}", self.steps.len()));
                     env.read()?.copy_to(&self.path, CopyOptions::new().compact(compact))?;
+                    break;
+                }
+                Ending::Pause(Interlude::MoveToDataFile) => {
+                    self.path = self.dir.join(format!("left-{}", self.steps.len()));
+                    fs::create_dir(&self.path)?;
+                    fs::copy(env.data_path(), self.path.join("data.mdb"))?;
                     break;
                 }
             }
@@ -217,6 +252,9 @@ impl Machine<'_> {
                 self.release(env, snapshot, &tables)?;
             }
             Step::Sync => env.sync()?,
+            Step::WriteBack => raw::write_back(env)?,
+            Step::Checkpoint => raw::checkpoint(env)?,
+            Step::Kill => return pause(Interlude::MoveToDataFile),
         }
         Ok(None)
     }
