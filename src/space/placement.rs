@@ -130,7 +130,8 @@ impl Space {
                 return Ok(found);
             }
         }
-        self.guarded(|Space { supply, .. }| {
+        self.guarded(|space| {
+            let supply = &mut space.supply;
             supply.expect(pages, host)?;
             if supply.tracker.credit < pages {
                 let missing = pages + BATCH - supply.tracker.credit;
@@ -139,7 +140,11 @@ impl Space {
                     |_| true,
                 )?;
             }
-            let mut found = supply.take_best_fit(pages, PageNo::LIMIT)?;
+            // The holes of a tail that is nearly free often fit best, and values that took them would keep that tail for good.
+            let limit =
+                if space.steady_logging().is_some() { PageNo::LIMIT } else { space.tail_to_vacate()? };
+            let supply = &mut space.supply;
+            let mut found = supply.take_best_fit(pages, limit)?;
             if found.is_none() {
                 supply.reclaim(Demand { pages: 0, most: BATCH + SEARCH * pages, least: 0 }, |extent| {
                     extent.len >= pages

@@ -33,7 +33,7 @@ impl Space {
         if self.packing.cuts_any_tail { 1 } else { self.min_tail.max(self.end.0 / 16) }
     }
 
-    /// Returns the page below which single pages should be placed. That is the end of a long available extent if few pages are
+    /// Returns the page below which new pages should be placed. That is the end of a long available extent if few pages are
     /// in use after it, and otherwise `PageNo::LIMIT`. The pages that every commit replaces would else stay in the tail.
     #[inline]
     pub(super) fn tail_to_vacate(&mut self) -> Result<PageNo> {

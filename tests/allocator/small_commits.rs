@@ -34,6 +34,15 @@ fn it_gets_low_pages_while_enough_is_free_for_the_file_to_shrink() -> Result<()>
 }
 
 #[test]
+fn an_overflow_value_keeps_out_of_a_tail_that_is_nearly_free() -> Result<()> {
+    let mut allocator = after_three_commits(100..900, &[3])?;
+    allocator.commit([(950..953, 1)])?;
+    allocator.begin(vec![4], Memory::Whole)?;
+    assert_eq!(allocator.extent(3)?, 100);
+    Ok(())
+}
+
+#[test]
 fn a_logged_one_gets_the_pages_that_were_freed_last_unless_the_file_could_shrink() -> Result<()> {
     for (slack, expected) in [(1000, REPLACED), (100, LOW)] {
         let mut allocator = after_three_commits(100..800, &[3])?;
