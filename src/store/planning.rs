@@ -106,13 +106,20 @@ impl WriteGuard {
 
     /// What placement needs to know of a commit whose pages go to the write cache.
     #[inline]
-    pub fn logging(&self, plan: Plan) -> Option<Logging> {
-        let (size, state) = (self.page_size(), self.table().write_back());
-        plan.wants_frames.then(|| {
+    pub fn logging(&self, plan: Plan, base: &Meta) -> Option<Logging> {
+        let (size, state, cache) = (self.page_size(), self.table().write_back(), self.table().cache_size());
+        (plan.wants_frames && cache.frames() > 0).then(|| {
             let used = size.span(self.resources().quota.used_pages());
+            let mut replaced = size.pages_in(self.wal.policy().held_limit(used).min(used));
+            if cache.frames() < cache.capacity() {
+                // The cache has grown to hold what is replaced between checkpoints. Only long values bypass it, and the WAL holds those.
+                replaced = replaced.min(cache.frames() as u64 + base.wal_pages());
+            }
             // The checkpoint and a write-back each pin what they see, and a third share has just been freed.
-            let slack = size.pages_in(3 * self.wal.policy().held_limit(used).min(used));
-            Logging { cached_after: CommitId(state.counted_after().max(state.written_back().id)), slack }
+            Logging {
+                cached_after: CommitId(state.counted_after().max(state.written_back().id)),
+                slack: 3 * replaced,
+            }
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A checkpoint relieves all three. It begins in the background at half of any limit, and paces itself to end at three
 //! quarters. Past that, commits pause a little. At a limit they wait for it, except that a page simply does without a frame.
+//! One also begins now and then while the file could shrink, since small commits may take days to reach a limit.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -21,6 +22,8 @@ pub struct Pressure {
     frames: f32,
     /// The bytes of the WAL that are free. It is `None` if the record does not fit.
     wal_room: Option<u64>,
+    /// An old checkpoint may be pinning the tail of a file that is much free, or keeps a free tail from being cut (invariant 2).
+    may_hold_tail: bool,
 }
 
 impl Pressure {
@@ -34,12 +37,15 @@ impl Pressure {
         let replaced = (pinned + state.bytes_since_checkpoint() + size.span(waiting)).saturating_sub(used);
         let (allowed, in_use) =
             (connection.wal.policy().held_limit(used), end.saturating_sub(wal_tail(connection, wal)));
+        let could_shrink = commit.free_pages > (commit.end.0 / 4).max(size.pages_in(1 << 20))
+            || state.fallback() < commit.lowered_at.0;
         let share = |part: u64, whole: u64| part as i64 as f32 / whole.max(1) as i64 as f32;
         Pressure {
             wal: share(in_use, size.span(wal.pages)),
             held: if pinned > allowed { share(replaced, allowed) } else { 0.0 },
             frames: share(waiting, table.cache_size().capacity() as u64),
             wal_room: size.span(wal.pages).checked_sub(in_use),
+            may_hold_tail: could_shrink && since_upkeep(connection) >= connection.wal.policy().shrink_every,
         }
     }
 
@@ -56,7 +62,7 @@ impl Pressure {
     /// Whether a checkpoint should begin in the background, so that no commit will have to wait for one.
     #[inline]
     pub fn is_due(self) -> bool {
-        self.highest() > DUE
+        self.highest() > DUE || self.may_hold_tail
     }
 
     #[inline]

@@ -68,7 +68,7 @@ impl Writer {
     pub(super) fn write_pages(&mut self, plan: Plan) -> Result<()> {
         let (Unshared { base: meta, tables, catalog, .. }, shared) = (&mut *self.own, &mut self.shared);
         let (guard, tables) = (&shared.guard, tables.gather());
-        let mut output = Output::for_commit(guard, shared.space.get_mut(), plan)?;
+        let mut output = Output::for_commit(guard, shared.space.get_mut(), plan, meta)?;
         // One plan for the whole commit keeps its pages together.
         let (mut pages, mut catalog_pages) = (0, catalog.single_dirty_pages());
         for table in tables.iter().filter(|table| table.status.changed) {

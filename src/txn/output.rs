@@ -24,8 +24,13 @@ impl<'w> Output<'w> {
     }
 
     #[inline]
-    pub fn for_commit(guard: &'w WriteGuard, space: &'w mut Space, plan: Plan) -> Result<Output<'w>> {
-        space.set_logging(guard.logging(plan));
+    pub fn for_commit(
+        guard: &'w WriteGuard,
+        space: &'w mut Space,
+        plan: Plan,
+        base: &Meta,
+    ) -> Result<Output<'w>> {
+        space.set_logging(guard.logging(plan, base));
         Ok(Output { writes: Writes::new(guard, plan.wants_frames)?, space })
     }
 

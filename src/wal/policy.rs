@@ -1,5 +1,7 @@
 //! The sizes and counts that govern the WAL and the write cache.
 
+use std::time::Duration;
+
 use crate::page::MAX_WAL;
 
 /// The most bytes of pages for the checkpoint alone to pin. A replay takes about as much memory.
@@ -18,6 +20,8 @@ pub struct WalPolicy {
     pub allowance: u64,
     /// The bytes of pages that the checkpoint alone may pin, however small the database is.
     pub held_allowance: u64,
+    /// While the file could shrink, a commit that comes this long after a checkpoint starts another.
+    pub shrink_every: Duration,
     /// The bytes of a new WAL that its commit fills with zeros, and that the background then fills at a time.
     pub prepared_at_once: u64,
     /// The write cache is made once the WAL has this many bytes. A database that is seldom written does without.
@@ -36,6 +40,7 @@ impl Default for WalPolicy {
             first_records: 16,
             allowance: 4 << 20,
             held_allowance: 128 << 20,
+            shrink_every: Duration::from_secs(10),
             prepared_at_once: 256 << 10,
             cache_from: 1 << 20,
             cache_size: 256 << 20,

@@ -1,8 +1,10 @@
 //! The file's size follows its data: up in steps, not at all for a forgotten reader, and down again.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use mdbx_store::codec::Bytes;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{CopyOptions, Durability, Env, Options, Result, TableDef};
 
 use crate::meter::Meter;
@@ -160,4 +162,71 @@ fn a_file_that_is_emptied_after_any_history_shrinks() -> Result<()> {
         assert!(env.info()?.file_size() < 3 * MIB, "seed {seed}: {:?}", env.info()?);
     }
     Ok(())
+}
+
+/// The small commits before the load leave a WAL low in the file, and those after it one at the end.
+#[test]
+fn a_file_shrinks_after_mass_deletes_among_logged_commits() -> Result<()> {
+    const RECORDS: u64 = 36_000;
+    // The records that are kept, those that a commit deletes, and the commits before and after the load.
+    let cases = [
+        (0, RECORDS, [1000, 0]),
+        (0, RECORDS, [0, 1000]),
+        (0, 100, [1000, 0]),
+        (0, 100, [0, 1000]),
+        (RECORDS / 3, RECORDS, [1000, 0]),
+    ];
+    for (kept, each, [before, after]) in cases {
+        for durability in [Durability::Synced, Durability::Deferred] {
+            let dir = scratch();
+            let (env, _) = Meter::open_logging(Options::new().durability(durability), dir.path());
+            let small_commits = |count: u64| {
+                (0..count).try_for_each(|commit| {
+                    put(&env, KEPT, commit % 100..commit % 100 + 1, &[1; 100])?;
+                    // As the timer would.
+                    if commit % 100 == 99 { env.sync() } else { Ok(()) }
+                })
+            };
+            small_commits(before)?;
+            // Only a compaction would move pages that nobody changes, so the two parts share none.
+            put(&env, KEPT, 100..100 + kept, &[2; 1000])?;
+            put(&env, INDEX, kept..RECORDS, &[2; 1000])?;
+            small_commits(after)?;
+            for first in (kept..RECORDS).step_by(each as usize) {
+                env.batch(|txn| txn.table_mut(INDEX)?.delete_range(first..first + each))?;
+            }
+            small_commits(1500)?;
+            let info = env.info()?;
+            assert!(
+                info.file_size() < kept * 1200 + 6 * MIB,
+                "{kept} kept, {each} deleted at a time, {before} before, {durability:?}: {info:?}"
+            );
+            assert!(env.read()?.check()?.is_clean());
+        }
+    }
+    Ok(())
+}
+
+/// These commits are too few to fill half of the WAL, and free too little each to be paged.
+#[test]
+fn a_file_shrinks_after_logged_deletes_without_waiting_for_the_wal_to_fill() -> Result<()> {
+    let dir = scratch();
+    let policy =
+        WalPolicy { first_size: 4 << 20, shrink_every: Duration::from_millis(20), ..WalPolicy::default() };
+    let env = Options::new().wal_policy(policy).durability(Durability::Deferred).open(dir.path())?;
+    (0..100).try_for_each(|key| put(&env, KEPT, key..key + 1, &[1; 100]))?;
+    put(&env, KEPT, 100..12_000, &[2; 1000])?;
+    put(&env, INDEX, 0..24_000, &[2; 1000])?;
+    env.sync()?;
+    for first in (0..24_000).step_by(100) {
+        env.batch(|txn| txn.table_mut(INDEX)?.delete_range(first..first + 100))?;
+    }
+    for commit in 0..6000 {
+        if env.info()?.file_size() < 20 * MIB {
+            return Ok(());
+        }
+        put(&env, KEPT, commit % 100..commit % 100 + 1, &[3; 100])?;
+        thread::sleep(Duration::from_millis(2));
+    }
+    panic!("{:?}", env.info()?);
 }
