@@ -24,6 +24,7 @@ fn the_defaults_take_any_amount_of_data_while_a_value_stays_borrowed() -> Result
 }
 
 /// The last synced commit is a second snapshot that must be kept, so the factor depends on how often that moves.
+/// It leaves out the WAL, which may be as long as the data.
 fn growth_under_a_held_reader(sync_every: u64) -> Result<f64> {
     const RECORDS: u64 = 100_000;
     const TABLE: TableDef<u128, Bytes> = TableDef::new("records");
@@ -38,7 +39,10 @@ fn growth_under_a_held_reader(sync_every: u64) -> Result<f64> {
         txn.table_mut(TABLE)?.put(key.into(), &[1; 100])?;
         txn.commit()?;
         if commit % sync_every == 0 {
-            most = most.max(db.info()?.file_size());
+            let info = db.info()?;
+            let wal = info.log_pages() * info.page_size() as u64;
+            assert!(wal <= before, "{info:?}");
+            most = most.max(info.file_size() - wal);
             db.sync()?;
         }
     }
@@ -53,7 +57,7 @@ fn growth_under_a_held_reader(sync_every: u64) -> Result<f64> {
 }
 
 #[test]
-fn a_held_reader_lets_the_file_grow_at_most_threefold() -> Result<()> {
+fn a_held_reader_lets_the_file_grow_at_most_threefold_beside_the_wal() -> Result<()> {
     for sync_every in [1000, 50_000] {
         let factor = growth_under_a_held_reader(sync_every)?;
         println!("with a sync every {sync_every} commits, the file grew {factor:.2} times");

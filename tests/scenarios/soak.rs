@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Durability, Env, Options, ReadTxn, Result, TableDef, WriteTxn};
 
 use crate::meter::Meter;
@@ -36,11 +37,20 @@ struct Workload {
     openers: usize,
     /// Some of the work is nested, aborted, or past the write budget.
     is_restless: bool,
+    /// The bytes that a checkpoint may pin, however small the database is.
+    held_allowance: u64,
+    /// As if no commit had followed for a while.
+    write_back_every: Option<u64>,
     commits: u64,
 }
 
 fn spread(rng: &mut Rng, [least, most]: [u64; 2]) -> u64 {
     (least as f64 * (most as f64 / least as f64).powf(rng.f64())).round() as u64
+}
+
+/// Only a logged commit adds to them.
+fn record_bytes(env: &Env) -> Result<u64> {
+    env.counters().map(|counters| counters.bytes_written() - counters.pages_written() * PAGE)
 }
 
 impl Workload {
@@ -57,6 +67,8 @@ impl Workload {
         sync_every: None,
         openers: 1,
         is_restless: false,
+        held_allowance: 128 << 20,
+        write_back_every: None,
         commits: 3000,
     };
 
@@ -89,7 +101,9 @@ impl Workload {
             sync_every: rng.bool().then(|| spread(rng, [1, commits / 8])),
             openers: 1 + usize::from(rng.u8(..4) == 0),
             is_restless: rng.u8(..4) == 0,
+            write_back_every: rng.bool().then(|| spread(rng, [1, commits / 4])),
             commits,
+            ..Workload::PLAIN
         }
     }
 
@@ -137,9 +151,7 @@ impl Workload {
     }
 
     fn soak(&self, rng: &mut Rng) -> Result<()> {
-        if self.sync_every.is_none() {
-            self.soak_with(true, &mut rng.clone())?;
-        }
+        self.soak_with(true, &mut rng.clone())?;
         self.soak_with(false, rng)
     }
 
@@ -151,9 +163,10 @@ impl Workload {
         } else {
             1 << 28
         });
+        let policy = WalPolicy { held_allowance: self.held_allowance, ..WalPolicy::default() };
         let envs = Vec::from_iter(
             (0..self.openers)
-                .map(|_| Meter::open_logging(options.clone().commit_log(commit_log), dir.path()).0),
+                .map(|_| Meter::open_with(policy, options.clone().commit_log(commit_log), dir.path()).0),
         );
         envs[0].batch(|txn| {
             (0..self.values).try_for_each(|key| self.put(txn, key, rng))?;
@@ -161,16 +174,23 @@ impl Workload {
         })?;
         let (mut readers, mut durable) = (VecDeque::<ReadTxn>::new(), [0; 2]);
         let (mut most_used, mut most_needed, mut most_pages, mut longest_wal) = (0, 0, 0, 0);
+        let (mut written_back, mut most_data) = (0, 0);
         for commit in 0..self.commits {
             let env = &envs[rng.usize(..self.openers)];
             let before = env.info()?;
             if before.checkpoint_id() > durable[1] {
                 durable = [durable[1], before.checkpoint_id()];
             }
+            let logged_before = record_bytes(env)?;
             self.commit(env, commit, rng)?;
 
-            let mut pins =
-                Vec::from_iter(readers.iter().map(|txn| txn.id()).chain(durable).chain([before.commit_id()]));
+            let mut pins = Vec::from_iter(
+                readers
+                    .iter()
+                    .map(|txn| txn.id())
+                    .chain(durable)
+                    .chain([written_back.max(durable[1]), before.commit_id()]),
+            );
             pins.sort_unstable();
             pins.dedup();
             let (info, list) = (env.info()?, env.read()?.freelist()?);
@@ -187,15 +207,31 @@ impl Workload {
                 pins.len()
             );
             (most_needed, most_pages) = (most_needed.max(used + held), most_pages.max(info.pages()));
-            assert!(info.log_pages() <= (info.pages() / 4).max(64) && (commit_log || info.log_pages() == 0));
+            most_data = most_data.max(used - info.log_pages());
+            assert!(info.log_pages() <= most_data.max(policy.allowance / PAGE), "{info:?}");
+            assert!(commit_log || info.log_pages() == 0);
             // A WAL needs adjacent pages, and so may extend the file however many are usable. Each is half as long
             // again as the one before.
             longest_wal = longest_wal.max(info.log_pages());
+            let for_wals = 2 * longest_wal;
             assert!(
-                most_pages <= self.bound(most_needed) + 3 * longest_wal,
+                most_pages <= self.bound(most_needed) + longest_wal + for_wals,
                 "{most_pages} pages where {most_needed} were needed, at commit {commit} of {self:?}"
             );
+            // The engine's own pins hold three times what a checkpoint may, and a reader one copy of the data.
+            let pinned = 3 * (most_data / 4).max(self.held_allowance / PAGE).min(most_data);
+            assert!(
+                most_pages
+                    <= self.bound(most_data * (1 + self.readers as u64) + pinned) + longest_wal + for_wals,
+                "{most_pages} pages for {most_data} of data, at commit {commit} of {self:?}"
+            );
 
+            if record_bytes(env)? == logged_before
+                || self.write_back_every.is_some_and(|every| commit % every == 0)
+            {
+                raw::write_back(env)?;
+                written_back = info.commit_id();
+            }
             if self.sync_every.is_some_and(|every| commit % every == 0) {
                 env.sync()?;
             }
@@ -207,7 +243,7 @@ impl Workload {
             }
         }
         println!(
-            "{most_pages} pages, {most_needed} needed, bound {}, log {longest_wal}: {self:?}",
+            "{most_pages} pages, {most_data} of data, {most_needed} needed, bound {}, log {longest_wal}: {self:?}",
             self.bound(most_needed)
         );
         assert!(envs[0].read()?.check()?.is_clean());
@@ -261,4 +297,21 @@ fn a_deferred_queue_stays_within_the_bound() -> Result<()> {
         ..Workload::PLAIN
     }
     .soak(&mut Rng::with_seed(4))
+}
+
+#[test]
+fn checkpoints_hold_scattered_commits_to_a_share_of_the_data() -> Result<()> {
+    [None, Some(150)].into_iter().try_for_each(|write_back_every| {
+        Workload {
+            values: sized(30_000, 300_000),
+            lengths: [400; 2],
+            changes: 3,
+            sync_every: Some(100),
+            held_allowance: 0,
+            write_back_every,
+            commits: sized(3000, 60_000),
+            ..Workload::PLAIN
+        }
+        .soak_with(true, &mut Rng::with_seed(5))
+    })
 }
