@@ -1,6 +1,6 @@
 //! Starting this test program again, as a [puppet](crate::puppet) or to run one test alone.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{self, Command, Stdio};
 use std::time::Duration;
@@ -77,13 +77,17 @@ impl Child {
     }
 
     pub fn send(&mut self, order: &str) {
-        self.socket.get_mut().write_all(format!("{order}\n").as_bytes()).unwrap();
+        // A background thread may have burnt the fuse, which `receive` then tells.
+        let _ = self.socket.get_mut().write_all(format!("{order}\n").as_bytes());
     }
 
     /// The answer or the error of the oldest open order, or `None` if the puppet has died.
     pub fn receive(&mut self) -> Option<Result<u64, String>> {
         let mut line = String::new();
-        self.socket.read_line(&mut line).expect("the child hangs");
+        match self.socket.read_line(&mut line) {
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return None,
+            result => result.expect("the child hangs"),
+        };
         line.strip_suffix('\n').map(|answer| answer.parse().map_err(|_| answer.to_owned()))
     }
 

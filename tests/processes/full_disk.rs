@@ -20,7 +20,7 @@ fn put_all(env: &Env, mut keys: Range<u32>) -> Result<()> {
     env.batch(|txn| keys.try_for_each(|key| txn.table_mut(BLOBS)?.put(key, &[key as u8; 1000][..])))
 }
 
-fn fill_disk(dir: &Path) {
+pub fn fill_disk(dir: &Path) {
     let mut filler = File::options().create(true).append(true).open(dir.join("filler")).unwrap();
     // The filesystem finds a little more room once it has placed what was written.
     while std::iter::repeat_with(|| filler.write_all(&[1; 4096])).take_while(|result| result.is_ok()).count()

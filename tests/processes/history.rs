@@ -1,4 +1,5 @@
-//! A workload whose content follows from the commit id, so that any process can verify any snapshot.
+//! A workload whose content follows from the number of its steps, so that any process can verify any snapshot. That number
+//! is the commit id, unless a compaction has made commits too.
 //!
 //! It rewrites rows of mixed sizes, and in each cycle grows the file by some megabytes and lets it shrink.
 
@@ -20,6 +21,14 @@ pub const CYCLE: u64 = 96;
 /// The part of each cycle in which the ballast is there.
 pub const HEAVY: std::ops::Range<u64> = 40..46;
 const BALLAST_COUNT: u64 = 12;
+
+/// Only the WAL is synced by a range that starts here or later.
+pub const META_PAGES_END: u64 = 16 << 10;
+
+/// A WAL that a short test neither fills nor outgrows, and no work in the background.
+pub fn roomy_wal() -> WalPolicy {
+    WalPolicy { first_size: 4 << 20, prepared_at_once: 4 << 20, in_background: false, ..eager_wal() }
+}
 
 /// A WAL and a write cache from the first commit on. The WAL is small enough for frequent checkpoints.
 pub fn eager_wal() -> WalPolicy {
@@ -51,9 +60,14 @@ fn ballast(key: u64, id: u64) -> Vec<u8> {
     (id / CYCLE * BALLAST_COUNT + key + 1).to_le_bytes().repeat(32 << 10)
 }
 
-/// Makes the changes that belong to the transaction's id, and gives its stamp.
+/// The number of steps that a transaction sees.
+pub fn steps(txn: &Txn) -> Result<u64> {
+    Ok(txn.try_table(STAMPS)?.map_or(0, |stamps| stamps.len()))
+}
+
+/// Makes the changes of the next step, and gives its stamp.
 pub fn write(txn: &mut WriteTxn) -> Result<u64> {
-    let (id, stamp) = (txn.id(), fastrand::u64(..));
+    let (id, stamp) = (steps(txn)? + 1, fastrand::u64(..));
     txn.table_mut(STAMPS)?.append(id, stamp)?;
     for key in (id % STRIDE..ROW_COUNT).step_by(STRIDE as usize) {
         txn.table_mut(ROWS)?.put(key, &row(key, id))?;
@@ -77,13 +91,19 @@ pub fn advance(env: &Env, commits: u64) -> Result<u64> {
 
 /// Compares all of a snapshot with what its id implies, and gives the id.
 pub fn verify(txn: &Txn) -> Result<u64> {
-    let id = txn.id();
+    assert_eq!(verify_steps(txn)?, txn.id());
+    Ok(txn.id())
+}
+
+/// Compares all of a snapshot with what the number of its steps implies, and gives that number.
+pub fn verify_steps(txn: &Txn) -> Result<u64> {
+    let id = steps(txn)?;
     if id == 0 {
         assert!(txn.table_names()?.is_empty());
         return Ok(0);
     }
     let stamps = txn.table(STAMPS)?;
-    assert_eq!((stamps.len(), stamps.last()?.map(|(last, _)| last)), (id, Some(id)));
+    assert_eq!(stamps.last()?.map(|(last, _)| last), Some(id));
     let rows = txn.table(ROWS)?;
     for key in 0..ROW_COUNT {
         let written = (1..=id).rev().find(|written| written % STRIDE == key % STRIDE);

@@ -4,10 +4,11 @@ use std::time::Duration;
 use std::{env, thread};
 
 use fastrand::Rng;
-use mdbx_store::Env;
+use mdbx_store::raw::WalPolicy;
+use mdbx_store::{Env, Options};
 
 use crate::child::Child;
-use crate::history::{self, CYCLE, HEAVY, STAMPS, scratch};
+use crate::history::{self, CYCLE, HEAVY, scratch};
 use crate::platform::length;
 use crate::worker::Witnessed;
 
@@ -40,9 +41,7 @@ fn kill_at_random(seed: u64, kills: u32) -> u64 {
     assert_eq!(env.recovery().and_then(|recovery| recovery.rolled_back_from()), None);
     let (txn, witnessed) = (env.read().unwrap(), Witnessed::all(dir.path()));
     assert!(!witnessed.is_empty());
-    for (id, stamp) in witnessed {
-        assert_eq!(txn.table(STAMPS).unwrap().get(id).unwrap(), Some(stamp), "commit {id}, seed {seed}");
-    }
+    Witnessed::assert_in(&witnessed, &txn);
     history::check(&env).unwrap()
 }
 
@@ -103,6 +102,11 @@ fn a_writer_dies_at_each_step_of_making_using_and_releasing_the_log() {
 }
 
 #[test]
+fn a_writer_dies_at_each_step_of_a_write_back_and_a_checkpoint() {
+    kill_at_every_call(5, &["open-logging", "advance 3"], &["write-back", "advance 1", "checkpoint"]);
+}
+
+#[test]
 fn a_writer_dies_at_each_step_of_closing() {
     kill_at_every_call(5, &["open-deferred", "advance 2"], &["close"]);
 }
@@ -110,7 +114,9 @@ fn a_writer_dies_at_each_step_of_closing() {
 #[test]
 fn a_process_that_dies_while_it_syncs_pins_nothing_for_good() {
     let dir = scratch();
-    let env = Env::open(dir.path()).unwrap();
+    // A WAL of the usual allowance would be longer than the ballast.
+    let policy = WalPolicy { allowance: 256 << 10, ..WalPolicy::default() };
+    let env = Options::new().wal_policy(policy).open(dir.path()).unwrap();
     history::advance(&env, HEAVY.start).unwrap();
     let mut child = Child::after(dir.path(), &["open-deferred", "advance 1", "die-at 1"]);
     child.send("sync");

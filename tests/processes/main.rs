@@ -13,6 +13,7 @@ mod puppet;
 mod system;
 mod worker;
 
+mod group_commit;
 mod kills;
 mod openers;
 mod readers;
@@ -39,6 +40,8 @@ mod power_cut;
 #[cfg(unix)]
 mod read_only;
 #[cfg(unix)]
+mod stops;
+#[cfg(unix)]
 mod unlocked;
 #[cfg(unix)]
 mod unprotected;
@@ -46,3 +49,5 @@ mod unprotected;
 mod upkeep;
 #[cfg(unix)]
 mod waiting;
+#[cfg(unix)]
+mod write_cache;

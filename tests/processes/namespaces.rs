@@ -61,20 +61,23 @@ fn two_processes_that_are_both_pid_1_share_a_database_and_outlive_each_other() {
 }
 
 #[test]
-fn a_read_only_mount_is_read_when_no_writer_has_it_open() {
+fn a_read_only_mount_is_read_beside_a_writer_and_after_it() {
     let dir = scratch();
     let script = r#"mount --bind "$0" "$0"; mount -o remount,bind,ro "$0"; exec "$@""#;
     let wrapper = with_mounts(script, dir.path().to_str().unwrap());
     if !is_allowed(&wrapper) {
         return;
     }
-    let writer = Child::after(dir.path(), &["open-deferred", "advance 20"]);
+    let mut writer = Child::after(dir.path(), &["open-logging", "advance 20"]);
     let mut reader = Child::spawn_under(&wrapper, dir.path());
-    let error = reader.attempt("open-read-only").unwrap_err();
-    assert!(error.contains("lock.mdb") && error.contains("Read-only file system"), "{error}");
-    writer.kill();
     reader.run("open-read-only");
-    assert_eq!(reader.run("check"), 20);
+    assert_eq!((reader.run("hold"), writer.run("advance 100")), (20, 120));
+    assert_eq!((reader.run("verify"), reader.run("check")), (20, 120));
+    writer.kill();
+    reader.run("release");
+    reader.run("close");
+    reader.run("open-read-only");
+    assert_eq!(reader.run("check"), 120);
 }
 
 #[test]

@@ -5,18 +5,19 @@ use std::io::{self, BufRead, IoSlice, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 use std::{env, process};
 
-use mdbx_store::{Disk, Durability, Env, Options, ReadTxn, Result, SystemDisk, WriteTxn};
+use mdbx_store::{Disk, Durability, Env, Options, ReadTxn, Result, SystemDisk, WriteTxn, raw};
 
 use crate::system::standard_input as socket;
 use crate::{child, history, system, worker};
 
-/// Kills the process just before or after a chosen call. At zero it is not armed.
+/// Kills the process just before or after a chosen call. At zero it is not armed. With its flag set, the next sync of the WAL
+/// stops the process.
 #[derive(Debug, Default)]
-struct Fuse(AtomicU64);
+struct Fuse(AtomicU64, AtomicBool);
 
 impl Fuse {
     fn around<T>(&self, call: impl FnOnce() -> T) -> T {
@@ -46,6 +47,10 @@ impl Disk for Fuse {
     }
 
     fn sync_range(&self, file: &File, range: Range<u64>) -> io::Result<()> {
+        #[cfg(unix)]
+        if range.start >= history::META_PAGES_END && self.1.swap(false, SeqCst) {
+            system::stop_this_process();
+        }
         self.around(|| SystemDisk.sync_range(file, range))
     }
 
@@ -85,6 +90,7 @@ impl Puppet {
             "check" => return history::check(self.env()),
             "hold" => return Ok(self.reader.insert(self.env().read()?).id()),
             "verify" => return history::verify(self.reader.as_ref().unwrap()),
+            "verify-steps" => return history::verify_steps(self.reader.as_ref().unwrap()),
             "begin" => return history::write(self.writer.insert(self.env().write()?)),
             "wait-after" => return Ok(self.env().wait_for_commit(number, Duration::MAX)?.unwrap().id()),
             "pid" => return Ok(process::id().into()),
@@ -110,6 +116,11 @@ impl Puppet {
             "die-before-waking" => return Ok(system::die_before_waking().into()),
             "keep-writing" => worker::start(self.path.clone(), number, worker::Role::Writer),
             "keep-reading" => worker::start(self.path.clone(), number, worker::Role::Reader),
+            "keep-house" => worker::start(self.path.clone(), number, worker::Role::Keeper),
+            "commit-from-threads" => worker::commit_from_threads(self.env(), &self.path, number)?,
+            "stop-in-sync" => self.fuse.1.store(true, SeqCst),
+            "write-back" => raw::write_back(self.env())?,
+            "checkpoint" => raw::checkpoint(self.env())?,
             "await-work" => worker::await_round(),
             #[cfg(unix)]
             "fork-and-linger" => {

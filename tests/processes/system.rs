@@ -48,11 +48,21 @@ pub fn kill(pid: u32) {
 
 /// Stops a process as Ctrl-Z does, and waits until all its threads have stopped. It must be a child.
 pub fn stop(pid: u32) {
-    // SAFETY: the calls take no pointers but a null one, which is allowed.
-    unsafe {
-        checked(libc::kill(pid as libc::pid_t, libc::SIGSTOP));
-        checked(libc::waitpid(pid as libc::pid_t, std::ptr::null_mut(), libc::WUNTRACED));
-    }
+    // SAFETY: the call takes no pointers.
+    checked(unsafe { libc::kill(pid as libc::pid_t, libc::SIGSTOP) });
+    await_stop(pid);
+}
+
+pub fn await_stop(pid: u32) {
+    let mut status = 0;
+    // SAFETY: the call fills one integer.
+    checked(unsafe { libc::waitpid(pid as libc::pid_t, &mut status, libc::WUNTRACED) });
+    assert!(libc::WIFSTOPPED(status), "the child has ended");
+}
+
+pub fn stop_this_process() {
+    // SAFETY: the call takes no pointers.
+    checked(unsafe { libc::raise(libc::SIGSTOP) });
 }
 
 pub fn resume(pid: u32) {
@@ -172,6 +182,13 @@ pub fn limit_descriptors(most: u64) {
             &libc::rlimit { rlim_cur: most as libc::rlim_t, rlim_max: most as libc::rlim_t },
         )
     });
+}
+
+/// Writing past this length then raises `SIGXFSZ`, which ends the process.
+pub fn limit_file_size(most: u64) {
+    let limit = libc::rlimit { rlim_cur: most as libc::rlim_t, rlim_max: most as libc::rlim_t };
+    // SAFETY: the call reads one `rlimit`.
+    checked(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) });
 }
 
 /// The bytes that the process has mapped.

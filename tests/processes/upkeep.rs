@@ -116,14 +116,15 @@ fn the_holder_of_the_sync_lock_is_named_when_a_writer_waits_for_it() -> Result<(
         while waiter.writer().unwrap().unwrap().pid() != std::process::id() {
             thread::sleep(Duration::from_millis(1));
         }
-        // The child dies in its commit, which the next writer can finish only under the sync lock.
+        // The child dies before it has the sync lock, for which the next commit then waits.
         child.kill();
         assert!(told.try_recv().is_err());
-        assert!(waiter.write_timeout(Duration::from_millis(500)).unwrap().is_none());
-        assert_eq!(told.recv().unwrap(), std::process::id());
+        scope.spawn(|| history::advance(&waiter, 1).unwrap());
+        let named = told.recv();
         stall.1.wait();
+        assert_eq!(named, Ok(std::process::id()));
     });
-    assert_eq!(waiter.write()?.id(), 2);
+    assert_eq!(history::check(&waiter)?, 2);
     Ok(())
 }
 

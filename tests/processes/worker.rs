@@ -9,12 +9,14 @@ use std::time::Duration;
 use std::{panic, process, thread};
 
 use fastrand::Rng;
+use mdbx_store::backup::BackupOptions;
+use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Durability, Env, Options, ReadTxn, Result, Verify};
 
 use crate::history::{self, STAMPS};
 
 /// Too few for long, unless those of the dead are reclaimed.
-const READER_SLOTS: usize = 16;
+const READER_SLOTS: usize = 24;
 
 static ROUNDS: Mutex<u64> = Mutex::new(0);
 static ROUND_ENDED: Condvar = Condvar::new();
@@ -23,9 +25,11 @@ static ROUND_ENDED: Condvar = Condvar::new();
 pub enum Role {
     Writer,
     Reader,
+    /// Compacts, backs up, and writes back.
+    Keeper,
 }
 
-/// A file of the commits that a writer was told are made or that a reader saw, with their stamps.
+/// A file of the steps that a writer was told are made or that a reader saw, with their stamps.
 pub struct Witnessed(File);
 
 impl Witnessed {
@@ -33,8 +37,15 @@ impl Witnessed {
         Ok(Witnessed(File::options().append(true).create(true).open(database.join("witnessed"))?))
     }
 
-    fn add(&mut self, id: u64, stamp: u64) -> Result<()> {
-        Ok(self.0.write_all([id, stamp].map(u64::to_le_bytes).as_flattened())?)
+    fn add(&self, id: u64, stamp: u64) -> Result<()> {
+        Ok((&self.0).write_all([id, stamp].map(u64::to_le_bytes).as_flattened())?)
+    }
+
+    /// Panics unless the snapshot has them all.
+    pub fn assert_in(steps: &[(u64, u64)], txn: &ReadTxn) {
+        for &(step, stamp) in steps {
+            assert_eq!(txn.table(STAMPS).unwrap().get(step).unwrap(), Some(stamp), "step {step}");
+        }
     }
 
     pub fn all(database: &Path) -> Vec<(u64, u64)> {
@@ -58,6 +69,25 @@ pub fn start(path: PathBuf, seed: u64, role: Role) {
     });
 }
 
+/// Has this many threads make synced commits through an environment of the puppet's.
+pub fn commit_from_threads(env: &Env, path: &Path, threads: u64) -> Result<()> {
+    for _ in 0..threads {
+        let (env, witnessed) = (env.clone(), Witnessed::open(path)?);
+        thread::spawn(move || {
+            loop {
+                commit(&env, Durability::Synced, &witnessed).unwrap();
+                end_round();
+            }
+        });
+    }
+    Ok(())
+}
+
+fn end_round() {
+    *ROUNDS.lock().unwrap() += 1;
+    ROUND_ENDED.notify_all();
+}
+
 /// Waits until the worker has got further than it is now.
 pub fn await_round() {
     let rounds = ROUNDS.lock().unwrap();
@@ -67,50 +97,84 @@ pub fn await_round() {
 
 /// Opens the database, works for a while, and closes it.
 fn visit(path: &Path, rng: &mut Rng, role: Role) -> Result<()> {
+    let cache_size = if rng.u8(..4) > 0 { rng.u64(2..24) << 12 } else { 8 << 20 };
     let env = Options::new()
         .read_only(role == Role::Reader && path.join("data.mdb").exists() && rng.bool())
         .reader_slots(READER_SLOTS)
-        .wal_policy(history::eager_wal())
+        .wal_policy(WalPolicy { cache_size, ..history::eager_wal() })
         .commit_log(rng.u8(..8) > 0)
         .sync_interval(rng.bool().then_some(Duration::from_millis(1)))
         .write_budget(if rng.bool() { 8 << 10 } else { 8 << 20 })
         .verify(if rng.bool() { Verify::Always } else { Verify::Once })
         .open(path)?;
-    let (mut witnessed, mut held) = (Witnessed::open(path)?, VecDeque::new());
-    for _ in 0..rng.u32(1..60) {
-        match role {
-            Role::Writer => write(&env, rng, &mut witnessed)?,
-            Role::Reader => read(&env, rng, &mut witnessed, &mut held)?,
+    let witnessed = &Witnessed::open(path)?;
+    let work = |mut rng: Rng| {
+        let mut held = VecDeque::new();
+        for _ in 0..rng.u32(1..60) {
+            match role {
+                Role::Writer => write(&env, &mut rng, witnessed),
+                Role::Reader => read(&env, &mut rng, witnessed, &mut held),
+                Role::Keeper => keep(&env, &mut rng, path),
+            }
+            .unwrap();
+            end_round();
         }
-        *ROUNDS.lock().unwrap() += 1;
-        ROUND_ENDED.notify_all();
-    }
+    };
+    let threads = if role == Role::Writer { rng.u8(1..5) } else { 1 };
+    thread::scope(|scope| {
+        for rng in (0..threads).map(|_| rng.fork()) {
+            scope.spawn(|| work(rng));
+        }
+    });
     env.close()
 }
 
-fn write(env: &Env, rng: &mut Rng, witnessed: &mut Witnessed) -> Result<()> {
+fn commit(env: &Env, durability: Durability, witnessed: &Witnessed) -> Result<()> {
     let mut txn = env.write()?;
-    txn.set_durability(if rng.bool() { Durability::Synced } else { Durability::Deferred });
-    let (id, stamp) = (txn.id(), history::write(&mut txn)?);
-    if rng.u8(..10) == 0 {
-        txn.abort();
-        return env.sync();
-    }
+    txn.set_durability(durability);
+    let (stamp, step) = (history::write(&mut txn)?, history::steps(&txn)?);
     txn.commit()?;
-    witnessed.add(id, stamp)
+    witnessed.add(step, stamp)
 }
 
-fn read(env: &Env, rng: &mut Rng, witnessed: &mut Witnessed, held: &mut VecDeque<ReadTxn>) -> Result<()> {
+fn write(env: &Env, rng: &mut Rng, witnessed: &Witnessed) -> Result<()> {
+    if rng.u8(..10) > 0 {
+        return commit(
+            env,
+            if rng.u8(..3) > 0 { Durability::Synced } else { Durability::Deferred },
+            witnessed,
+        );
+    }
+    let mut txn = env.write()?;
+    // What a transaction has seen is as good as committed once it has ended.
+    let seen = txn.try_table(STAMPS)?.map(|stamps| stamps.last()).transpose()?.flatten();
+    history::write(&mut txn)?;
+    txn.abort();
+    seen.map_or(Ok(()), |(step, stamp)| witnessed.add(step, stamp))?;
+    env.sync()
+}
+
+fn keep(env: &Env, rng: &mut Rng, path: &Path) -> Result<()> {
+    thread::sleep(Duration::from_micros(rng.u64(..3000)));
+    match rng.u8(..16) {
+        0 => env.compaction()?.scrub(rng.bool()).wait_for_readers(Duration::ZERO).run(|_| ()),
+        1..4 => env.read()?.backup_to(path.join("backups"), BackupOptions::new()).map(drop),
+        4..7 => raw::checkpoint(env),
+        _ => raw::write_back(env),
+    }
+}
+
+fn read(env: &Env, rng: &mut Rng, witnessed: &Witnessed, held: &mut VecDeque<ReadTxn>) -> Result<()> {
     let txn = env.read()?;
     assert!(held.iter().all(|older| older.id() <= txn.id()));
     if let Some(stamps) = txn.try_table(STAMPS)? {
-        witnessed.add(txn.id(), stamps.get(txn.id())?.unwrap())?;
+        witnessed.add(stamps.len(), stamps.get(stamps.len())?.unwrap())?;
     }
     held.push_back(txn);
     thread::sleep(Duration::from_micros(rng.u64(..1000)));
     if held.len() > 2 {
         let txn = held.remove(rng.usize(..held.len())).unwrap();
-        history::verify(&txn)?;
+        history::verify_steps(&txn)?;
         if rng.u8(..8) == 0 {
             let report = txn.check()?;
             assert!(report.is_clean(), "{report:?}");
