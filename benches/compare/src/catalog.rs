@@ -38,13 +38,13 @@ pub struct Row {
     pub dataset: Dataset,
     /// What one operation is.
     pub unit: &'static str,
-    /// For the Rust interface, without a writable map.
+    /// For the Rust interface.
     pub target: Target,
     /// The row measures `get_many` or `batch`, which lmdb.h does not offer.
     pub rust_only: bool,
     /// The row writes from several processes, which not every engine allows.
     pub needs_processes: bool,
-    /// The row also runs with writable maps, which help only unsynced writes.
+    /// LMDB and libmdbx also run the row with writable maps, which help only unsynced writes.
     pub with_write_map: bool,
     /// Its sizes say something that those of no other row do.
     pub shows_size: bool,
@@ -70,6 +70,11 @@ impl Row {
         self
     }
 
+    fn over_best(mut self, ratio: f64) -> Row {
+        self.target.over_best = Some(ratio);
+        self
+    }
+
     fn size(mut self, fraction: f64) -> Row {
         self.target.size = Some(fraction);
         self.shows_size()
@@ -91,9 +96,6 @@ impl Row {
         let none = Target::default();
         match engine {
             Engine::Ours => self.target,
-            Engine::OursWritemap if !self.matches("mixed") && !self.matches("fillseq") => {
-                Target { over_best: Some(1.0), ..none }
-            }
             // An opener of ours verifies the meta pages, and takes more locks.
             Engine::OursCapi if self.matches("open") => self.target,
             Engine::OursCapi if self.id == THREADS_ROW => self.target,
@@ -128,8 +130,8 @@ pub const COMMIT_SHAPES: [CommitShape; 3] = [
 impl CommitShape {
     fn row(self) -> Row {
         let row = Row::new(self.id, Dataset::Commits { value_len: self.value_len }, "put");
-        let row = row.speed(1.2).with_write_map();
-        if self.value_len == 4096 { row.size(0.55) } else { row }
+        let row = row.with_write_map();
+        if self.value_len == 4096 { row.speed(1.2).size(0.55) } else { row.speed(3.0).over_best(1.2) }
     }
 }
 
@@ -368,18 +370,23 @@ fn build() -> Vec<Row> {
         Row::new("readrandom/small", Small, "get"),
         many("readmany/small", Small),
         Row::new("open", Small, "open").speed(0.5),
-        Row::new("fillrandom", Shuffled, "put").speed(1.2).size(1.0).with_write_map(),
+        Row::new("fillrandom", Shuffled, "put").speed(2.2).over_best(0.8).size(1.0).with_write_map(),
     ];
     rows.extend(COMMIT_SHAPES.map(CommitShape::row));
     rows.extend(DurableShape::durable().map(DurableShape::row));
     rows.extend(MIXED_WRITE_PERCENTS.map(|percent| Row {
-        target: Target { latency: true, ..Target::default() },
+        target: Target {
+            speed: (percent == 10).then_some(2.0),
+            latency: percent == 0,
+            tail: (percent > 0).then_some(2.0),
+            ..Target::default()
+        },
         with_write_map: percent == 10,
         shows_size: percent == 10,
         ..Row::new(format!("mixed/{percent}"), Mixed, "call")
     }));
     rows.extend([
-        Row::new("series/write", Series, "point").size(0.6).with_write_map(),
+        Row::new("series/write", Series, "point").speed(3.0).over_best(0.8).size(0.6).with_write_map(),
         Row::new("series/query", Series, "point").speed(1.7),
         Row::new("series/delete", Series, "point").speed(2.5).shows_size(),
         Row::new("series/compact", Series, "point").speed(2.0).size(0.2),

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-/// Against the best of LMDB and libmdbx in the matching mode, unless a field says otherwise.
+/// Against the best of LMDB and libmdbx without a writable map, unless a field says otherwise.
 #[derive(Clone, Copy, Default)]
 pub struct Target {
     /// At least this many times as fast.
     pub speed: Option<f64>,
-    /// At least this many times as fast as the fastest of all peers.
+    /// At least this many times as fast as the fastest peer whose file survives a power loss.
     pub over_best: Option<f64>,
     /// At most this fraction of the size.
     pub size: Option<f64>,

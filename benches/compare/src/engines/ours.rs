@@ -51,7 +51,7 @@ impl Store for Ours {
 
     fn open(dir: &Path, settings: &Settings) -> Result<Ours> {
         let durability = if settings.synced { Durability::Synced } else { Durability::Deferred };
-        let mut options = Options::new().durability(durability).write_map(settings.write_map);
+        let mut options = Options::new().durability(durability);
         if settings.read_only {
             options = options.read_only(true);
         }

@@ -15,7 +15,6 @@ use super::store::Store;
 pub enum Engine {
     Ours,
     OursTimer,
-    OursWritemap,
     OursCapi,
     Lmdb,
     Lmdb1,
@@ -54,7 +53,7 @@ pub trait WithChurnStore {
 impl Engine {
     pub fn role(self) -> Role {
         match self {
-            Engine::Ours | Engine::OursTimer | Engine::OursWritemap | Engine::OursCapi => Role::Subject,
+            Engine::Ours | Engine::OursTimer | Engine::OursCapi => Role::Subject,
             Engine::Lmdb | Engine::Lmdb1 | Engine::Mdbx | Engine::LmdbWritemap | Engine::MdbxWritemap => {
                 Role::Reference
             }
@@ -63,7 +62,7 @@ impl Engine {
     }
 
     pub fn writes_through_map(self) -> bool {
-        matches!(self, Engine::OursWritemap | Engine::LmdbWritemap | Engine::MdbxWritemap)
+        matches!(self, Engine::LmdbWritemap | Engine::MdbxWritemap)
     }
 
     /// Whether its threads would go on working during the turns of other engines.
@@ -121,7 +120,7 @@ impl Engine {
 
     pub fn dispatch(self, work: impl WithStore) -> Result<()> {
         match self {
-            Engine::Ours | Engine::OursTimer | Engine::OursWritemap => work.run::<super::ours::Ours>(),
+            Engine::Ours | Engine::OursTimer => work.run::<super::ours::Ours>(),
             Engine::OursCapi | Engine::Lmdb | Engine::Lmdb1 | Engine::LmdbWritemap => {
                 work.run::<CTree<super::lmdb::Lmdb>>()
             }
@@ -163,7 +162,6 @@ impl Engine {
         match self {
             Engine::Ours => "mdbx-store",
             Engine::OursTimer => "mdbx-store, default timer",
-            Engine::OursWritemap => "mdbx-store, write map",
             Engine::OursCapi => "mdbx-store through lmdb.h",
             Engine::Lmdb => "LMDB",
             Engine::Lmdb1 => "LMDB 1.0",

@@ -45,7 +45,7 @@ pub fn chart(results: &Results) -> Result<String> {
     for (place, (verdict, speed)) in bars.into_iter().enumerate() {
         let top = TOP + LINE * place as f64;
         let (start, end, baseline) = (x(speed.min(1.0)), x(speed.max(1.0)), top + 13.0);
-        let (row, winner) = (verdict.row, verdict.winner.map(Engine::title).unwrap_or_default());
+        let (row, winner) = (verdict.row, verdict.winner.map(|(peer, _)| peer.title()).unwrap_or_default());
         let colour = if winner.is_empty() { "#2b6cb0" } else { "#dd6b20" };
         writeln!(svg, r#"<text x="{}" y="{baseline}" text-anchor="end">{row}</text>"#, LEFT - 10.0)?;
         writeln!(svg, r#"<path d="M{start} {}H{end}" stroke="{colour}" stroke-width="12"/>"#, top + 9.0)?;

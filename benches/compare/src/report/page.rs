@@ -83,15 +83,14 @@ pub fn lines(results: &Results, wanted: impl Fn(&Row) -> bool) -> Vec<Verdict> {
     verdicts
 }
 
-/// A column for each peer. A peer's figure stands in one line only: that of ours in the matching mode.
+/// A column for each peer. A peer's figure stands only in the line of our defaults.
 fn peer_cells(
     results: &Results,
     verdict: &Verdict,
     show: impl Fn(&Measurement) -> Option<String>,
 ) -> Vec<String> {
     let cell = |peer: Engine| {
-        let owner = if peer.writes_through_map() { Engine::OursWritemap } else { Engine::Ours };
-        results.rows[verdict.row].get(&peer).filter(|_| verdict.engine == owner).and_then(&show)
+        results.rows[verdict.row].get(&peer).filter(|_| verdict.engine == Engine::Ours).and_then(&show)
     };
     peers(results).into_iter().map(|peer| cell(peer).unwrap_or_default()).collect()
 }
@@ -107,14 +106,13 @@ fn times(results: &Results) -> String {
         let through_c = all.iter().find(|other| {
             verdict.engine == Engine::Ours && other.row == verdict.row && other.engine == Engine::OursCapi
         });
-        let winner = verdict.winner.zip(verdict.over_best);
         let mut line = vec![
             verdict.label(),
             median(ours),
             spread(ours),
             verdict.speed.map(ratio).unwrap_or_default(),
             through_c.and_then(|verdict| verdict.speed).map(ratio).unwrap_or_default(),
-            winner.map(|(peer, ours)| format!("{}, {:.2}x", peer.title(), ours.recip())).unwrap_or_default(),
+            verdict.winner.map(|(peer, lead)| format!("{}, {lead:.2}x", peer.title())).unwrap_or_default(),
         ];
         line.extend(peer_cells(results, verdict, |cell| Some(median(cell))));
         line
@@ -150,8 +148,10 @@ fn sizes(results: &Results) -> String {
         let fraction = verdict.size.map(|size| format!("{size:.2}")).unwrap_or_default();
         Some([vec![verdict.label(), ours, fraction], peer_cells(results, verdict, size)].concat())
     };
-    let unmapped = verdicts.iter().filter(|verdict| !verdict.engine.writes_through_map());
-    table(header(results, &["After", Engine::Ours.title(), "Of LMDB's"]), unmapped.filter_map(line).collect())
+    table(
+        header(results, &["After", Engine::Ours.title(), "Of LMDB's"]),
+        verdicts.iter().filter_map(line).collect(),
+    )
 }
 
 fn churn(results: &Results) -> String {
@@ -176,16 +176,16 @@ mod tests {
     #[test]
     fn a_line_has_its_ratios_and_its_winner_and_no_target() {
         use Engine::*;
-        let times =
-            [(Ours, 200.0), (OursWritemap, 50.0), (OursCapi, 400.0), (Lmdb, 300.0), (LmdbWritemap, 100.0)];
+        let times = [(Ours, 200.0), (OursCapi, 400.0), (Lmdb, 300.0), (LmdbWritemap, 100.0)];
         let cells = times.map(|(engine, time)| (engine, Measurement::of(vec![time]))).into();
         let text =
             markdown(&Results { rows: [("fillrandom".to_owned(), cells)].into(), ..Results::default() });
         assert!(text.contains(
             "| Row | mdbx-store | Over LMDB | Through lmdb.h | Faster peer | LMDB | LMDB WRITEMAP |"
         ));
-        assert!(text.contains("| fillrandom | 200 ns | 1.50x | 0.75x | LMDB WRITEMAP, 2.00x | 300 ns | |"));
-        assert!(text.contains("| fillrandom, write map | 50.0 ns | 2.00x | | | | 100 ns |"));
+        assert!(
+            text.contains("| fillrandom | 200 ns | 1.50x | 0.75x | LMDB WRITEMAP, 2.00x | 300 ns | 100 ns |")
+        );
     }
 
     #[test]

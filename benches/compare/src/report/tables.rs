@@ -4,7 +4,6 @@ use super::results::{Cells, Measurement, Results};
 use super::units::{bytes, ratio, time};
 use super::verdict::{Verdict, best};
 use crate::catalog::Row;
-use crate::engines::Engine;
 
 const TIME_BOXED: &str = "† Cut short: the figure covers only the first part of the job.\n";
 
@@ -58,7 +57,7 @@ pub fn details(results: &Results, rows: &[Row]) -> String {
     for (row, cells) in measured(results, rows) {
         for (place, (engine, cell)) in cells.iter().enumerate() {
             let name = if place == 0 { row.id.clone() } else { String::new() };
-            let speed = best(cells, *engine, |cell| Some(cell.median)).map(|best| ratio(best / cell.median));
+            let speed = best(cells, |cell| Some(cell.median)).map(|best| ratio(best / cell.median));
             let mut line =
                 vec![name, engine.to_string(), median(cell), spread(cell), speed.unwrap_or_default()];
             line.extend(cell.latency.map(|latency| latency.map(time)).unwrap_or_default());
@@ -87,7 +86,7 @@ pub fn summary(results: &Results) -> String {
             verdict.size.map(|size| format!("{size:.2}")).unwrap_or_default(),
             verdict.target.clone(),
             verdict.outcome(),
-            verdict.winner.map(Engine::title).unwrap_or_default().to_owned(),
+            verdict.winner.map(|(peer, _)| peer.title()).unwrap_or_default().to_owned(),
         ]
     };
     let header = "Row,Median,Spread,Over LMDB,Over best,Size,Target,Met,Faster peer";

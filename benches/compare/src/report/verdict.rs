@@ -12,10 +12,10 @@ pub struct Verdict {
     pub engine: Engine,
     /// How many times as fast as the fastest reference.
     pub speed: Option<f64>,
-    /// How many times as fast as the fastest of all peers.
+    /// How many times as fast as the fastest peer whose file survives a power loss.
     pub over_best: Option<f64>,
-    /// That peer, if it is faster than we are.
-    pub winner: Option<Engine>,
+    /// The fastest of all peers, if it is faster than we are, and by how many times.
+    pub winner: Option<(Engine, f64)>,
     /// As a fraction of the smallest reference.
     pub size: Option<f64>,
     /// How many times as fast as the best reference at each percentile.
@@ -28,11 +28,10 @@ pub struct Verdict {
 /// A writer that keeps to its rate still misses it by a little.
 const PACING: f64 = 0.99;
 
-/// The least that LMDB or libmdbx has of some quantity, in the mode that matches `engine`'s.
-pub fn best(cells: &Cells, engine: Engine, quantity: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
-    let references = cells.iter().filter(|(peer, _)| {
-        peer.role() == Role::Reference && peer.writes_through_map() == engine.writes_through_map()
-    });
+/// The least that LMDB or libmdbx has of some quantity, without a writable map.
+pub fn best(cells: &Cells, quantity: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
+    let references =
+        cells.iter().filter(|(peer, _)| peer.role() == Role::Reference && !peer.writes_through_map());
     references.filter_map(|(_, cell)| quantity(cell)).min_by(f64::total_cmp)
 }
 
@@ -52,21 +51,21 @@ impl Verdict {
         let cells = &results.rows[&row.id];
         let cell = &cells[&engine];
         let bytes = |cell: &Measurement| cell.size.map(|size| size as f64);
-        let speed = best(cells, engine, |cell| Some(cell.median)).map(|best| best / cell.median);
-        let size = bytes(cell).zip(best(cells, engine, bytes)).map(|(ours, best)| ours / best);
-        let at =
-            |rank: usize| Some(best(cells, engine, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
+        let speed = best(cells, |cell| Some(cell.median)).map(|best| best / cell.median);
+        let size = bytes(cell).zip(best(cells, bytes)).map(|(ours, best)| ours / best);
+        let at = |rank: usize| Some(best(cells, |cell| Some(cell.latency?[rank]))? / cell.latency?[rank]);
         let latency = at(0).zip(at(1)).zip(at(2)).map(|((p50, p99), p999)| [p50, p99, p999]);
         let per_write = |cell: &Measurement| cell.writer_rate.map(f64::recip);
-        let writer = best(cells, engine, per_write).zip(per_write(cell)).map(|(best, ours)| best / ours);
+        let writer = best(cells, per_write).zip(per_write(cell)).map(|(best, ours)| best / ours);
 
         // The quickest peers allow only one process, so their threads stand in for processes.
         let contest = if row.needs_processes { results.rows.get(catalog::THREADS_ROW) } else { Some(cells) };
         let peers = contest.into_iter().flat_map(|contest| contest.iter().chain(cells));
         let peers = peers.filter(|(engine, _)| engine.role() != Role::Subject);
-        let fastest = peers.min_by(|a, b| a.1.median.total_cmp(&b.1.median));
-        let over_best = fastest.map(|(_, peer)| peer.median / cell.median);
-        let winner = fastest.filter(|(_, peer)| peer.median < cell.median).map(|(peer, _)| *peer);
+        let safe = peers.clone().filter(|(peer, _)| !peer.writes_through_map());
+        let over_best = safe.map(|(_, peer)| peer.median / cell.median).min_by(f64::total_cmp);
+        let leads = peers.map(|(&peer, theirs)| (peer, cell.median / theirs.median));
+        let winner = leads.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, lead)| lead > 1.0);
 
         let target = row.target_of(engine);
         let checks = [
@@ -101,7 +100,6 @@ impl Verdict {
     pub fn label(&self) -> String {
         match self.engine {
             Engine::OursTimer => format!("{}, default timer", self.row),
-            Engine::OursWritemap => format!("{}, write map", self.row),
             Engine::OursCapi => format!("{}, through lmdb.h", self.row),
             _ => self.row.to_owned(),
         }
@@ -155,7 +153,9 @@ mod tests {
         assert_eq!(series(100.0, 80), "yes");
         assert_eq!(series(101.0, 80), "no: speed");
         assert_eq!(series(100.0, 81), "no: size");
-        assert_eq!(outcome("mixed/1", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
+        assert_eq!(outcome("mixed/1", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "yes");
+        assert_eq!(outcome("mixed/1", &[(Ours, 5.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
+        assert_eq!(outcome("mixed/0", &[(Ours, 3.0, 1), (Lmdb, 2.0, 1)]), "no: latency");
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.3, 1)]), "yes");
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.2, 1)]), "no: speed");
         assert_eq!(outcome("series/write", &[(Ours, 1.0, 1), (Redb, 9.0, 9)]), "");
@@ -178,17 +178,25 @@ mod tests {
         let verdict = &Verdict::all(&results)[0];
         assert_eq!(
             (verdict.speed, verdict.over_best, verdict.winner),
-            (Some(2.0), Some(0.25), Some(Leveldb))
+            (Some(2.0), Some(0.25), Some((Leveldb, 4.0)))
         );
     }
 
     #[test]
-    fn the_writable_map_and_the_c_library_have_targets_of_their_own() {
+    fn a_writable_map_is_no_part_of_a_target() {
         use Engine::*;
-        let mapped = |leveldb| {
-            outcome("fillrandom", &[(OursWritemap, 2.0, 9), (LmdbWritemap, 3.0, 1), (Leveldb, leveldb, 1)])
+        let beside = |leveldb| {
+            outcome(
+                "fillrandom",
+                &[(Ours, 2.0, 1), (Lmdb, 5.0, 1), (LmdbWritemap, 1.0, 1), (Leveldb, leveldb, 1)],
+            )
         };
-        assert_eq!([mapped(2.0), mapped(1.9)], ["yes", "no: speed"]);
+        assert_eq!([beside(1.7), beside(1.5)], ["yes", "no: speed"]);
+    }
+
+    #[test]
+    fn the_c_library_has_targets_of_its_own() {
+        use Engine::*;
         let through_c = |row| outcome(row, &[(OursCapi, 2.0, 9), (Lmdb, 5.0, 1), (Lmdb1, 2.0, 1)]);
         assert_eq!([through_c("fillrandom"), through_c("readrandom/small")], ["yes", "no: speed"]);
     }
