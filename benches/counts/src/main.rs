@@ -21,11 +21,10 @@ struct Row {
     instructions: u64,
 }
 
-const ROWS: [Row; 4] = [
-    Row { name: "get", run: work::gets, instructions: 679 },
-    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1633 },
-    Row { name: "commit", run: |dir| work::commits(dir, false), instructions: 17_151 },
-    Row { name: "commit-write-map", run: |dir| work::commits(dir, true), instructions: 17_529 },
+const ROWS: [Row; 3] = [
+    Row { name: "get", run: work::gets, instructions: 686 },
+    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1699 },
+    Row { name: "commit", run: work::commits, instructions: 20_770 },
 ];
 
 /// Returns the instructions and the allocations of all the row's operations.
