@@ -10,7 +10,12 @@ use super::mapping::Backing;
 use super::platform::Region;
 
 /// It may be longer than its file. Callers touch only what the file has, and the file is cut only while nobody else has it open.
-pub struct SharedMemory(Region);
+pub struct SharedMemory {
+    /// Values are borrowed from this map, so that a store through one ends the program and damages nothing.
+    readable: Region,
+    /// The same bytes at another address, unless the file may only be read.
+    writable: Option<Region>,
+}
 
 impl SharedMemory {
     /// Maps the first `len` bytes of the file that `start` is the start of, with the same access.
@@ -20,32 +25,36 @@ impl SharedMemory {
     pub fn beyond(
         start: &SharedWords,
         len: usize,
-        reopen: impl FnOnce() -> io::Result<File>,
+        reopen: impl Fn() -> io::Result<File>,
     ) -> io::Result<SharedMemory> {
-        let region = Region::duplicate(start, len).or_else(|_| {
-            let file = &reopen()?;
-            Region::new(
-                if start.is_writable() { Backing::Writable(file) } else { Backing::Readable(file) },
-                len,
-                false,
-            )
-        });
-        region.map(SharedMemory)
+        let map = |is_writable| {
+            Region::duplicate(start, len, is_writable).or_else(|_| {
+                let file = &reopen()?;
+                Region::new(
+                    if is_writable { Backing::Writable(file) } else { Backing::Readable(file) },
+                    len,
+                    false,
+                )
+            })
+        };
+        Ok(SharedMemory {
+            readable: map(false)?,
+            writable: start.is_writable().then(|| map(true)).transpose()?,
+        })
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.readable.len()
     }
 
     /// These bytes as words, which every process uses only through atomics.
     #[inline]
     pub fn words(&self, bytes: Range<usize>) -> &[AtomicU64] {
         assert!(bytes.start.is_multiple_of(8) && bytes.start <= bytes.end && bytes.end <= self.len());
+        let map = self.writable.as_ref().unwrap_or(&self.readable);
         // SAFETY: the range is aligned and inside the map.
-        unsafe {
-            std::slice::from_raw_parts(self.0.start().add(bytes.start).cast().as_ptr(), bytes.len() / 8)
-        }
+        unsafe { std::slice::from_raw_parts(map.start().add(bytes.start).cast().as_ptr(), bytes.len() / 8) }
     }
 
     /// Bytes that the caller has pinned, or `None` if the map lacks them.
@@ -53,15 +62,19 @@ impl SharedMemory {
     pub fn bytes(&self, offset: usize, len: usize) -> Option<&[u8]> {
         // SAFETY: the range is inside the map, and nobody writes what a pin can see (invariant 1).
         self.covers(offset, len)
-            .then(|| unsafe { std::slice::from_raw_parts(self.0.start().add(offset).as_ptr(), len) })
+            .then(|| unsafe { std::slice::from_raw_parts(self.readable.start().add(offset).as_ptr(), len) })
     }
 
     /// Lets `fill` write bytes that no pin can see. The caller holds the writer lock.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn overwrite<T>(&self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> T) -> T {
-        assert!(self.covers(offset, len));
+        let map = self
+            .writable
+            .as_ref()
+            .filter(|_| self.covers(offset, len))
+            .expect("a writer has mapped its frames");
         // SAFETY: the range is inside the map, and nothing borrows what no pin can see (invariant 1).
-        fill(unsafe { std::slice::from_raw_parts_mut(self.0.start().add(offset).as_ptr(), len) })
+        fill(unsafe { std::slice::from_raw_parts_mut(map.start().add(offset).as_ptr(), len) })
     }
 
     #[inline]

@@ -32,16 +32,21 @@ impl Region {
     }
 
     /// A further map of the file whose start `words` show. Only Linux has such a call.
-    pub fn duplicate(words: &[AtomicU64], len: usize) -> io::Result<Region> {
+    pub fn duplicate(words: &[AtomicU64], len: usize, is_writable: bool) -> io::Result<Region> {
         cfg_select! {
             target_os = "linux" => {
                 let len = whole_grains(len)?;
                 // SAFETY: with an old length of 0 the call leaves the old map as it is, and it replaces nothing.
                 let start = unsafe { libc::mremap(words.as_ptr().cast_mut().cast(), 0, len, libc::MREMAP_MAYMOVE) };
-                Ok(Region { start: check_mapped(start)?, len: len.into() })
+                let region = Region { start: check_mapped(start)?, len: len.into() };
+                // SAFETY: the range is the new map, which nothing has borrowed.
+                if !is_writable && unsafe { libc::mprotect(start, len, libc::PROT_READ) } != 0 {
+                    return Err(io::Error::last_os_error());
+                }
+                Ok(region)
             }
             _ => {
-                let _ = (words, len);
+                let _ = (words, len, is_writable);
                 Err(io::ErrorKind::Unsupported.into())
             }
         }

@@ -54,7 +54,11 @@ impl Region {
     }
 
     /// Windows has no call that maps a file again without a handle.
-    pub fn duplicate(_: &[std::sync::atomic::AtomicU64], _len: usize) -> io::Result<Region> {
+    pub fn duplicate(
+        _: &[std::sync::atomic::AtomicU64],
+        _len: usize,
+        _is_writable: bool,
+    ) -> io::Result<Region> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
