@@ -189,7 +189,7 @@ impl Simulator {
                     promise.attempts.insert(id, content.clone());
                     is_news = false;
                 }
-                Event::Committed { durability, is_logged, has_cache } => {
+                Event::Committed { durability, is_logged, has_cache, .. } => {
                     let commits = if is_logged { &mut self.tally.logged } else { &mut self.tally.paged };
                     *if durability == Durability::Synced {
                         &mut commits.synced

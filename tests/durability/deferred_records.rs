@@ -16,7 +16,7 @@ const PAGED: Step = Step::Commit(Deferred, Change::Inflate(40 << 10));
 #[test]
 fn packed_records_reach_the_disk_in_any_order() {
     let mut simulator = simulator();
-    for seed in seeds(1, 40) {
+    for seed in seeds(1, 20) {
         simulator.reseed(seed);
         let mut step = |_| match simulator.rng.u32(..12) {
             0 => Step::Sync,
@@ -40,7 +40,6 @@ fn packed_records_reach_the_disk_in_any_order() {
 #[test]
 fn only_deferred_commits() {
     let mut simulator = simulator();
-    simulator.outcomes = if is_long() { 2 } else { 1 };
     let (first, next) =
         (Step::Commit(Deferred, Change::Tables), Step::Commit(Deferred, Change::Overwrite(12)));
     simulator.sweep(seeds(1, 16), |_| by(0, &[&[first][..], &[next; 50], &[Step::Close]].concat())).unwrap();

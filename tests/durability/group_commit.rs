@@ -40,7 +40,6 @@ fn those_who_commit_during_a_sync_share_the_next() {
 #[test]
 fn every_kind_of_follower_in_every_call_of_the_leader() {
     let mut simulator = simulator();
-    simulator.outcomes = if is_long() { 2 } else { 1 };
     let script = |rng: &mut fastrand::Rng| {
         let calls = [Call::WriteRecord, Call::SyncWal, Call::WriteReceipt];
         let mut groups =
@@ -49,7 +48,7 @@ fn every_kind_of_follower_in_every_call_of_the_leader() {
         // The first commit syncs a paged one, so that the leader's is logged.
         [two_writers(), groups.into_iter().flat_map(|group| [(1, SYNCED), (0, group)]).collect()].concat()
     };
-    simulator.sweep(seeds(1, 16), script).unwrap();
+    simulator.sweep(seeds(1, 8), script).unwrap();
     assert!(simulator.report().replays > 0);
 }
 

@@ -52,6 +52,7 @@ pub enum Event {
         durability: Durability,
         is_logged: bool,
         has_cache: bool,
+        wal_pages: u64,
     },
     /// The program was told that this commit is durable.
     Acknowledged(u64),
@@ -452,7 +453,11 @@ impl Disk for Process {
     }
 
     fn allocate(&self, _: &File, _: Range<u64>) -> io::Result<bool> {
-        self.call(Call::Allocate, |_, _, _| Ok(0)).map(|_| true)
+        match self.call(Call::Allocate, |_, _, _| Ok(0)) {
+            // The real disk does without, too.
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(false),
+            result => result.map(|_| true),
+        }
     }
 
     /// A hole reads as zeros, and is no more durable than a write.

@@ -169,19 +169,20 @@ fn recovery_itself() {
 /// Kills the process at each call of `doomed`, lets `sequel` carry on, and crashes from the kill on.
 fn kill_at_every_call(before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
     let faults = [Fault::KillBefore, Fault::KillAfter];
-    fault_at_every_call(&mut Simulator::new(), &faults, before, doomed, sequel);
+    fault_at_every_call(&mut Simulator::new(), seeds(1, 6), &faults, before, doomed, sequel);
 }
 
 /// The same for any faults.
 pub fn fault_at_every_call(
     simulator: &mut Simulator,
+    seeds: std::ops::Range<u64>,
     faults: &[Fault],
     before: &[(usize, Step)],
     doomed: Step,
     sequel: &[(usize, Step)],
 ) {
     let script = [before, &[(0, doomed)], sequel].concat();
-    for seed in seeds(1, 6) {
+    for seed in seeds {
         let mut count = |script| {
             simulator.reseed(seed);
             simulator.count_calls(script)

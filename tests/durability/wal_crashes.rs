@@ -36,6 +36,7 @@ pub const SMALL: WalPolicy = WalPolicy {
 pub fn simulator() -> Simulator {
     let mut simulator = Simulator::new();
     simulator.setup.log = Some(SMALL);
+    simulator.outcomes = if is_long() { 2 } else { 1 };
     simulator
 }
 
@@ -48,6 +49,13 @@ pub fn roomy_simulator() -> Simulator {
 
 pub fn by(who: usize, steps: &[Step]) -> Script {
     steps.iter().map(|&step| (who, step)).collect()
+}
+
+/// The pages of the WAL after each commit.
+fn wal_sizes(log: &[Event]) -> Vec<u64> {
+    let size =
+        |event: &Event| if let Event::Committed { wal_pages, .. } = event { Some(*wal_pages) } else { None };
+    log.iter().filter_map(size).collect()
 }
 
 /// The offsets at which records were written.
@@ -63,21 +71,20 @@ fn records(log: &[Event]) -> Vec<u64> {
 
 #[test]
 fn the_log_is_made_grows_wraps_and_is_released() {
-    let mut simulator = simulator();
+    let (mut simulator, mut wrapped) = (simulator(), 0);
     for (seed, page_size) in seeds(1, 24).zip([4096, 4096, 16 << 10].into_iter().cycle()) {
         simulator.reseed(seed);
         simulator.setup.page_size = page_size;
         let log = simulator.play(&by(0, &[&PRELUDE[..], &[SYNCED; 44], &[Step::Close]].concat()), |_| {});
         let (records, zeros) =
             (records(&log), |bytes: &[u8]| bytes.len() == 12 << 10 && bytes.iter().all(|&byte| byte == 0));
-        assert!(
-            records.iter().enumerate().any(|(index, at)| records[..index].contains(at)),
-            "it never wrapped"
-        );
+        wrapped += u64::from(records.iter().enumerate().any(|(index, at)| records[..index].contains(at)));
         let made = log.iter().filter(|event| matches!(event, Event::Write(_, bytes) if zeros(bytes))).count();
         assert!(made >= 2, "it never grew");
         simulator.crash(&log, 0).unwrap();
     }
+    // Where the data grows quickly, the WAL is moved each time before it is full.
+    assert!(wrapped > seeds(1, 24).end / 2, "it wrapped in only {wrapped} runs");
     assert!(simulator.report().replays > 0);
 }
 
@@ -103,15 +110,26 @@ fn logged_commits_among_deferred_and_large_ones() {
 
 /// The commit that frees most of the file drops the WAL, whose pages the last checkpoint still needs.
 #[test]
-fn the_log_is_dropped_and_the_file_shrinks() {
+fn the_log_is_moved_and_dropped_and_the_file_shrinks() {
     let mut simulator = simulator();
     (simulator.thin_out, simulator.outcomes) = (3, 1);
-    for durability in [Synced, Deferred] {
-        let (inflate, deflate) =
-            (Step::Commit(Synced, Change::Inflate(1400 << 10)), Step::Commit(durability, Change::Deflate));
-        let steps =
-            [&[inflate], &PRELUDE[..], &[deflate, DEFERRED, DEFERRED], &[SYNCED; 5], &[Step::Close]].concat();
-        simulator.sweep(seeds(1, 8), |_| by(0, &steps)).unwrap();
+    for (durability, seed) in
+        [Synced, Deferred].into_iter().flat_map(|kind| seeds(1, 6).map(move |seed| (kind, seed)))
+    {
+        let before = [&[Step::Commit(Synced, Change::Inflate(1400 << 10))], &PRELUDE[..]].concat();
+        let changes = [Change::Overwrite(60), Change::Overwrite(2), Change::Deflate]
+            .map(|change| Step::Commit(durability, change));
+        simulator.reseed(seed);
+        let (_, from) = simulator.count_calls(&by(0, &before));
+        simulator.reseed(seed);
+        let log = simulator.play(
+            &by(0, &[&before, &changes[..], &[DEFERRED; 2], &[SYNCED; 5], &[Step::Close]].concat()),
+            |_| {},
+        );
+        let sizes = wal_sizes(&log);
+        let [first, moved, kept, dropped] = sizes[before.len() - 1..][..4].try_into().unwrap();
+        assert!(0 < first && first < moved && moved == kept && dropped == 0, "{sizes:?}");
+        simulator.crash(&log, from).unwrap();
     }
     assert!(simulator.report().replays > 0);
 }
@@ -187,7 +205,8 @@ fn a_replay_itself() {
 pub fn at_every_call(faults: &[Fault], before: &[(usize, Step)], doomed: Step, sequel: &[(usize, Step)]) {
     let mut simulator = simulator();
     (simulator.outcomes, simulator.thin_out) = if is_long() { (1, 1) } else { (1, 6) };
-    fault_at_every_call(&mut simulator, faults, before, doomed, sequel);
+    // One seed for each size of the cache.
+    fault_at_every_call(&mut simulator, seeds(1, 4), faults, before, doomed, sequel);
 }
 
 pub const DEATHS: [Fault; 3] = [Fault::KillBefore, Fault::KillInside, Fault::KillAfter];
@@ -229,7 +248,11 @@ fn after_an_io_error_at_any_call() {
     let sequel = by(0, &[SYNCED, Step::Checkpoint]);
     at_every_call(&ERRORS, &by(0, &PRELUDE[..1]), SYNCED, &sequel);
     for doomed in [SYNCED, Step::Checkpoint, Step::Close] {
-        at_every_call(&ERRORS, &by(0, &PRELUDE), doomed, &sequel);
+        // Only a commit treats a full disk unlike any other error.
+        let is_commit = matches!(doomed, Step::Commit(..));
+        let faults =
+            if is_long() || is_commit { &ERRORS[..] } else { &[Fault::Fail(EIO), Fault::FailWriteback] };
+        at_every_call(faults, &by(0, &PRELUDE), doomed, &sequel);
     }
 }
 

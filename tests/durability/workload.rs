@@ -191,8 +191,14 @@ impl Opener {
         self.note_returned(id);
         let is_logged = self.machine.lock_word(lock_table::LAST_PAGED) < id;
         let has_cache = self.machine.lock_word(lock_table::CACHE_FRAMES) > 0;
-        self.machine.record(Event::Committed { durability, is_logged, has_cache });
-        let durable = if durability == Durability::Synced { id } else { self.env.info()?.durable_id() };
+        let info = self.env.info()?;
+        self.machine.record(Event::Committed {
+            durability,
+            is_logged,
+            has_cache,
+            wal_pages: info.log_pages(),
+        });
+        let durable = if durability == Durability::Synced { id } else { info.durable_id() };
         self.machine.record(Event::Acknowledged(durable));
         Ok(())
     }

@@ -20,7 +20,6 @@ use crate::workload::Step;
 #[test]
 fn write_backs_that_race_commits() {
     let mut simulator = simulator();
-    simulator.outcomes = if is_long() { 2 } else { 1 };
     let script = |rng: &mut Rng| {
         let races = [Synced, Deferred].map(|durability| {
             [
