@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mdbx_store::dump::DumpOptions;
 use mdbx_store::raw::WalPolicy;
@@ -22,6 +23,7 @@ pub const EAGER: WalPolicy = WalPolicy {
     first_records: 16,
     allowance: 256 << 10,
     held_allowance: 128 << 20,
+    shrink_every: Duration::MAX,
     prepared_at_once: 256 << 10,
     cache_from: 0,
     cache_size: 32 << 10,

@@ -27,6 +27,7 @@ pub const SMALL: WalPolicy = WalPolicy {
     first_records: 2,
     allowance: 64 << 10,
     held_allowance: 1 << 20,
+    shrink_every: Duration::MAX,
     prepared_at_once: 12 << 10,
     cache_from: 0,
     cache_size: 0,
