@@ -25,7 +25,9 @@ fn a_tool_that_waits_says_for_whom_and_stat_shows_them_all() {
     for tool in &mut tools {
         let line = BufReader::new(tool.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         assert!(
-            line.contains(&format!("db: waiting for process {pid}, which has held the writer lock for")),
+            line.contains(&format!(
+                "db: waiting for process {pid}, which has held a lock on the database for"
+            )),
             "{line}"
         );
     }

@@ -8,7 +8,7 @@ mod launch;
 mod progress;
 mod recovery;
 mod stream;
-mod writing;
+mod waiting;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! `mdbx-chk`: verifies a whole database.
 
 mod launch;
+mod waiting;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -88,7 +89,11 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 fn check(args: &Args, findings: &mut Findings) -> Result<CheckReport> {
-    let env = match Options::new().read_only(true).unlocked(args.unlocked).open(&args.path) {
+    let env = match waiting::telling(Options::new(), &args.path)
+        .read_only(true)
+        .unlocked(args.unlocked)
+        .open(&args.path)
+    {
         Err(error) if matches!(error.kind(), ErrorKind::Damaged { .. }) => {
             findings.problems.push(format!("file: {}", error.kind()));
             Options::new().rescue(true).unlocked(args.unlocked).open(&args.path)?

@@ -3,7 +3,7 @@
 mod launch;
 mod recovery;
 mod table_name;
-mod writing;
+mod waiting;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn drop_table(args: Args) -> Result<ExitCode, Failure> {
-    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
+    let env = crate::recovery::open_and_warn(&mdbx_store::Options::new().create(false), &args.path)?;
     let mut txn = env.write()?;
     let name = args.table.map(|name| table_name::resolve(name.as_encoded_bytes(), || txn.table_names()));
     let name = name.as_deref();

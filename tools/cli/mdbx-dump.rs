@@ -7,6 +7,7 @@ mod recovery;
 mod source;
 mod stream;
 mod table_name;
+mod waiting;
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -6,7 +6,7 @@ mod progress;
 mod recovery;
 mod stream;
 mod table_name;
-mod writing;
+mod waiting;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -95,7 +95,7 @@ fn load(args: Args) -> Result<ExitCode, Failure> {
     if let Some(bytes) = args.max_value {
         options = options.max_value(bytes);
     }
-    let mut database = writing::options(&args.path).single_file(args.single_file);
+    let mut database = waiting::telling(Options::new(), &args.path).single_file(args.single_file);
     if let Some(path) = path {
         database = database.source_file(path);
     }

@@ -6,6 +6,7 @@ mod recovery;
 mod source;
 mod stat;
 mod table_name;
+mod waiting;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -8,7 +8,7 @@ use crate::launch::say;
 
 /// Opens a database, and warns if commits are missing from it.
 pub fn open_and_warn(options: &Options, path: &Path) -> Result<Env> {
-    let env = options.open(path)?;
+    let env = crate::waiting::telling(options.clone(), path).open(path)?;
     if let Some(recovery) = env.recovery() {
         let (path, commit) = (path.display(), recovery.commit_id());
         if let Some(lost) = recovery.rolled_back_from() {

@@ -123,11 +123,15 @@ impl ReadState {
         let Source::Snapshot(mut reader) = self.source else { return Err(INVALID_ARGUMENT) };
         // SAFETY: the reset ended all borrows but the cached tables, which go if the snapshot changes.
         let reader = unsafe { reader.as_mut() };
-        if reader.is_outdated() {
-            self.forget_snapshot();
-            *reader = Reader::new(&env.database()?.engine)?;
-        } else if reader.renew()? {
-            self.forget_snapshot();
+        match (!reader.is_outdated()).then(|| reader.renew()) {
+            Some(Ok(false)) => {}
+            Some(Ok(true)) => self.forget_snapshot(),
+            Some(Err(error)) if !reader.is_outdated() => return Err(error.into()),
+            // A writer may outdate it between the look and the renewal.
+            None | Some(Err(_)) => {
+                self.forget_snapshot();
+                *reader = Reader::new(&env.database()?.engine)?;
+            }
         }
         self.admit(env)
     }

@@ -11,7 +11,6 @@ use mdbx_store::ReaderInfo;
 use super::times::parse_duration;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
-use crate::writing;
 
 /// The exit status if a reader kept the work from being completed.
 const HELD: u8 = 2;
@@ -38,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
+    let env = crate::recovery::open_and_warn(&mdbx_store::Options::new().create(false), &args.path)?;
     let (before, bar) = (env.info()?.file_size(), Progress::new());
     let mut compaction = env.compaction()?.scrub(args.scrub).wait_for_readers(args.wait);
     if let Some(percent) = args.fill {

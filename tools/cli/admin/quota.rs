@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use mdbx_store::Options;
 
 use crate::launch::{Failure, say};
-use crate::writing;
 
 /// Show the quota, set it, or lift it
 ///
@@ -43,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         writeln!(io::stdout(), "{}", quota.map_or("none".into(), |bytes| bytes.to_string()))?;
         return Ok(ExitCode::SUCCESS);
     };
-    let env = crate::recovery::open_and_warn(&writing::options(&args.path).create(false), &args.path)?;
+    let env = crate::recovery::open_and_warn(&Options::new().create(false), &args.path)?;
     let mut txn = env.write()?;
     txn.set_quota(quota)?;
     txn.commit()?;

@@ -12,7 +12,7 @@ use super::memory_cap::MemoryCap;
 use super::plan::Plan;
 use super::protocol::{Event, Job};
 use crate::catalog::{self, Dataset};
-use crate::engines::Engine;
+use crate::engines::{Engine, Role};
 use crate::report::{self, Results, Run};
 use crate::workloads;
 
@@ -30,11 +30,12 @@ pub fn conduct(plan: &Plan) -> Result<()> {
     for rows in catalog::rows().chunk_by(|a, b| a.dataset == b.dataset) {
         let takes_part = |engine: &Engine| rows.iter().any(|row| plan.wants(*engine, row));
         let stays_open = !matches!(rows[0].dataset, Dataset::Durable { .. } | Dataset::Sustained { .. });
-        let (alone, together): (Vec<_>, Vec<_>) = engines
-            .iter()
-            .copied()
-            .filter(takes_part)
-            .partition(|engine| stays_open && engine.works_in_background());
+        // Our checkpoints would run in the turns of others, at their cost. Sorted loads make none.
+        let is_logged = !matches!(rows[0].dataset, Dataset::Sequential | Dataset::Small | Dataset::Churn(_));
+        let (alone, together): (Vec<_>, Vec<_>) =
+            engines.iter().copied().filter(takes_part).partition(|engine| {
+                stays_open && (engine.works_in_background() || is_logged && engine.role() == Role::Subject)
+            });
         for group in [together.as_slice()].into_iter().chain(alone.chunks(1)) {
             conductor.alternate(group, rows[0].dataset, scratch.path())?;
         }

@@ -24,7 +24,7 @@ pub fn single_records<S: Store>(session: &Session, records: Records) -> Result<(
     read::whole_scan(&store, records)?;
     for shape in shapes.filter(|shape| session.wants(shape.id)) {
         let measurement = session.repeated(shape.id, |sample, meter| {
-            crowd::sample(meter, 1, session.duration(0.2), |member| {
+            crowd::sample(meter, 1, session.duration(1.5), |member| {
                 let mut writer = model.writer(0, 1, seed(shape.id, sample, 0));
                 match shape.reads_first {
                     true => member.time_each(|| writer.update(&store, Commit::Own)),
@@ -50,7 +50,7 @@ pub fn mixed<S: Store>(session: &Session, records: Records) -> Result<()> {
             continue;
         }
         let measurement = session.repeated(&row, |sample, meter| {
-            crowd::sample(meter, MIXED_THREADS, session.duration(0.15), |member| {
+            crowd::sample(meter, MIXED_THREADS, session.duration(0.5), |member| {
                 let seed = seed(&row, sample, member.number);
                 let (mut getter, mut dice) = (store.getter()?, Dice::new(!seed));
                 let mut writer = model.writer(member.number, MIXED_THREADS, seed);
