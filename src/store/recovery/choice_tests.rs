@@ -38,21 +38,17 @@ struct Case {
     stop: Stop,
     /// The commits whose pages are damaged.
     damaged: &'static [u64],
-    /// The last commit that the WAL leads to from commit 5, and the newest of which it has a trace. Each takes one block.
-    wal: Option<(u64, u64)>,
+    /// The last commit that the WAL leads to from commit 5, the newest of which it has a trace, and the newest that it calls
+    /// synced. Each takes one block.
+    wal: Option<[u64; 3]>,
 }
 
 fn case(metas: [Page; 4], stop: Stop, damaged: &'static [u64]) -> Case {
     Case { metas, stop, damaged, wal: None }
 }
 
-fn logged(unsynced: Page, damaged: &'static [u64], last: u64, newest_trace: u64) -> Case {
-    Case {
-        metas: [At(5, 5), At(5, 5), unsynced, Blank],
-        stop: PowerLoss,
-        damaged,
-        wal: Some((last, newest_trace)),
-    }
+fn logged(unsynced: Page, damaged: &'static [u64], wal: [u64; 3]) -> Case {
+    Case { metas: [At(5, 5), At(5, 5), unsynced, Blank], stop: PowerLoss, damaged, wal: Some(wal) }
 }
 
 fn memory(stop: Stop) -> Option<Memory> {
@@ -68,6 +64,8 @@ fn memory(stop: Stop) -> Option<Memory> {
         has_failed,
         was_syncing: false,
         head: CommitId(head),
+        tip: CommitId(head),
+        written_back: CommitId(head),
         checkpoint: Checkpoint { id, page: 0 },
         logged: CommitId(0),
         marked_clean: None,
@@ -89,16 +87,14 @@ fn decide<T>(case: &Case, rescue: bool, look: impl FnOnce(Result<Choice<'_>>) ->
         })
     });
     let metas = MetaPages::of_records(records, case.metas.iter().filter(|page| **page == Torn).count());
-    let reach = case.wal.map(|(last, newest)| Reach {
+    let reach = case.wal.map(|[last, newest, acknowledged]| Reach {
         last: CommitId(last),
-        position: position(last),
         next_page: PageNo(10 + last - 5),
         newest_trace: CommitId(newest),
+        acknowledged: CommitId(acknowledged),
     });
-    let candidates = metas
-        .candidates()
-        .map(|(page, meta)| Candidate { meta, reach: reach.filter(|_| page < 2) })
-        .collect();
+    let candidates =
+        metas.candidates().map(|meta| Candidate { meta, reach: reach.filter(|_| meta.id.0 == 5) }).collect();
     let verify = |meta: &Meta, after: CommitId| match case
         .damaged
         .iter()
@@ -153,12 +149,17 @@ fn each_kind_of_stop_has_its_verdict() {
             Opens(6, Some(7)),
         ),
         ("an older copy in the file's place", case(closed, Kill { head: 9, checkpoint: 9 }, &[]), Clean(5)),
-        ("a replay", logged(Blank, &[], 8, 8), Opens(8, None)),
-        ("a replay makes up for lost pages", logged(At(8, 5), &[7], 8, 8), Opens(8, None)),
-        ("whole pages make up for a bad record", logged(At(8, 5), &[], 6, 8), Opens(8, None)),
-        ("a torn last record", logged(Blank, &[], 7, 8), Opens(7, Some(8))),
-        ("a bad record that another follows", logged(Blank, &[], 6, 8), ReadOnly(6, 11)),
-        ("a bad last record that has a receipt", logged(At(8, 5), &[8], 7, 8), ReadOnly(7, 12)),
+        ("a replay", logged(Blank, &[], [8, 8, 8]), Opens(8, None)),
+        ("a replay makes up for lost pages", logged(At(8, 5), &[7], [8, 8, 8]), Opens(8, None)),
+        ("whole pages make up for a bad record", logged(At(8, 5), &[], [6, 8, 8]), Opens(8, None)),
+        ("a torn last record", logged(Blank, &[], [7, 8, 7]), Opens(7, Some(8))),
+        (
+            "unsynced records that reached the disk out of order",
+            logged(Blank, &[], [6, 8, 6]),
+            Opens(6, Some(8)),
+        ),
+        ("a bad record that a later one calls synced", logged(Blank, &[], [6, 8, 7]), ReadOnly(6, 11)),
+        ("a bad last record that has a receipt", logged(At(8, 5), &[8], [7, 8, 8]), ReadOnly(7, 12)),
     ];
     for (name, case, expected) in table {
         assert_eq!(decide(&case, false, verdict), expected, "{name}");
