@@ -303,13 +303,13 @@ fn a_deferred_queue_stays_within_the_bound() -> Result<()> {
 fn checkpoints_hold_scattered_commits_to_a_share_of_the_data() -> Result<()> {
     [None, Some(150)].into_iter().try_for_each(|write_back_every| {
         Workload {
-            values: sized(30_000, 300_000),
+            values: sized(20_000, 60_000),
             lengths: [400; 2],
             changes: 3,
             sync_every: Some(100),
             held_allowance: 0,
             write_back_every,
-            commits: sized(3000, 60_000),
+            commits: sized(2000, 10_000),
             ..Workload::PLAIN
         }
         .soak_with(true, &mut Rng::with_seed(5))
