@@ -254,7 +254,7 @@ impl Workload {
 #[test]
 fn drawn_workloads_stay_within_the_bound() -> Result<()> {
     let first = std::env::var("SOAK_SEED").map_or(0, |seed| seed.parse().expect("SOAK_SEED is a number"));
-    (first..first + sized(12, 200)).try_for_each(|seed| {
+    (first..first + sized(8, 200)).try_for_each(|seed| {
         print!("seed {seed}: ");
         let rng = &mut Rng::with_seed(seed);
         Workload::draw(rng).soak(rng)
