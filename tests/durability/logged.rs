@@ -90,7 +90,11 @@ pub fn wal_of(file: &[u8]) -> Range<usize> {
     wal_in(file, PAGE)
 }
 
+/// Like [`wal_of`], for any size of page. It is empty if there is no WAL.
 pub fn wal_in(file: &[u8], page_size: usize) -> Range<usize> {
+    if !names_a_wal(&file[..PAGE]) {
+        return 0..0;
+    }
     word(file, 316) as usize * page_size..(word(file, 316) + word(file, 324)) as usize * page_size
 }
 
