@@ -1,6 +1,7 @@
 //! The file grows by itself, and no more than it must.
 
 use mdbx_store::codec::Bytes;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Env, Options, Result, TableDef};
 
 use crate::fixture::{BLOBS, Db};
@@ -23,12 +24,14 @@ fn the_defaults_take_any_amount_of_data_while_a_value_stays_borrowed() -> Result
     Ok(())
 }
 
-/// The last synced commit is a second snapshot that must be kept, so the factor depends on how often that moves.
-/// It leaves out the WAL, which may be as long as the data.
+/// The checkpoint is a second snapshot that must be kept, so the factor depends on how often that moves.
+/// It leaves out the WAL, which may be as long as the data, and the shorter one that came before it.
 fn growth_under_a_held_reader(sync_every: u64) -> Result<f64> {
     const RECORDS: u64 = 100_000;
     const TABLE: TableDef<u128, Bytes> = TableDef::new("records");
-    let db = Db::with(Options::new().sync_interval(None));
+    // A checkpoint in the background pins one more commit while it runs.
+    let policy = WalPolicy { in_background: false, ..WalPolicy::default() };
+    let db = Db::with(Options::new().sync_interval(None).wal_policy(policy));
     db.batch(|txn| (0..RECORDS).try_for_each(|key| txn.table_mut(TABLE)?.put(key.into(), &[0; 100])))?;
     db.sync()?;
     let (held, before) = (db.read()?, db.info()?.file_size());
@@ -42,7 +45,7 @@ fn growth_under_a_held_reader(sync_every: u64) -> Result<f64> {
             let info = db.info()?;
             let wal = info.log_pages() * info.page_size() as u64;
             assert!(wal <= before, "{info:?}");
-            most = most.max(info.file_size() - wal);
+            most = most.max(info.file_size().saturating_sub(wal + policy.allowance));
             db.sync()?;
         }
     }

@@ -170,9 +170,7 @@ fn a_file_grows_to_most_of_the_address_limit_and_what_does_not_fit_is_refused() 
 fn the_file_shrinks_only_once_readers_in_other_processes_have_let_go() {
     shrink_beside_a_reader(Options::new().commit_log(false));
     // A checkpoint on a thread could come at any commit, and so could the cut that waits for it.
-    // A WAL of the usual allowance would be longer than the ballast.
-    let policy =
-        WalPolicy { in_background: false, allowance: 256 << 10, cache_from: 0, ..WalPolicy::default() };
+    let policy = WalPolicy { in_background: false, cache_from: 0, ..history::short_wal() };
     shrink_beside_a_reader(Options::new().wal_policy(policy));
 }
 

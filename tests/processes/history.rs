@@ -22,6 +22,11 @@ pub const CYCLE: u64 = 96;
 pub const HEAVY: std::ops::Range<u64> = 40..46;
 const BALLAST_COUNT: u64 = 12;
 
+/// For tests of shrinking, since a WAL of the usual allowance would be longer than the ballast.
+pub fn short_wal() -> WalPolicy {
+    WalPolicy { allowance: 256 << 10, ..WalPolicy::default() }
+}
+
 /// Only the WAL is synced by a range that starts here or later.
 pub const META_PAGES_END: u64 = 16 << 10;
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 use std::{env, thread};
 
 use fastrand::Rng;
-use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Env, Options};
 
 use crate::child::Child;
@@ -114,9 +113,7 @@ fn a_writer_dies_at_each_step_of_closing() {
 #[test]
 fn a_process_that_dies_while_it_syncs_pins_nothing_for_good() {
     let dir = scratch();
-    // A WAL of the usual allowance would be longer than the ballast.
-    let policy = WalPolicy { allowance: 256 << 10, ..WalPolicy::default() };
-    let env = Options::new().wal_policy(policy).open(dir.path()).unwrap();
+    let env = Options::new().wal_policy(history::short_wal()).open(dir.path()).unwrap();
     history::advance(&env, HEAVY.start).unwrap();
     let mut child = Child::after(dir.path(), &["open-deferred", "advance 1", "die-at 1"]);
     child.send("sync");

@@ -1,6 +1,6 @@
 //! The slots of dead readers are reclaimed without anyone asking.
 
-use mdbx_store::{Env, ErrorKind, Options};
+use mdbx_store::{ErrorKind, Options};
 
 use crate::child::Child;
 use crate::history::{self, CYCLE, HEAVY, scratch};
@@ -34,7 +34,7 @@ fn a_table_full_of_live_readers_is_an_error_until_one_dies() {
 #[test]
 fn a_writer_frees_the_pages_that_a_dead_reader_held() {
     let dir = scratch();
-    let env = Env::open(dir.path()).unwrap();
+    let env = Options::new().wal_policy(history::short_wal()).open(dir.path()).unwrap();
     history::advance(&env, HEAVY.start).unwrap();
     let reader = Child::after(dir.path(), &["open-read-only", "hold"]);
     let (pid, heavy) = (reader.pid(), length(&env));
