@@ -16,8 +16,7 @@ impl Env {
         self.with_session(|session| Ok(session.connection.activity().holder()?.map(WriterInfo)))
     }
 
-    /// Everyone who has the database open, this environment included. No more than 512 are listed, and none that
-    /// may not write the lock file.
+    /// Everyone who has the database open, this environment included. No more than 512 are listed.
     pub fn openers(&self) -> Result<Vec<OpenerInfo>> {
         self.with_session(|session| {
             Ok(session.connection.activity().peers()?.into_iter().map(OpenerInfo).collect())

@@ -99,12 +99,14 @@ impl Env {
         }
     }
 
-    /// Begins a write transaction, or gives `None` if another is open.
+    /// Begins a write transaction, or gives `None` if another is open, or another environment is syncing the last commit.
     pub fn try_write(&self) -> Result<Option<WriteTxn<'static>>> {
         self.write_timeout(Duration::ZERO)
     }
 
     /// Begins a write transaction, or gives `None` if others hold it up for all of `timeout`.
+    ///
+    /// That includes another environment's sync of the last commit, which [`write`](Self::write) does not wait for.
     pub fn write_timeout(&self, timeout: Duration) -> Result<Option<WriteTxn<'static>>> {
         self.begin(Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until))
     }

@@ -206,7 +206,7 @@ impl ReaderInfo {
         self.reader.thread
     }
 
-    /// How long ago it began, to within a second, by the system's clock.
+    /// How long ago it began, to within a second, by the system's clock. It is zero for one that may not write the lock file.
     pub fn age(&self) -> Duration {
         Duration::from_secs(os::unix_seconds().saturating_sub(self.reader.began))
     }

@@ -20,6 +20,10 @@ pub mod lock_file {
     pub const SCRUBBING: u64 = 7;
     /// Shared by the observers, which are the readers that may not write the lock file.
     pub const OBSERVING: u64 = 8;
+    /// Shared by those who wait for the opening lock. Observers share that lock, and could otherwise keep it taken for ever.
+    pub const WANTS_OPENING: u64 = 9;
+    /// The bytes by which observers tell operators who they are, and what they are doing.
+    pub const NAMES: std::ops::Range<u64> = 1 << 61..1 << 62;
     /// The bytes by which observers pin commits.
     pub const PINS: std::ops::Range<u64> = 1 << 50..1 << 51;
 

@@ -5,10 +5,10 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::byte_locks::lock_file::{OPENING, PRESENT, UNUSED};
+use super::byte_locks::lock_file::{OPENING, PRESENT, UNUSED, WANTS_OPENING};
 use super::locks::busy;
 use super::table::{self, words_for};
-use super::{LockTable, Mode, Site, Wait};
+use super::{Doing, LockTable, Mode, Since, Site, Wait, observers};
 use crate::error::{Error, Result};
 use crate::os::{self, Facts, FileId, LockMode, RangeLocks, SharedWords};
 
@@ -108,7 +108,7 @@ fn announce(locks: &RangeLocks, mode: Mode, site: Site<'_>) -> Result<bool> {
         wait_to_open(locks, LockMode::Exclusive, site)?;
         locks.lock(PRESENT, LockMode::Shared)?;
     } else if locks.is_held_elsewhere(UNUSED)?
-        || !Wait::Until(Instant::now() + PATIENCE).lock(locks, OPENING, LockMode::Exclusive)?
+        || !take_opening_lock(locks, Wait::Until(Instant::now() + PATIENCE))?
         || !locks.try_lock(PRESENT, LockMode::Shared)?
     {
         return Err(busy("the lock file is locked"));
@@ -116,17 +116,34 @@ fn announce(locks: &RangeLocks, mode: Mode, site: Site<'_>) -> Result<bool> {
     Ok(!locks.is_held_elsewhere(PRESENT)?)
 }
 
-/// Takes the opening lock. A caller who asked for that is told who has kept it for long.
+/// Takes the opening lock for this connection alone, and returns `false` if the wait ran out.
+pub(super) fn take_opening_lock(locks: &RangeLocks, wait: Wait) -> io::Result<bool> {
+    if locks.try_lock(OPENING, LockMode::Exclusive)? {
+        return Ok(true);
+    }
+    locks.try_lock(WANTS_OPENING, LockMode::Shared)?;
+    let result = wait.lock(locks, OPENING, LockMode::Exclusive);
+    locks.unlock(WANTS_OPENING);
+    result
+}
+
+/// Waits for the opening lock. A caller who asked for that is told who has kept it for long.
 pub(super) fn wait_to_open(locks: &RangeLocks, mode: LockMode, site: Site<'_>) -> Result<()> {
-    if let Some((deadline, tell)) =
-        site.long_wait.and_then(|(after, tell)| Some((Instant::now().checked_add(after)?, tell)))
-        && !Wait::Until(deadline).lock(locks, OPENING, mode)?
+    let lock = |wait: Wait| match mode {
+        LockMode::Exclusive => take_opening_lock(locks, wait),
+        LockMode::Shared => wait.lock(locks, OPENING, mode),
+    };
+    if let Some((after, tell)) = site.long_wait
+        && !lock(Instant::now().checked_add(after).map_or(Wait::Forever, Wait::Until))?
     {
         let mut word = [0; 8];
         os::read_at(locks.file(), table::OPENER as u64 * 8, &mut word)?;
-        table::Since::decode(u64::from_ne_bytes(word)).into_iter().for_each(tell);
+        let observer = observers::names(locks)?.into_iter().find(|&(_, doing)| doing == Doing::OPENING);
+        let observer =
+            observer.map(|(pid, _)| Since { pid, time: os::unix_seconds().saturating_sub(after.as_secs()) });
+        observer.or(Since::decode(u64::from_ne_bytes(word))).into_iter().for_each(tell);
     }
-    Ok(locks.lock(OPENING, mode)?)
+    Ok(lock(Wait::Forever).map(drop)?)
 }
 
 /// The bytes of a lock file that are its table, and not a write cache. A file that does not say has no table.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::byte_locks::lock_file::{self, LOCKING, LOGGING, OBSERVING, OPENING, PRESENT, SCRUBBING, SYNC};
 use super::fair_mutex::FairMutex;
-use super::observers::ObserverCheck;
+use super::lock_file::take_opening_lock;
+use super::observers::{self, Doing, ObserverCheck};
 use super::table::{self, FileMarks};
 use super::writer_wait::{self, WriterWait};
 use super::{Observer, Since, Wait};
@@ -105,6 +106,11 @@ impl Locks {
         self.lock_file().map_or(Ok(()), |locks| self.observers.add_pins(locks, out))
     }
 
+    /// Lists the processes of the observers among the other connections, once for each thing that they are doing.
+    pub fn observers(&self) -> Result<Vec<(u32, Doing)>> {
+        Ok(self.lock_file().map_or(Ok(Vec::new()), observers::names)?)
+    }
+
     /// The lock file, if the lock table is its.
     #[inline]
     pub(super) fn lock_file(&self) -> Option<&RangeLocks> {
@@ -152,7 +158,7 @@ impl Locks {
     /// Takes a number under which to pin, and releases the opening lock.
     pub fn finish_opening(&mut self) -> Result<()> {
         if let Some(observer) = self.observer() {
-            observer.locks.unlock(OPENING);
+            observer.finish_opening(self.is_shared());
             return Ok(());
         }
         let Some(file) = self.lock_file() else { return Ok(()) };
@@ -174,7 +180,7 @@ impl Locks {
     /// Runs `work` under the opening lock, after this connection has finished opening.
     pub fn with_opening_lock<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (_alone, file) = (self.opening.lock(), self.require_lock_file()?);
-        file.lock(OPENING, LockMode::Exclusive)?;
+        take_opening_lock(file, Wait::Forever)?;
         self.note_opening();
         let result = work();
         self.table.statistics().note_opener(None);
@@ -188,7 +194,7 @@ impl Locks {
         options.read(true).write(true);
         let opening =
             RangeLocks::open(|| FileId::of_open(file.file())?.reopen(file.file(), lock_path, &options))?;
-        opening.lock(OPENING, LockMode::Exclusive)?;
+        take_opening_lock(&opening, Wait::Forever)?;
         if file.is_held_elsewhere(PRESENT)? || file.is_held_elsewhere(OBSERVING)? {
             return Err(busy("the database is open elsewhere"));
         }
@@ -380,40 +386,43 @@ impl Locks {
     }
 
     /// Maps the first `len` bytes of the lock file, which was at `path`.
-    pub fn map_lock_file(&self, path: &Path, len: usize) -> io::Result<SharedMemory> {
-        SharedMemory::beyond(&self.table.0, len, || {
+    pub fn map_lock_file(&self, path: &Path, len: usize, is_writable: bool) -> io::Result<SharedMemory> {
+        SharedMemory::beyond(&self.table.0, len, is_writable, || {
             let file = self.lock_file().ok_or_else(os::not_found)?.file();
-            FileId::of_open(file)?.reopen(
-                file,
-                path,
-                File::options().read(true).write(self.table.0.is_writable()),
-            )
+            FileId::of_open(file)?.reopen(file, path, File::options().read(true).write(is_writable))
         })
     }
 
     /// Lengthens the lock file for the write cache. Returns `false` if storing there through a map would not be safe.
     pub fn grow_lock_file(&self, len: u64) -> bool {
-        self.lock_file().is_some_and(|locks| os::grow_for_map(locks.file(), len))
+        // A new cache must start as zeros, and whoever gave up the last may have died before cutting it off.
+        let is_new = self.table.cache_size().frames() == 0;
+        let is_blank = |file: &File| !is_new || file.set_len(self.table_len() as u64).is_ok();
+        self.lock_file().is_some_and(|locks| is_blank(locks.file()) && os::grow_for_map(locks.file(), len))
     }
 
-    /// Whether nobody may read the lock file who may not read `data`.
-    pub fn is_as_private(&self, data: &File) -> bool {
-        self.lock_file().is_some_and(|locks| os::is_as_private(locks.file(), data).unwrap_or(false))
+    /// Whether nobody may read the lock file, which was at `path`, who may not read `data`.
+    pub fn is_as_private(&self, path: &Path, data: &File) -> bool {
+        self.lock_file().is_some_and(|locks| os::is_as_private(locks.file(), path, data).unwrap_or(false))
     }
 
     /// Cuts the write cache off the lock file, if nobody else has that open. It is the connection's last act.
     pub fn cut_cache_if_last(&self) {
         let Some(locks) = self.lock_file().filter(|_| self.table.cache_size().frames() > 0) else { return };
         // Of two that close at once, the second must not find the first still there. Whoever is opening will close later.
-        if Wait::Until(Instant::now() + CLOSERS_PATIENCE)
-            .lock(locks, OPENING, LockMode::Exclusive)
-            .unwrap_or(false)
-        {
+        if take_opening_lock(locks, Wait::Until(Instant::now() + CLOSERS_PATIENCE)).unwrap_or(false) {
             locks.unlock(PRESENT);
             if locks.is_held_elsewhere(PRESENT).is_ok_and(|is_held| !is_held) {
-                let _ = locks.file().set_len(self.table_len() as u64);
+                self.cut_cache();
             }
         }
+    }
+
+    /// Cuts the write cache off the lock file. Nobody may be using it.
+    pub fn cut_cache(&self) {
+        let (Some(locks), size) = (self.lock_file(), self.table.cache_size()) else { return };
+        size.set(0, size.capacity());
+        let _ = locks.file().set_len(self.table_len() as u64);
     }
 
     /// Puts the lock table on disk, so that no older state of it comes back after a power loss.

@@ -24,7 +24,7 @@ pub use joining::Site;
 pub use lock_file::MOST_READER_SLOTS;
 pub use locks::{LockTable, Locks, SyncLock};
 pub use mode::Mode;
-pub use observers::Observer;
+pub use observers::{Doing, Observer};
 pub use table::{
     Append, Checkpoint, ConnectionEntry, Counts, FileMarks, Gate, HeadVersion, Outcome, Reader, Since,
     TipVersion, WalPlace, WrittenBack,

@@ -7,10 +7,11 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::byte_locks::lock_file::{self, OBSERVING, OPENING, PRESENT};
+use super::byte_locks::lock_file::{self, NAMES, OBSERVING, OPENING, PRESENT, WANTS_OPENING};
 use super::lock_file::{PATIENCE, foreign, open_to_map, table_len, wait_to_open};
 use super::table::{self, words_for};
 use super::{LockTable, Mode, Site, Wait};
@@ -20,9 +21,52 @@ use crate::os::{self, Facts, LockMode, Mutex, RangeLocks, SharedWords};
 /// How long a writer goes by having found no observer.
 const LEASE: Duration = Duration::from_millis(5);
 
+/// A name has a process above so many bits. The rest of the byte's number is twice a [`Doing`].
+const PID_SHIFT: u32 = 39;
+
+/// What a name says that its process is doing. No protocol depends on it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Doing(u64);
+
+impl Doing {
+    pub const OBSERVING: Doing = Doing(0);
+    pub const OPENING: Doing = Doing(1);
+
+    /// Commits that lie far apart may share one.
+    pub fn pinning(id: u64) -> Doing {
+        Doing(2 + id % (1 << (PID_SHIFT - 2)))
+    }
+}
+
+/// Lists the processes of the observers among the other connections, once for each thing that they are doing.
+pub(super) fn names(locks: &RangeLocks) -> io::Result<Vec<(u32, Doing)>> {
+    let name = |byte: u64| (((byte - NAMES.start) >> PID_SHIFT) as u32, Doing(byte % (1 << PID_SHIFT) / 2));
+    Ok(if os::LISTS_LOCKS {
+        Vec::from_iter(list_held(locks, NAMES)?.into_iter().map(name))
+    } else {
+        Vec::new()
+    })
+}
+
+/// The kernel names any one lock in a range, so the search goes on to either side of it.
+fn list_held(locks: &RangeLocks, range: Range<u64>) -> io::Result<Vec<u64>> {
+    let (mut ranges, mut bytes) = (vec![range], Vec::new());
+    while let Some(range) = ranges.pop() {
+        if let Some(held) = locks.find_held(range.clone())? {
+            bytes.push(held.start);
+            ranges.extend(
+                [range.start..held.start, held.end..range.end].into_iter().filter(|side| !side.is_empty()),
+            );
+        }
+    }
+    Ok(bytes)
+}
+
 /// An observer's hold on the lock file.
 pub struct Observer {
     pub(super) locks: RangeLocks,
+    /// The first byte of its names.
+    names: u64,
     /// How many transactions pin each commit. The kernel does not count a lock that is taken twice.
     pins: Mutex<BTreeMap<u64, usize>>,
 }
@@ -37,18 +81,41 @@ impl Observer {
         let Some(locks) = os::LISTS_LOCKS.then(|| inherited.or_else(by_name)).flatten() else {
             return Ok(None);
         };
+        let names = NAMES.start + (u64::from(std::process::id()) << PID_SHIFT) % (NAMES.end - NAMES.start);
+        let (observer, patience) =
+            (Observer { locks, names, pins: Mutex::default() }, Wait::Until(Instant::now() + PATIENCE));
+        let locks = &observer.locks;
+        while locks.is_held_elsewhere(WANTS_OPENING)? && !patience.left().is_zero() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         if mode.needs_lock_file() {
-            wait_to_open(&locks, LockMode::Shared, site)?;
-        } else if !Wait::Until(Instant::now() + PATIENCE).lock(&locks, OPENING, LockMode::Shared)? {
+            wait_to_open(locks, LockMode::Shared, site)?;
+        } else if !patience.lock(locks, OPENING, LockMode::Shared)? {
             return Ok(None);
         }
+        [Doing::OPENING, Doing::OBSERVING]
+            .into_iter()
+            .try_for_each(|doing| locks.lock(observer.name(doing), LockMode::Shared))?;
         let (is_live, facts) = (locks.is_held_elsewhere(PRESENT)?, Facts::of(locks.file())?);
         if !is_live && (mode.caller_locks() || facts.is_deleted()) {
             return Ok(None);
         }
         locks.lock(OBSERVING, LockMode::Shared)?;
-        let table = is_live.then(|| join_table(&locks, facts, site)).transpose()?;
-        Ok(Some((Observer { locks, pins: Mutex::default() }, table)))
+        let table = is_live.then(|| join_table(locks, facts, site)).transpose()?;
+        Ok(Some((observer, table)))
+    }
+
+    fn name(&self, doing: Doing) -> u64 {
+        self.names + 2 * doing.0
+    }
+
+    /// Releases the opening lock. If other connections are open, it then waits until all of them must have seen this one.
+    pub(super) fn finish_opening(&self, has_company: bool) {
+        self.locks.unlock(OPENING);
+        self.locks.unlock(self.name(Doing::OPENING));
+        if has_company {
+            std::thread::sleep(LEASE + LEASE / 8);
+        }
     }
 
     /// Pins a commit. As with a reader slot, the caller must then confirm that it is still the head.
@@ -56,7 +123,9 @@ impl Observer {
         match self.pins.lock().entry(id) {
             Entry::Occupied(mut pinned) => *pinned.get_mut() += 1,
             Entry::Vacant(place) => {
-                self.locks.lock(lock_file::pin(id), LockMode::Shared).map(|()| _ = place.insert(1))?
+                self.locks.lock(self.name(Doing::pinning(id)), LockMode::Shared)?;
+                self.locks.lock(lock_file::pin(id), LockMode::Shared)?;
+                place.insert(1);
             }
         }
         Ok(())
@@ -68,6 +137,7 @@ impl Observer {
             if *pinned.get() == 0 {
                 pinned.remove();
                 self.locks.unlock(lock_file::pin(id));
+                self.locks.unlock(self.name(Doing::pinning(id)));
             }
         }
     }
@@ -99,7 +169,6 @@ fn join_table(locks: &RangeLocks, facts: Facts, site: Site<'_>) -> Result<LockTa
     if !table.identity().fits(table.readers().capacity()) {
         return Err(foreign());
     }
-    std::thread::sleep(LEASE + LEASE / 8);
     Ok(table)
 }
 
@@ -134,18 +203,7 @@ impl ObserverCheck {
             self.none_until.store(now + LEASE.as_nanos() as u64, Relaxed);
             return Ok(());
         }
-        // The kernel names any one lock in a range, so the search goes on to either side of it.
-        let mut ranges = vec![lock_file::PINS];
-        while let Some(range) = ranges.pop() {
-            if let Some(held) = locks.find_held(range.clone())? {
-                out.push(lock_file::pinned_by(held.start));
-                ranges.extend(
-                    [range.start..held.start, held.end..range.end]
-                        .into_iter()
-                        .filter(|side| !side.is_empty()),
-                );
-            }
-        }
+        out.extend(list_held(locks, lock_file::PINS)?.into_iter().map(lock_file::pinned_by));
         Ok(())
     }
 }

@@ -9,22 +9,23 @@ use super::SharedWords;
 use super::mapping::Backing;
 use super::platform::Region;
 
-/// It may be longer than its file. Callers touch only what the file has, and the file is cut only while nobody else has it open.
+/// It may be longer than its file. Callers touch only what the file has, and the file is cut only while no snapshot is open.
 pub struct SharedMemory {
     /// Values are borrowed from this map, so that a store through one ends the program and damages nothing.
     readable: Region,
-    /// The same bytes at another address, unless the file may only be read.
+    /// The same bytes at another address, for a connection that writes.
     writable: Option<Region>,
 }
 
 impl SharedMemory {
-    /// Maps the first `len` bytes of the file that `start` is the start of, with the same access.
+    /// Maps the first `len` bytes of the file that `start` is the start of.
     ///
     /// That needs no descriptor, so it works in a process that may no longer open the file. Emulators lack the call, and
     /// there the file is opened by `reopen`.
     pub fn beyond(
         start: &SharedWords,
         len: usize,
+        is_writable: bool,
         reopen: impl Fn() -> io::Result<File>,
     ) -> io::Result<SharedMemory> {
         let map = |is_writable| {
@@ -37,10 +38,7 @@ impl SharedMemory {
                 )
             })
         };
-        Ok(SharedMemory {
-            readable: map(false)?,
-            writable: start.is_writable().then(|| map(true)).transpose()?,
-        })
+        Ok(SharedMemory { readable: map(false)?, writable: is_writable.then(|| map(true)).transpose()? })
     }
 
     #[inline]

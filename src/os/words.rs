@@ -21,7 +21,6 @@ pub struct SharedWords {
     /// Points into `_memory`.
     words: NonNull<[AtomicU64]>,
     _memory: Arc<dyn Send + Sync>,
-    is_writable: bool,
 }
 
 // SAFETY: the pointer leads to atomics, which the value keeps alive.
@@ -65,18 +64,13 @@ impl SharedWords {
     ) -> io::Result<SharedWords> {
         // SAFETY: `memory` holds the words.
         let name = SleepName::new(unsafe { words.as_ref() }, file)?;
-        Ok(SharedWords { words, _memory: Arc::new((name, memory)), is_writable: true })
+        Ok(SharedWords { words, _memory: Arc::new((name, memory)) })
     }
 
     /// Like [`of_file`](Self::of_file), for a file that is open only to read. A store to one of these words ends the process.
     pub fn read_only(file: &File, words: usize) -> io::Result<SharedWords> {
         let map = MmapOptions::new().len(words * size_of::<AtomicU64>()).map_raw_read_only(file)?;
-        Ok(SharedWords { is_writable: false, ..SharedWords::mapped(map, Some(file))? })
-    }
-
-    #[inline]
-    pub fn is_writable(&self) -> bool {
-        self.is_writable
+        SharedWords::mapped(map, Some(file))
     }
 }
 

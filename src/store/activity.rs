@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Connection, Counts, Wait};
 use crate::error::Result;
-use crate::lock::{ConnectionEntry, Since, SyncLock};
+use crate::lock::{ConnectionEntry, Doing, Since, SyncLock};
 use crate::os;
 use crate::page::CommitId;
 
@@ -63,6 +63,9 @@ impl<'c> Activity<'c> {
                 });
             }
         }
+        let observers = locks.observers()?.into_iter().filter(|&(_, doing)| doing == Doing::OBSERVING);
+        peers.extend(observers.map(|(pid, _)| Peer { pid, is_read_only: true, is_this: false }));
+        peers.extend(locks.observer().map(|_| Peer { pid: self.0.pid, is_read_only: true, is_this: true }));
         Ok(peers)
     }
 
@@ -137,13 +140,6 @@ impl<'c> Activity<'c> {
             return Ok(false);
         };
         Ok(self.leader()?.inspect(|&leader| tell_on_a_thread(tell, leader)).is_some())
-    }
-
-    /// Whether the running sync of the WAL has taken so long that its process may be stopped.
-    pub(super) fn is_leader_slow(self) -> bool {
-        let table = self.0.table();
-        table.group_commit().leader().is_some()
-            && Holder::of(table.statistics().leader(), true).seconds >= LONG_SYNC
     }
 
     /// Returns whoever is syncing the WAL, unless that one is waiting for a writer to finish its record.

@@ -42,6 +42,11 @@ impl Stamp {
         Stamp::of(|offset| map.word(offset))
     }
 
+    pub fn read(file: &DataFile) -> std::io::Result<Stamp> {
+        let mut bytes = [0; META_PAGES_LEN];
+        file.read(0, &mut bytes).map(|()| Stamp::of(|offset| bytes.as_chunks().0[offset / 8]))
+    }
+
     /// It is never 0.
     pub fn digest(self) -> u64 {
         twox_hash::XxHash3_64::oneshot(self.0.as_flattened().as_flattened()) | 1

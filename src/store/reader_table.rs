@@ -1,10 +1,11 @@
 //! Pinning the head for a read transaction, and finding out who has pinned what.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use super::{Connection, Reader, keeps_changing, waiting};
 use crate::error::{ErrorKind, Result};
-use crate::lock::{HeadVersion, Mode, Observer};
+use crate::lock::{Doing, HeadVersion, Mode, Observer};
 use crate::os;
 use crate::page::{CommitId, Meta};
 use crate::tree::Pages;
@@ -180,21 +181,33 @@ impl ReaderTable<'_> {
         self.0.table().readers().most_used()
     }
 
-    /// Each reader, and whether its process is running. Nothing tells who an observer is, so each commit that observers pin is
-    /// listed as one reader of process 0, in a slot past the last.
+    /// Each reader, and whether its process is running. Those of observers come last, and their threads and ages are unknown.
     pub fn list(self) -> Result<Vec<(Reader, bool)>> {
         let mut alive = BTreeMap::new();
         let with_state = |reader: Reader| match alive.entry(reader.owner) {
             Entry::Occupied(known) => Ok((reader, *known.get())),
             Entry::Vacant(place) => Ok((reader, *place.insert(self.0.locks.is_alive(reader.owner)?))),
         };
-        let (readers, mut observed) =
-            (self.0.table().readers(), self.0.locks.observer().map(Observer::pinned).unwrap_or_default());
-        self.0.locks.add_observers_pins(&mut observed)?;
-        observed.sort_unstable();
-        observed.dedup();
-        let observer = |(slot, id)| {
-            Ok((Reader { slot, owner: 0, id, pid: 0, thread: 0, began: os::unix_seconds() }, true))
+        let (readers, mut pins) = (self.0.table().readers(), Vec::new());
+        self.0.locks.add_observers_pins(&mut pins)?;
+        let names = if pins.is_empty() { Vec::new() } else { self.0.locks.observers()? };
+        let pinners = |id| {
+            names
+                .iter()
+                .filter(move |&&(_, doing)| doing == Doing::pinning(id))
+                .map(move |&(pid, _)| (id, pid))
+        };
+        let own = self
+            .0
+            .locks
+            .observer()
+            .map(Observer::pinned)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|id| (id, self.0.pid));
+        let observed = BTreeSet::from_iter(pins.into_iter().flat_map(pinners).chain(own));
+        let observer = |(slot, (id, pid))| {
+            Ok((Reader { slot, owner: 0, id, pid, thread: 0, began: os::unix_seconds() }, true))
         };
         readers.list().map(with_state).chain((readers.capacity()..).zip(observed).map(observer)).collect()
     }

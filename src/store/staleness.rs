@@ -33,6 +33,11 @@ impl StalenessCheck {
         StalenessCheck { map, first, logged, agreed: AtomicU64::new(0), is_stale: AtomicBool::new(false) }
     }
 
+    /// An observer makes system calls anyway. Unlike the map, they reach the copy that an overlay makes for a writer.
+    fn stamp_now(&self, locks: &Locks, file: &DataFile) -> Option<Stamp> {
+        if locks.observer().is_some() { Stamp::read(file).ok() } else { Some(Stamp::in_map(&self.map)) }
+    }
+
     fn has_new_record(&self, file: &DataFile) -> bool {
         let Some(Meta { wal: Some(wal), id, identity, .. }) = &self.logged else { return false };
         wal::has_next_record(file, wal, *id, identity.page_size).unwrap_or(true)
@@ -42,7 +47,7 @@ impl StalenessCheck {
     pub fn is_stale(&self, locks: &Locks, file: &DataFile) -> bool {
         if locks.is_detached() {
             // In this order, since the next record is overwritten only after a meta page has changed.
-            return self.has_new_record(file) || Stamp::in_map(&self.map) != self.first;
+            return self.has_new_record(file) || self.stamp_now(locks, file) != Some(self.first);
         }
         if self.is_stale.load(Relaxed) {
             return true;

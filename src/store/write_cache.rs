@@ -29,8 +29,8 @@ pub struct WriteCache {
 #[derive(Default)]
 struct Filling {
     frames: Option<Arc<Frames>>,
-    /// The commit that was written back when the two flags were set. They hold until the next write-back.
-    judged_at: Option<u64>,
+    /// The second in which the two flags were set. They hold for no other, since rights and room may change.
+    judged_at: Option<u32>,
     may_fill: bool,
     may_grow: bool,
     /// The pins of snapshots as last read, ascending. Any that was taken since is on one of them, or past the last.
@@ -67,10 +67,22 @@ impl Connection {
         }
         let layout = self.cache_layout(capacity);
         let is_ample = layout.len_with(capacity) as u64 <= os::address_limit() / 64;
-        let len = layout.len_with(if is_ample { capacity } else { count.next_power_of_two().min(capacity) });
-        let memory = self.locks.map_lock_file(&lock_path(&self.file.real_path), len);
-        let memory = memory.map_err(|error| os::explain_failed_map(error, len as u64))?;
+        let (path, is_writable) = (lock_path(&self.file.real_path), !self.mode.is_read_only());
+        let map = |frames| self.locks.map_lock_file(&path, layout.len_with(frames), is_writable);
+        let memory =
+            map(if is_ample { capacity } else { (count + count / 4).min(capacity) }).or_else(|_| map(count));
+        let memory = memory.map_err(|error| os::explain_failed_map(error, layout.len_with(count) as u64))?;
         Ok(known.insert(Arc::new(Frames::new(memory, layout))).clone())
+    }
+
+    /// Gives the cache's room back unless a snapshot is open, which may be using it. The caller holds the writer lock and the
+    /// sync lock, and the tip has been written back.
+    pub(super) fn drop_cache_if_unused(&self) {
+        if self.table().cache_size().frames() > 0
+            && self.reader_table().list().is_ok_and(|readers| readers.iter().all(|(_, is_alive)| !is_alive))
+        {
+            self.locks.cut_cache();
+        }
     }
 
     /// The cache as commit `id` sees it, if that has pages that were born after `written_back`.
@@ -116,12 +128,13 @@ impl WriteGuard {
         if count > 0 && !filling.frames.as_ref().is_some_and(|frames| frames.reaches(count)) {
             filling.frames = self.frames()?;
         }
-        if wants_frames && filling.judged_at != Some(state.written_back().id) {
+        if wants_frames && filling.judged_at != Some(os::coarse_seconds()) {
             std::hint::cold_path();
             // Frames are the user's data, and must not be open to more readers than the data file is.
-            let is_private = self.locks.is_as_private(self.file().as_file());
+            let is_private =
+                self.locks.is_as_private(&lock_path(&self.file.real_path), self.file().as_file());
             (filling.judged_at, filling.may_fill, filling.may_grow) =
-                (Some(state.written_back().id), is_private, is_private);
+                (Some(os::coarse_seconds()), is_private, is_private);
         }
         if count == 0 && !(filling.may_grow && self.grow_cache(&mut filling)) {
             return Ok(None);
@@ -136,7 +149,8 @@ impl WriteGuard {
         let (size, cache) = (self.page_size(), self.table().cache_size());
         let memory = os::available_memory().min(os::address_limit());
         let limit = size.pages_in(self.wal.policy().cache_size.min(memory / 8)) as usize;
-        let (count, capacity) = (cache.frames(), if cache.frames() == 0 { limit } else { cache.capacity() });
+        let (count, capacity) =
+            (cache.frames(), if cache.capacity() == 0 { limit } else { cache.capacity() });
         let step = size.pages_for(size.span(count as u64).clamp(LEAST_STEP, MOST_STEP)) as usize;
         let wanted = (count + step).min(capacity).min(limit);
         let len = self.cache_layout(capacity).len_with(wanted) as u64;

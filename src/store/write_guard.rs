@@ -52,9 +52,11 @@ impl WriteGuard {
         abandoned::finish_commit(self, wait)?;
         let tip = CommitId(self.tip_version().id());
         if tip > self.head_id() {
-            // A caller with a timeout must not begin a transaction whose end would wait for a leader that is stopped.
-            if !matches!(wait, Wait::Forever) && self.activity().is_leader_slow() {
-                self.await_publication(tip, wait)?;
+            // The transaction's end would wait for the leader, and one of another connection may be stopped.
+            if !matches!(wait, Wait::Forever)
+                && self.table().group_commit().leader() != Some(self.locks.owner())
+            {
+                self.activity().held_up(|| self.await_publication(tip, wait))?;
             }
             self.note_pending(tip);
             self.note_writing_thread();

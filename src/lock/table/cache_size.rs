@@ -1,4 +1,4 @@
-//! How large the write cache is, which follows the lock table in the lock file. It only grows, under the writer lock.
+//! How large the write cache is, which follows the lock table in the lock file. It changes under the writer lock.
 
 use super::Word;
 
@@ -20,13 +20,13 @@ impl<'t> CacheSize<'t> {
         self.frames.get() as usize
     }
 
-    /// The most frames that it may have, which decides its layout. It means nothing while there is no cache.
+    /// The most frames that it may have, which decides its layout. It is 0 until the first cache is made, and then stays.
     #[inline]
     pub fn capacity(self) -> usize {
         self.capacity.get() as usize
     }
 
-    /// Comes once the lock file has grown. Only the call that makes the cache may change its capacity.
+    /// Comes after the lock file has grown, or before it is cut.
     pub fn set(self, frames: usize, capacity: usize) {
         self.capacity.set(capacity as u64);
         self.frames.set(frames as u64);

@@ -46,9 +46,15 @@ pub fn open_or_create_like(path: &Path, model: &File, only_reads: bool) -> io::R
     Ok(file)
 }
 
-/// Whether everyone who may read `file` may also read `model`, or is this process's user.
-pub fn is_as_private(file: &File, model: &File) -> io::Result<bool> {
+/// Whether everyone who may read `file`, which was at `path` beside `model`, may also read `model`, or is this process's user.
+pub fn is_as_private(file: &File, path: &Path, model: &File) -> io::Result<bool> {
     let (own, other, user) = (file.metadata()?, model.metadata()?, rustix::process::geteuid().as_raw());
+    // It may be their directory that keeps others out, and a link or a mount leads around that.
+    if own.mode() & 0o044 != 0
+        && (path.is_symlink() || own.nlink() > other.nlink() || own.dev() != other.dev())
+    {
+        return Ok(false);
+    }
     let list = read_list(model)?;
     let is_public = other.mode() & 0o044 == 0o044 && list.is_none();
     // With another group, the members of either are among the others of the other file.

@@ -111,6 +111,6 @@ pub fn with_mode(options: &mut OpenOptions, _mode: u32) -> &mut OpenOptions {
 }
 
 /// Two lists are not compared here, so no file counts as private enough.
-pub fn is_as_private(_: &File, _model: &File) -> io::Result<bool> {
+pub fn is_as_private(_: &File, _: &Path, _model: &File) -> io::Result<bool> {
     Ok(false)
 }
