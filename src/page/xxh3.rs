@@ -1,7 +1,7 @@
 //! XXH3-64 of whole pages, on x86-64. Other lengths and processors use `twox-hash`, which the tests compare it with.
 //!
-//! Hashing is much of a small commit's work: with `twox-hash` alone, a commit of one put takes 24% more instructions,
-//! or 28% with a writable map (`benches/counts`, AVX2). This form is unrolled, uses the widest vectors that the
+//! Hashing is much of a small commit's work: with `twox-hash` alone, a commit of one put takes about a quarter more
+//! instructions (`benches/counts`, AVX2). This form is unrolled, uses the widest vectors that the
 //! processor has, and skips the zeros of a page's free space. It can also copy the page in the same pass.
 
 #![allow(unsafe_code)]

@@ -33,6 +33,8 @@ pub struct Connection {
     pub(super) cache: WriteCache,
     pub(super) background: Background,
     pub(super) writing: Writing,
+    /// Whether a sync of the WAL through this connection would learn of every failure.
+    pub(super) may_lead: AtomicBool,
     pub(super) recovery: Option<Recovery>,
     pub(super) replayed: PrivateReplay,
     /// Only a connection that is detached, or whose caller locks the data file, needs one.
@@ -94,6 +96,7 @@ impl Connection {
                 pause_owed,
                 ahead_of_readers,
             },
+            may_lead: AtomicBool::new(false),
             recovery: None,
             replayed: PrivateReplay::default(),
             staleness: None,

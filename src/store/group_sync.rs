@@ -4,6 +4,7 @@
 //! in the sync queue. So there is no thread for the WAL, and a lone caller syncs at once.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -70,6 +71,9 @@ impl Connection {
         wait: Wait,
         is_over: impl Fn() -> bool,
     ) -> Result<bool> {
+        if !self.may_lead.load(Acquire) && !is_over() {
+            self.prepare_to_lead(wait)?;
+        }
         let mut called_at = None;
         let result = self.lead_or_sleep(id, wait, is_over, &mut called_at);
         // The last leader may have counted on this caller to lead next.
@@ -77,6 +81,16 @@ impl Connection {
             gate.open(os::wake_all);
         }
         result
+    }
+
+    /// A new description is not told of a failed write-back that another has been told of. If that was a holder of the sync
+    /// lock, it has poisoned the database by the time that it lets go.
+    #[cold]
+    fn prepare_to_lead(&self, wait: Wait) -> Result<()> {
+        self.file.for_wal();
+        drop(Syncer::lock(self, wait)?);
+        self.may_lead.store(true, Release);
+        Ok(())
     }
 
     /// Leaves in `called_at` the gate at which it last slept, if it waited there for a later round and has not led since.
@@ -147,7 +161,7 @@ impl Connection {
         let sealed = self.seal(&mut record)?;
         let Some(wal) = sealed.wal.filter(|_| self.is_wal_anchored()) else { return Ok(false) };
         self.sync_wal(&wal)?;
-        // Another description may have been told of a failure that this one was opened too late for.
+        // Another sync may have failed meanwhile.
         self.check_writable()?;
         table.sync_state().note_logged(sealed.id.0);
         if sealed.id > self.head_id() {

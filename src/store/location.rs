@@ -54,7 +54,7 @@ pub struct DatabaseFile {
     pub location: Location,
     /// Its last part is no symbolic link.
     pub real_path: PathBuf,
-    for_wal: OnceLock<DataFile>,
+    for_wal: OnceLock<Option<DataFile>>,
 }
 
 impl DatabaseFile {
@@ -79,11 +79,9 @@ impl DatabaseFile {
     }
 
     /// A description for syncing the WAL, unless this process may no longer open one. It stays open, since closing any descriptor
-    /// drops the process's POSIX locks on the file. Only a leader calls this.
+    /// drops the process's POSIX locks on the file.
     pub fn for_wal(&self) -> Option<&DataFile> {
-        self.for_wal
-            .get()
-            .or_else(|| self.data.reopen(&self.real_path).ok().map(|file| self.for_wal.get_or_init(|| file)))
+        self.for_wal.get_or_init(|| self.data.reopen(&self.real_path).ok()).as_ref()
     }
 }
 

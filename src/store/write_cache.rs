@@ -147,7 +147,8 @@ impl WriteGuard {
     #[cold]
     fn grow_cache(&self, filling: &mut Filling) -> bool {
         let (size, cache) = (self.page_size(), self.table().cache_size());
-        let memory = os::available_memory().min(os::address_limit());
+        // A writer maps the cache twice, and for a moment four times.
+        let memory = os::available_memory().min(os::address_limit() / 4);
         let limit = size.pages_in(self.wal.policy().cache_size.min(memory / 8)) as usize;
         let (count, capacity) =
             (cache.frames(), if cache.capacity() == 0 { limit } else { cache.capacity() });

@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
-use mdbx_store::{Disk, Durability, Env, Options, Result, SystemDisk};
+use mdbx_store::{Disk, Durability, Env, Options, Result, SystemDisk, raw};
 
 use crate::child::Child;
 use crate::history::{self, META_PAGES_END, scratch};
@@ -18,13 +18,14 @@ const FIRST: u64 = 4;
 /// Long enough for a thread that should be waiting to go on if it is not. A test that is slower only shows less.
 const A_MOMENT: Duration = Duration::from_millis(30);
 
-/// Holds up syncs of the WAL while it is shut.
+/// Holds up syncs of the WAL, or those of meta pages, while it is shut.
 #[derive(Debug, Default)]
 struct Gate {
     is_shut: Mutex<bool>,
     opened: Condvar,
     is_reached: AtomicBool,
     fails: AtomicBool,
+    holds_meta_pages: AtomicBool,
 }
 
 /// Opens the gate when it is dropped, so that a test that fails does not hang.
@@ -62,7 +63,7 @@ impl Disk for Gate {
     }
 
     fn sync_range(&self, file: &File, range: Range<u64>) -> io::Result<()> {
-        if range.start >= META_PAGES_END {
+        if (range.start < META_PAGES_END) == self.holds_meta_pages.load(SeqCst) {
             self.is_reached.store(true, SeqCst);
             drop(self.opened.wait_while(self.is_shut.lock().unwrap(), |is_shut| *is_shut));
             if self.fails.swap(false, SeqCst) {
@@ -188,6 +189,28 @@ fn a_failed_sync_fails_all_who_wait() -> Result<()> {
     Ok(())
 }
 
+/// The failure may have been that of its record, and a new description is not told of it.
+#[test]
+fn a_first_commit_does_not_overtake_a_checkpoint_that_fails() -> Result<()> {
+    let dir = scratch();
+    let (env, gate) = open(Options::new(), dir.path());
+    let newcomer = Options::new().wal_policy(history::roomy_wal()).open(dir.path())?;
+    gate.holds_meta_pages.store(true, SeqCst);
+    gate.is_reached.store(false, SeqCst);
+    *gate.is_shut.lock().unwrap() = true;
+    thread::scope(|scope| {
+        let (shut, checkpoint) = (Shut(&gate), scope.spawn(|| raw::checkpoint(&env)));
+        wait_until(|| gate.is_reached.load(SeqCst));
+        let commit = scope.spawn(|| history::advance(&newcomer, 1));
+        await_commits(&env, FIRST + 1);
+        thread::sleep(A_MOMENT);
+        gate.fails.store(true, SeqCst);
+        drop(shut);
+        assert!(checkpoint.join().unwrap().is_err() && commit.join().unwrap().is_err());
+    });
+    Ok(())
+}
+
 #[test]
 fn a_snapshot_beside_the_threads_own_write_transaction_shows_its_base() {
     let dir = scratch();
@@ -220,6 +243,7 @@ fn a_stopped_leader_is_named_and_a_killed_one_is_replaced() -> Result<()> {
         let mut leader = Child::after(dir.path(), &["open", "stop-in-sync"]);
         leader.send("advance 1");
         crate::system::await_stop(leader.pid());
+        assert!(env.write_timeout(A_MOMENT).unwrap().is_none() && env.try_write().unwrap().is_none());
         let waiter = scope.spawn(|| history::advance(&env, 1).unwrap());
         assert_eq!(told.recv_timeout(Duration::from_secs(60)), Ok(leader.pid()));
         wait_until(|| env.writer().unwrap().is_some_and(|holder| holder.pid() == leader.pid()));

@@ -3,13 +3,18 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use mdbx_store::raw::WalPolicy;
 use mdbx_store::{Durability, Env, ErrorKind, Options};
 
-use crate::child::Child;
+use crate::child::{Child, alone_under};
 use crate::history::{self, scratch};
+use crate::namespaces::is_allowed;
+use crate::power_cut::{PRIVATE_MOUNTS, succeeds};
 
 /// Takes the right to write from a directory and its files, until it is dropped.
 struct Protected<'p>(&'p Path);
@@ -119,6 +124,8 @@ fn observers_keep_their_snapshots_beside_a_writer_until_they_end_or_die() {
     }
     let pinned = || Vec::from_iter(env.readers().unwrap().iter().map(|reader| reader.commit_id()));
     assert_eq!(pinned(), [20, 21, 22]);
+    let pids = Vec::from_iter(env.readers().unwrap().iter().map(|reader| reader.pid()));
+    assert_eq!(pids, Vec::from_iter(readers.iter().map(Child::pid)));
     for last in [223, 423] {
         history::advance(&env, 200).unwrap();
         for (id, reader) in (20..).zip(&mut readers) {
@@ -162,6 +169,44 @@ fn an_observer_that_came_first_lets_writers_in_and_sees_their_commits() {
 }
 
 #[test]
+fn observers_that_keep_opening_let_a_writer_open() {
+    let dir = scratch();
+    let env = logging_writer(dir.path());
+    history::advance(&env, 20).unwrap();
+    let mut readers = [(); 6].map(|()| Child::after(dir.path(), &["drop-privileges"]));
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for reader in &mut readers {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    ["open-read-only", "close"].into_iter().for_each(|order| _ = reader.run(order));
+                }
+            });
+        }
+        let (tell, told) = mpsc::channel();
+        let path = dir.path();
+        scope.spawn(move || tell.send((0..20).all(|_| Env::open(path).is_ok())));
+        let opened = told.recv_timeout(Duration::from_secs(60));
+        is_done.store(true, Relaxed);
+        assert_eq!(opened, Ok(true));
+    });
+}
+
+#[test]
+fn no_write_cache_stays_behind_when_an_observer_closes_last() {
+    let dir = scratch();
+    let env = logging_writer(dir.path());
+    let lock_file_len = || fs::metadata(dir.path().join("lock.mdb")).unwrap().len();
+    let table_len = lock_file_len();
+    history::advance(&env, 20).unwrap();
+    let _protected = Protected::new(dir.path());
+    let mut reader = observer(dir.path(), &["check"]);
+    assert!(lock_file_len() > table_len);
+    env.close().unwrap();
+    assert_eq!((lock_file_len(), reader.run("check")), (table_len, 20));
+}
+
+#[test]
 fn a_scrub_does_not_pass_over_an_observer() {
     let dir = scratch();
     let env = Env::open(dir.path()).unwrap();
@@ -194,4 +239,33 @@ fn a_reader_that_may_write_only_the_lock_file_reads_beside_a_writer() {
     let mut reader = Child::after(dir.path(), &["drop-privileges", "open-read-only", "hold"]);
     history::advance(&env, 50).unwrap();
     assert_eq!((reader.run("verify"), reader.run("check")), (20, 70));
+}
+
+#[test]
+fn an_observer_of_an_overlays_lower_file_is_told_when_a_writer_has_copied_it_up() {
+    if !is_allowed(PRIVATE_MOUNTS) {
+        return;
+    }
+    alone_under(PRIVATE_MOUNTS, || {
+        let dir = scratch();
+        let [lower, upper, work, merged] =
+            ["lower", "upper", "work", "merged"].map(|name| dir.path().join(name));
+        [&lower, &upper, &work, &merged].into_iter().for_each(|path| fs::create_dir(path).unwrap());
+        history::advance(&Env::open(&lower).unwrap(), 2).unwrap();
+        let layers =
+            format!("lowerdir={},upperdir={},workdir={}", lower.display(), upper.display(), work.display());
+        if !succeeds("mount", &["-t", "overlay", "-o", &layers, "none"], &[&merged]) {
+            return eprintln!("skipped: this machine does not mount an overlay");
+        }
+        let mut reader = observer(&merged, &["check"]);
+        let writer = Env::open(&merged).unwrap();
+        history::advance(&writer, 3).unwrap();
+        match reader.attempt("check") {
+            // Some kernels give a new map of the copy.
+            Ok(seen) => assert_eq!(seen, 5),
+            Err(error) => assert!(error.contains("overlay"), "{error}"),
+        }
+        drop((reader, writer));
+        assert!(succeeds("umount", &[], &[&merged]));
+    });
 }

@@ -3,6 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
 use mdbx_store::codec::Bytes;
 use mdbx_store::raw::{self, WalPolicy};
@@ -71,6 +73,43 @@ fn a_process_that_has_dropped_its_privileges_reads_frames_and_commits() -> Resul
     assert!(lock_file_len(dir.path()) > table_len);
     assert_eq!((reader.run("check"), writer.run("advance 20")), (10, 30));
     assert_eq!((reader.run("check"), history::check(&env)?), (30, 30));
+    Ok(())
+}
+
+/// Whether a new value gets into the lock file.
+fn is_cached(env: &Env, dir: &Path, mark: u8) -> bool {
+    put(env, 0).unwrap();
+    env.batch(|txn| txn.table_mut(BLOBS)?.put(1, &[mark; 100])).unwrap();
+    fs::read(dir.join("lock.mdb")).unwrap().windows(100).any(|bytes| bytes == [mark; 100])
+}
+
+#[test]
+fn commits_stay_out_of_the_lock_file_soon_after_the_data_file_is_made_private() -> Result<()> {
+    let dir = scratch();
+    let env = options(roomy_wal()).file_mode(0o644).open(dir.path())?;
+    history::advance(&env, 10)?;
+    assert!(is_cached(&env, dir.path(), 1));
+    fs::set_permissions(env.data_path(), Permissions::from_mode(0o600))?;
+    for _ in 0..12 {
+        thread::sleep(Duration::from_millis(100));
+        history::advance(&env, 1)?;
+    }
+    assert!(!is_cached(&env, dir.path(), 2));
+    Ok(())
+}
+
+#[test]
+fn a_lock_file_that_leads_out_of_the_directory_gets_frames_only_if_it_is_private() -> Result<()> {
+    for mode in [0o644, 0o600] {
+        let (dir, elsewhere) = (scratch(), scratch());
+        let target = elsewhere.path().join("lock");
+        fs::write(&target, [])?;
+        fs::set_permissions(&target, Permissions::from_mode(mode))?;
+        std::os::unix::fs::symlink(target, dir.path().join("lock.mdb"))?;
+        let env = options(roomy_wal()).file_mode(mode).open(dir.path())?;
+        history::advance(&env, 10)?;
+        assert_eq!(is_cached(&env, dir.path(), 1), mode == 0o600);
+    }
     Ok(())
 }
 
@@ -176,7 +215,7 @@ fn the_cache_keeps_within_a_limit_on_the_address_space() {
         assert!(lock_file_len(dir.path()) > table_len);
         limit_address_space(Some(0));
         let refused = reader.read().map(drop);
-        limit_address_space(Some(48 << 20));
+        limit_address_space(Some(64 << 20));
         assert_eq!(refused.unwrap_err().os_code(), Some(libc::ENOMEM));
         assert!(reader.readers().unwrap().is_empty());
         let old = reader.read().unwrap();
