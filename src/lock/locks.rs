@@ -408,7 +408,7 @@ impl Locks {
 
     /// Cuts the write cache off the lock file, if nobody else has that open. It is the connection's last act.
     pub fn cut_cache_if_last(&self) {
-        let Some(locks) = self.lock_file().filter(|_| self.table.cache_size().frames() > 0) else { return };
+        let Some(locks) = self.lock_file().filter(|_| self.table.cache_size().capacity() > 0) else { return };
         // Of two that close at once, the second must not find the first still there. Whoever is opening will close later.
         if take_opening_lock(locks, Wait::Until(Instant::now() + CLOSERS_PATIENCE)).unwrap_or(false) {
             locks.unlock(PRESENT);

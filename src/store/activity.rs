@@ -134,12 +134,21 @@ impl<'c> Activity<'c> {
 
     /// Comes while a commit waits for another's sync of the WAL. Returns whether it has `waited` long enough to tell of that.
     pub(super) fn tell_of_leader(self, waited: Duration) -> Result<bool> {
+        self.tell_of(Self::leader, waited)
+    }
+
+    /// The same, while a commit waits for the sync lock.
+    pub(super) fn tell_of_syncer(self, waited: Duration) -> Result<bool> {
+        self.tell_of(Self::syncer, waited)
+    }
+
+    fn tell_of(self, find: fn(Self) -> Result<Option<Holder>>, waited: Duration) -> Result<bool> {
         let Some(LongWait(_, tell)) =
             self.0.config.long_wait.as_ref().filter(|LongWait(after, _)| waited >= *after)
         else {
             return Ok(false);
         };
-        Ok(self.leader()?.inspect(|&leader| tell_on_a_thread(tell, leader)).is_some())
+        Ok(find(self)?.inspect(|&holder| tell_on_a_thread(tell, holder)).is_some())
     }
 
     /// Returns whoever is syncing the WAL, unless that one is waiting for a writer to finish its record.

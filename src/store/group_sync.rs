@@ -71,8 +71,8 @@ impl Connection {
         wait: Wait,
         is_over: impl Fn() -> bool,
     ) -> Result<bool> {
-        if !self.may_lead.load(Acquire) && !is_over() {
-            self.prepare_to_lead(wait)?;
+        if !self.may_lead.load(Acquire) {
+            self.prepare_to_lead(wait, &is_over)?;
         }
         let mut called_at = None;
         let result = self.lead_or_sleep(id, wait, is_over, &mut called_at);
@@ -86,10 +86,22 @@ impl Connection {
     /// A new description is not told of a failed write-back that another has been told of. If that was a holder of the sync
     /// lock, it has poisoned the database by the time that it lets go.
     #[cold]
-    fn prepare_to_lead(&self, wait: Wait) -> Result<()> {
-        self.file.for_wal();
-        drop(Syncer::lock(self, wait)?);
-        self.may_lead.store(true, Release);
+    fn prepare_to_lead(&self, wait: Wait, is_over: impl Fn() -> bool) -> Result<()> {
+        let (since, mut has_told) = (Instant::now(), false);
+        while !is_over() {
+            self.file.for_wal();
+            self.refuse_stale()?;
+            match Syncer::lock(self, Wait::Until(Instant::now() + wait.left().min(LOOK_EVERY))) {
+                Ok(_) => {
+                    self.may_lead.store(true, Release);
+                    break;
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) && !wait.left().is_zero() => {
+                    has_told = has_told || self.activity().tell_of_syncer(since.elapsed())?;
+                }
+                Err(error) => return if is_over() { Ok(()) } else { Err(error) },
+            }
+        }
         Ok(())
     }
 

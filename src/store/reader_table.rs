@@ -181,6 +181,15 @@ impl ReaderTable<'_> {
         self.0.table().readers().most_used()
     }
 
+    /// Whether no snapshot is open. Once the slots have all been taken, there may be one that has none.
+    pub(super) fn is_surely_idle(self) -> Result<bool> {
+        let mut observed = Vec::new();
+        self.0.locks.add_observers_pins(&mut observed)?;
+        Ok(observed.is_empty()
+            && self.list()?.iter().all(|&(_, is_alive)| !is_alive)
+            && self.most_used() < self.0.table().readers().capacity())
+    }
+
     /// Each reader, and whether its process is running. Those of observers come last, and their threads and ages are unknown.
     pub fn list(self) -> Result<Vec<(Reader, bool)>> {
         let mut alive = BTreeMap::new();

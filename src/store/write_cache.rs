@@ -6,7 +6,7 @@ use std::sync::{Arc, MutexGuard};
 use super::location::lock_path;
 use super::{Connection, WriteGuard};
 use crate::cache::{CacheLayout, CacheView, Frame, Frames};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::os::{self, Mutex};
 use crate::page::{CommitId, PageNo};
 use crate::space::Extent;
@@ -71,16 +71,15 @@ impl Connection {
         let map = |frames| self.locks.map_lock_file(&path, layout.len_with(frames), is_writable);
         let memory =
             map(if is_ample { capacity } else { (count + count / 4).min(capacity) }).or_else(|_| map(count));
-        let memory = memory.map_err(|error| os::explain_failed_map(error, layout.len_with(count) as u64))?;
+        let explain = |error| Error::from(os::explain_failed_map(error, layout.len_with(count) as u64));
+        let memory = memory.map_err(|error| explain(error).at(&path))?;
         Ok(known.insert(Arc::new(Frames::new(memory, layout))).clone())
     }
 
     /// Gives the cache's room back unless a snapshot is open, which may be using it. The caller holds the writer lock and the
     /// sync lock, and the tip has been written back.
     pub(super) fn drop_cache_if_unused(&self) {
-        if self.table().cache_size().frames() > 0
-            && self.reader_table().list().is_ok_and(|readers| readers.iter().all(|(_, is_alive)| !is_alive))
-        {
+        if self.table().cache_size().capacity() > 0 && self.reader_table().is_surely_idle().unwrap_or(false) {
             self.locks.cut_cache();
         }
     }

@@ -194,7 +194,9 @@ fn a_failed_sync_fails_all_who_wait() -> Result<()> {
 fn a_first_commit_does_not_overtake_a_checkpoint_that_fails() -> Result<()> {
     let dir = scratch();
     let (env, gate) = open(Options::new(), dir.path());
-    let newcomer = Options::new().wal_policy(history::roomy_wal()).open(dir.path())?;
+    let (tell, told) = mpsc::channel();
+    let options = Options::new().on_long_wait(A_MOMENT, move |holder| _ = tell.send(holder.pid()));
+    let newcomer = options.wal_policy(history::roomy_wal()).open(dir.path())?;
     gate.holds_meta_pages.store(true, SeqCst);
     gate.is_reached.store(false, SeqCst);
     *gate.is_shut.lock().unwrap() = true;
@@ -202,8 +204,7 @@ fn a_first_commit_does_not_overtake_a_checkpoint_that_fails() -> Result<()> {
         let (shut, checkpoint) = (Shut(&gate), scope.spawn(|| raw::checkpoint(&env)));
         wait_until(|| gate.is_reached.load(SeqCst));
         let commit = scope.spawn(|| history::advance(&newcomer, 1));
-        await_commits(&env, FIRST + 1);
-        thread::sleep(A_MOMENT);
+        assert_eq!(told.recv_timeout(Duration::from_secs(60)), Ok(std::process::id()));
         gate.fails.store(true, SeqCst);
         drop(shut);
         assert!(checkpoint.join().unwrap().is_err() && commit.join().unwrap().is_err());

@@ -249,6 +249,20 @@ fn a_full_reader_table_refuses_no_snapshot() {
     assert_eq!(writer.readers().unwrap().len(), 0);
 }
 
+#[test]
+fn a_writer_that_closes_leaves_the_write_cache_to_a_snapshot_without_a_slot() {
+    let dir = scratch();
+    let writer = Options::new().wal_policy(history::roomy_wal()).reader_slots(2).open(dir.path()).unwrap();
+    let env = unprotected(dir.path());
+    history::advance(&writer, 20).unwrap();
+    let [first, second, slotless] = [(); 3].map(|()| env.read().unwrap());
+    drop((first, second));
+    let lock_file_len = || fs::metadata(dir.path().join("lock.mdb")).unwrap().len();
+    let before = lock_file_len();
+    writer.close().unwrap();
+    assert_eq!((lock_file_len(), history::verify(&slotless).unwrap()), (before, 20));
+}
+
 /// The bytes are all of them, the one that LMDB locks, and the one that a stopped connection would hold.
 #[test]
 fn a_lock_file_that_someone_has_locked_is_passed_over() {

@@ -216,7 +216,8 @@ fn the_cache_keeps_within_a_limit_on_the_address_space() {
         limit_address_space(Some(0));
         let refused = reader.read().map(drop);
         limit_address_space(Some(64 << 20));
-        assert_eq!(refused.unwrap_err().os_code(), Some(libc::ENOMEM));
+        let error = refused.unwrap_err();
+        assert!(error.os_code() == Some(libc::ENOMEM) && error.to_string().contains("lock.mdb"), "{error}");
         assert!(reader.readers().unwrap().is_empty());
         let old = reader.read().unwrap();
         (100..1500).for_each(|key| put(&env, key).unwrap());
