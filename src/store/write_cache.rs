@@ -1,6 +1,7 @@
 //! One connection's side of the write cache: mapping it, making and growing it, and finding frames for a commit's pages.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard};
 
 use super::location::lock_path;
@@ -28,6 +29,7 @@ pub struct WriteCache {
 /// What a connection keeps from one of its commits to the next.
 #[derive(Default)]
 struct Filling {
+    lock_path: Option<PathBuf>,
     frames: Option<Arc<Frames>>,
     /// The second in which the two flags were set. They hold for no other, since rights and room may change.
     judged_at: Option<u32>,
@@ -130,8 +132,8 @@ impl WriteGuard {
         if wants_frames && filling.judged_at != Some(os::coarse_seconds()) {
             std::hint::cold_path();
             // Frames are the user's data, and must not be open to more readers than the data file is.
-            let is_private =
-                self.locks.is_as_private(&lock_path(&self.file.real_path), self.file().as_file());
+            let path = filling.lock_path.get_or_insert_with(|| lock_path(&self.file.real_path));
+            let is_private = self.locks.is_as_private(path, self.file().as_file());
             (filling.judged_at, filling.may_fill, filling.may_grow) =
                 (Some(os::coarse_seconds()), is_private, is_private);
         }

@@ -80,11 +80,13 @@ fn unless_absent(error: rustix::io::Errno) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 pub(super) fn read_list(file: &File) -> io::Result<Option<Vec<u8>>> {
     const LONGEST_ATTRIBUTE: usize = 64 << 10;
-    let mut list = vec![0u8; LONGEST_ATTRIBUTE];
-    match rustix::fs::fgetxattr(file, LIST, &mut list[..]) {
-        Ok(len) => Ok(Some(list[..len].to_vec())),
-        Err(error) => unless_absent(error).map(|()| None),
-    }
+    let read = || {
+        // Most files have none, and a commit that asks should not allocate.
+        rustix::fs::fgetxattr(file, LIST, &mut [0u8; 0])?;
+        let mut list = vec![0u8; LONGEST_ATTRIBUTE];
+        rustix::fs::fgetxattr(file, LIST, &mut list[..]).map(|len| Some(list[..len].to_vec()))
+    };
+    read().or_else(|error| unless_absent(error).map(|()| None))
 }
 
 /// `None` removes the list that the file got from its directory.
