@@ -38,7 +38,7 @@ fn borrowed_bytes_stay_while_another_process_grows_the_file() {
 #[test]
 fn the_last_to_close_cuts_the_file() {
     let dir = scratch();
-    let env = Env::open(&dir).unwrap();
+    let env = Options::new().wal_policy(history::short_wal()).open(&dir).unwrap();
     let mut other = Child::after(dir.path(), &["open", "check"]);
     let (heavy, data) = (grow_and_empty(&env), env.data_path().to_owned());
     let id = other.run("check");
