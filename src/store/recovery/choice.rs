@@ -184,9 +184,13 @@ fn if_recent(memory: Memory, last: CommitId) -> Option<Memory> {
     // failure has been repaired since.
     let seen = memory.tip.max(CommitId(memory.unrepaired.map_or(0, |outcome| outcome.last)));
     let has_failed = memory.has_failed && last <= seen.next();
+    // A repair may have synced a later commit's pages, and then torn its only meta page. That says nothing of an older
+    // commit's pages, so only the meta pages can tell which are on disk.
+    let is_void = has_failed && memory.unrepaired.is_some() && memory.checkpoint.id > last.0;
+    let checkpoint = Checkpoint { id: if is_void { 0 } else { memory.checkpoint.id }, ..memory.checkpoint };
     // Where boots cannot be told apart, only a failure is worth the risk that the table is old.
-    let is_recent = (memory.boot == Boot::Same || has_failed) && memory.checkpoint.id <= last.0;
-    is_recent.then_some(Memory { has_failed, ..memory })
+    let is_recent = (memory.boot == Boot::Same || has_failed) && checkpoint.id <= last.0;
+    is_recent.then_some(Memory { has_failed, checkpoint, ..memory })
 }
 
 /// Returns a commit past `last` that was published in this boot. Even a deferred one was promised to survive a kill.

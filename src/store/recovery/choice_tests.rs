@@ -19,6 +19,7 @@ enum Stop {
     PowerLoss,
     Kill { head: u64, checkpoint: u64 },
     FailedSync { head: u64, checkpoint: u64 },
+    KillInRepairOfFailedSync { head: u64 },
 }
 use Stop::*;
 
@@ -57,6 +58,7 @@ fn memory(stop: Stop) -> Option<Memory> {
         PowerLoss => (Boot::Other, false, 0, 0),
         Kill { head, checkpoint } => (Boot::Same, false, head, checkpoint),
         FailedSync { head, checkpoint } => (Boot::Other, true, head, checkpoint),
+        KillInRepairOfFailedSync { head } => (Boot::Same, true, head, head),
     };
     Some(Memory {
         boot,
@@ -69,7 +71,7 @@ fn memory(stop: Stop) -> Option<Memory> {
         checkpoint: Checkpoint { id, page: 0 },
         logged: CommitId(0),
         marked_clean: None,
-        unrepaired: None,
+        unrepaired: matches!(stop, KillInRepairOfFailedSync { .. }).then(Outcome::default),
         is_path_synced: false,
     })
 }
@@ -185,6 +187,8 @@ fn only_a_recent_lock_table_tells_what_is_on_disk_and_that_nothing_was_lost() {
         (NoLockFile, (7, true)),
         (Kill { head: 7, checkpoint: 5 }, (5, false)),
         (FailedSync { head: 7, checkpoint: 5 }, (5, true)),
+        // The repair wrote commit 8's pages again, and then tore its meta page.
+        (KillInRepairOfFailedSync { head: 8 }, (5, true)),
         // This failure is older than commits that the file has.
         (FailedSync { head: 3, checkpoint: 2 }, (7, true)),
     ];
