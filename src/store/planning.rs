@@ -12,11 +12,15 @@ use crate::error::Result;
 use crate::lock::{Mode, Wait};
 use crate::page::{CommitId, Meta, Wal};
 use crate::space::Logging;
-use crate::wal::Room;
+use crate::wal::{Room, Worth};
 
-/// A record of up to so many bytes is written however few pages it spares. A synced one also spares a wait for scattered writes.
-const ALWAYS_SYNCED: u64 = 256 << 10;
-const ALWAYS_DEFERRED: u64 = 32 << 10;
+/// A synced record also spares a wait for scattered writes.
+const SYNCED: Worth = Worth { always: 256 << 10, most: u64::MAX, gain: 3 };
+/// A paged commit would have to write back first.
+const DEFERRED: Worth = Worth { always: 32 << 10, most: u64::MAX, gain: 3 };
+/// Logged commits keep to the disk's pace, and their checkpoints pin pages. Deferred paged ones do neither, so they are as
+/// quick unless they are small.
+const DEFERRED_AFTER_PAGED: Worth = Worth { always: 2 << 10, most: 32 << 10, gain: 8 };
 /// A WAL that is half full sooner than this after its last checkpoint is too short.
 const BUSY: Duration = Duration::from_secs(10);
 /// A shorter pause would mostly be the timer's slack.
@@ -37,9 +41,14 @@ impl WriteGuard {
         let may_log = self.config.commit_log && self.mode != Mode::CallerLockedWriter;
         let most =
             if may_log { self.wal.policy().limit(self.page_size().span(base.used_pages())) / 4 } else { 0 };
+        let is_written_back = || self.table().write_back().written_back().id >= base.id.0;
         Room::new(
-            if self.config.durability == Durability::Synced { ALWAYS_SYNCED } else { ALWAYS_DEFERRED },
-            most,
+            match self.config.durability {
+                Durability::Synced => SYNCED,
+                Durability::Deferred if is_written_back() => DEFERRED_AFTER_PAGED,
+                Durability::Deferred => DEFERRED,
+            }
+            .at_most(most),
         )
     }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{CommitId, Layout, Meta, TableRecord};
 use crate::store::{Connection, Durability, WriteGuard};
 use crate::tree::Tree;
-use crate::wal::Room;
+use crate::wal::{Room, Worth};
 
 /// The most transactions that can be open inside one.
 pub const MAX_NESTING: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl Writer {
     pub(super) fn at(guard: WriteGuard, base: Meta) -> Result<Writer> {
         let cache = WriterCache::new(guard.connection().clone());
         let state = cache.state_at(&guard, base)?;
-        Ok(Writer::new(cache, state, Room::new(0, 0), guard))
+        Ok(Writer::new(cache, state, Room::new(Worth::NONE), guard))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -25,6 +25,6 @@ mod wal_writer;
 pub use policy::WalPolicy;
 pub use record::{RECORD_HEADER, Receipt, Records, Sequence};
 pub use record_body::{Change, TableChanges};
-pub use redo_buffer::{Mark, RedoBuffer, Room};
+pub use redo_buffer::{Mark, RedoBuffer, Room, Worth};
 pub use ring::{Reach, Ring, has_next_record};
 pub use wal_writer::WalWriter;

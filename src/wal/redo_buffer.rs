@@ -9,22 +9,37 @@ use crate::tree::{Hit, Orders, Path, Point, Tree, TreeMut};
 /// The bytes that a redo buffer keeps room for between transactions.
 const KEPT_ROOM: usize = 64 << 10;
 
+/// Which records are worth writing. Sizes are in bytes.
+#[derive(Clone, Copy)]
+pub struct Worth {
+    /// One of up to this size is, however few pages it spares.
+    pub always: u64,
+    /// A longer one never is.
+    pub most: u64,
+    /// One in between must spare the commit this many times as many bytes of pages. So a sorted load soon stops keeping its changes.
+    pub gain: u64,
+}
+
+impl Worth {
+    pub const NONE: Worth = Worth { always: 0, most: 0, gain: 1 };
+
+    #[inline]
+    pub fn at_most(self, most: u64) -> Worth {
+        Worth { always: self.always.min(most), most: self.most.min(most), ..self }
+    }
+}
+
 /// What the redo buffers of one transaction may take. An abort does not give any back.
-///
-/// Past a few bytes, a record is worth writing only while it spares the commit three times as many bytes of pages. So a sorted
-/// load soon stops keeping its changes.
 pub struct Room {
     taken: AtomicU64,
-    always: u64,
-    most: u64,
+    worth: Worth,
     is_left: AtomicBool,
 }
 
 impl Room {
-    /// The buffers may `always` take so many bytes, and never over `most`.
     #[inline]
-    pub fn new(always: u64, most: u64) -> Room {
-        Room { taken: AtomicU64::new(0), always: always.min(most), most, is_left: AtomicBool::new(most > 0) }
+    pub fn new(worth: Worth) -> Room {
+        Room { taken: AtomicU64::new(0), worth, is_left: AtomicBool::new(worth.most > 0) }
     }
 
     /// Whether changes are being kept. If not, the commit has no WAL record.
@@ -36,7 +51,8 @@ impl Room {
     #[inline]
     fn take(&self, bytes: usize, tree: &TreeMut) -> bool {
         let taken = self.taken.fetch_add(bytes as u64, Relaxed) + bytes as u64;
-        if taken > self.always && taken > self.most.min(tree.resources().budget.dirty_bytes() / 3) {
+        let Worth { always, most, gain } = self.worth;
+        if taken > always && taken > most.min(tree.resources().budget.dirty_bytes() / gain) {
             self.is_left.store(false, Relaxed);
         }
         self.is_left()
