@@ -1,10 +1,12 @@
 //! Sorts all that the page scan found into tables.
 //!
-//! A *fragment* is a set of entries whose table is not known. One that fits a hole in a named table exactly goes there. The
-//! others become tables named `salvaged-N`, or `unverified-N` if no link verifies their leaves.
+//! A *fragment* is a set of entries whose table is not known. One that is proved to be [cut off](CutOff) from a named
+//! table, and fits a hole in it exactly, goes there. The others become tables named `salvaged-N`, or `unverified-N` if no
+//! link verifies their leaves.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::cut_off::CutOff;
 use super::damaged_file::DamagedFile;
 use super::guess;
 use super::named_tables::{Name, Named, Origin, named_tables};
@@ -42,10 +44,17 @@ pub fn sort(
         hint(&mut hints, nameless.iter().map(|fragment| &fragment.table));
         unverified =
             join(scan.orphan_leaves.iter().filter_map(|leaf| of_leaf(damaged, *leaf, &hints)).collect());
+        let cut_off = is_complete.then(|| CutOff::find(damaged, &named)).flatten();
+        let mut fill = |nameless: &mut Vec<Fragment>| {
+            if let Some(cut_off) = &cut_off {
+                let owner = named.get_mut(&cut_off.owner).expect("the owner is a named table");
+                fill_exact_holes(&mut owner.table, cut_off, nameless);
+            }
+        };
         // Once for a branch that is damaged but still has its links, and once for the children of one that is gone.
-        named.values_mut().for_each(|named| fill_exact_holes(&mut named.table, &mut nameless));
+        fill(&mut nameless);
         nameless = join(nameless);
-        named.values_mut().for_each(|named| fill_exact_holes(&mut named.table, &mut nameless));
+        fill(&mut nameless);
     }
     let mut tables = BTreeMap::new();
     for (name, named) in named {
@@ -223,25 +232,22 @@ fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
     joined
 }
 
-/// Closes each hole with the fragment, if there is just one, that has its place, its height and its very count. If the
-/// fragment is older than the lost link, it may be an earlier version, so the hole is still reported.
-fn fill_exact_holes(table: &mut RecoveredTable, nameless: &mut Vec<Fragment>) {
+/// Closes each hole with the fragment, if there is just one, that was cut off from `table` and has the hole's place, height
+/// and count. A fragment that is all older than the lost link is refused: if the disk dropped that commit's writes, its
+/// pages still hold what they held before, which may be another table's.
+fn fill_exact_holes(table: &mut RecoveredTable, cut_off: &CutOff, nameless: &mut Vec<Fragment>) {
     for hole in std::mem::take(&mut table.holes) {
         let fits = |Fragment { table: other, level, .. }: &Fragment| {
             (other.entries, other.layout) == (hole.link.count(), guess::visible(&table.layout))
                 && !guess::is_custom(&table.layout)
                 && (hole.level.saturating_sub(1).max(1)..=hole.level).contains(level)
                 && other.span().is_some_and(|(first, last)| hole.contains(first) && hole.contains(last))
-                && other.parts().all(|part| part.leaf.birth() <= hole.link.birth())
+                && other.parts().all(|part| cut_off.contains(part.leaf.page()))
+                && other.parts().map(|part| part.leaf.birth()).max() == Some(hole.link.birth())
                 && table.has_room_for(other)
         };
         match (0..nameless.len()).filter(|&index| fits(&nameless[index])).collect::<Vec<_>>()[..] {
-            [index] => {
-                let found = nameless.swap_remove(index).table;
-                let is_older = found.parts().all(|part| part.leaf.birth() < hole.link.birth());
-                table.absorb(found);
-                table.holes.extend(is_older.then_some(hole));
-            }
+            [index] => table.absorb(nameless.swap_remove(index).table),
             _ => table.holes.push(hole),
         }
     }

@@ -9,8 +9,10 @@
 //! 4. [`fragments`] fills those tables' holes from other versions, and makes numbered tables of the rest.
 //! 5. This file writes each [`RecoveredTable`] to the new database.
 //!
-//! [`guess`] infers a table's options from its leaves, where its record is lost.
+//! [`guess`] infers a table's options from its leaves, where its record is lost. [`cut_off`] finds the table of pages
+//! whose parent is lost.
 
+mod cut_off;
 mod damaged_file;
 mod fragments;
 mod guess;

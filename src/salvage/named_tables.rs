@@ -3,6 +3,7 @@
 //! A record of the last commit settles what a table holds. Any other record only gives a family its name, and the
 //! family may have a newer version than the one that the record leads to.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::damaged_file::{DamagedFile, links_of};
@@ -50,6 +51,11 @@ fn descend(damaged: &DamagedFile, top: Option<Subtree>, layout: Layout) -> (Reco
     (table, seen)
 }
 
+/// Reads what is left of the catalog or the freelist.
+pub fn read_tree(damaged: &DamagedFile, tree: &TreeRecord) -> RecoveredTable {
+    descend(damaged, root_of(tree), Layout::default()).0
+}
+
 /// Also returns whether these are known to be all the tables of the last commit, and no others. If not, it reports why.
 pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Named>, bool) {
     let (last, is_complete) = last_records(scan, report);
@@ -63,11 +69,36 @@ pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name,
     last.iter().for_each(|(name, record)| versions.entry(name.clone()).or_default().push(*record));
     let committed = scan.damaged.metas.first().filter(|_| scan.is_last_commit_known());
     let committed = committed.map_or(CommitId::MAX, |meta| meta.id);
+    let names = family_names(scan, &last);
     let named = versions.into_iter().map(|(name, records)| {
-        let named = newest_version(scan, &records, (!last.contains_key(&name)).then_some(committed));
+        let is_own = |family: &u64| names.get(family) == Some(&&name);
+        let named = newest_version(scan, &records, is_own, (!last.contains_key(&name)).then_some(committed));
         (name, named)
     });
     (named.collect(), is_complete)
+}
+
+/// Returns the name of each family. That of a renamed table has records under several names, and may have entries that
+/// it never held under the earlier ones. So a record of the last commit decides, or else the one with the newest root.
+/// A family for which that leaves several names has none.
+fn family_names<'n>(
+    scan: &'n PageScan<'_>,
+    last: &'n BTreeMap<Name, TableRecord>,
+) -> BTreeMap<u64, &'n Name> {
+    let found =
+        scan.found_records.iter().map(|found| (&found.name, &found.record, found.record.tree.root.birth()));
+    let mut newest = BTreeMap::<u64, (CommitId, Option<&Name>)>::new();
+    for (name, record, birth) in found.chain(last.iter().map(|(name, record)| (name, record, CommitId::MAX)))
+    {
+        let Some(family) = scan.family_of(&record.tree) else { continue };
+        let claim = newest.entry(family).or_insert((birth, Some(name)));
+        match birth.cmp(&claim.0) {
+            Ordering::Greater => *claim = (birth, Some(name)),
+            Ordering::Equal => claim.1 = claim.1.filter(|other| *other == name),
+            Ordering::Less => {}
+        }
+    }
+    newest.into_iter().filter_map(|(family, (_, name))| Some((family, name?))).collect()
 }
 
 /// The records of the last commit that are left, and whether they are all of them.
@@ -85,7 +116,7 @@ fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Tab
             format!("a meta page is gone, which may have held a commit after {}", meta.id.0),
         ));
     }
-    let catalog = descend(damaged, root_of(&meta.catalog), Layout::default()).0;
+    let catalog = read_tree(damaged, &meta.catalog);
     report.lost.extend(catalog.holes.iter().map(|Hole { link, .. }| {
         Error::damaged(link.page().0, format!("it is gone; tables that it listed: {}", link.count()))
     }));
@@ -103,11 +134,16 @@ fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Tab
 }
 
 /// `records` are one name's, oldest first. Unless the last of them is the last commit's, a newer version is looked for
-/// among the pages that were born up to `search_to`.
-fn newest_version(scan: &PageScan<'_>, records: &[TableRecord], search_to: Option<CommitId>) -> Named {
+/// among the pages that were born up to `search_to`. `is_own` tells whether a family has this name.
+fn newest_version(
+    scan: &PageScan<'_>,
+    records: &[TableRecord],
+    is_own: impl Fn(&u64) -> bool,
+    search_to: Option<CommitId>,
+) -> Named {
     let record = records.last().expect("a name comes from a record");
     let alike = records.iter().filter(|other| other.layout == record.layout);
-    let families = Vec::from_iter(alike.filter_map(|other| scan.family_of(&other.tree)));
+    let families = Vec::from_iter(alike.filter_map(|other| scan.family_of(&other.tree)).filter(is_own));
     // Only the newest family is searched, since an older one may have been renamed and changed since.
     let family = families.last().and_then(|id| scan.families.get(id)).filter(|_| record.tree.depth > 0);
     let newer = family.zip(search_to).and_then(|(family, last)| {

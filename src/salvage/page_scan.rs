@@ -13,6 +13,9 @@ use crate::page::{CommitId, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, 
 struct CandidatePage {
     level: u8,
     checksum: u32,
+    /// The newest birth among the links that match the page. An older link was to an earlier page with the same number
+    /// and bytes, which may have been another table's.
+    birth: CommitId,
 }
 
 /// A branch with a verified child. No link need lead to the branch itself, so `link` is made up.
@@ -62,10 +65,16 @@ impl<'w> PageScan<'w> {
             let level = links_of(&page)
                 .map(|(level, _)| level as u8)
                 .or(Leaf::new(&page, Shape::default()).map(|_| 0));
-            scan.candidates.push(level.map(|level| CandidatePage { level, checksum: checksum(&page) }));
+            scan.candidates.push(level.map(|level| CandidatePage {
+                level,
+                checksum: checksum(&page),
+                birth: CommitId(0),
+            }));
             catalog.extend(guess::catalog_leaf(&page, damaged.size).map(|tables| (number, tables)));
             meter.pass(damaged.size.span(1));
         }
+        let listed = catalog.iter().flat_map(|(_, tables)| tables).map(|(_, record)| record);
+        scan.find_births(listed.chain(damaged.metas.iter().map(|meta| &meta.main)));
         let (mut verified, branches) = scan.follow_branches();
         for (page, tables) in catalog {
             let births =
@@ -88,10 +97,35 @@ impl<'w> PageScan<'w> {
         scan
     }
 
+    /// Returns the page that a link leads to, if it has this level and the link's checksum.
+    fn matching(&self, link: &Link, level: usize) -> Option<CandidatePage> {
+        let seen = self.candidates.get(saturate(link.page().0)).copied().flatten()?;
+        ((usize::from(seen.level), seen.checksum) == (level, link.checksum()) && link.count() > 0)
+            .then_some(seen)
+    }
+
     fn verifies(&self, link: &Link, level: usize) -> bool {
-        let candidate = self.candidates.get(saturate(link.page().0)).copied().flatten();
-        candidate.is_some_and(|seen| (usize::from(seen.level), seen.checksum) == (level, link.checksum()))
-            && link.count() > 0
+        self.matching(link, level).is_some_and(|seen| seen.birth == link.birth())
+    }
+
+    /// Sets each candidate's birth, from these records and the links of all branches.
+    fn find_births<'r>(&mut self, records: impl Iterator<Item = &'r TableRecord>) {
+        for TableRecord { tree, .. } in records.filter(|record| record.tree.depth > 0) {
+            self.note_birth(&tree.root, usize::from(tree.depth) - 1);
+        }
+        for number in 0..self.damaged.end.0 {
+            if self.candidates[number as usize].is_some_and(|seen| seen.level > 0) {
+                let page = self.damaged.page(PageNo(number)).unwrap_or_default();
+                let Some((level, links)) = links_of(&page) else { continue };
+                links.for_each(|link| self.note_birth(&link, level - 1));
+            }
+        }
+    }
+
+    fn note_birth(&mut self, link: &Link, level: usize) {
+        if let Some(seen) = self.matching(link, level).filter(|seen| seen.birth < link.birth()) {
+            self.candidates[saturate(link.page().0)] = Some(CandidatePage { birth: link.birth(), ..seen });
+        }
     }
 
     /// Joins pages into families. Returns the links that verify leaves, and the branches that verify any child.

@@ -233,7 +233,71 @@ fn an_older_version_that_fits_a_gap_is_not_passed_off_as_the_last_commit() {
         }
     }
     let (found, report) = salvage(&file);
-    assert!(found["rows"].len() == 40 && !report.lost().is_empty(), "{report:?}");
+    assert!(found["rows"].is_empty() && found["salvaged-1"].len() == 40, "{report:?}");
+    assert!(!report.lost().is_empty());
+}
+
+const OTHER: Def = Def::new("other").whole_separators();
+
+/// Zeroes every page that is like this.
+fn without_pages(mut file: Vec<u8>, is_lost: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    let pages = file[META_PAGES_LEN as usize..].chunks_mut(PAGE);
+    pages.filter(|page| is_lost(page)).for_each(|page| page.fill(0));
+    file
+}
+
+fn has_value(page: &[u8], byte: u8) -> bool {
+    page.windows(300).any(|window| window == [byte; 300])
+}
+
+fn count_values(pairs: &Pairs, byte: u8) -> usize {
+    pairs.iter().filter(|pair| pair.1 == [byte; 300]).count()
+}
+
+#[test]
+fn a_subtree_of_another_table_that_fits_a_gap_is_kept_apart() {
+    // The two tables have the same keys, height, count and birth.
+    let fill =
+        |other: Def| move |txn: &mut WriteTxn<'_>| put(txn, ROWS, 0..40, 7).and(put(txn, other, 0..40, 8));
+    let drop_other = |txn: &mut WriteTxn<'_>| txn.remove_table("other").map(drop);
+    let files = [
+        without_metas(make(PAGE, false, &[&fill(Def::main())]).0),
+        make(PAGE, false, &[&fill(OTHER), &drop_other]).0,
+        make(PAGE, false, &[&fill(OTHER)]).0,
+    ];
+    for (index, file) in files.into_iter().enumerate() {
+        let mut file = without_pages(file, |page| has_value(page, 7));
+        let roots = Vec::from_iter((0..file.len()).step_by(PAGE).filter(|&at| file[at] == 1));
+        assert_eq!(roots.len(), 2);
+        // Each root keeps its links, but no longer matches its record.
+        roots.into_iter().for_each(|at| file[at + 1] ^= 1);
+        let (found, report) = salvage(&file);
+        assert!(found.get("rows").is_none_or(Vec::is_empty), "file {index}: {report:?}");
+        assert!(count_values(&found["salvaged-1"], 8) == 40 && !report.lost().is_empty());
+    }
+}
+
+#[test]
+fn a_name_that_was_given_up_gets_no_later_entries() {
+    let rename = |txn: &mut WriteTxn<'_>| {
+        txn.rename_table("rows", "other")?;
+        put(txn, OTHER, [20], 8).and(put(txn, ROWS, 0..40, 9))
+    };
+    let (file, held) = make(PAGE, false, &[&|txn| put(txn, ROWS, 0..40, 7), &rename]);
+    let (found, _) = salvage(&without_pages(file, |page| has_value(page, 9)));
+    assert!(count_values(&found["rows"], 8) == 0 && found["other"] == held["other"]);
+}
+
+#[test]
+fn a_page_that_is_reused_with_the_same_bytes_does_not_join_two_tables() {
+    let (first, second): (Work<'_>, Work<'_>) =
+        (&|txn| put(txn, ROWS, 0..40, 7), &|txn| put(txn, ROWS, 0..40, 9));
+    // After one more commit, "other" takes the first pages of "rows", and fills some with the bytes that they had.
+    let idle: Work<'_> = &|txn| put(txn, Def::<Unique>::main(), [0], 1);
+    let reuse: Work<'_> = &|txn| put(txn, OTHER, 0..15, 7).and(put(txn, OTHER, [16], 8));
+    let (file, held) = make(PAGE, false, &[first, second, idle, reuse]);
+    let (found, _) = salvage(&without_pages(file, |page| has_value(page, 9)));
+    assert!(count_values(&found["rows"], 8) == 0 && found["other"] == held["other"]);
 }
 
 #[test]
@@ -273,7 +337,7 @@ fn what_is_no_database_is_refused() {
 
 #[test]
 fn after_any_damage_a_named_table_holds_only_what_it_once_held() {
-    for seed in seeds(2, 60) {
+    for seed in seeds(2, 400) {
         let (dir, rng, mut content) = (scratch(), &mut Rng::with_seed(seed), Content::default());
         let (env, mut ever) =
             (options(dir.path()).open(&dir).unwrap(), BTreeMap::<String, BTreeSet<_>>::new());
