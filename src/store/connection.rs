@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use super::background::Background;
 use super::holes::Holes;
 use super::length::Resizer;
-use super::location::{DatabaseFile, lock_path};
+use super::location::DatabaseFile;
 use super::map::FileMap;
 use super::recovery::PrivateReplay;
 use super::staleness::StalenessCheck;
@@ -393,7 +393,7 @@ impl Connection {
 
     /// Makes this the only connection, and keeps new ones waiting until the result is dropped.
     pub fn exclude_others(&self) -> Result<RangeLocks> {
-        self.check_writable().and_then(|()| self.locks.exclude_others(&lock_path(&self.file.real_path)))
+        self.check_writable().and_then(|()| self.locks.exclude_others(&self.file.lock_path))
     }
 
     /// Ends the background work, and makes a sync that it was still to make. A transaction that outlives its environment

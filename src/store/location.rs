@@ -54,12 +54,21 @@ pub struct DatabaseFile {
     pub location: Location,
     /// Its last part is no symbolic link.
     pub real_path: PathBuf,
+    /// The lock file that belongs to `real_path`.
+    pub lock_path: PathBuf,
     for_wal: OnceLock<Option<DataFile>>,
 }
 
 impl DatabaseFile {
     pub fn new(data: DataFile, id: FileId, location: Location, real_path: PathBuf) -> DatabaseFile {
-        DatabaseFile { data, id, location, real_path, for_wal: OnceLock::new() }
+        DatabaseFile {
+            data,
+            id,
+            location,
+            lock_path: lock_path(&real_path),
+            real_path,
+            for_wal: OnceLock::new(),
+        }
     }
 
     pub fn site<'s>(&'s self, lock_path: Option<&'s Path>, parent: Option<&'s Locks>) -> Site<'s> {

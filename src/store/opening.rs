@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::location::{DatabaseFile, lock_path};
+use super::location::DatabaseFile;
 use super::meta_pages::{MetaPages, Stamp};
 use super::recovery::{self, PrivateReplay};
 use super::staleness::{self, Comparison, StalenessCheck};
@@ -51,18 +51,21 @@ impl Opening {
         // The data file is recognised before the lock file is touched, since that may be another library's.
         let is_empty = may_create && facts.is_file && facts.len == 0;
         let metas = (!is_empty).then(|| MetaPages::read_beside_writer(&file.data)).transpose()?;
-        let lock_path = lock_path(&file.real_path);
         let tell =
             |opener| config.long_wait.iter().for_each(|LongWait(_, tell)| tell(Holder::of(opener, true)));
         let long_wait = config.long_wait.as_ref().map(|LongWait(after, _)| (*after, &tell as &dyn Fn(Since)));
-        let mut locks =
-            Locks::join(Site { long_wait, ..file.site(Some(&lock_path), None) }, mode, config.reader_slots)?;
+        let mut locks = Locks::join(
+            Site { long_wait, ..file.site(Some(&file.lock_path), None) },
+            mode,
+            config.reader_slots,
+        )?;
         // A compaction may have swapped the file while this connection waited for it.
         if (!locks.is_detached() || locks.observer().is_some()) && !file.id.is_at(&file.real_path) {
             return Ok(None);
         }
-        let start_again =
-            |locks: &Locks| if locks.unlink_stale(&lock_path, file.id)? { Ok(None) } else { Err(replaced()) };
+        let start_again = |locks: &Locks| {
+            if locks.unlink_stale(&file.lock_path, file.id)? { Ok(None) } else { Err(replaced()) }
+        };
         let metas = match metas {
             // A writer may have come and gone while this waited for the opening lock.
             Some(_) if locks.observer().is_some() => MetaPages::read_beside_writer(&file.data)?,

@@ -1,10 +1,8 @@
 //! One connection's side of the write cache: mapping it, making and growing it, and finding frames for a commit's pages.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard};
 
-use super::location::lock_path;
 use super::{Connection, WriteGuard};
 use crate::cache::{CacheLayout, CacheView, Frame, Frames};
 use crate::error::{Error, Result};
@@ -29,11 +27,13 @@ pub struct WriteCache {
 /// What a connection keeps from one of its commits to the next.
 #[derive(Default)]
 struct Filling {
-    lock_path: Option<PathBuf>,
     frames: Option<Arc<Frames>>,
-    /// The second in which the two flags were set. They hold for no other, since rights and room may change.
+    /// The second in which the three flags were set. They hold for no other, since rights and room may change.
     judged_at: Option<u32>,
-    may_fill: bool,
+    /// The lock file is open to no more readers than the data file is.
+    is_private: bool,
+    /// No attempt to fill the data file's holes has failed.
+    can_fill_holes: bool,
     may_grow: bool,
     /// The pins of snapshots as last read, ascending. Any that was taken since is on one of them, or past the last.
     pins: Vec<u64>,
@@ -69,12 +69,12 @@ impl Connection {
         }
         let layout = self.cache_layout(capacity);
         let is_ample = layout.len_with(capacity) as u64 <= os::address_limit() / 64;
-        let (path, is_writable) = (lock_path(&self.file.real_path), !self.mode.is_read_only());
-        let map = |frames| self.locks.map_lock_file(&path, layout.len_with(frames), is_writable);
+        let (path, is_writable) = (&self.file.lock_path, !self.mode.is_read_only());
+        let map = |frames| self.locks.map_lock_file(path, layout.len_with(frames), is_writable);
         let memory =
             map(if is_ample { capacity } else { (count + count / 4).min(capacity) }).or_else(|_| map(count));
         let explain = |error| Error::from(os::explain_failed_map(error, layout.len_with(count) as u64));
-        let memory = memory.map_err(|error| explain(error).at(&path))?;
+        let memory = memory.map_err(|error| explain(error).at(path))?;
         Ok(known.insert(Arc::new(Frames::new(memory, layout))).clone())
     }
 
@@ -132,10 +132,9 @@ impl WriteGuard {
         if wants_frames && filling.judged_at != Some(os::coarse_seconds()) {
             std::hint::cold_path();
             // Frames are the user's data, and must not be open to more readers than the data file is.
-            let path = filling.lock_path.get_or_insert_with(|| lock_path(&self.file.real_path));
-            let is_private = self.locks.is_as_private(path, self.file().as_file());
-            (filling.judged_at, filling.may_fill, filling.may_grow) =
-                (Some(os::coarse_seconds()), is_private, is_private);
+            filling.is_private = self.locks.is_as_private(&self.file.lock_path, self.file().as_file());
+            (filling.can_fill_holes, filling.may_grow) = (true, filling.is_private);
+            filling.judged_at = Some(os::coarse_seconds());
         }
         if count == 0 && !(filling.may_grow && self.grow_cache(&mut filling)) {
             return Ok(None);
@@ -211,7 +210,7 @@ impl CacheWriter<'_> {
     /// Returns the frame to fill for a page that has been allocated, or `None` if the page must go to the file.
     #[inline]
     pub fn assign(&mut self, page: PageNo) -> Option<Frame> {
-        if !(self.wants_frames && self.filling.may_fill && self.has_block(page)) {
+        if !(self.wants_frames && self.filling.is_private && self.has_block(page)) {
             return None;
         }
         let (frame, last_birth) = match self.frames().index().refill(page.0, self.birth) {
@@ -225,11 +224,13 @@ impl CacheWriter<'_> {
     /// Whether the file has room for the page, so that a full disk shows now and not in the write-back.
     #[inline]
     fn has_block(&mut self, page: PageNo) -> bool {
-        if self.guard.page_size().offset(page) >= self.guard.table().file_length().with_blocks() {
+        if self.filling.can_fill_holes
+            && self.guard.page_size().offset(page) >= self.guard.table().file_length().with_blocks()
+        {
             std::hint::cold_path();
-            self.filling.may_fill = self.guard.resizer().fill_holes();
+            self.filling.can_fill_holes = self.guard.resizer().fill_holes();
         }
-        self.filling.may_fill
+        self.filling.can_fill_holes
     }
 
     fn assign_another(&mut self, page: PageNo) -> Option<Frame> {
