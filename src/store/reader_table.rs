@@ -130,8 +130,12 @@ impl ReaderTable<'_> {
     /// The oldest commit that a transaction of this connection pins.
     fn oldest_own(self) -> Option<CommitId> {
         let in_slots = self.0.table().readers().list().filter(|reader| reader.owner == self.0.locks.owner());
-        let observed = self.0.locks.observer().map(Observer::pinned).unwrap_or_default();
-        in_slots.map(|reader| reader.id).chain(observed).min().map(CommitId)
+        in_slots.map(|reader| reader.id).chain(self.own_observed()).min().map(CommitId)
+    }
+
+    /// The commits that this connection pins as an observer.
+    fn own_observed(self) -> Vec<u64> {
+        self.0.locks.observer().map(Observer::pinned).unwrap_or_default()
     }
 
     /// Adds the pins of the observers among the other connections. If they cannot be known, nobody may go on writing.
@@ -183,21 +187,26 @@ impl ReaderTable<'_> {
 
     /// Whether no snapshot is open. Once the slots have all been taken, there may be one that has none.
     pub(super) fn is_surely_idle(self) -> Result<bool> {
-        let mut observed = Vec::new();
+        let mut observed = self.own_observed();
         self.0.locks.add_observers_pins(&mut observed)?;
         Ok(observed.is_empty()
-            && self.list()?.iter().all(|&(_, is_alive)| !is_alive)
+            && self.in_slots()?.iter().all(|&(_, is_alive)| !is_alive)
             && self.most_used() < self.0.table().readers().capacity())
     }
 
-    /// Each reader, and whether its process is running. Those of observers come last, and their threads and ages are unknown.
-    pub fn list(self) -> Result<Vec<(Reader, bool)>> {
+    /// Each reader that has a slot, and whether its process is running.
+    fn in_slots(self) -> Result<Vec<(Reader, bool)>> {
         let mut alive = BTreeMap::new();
         let with_state = |reader: Reader| match alive.entry(reader.owner) {
             Entry::Occupied(known) => Ok((reader, *known.get())),
             Entry::Vacant(place) => Ok((reader, *place.insert(self.0.locks.is_alive(reader.owner)?))),
         };
-        let (readers, mut pins) = (self.0.table().readers(), Vec::new());
+        self.0.table().readers().list().map(with_state).collect()
+    }
+
+    /// Each reader, and whether its process is running. Those of observers come last, and their threads and ages are unknown.
+    pub fn list(self) -> Result<Vec<(Reader, bool)>> {
+        let mut pins = Vec::new();
         self.0.locks.add_observers_pins(&mut pins)?;
         let names = if pins.is_empty() { Vec::new() } else { self.0.locks.observers()? };
         let pinners = |id| {
@@ -206,19 +215,14 @@ impl ReaderTable<'_> {
                 .filter(move |&&(_, doing)| doing == Doing::pinning(id))
                 .map(move |&(pid, _)| (id, pid))
         };
-        let own = self
-            .0
-            .locks
-            .observer()
-            .map(Observer::pinned)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|id| (id, self.0.pid));
+        let own = self.own_observed().into_iter().map(|id| (id, self.0.pid));
         let observed = BTreeSet::from_iter(pins.into_iter().flat_map(pinners).chain(own));
         let observer = |(slot, (id, pid))| {
-            Ok((Reader { slot, owner: 0, id, pid, thread: 0, began: os::unix_seconds() }, true))
+            (Reader { slot, owner: 0, id, pid, thread: 0, began: os::unix_seconds() }, true)
         };
-        readers.list().map(with_state).chain((readers.capacity()..).zip(observed).map(observer)).collect()
+        let mut readers = self.in_slots()?;
+        readers.extend((self.0.table().readers().capacity()..).zip(observed).map(observer));
+        Ok(readers)
     }
 
     /// Frees the slots of connections that have died, and returns their count.
