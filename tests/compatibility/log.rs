@@ -1,12 +1,12 @@
 //! Files that were left with a live WAL. Those in `log-1/` are never regenerated, nor does `write` change.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 
 use mdbx_store::codec::{Bytes, Str};
-use mdbx_store::raw::{self, WalPolicy};
+use mdbx_store::raw;
 use mdbx_store::{Env, Multi, Options, Order, Result, TableDef, Txn, WriteTxn};
 
+use crate::making::LiveWal;
 use crate::{assert_sound, content, stored};
 
 const TEXTS: TableDef<u32, Str> = TableDef::new("texts");
@@ -67,37 +67,25 @@ fn a_live_log_is_replayed_by_readers_and_writers() -> Result<()> {
 #[test]
 #[ignore = "fails rather than replace a file"]
 fn make_the_files() -> Result<()> {
-    let keep = |name: &str, bytes: &[u8]| File::create_new(stored("../log-1").join(name))?.write_all(bytes);
-    fs::create_dir(stored("../log-1"))?;
-    let (dir, size) = (tempfile::tempdir()?, 64 << 10);
-    let policy = WalPolicy {
-        after_commits: 0,
-        first_size: size,
-        allowance: size,
-        in_background: false,
-        ..WalPolicy::default()
-    };
-    let env = Options::new().wal_policy(policy).open(&dir)?;
-    env.batch(|txn| content::write_basics(txn, 4096))?;
-    let read = || {
-        Ok::<_, mdbx_store::Error>(fs::read(env.data_path())?[..env.info()?.pages() as usize * 4096].to_vec())
-    };
+    let size = 64 << 10;
+    let live = LiveWal::create("../log-1", Options::new().wal_policy(LiveWal::policy(size)))?;
+    let env = &live.env;
     let mut at_checkpoint = Vec::new();
     for round in 0..ROUNDS {
         if round == ROUNDS - 6 {
-            raw::checkpoint(&env)?;
-            at_checkpoint = read()?;
+            raw::checkpoint(env)?;
+            at_checkpoint = live.read()?;
         }
         env.batch(|txn| write(txn, round))?;
     }
-    let killed = read()?;
-    keep("killed.mdb", &killed)?;
+    let killed = live.read()?;
+    live.keep("killed.mdb", &killed)?;
     // Since the checkpoint, only the records reached the disk. They go round the end of the ring.
     let start = u64::from_le_bytes(*killed[316..].first_chunk().unwrap()) as usize * 4096;
     let (log, mut file) = (start..start + size as usize, at_checkpoint);
     file[log.clone()].copy_from_slice(&killed[log]);
-    keep("replay.mdb", &file)?;
+    live.keep("replay.mdb", &file)?;
     let last = file.windows(15).position(|bytes| bytes == b"logged value 29").unwrap();
     file[last..][..15].fill(0);
-    Ok(keep("torn.mdb", &file)?)
+    live.keep("torn.mdb", &file)
 }

@@ -4,13 +4,53 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use mdbx_store::codec::Bytes;
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{CopyOptions, Durability, Env, Options, Result, TableDef, WriteTxn};
+use tempfile::TempDir;
 
 use crate::content::{self, COUNTER, PAGE_SIZES, QUOTA};
 use crate::stored;
 
 fn keep(name: &str, bytes: &[u8]) -> Result<()> {
     Ok(File::create_new(stored(name))?.write_all(bytes)?)
+}
+
+/// A database whose file is copied to a new folder of fixtures while its WAL is live.
+pub struct LiveWal {
+    pub env: Env,
+    folder: &'static str,
+    _dir: TempDir,
+}
+
+impl LiveWal {
+    /// A WAL of `size` bytes from the first commit on, which never grows, and has no thread.
+    pub fn policy(size: u64) -> WalPolicy {
+        WalPolicy {
+            after_commits: 0,
+            first_size: size,
+            allowance: size,
+            in_background: false,
+            ..WalPolicy::default()
+        }
+    }
+
+    /// Fails if the folder exists. The database starts with the basic content.
+    pub fn create(folder: &'static str, options: Options) -> Result<LiveWal> {
+        fs::create_dir(stored(folder))?;
+        let dir = tempfile::tempdir()?;
+        let env = options.open(&dir)?;
+        env.batch(|txn| content::write_basics(txn, 4096))?;
+        Ok(LiveWal { env, folder, _dir: dir })
+    }
+
+    /// Returns the data file, up to its last page in use.
+    pub fn read(&self) -> Result<Vec<u8>> {
+        Ok(fs::read(self.env.data_path())?[..self.env.info()?.pages() as usize * 4096].to_vec())
+    }
+
+    pub fn keep(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        keep(&format!("{}/{name}", self.folder), bytes)
+    }
 }
 
 fn commit(env: &Env, work: impl FnOnce(&mut WriteTxn<'_>) -> Result<()>) -> Result<()> {

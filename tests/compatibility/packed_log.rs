@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 
 use mdbx_store::codec::{Bytes, Str};
 use mdbx_store::raw::{self, WalPolicy};
 use mdbx_store::{Durability, Env, ErrorKind, Multi, Options, Order, Result, TableDef, Txn, WriteTxn};
 use tempfile::TempDir;
 
+use crate::making::LiveWal;
 use crate::{assert_sound, content, stored};
 
 const DESCENDING: Order = Order::custom("descending", &descending);
@@ -168,25 +168,12 @@ fn the_records_share_blocks_and_go_round_the_end_of_the_ring() -> Result<()> {
 #[test]
 #[ignore = "fails rather than replace a file"]
 fn make_the_files() -> Result<()> {
-    let keep = |name: &str, bytes: &[u8]| File::create_new(stored("../log-2").join(name))?.write_all(bytes);
-    fs::create_dir(stored("../log-2"))?;
-    let (dir, size) = (tempfile::tempdir()?, RING as u64);
-    let policy = WalPolicy {
-        after_commits: 0,
-        first_size: size,
-        allowance: size,
-        cache_from: 0,
-        in_background: false,
-        ..WalPolicy::default()
-    };
-    let env = Options::new().wal_policy(policy).sync_interval(None).open(&dir)?;
-    env.batch(|txn| content::write_basics(txn, 4096))?;
-    let read = || {
-        Ok::<_, mdbx_store::Error>(fs::read(env.data_path())?[..env.info()?.pages() as usize * 4096].to_vec())
-    };
+    let policy = WalPolicy { cache_from: 0, ..LiveWal::policy(RING as u64) };
+    let live = LiveWal::create("../log-2", Options::new().wal_policy(policy).sync_interval(None))?;
+    let env = &live.env;
     // Since the checkpoint, only the records and the receipt reached the disk.
     let after_power_loss = |mut file: Vec<u8>| {
-        let now = read()?;
+        let now = live.read()?;
         for part in [ring(&file), RECEIPT..RECEIPT + 16] {
             file[part.clone()].copy_from_slice(&now[part]);
         }
@@ -202,16 +189,16 @@ fn make_the_files() -> Result<()> {
         write(&mut txn, round)?;
         txn.commit()?;
         match round {
-            CHECKPOINT => at_checkpoint = raw::checkpoint(&env).and_then(|()| read())?,
-            WRITTEN_BACK => raw::write_back(&env)?,
-            SYNCED => keep("synced.mdb", &after_power_loss(at_checkpoint.clone())?)?,
+            CHECKPOINT => at_checkpoint = raw::checkpoint(env).and_then(|()| live.read())?,
+            WRITTEN_BACK => raw::write_back(env)?,
+            SYNCED => live.keep("synced.mdb", &after_power_loss(at_checkpoint.clone())?)?,
             _ => {}
         }
     }
-    keep("killed.mdb", &read()?)?;
+    live.keep("killed.mdb", &live.read()?)?;
     let mut file = after_power_loss(at_checkpoint)?;
-    keep("replay.mdb", &file)?;
+    live.keep("replay.mdb", &file)?;
     // Whole records follow it, but none says that it was synced.
     damage_record(&mut file, SYNCED + 2);
-    Ok(keep("torn.mdb", &file)?)
+    live.keep("torn.mdb", &file)
 }
