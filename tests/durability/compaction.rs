@@ -7,7 +7,7 @@ use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
 use crate::logged::EAGER;
 use crate::scale::seeds;
-use crate::workload::{Script, Step};
+use crate::script::{Script, Step};
 
 /// Leaves data on both sides of a hole, and compacts. The other process commits between the steps.
 fn script(rng: &mut Rng) -> (usize, Script) {

@@ -14,7 +14,8 @@ use crate::machine::{Call, Event, Fault, Machine};
 use crate::platform::{EIO, FileExt};
 use crate::platter::Platter;
 use crate::scale::scratch;
-use crate::workload::{Run, Script, Setup, Step};
+use crate::script::{Script, Setup, Step};
+use crate::workload::Run;
 
 /// A broken promise.
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use crate::content::Change;
 use crate::machine::{Event, Fault, META_PAGES_LEN};
 use crate::platform::EIO;
 use crate::scale::{is_long, seeds};
+use crate::script::{Script, Step};
 use crate::wal_crashes::{DEATHS, DEFERRED, ERRORS, PRELUDE, SYNCED, at_every_call, by, simulator};
-use crate::workload::{Script, Step};
 
 const SMALL: Step = Step::Commit(Deferred, Change::Overwrite(1));
 const PAGED: Step = Step::Commit(Deferred, Change::Inflate(40 << 10));

@@ -7,10 +7,10 @@ use mdbx_store::Durability::{Deferred, Synced};
 use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::platform::EIO;
 use crate::scale::{is_long, seeds};
+use crate::script::{FOLLOWER, GROUPS, Script, Step};
 use crate::wal_crashes::{
     DEATHS, DEFERRED, ERRORS, PRELUDE, SYNCED, at_every_call, by, roomy_simulator, simulator,
 };
-use crate::workload::{FOLLOWER, GROUPS, Script, Step};
 
 /// Both processes have the database open, and the WAL has records.
 fn two_writers() -> Script {

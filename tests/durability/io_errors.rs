@@ -7,7 +7,7 @@ use crate::crash::Simulator;
 use crate::machine::Fault;
 use crate::platform::{EIO, ENOSPC};
 use crate::scale::{is_long, seeds};
-use crate::workload::{Script, Step};
+use crate::script::{Script, Step};
 
 /// Makes each kind of call in each place: creation, growth, early flush, both commits, sync, recovery, close.
 fn tour() -> Script {

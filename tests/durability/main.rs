@@ -14,6 +14,7 @@ mod logged;
 mod machine;
 mod platter;
 mod scale;
+mod script;
 mod specimen;
 mod workload;
 

@@ -9,7 +9,7 @@ use crate::content::Change;
 use crate::crash::{Simulator, random_faults};
 use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::scale::seeds;
-use crate::workload::{Script, Step, any_step};
+use crate::script::{Script, Step, any_step};
 
 /// One process commits, syncs now and then, and closes.
 pub fn commits(rng: &mut Rng, durabilities: &[Durability], count: usize, change: Change) -> Script {

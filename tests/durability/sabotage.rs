@@ -10,8 +10,8 @@ use crate::content::Change;
 use crate::crash::{Breach, Simulator};
 use crate::deferred_records::kills_with_an_unsynced_base;
 use crate::machine::{Call, Fault};
+use crate::script::{FOLLOWER, Follower, Safeguard, Step};
 use crate::wal_crashes::{self, PRELUDE, by, roomy_simulator, simulator};
-use crate::workload::{FOLLOWER, Follower, Safeguard, Step};
 
 const DEFERRED: Step = Step::Commit(Deferred, Change::Random(10));
 const SYNCED: Step = Step::Commit(Synced, Change::Random(10));

@@ -13,7 +13,7 @@ use crate::machine::{Call, Event, Fault, META_PAGES_LEN};
 use crate::platform::{EIO, ENOSPC};
 use crate::power_loss::fault_at_every_call;
 use crate::scale::{is_long, seeds};
-use crate::workload::{Script, Step};
+use crate::script::{Script, Step};
 
 pub const SYNCED: Step = Step::Commit(Synced, Change::Random(3));
 pub const DEFERRED: Step = Step::Commit(Deferred, Change::Random(3));

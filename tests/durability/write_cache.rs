@@ -13,9 +13,9 @@ use crate::machine::{Call, Fault};
 use crate::platform::EIO;
 use crate::recovery::{fill, scan};
 use crate::scale::{is_long, seeds};
+use crate::script::Step;
 use crate::specimen::options;
 use crate::wal_crashes::{DEATHS, DEFERRED, ERRORS, PRELUDE, at_every_call, by, simulator};
-use crate::workload::Step;
 
 #[test]
 fn write_backs_that_race_commits() {
