@@ -93,8 +93,8 @@ impl Mapping {
         unsafe { self.bytes.start().add(offset).cast::<u64>().read_volatile() }.to_ne_bytes()
     }
 
-    pub(super) fn start(&self) -> *mut u8 {
-        self.bytes.start().as_ptr()
+    pub(super) fn region(&self) -> &Region {
+        &self.bytes
     }
 
     /// The bytes that are mapped and have tags.

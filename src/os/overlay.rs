@@ -25,6 +25,7 @@ impl Overlay {
                 result => break result?,
             }
         };
+        bytes.make_writable(shown..len)?;
         // SAFETY: the range is inside the region, which nothing else knows of yet.
         let rest = unsafe { std::slice::from_raw_parts_mut(bytes.start().add(shown).as_ptr(), len - shown) };
         if read_up_to(file, shown as u64, rest)? < rest.len() {
@@ -44,9 +45,17 @@ impl Disk for Overlay {
         if offset + bytes.len() as u64 > self.0.len() as u64 {
             return Err(out_of_memory());
         }
-        // SAFETY: the range is inside the map, which is writable, and nothing borrows a page that is being written
+        self.0.region().make_writable(offset as usize..offset as usize + bytes.len())?;
+        // SAFETY: the range is inside the map and is writable, and nothing borrows a page that is being written
         // (invariant 1).
-        unsafe { self.0.start().add(offset as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe {
+            self.0
+                .region()
+                .start()
+                .add(offset as usize)
+                .as_ptr()
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
         Ok(bytes.len())
     }
 

@@ -18,9 +18,6 @@ use crate::wal::{Room, Worth};
 const SYNCED: Worth = Worth { always: 256 << 10, most: u64::MAX, gain: 3 };
 /// A paged commit would have to write back first.
 const DEFERRED: Worth = Worth { always: 32 << 10, most: u64::MAX, gain: 3 };
-/// Logged commits keep to the disk's pace, and their checkpoints pin pages. Deferred paged ones do neither, so they are as
-/// quick unless they are small.
-const DEFERRED_AFTER_PAGED: Worth = Worth { always: 2 << 10, most: 32 << 10, gain: 8 };
 /// A WAL that is half full sooner than this after its last checkpoint is too short.
 const BUSY: Duration = Duration::from_secs(10);
 /// A shorter pause would mostly be the timer's slack.
@@ -42,14 +39,16 @@ impl WriteGuard {
         let most =
             if may_log { self.wal.policy().limit(self.page_size().span(base.used_pages())) / 4 } else { 0 };
         let is_written_back = || self.table().write_back().written_back().id >= base.id.0;
-        Room::new(
-            match self.config.durability {
-                Durability::Synced => SYNCED,
-                Durability::Deferred if is_written_back() => DEFERRED_AFTER_PAGED,
-                Durability::Deferred => DEFERRED,
+        let worth = match self.config.durability {
+            Durability::Synced => SYNCED,
+            // Logged commits keep to the disk's pace, and their checkpoints pin pages. Deferred paged ones do neither, so
+            // they are as quick unless they are small.
+            Durability::Deferred if is_written_back() => {
+                Worth { always: self.wal.policy().small_record, most: DEFERRED.always, gain: 8 }
             }
-            .at_most(most),
-        )
+            Durability::Deferred => DEFERRED,
+        };
+        Room::new(worth.at_most(most))
     }
 
     /// Comes before a commit writes its pages. It may wait for a checkpoint.
@@ -87,6 +86,7 @@ impl WriteGuard {
         let (size, table) = (self.page_size(), self.table());
         let is_in_reach = || self.file().check_reach(size.offset(base.end)).is_ok();
         let record = record_len.filter(|_| is_in_reach());
+        let may_make = record.is_some() && self.wal.count_loggable_commit() && !self.resizer().packs_low();
         Situation {
             durability,
             record,
@@ -95,7 +95,7 @@ impl WriteGuard {
             wal: size.span(base.wal_pages()),
             is_busy: record.is_some_and(|len| self.is_wal_busy(base, len)),
             must_drop: self.wal.take_request_to_drop() || base.wal.is_some() && self.may_shrink_much(base),
-            may_make: record.is_some() && self.wal.count_loggable_commit() && !self.resizer().packs_low(),
+            may_make: if may_make { self.wal.longest_to_make() } else { 0 },
             is_anchored: table.write_back().last_paged() <= self.checkpoint_id().0,
         }
     }

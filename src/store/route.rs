@@ -53,8 +53,8 @@ pub struct Situation {
     pub is_busy: bool,
     /// The WAL stands in the way: the disk is short of room, or the file could shrink.
     pub must_drop: bool,
-    /// The connection has made enough commits for a WAL to pay, and no compaction is running.
-    pub may_make: bool,
+    /// The longest WAL that the connection may make. It is 0 until a WAL would pay, and while a compaction runs.
+    pub may_make: u64,
     /// The last paged commit is on disk, so that a replay would lead from there to this one.
     pub is_anchored: bool,
 }
@@ -69,7 +69,8 @@ pub fn choose(situation: Situation, policy: &WalPolicy) -> (Route, Upkeep) {
     // Pages that a logged commit frees stay pinned until the next checkpoint.
     let frees_much = situation.used_before.saturating_sub(used) > (used / 16).max(1 << 20);
     let Some(record) = situation.record.filter(|_| !frees_much) else { return (Route::Paged, Upkeep::Keep) };
-    if situation.may_make && (situation.is_busy || record > wal / 4) {
+    if situation.may_make > 0 && (situation.is_busy || record > wal / 4) {
+        let limit = limit.min(situation.may_make);
         let wanted = (GROWTH * wal).max(policy.first_records * record).max(policy.first_size);
         // One that is nearly as long as it may be would soon be moved again.
         let wanted = if wanted > limit / 2 && wal > 0 { limit } else { wanted.min(limit) };
@@ -96,7 +97,7 @@ mod tests {
         wal: 4 * MIB,
         is_busy: false,
         must_drop: false,
-        may_make: true,
+        may_make: u64::MAX,
         is_anchored: true,
     };
 
@@ -114,16 +115,18 @@ mod tests {
             (Logged, Keep)
         );
         assert_eq!(route(Situation { used: 90 * MIB, ..USUAL }), (Paged, Keep));
-        assert_eq!(route(Situation { record: Some(2 * MIB), may_make: false, ..USUAL }), (Paged, Keep));
+        assert_eq!(route(Situation { record: Some(2 * MIB), may_make: 0, ..USUAL }), (Paged, Keep));
     }
 
     #[test]
     fn the_wal_grows_with_use_up_to_the_size_of_the_data() {
-        assert_eq!(route(Situation { wal: 0, may_make: false, ..USUAL }), (Paged, Keep));
+        assert_eq!(route(Situation { wal: 0, may_make: 0, ..USUAL }), (Paged, Keep));
         assert_eq!(route(Situation { wal: 0, ..USUAL }), (Paged, Make(MIB / 4)));
         let busy = Situation { is_busy: true, ..USUAL };
         assert_eq!(route(Situation { wal: MIB / 4, ..busy }), (Paged, Make(4 * MIB)));
         assert_eq!(route(busy), (Paged, Make(100 * MIB)));
+        assert_eq!(route(Situation { may_make: 10 * MIB, ..busy }), (Paged, Make(10 * MIB)));
+        assert_eq!(route(Situation { may_make: 10 * MIB, wal: 10 * MIB, ..busy }), (Logged, Keep));
         assert_eq!(route(Situation { wal: 80 * MIB, ..busy }), (Logged, Keep));
         assert_eq!(route(Situation { used: 1 << 40, wal: 80 * MIB, ..busy }), (Paged, Make(128 * MIB)));
         assert_eq!(route(Situation { used_before: 0, used: 0, ..busy }), (Logged, Keep));

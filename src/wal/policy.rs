@@ -24,6 +24,8 @@ pub struct WalPolicy {
     pub shrink_every: Duration,
     /// The bytes of a new WAL that its commit fills with zeros, and that the background then fills at a time.
     pub prepared_at_once: u64,
+    /// A deferred commit whose record has up to this many bytes is logged even if a paged one would need no write-back.
+    pub small_record: u64,
     /// The write cache is made once the WAL has this many bytes. A database that is seldom written does without.
     pub cache_from: u64,
     /// The most bytes of frames.
@@ -42,6 +44,7 @@ impl Default for WalPolicy {
             held_allowance: 128 << 20,
             shrink_every: Duration::from_secs(10),
             prepared_at_once: 256 << 10,
+            small_record: 2 << 10,
             cache_from: 1 << 20,
             cache_size: 256 << 20,
             in_background: true,

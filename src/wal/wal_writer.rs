@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -27,18 +28,33 @@ pub struct WalWriter {
     must_drop: AtomicBool,
     /// Stands for the state of the file when this connection last dropped the WAL to let the file shrink.
     tried_shrinking: AtomicU64,
+    longest_to_make: OnceLock<u64>,
 }
 
 impl WalWriter {
     pub fn new(policy: WalPolicy, page_size: PageSize) -> WalWriter {
-        let (is_logging, must_drop, tried_shrinking) = Default::default();
+        let (is_logging, must_drop, tried_shrinking, longest_to_make) = Default::default();
         let commits_before_wal = AtomicU64::new(policy.after_commits);
-        WalWriter { policy, page_size, is_logging, commits_before_wal, must_drop, tried_shrinking }
+        WalWriter {
+            policy,
+            page_size,
+            is_logging,
+            commits_before_wal,
+            must_drop,
+            tried_shrinking,
+            longest_to_make,
+        }
     }
 
     #[inline]
     pub fn policy(&self) -> &WalPolicy {
         &self.policy
+    }
+
+    /// A replay reads the whole WAL into memory, and must work under the limits that its writer had.
+    #[inline]
+    pub fn longest_to_make(&self) -> u64 {
+        *self.longest_to_make.get_or_init(|| (os::spare_memory() / 4).max(self.policy.allowance))
     }
 
     /// Makes a WAL of pages that a commit has allocated, and gives them disk blocks. Returns it, and how many of its bytes

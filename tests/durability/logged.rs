@@ -25,6 +25,7 @@ pub const EAGER: WalPolicy = WalPolicy {
     held_allowance: 128 << 20,
     shrink_every: Duration::MAX,
     prepared_at_once: 256 << 10,
+    small_record: 32 << 10,
     cache_from: 0,
     cache_size: 32 << 10,
     in_background: false,

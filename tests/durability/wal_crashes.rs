@@ -29,6 +29,7 @@ pub const SMALL: WalPolicy = WalPolicy {
     held_allowance: 1 << 20,
     shrink_every: Duration::MAX,
     prepared_at_once: 12 << 10,
+    small_record: 32 << 10,
     cache_from: 0,
     cache_size: 0,
     in_background: false,

@@ -11,7 +11,7 @@ use mdbx_store::{Disk, Durability, Env, Options, Result, SystemDisk, TableDef};
 
 use crate::child::{Child, alone};
 use crate::history::{self, CYCLE, HEAVY, ROWS, scratch};
-use crate::system::{address_space, fork, limit_address_space};
+use crate::system::{address_space, fork, limit_address_space, limit_data};
 
 const BULK: TableDef<u64, Bytes> = TableDef::new("bulk");
 const BULK_MIB: u64 = 24;
@@ -163,6 +163,24 @@ fn a_file_grows_to_most_of_the_address_limit_and_what_does_not_fit_is_refused() 
         let (stored, error) = (1..64).find_map(|key| Some((key, put(key).err()?))).unwrap();
         assert!(stored >= 40 && error.os_code() == Some(libc::ENOMEM), "{stored} MiB: {error}");
         assert_eq!(env.read().unwrap().table(BULK).unwrap().len(), stored);
+    });
+}
+
+#[test]
+fn a_replay_fits_the_data_limit_that_its_writer_had() {
+    alone(|| {
+        let (dir, killed) = (scratch(), scratch());
+        let policy = WalPolicy { first_size: 32 << 20, allowance: 1 << 20, ..history::roomy_wal() };
+        limit_data(16 << 20);
+        let env = Options::new().wal_policy(policy).open(dir.path()).unwrap();
+        add_bulk(&env).unwrap();
+        (0..5).for_each(|key| env.batch(|txn| txn.table_mut(ROWS)?.put(key, b"value")).unwrap());
+        fs::copy(env.data_path(), killed.path().join("data.mdb")).unwrap();
+        for is_read_only in [true, false] {
+            let env = Options::new().read_only(is_read_only).open(killed.path()).unwrap();
+            assert!(env.recovery().unwrap().replayed_commits() > 0);
+            assert_eq!(env.read().unwrap().table(ROWS).unwrap().len(), 5);
+        }
     });
 }
 

@@ -41,6 +41,7 @@ pub fn eager_wal() -> WalPolicy {
         after_commits: 0,
         first_size: 128 << 10,
         prepared_at_once: 16 << 10,
+        small_record: 32 << 10,
         cache_from: 0,
         ..WalPolicy::default()
     }

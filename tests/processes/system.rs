@@ -191,22 +191,34 @@ pub fn limit_file_size(most: u64) {
     checked(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) });
 }
 
+fn memory_in_status(label: &str) -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB")).unwrap();
+    size.trim().parse::<u64>().unwrap() << 10
+}
+
 /// The bytes that the process has mapped.
 pub fn address_space() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB")).unwrap();
-    size.trim().parse::<u64>().unwrap() << 10
+    memory_in_status("VmSize:")
 }
 
 /// Lets the process map only this many more bytes, or any number.
 pub fn limit_address_space(more: Option<u64>) {
-    let used = address_space();
+    set_soft_limit(libc::RLIMIT_AS as _, more.map(|more| address_space() + more));
+}
+
+/// Lets the process have this many more bytes of private memory that it may write.
+pub fn limit_data(more: u64) {
+    set_soft_limit(libc::RLIMIT_DATA as _, Some(memory_in_status("VmData:") + more));
+}
+
+fn set_soft_limit(resource: u8, most: Option<u64>) {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls take a pointer to one `rlimit`.
     unsafe {
-        checked(libc::getrlimit(libc::RLIMIT_AS, &mut limit));
-        limit.rlim_cur = more.map_or(limit.rlim_max, |more| (used + more) as libc::rlim_t);
-        checked(libc::setrlimit(libc::RLIMIT_AS, &limit));
+        checked(libc::getrlimit(resource.into(), &mut limit));
+        limit.rlim_cur = most.map_or(limit.rlim_max, |most| most as libc::rlim_t);
+        checked(libc::setrlimit(resource.into(), &limit));
     }
 }
 

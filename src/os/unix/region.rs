@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -52,18 +53,37 @@ impl Region {
         }
     }
 
-    /// `len` bytes of private memory, of which the first `shown` start as a file's. Those are whole grains.
+    /// `len` bytes of private memory, of which the first `shown` start as a file's. Those are whole grains. None may be
+    /// written before [`make_writable`](Self::make_writable), since limits on memory count all that may.
     pub fn private_copy(file: &File, shown: usize, len: usize) -> io::Result<Region> {
-        let region = Region::new(Backing::Zeros, len, false)?;
-        let (start, access) = (region.start.as_ptr().cast(), libc::PROT_READ | libc::PROT_WRITE);
-        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        if shown > 0
+        let (len, flags) = (whole_grains(len.max(1))?, libc::MAP_PRIVATE | libc::MAP_NORESERVE);
+        // SAFETY: the system chooses the address, and replaces nothing.
+        let start =
+            unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_READ, flags | libc::MAP_ANON, -1, 0) };
+        let region = Region { start: check_mapped(start)?, len: len.into() };
+        if shown > 0 {
+            let (flags, descriptor) = (flags | libc::MAP_FIXED, file.as_raw_fd());
             // SAFETY: this replaces the start of a map that nothing has borrowed yet, and is unmapped with it.
-            && unsafe { libc::mmap(start, shown, access, flags, file.as_raw_fd(), 0) } == libc::MAP_FAILED
+            check_mapped(unsafe { libc::mmap(start, shown, libc::PROT_READ, flags, descriptor, 0) })?;
+        }
+        Ok(region)
+    }
+
+    /// Allows writes to a range of a [private copy](Self::private_copy), and to some bytes around it.
+    pub fn make_writable(&self, range: Range<usize>) -> io::Result<()> {
+        /// Each piece may count as a map, and a process may have only so many.
+        const MOST_PIECES: usize = 8192;
+        let piece = (self.len() / MOST_PIECES).max(1).next_multiple_of(GRAIN);
+        let (start, end) =
+            (range.start - range.start % piece, range.end.next_multiple_of(piece).min(self.len()));
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the range is inside the region, and the call changes no byte.
+        if start < end
+            && unsafe { libc::mprotect(self.start.add(start).as_ptr().cast(), end - start, access) } != 0
         {
             return Err(io::Error::last_os_error());
         }
-        Ok(region)
+        Ok(())
     }
 
     #[inline]

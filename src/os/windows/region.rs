@@ -85,6 +85,11 @@ impl Region {
         std::iter::repeat_with(place).take(TRIES).find(is_final).unwrap_or_else(|| Err(out_of_memory()))
     }
 
+    /// All of a private copy is writable from the start.
+    pub fn make_writable(&self, _: std::ops::Range<usize>) -> io::Result<()> {
+        Ok(())
+    }
+
     #[inline]
     pub fn start(&self) -> NonNull<u8> {
         self.start

@@ -45,6 +45,7 @@ fn policy(logging: Logging, page_size: usize) -> WalPolicy {
         first_size: size,
         allowance: size,
         prepared_at_once: 16 << 10,
+        small_record: 32 << 10,
         cache_from: 0,
         cache_size: frames.map_or(late.cache_size, |frames| u64::from(frames) * page_size as u64),
         ..late

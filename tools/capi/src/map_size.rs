@@ -33,13 +33,20 @@ impl MapSize {
 
     /// 0 takes the stored size. One that is too small for the data is raised.
     pub fn adopt(&self, bytes: u64, info: &EnvInfo) {
-        let used = info.pages().saturating_sub(info.free_pages()) * info.page_size() as u64;
+        let used = data_pages(info) * info.page_size() as u64;
         self.request(if bytes > 0 { Some(bytes) } else { info.quota() }.map_or(0, |bytes| bytes.max(used)));
     }
 
     /// A database without a quota shows one that LMDB could load its dump into.
     pub fn shown(&self, info: &EnvInfo) -> u64 {
         self.get().unwrap_or_else(|| DEFAULT.max(2 * info.pages() * info.page_size() as u64))
+    }
+
+    /// The pages that `mdb_env_info` shows as taken. Programs compare them with the map size, so they leave out a WAL and the
+    /// pages that its checkpoints hold. Free pages may lie past the map size too, but programs subtract without a sign.
+    pub fn taken_pages(&self, info: &EnvInfo) -> u64 {
+        let pages = if info.log_pages() > 0 { data_pages(info) } else { info.pages() };
+        pages.min(self.shown(info) / info.page_size() as u64)
     }
 
     pub fn note_own_commit(&self, id: u64) {
@@ -53,4 +60,8 @@ impl MapSize {
             self.get().is_some_and(|own| used > own && stored.is_none_or(|stored| stored > own));
         require(!is_outgrown || commit == self.own_commit.load(Relaxed), Code(MDB_MAP_RESIZED))
     }
+}
+
+fn data_pages(info: &EnvInfo) -> u64 {
+    info.pages().saturating_sub(info.free_pages() + info.log_pages())
 }

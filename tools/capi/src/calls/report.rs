@@ -55,13 +55,10 @@ pub unsafe extern "C" fn mdb_env_info(env: *mut Environment, info: *mut MDB_envi
         give(info, || {
             let env = shared(env)?;
             let info = env.database()?.engine.info()?;
-            let map_size = env.map_size.shown(&info);
-            // Free pages may lie past the map size, but programs subtract this from it without a sign.
-            let pages = info.pages().min(map_size / info.page_size() as u64);
             Ok(MDB_envinfo {
                 me_mapaddr: std::ptr::null_mut(),
-                me_mapsize: map_size as usize,
-                me_last_pgno: pages.saturating_sub(1) as usize,
+                me_mapsize: env.map_size.shown(&info) as usize,
+                me_last_pgno: env.map_size.taken_pages(&info).saturating_sub(1) as usize,
                 me_last_txnid: info.commit_id() as usize,
                 me_maxreaders: env.max_readers(),
                 me_numreaders: info.reader_slots_used() as c_uint,

@@ -124,6 +124,19 @@ fn the_pages_shown_stay_within_the_map_while_readers_make_the_file_grow() {
 }
 
 #[test]
+fn a_wal_counts_neither_as_pages_taken_nor_towards_the_least_map_size() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open_with(dir.path(), MDB_NOSYNC, 128 << 10).unwrap();
+    for round in 0..100 {
+        let txn = env.write();
+        txn.put(MAIN, b"key", &[round], 0).and_then(|()| txn.commit()).unwrap();
+    }
+    assert!(dir.path().join("data.mdb").metadata().unwrap().len() > 256 << 10);
+    env.set_map_size(128 << 10).unwrap();
+    assert!(env.info().me_mapsize == 128 << 10 && env.info().me_last_pgno < 10);
+}
+
+#[test]
 fn flags_that_cannot_be_honoured_are_refused_before_anything_is_made() {
     let dir = tempfile::tempdir().unwrap();
     for flags in [MDB_FIXEDMAP, MDB_PREVSNAPSHOT, MDB_PREVSNAPSHOT | MDB_RDONLY] {
