@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::os::{self, DataFile, Disk, FileAccess, Temporary};
+use crate::os::{self, DataFile, Disk, FileAccess, HUGE_PAGE, Temporary};
 use crate::page::{CommitId, Fill, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
 use crate::tree::{Builder, ExtentSink, Tree};
@@ -28,7 +28,11 @@ pub struct Image<'o> {
     identity: Identity,
     /// How full the leaves of tables are packed.
     pub leaf_fill: Fill,
+    /// About how long the file will be, if that is known.
+    pub expected_len: u64,
     buffer: Vec<u8>,
+    /// The bytes that the buffer takes before it is written.
+    room: usize,
     /// The bytes before the buffer.
     offset: u64,
 }
@@ -88,7 +92,9 @@ impl Image<'_> {
             out,
             identity,
             leaf_fill: Fill::FULL,
-            buffer: Vec::with_capacity(DataFile::MAX_WRITE),
+            expected_len: 0,
+            buffer: Vec::new(),
+            room: DataFile::MAX_WRITE,
             offset: 0,
         };
         let mut header = identity.streamed_file_header();
@@ -116,9 +122,9 @@ impl Image<'_> {
 
     fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(DataFile::MAX_WRITE - self.buffer.len()));
+            let (now, later) = bytes.split_at(bytes.len().min(self.room - self.buffer.len()));
             self.buffer.extend_from_slice(now);
-            if self.buffer.len() == DataFile::MAX_WRITE {
+            if self.buffer.len() == self.room {
                 self.drain()?;
             }
             bytes = later;
@@ -133,6 +139,12 @@ impl Image<'_> {
         }
         self.offset += self.buffer.len() as u64;
         self.buffer.clear();
+        if self.offset.is_multiple_of(HUGE_PAGE) {
+            let len = self.expected_len.max(self.offset + HUGE_PAGE);
+            let is_huge =
+                matches!(self.out, Out::File(_)) && os::suits_huge_pages(len, os::available_memory());
+            self.room = if is_huge { HUGE_PAGE as usize } else { DataFile::MAX_WRITE };
+        }
         Ok(())
     }
 
@@ -184,7 +196,7 @@ impl ExtentSink for Image<'_> {
         self.append(bytes)?;
         // The buffer is a whole number of pages, so the padding fits.
         self.buffer.resize(self.buffer.len().next_multiple_of(self.identity.page_size.bytes()), 0);
-        if self.buffer.len() == DataFile::MAX_WRITE {
+        if self.buffer.len() == self.room {
             self.drain()?;
         }
         Ok(page)

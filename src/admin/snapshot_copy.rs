@@ -24,7 +24,7 @@ pub fn copy(
     let total = pages.size().span(if fill.is_some() { source.used_pages() } else { source.end.0 });
     let mut meter = Meter::new(total, report);
     to.write_as(identity, |image, meta| {
-        meta.quota = source.quota;
+        (meta.quota, image.expected_len) = (source.quota, total);
         if let Some(fill) = fill {
             image.leaf_fill = fill;
             repack(source, pages, image, meta, &mut meter)

@@ -57,6 +57,7 @@ impl<'a> Assembly<'a> {
             header.require_parent(before.as_ref()).map_err(|error| reader.blame(error))?;
         }
         let (size, mut top, mut passed) = (header.meta.identity.page_size, None, 0);
+        self.out.iter_mut().try_for_each(|out| out.prepare(&header.meta))?;
         let totals = loop {
             match reader.next()? {
                 Frame::Data(link, rank) => {
@@ -153,6 +154,20 @@ fn claim(pages: &Pages, items: Vec<Item>, placed: &mut Placed) -> Result<()> {
 impl Output<'_> {
     fn blame(&self, error: io::Error) -> Error {
         Error::from(error).at(self.path)
+    }
+
+    /// Has the file of a commit cached in huge pages, if it suits them and is not mostly free. Its pages do not come in order.
+    fn prepare(&mut self, meta: &Meta) -> Result<()> {
+        let (old, len) =
+            (self.file.len().map_err(|error| self.blame(error))?, meta.identity.page_size.offset(meta.end));
+        if len > old
+            && meta.used_pages() > meta.end.0 / 2
+            && os::suits_huge_pages(len, os::available_memory())
+        {
+            self.file.set_len(len).map_err(|error| self.blame(error))?;
+            self.file.prepare_huge_pages(old..len - len % os::HUGE_PAGE);
+        }
+        Ok(())
     }
 
     fn put(&mut self, size: PageSize, page: PageNo, bytes: &[u8]) -> Result<()> {

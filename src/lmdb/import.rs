@@ -131,8 +131,9 @@ impl Importer<'_> {
             Some(name) => tables.iter().find(|table| table.name[..] == *name).map(|table| &table.tree),
         })?;
         for tree in tables.iter().map(|table| &table.tree).chain([&snapshot.meta.main]) {
-            self.meter
-                .expect_table(tree.entries, tree.pages().saturating_mul(snapshot.meta.page_size as u64));
+            let bytes = tree.pages().saturating_mul(snapshot.meta.page_size as u64);
+            self.meter.expect_table(tree.entries, bytes);
+            image.expected_len = image.expected_len.saturating_add(bytes);
         }
         let main = self.table(None, &snapshot.meta.main, image)?;
         let mut named = Vec::new();

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Disk, FileId, platform};
+use super::{Disk, FileId, HUGE_PAGE, platform};
 
 /// An open data file.
 #[derive(Clone)]
@@ -17,8 +17,8 @@ pub struct DataFile {
 }
 
 impl DataFile {
-    /// The most bytes to pass in one write. Linux sizes its cache units by the write that creates them,
-    /// and rewriting one page of a huge unit is several times slower.
+    /// The most bytes to pass in one write, unless it is to make a [huge page](super::huge). Linux sizes its cache units by
+    /// the write that creates them, and a larger unit is slower to rewrite in part.
     pub const MAX_WRITE: usize = 64 * 1024;
 
     pub fn new(file: File, disk: Arc<dyn Disk>) -> DataFile {
@@ -89,14 +89,26 @@ impl DataFile {
             .try_for_each(|(offset, chunk)| self.write_parts(offset, &mut [IoSlice::new(chunk)]))
     }
 
-    /// Writes the next bytes of a file that is made from front to back and will be synced.
+    /// Writes the next bytes of a file that is made from front to back and will be synced. If they are exactly a huge page,
+    /// they are cached as one.
     pub fn append(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        const STRETCH: u64 = 4 << 20;
         let end = offset + bytes.len() as u64;
-        if offset / STRETCH != end / STRETCH {
-            self.start_writeback(offset.saturating_sub(STRETCH), STRETCH.min(offset));
+        if offset.is_multiple_of(HUGE_PAGE) && end == offset + HUGE_PAGE {
+            self.write_parts(offset, &mut [IoSlice::new(bytes)])?;
+        } else {
+            self.write(offset, bytes)?;
         }
-        self.write(offset, bytes)
+        let [from, to] = [offset, end].map(|at| at - at % HUGE_PAGE);
+        self.start_writeback(from, to - from);
+        Ok(())
+    }
+
+    /// Has the huge pages that start in a range cached as such, before they are first written. The file must have them whole.
+    pub fn prepare_huge_pages(&self, range: std::ops::Range<u64>) {
+        let [start, end] = [range.start.max(1), range.end].map(|at| at.next_multiple_of(HUGE_PAGE));
+        if start < end {
+            platform::cache_in_huge_pages(&self.file, start..end);
+        }
     }
 
     /// Lets the disk work on a range meanwhile, so that the coming sync has less to wait for. It promises nothing.

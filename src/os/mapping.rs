@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
+use super::huge::HugeAdvice;
 use super::platform::Region;
 use super::{Buffer, words};
 
@@ -31,6 +32,7 @@ pub struct Mapping {
     tags: NonNull<AtomicU32>,
     tag_count: AtomicUsize,
     tag_memory: TagMemory,
+    huge: HugeAdvice,
     page_size: usize,
 }
 
@@ -65,7 +67,14 @@ impl Mapping {
             TagMemory::Heap(buffer) => buffer.start().cast(),
             TagMemory::Mapped(region) => region.start().cast(),
         };
-        Ok(Mapping { bytes, tags, tag_count: count.into(), tag_memory, page_size })
+        Ok(Mapping {
+            bytes,
+            tags,
+            tag_count: count.into(),
+            tag_memory,
+            huge: HugeAdvice::default(),
+            page_size,
+        })
     }
 
     /// Lengthens it without moving anything, and tells whether that was possible.
@@ -77,6 +86,7 @@ impl Mapping {
             return false;
         }
         self.tag_count.fetch_max(count, Ordering::Release);
+        self.huge.forget_decision();
         true
     }
 
@@ -115,10 +125,22 @@ impl Mapping {
         self.bytes.expect_random_reads();
     }
 
-    /// Has the system read the file in huge units, which take fewer page-table entries. Writing one page of such a unit
-    /// is several times slower, for anyone and for as long as it stays in the cache.
-    pub fn expect_no_writes(&self) {
-        self.bytes.prefer_huge_pages();
+    /// Lets a file of `len` bytes be read in [huge pages](super::huge), once enough [reads](Self::count_read) have come.
+    pub fn allow_huge_pages(&self, len: u64) {
+        self.huge.set_len(Some(len));
+    }
+
+    pub fn forbid_huge_pages(&self) {
+        self.huge.set_len(None);
+        self.bytes.prefer_huge_pages(false);
+    }
+
+    /// Comes for each page that is read for the first time in a period of a few seconds.
+    #[inline]
+    pub fn count_read(&self, period: u32) {
+        if let Some(is_preferred) = self.huge.count_read(period) {
+            self.bytes.prefer_huge_pages(is_preferred);
+        }
     }
 
     /// Takes the page faults of a range now, all in one call.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Connection, Route};
 use crate::error::Result;
-use crate::os::{self, Facts};
+use crate::os::{self, DataFile, Facts};
 use crate::page::{Meta, PageNo};
 use crate::space::Extent;
 
@@ -22,7 +22,15 @@ const LEASE: u64 = 30;
 /// the next sync. Where it also takes a new map, that costs in proportion to the file.
 fn growth_step(len: u64) -> u64 {
     let most = if os::MAPS_IGNORE_LENGTH { 64 << 20 } else { u64::MAX };
-    (len / 64).clamp((len / 8).clamp(64 << 10, 256 << 10), most).next_multiple_of(64 << 10)
+    let least =
+        if len > os::LEAST_FOR_HUGE_PAGES { os::HUGE_PAGE } else { (len / 8).clamp(64 << 10, 256 << 10) };
+    (len / 64).clamp(least, most).next_multiple_of(64 << 10)
+}
+
+/// The length for a file that must have `needed` bytes. A large one ends with a whole huge page.
+fn roomy(needed: u64) -> u64 {
+    let len = needed + growth_step(needed);
+    if needed > os::LEAST_FOR_HUGE_PAGES { len - len % os::HUGE_PAGE } else { len }
 }
 
 /// Changes the file's length. Whoever calls a method that does so holds the writer lock.
@@ -49,8 +57,21 @@ impl Resizer<'_> {
             length.set_own(len);
             self.0.file().grow(length.at_least()..len).map(|()| len)
         };
-        length.set_at_least(reach(needed + growth_step(needed)).or_else(|_| reach(needed))?);
+        let (old, new) = (length.at_least(), reach(roomy(needed)).or_else(|_| reach(needed))?);
+        length.set_at_least(new);
+        if new > os::LEAST_FOR_HUGE_PAGES && self.is_loading(needed - old) {
+            self.0.map.prepare_huge_pages(old..new);
+        }
         Ok(true)
+    }
+
+    /// Whether the running transaction mostly adds data, and needs `more` bytes for that and not for a WAL. One that replaces
+    /// scattered pages is likely to be followed by others, which huge pages would slow.
+    fn is_loading(self, more: u64) -> bool {
+        let (size, resources) = (self.0.page_size(), self.0.resources());
+        let before = self.0.tip().map_or(u64::MAX, |tip| tip.used_pages());
+        let gained = size.span(resources.quota.used_pages().saturating_sub(before));
+        2 * gained >= resources.budget.dirty_bytes().max(more).max(DataFile::MAX_WRITE as u64)
     }
 
     /// Gives blocks to pages that the file has grown by earlier, if the disk has become nearly full since.

@@ -1,6 +1,7 @@
 //! The map of the data file, and the pages that it gives to a commit.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,6 +45,8 @@ struct State {
     memory: Option<u64>,
     /// The kernel has been told to read nothing ahead.
     is_random: bool,
+    /// The mapping may have asked for huge pages.
+    may_be_huge: bool,
 }
 
 impl FileMap {
@@ -89,6 +92,7 @@ impl FileMap {
             mapping.expect_random_reads();
             state.is_random = true;
         }
+        self.advise_huge_pages(&mut state, &mapping, size.offset(end));
         // A forked child shares an unlocked reader's lock, and whoever does their own locking answers for a child too.
         let generation = if self.mode.needs_lock_file() { Generation::current() } else { Generation::ANY };
         let trust = Trust::new(self.verify, self.poisoned.clone());
@@ -133,6 +137,29 @@ impl FileMap {
     }
 
     #[inline]
+    fn advise_huge_pages(&self, state: &mut State, mapping: &Mapping, len: u64) {
+        let is_suited = len > os::LEAST_FOR_HUGE_PAGES
+            && !state.is_random
+            && os::suits_huge_pages(len, *state.memory.get_or_insert_with(os::available_memory));
+        if is_suited {
+            mapping.allow_huge_pages(len);
+        } else if state.may_be_huge {
+            mapping.forbid_huge_pages();
+        }
+        state.may_be_huge = is_suited;
+    }
+
+    /// Has the huge pages that start in a range cached as such before their first write, if the file suits them.
+    pub fn prepare_huge_pages(&self, range: Range<u64>) {
+        let is_wanted = range.end > os::LEAST_FOR_HUGE_PAGES
+            && self.access != Access::Random
+            && !self.mode.is_read_only();
+        if is_wanted && os::suits_huge_pages(range.end, os::available_memory()) {
+            self.file.prepare_huge_pages(range);
+        }
+    }
+
+    #[inline]
     fn cover(&self, state: &mut State, len: u64) -> io::Result<Arc<Mapping>> {
         match &state.mapping {
             Some(mapping) if mapping.len() as u64 >= len => Ok(mapping.clone()),
@@ -161,10 +188,6 @@ impl FileMap {
                 .or_else(|_| Mapping::growing(file, os::saturate(len), page_size))
                 .map_err(|error| os::explain_failed_map(error, len))?
         };
-        let is_protected = || file.metadata().is_ok_and(|metadata| metadata.permissions().readonly());
-        if is_read_only && len > SHORT && !self.wants_random(state, len) && is_protected() {
-            mapping.expect_no_writes();
-        }
         state.mapping.iter().for_each(|old| mapping.take_tags(old));
         Ok(state.mapping.insert(Arc::new(mapping)).clone())
     }

@@ -41,6 +41,7 @@ impl<'c> WriteBack<'c> {
         });
         poison_if_damaged(connection, listed)?;
         links.sort_unstable_by_key(|(link, _)| link.page());
+        prepare_growth(connection, head, &links);
         Ok(Some(WriteBack { connection, head, pages, links, done: 0, written: 0, filled }))
     }
 
@@ -105,6 +106,17 @@ impl Connection {
     pub fn note_written(&self, bytes: u64) {
         self.table().sync_state().note_written(bytes);
         self.table().statistics().count_page_bytes(bytes);
+    }
+}
+
+/// Has the last part of the file cached in huge pages, as far as it is mostly new and is not the WAL.
+fn prepare_growth(connection: &Connection, head: &Meta, links: &[(Link, u64)]) {
+    let floor = head.wal.map_or(PageNo(0), |wal| wal.start.plus(wal.pages));
+    let from_the_end =
+        links.iter().rev().map(|(link, _)| link.page()).take_while(|&page| page >= floor).zip(1..);
+    if let Some((start, _)) = from_the_end.filter(|&(page, count)| 2 * count >= head.end.0 - page.0).last() {
+        let size = connection.page_size();
+        connection.map.prepare_huge_pages(size.offset(start)..size.offset(head.end));
     }
 }
 

@@ -267,14 +267,12 @@ impl Pages {
             return Ok(page.bytes);
         }
         std::hint::cold_path();
-        if self.trust.setting() != Verify::Never {
-            self.verify_anew(
-                link.page(),
-                (link.checksum(), Fingerprint::of(link)),
-                page.bytes,
-                (page.tag, page.fingerprint),
-            )?;
-        }
+        self.verify_anew(
+            link.page(),
+            (link.checksum(), Fingerprint::of(link)),
+            page.bytes,
+            (page.tag, page.fingerprint),
+        )?;
         Ok(page.bytes)
     }
 
@@ -287,6 +285,10 @@ impl Pages {
         bytes: &[u8],
         (tag, fingerprint): (&AtomicU32, Fingerprint),
     ) -> Result<()> {
+        self.mapping().count_read(self.trust.period());
+        if self.trust.setting() == Verify::Never {
+            return Ok(());
+        }
         expect_checksum(page, checksum(bytes) == sum, tag)?;
         self.trust.mark_verified(
             tag,

@@ -81,6 +81,12 @@ impl Trust {
         }
     }
 
+    /// The period as of the last [`refresh`](Self::refresh).
+    #[inline]
+    pub fn period(&self) -> u32 {
+        self.stamp.load(Relaxed) >> FLAGS.count_ones()
+    }
+
     /// Whether the page was verified through this link in the present period.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_verified(&self, tag: &AtomicU32, link: Fingerprint) -> bool {

@@ -44,6 +44,12 @@ pub fn grow_for_map(_: &File, _: u64) -> bool {
     false
 }
 
+/// Whether the filesystem can cache a file in huge pages, given a recent kernel, and reads a hole at little cost.
+#[cfg(target_os = "linux")]
+pub(super) fn has_huge_cache_units(file: &File) -> bool {
+    matches!(linux::filesystem_type(file), Some(linux::EXT4 | linux::XFS | linux::OVERLAY))
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::fs::File;
@@ -57,8 +63,12 @@ mod linux {
 
     pub const BTRFS: u32 = 0x9123_683e;
     pub const XFS: u32 = 0x5846_5342;
-    /// The types on which a block that was set aside stays so: XFS, ext4, F2FS, tmpfs and overlays.
-    pub const IN_PLACE: [u32; 5] = [XFS, 0xef53, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+    pub const EXT4: u32 = 0xef53;
+    pub const OVERLAY: u32 = 0x794c_7630;
+    const F2FS: u32 = 0xf2f5_2010;
+    const TMPFS: u32 = 0x0102_1994;
+    /// The types on which a block that was set aside stays so.
+    pub const IN_PLACE: [u32; 5] = [XFS, EXT4, F2FS, TMPFS, OVERLAY];
 
     /// Btrfs reports its free space only roughly.
     const MARGIN: u64 = 1 << 20;

@@ -117,9 +117,11 @@ impl Region {
         self.advise(libc::MADV_RANDOM, 0, usize::MAX);
     }
 
-    pub fn prefer_huge_pages(&self) {
+    pub fn prefer_huge_pages(&self, is_preferred: bool) {
         #[cfg(target_os = "linux")]
-        self.advise(libc::MADV_HUGEPAGE, 0, usize::MAX);
+        self.advise(if is_preferred { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE }, 0, usize::MAX);
+        #[cfg(not(target_os = "linux"))]
+        let _ = is_preferred;
     }
 
     #[inline]
@@ -194,7 +196,7 @@ fn place_to_grow(_: Backing<'_>) -> (usize, usize) {
 fn lonely_address() -> usize {
     use std::sync::atomic::Ordering::Relaxed;
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-    const HUGE_PAGE: usize = 2 << 20;
+    const HUGE_PAGE: usize = crate::os::HUGE_PAGE as usize;
     static NEXT: AtomicU64 = AtomicU64::new(0);
     if NEXT.load(Relaxed) == 0 {
         NEXT.store(crate::os::random_id() as u64, Relaxed);

@@ -107,3 +107,18 @@ pub fn write_back(file: &File, range: std::ops::Range<u64>) -> io::Result<()> {
         error => Err(error),
     }
 }
+
+/// Puts a range that reads as zeros into the cache, in huge pages. It writes nothing, and may cache a little past the range.
+pub fn cache_in_huge_pages(file: &File, range: std::ops::Range<u64>) {
+    #[cfg(target_os = "linux")]
+    if super::in_place::has_huge_cache_units(file) {
+        use memmap2::{Advice, MmapOptions};
+        let len = crate::os::saturate(range.end - range.start);
+        let _ = MmapOptions::new().offset(range.start).len(len).map_raw_read_only(file).and_then(|map| {
+            map.advise(Advice::HugePage)?;
+            map.advise(Advice::PopulateRead)
+        });
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, range);
+}

@@ -108,7 +108,7 @@ impl Region {
     pub fn expect_random_reads(&self) {}
 
     /// A view of a file cannot have them.
-    pub fn prefer_huge_pages(&self) {}
+    pub fn prefer_huge_pages(&self, _is_preferred: bool) {}
 
     /// It has no call that maps many pages at once.
     pub fn populate(&self, _offset: usize, _len: usize) {}

@@ -71,3 +71,6 @@ pub fn sync_dir(dir: &Path) -> io::Result<()> {
 
 /// There is no call that drops a file from the cache.
 pub fn evict(_: &File) {}
+
+/// A view of a file cannot have huge pages.
+pub fn cache_in_huge_pages(_: &File, _: std::ops::Range<u64>) {}
