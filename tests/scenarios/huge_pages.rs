@@ -1,35 +1,88 @@
-//! Huge mappings slow a writer, so only a reader of a file that nobody may write asks for them.
+//! A large file that fits in memory is cached in huge pages, but not for a reader that wants only a few keys.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
+use mdbx_store::backup::{BackupOptions, Choice};
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Access, Env, Options, Result, TableDef};
+use mdbx_store::{Access, CopyOptions, Durability, Env, Options, ReadTxn, Result, TableDef};
 
-use crate::scratch;
+const VALUES: TableDef<u32, Bytes> = TableDef::main();
+const VALUE: [u8; 16 << 10] = [7; 16 << 10];
+const A_MIB: u32 = 64;
 
-const VALUES: TableDef<u8, Bytes> = TableDef::main();
+fn load(path: &Path, mib: u32) -> Result<Env> {
+    let env = Options::new().durability(Durability::Deferred).open(path)?;
+    for first in (0..mib * A_MIB).step_by(16) {
+        env.batch(|txn| (first..first + 16).try_for_each(|key| txn.table_mut(VALUES)?.append(key, &VALUE)))?;
+    }
+    Ok(env)
+}
+
+fn read(path: &Path, access: Access, keys: impl IntoIterator<Item = u32>) -> Result<ReadTxn> {
+    let txn = Options::new().read_only(true).access(access).open(path)?.read()?;
+    for key in keys {
+        assert_eq!(txn.table(VALUES)?.get(key)?, Some(&VALUE[..]));
+    }
+    Ok(txn)
+}
+
+/// The lines with this label that the kernel shows for the process's maps of a database's data file.
+fn map_facts(path: &Path, label: &str) -> Vec<String> {
+    let (maps, data) = (fs::read_to_string("/proc/self/smaps").unwrap(), path.join("data.mdb"));
+    let maps = maps.split(data.to_str().unwrap()).skip(1);
+    maps.filter_map(|map| map.lines().find_map(|line| Some(line.strip_prefix(label)?.to_owned()))).collect()
+}
+
+fn huge_mib(path: &Path) -> u32 {
+    let kib = |fact: &String| fact.trim_end_matches("kB").trim().parse::<u32>().unwrap();
+    map_facts(path, "FilePmdMapped:").iter().map(kib).sum::<u32>() >> 10
+}
 
 #[test]
-fn only_a_large_write_protected_file_is_mapped_in_huge_units() -> Result<()> {
+fn only_a_heavy_reader_of_a_large_file_asks_for_huge_pages() -> Result<()> {
     let system_has_them = Path::new("/sys/kernel/mm/transparent_hugepage").exists();
-    let dir = scratch();
-    let data = dir.path().join("data.mdb");
-    let is_huge = |mode, access| {
-        fs::set_permissions(&data, Permissions::from_mode(mode)).unwrap();
-        let txn = Options::new().read_only(true).access(access).open(dir.path()).unwrap().read().unwrap();
-        assert_eq!(txn.table(VALUES).unwrap().get(0).unwrap(), Some(&b"first"[..]));
-        let maps = fs::read_to_string("/proc/self/smaps").unwrap();
-        let (_, map) = maps.split_once(data.to_str().unwrap()).unwrap();
-        map.lines().find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
+    let (small, large) = (crate::scratch(), crate::scratch());
+    load(small.path(), 8).and_then(|_| load(large.path(), 66))?;
+    let asks = |path: &Path, access, keys: u32| {
+        let _txn = read(path, access, 0..keys).unwrap();
+        map_facts(path, "VmFlags:").iter().any(|flags| flags.contains(" hg"))
     };
-    Env::open(dir.path())?.batch(|txn| txn.table_mut(VALUES)?.put(0, b"first"))?;
-    assert!(!is_huge(0o444, Access::Sequential));
-    assert!(!is_huge(0o644, Access::Sequential));
-    Env::open(dir.path())?.batch(|txn| txn.table_mut(VALUES)?.put(1, &vec![1; 65 << 20]))?;
-    assert!(!is_huge(0o644, Access::Sequential));
-    assert!(!is_huge(0o444, Access::Random));
-    assert_eq!(is_huge(0o444, Access::Sequential), system_has_them);
+    assert_eq!(asks(large.path(), Access::Auto, 100), system_has_them);
+    assert!(!asks(large.path(), Access::Auto, 3));
+    assert!(!asks(large.path(), Access::Random, 100));
+    assert!(!asks(small.path(), Access::Auto, 100));
+    Ok(())
+}
+
+/// Whether an aligned write of 2 MiB gives a huge page in this directory.
+fn makes_huge_pages(dir: &Path) -> bool {
+    let mut file =
+        File::options().read(true).write(true).create_new(true).open(dir.join("data.mdb")).unwrap();
+    file.write_all(&vec![1; 8 << 20]).unwrap();
+    // SAFETY: nothing else knows of the file.
+    let map = unsafe { memmap2::Mmap::map(&file) }.unwrap();
+    map.iter().step_by(1 << 20).all(|&byte| byte == 1) && huge_mib(dir) == 8
+}
+
+#[test]
+fn loads_copies_and_restores_leave_a_large_file_in_huge_pages() -> Result<()> {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let at = |name| dir.path().canonicalize().unwrap().join(name);
+    if !makes_huge_pages(&at("")) {
+        eprintln!("skipped: this system caches no file in huge pages");
+        return Ok(());
+    }
+    let txn = load(&at("loaded"), 80)?.read()?;
+    txn.copy_to(at("copied"), CopyOptions::new())?;
+    txn.backup_to(at("backups"), BackupOptions::new())?;
+    Options::new().restore(at("backups"), Choice::Newest, at("restored"), drop)?;
+    drop(txn);
+    // Any one unit may be small for want of contiguous memory.
+    for name in ["loaded", "copied", "restored"] {
+        let _txn = read(&at(name), Access::Random, (0..80 * A_MIB).step_by(32))?;
+        assert!(huge_mib(&at(name)) > 0, "{name}");
+    }
     Ok(())
 }
