@@ -54,6 +54,8 @@ pub(super) struct Writing {
     pub until_sample: AtomicUsize,
     pub samples: AtomicUsize,
     pub has_committed: AtomicBool,
+    /// The pages that are being stored are those of a commit, and not of an early flush or a bulk build.
+    pub is_committing: AtomicBool,
     /// A write has failed for want of room, and no checkpoint has freed any pages since.
     pub lacks_room: AtomicBool,
     /// The nanoseconds that commits are yet to pause for, to let a checkpoint catch up.
@@ -92,6 +94,7 @@ impl Connection {
                 until_sample,
                 samples,
                 has_committed,
+                is_committing: AtomicBool::new(false),
                 lacks_room,
                 pause_owed,
                 ahead_of_readers,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Connection, Route};
 use crate::error::Result;
@@ -65,13 +66,16 @@ impl Resizer<'_> {
         Ok(true)
     }
 
-    /// Whether the running transaction mostly adds data, and needs `more` bytes for that and not for a WAL. One that replaces
-    /// scattered pages is likely to be followed by others, which huge pages would slow.
+    /// Whether the running transaction mostly adds leaves, and needs `more` bytes for them and not for a WAL. A commit that
+    /// replaces scattered pages is likely to be followed by others, which huge pages would slow. They would also slow
+    /// the overwriting of overflow values, whose trees are small and gain little.
     fn is_loading(self, more: u64) -> bool {
         let (size, resources) = (self.0.page_size(), self.0.resources());
         let before = self.0.tip().map_or(u64::MAX, |tip| tip.used_pages());
-        let gained = size.span(resources.quota.used_pages().saturating_sub(before));
-        2 * gained >= resources.budget.dirty_bytes().max(more).max(DataFile::MAX_WRITE as u64)
+        let gained = resources.quota.used_pages().saturating_sub(before);
+        let written = resources.budget.dirty_bytes().max(more).max(DataFile::MAX_WRITE as u64);
+        2 * resources.new_overflow_pages.load(Relaxed) <= gained
+            && (!self.0.writing.is_committing.load(Relaxed) || size.span(2 * gained) >= written)
     }
 
     /// Gives blocks to pages that the file has grown by earlier, if the disk has become nearly full since.

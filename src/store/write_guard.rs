@@ -138,6 +138,12 @@ impl WriteGuard {
         }
     }
 
+    /// Comes before pages are stored, by a commit or earlier.
+    #[inline]
+    pub fn set_committing(&self, is_committing: bool) {
+        self.writing.is_committing.store(is_committing, Relaxed);
+    }
+
     /// Makes a WAL of pages that the commit has allocated.
     pub fn make_wal(&self, pages: Extent) -> Result<Wal> {
         let (wal, prepared) = self.wal.create(self.file(), pages.start, pages.len)?;

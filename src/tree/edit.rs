@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::dirty_pages::{DirtyPages, KEPT_ROOM};
 use super::flush::Pending;
@@ -246,6 +247,9 @@ impl TreeMut {
         let (pages, count) = self.pages_of(link, target);
         *count += pages;
         self.resources().quota.charge(pages as i64);
+        if target == Target::Overflow {
+            self.resources().new_overflow_pages.fetch_add(pages, Relaxed);
+        }
     }
 
     /// Takes what a link leads to out of the tree.

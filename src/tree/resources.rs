@@ -2,6 +2,8 @@
 //!
 //! The tables of a split transaction are changed on several threads, so each part works through a shared reference.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::{BufferPool, Quota, WriteBudget};
 use crate::error::Result;
 use crate::os::Buffer;
@@ -15,6 +17,8 @@ pub struct WriteResources {
     pub buffers: BufferPool,
     pub budget: WriteBudget,
     pub quota: Quota,
+    /// The pages of the overflow values that the running transaction has made.
+    pub new_overflow_pages: AtomicU64,
 }
 
 impl WriteResources {
@@ -24,6 +28,7 @@ impl WriteResources {
             buffers: BufferPool::new(size),
             budget: WriteBudget::new(budget.map(|bytes| bytes as u64)),
             quota: Quota::new(size),
+            new_overflow_pages: AtomicU64::new(0),
         }
     }
 
@@ -33,6 +38,7 @@ impl WriteResources {
         self.budget.begin_transaction();
         self.quota.set_used_pages(used_pages);
         self.quota.set_limit(quota);
+        self.new_overflow_pages.store(0, Relaxed);
     }
 
     /// Returns a buffer for a new dirty page, and counts it against the budget. See [`BufferPool::take`].

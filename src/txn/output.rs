@@ -20,6 +20,7 @@ pub struct Output<'w> {
 impl<'w> Output<'w> {
     /// For pages that go to the file, as all do before the commit.
     pub fn new(guard: &'w WriteGuard, space: &'w mut Space) -> Result<Output<'w>> {
+        guard.set_committing(false);
         Ok(Output { writes: Writes::new(guard, false)?, space })
     }
 
@@ -30,6 +31,7 @@ impl<'w> Output<'w> {
         plan: Plan,
         base: &Meta,
     ) -> Result<Output<'w>> {
+        guard.set_committing(true);
         space.set_logging(guard.logging(plan, base));
         Ok(Output { writes: Writes::new(guard, plan.wants_frames)?, space })
     }

@@ -9,13 +9,13 @@ use mdbx_store::codec::Bytes;
 use mdbx_store::{Access, CopyOptions, Durability, Env, Options, ReadTxn, Result, TableDef};
 
 const VALUES: TableDef<u32, Bytes> = TableDef::main();
-const VALUE: [u8; 16 << 10] = [7; 16 << 10];
-const A_MIB: u32 = 64;
+const VALUE: [u8; 1900] = [7; 1900];
+const A_MIB: u32 = 512;
 
 fn load(path: &Path, mib: u32) -> Result<Env> {
     let env = Options::new().durability(Durability::Deferred).open(path)?;
-    for first in (0..mib * A_MIB).step_by(16) {
-        env.batch(|txn| (first..first + 16).try_for_each(|key| txn.table_mut(VALUES)?.append(key, &VALUE)))?;
+    for first in (0..mib * A_MIB).step_by(128) {
+        env.batch(|txn| (first..first + 128).try_for_each(|key| txn.table_mut(VALUES)?.append(key, &VALUE)))?;
     }
     Ok(env)
 }
@@ -81,7 +81,7 @@ fn loads_copies_and_restores_leave_a_large_file_in_huge_pages() -> Result<()> {
     drop(txn);
     // Any one unit may be small for want of contiguous memory.
     for name in ["loaded", "copied", "restored"] {
-        let _txn = read(&at(name), Access::Random, (0..80 * A_MIB).step_by(32))?;
+        let _txn = read(&at(name), Access::Random, (0..80 * A_MIB).step_by(256))?;
         assert!(huge_mib(&at(name)) > 0, "{name}");
     }
     Ok(())

@@ -77,8 +77,8 @@ impl Region {
         let (start, end) =
             (range.start - range.start % piece, range.end.next_multiple_of(piece).min(self.len()));
         let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the range is inside the region, and the call changes no byte.
         if start < end
+            // SAFETY: the range is inside the region, and the call changes no byte.
             && unsafe { libc::mprotect(self.start.add(start).as_ptr().cast(), end - start, access) } != 0
         {
             return Err(io::Error::last_os_error());
