@@ -23,23 +23,18 @@ struct Detail {
 }
 
 /// The cause of an [`Error`].
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The operating system refused a call. The error keeps its code.
-    #[error("{0}")]
     Io(io::Error),
     /// The file is not a database of any kind that this library knows.
-    #[error("not a database")]
     NotADatabase,
     /// The file belongs to LMDB. It was left untouched.
-    #[error("this is an LMDB database; import it with `mdbx-copy LMDB_DIR NEW_DIR`")]
     LmdbDatabase,
     /// The file is recognised, but its version or one of its features is not supported.
-    #[error("{0}")]
     Unsupported(String),
     /// Stored data failed a checksum or makes no sense.
-    #[error("page {page} is damaged: {problem}")]
     #[non_exhaustive]
     Damaged {
         /// The number of the page. The meta pages count as page 0.
@@ -48,37 +43,26 @@ pub enum ErrorKind {
         problem: String,
     },
     /// Someone else uses the database in a way that excludes this call.
-    #[error("busy: {0}")]
     Busy(String),
     /// A closure of `batch` made a call that would wait for that very batch. Nothing was changed.
-    #[error("this thread already holds the database's write transaction, and would wait for it for ever")]
     Deadlock,
     /// A write was attempted through a read-only environment.
-    #[error("the database is open read-only")]
     ReadOnly,
     /// The table does not exist in this transaction.
-    #[error("no such table")]
     TableNotFound,
     /// A table of that name exists already.
-    #[error("the table exists already")]
     TableExists,
     /// The table was created with other options than those asked for.
-    #[error("{0}")]
     TableMismatch(String),
     /// The table is already lent out by this [`Split`](crate::Split) in a way that conflicts.
-    #[error("the table is already claimed in this split")]
     TableClaimed,
     /// The table is in a custom order whose comparator was not supplied.
-    #[error(
-        "the custom order `{name}` was not supplied, so the table can be scanned but not searched or changed"
-    )]
     #[non_exhaustive]
     OrderMissing {
         /// The stored name of the order.
         name: String,
     },
     /// An argument is past one of the [`Limits`](crate::Limits). Nothing was changed.
-    #[error("{field} is {size}, over the limit of {limit}")]
     #[non_exhaustive]
     TooLarge {
         /// What was too large.
@@ -89,7 +73,6 @@ pub enum ErrorKind {
         limit: u64,
     },
     /// A key or value does not have a width that the table requires. Nothing was changed.
-    #[error("{field} is {size}, but this table needs {expected}")]
     #[non_exhaustive]
     WrongWidth {
         /// What had the wrong width.
@@ -100,36 +83,28 @@ pub enum ErrorKind {
         expected: String,
     },
     /// An entry would not sort where the call had to place it. Nothing was changed.
-    #[error("the entry is out of order")]
     OutOfOrder,
     /// The write would take the data past its quota. Nothing was changed.
-    #[error("the quota of {quota} bytes is used up")]
     #[non_exhaustive]
     QuotaExceeded {
         /// The quota in bytes.
         quota: u64,
     },
     /// Every reader slot is in use by a live transaction.
-    #[error("all {slots} reader slots are in use")]
     #[non_exhaustive]
     ReadersFull {
         /// The size of the reader table.
         slots: usize,
     },
     /// An earlier failure left this transaction half changed. It can only be aborted.
-    #[error("the transaction failed earlier and must be aborted")]
     TxnPoisoned,
     /// A sync or a meta write failed, so what is on disk is unknown.
-    #[error("an earlier write to disk failed; close the database everywhere and reopen it to write again")]
     EnvPoisoned,
     /// The transaction was begun by the parent of this forked process.
-    #[error("the transaction was inherited through fork; begin a new one")]
     Forked,
     /// A [`Codec`](crate::Codec) could not encode or decode an item.
-    #[error("codec: {0}")]
     Codec(Box<dyn std::error::Error + Send + Sync>),
     /// A line of a dump is malformed, or holds what cannot be stored.
-    #[error("line {line}: {problem}")]
     #[non_exhaustive]
     BadDump {
         /// The number of the line, from 1.
@@ -138,12 +113,59 @@ pub enum ErrorKind {
         problem: String,
     },
     /// An option or argument makes no sense. Nothing was changed.
-    #[error("{0}")]
     InvalidArgument(String),
     /// A backup is missing, cut short or damaged, or is not one at all. The message says which.
-    #[error("{0}")]
     BadBackup(String),
 }
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ErrorKind::Io(error) => write!(f, "{error}"),
+            ErrorKind::NotADatabase => write!(f, "not a database"),
+            ErrorKind::LmdbDatabase => {
+                write!(f, "this is an LMDB database; import it with `mdbx-copy LMDB_DIR NEW_DIR`")
+            }
+            ErrorKind::Unsupported(message) => write!(f, "{message}"),
+            ErrorKind::Damaged { page, problem } => write!(f, "page {page} is damaged: {problem}"),
+            ErrorKind::Busy(message) => write!(f, "busy: {message}"),
+            ErrorKind::Deadlock => write!(
+                f,
+                "this thread already holds the database's write transaction, and would wait for it for ever"
+            ),
+            ErrorKind::ReadOnly => write!(f, "the database is open read-only"),
+            ErrorKind::TableNotFound => write!(f, "no such table"),
+            ErrorKind::TableExists => write!(f, "the table exists already"),
+            ErrorKind::TableMismatch(message) => write!(f, "{message}"),
+            ErrorKind::TableClaimed => write!(f, "the table is already claimed in this split"),
+            ErrorKind::OrderMissing { name } => write!(
+                f,
+                "the custom order `{name}` was not supplied, so the table can be scanned but not searched or changed"
+            ),
+            ErrorKind::TooLarge { field, size, limit } => {
+                write!(f, "{field} is {size}, over the limit of {limit}")
+            }
+            ErrorKind::WrongWidth { field, size, expected } => {
+                write!(f, "{field} is {size}, but this table needs {expected}")
+            }
+            ErrorKind::OutOfOrder => write!(f, "the entry is out of order"),
+            ErrorKind::QuotaExceeded { quota } => write!(f, "the quota of {quota} bytes is used up"),
+            ErrorKind::ReadersFull { slots } => write!(f, "all {slots} reader slots are in use"),
+            ErrorKind::TxnPoisoned => write!(f, "the transaction failed earlier and must be aborted"),
+            ErrorKind::EnvPoisoned => write!(
+                f,
+                "an earlier write to disk failed; close the database everywhere and reopen it to write again"
+            ),
+            ErrorKind::Forked => write!(f, "the transaction was inherited through fork; begin a new one"),
+            ErrorKind::Codec(cause) => write!(f, "codec: {cause}"),
+            ErrorKind::BadDump { line, problem } => write!(f, "line {line}: {problem}"),
+            ErrorKind::InvalidArgument(message) => write!(f, "{message}"),
+            ErrorKind::BadBackup(message) => write!(f, "{message}"),
+        }
+    }
+}
+
+impl std::error::Error for ErrorKind {}
 
 /// What a size in an error measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

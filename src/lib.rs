@@ -43,6 +43,7 @@ mod admin;
 mod api;
 pub mod backup;
 mod cache;
+mod collections;
 mod compaction;
 pub mod dump;
 mod error;

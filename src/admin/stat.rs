@@ -1,9 +1,9 @@
 //! Sizes of trees, and the content of the freelist.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
+use crate::collections::{sort_by_key, sort_ranges};
 use crate::error::{Error, Result};
 use crate::page::{Cell, CommitId, Link, Meta, TreeRecord};
 use crate::space::{Extent, Group, Inline, Record};
@@ -122,12 +122,10 @@ impl FreeGroup {
 
 pub fn freelist(meta: &Meta, stored: &Pages) -> Result<Freelist> {
     let (inline, pages) = (Inline::of(meta)?, meta.identity.page_size.first_page()..meta.end);
-    let mut by_commit = BTreeMap::<_, Vec<_>>::new();
+    let mut groups = Vec::new();
     let mut add = |retired_at, floor, extents: &[Extent]| {
-        by_commit
-            .entry((retired_at, floor))
-            .or_default()
-            .extend(extents.iter().map(|extent| extent.start.0..extent.end().0));
+        let extents = extents.iter().map(|extent| extent.start.0..extent.end().0).collect();
+        groups.push(FreeGroup { floor, retired_at, extents });
     };
     let (none, mut by_end, mut by_length) = (CommitId(0), Vec::new(), Vec::new());
     add(none, none, &inline.reserve);
@@ -149,13 +147,17 @@ pub fn freelist(meta: &Meta, stored: &Pages) -> Result<Freelist> {
         ));
     }
     add(none, none, &by_end);
-    let groups = by_commit.into_iter().filter(|(_, extents)| !extents.is_empty()).map(
-        |((retired_at, floor), mut extents)| {
-            extents.sort_unstable_by_key(|extent| extent.start);
-            FreeGroup { floor, retired_at, extents }
-        },
-    );
-    Ok(Freelist { stats: TreeStats(meta.freelist), groups: groups.collect() })
+    groups.retain(|group| !group.extents.is_empty());
+    sort_by_key(&mut groups, |group| (group.retired_at, group.floor));
+    groups.dedup_by(|next, kept| {
+        let is_same = (next.retired_at, next.floor) == (kept.retired_at, kept.floor);
+        if is_same {
+            kept.extents.append(&mut next.extents);
+        }
+        is_same
+    });
+    groups.iter_mut().for_each(|group| sort_ranges(&mut group.extents));
+    Ok(Freelist { stats: TreeStats(meta.freelist), groups })
 }
 
 fn walk_leaves<'t>(

@@ -1,6 +1,5 @@
 //! What differs between two snapshots.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
@@ -10,6 +9,7 @@ use super::codec::Codec;
 use super::context::{Context, decoded_at};
 use super::def::Types;
 use super::{Kind, ReadTxn, Table, TableDef, TableInfo, TableName};
+use crate::collections::sort_by;
 use crate::error::{ErrorKind, Result};
 use crate::page::TableRecord;
 use crate::tree::{Diff, Difference, Tree};
@@ -98,15 +98,17 @@ impl ReadTxn {
     /// ```
     pub fn table_changes_since(&self, older: &ReadTxn) -> Result<Vec<Change<Option<TableName>, TableInfo>>> {
         let shares_pages = self.context(None).run(|| self.shares_pages(older))?;
-        let mut names = BTreeSet::from([None]);
+        let mut names = vec![None];
         if shares_pages {
             let mut records = Diff::new(older.snapshot().catalog(), self.snapshot().catalog(), true);
             while let Some(record) = self.context(None).run(|| records.next())? {
-                names.insert(Some(TableName(record.key().into())));
+                names.push(Some(TableName(record.key().into())));
             }
         } else {
             names.extend(older.table_names()?.into_iter().chain(self.table_names()?).map(Some));
         }
+        sort_by(&mut names, Ord::cmp);
+        names.dedup();
         let mut changes = Vec::new();
         for key in names {
             let name = key.as_ref().map(TableName::as_bytes);

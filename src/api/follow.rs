@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
-use std::{mem, panic, thread};
+use std::{mem, panic};
 
 use super::session::Session;
 use super::{Env, ReadTxn};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::Generation;
+use crate::os::{self, Generation};
 use crate::store::{Connection, Wait};
 
 impl Env {
@@ -218,7 +218,7 @@ impl Waiter {
         }
         if !state.has_thread {
             let watched = self.watched.clone();
-            thread::Builder::new().name("mdbx-watcher".into()).spawn(move || watched.watch())?;
+            os::spawn("mdbx-watcher", Box::new(move || watched.watch()))?;
             state.has_thread = true;
         }
         if state.wakers.is_empty() {

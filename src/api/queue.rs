@@ -10,10 +10,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
-use std::{mem, panic, thread};
+use std::{mem, panic};
 
+use crate::collections::VecMap;
 use crate::error::{ErrorKind, Result};
-use crate::os::Generation;
+use crate::os::{self, Generation};
 
 const CAPACITY: usize = 1024;
 /// How long room is kept for a future that has been woken.
@@ -29,9 +30,9 @@ type Ticket = u64;
 
 /// A ticket is in one of the three collections at most. Nobody waits while there is room.
 struct State<T> {
-    items: BTreeMap<Ticket, T>,
+    items: VecMap<Ticket, T>,
     /// These were woken at these times, and room is kept for their items.
-    invited: BTreeMap<Ticket, Instant>,
+    invited: VecMap<Ticket, Instant>,
     waiting: BTreeMap<Ticket, Waker>,
     tickets: Ticket,
     has_thread: bool,
@@ -58,7 +59,7 @@ impl<T: Send + 'static> Queue<T> {
         let mut state = self.lock();
         if !state.has_thread {
             let queue = self.clone();
-            thread::Builder::new().name("mdbx-batch".into()).spawn(move || serve(&queue))?;
+            os::spawn("mdbx-batch", Box::new(move || serve(&queue)))?;
             state.has_thread = true;
         }
         state.tickets += 1;
@@ -75,7 +76,7 @@ impl<T> Queue<T> {
     pub fn wait_for_item(&self) -> bool {
         loop {
             let now = Instant::now();
-            self.take(|state| state.invited.retain(|_, woken| now < *woken + PATIENCE));
+            self.take(|state| state.invited.retain(|woken| now < *woken + PATIENCE));
             let state = self.lock();
             if state.is_closed || !state.items.is_empty() {
                 return !state.is_closed;
@@ -150,7 +151,9 @@ impl<T> Place<T> {
         if state.items.is_empty() {
             self.queue.changed.notify_one();
         }
-        state.items.extend(item.take().map(|item| (self.ticket, item)));
+        if let Some(item) = item.take() {
+            state.items.insert(self.ticket, item);
+        }
         Poll::Ready(Ok(()))
     }
 }

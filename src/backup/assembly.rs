@@ -63,7 +63,7 @@ impl<'a> Assembly<'a> {
                 Frame::Data(link, rank) => {
                     let is_wanted = self.wanted.as_ref().is_none_or(|wanted| wanted.holds(&link, 1));
                     let mut out = self.out.as_mut().filter(|_| is_wanted);
-                    reader.data(&link, rank, |offset, bytes| {
+                    reader.data(&link, rank, &mut |offset, bytes| {
                         let page = link.page().plus(size.pages_in(offset));
                         out.iter_mut().try_for_each(|out| out.put(size, page, bytes))
                     })?;

@@ -46,12 +46,12 @@ pub fn compare_shared(
                 match reader.next()? {
                     Frame::Data(link, rank) if shared.remove(&link, 1) => {
                         let mut rest = bytes_of(&link, rank, pages)?;
-                        reader.data(&link, rank, |_, part| {
+                        reader.data(&link, rank, &mut |_, part| {
                             is_equal &= rest.split_off(..part.len()) == Some(part);
                             Ok(())
                         })?;
                     }
-                    Frame::Data(link, rank) => reader.data(&link, rank, |_, _| Ok(()))?,
+                    Frame::Data(link, rank) => reader.data(&link, rank, &mut |_, _| Ok(()))?,
                     Frame::Digest(link, rank, digest) if shared.remove(&link, 1) => {
                         is_equal = digest_of(bytes_of(&link, rank, pages)?) == digest;
                     }

@@ -10,6 +10,7 @@ use super::directory_state::State;
 use super::entry::{Entry, Found, Piece, file_name};
 use super::piece_header::{Backup, Content, Header};
 use super::selection::{Choice, commit_in_doubt, missing_at_that_time, require_trusted_time};
+use crate::collections::sort_by;
 use crate::error::{Error, Result};
 use crate::os::{DataFile, Disk, FileAccess, PendingFile};
 
@@ -52,10 +53,11 @@ impl Directory {
             }
         }
         // Of the files with one number, the first stands for the backup.
-        found.sort_by_cached_key(|entry| {
+        let precedence = |entry: &Entry| {
             let soundness = entry.piece().map_or(2, |piece| u8::from(piece.header.parent.is_some()));
-            (entry.number, soundness, entry.is_link, !entry.has_own_name, entry.path.clone())
-        });
+            (entry.number, soundness, entry.is_link, !entry.has_own_name)
+        };
+        sort_by(&mut found, |a, b| (precedence(a), &a.path).cmp(&(precedence(b), &b.path)));
         let (mut entries, mut twins) = (Vec::<Entry>::new(), Vec::new());
         for entry in found {
             let Some(first) = entries.last().filter(|first| first.number == entry.number) else {
@@ -186,7 +188,7 @@ impl Directory {
 
     /// Returns each backup or why it cannot be restored, and an error for each gap. `check` gets those whose chain is sound
     /// so far, in order.
-    pub fn survey(&self, mut check: impl FnMut(Piece<'_>) -> Result<()>) -> Vec<Result<Backup>> {
+    pub fn survey(&self, check: &mut dyn FnMut(Piece<'_>) -> Result<()>) -> Vec<Result<Backup>> {
         // The number of the backup that breaks the current chain, and its state.
         let mut broken: Option<(u64, &str)> = None;
         let mut outcomes = Vec::new();
@@ -266,5 +268,5 @@ impl Directory {
 }
 
 pub fn list(path: &Path) -> Result<Vec<Result<Backup>>> {
-    Ok(Directory::read_either(path)?.survey(|_| Ok(())))
+    Ok(Directory::read_either(path)?.survey(&mut |_| Ok(())))
 }

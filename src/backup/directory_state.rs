@@ -1,6 +1,6 @@
 //! The small file in which a backup directory remembers what its pieces cannot tell. No restore needs it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::bad;
 use super::piece_header::{Content, Header, MAX_NUMBER, sum_of};
 use super::piece_writer::Written;
+use crate::collections::sort_by_number;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, FileAccess, PendingFile, SystemDisk};
 use crate::page::take_u64;
@@ -35,7 +36,7 @@ pub struct State {
     pub series: u64,
     pub cursor: Cursor,
     /// The CRC-32 of each large piece of the newest chain, by its [key](key_of).
-    pub sums: BTreeMap<u64, u32>,
+    pub sums: HashMap<u64, u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -127,7 +128,9 @@ impl State {
         let mut body = Vec::from_iter(fixed.into_iter().chain(extension).flat_map(u64::to_le_bytes));
         body.extend(source.path.bytes());
         body.resize(body.len().next_multiple_of(8), 0);
-        body.extend(sums.iter().flat_map(|(&key, &sum)| [key, sum.into()]).flat_map(u64::to_le_bytes));
+        let mut sums = Vec::from_iter(sums.iter().map(|(&key, &sum)| [key, sum.into()]));
+        sort_by_number(&mut sums, |&[key, _]| key);
+        body.extend(sums.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         [&MAGIC.to_le_bytes()[..], &sum_of(&body).to_le_bytes(), &body].concat()
     }
 

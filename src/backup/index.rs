@@ -1,6 +1,6 @@
 //! Reading a chain's index from the top, only as far as it differs from a snapshot.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
@@ -10,6 +10,7 @@ use super::node::{Child, Node, Rank};
 use super::piece_header::Totals;
 use super::placed::Placed;
 use super::source::Item;
+use crate::collections::{VecMap, sort_by_key};
 use crate::error::{Error, Result};
 use crate::page::{Link, PageNo, take_u64};
 use crate::tree::Pages;
@@ -50,7 +51,7 @@ pub struct Index<'c> {
     open: Option<(usize, File)>,
     known: Known,
     /// Known links whose nodes have not been read.
-    closed: BTreeMap<Rank, Vec<Child>>,
+    closed: VecMap<Rank, Vec<Child>>,
 }
 
 impl<'c> Index<'c> {
@@ -58,7 +59,9 @@ impl<'c> Index<'c> {
     pub fn new(chain: &'c [Piece<'c>]) -> Index<'c> {
         let holder = chain.last().map(|piece| piece.header.number);
         let top = Child { link: Link::default(), rank: Rank::TOP, holder };
-        Index { chain, open: None, known: Known::default(), closed: [(Rank::TOP, vec![top])].into() }
+        let mut closed = VecMap::new();
+        closed.insert(Rank::TOP, vec![top]);
+        Index { chain, open: None, known: Known::default(), closed }
     }
 
     /// Every link of the last commit.
@@ -72,20 +75,19 @@ impl<'c> Index<'c> {
     /// Goes down both sides a rank at a time, and below no link that both have. By then each side has shown all its
     /// links of that rank that are not below a shared one, wherever splits, merges and renames have moved them.
     pub fn compare(mut self, roots: Vec<Item>, pages: &Pages) -> Result<Overlap> {
-        let (mut waiting, mut shares_any, mut new_bytes) = (BTreeMap::<Rank, Vec<Item>>::new(), false, 0u64);
+        let (mut waiting, mut shares_any, mut new_bytes) = (VecMap::<Rank, Vec<Item>>::new(), false, 0u64);
         let (mut found, mut links_left) = (roots, pages.end().0);
         loop {
-            found.drain(..).for_each(|item| waiting.entry(item.rank()).or_default().push(item));
-            let Some(&rank) = waiting.keys().next_back() else {
+            found.drain(..).for_each(|item| waiting.get_or_default(item.rank()).push(item));
+            let Some((rank, mut items)) = waiting.pop_last() else {
                 return Ok(Overlap { known: self.known, shares_any, new_bytes });
             };
-            while let Some(higher) = self.closed.last_entry().filter(|higher| *higher.key() > rank) {
-                let parents = higher.remove();
+            while let Some((_, parents)) = self.closed.pop_last_if(|&higher| higher > rank) {
                 self.expand(parents)?;
             }
-            let (mut items, mut shared) = (waiting.remove(&rank).unwrap_or_default(), HashSet::new());
+            let mut shared = HashSet::new();
             items.retain(|item| self.known.get(item).map(|old| shared.insert(old.link.page())).is_none());
-            self.closed.entry(rank).or_default().retain(|old| !shared.contains(&old.link.page()));
+            self.closed.get_or_default(rank).retain(|old| !shared.contains(&old.link.page()));
             shares_any |= !shared.is_empty();
             pages.read_ahead_all(items.iter().filter(|item| item.may_hold_links()).map(|item| item.link));
             for item in items {
@@ -117,14 +119,14 @@ impl<'c> Index<'c> {
     }
 
     fn expand(&mut self, mut parents: Vec<Child>) -> Result<()> {
-        parents.sort_unstable_by_key(|parent| (parent.holder, parent.link.page()));
+        sort_by_key(&mut parents, |parent| (parent.holder, parent.link.page()));
         for parent in parents {
             for child in self.children_of(&parent)? {
                 if self.known.0.insert(child.link.page(), child).is_some() {
                     return Err(self.damaged(&parent));
                 }
                 if child.holder.is_some() {
-                    self.closed.entry(child.rank).or_default().push(child);
+                    self.closed.get_or_default(child.rank).push(child);
                 }
             }
         }

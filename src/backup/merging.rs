@@ -52,9 +52,10 @@ fn copy_frames(chain: &[Piece<'_>], mut writer: PieceWriter<'_>, meter: &mut Met
             loop {
                 match reader.next()? {
                     Frame::Data(link, rank) if data.remove(&link).is_some() => {
-                        reader.data(&link, rank, |offset, bytes| writer.data(&link, rank, offset, bytes))?
+                        reader
+                            .data(&link, rank, &mut |offset, bytes| writer.data(&link, rank, offset, bytes))?
                     }
-                    Frame::Data(link, rank) => reader.data(&link, rank, |_, _| Ok(()))?,
+                    Frame::Data(link, rank) => reader.data(&link, rank, &mut |_, _| Ok(()))?,
                     Frame::Digest(link, rank, digest) if data.remove(&link).is_some() => {
                         writer.digest(&link, rank, digest)?
                     }

@@ -119,7 +119,7 @@ impl<'i> PieceReader<'i> {
         &mut self,
         link: &Link,
         rank: Rank,
-        mut take: impl FnMut(u64, &[u8]) -> Result<()>,
+        take: &mut dyn FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let len = rank.len_of(link, self.header.meta.identity.page_size);
         let sum = if len <= PART {
@@ -143,7 +143,7 @@ impl<'i> PieceReader<'i> {
     pub fn skip_to_end(mut self) -> Result<()> {
         loop {
             match self.next()? {
-                Frame::Data(link, rank) => self.data(&link, rank, |_, _| Ok(()))?,
+                Frame::Data(link, rank) => self.data(&link, rank, &mut |_, _| Ok(()))?,
                 Frame::Digest(..) | Frame::Node(_) => {}
                 Frame::End(_) => return Ok(()),
             }

@@ -1,7 +1,8 @@
 //! Which link each page of a restore was last written for, in about four bytes a page.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
+use crate::collections::sort_by_number;
 use crate::page::{Link, PageNo};
 
 /// Memory follows the pages that were written, and not the page numbers that a file claims.
@@ -11,7 +12,7 @@ const UNWRITTEN: u32 = 0;
 const CONTINUED: u32 = 1;
 
 #[derive(Default)]
-pub struct Placed(BTreeMap<u64, Box<[u32; CHUNK as usize]>>);
+pub struct Placed(HashMap<u64, Box<[u32; CHUNK as usize]>>);
 
 fn tags(link: &Link, pages: u64) -> impl Iterator<Item = (u64, u32)> + use<> {
     let tags = [link.fingerprint().max(CONTINUED + 1)].into_iter().chain(std::iter::repeat(CONTINUED));
@@ -43,7 +44,9 @@ impl Placed {
 
     /// Ascending.
     pub fn pages(&self) -> impl Iterator<Item = PageNo> {
-        let tagged = self.0.iter().flat_map(|(chunk, tags)| (chunk * CHUNK..).zip(tags.iter()));
+        let mut chunks = Vec::from_iter(&self.0);
+        sort_by_number(&mut chunks, |(chunk, _)| **chunk);
+        let tagged = chunks.into_iter().flat_map(|(chunk, tags)| (chunk * CHUNK..).zip(tags.iter()));
         tagged.filter(|(_, tag)| **tag != UNWRITTEN).map(|(page, _)| PageNo(page))
     }
 }

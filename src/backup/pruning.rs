@@ -19,6 +19,7 @@ use super::restoring::verify_from;
 use super::selection::Choice;
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
+use crate::collections::sort_by_key;
 use crate::error::{Error, Result};
 use crate::os::{self, Disk};
 
@@ -118,7 +119,7 @@ pub fn retain(
         |surveyed: Vec<Result<Backup>>| Vec::from_iter(surveyed.into_iter().filter_map(Result::err));
     let directory = Directory::read_either(dir)?;
     if directory.entries.is_empty() {
-        return Ok(Pruned { problems: problems_in(directory.survey(|_| Ok(()))), ..Pruned::default() });
+        return Ok(Pruned { problems: problems_in(directory.survey(&mut |_| Ok(()))), ..Pruned::default() });
     }
     let lock = WriteLock::take(dir)?;
     lock.sweep(dir)?;
@@ -142,7 +143,7 @@ pub fn retain(
         let is_made_anew = Some(piece.header.number) == oldest;
         damage.iter().find(|error| !is_made_anew && error.path() == Some(piece.path)).cloned()
     };
-    let mut problems = problems_in(directory.survey(|piece| damage_in(piece).map_or(Ok(()), Err)));
+    let mut problems = problems_in(directory.survey(&mut |piece| damage_in(piece).map_or(Ok(()), Err)));
     problems.extend(directory.twins.iter().flat_map(Entry::piece).filter_map(damage_in));
     problems.extend(left_alone.into_iter().chain(retention.doubt(&directory)));
     Ok(Pruned { removed, is_space_held: !lock.sweep(dir)?, problems })
@@ -154,7 +155,7 @@ fn verify_kept(
     retention: Retention,
     report: &mut dyn FnMut(Progress),
 ) -> Result<(Option<u64>, Vec<Result<Backup>>)> {
-    let (mut surveyed, mut verified_from) = (directory.survey(|_| Ok(())), u64::MAX);
+    let (mut surveyed, mut verified_from) = (directory.survey(&mut |_| Ok(())), u64::MAX);
     // Damage among the backups that were to stay moves the line back, and then more must be verified.
     loop {
         let oldest = retention.oldest(directory, &surveyed);
@@ -190,7 +191,7 @@ fn doomed<'d>(directory: &'d Directory, chain: &[Piece<'_>]) -> Vec<(&'d Entry, 
                 header.number < kept.number || header.number == kept.number && header.parent.is_some();
             (is_old && is_own(directory, chain, header)).then_some((entry, header))
         }));
-    doomed.sort_by_key(|(entry, _)| std::cmp::Reverse(entry.number));
+    sort_by_key(&mut doomed, |(entry, _)| std::cmp::Reverse(entry.number));
     doomed
 }
 

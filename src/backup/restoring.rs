@@ -79,7 +79,7 @@ pub(super) fn verify_from(
         directory.entries.iter().filter(|entry| entry.number >= first).flat_map(|entry| entry.piece());
     let (mut assembly, mut meter) =
         (Assembly::new(None), Meter::new(pieces.map(|piece| piece.totals.bytes).sum(), report));
-    let mut outcomes = directory.survey(|piece| match piece.header.content {
+    let mut outcomes = directory.survey(&mut |piece| match piece.header.content {
         _ if piece.header.number < first => Ok(()),
         Content::Pages => assembly.add_file(piece, &mut meter).map(drop),
         Content::IndexOnly => piece.read(|reader| reader.skip_to_end()),

@@ -6,6 +6,7 @@ use super::stage::{RELEASE, Stage, slack};
 use super::sweep::Sweep;
 use super::sweep_limit::SweepLimit;
 use crate::admin::freelist;
+use crate::collections::sort_ranges;
 use crate::error::Result;
 use crate::page::PageNo;
 use crate::space::Extent;
@@ -34,7 +35,7 @@ pub fn plan(connection: &Arc<Connection>, longest_stuck: u64, limit: SweepLimit)
 fn freest_region(snapshot: &Snapshot, len: u64) -> Result<Option<Extent>> {
     let list = freelist(snapshot.meta(), snapshot.pages())?;
     let mut runs = Vec::from_iter(list.groups().iter().flat_map(|group| group.runs().iter().cloned()));
-    runs.sort_unstable_by_key(|run| run.start);
+    sort_ranges(&mut runs);
     let (mut best, mut past, mut free) = (None::<(u64, u64)>, 0, 0);
     for first in &runs {
         while let Some(run) = runs.get(past).filter(|run| run.start < first.start + len) {

@@ -9,6 +9,7 @@ use crate::admin::image::Image;
 use crate::admin::meter::Meter;
 use crate::admin::order_check::{OrderCheck, Step};
 use crate::admin::{Destination, Progress};
+use crate::collections::sort_by;
 use crate::dump::Report;
 use crate::dump::table_options::{FOREIGN_ORDER, foreign_order, idle_flags_warning, layout_of_flags};
 use crate::error::{Error, ErrorKind, Field, Result};
@@ -120,7 +121,7 @@ impl Importer<'_> {
         snapshot.require_sound_metas()?;
         let mut tables = snapshot.tables(Err)?;
         // The main table's own order may be another.
-        tables.sort_by(|a, b| a.name.cmp(&b.name));
+        sort_by(&mut tables, |a, b| a.name.cmp(&b.name));
         if let Some([twice, _]) = tables.array_windows().find(|[a, b]| a.name == b.name) {
             return Err(
                 Error::damaged(twice.tree.holder, "a table is listed twice").in_table(Some(&twice.name))

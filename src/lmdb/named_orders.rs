@@ -1,8 +1,7 @@
 //! The custom orders that the user says an LMDB file has, since its entries may not show them.
 
-use std::collections::BTreeMap;
-
 use super::format::Tree;
+use crate::collections::VecMap;
 use crate::dump::flags::TableFlags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::OrderName;
@@ -16,11 +15,11 @@ pub(crate) struct OrderNames {
 
 /// By the name of their table, which is `None` for the main one.
 #[derive(Debug, Default)]
-pub(crate) struct NamedOrders(BTreeMap<Option<Vec<u8>>, OrderNames>);
+pub(crate) struct NamedOrders(VecMap<Option<Vec<u8>>, OrderNames>);
 
 impl NamedOrders {
     pub fn entry(&mut self, table: Option<&[u8]>) -> &mut OrderNames {
-        self.0.entry(table.map(<[u8]>::to_vec)).or_default()
+        self.0.get_or_default(table.map(<[u8]>::to_vec))
     }
 
     pub(super) fn of(&self, table: Option<&[u8]>) -> OrderNames {

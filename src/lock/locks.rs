@@ -12,6 +12,7 @@ use super::observers::{self, Doing, ObserverCheck};
 use super::table::{self, FileMarks};
 use super::writer_wait::{self, WriterWait};
 use super::{Observer, Since, Wait};
+use crate::collections::sort_by_number;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{
     self, Facts, FileId, LastingLock, LockMode, Mutex, RangeLocks, SharedFlag, SharedMemory, SharedWords,
@@ -298,7 +299,7 @@ impl Locks {
         let readers = self.table.readers();
         let mut owners =
             Vec::from_iter(readers.list().map(|reader| reader.owner).filter(|&owner| owner != self.owner));
-        owners.sort_unstable();
+        sort_by_number(&mut owners, |&owner| owner.into());
         owners.dedup();
         owners
             .into_iter()
@@ -314,7 +315,7 @@ impl Locks {
         let Some(oldest) = others().min_by_key(|reader| reader.id) else { return Ok(()) };
         let mut owners =
             Vec::from_iter(others().map(|reader| reader.owner).filter(|&owner| owner != oldest.owner));
-        owners.sort_unstable();
+        sort_by_number(&mut owners, |&owner| owner.into());
         owners.dedup();
         let sample = (0..SAMPLE.min(owners.len()))
             .map(|step| owners[round.wrapping_mul(SAMPLE).wrapping_add(step) % owners.len()]);

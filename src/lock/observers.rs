@@ -4,7 +4,6 @@
 //! the commit, and writers ask the kernel for those locks. That takes system calls, so a writer asks only while an observer
 //! is open. It looks for one at least every [`LEASE`], and a new observer lets that time pass before it pins anything.
 
-use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -15,6 +14,7 @@ use super::byte_locks::lock_file::{self, NAMES, OBSERVING, OPENING, PRESENT, WAN
 use super::lock_file::{PATIENCE, foreign, open_to_map, table_len, wait_to_open};
 use super::table::{self, words_for};
 use super::{LockTable, Mode, Site, Wait};
+use crate::collections::VecMap;
 use crate::error::Result;
 use crate::os::{self, Facts, LockMode, Mutex, RangeLocks, SharedWords};
 
@@ -68,7 +68,7 @@ pub struct Observer {
     /// The first byte of its names.
     names: u64,
     /// How many transactions pin each commit. The kernel does not count a lock that is taken twice.
-    pins: Mutex<BTreeMap<u64, usize>>,
+    pins: Mutex<VecMap<u64, usize>>,
 }
 
 impl Observer {
@@ -120,22 +120,21 @@ impl Observer {
 
     /// Pins a commit. As with a reader slot, the caller must then confirm that it is still the head.
     pub fn pin(&self, id: u64) -> io::Result<()> {
-        match self.pins.lock().entry(id) {
-            Entry::Occupied(mut pinned) => *pinned.get_mut() += 1,
-            Entry::Vacant(place) => {
-                self.locks.lock(self.name(Doing::pinning(id)), LockMode::Shared)?;
-                self.locks.lock(lock_file::pin(id), LockMode::Shared)?;
-                place.insert(1);
-            }
+        let mut pins = self.pins.lock();
+        if pins.get(&id).is_none() {
+            self.locks.lock(self.name(Doing::pinning(id)), LockMode::Shared)?;
+            self.locks.lock(lock_file::pin(id), LockMode::Shared)?;
         }
+        *pins.get_or_default(id) += 1;
         Ok(())
     }
 
     pub fn unpin(&self, id: u64) {
-        if let Entry::Occupied(mut pinned) = self.pins.lock().entry(id) {
-            *pinned.get_mut() -= 1;
-            if *pinned.get() == 0 {
-                pinned.remove();
+        let mut pins = self.pins.lock();
+        if let Some(count) = pins.get_mut(&id) {
+            *count -= 1;
+            if *count == 0 {
+                pins.remove(&id);
                 self.locks.unlock(lock_file::pin(id));
                 self.locks.unlock(self.name(Doing::pinning(id)));
             }
@@ -144,7 +143,7 @@ impl Observer {
 
     /// The commits that this connection's transactions pin, ascending.
     pub fn pinned(&self) -> Vec<u64> {
-        self.pins.lock().keys().copied().collect()
+        self.pins.lock().iter().map(|&(id, _)| id).collect()
     }
 }
 

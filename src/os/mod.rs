@@ -24,6 +24,7 @@ mod platform;
 mod random;
 mod shared_memory;
 mod temporary;
+mod thread;
 mod width;
 mod words;
 
@@ -52,5 +53,6 @@ pub use platform::{
 pub use random::random_id;
 pub use shared_memory::SharedMemory;
 pub use temporary::{Temporary, naming, track_temporary_files};
+pub use thread::spawn;
 pub use width::{explain_failed_map, saturate};
 pub use words::{SharedFlag, SharedWords};

@@ -4,8 +4,6 @@
 //! The owner can only be found by elimination: a page that the last commit uses, and that no link leads to, lies below a
 //! lost branch. If only one table has lost branches, the page is that table's.
 
-use std::collections::BTreeMap;
-
 use super::damaged_file::DamagedFile;
 use super::guess;
 use super::named_tables::{Name, Named, read_tree};
@@ -23,13 +21,13 @@ pub struct CutOff {
 impl CutOff {
     /// `named` must be all the tables of the last commit. Returns `None` unless the freelist is whole, and exactly one
     /// table has lost branches.
-    pub fn find(damaged: &DamagedFile, named: &BTreeMap<Name, Named>) -> Option<CutOff> {
+    pub fn find(damaged: &DamagedFile, named: &[(Name, Named)]) -> Option<CutOff> {
         let mut owners =
             named.iter().filter(|(_, named)| named.table.holes.iter().any(|hole| hole.level > 0));
         let (Some((owner, _)), None) = (owners.next(), owners.next()) else { return None };
         let meta = damaged.metas.first()?;
         let mut pages = vec![true; saturate(meta.end.min(damaged.end).0)];
-        let linked = named.values().flat_map(|Named { table, seen, .. }| {
+        let linked = named.iter().flat_map(|(_, Named { table, seen, .. })| {
             let lost = table.holes.iter().map(|hole| hole.link.page());
             seen.iter().copied().chain(lost).map(|start| Extent { start, len: 1 })
         });

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::guess;
+use crate::collections::sort_by_key;
 use crate::error::{ErrorKind, Result};
 use crate::os::{self, DataFile, SystemDisk, saturate};
 use crate::page::{
@@ -69,7 +70,7 @@ impl DamagedFile {
             (damaged.has_lost_meta_page, damaged.has_lost_synced_meta_pages) = (false, false);
         }
         damaged.metas.retain(|meta| meta.identity.page_size == damaged.size);
-        damaged.metas.sort_by_key(|meta| std::cmp::Reverse(meta.id));
+        sort_by_key(&mut damaged.metas, |meta| std::cmp::Reverse(meta.id));
         Ok(damaged)
     }
 

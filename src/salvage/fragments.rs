@@ -4,7 +4,8 @@
 //! table, and fits a hole in it exactly, goes there. The others become tables named `salvaged-N`, or `unverified-N` if no
 //! link verifies their leaves.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashSet};
 
 use super::cut_off::CutOff;
 use super::damaged_file::DamagedFile;
@@ -13,6 +14,7 @@ use super::named_tables::{Name, Named, Origin, named_tables};
 use super::page_scan::{Family, PageScan, Subtree};
 use super::recovered_table::{Hole, RecoveredTable, SortKey};
 use crate::admin::meter::Meter;
+use crate::collections::{sort_by, sort_by_key, sort_by_number};
 use crate::dump::Report;
 use crate::error::Error;
 use crate::page::{Branch, Layout, Link, PageNo, Shape};
@@ -25,19 +27,18 @@ struct Fragment {
     is_last: bool,
 }
 
-pub fn sort(
-    scan: &PageScan<'_>,
-    report: &mut Report,
-    meter: &mut Meter<'_>,
-) -> BTreeMap<Name, RecoveredTable> {
+/// Returns the tables in the order of their names.
+pub fn sort(scan: &PageScan<'_>, report: &mut Report, meter: &mut Meter<'_>) -> Vec<(Name, RecoveredTable)> {
     let (damaged, (mut named, is_complete)) = (scan.damaged, named_tables(scan, report));
-    let first_hole = named.values().find_map(|named| Some(named.table.holes.first()?.link.page()));
+    let first_hole = named.iter().find_map(|(_, named)| Some(named.table.holes.first()?.link.page()));
     let mut hints = Vec::new();
-    hint(&mut hints, named.values().map(|named| &named.table).filter(|table| !table.holes.is_empty()));
+    hint(&mut hints, named.iter().map(|(_, named)| &named.table).filter(|table| !table.holes.is_empty()));
     let (mut nameless, mut unverified) = (Vec::new(), Vec::new());
     if !is_complete || damaged.has_lost_meta_page || !hints.is_empty() {
-        let owned: BTreeSet<_> = named.values().flat_map(|named| &named.families).collect();
-        for (_, family) in scan.families.iter().filter(|(id, _)| !owned.contains(id)) {
+        let owned: HashSet<u64> = named.iter().flat_map(|(_, named)| &named.families).copied().collect();
+        let mut unowned = Vec::from_iter(scan.families.iter().filter(|(id, _)| !owned.contains(id)));
+        sort_by_number(&mut unowned, |(id, _)| **id);
+        for (_, family) in unowned {
             nameless.extend(of_family(damaged, family, &hints));
             meter.pass(damaged.size.span(family.leaves.len() as u64));
         }
@@ -47,7 +48,8 @@ pub fn sort(
         let cut_off = is_complete.then(|| CutOff::find(damaged, &named)).flatten();
         let mut fill = |nameless: &mut Vec<Fragment>| {
             if let Some(cut_off) = &cut_off {
-                let owner = named.get_mut(&cut_off.owner).expect("the owner is a named table");
+                let owner = named.iter_mut().find(|(name, _)| *name == cut_off.owner);
+                let (_, owner) = owner.expect("the owner is a named table");
                 fill_exact_holes(&mut owner.table, cut_off, nameless);
             }
         };
@@ -56,12 +58,12 @@ pub fn sort(
         nameless = join(nameless);
         fill(&mut nameless);
     }
-    let mut tables = BTreeMap::new();
+    let mut tables = Vec::new();
     for (name, named) in named {
         let table = patch(scan, (name.as_deref(), named), &mut nameless, report);
         // An old record of a table that was dropped long ago leads nowhere.
         if is_complete || name.is_none() || table.entries > 0 || table.holes.is_empty() {
-            tables.insert(name, table);
+            tables.push((name, table));
         }
     }
     if let Some(page) = first_hole.filter(|_| report.lost.is_empty() && nameless.len() + unverified.len() > 0)
@@ -111,7 +113,7 @@ fn patch(
         });
     } else {
         let mut leaves: Vec<_> = families.flat_map(|family| family.leaves.iter().copied()).collect();
-        leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
+        sort_by_key(&mut leaves, |leaf| Reverse(leaf.birth()));
         table.patch(scan.damaged, &leaves, &seen, &holes);
         let outside = table.outside();
         if origin == Origin::NewerPart {
@@ -204,11 +206,29 @@ fn of_leaf(damaged: &DamagedFile, link: Link, hints: &[Layout]) -> Option<Fragme
         .filter(|fragment| fragment.table.entries > 0)
 }
 
+/// The joined fragments that may yet be continued, by their indexes.
+#[derive(Default)]
+struct Ends {
+    /// Those that end before the last key asked about, in the order of their ends.
+    passed: Vec<usize>,
+    /// The others, with their last keys.
+    ahead: BinaryHeap<Reverse<(SortKey, usize)>>,
+}
+
+impl Ends {
+    /// Takes out the fragment that ends closest before `key`. The keys of successive calls must not descend.
+    fn take_before(&mut self, key: &SortKey) -> Option<usize> {
+        while self.ahead.peek().is_some_and(|Reverse((last, _))| last < key) {
+            self.passed.extend(self.ahead.pop().map(|Reverse((_, index))| index));
+        }
+        self.passed.pop()
+    }
+}
+
 /// Puts fragments of one kind and height end to end, wherever their keys allow it.
 fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
-    fragments.sort_by(|a, b| a.table.span().cmp(&b.table.span()));
-    let (mut joined, mut kinds) =
-        (Vec::<Fragment>::new(), Vec::<((Layout, usize), BTreeSet<(SortKey, usize)>)>::new());
+    sort_by(&mut fragments, |a, b| a.table.span().cmp(&b.table.span()));
+    let (mut joined, mut kinds) = (Vec::<Fragment>::new(), Vec::<((Layout, usize), Ends)>::new());
     for fragment in fragments {
         let span = fragment.table.span().filter(|_| !guess::is_custom(&fragment.table.layout));
         let Some((first, last)) = span.map(|(first, last)| (first.clone(), last.clone())) else {
@@ -217,17 +237,16 @@ fn join(mut fragments: Vec<Fragment>) -> Vec<Fragment> {
         };
         let (kind, is_last) = ((fragment.table.layout, fragment.level), fragment.is_last);
         let index = kinds.iter().position(|(other, _)| *other == kind).unwrap_or_else(|| {
-            kinds.push((kind, BTreeSet::new()));
+            kinds.push((kind, Ends::default()));
             kinds.len() - 1
         });
         let ends = &mut kinds[index].1;
-        let before = ends.range(..(first, 0)).next_back().cloned().and_then(|end| ends.take(&end));
-        let index = before.map_or(joined.len(), |(_, index)| index);
+        let index = ends.take_before(&first).unwrap_or(joined.len());
         match joined.get_mut(index) {
             Some(before) => before.table.absorb(fragment.table),
             None => joined.push(fragment),
         }
-        ends.extend((!is_last).then_some((last, index)));
+        ends.ahead.extend((!is_last).then_some(Reverse((last, index))));
     }
     joined
 }
@@ -254,17 +273,20 @@ fn fill_exact_holes(table: &mut RecoveredTable, cut_off: &CutOff, nameless: &mut
 }
 
 /// Adds the fragments to `tables` as `stem-1`, `stem-2` and so on. The largest gets the lowest number that is free.
+/// `tables` are in the order of their names, and stay so.
 fn add_numbered(
-    tables: &mut BTreeMap<Name, RecoveredTable>,
+    tables: &mut Vec<(Name, RecoveredTable)>,
     mut fragments: Vec<Fragment>,
     stem: &str,
     why: &str,
     report: &mut Report,
 ) {
-    fragments.sort_by_key(|fragment| std::cmp::Reverse(fragment.table.entries));
+    sort_by_key(&mut fragments, |fragment| Reverse(fragment.table.entries));
     let names = (1..).map(|number| format!("{stem}-{number}"));
     let names: Vec<_> = names
-        .filter(|name| !tables.contains_key(&Some(name.clone().into_bytes())))
+        .filter(|name| {
+            tables.binary_search_by_key(&Some(name.as_bytes()), |(name, _)| name.as_deref()).is_err()
+        })
         .take(fragments.len())
         .collect();
     let entries: u64 = fragments.iter().map(|fragment| fragment.table.entries).sum();
@@ -278,4 +300,5 @@ fn add_numbered(
     tables.extend(
         names.into_iter().zip(fragments).map(|(name, fragment)| (Some(name.into_bytes()), fragment.table)),
     );
+    sort_by(tables, |a, b| a.0.cmp(&b.0));
 }

@@ -4,12 +4,13 @@
 //! family may have a newer version than the one that the record leads to.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::damaged_file::{DamagedFile, links_of};
 use super::guess;
 use super::page_scan::{Family, PageScan, Subtree};
 use super::recovered_table::{Hole, RecoveredTable};
+use crate::collections::{sort_by, sort_by_key, sort_by_number};
 use crate::dump::Report;
 use crate::error::Error;
 use crate::page::{CommitId, Layout, PageNo, TableRecord, TreeRecord};
@@ -35,8 +36,8 @@ pub struct Named {
     pub origin: Origin,
     /// The pages that the table was read from.
     pub seen: HashSet<PageNo>,
-    /// Those of all its versions.
-    pub families: BTreeSet<u64>,
+    /// Those of all its versions, ascending.
+    pub families: Vec<u64>,
 }
 
 fn root_of(tree: &TreeRecord) -> Option<Subtree> {
@@ -56,13 +57,14 @@ pub fn read_tree(damaged: &DamagedFile, tree: &TreeRecord) -> RecoveredTable {
     descend(damaged, root_of(tree), Layout::default()).0
 }
 
-/// Also returns whether these are known to be all the tables of the last commit, and no others. If not, it reports why.
-pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Named>, bool) {
+/// Returns the tables in the order of their names, and whether they are known to be all those of the last commit, and no
+/// others. If not, it reports why.
+pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (Vec<(Name, Named)>, bool) {
     let (last, is_complete) = last_records(scan, report);
     let mut found_records: Vec<_> = scan.found_records.iter().collect();
-    found_records.sort_by_key(|found| (found.age, found.record.tree.root.birth()));
+    sort_by_key(&mut found_records, |found| (found.age, found.record.tree.root.birth()));
     // Each name's records, oldest first.
-    let mut versions = BTreeMap::<Name, Vec<TableRecord>>::new();
+    let mut versions = HashMap::<Name, Vec<TableRecord>>::new();
     for found in found_records.into_iter().filter(|found| !is_complete || last.contains_key(&found.name)) {
         versions.entry(found.name.clone()).or_default().push(found.record);
     }
@@ -75,19 +77,18 @@ pub fn named_tables(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name,
         let named = newest_version(scan, &records, is_own, (!last.contains_key(&name)).then_some(committed));
         (name, named)
     });
-    (named.collect(), is_complete)
+    let mut named = Vec::from_iter(named);
+    sort_by(&mut named, |a, b| a.0.cmp(&b.0));
+    (named, is_complete)
 }
 
 /// Returns the name of each family. That of a renamed table has records under several names, and may have entries that
 /// it never held under the earlier ones. So a record of the last commit decides, or else the one with the newest root.
 /// A family for which that leaves several names has none.
-fn family_names<'n>(
-    scan: &'n PageScan<'_>,
-    last: &'n BTreeMap<Name, TableRecord>,
-) -> BTreeMap<u64, &'n Name> {
+fn family_names<'n>(scan: &'n PageScan<'_>, last: &'n HashMap<Name, TableRecord>) -> HashMap<u64, &'n Name> {
     let found =
         scan.found_records.iter().map(|found| (&found.name, &found.record, found.record.tree.root.birth()));
-    let mut newest = BTreeMap::<u64, (CommitId, Option<&Name>)>::new();
+    let mut newest = HashMap::<u64, (CommitId, Option<&Name>)>::new();
     for (name, record, birth) in found.chain(last.iter().map(|(name, record)| (name, record, CommitId::MAX)))
     {
         let Some(family) = scan.family_of(&record.tree) else { continue };
@@ -102,13 +103,13 @@ fn family_names<'n>(
 }
 
 /// The records of the last commit that are left, and whether they are all of them.
-fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, TableRecord>, bool) {
+fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (HashMap<Name, TableRecord>, bool) {
     let damaged = scan.damaged;
     let Some(meta) = damaged.metas.first().filter(|_| scan.is_last_commit_known()) else {
         report
             .lost
             .push(Error::damaged(0, "the record of the last commit is gone, so what it held is not known"));
-        return (BTreeMap::new(), false);
+        return (HashMap::new(), false);
     };
     if damaged.has_lost_meta_page {
         report.lost.push(Error::damaged(
@@ -120,7 +121,7 @@ fn last_records(scan: &PageScan<'_>, report: &mut Report) -> (BTreeMap<Name, Tab
     report.lost.extend(catalog.holes.iter().map(|Hole { link, .. }| {
         Error::damaged(link.page().0, format!("it is gone; tables that it listed: {}", link.count()))
     }));
-    let mut records = BTreeMap::from([(None, meta.main)]);
+    let mut records = HashMap::from([(None, meta.main)]);
     for part in catalog.parts() {
         let page = damaged.target(&part.leaf).unwrap_or_default();
         let entries = guess::entries(&page, &Layout::default(), damaged.size).unwrap_or_default();
@@ -143,7 +144,7 @@ fn newest_version(
 ) -> Named {
     let record = records.last().expect("a name comes from a record");
     let alike = records.iter().filter(|other| other.layout == record.layout);
-    let families = Vec::from_iter(alike.filter_map(|other| scan.family_of(&other.tree)).filter(is_own));
+    let mut families = Vec::from_iter(alike.filter_map(|other| scan.family_of(&other.tree)).filter(is_own));
     // Only the newest family is searched, since an older one may have been renamed and changed since.
     let family = families.last().and_then(|id| scan.families.get(id)).filter(|_| record.tree.depth > 0);
     let newer = family.zip(search_to).and_then(|(family, last)| {
@@ -158,7 +159,9 @@ fn newest_version(
     };
     let top = newer.map(|(_, top)| top).or(root_of(&record.tree));
     let (table, seen) = descend(scan.damaged, top, record.layout);
-    Named { table, origin, seen, families: families.into_iter().collect() }
+    sort_by_number(&mut families, |&id| id);
+    families.dedup();
+    Named { table, origin, seen, families }
 }
 
 /// A root is as high as the last known one, and has no sibling. A branch of its level that shares no child with it, and
@@ -167,7 +170,7 @@ fn seems_root(damaged: &DamagedFile, family: &Family, top: Subtree, records: &[T
     let children = |top: &Subtree| {
         let page = damaged.target(&top.link).unwrap_or_default();
         let links = links_of(&page).into_iter().flat_map(|(_, links)| links);
-        BTreeSet::from_iter(links.map(|link| (link.page(), link.checksum())))
+        HashSet::<_>::from_iter(links.map(|link| (link.page(), link.checksum())))
     };
     let (own, was_root) =
         (children(&top), |page| records.iter().any(|record| record.tree.root.page() == page));

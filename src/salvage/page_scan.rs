@@ -1,10 +1,11 @@
 //! One pass over the file: which pages could be branches or leaves, which links verify them, and the families that result.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::damaged_file::{DamagedFile, links_of};
 use super::guess;
 use crate::admin::meter::Meter;
+use crate::collections::sort_by_key;
 use crate::os::saturate;
 use crate::page::{CommitId, Leaf, Link, PageNo, Shape, TableRecord, TreeRecord, checksum};
 
@@ -47,7 +48,7 @@ pub struct PageScan<'w> {
     candidates: Vec<Option<CandidatePage>>,
     /// A union-find forest over page numbers, whose roots stand for families.
     parents: Vec<u64>,
-    pub families: BTreeMap<u64, Family>,
+    pub families: HashMap<u64, Family>,
     pub found_records: Vec<FoundRecord>,
     /// Leaves that no link verifies. Their links are made up, and have no count.
     pub orphan_leaves: Vec<Link>,
@@ -129,8 +130,8 @@ impl<'w> PageScan<'w> {
     }
 
     /// Joins pages into families. Returns the links that verify leaves, and the branches that verify any child.
-    fn follow_branches(&mut self) -> (BTreeMap<PageNo, Link>, Vec<Subtree>) {
-        let (mut leaves, mut branches) = (BTreeMap::new(), Vec::new());
+    fn follow_branches(&mut self) -> (HashMap<PageNo, Link>, Vec<Subtree>) {
+        let (mut leaves, mut branches) = (HashMap::new(), Vec::new());
         for number in 0..self.damaged.end.0 {
             let Some(seen) = self.candidates[number as usize].filter(|seen| seen.level > 0) else { continue };
             let page = self.damaged.page(PageNo(number)).unwrap_or_default();
@@ -158,16 +159,14 @@ impl<'w> PageScan<'w> {
         page
     }
 
-    fn gather_families(&mut self, verified: BTreeMap<PageNo, Link>, branches: Vec<Subtree>) {
+    fn gather_families(&mut self, verified: HashMap<PageNo, Link>, branches: Vec<Subtree>) {
         for page in 0..self.damaged.end.0 {
             self.parents[page as usize] = self.find(page);
-            let seen = self.candidates[page as usize]
-                .filter(|seen| seen.level == 0 && !verified.contains_key(&PageNo(page)));
-            self.orphan_leaves
-                .extend(seen.map(|seen| Link::stored(PageNo(page), CommitId(0), 0, false, seen.checksum)));
-        }
-        for leaf in verified.into_values() {
-            self.families.entry(self.parents[leaf.page().0 as usize]).or_default().leaves.push(leaf);
+            if let Some(leaf) = verified.get(&PageNo(page)) {
+                self.families.entry(self.parents[page as usize]).or_default().leaves.push(*leaf);
+            } else if let Some(seen) = self.candidates[page as usize].filter(|seen| seen.level == 0) {
+                self.orphan_leaves.push(Link::stored(PageNo(page), CommitId(0), 0, false, seen.checksum));
+            }
         }
         for branch in branches {
             self.families
@@ -177,8 +176,10 @@ impl<'w> PageScan<'w> {
                 .push(branch);
         }
         for family in self.families.values_mut() {
-            family.leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.birth()));
-            family.branches.sort_by_key(|branch| std::cmp::Reverse((branch.link.birth(), branch.level)));
+            sort_by_key(&mut family.leaves, |leaf| std::cmp::Reverse(leaf.birth()));
+            sort_by_key(&mut family.branches, |branch| {
+                std::cmp::Reverse((branch.link.birth(), branch.level))
+            });
         }
     }
 

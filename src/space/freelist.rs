@@ -129,7 +129,7 @@ impl Freelist {
         tracker: &mut PinTracker,
         from: CommitId,
         least: u64,
-        mut is_enough: impl FnMut(Extent) -> bool,
+        is_enough: &mut dyn FnMut(Extent) -> bool,
     ) -> Result<Vec<Extent>> {
         let (mut taken, mut chunks, mut has_enough) = (Vec::new(), Vec::new(), false);
         let first_floor = self.visit_reclaimable(tracker, from, |fields, mut chunk| {

@@ -46,6 +46,15 @@ fn pins_below(commit: u64, pins: &[u64]) -> usize {
     }
 }
 
+/// Sorts without allocating. `key` is a pointer, so that the sort is compiled once for all orders.
+fn sort(groups: &mut [Group], key: fn(&Group) -> (u64, u64)) {
+    groups.sort_unstable_by_key(key);
+}
+
+fn by_floor(group: &Group) -> (u64, u64) {
+    (group.floor.0, group.retired_at.0)
+}
+
 /// The groups that are not in the tree, ordered by the commit that retired them and then by floor.
 pub struct Groups {
     all: Vec<Group>,
@@ -61,7 +70,7 @@ impl Groups {
     }
 
     fn order(&mut self) {
-        self.all.sort_unstable_by_key(|group| (group.retired_at, group.floor));
+        sort(&mut self.all, |group| (group.retired_at.0, group.floor.0));
     }
 
     pub fn as_slice(&self) -> &[Group] {
@@ -90,7 +99,7 @@ impl Groups {
         }
         let pins_below = |group: &Group| pins_below(group.retired_at.0, pins);
         let mut result = Ok(());
-        self.all.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        sort(&mut self.all, by_floor);
         self.all.dedup_by(|later, kept| {
             let is_alike = later.floor == kept.floor && pins_below(later) == pins_below(kept);
             if is_alike {
@@ -137,7 +146,7 @@ impl Groups {
     /// pins stay if they can, since the next commit is likely to reclaim them.
     pub fn take_excess(&mut self, pins: &[u64], head: CommitId) -> Vec<Group> {
         let (mut groups, mut extents) = (0, 0);
-        self.all.sort_unstable_by_key(|group| group.extents.len());
+        sort(&mut self.all, |group| (group.extents.len() as u64, 0));
         let mut excess = Vec::from_iter(self.all.extract_if(.., |group| {
             let stays = group.retired_at > head
                 && Group::is_free(group.floor, head, pins)
@@ -150,7 +159,7 @@ impl Groups {
         }));
         self.order();
         self.all.shrink_to(2 * MAX_GROUPS);
-        excess.sort_unstable_by_key(|group| (group.floor, group.retired_at));
+        sort(&mut excess, by_floor);
         excess
     }
 }

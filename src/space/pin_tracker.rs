@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Group, Host};
+use crate::collections::sort_ranges;
 use crate::page::CommitId;
 
 const ALL_FLOORS: Range<u64> = 0..CommitId::MAX.0 + 1;
@@ -150,7 +151,7 @@ impl PinTracker {
         if self.unsearched.len() < 2 {
             return;
         }
-        self.unsearched.sort_unstable_by_key(|floors| floors.start);
+        sort_ranges(&mut self.unsearched);
         self.unsearched.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
             if touches {

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::extent::{Extent, coalesce, freed_twice};
+use crate::collections::sort_by_number;
 use crate::error::Result;
 use crate::page::PageNo;
 
@@ -247,7 +248,7 @@ impl Pool {
     /// next, and a few of the longest, which pages that go together need.
     pub fn spill(&mut self, keep: usize) -> Vec<Extent> {
         debug_assert!(self.extents.len() > keep);
-        self.extents.sort_by_key(|extent| extent.len);
+        sort_by_number(&mut self.extents, |extent| extent.len);
         let middle = keep - keep / 4..self.extents.len() - keep / 4;
         let mut spill = Vec::from_iter(self.extents.drain(middle));
         self.extents.sort_unstable();

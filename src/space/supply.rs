@@ -108,7 +108,7 @@ impl Supply {
             return Ok(0);
         }
         let (mut extents, mut have, mut has_sufficed) = (0, 0, false);
-        let found = self.freelist.reclaim(&mut self.tracker, CommitId(0), least, |extent| {
+        let found = self.freelist.reclaim(&mut self.tracker, CommitId(0), least, &mut |extent| {
             (extents, have) = (extents + 1, have + extent.len);
             has_sufficed |= suffices(extent);
             has_sufficed && have >= pages || extents >= most
@@ -146,7 +146,7 @@ impl Supply {
         for from in [recent, CommitId(0)] {
             if have < pages && !self.tracker.has_searched_all() {
                 let mut found = have;
-                let extents = self.freelist.reclaim(&mut self.tracker, from, 0, |extent| {
+                let extents = self.freelist.reclaim(&mut self.tracker, from, 0, &mut |extent| {
                     found += extent.len;
                     found >= wanted
                 })?;

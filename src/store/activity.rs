@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Connection, Counts, Wait};
@@ -230,5 +229,5 @@ impl<'c> Activity<'c> {
 /// The callback may write to the database, which the calling thread could not: it holds the writer lock, or is in a commit.
 fn tell_on_a_thread(tell: &Arc<dyn Fn(Holder) + Send + Sync>, holder: Holder) {
     let tell = tell.clone();
-    let _ = thread::Builder::new().name("mdbx-store-wait".into()).spawn(move || tell(holder));
+    let _ = os::spawn("mdbx-store-wait", Box::new(move || tell(holder)));
 }

@@ -1,9 +1,9 @@
 //! Pinning the head for a read transaction, and finding out who has pinned what.
 
-use std::collections::BTreeSet;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::hash_map::{Entry, HashMap};
 
 use super::{Connection, Reader, keeps_changing, waiting};
+use crate::collections::sort_by;
 use crate::error::{ErrorKind, Result};
 use crate::lock::{Doing, HeadVersion, Mode, Observer};
 use crate::os;
@@ -196,7 +196,7 @@ impl ReaderTable<'_> {
 
     /// Each reader that has a slot, and whether its process is running.
     fn in_slots(self) -> Result<Vec<(Reader, bool)>> {
-        let mut alive = BTreeMap::new();
+        let mut alive = HashMap::new();
         let with_state = |reader: Reader| match alive.entry(reader.owner) {
             Entry::Occupied(known) => Ok((reader, *known.get())),
             Entry::Vacant(place) => Ok((reader, *place.insert(self.0.locks.is_alive(reader.owner)?))),
@@ -216,7 +216,9 @@ impl ReaderTable<'_> {
                 .map(move |&(pid, _)| (id, pid))
         };
         let own = self.own_observed().into_iter().map(|id| (id, self.0.pid));
-        let observed = BTreeSet::from_iter(pins.into_iter().flat_map(pinners).chain(own));
+        let mut observed = Vec::from_iter(pins.into_iter().flat_map(pinners).chain(own));
+        sort_by(&mut observed, Ord::cmp);
+        observed.dedup();
         let observer = |(slot, (id, pid))| {
             (Reader { slot, owner: 0, id, pid, thread: 0, began: os::unix_seconds() }, true)
         };

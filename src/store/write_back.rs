@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::meta_pages::{self, UNSYNCED};
 use super::{Connection, trees, waiting};
+use crate::collections::sort_by_number;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::DataFile;
 use crate::page::{CommitId, Link, Meta, PageNo, checksum};
@@ -40,7 +41,7 @@ impl<'c> WriteBack<'c> {
             Tree::table(&pages, &tree?.1).list_links(last, &mut |link, len| links.push((link, len)))
         });
         poison_if_damaged(connection, listed)?;
-        links.sort_unstable_by_key(|(link, _)| link.page());
+        sort_by_number(&mut links, |(link, _)| link.page().0);
         prepare_growth(connection, head, &links);
         Ok(Some(WriteBack { connection, head, pages, links, done: 0, written: 0, filled }))
     }

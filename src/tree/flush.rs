@@ -78,7 +78,7 @@ impl TreeMut {
         sink.expect(pending.iter().filter(is_single).count() as u64)?;
         for level in pending.chunk_by_mut(|a, b| a.target == b.target).rev() {
             if level.len() > 2 && level[0].target == Target::Page(0) {
-                level.sort_by_key(|leaf| !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_settled()));
+                self.put_settled_first(level);
             }
             for index in 0..level.len() {
                 if let Some(next) = level.get(index + 1) {
@@ -98,6 +98,10 @@ impl TreeMut {
             self.pending = pending;
         }
         Ok(())
+    }
+
+    fn put_settled_first(&self, leaves: &mut [Pending]) {
+        leaves.sort_by_key(|leaf| !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_settled()));
     }
 
     /// Stores the dirty pages if they are the path that was copied last, and tells whether they were.

@@ -3,7 +3,7 @@
 //! A separator is obsolete if the entries on its two sides would get a different one now. It may then be all or part of
 //! a deleted key.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use twox_hash::XxHash3_64;
 
@@ -14,7 +14,7 @@ use crate::page::{Link, Separator};
 
 /// A set of separators, by their hashes. A collision costs only a needless look at one.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct ObsoleteSeparators(BTreeSet<u64>);
+pub struct ObsoleteSeparators(HashSet<u64>);
 
 /// Returns whether a stored separator equals one that [`Separator::between`] has made.
 pub(super) fn is_fresh(stored: &Separator<'_>, fresh: &Separator<'_>) -> bool {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::trust::{Fingerprint, Trust, Verify};
 use crate::cache::CacheView;
+use crate::collections::sort_by_number;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{Caching, Generation, Mapping, SharedFlag, Window, saturate};
 use crate::page::{Link, PageNo, PageSize, checksum, copy_and_checksum};
@@ -244,7 +245,7 @@ impl Pages {
         if self.random {
             let mut pages: Vec<_> =
                 links.filter(|link| link.dirty_index().is_none()).map(|link| link.page()).collect();
-            pages.sort_unstable();
+            sort_by_number(&mut pages, |page| page.0);
             pages
                 .chunk_by(|a, b| a.plus(1) == *b)
                 .for_each(|extent| self.read_ahead(extent[0], extent.len() as u64));

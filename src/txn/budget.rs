@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::open_table::OpenTable;
 use super::shared::Shared;
+use crate::collections::sort_by_number;
 use crate::error::Result;
 
 /// The tables that may have dirty pages. An early flush visits only these.
@@ -50,7 +51,7 @@ impl Others<'_> {
     #[cold]
     pub fn flush(&mut self, mut own: Option<&mut OpenTable>, shared: &Shared) -> Result<()> {
         let (numbers, own_number, mut result) = (&mut self.dirty.numbers, self.before.len(), Ok(()));
-        numbers.sort_unstable();
+        sort_by_number(numbers, |&number| number as u64);
         numbers.dedup();
         numbers.retain(|&number| {
             let table = match number.checked_sub(own_number) {

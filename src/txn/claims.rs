@@ -38,7 +38,8 @@ impl<'w> Claims<'w> {
         let prepared = writer.close_tables_if_due().and_then(|()| writer.prepare());
         *writer.shared.shares.get_mut() = 0;
         let ((tables, end, registry), shared) = (writer.own.tables.split(), &writer.shared);
-        let (open, claims) = (tables.len(), BTreeMap::from([(0, Claim::Free(tables))]));
+        let (open, mut claims) = (tables.len(), BTreeMap::new());
+        claims.insert(0, Claim::Free(tables));
         Claims { claims, open, end, registry, catalog: &mut writer.own.catalog, shared, prepared }
     }
 

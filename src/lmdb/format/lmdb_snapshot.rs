@@ -165,7 +165,9 @@ struct Catalog<F> {
 }
 
 impl<F: FnMut(Error) -> Result<()>> Visitor for Catalog<F> {
-    const WANTS_ENTRIES: bool = false;
+    fn wants_entries(&self) -> bool {
+        false
+    }
 
     fn entry(&mut self, _: &[u8], _: &[u8]) -> Result<()> {
         Ok(())

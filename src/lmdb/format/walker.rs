@@ -12,7 +12,9 @@ const MAX_DEPTH: u16 = 32;
 /// Receives a tree's content in stored order.
 pub(crate) trait Visitor {
     /// Whether to read overflow values and duplicates, and to call [`Visitor::entry`] at all.
-    const WANTS_ENTRIES: bool = true;
+    fn wants_entries(&self) -> bool {
+        true
+    }
 
     /// One pair. A key repeats for each of its duplicates.
     fn entry(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
@@ -76,13 +78,13 @@ impl<'a> Walker<'a> {
         Walker { meta, window, file_len, seen: Vec::new(), tally: Tally::default() }
     }
 
-    pub fn walk<V: Visitor>(&mut self, tree: &Tree, visitor: &mut V) -> Result<Tally> {
+    pub fn walk(&mut self, tree: &Tree, visitor: &mut dyn Visitor) -> Result<Tally> {
         self.tally = Tally::default();
         self.tree(tree, Owner::Table(tree), visitor)?;
         Ok(self.tally)
     }
 
-    fn tree<V: Visitor>(&mut self, tree: &Tree, owner: Owner<'_>, visitor: &mut V) -> Result<()> {
+    fn tree(&mut self, tree: &Tree, owner: Owner<'_>, visitor: &mut dyn Visitor) -> Result<()> {
         let before = self.tally.entries;
         if let Some(root) = tree.root {
             if !(1..=MAX_DEPTH).contains(&tree.depth) {
@@ -92,7 +94,7 @@ impl<'a> Walker<'a> {
             self.subtree(root, tree.holder, tree.depth, owner, visitor)?;
         }
         let found = self.tally.entries - before;
-        let counted = V::WANTS_ENTRIES || !tree.flags.has(TableFlags::DUP_SORT);
+        let counted = visitor.wants_entries() || !tree.flags.has(TableFlags::DUP_SORT);
         if counted && !self.tally.damaged && found != tree.entries {
             let problem = format!("a tree should have {} entries, but has {found}", tree.entries);
             return self.report(Error::damaged(tree.holder, problem), visitor);
@@ -100,13 +102,13 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    fn subtree<V: Visitor>(
+    fn subtree(
         &mut self,
         number: u64,
         parent: u64,
         height: u16,
         owner: Owner<'_>,
-        visitor: &mut V,
+        visitor: &mut dyn Visitor,
     ) -> Result<()> {
         let bytes =
             or_skip!(self, visitor, self.enter(number, parent, self.meta.page_size).map(<[u8]>::to_vec));
@@ -133,12 +135,12 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn leaf_entry<V: Visitor>(
+    fn leaf_entry(
         &mut self,
         page: &Page<'_>,
         index: usize,
         tree: &Tree,
-        visitor: &mut V,
+        visitor: &mut dyn Visitor,
     ) -> Result<()> {
         let (key, payload) = or_skip!(self, visitor, page.entry(index));
         let multi = tree.flags.has(TableFlags::DUP_SORT);
@@ -146,7 +148,7 @@ impl<'a> Walker<'a> {
             Payload::Table(table, record) if !multi && *tree == self.meta.main => {
                 visitor.table(key, table, record)?;
             }
-            Payload::Value(_) | Payload::Overflow { .. } if !V::WANTS_ENTRIES => {}
+            Payload::Value(_) | Payload::Overflow { .. } if !visitor.wants_entries() => {}
             Payload::Value(value) => visitor.entry(key, value)?,
             Payload::Overflow { first_page, len } if !multi => {
                 let value = or_skip!(self, visitor, self.overflow(first_page, page.number, len));
@@ -169,17 +171,17 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    fn duplicates<V: Visitor>(
+    fn duplicates(
         &mut self,
         page: &Page<'_>,
         key: &[u8],
         size: usize,
-        visitor: &mut V,
+        visitor: &mut dyn Visitor,
     ) -> Result<()> {
         for index in 0..page.count {
             let value = or_skip!(self, visitor, page.duplicate(index, size));
             self.tally.entries += 1;
-            if V::WANTS_ENTRIES {
+            if visitor.wants_entries() {
                 visitor.entry(key, value)?;
             }
         }
@@ -244,7 +246,7 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    fn report<V: Visitor>(&mut self, error: Error, visitor: &mut V) -> Result<()> {
+    fn report(&mut self, error: Error, visitor: &mut dyn Visitor) -> Result<()> {
         self.tally.damaged = true;
         visitor.damage(error)
     }

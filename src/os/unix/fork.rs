@@ -5,7 +5,6 @@
 //! Objects made before the fork can tell that they were inherited.
 
 use std::cell::UnsafeCell;
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
@@ -17,6 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use super::FileId;
+use crate::collections::VecMap;
 use crate::os::Mutex;
 
 static GENERATION: AtomicU64 = AtomicU64::new(1);
@@ -177,7 +177,7 @@ extern "C" fn in_child() {
 }
 
 /// By serial number. `None` is one that could not be renewed, and is closed.
-static LISTED: Mutex<BTreeMap<u64, Option<Listed>>> = Mutex::new(BTreeMap::new());
+static LISTED: Mutex<VecMap<u64, Option<Listed>>> = Mutex::new(VecMap::new());
 
 #[derive(Clone, Copy)]
 struct Listed {
@@ -250,7 +250,8 @@ impl Unshared {
     }
 
     pub fn is_open(&self) -> bool {
-        without_fork(|| LISTED.lock()[&self.serial]).is_some_and(|listed| listed.identify().is_some())
+        without_fork(|| LISTED.lock().get(&self.serial).copied().flatten())
+            .is_some_and(|listed| listed.identify().is_some())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use rustix::process::{Resource, getrlimit};
 
@@ -18,7 +18,7 @@ pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::R
         let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = thread::Builder::new().name(name.into()).spawn(run);
+        let thread = crate::os::spawn(name, Box::new(run));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         thread
     }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
@@ -12,7 +12,7 @@ pub const MUTEX_SIZE: usize = 0;
 
 /// Starts a thread. Windows has no signals to keep from it.
 pub fn spawn_unnoticed(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(run)
+    crate::os::spawn(name, Box::new(run))
 }
 
 #[inline]

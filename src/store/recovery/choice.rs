@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use crate::collections::sort_by_key;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::{Checkpoint, Outcome};
 use crate::page::{CommitId, Meta, PageNo};
@@ -84,10 +85,10 @@ pub struct Choice<'f> {
 pub fn choose<'f>(
     found: &Found<'f>,
     rescue: bool,
-    verify: impl Fn(&Meta, CommitId) -> Result<()>,
+    verify: &dyn Fn(&Meta, CommitId) -> Result<()>,
 ) -> Result<Choice<'f>> {
     let Found { metas, candidates, memory, .. } = found;
-    let (chosen, passed_over, is_rescued) = match newest_whole(found, &verify) {
+    let (chosen, passed_over, is_rescued) = match newest_whole(found, verify) {
         Ok((chosen, passed_over)) => (chosen, passed_over, false),
         Err(error) if rescue && damaged_page(&error).is_some() => {
             let newest = candidates.iter().map(|candidate| candidate.meta).max_by_key(|meta| meta.id);
@@ -111,7 +112,7 @@ pub fn choose<'f>(
         _ if lost.is_some() => {
             Some(passed_over.or(chosen.reach.map(|reach| reach.next_page)).unwrap_or(PageNo(0)))
         }
-        None if found.known.is_none() => damage_in_last_sync(metas, head, &verify)?,
+        None if found.known.is_none() => damage_in_last_sync(metas, head, verify)?,
         page => page,
     };
 
@@ -155,12 +156,12 @@ pub fn choose<'f>(
 /// Returns the best candidate that is whole, and the damaged page of the best that is not. Fails with that damage if none is whole.
 fn newest_whole<'f>(
     Found { metas, candidates, memory, known }: &Found<'f>,
-    verify: impl Fn(&Meta, CommitId) -> Result<()>,
+    verify: &dyn Fn(&Meta, CommitId) -> Result<()>,
 ) -> Result<(Candidate<'f>, Option<PageNo>)> {
     let has_restarted = memory.is_some_and(|memory| memory.boot == Boot::Other && !memory.has_failed);
     let (mut candidates, mut damage) = (candidates.clone(), None);
     // The best leads furthest, and among those has least to replay and to verify.
-    candidates.sort_by_key(|candidate| {
+    sort_by_key(&mut candidates, |candidate| {
         Reverse((candidate.last(), candidate.meta.id, candidate.meta.synced_through))
     });
     for candidate @ Candidate { meta, .. } in candidates {
@@ -214,7 +215,7 @@ fn lost_commit(
 fn damage_in_last_sync(
     metas: &MetaPages,
     head: &Meta,
-    verify: impl Fn(&Meta, CommitId) -> Result<()>,
+    verify: &dyn Fn(&Meta, CommitId) -> Result<()>,
 ) -> Result<Option<PageNo>> {
     let newest = metas
         .synced()

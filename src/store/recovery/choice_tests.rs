@@ -105,7 +105,11 @@ fn decide<T>(case: &Case, rescue: bool, look: impl FnOnce(Result<Choice<'_>>) ->
         Some(id) => Err(Error::damaged(100 + id, "a test says so")),
         None => Ok(()),
     };
-    look(choose(&Found { metas: &metas, candidates, memory: memory(case.stop), known: None }, rescue, verify))
+    look(choose(
+        &Found { metas: &metas, candidates, memory: memory(case.stop), known: None },
+        rescue,
+        &verify,
+    ))
 }
 
 fn verdict(choice: Result<Choice<'_>>) -> Verdict {

@@ -46,7 +46,7 @@ pub(super) fn recover(connection: &Connection, metas: &MetaPages, known: Option<
     let found = Found { metas, candidates: candidates(connection, metas)?, memory, known };
     let verify = |meta: &Meta, after| visit_born_after(connection, meta, after, &mut |_, _| Ok(()));
     let Choice { head, checkpoint, fallback, logged, was_interrupted, is_path_synced, outcome } =
-        choice::choose(&found, connection.config.rescue, verify)?;
+        choice::choose(&found, connection.config.rescue, &verify)?;
 
     let (table, is_clean) = (connection.table(), outcome.base.is_none());
     let is_current = memory.is_some_and(|memory| memory.boot == Boot::Same);
@@ -84,7 +84,7 @@ pub(super) fn refuse_rescued_head(connection: &Connection) -> Result<()> {
     }
     let metas = &MetaPages::read(connection.file())?;
     let found = Found { metas, candidates: candidates(connection, metas)?, memory: None, known: None };
-    choice::choose(&found, false, |meta, after| {
+    choice::choose(&found, false, &|meta, after| {
         visit_born_after(connection, meta, after, &mut |_, _| Ok(()))
     })?;
     Err(ErrorKind::Busy("a rescue has the database open".into()).into())
