@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::os::{self, DataFile, Disk, FileAccess, HUGE_PAGE, Temporary};
+use crate::os::{self, DataFile, Disk, EarlySync, FileAccess, HUGE_PAGE, Temporary};
 use crate::page::{CommitId, Fill, Identity, Layout, Meta, PageNo, PageSize, Shape, TableRecord};
 use crate::store::Location;
 use crate::tree::{Builder, ExtentSink, Tree};
@@ -73,8 +73,12 @@ pub fn create_file<T>(
     let dirs = location.data.parent().map(Temporary::missing_dirs).unwrap_or_default();
     let (pending, _) =
         os::naming(|| location.start(access.clone(), disk)).map_err(|error| error.at(&location.data))?;
+    let early_sync = EarlySync::start(pending.file());
     let filled = fill(pending.file())?;
-    pending.publish().map_err(|error| Error::from(error).at(&location.data))?;
+    early_sync
+        .finish()
+        .and_then(|()| pending.publish())
+        .map_err(|error| Error::from(error).at(&location.data))?;
     access.keep_directories(dirs);
     Ok(filled)
 }

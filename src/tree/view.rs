@@ -108,7 +108,11 @@ impl<'t> Tree<'t> {
     pub(super) fn load(&self, link: &Link, prefetch: impl FnOnce(&[u8])) -> Result<&'t [u8]> {
         match link.dirty_index() {
             None => self.pages.page(link, prefetch),
-            Some(index) => self.dirty_page(index).inspect(|page| prefetch(page)),
+            Some(index) => {
+                let page = self.dirty_page(index)?;
+                prefetch(page);
+                Ok(page)
+            }
         }
     }
 
