@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../src"
 
-folders=(collections os page lock cache tree space wal store txn admin api backup compaction dump lmdb salvage)
+folders=(collections os page lock cache tree sort space wal store txn admin api backup compaction dump lmdb salvage)
 status=0
 
 # Reports the lines of code that match a pattern. Comments may link to anything.

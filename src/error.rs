@@ -116,6 +116,12 @@ pub enum ErrorKind {
     InvalidArgument(String),
     /// A backup is missing, cut short or damaged, or is not one at all. The message says which.
     BadBackup(String),
+    /// A [`Loader`](crate::Loader) that refuses [repeats](crate::Repeats) met one. Nothing was changed.
+    #[error("the entry was given twice, or is in the table already")]
+    Repeated,
+    /// A progress callback asked to stop. Nothing was changed.
+    #[error("cancelled")]
+    Cancelled,
 }
 
 impl fmt::Display for ErrorKind {
@@ -214,7 +220,8 @@ impl Error {
         self.0.table.as_deref()
     }
 
-    /// The stored bytes of the key whose entry a [`Codec`](crate::Codec) could not encode or decode.
+    /// The stored bytes of the key whose entry a [`Codec`](crate::Codec) could not encode or decode, or a
+    /// [`Loader`](crate::Loader) could not store.
     pub fn key(&self) -> Option<&[u8]> {
         self.0.key.as_deref()
     }

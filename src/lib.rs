@@ -52,6 +52,7 @@ mod lock;
 mod os;
 mod page;
 mod salvage;
+mod sort;
 mod space;
 mod store;
 mod tree;
@@ -63,8 +64,8 @@ pub use api::codec::{self, Codec};
 #[cfg(feature = "unstable")]
 pub use api::raw;
 pub use api::{
-    Change, Changes, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind, Limits, Multi,
-    Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
+    Change, Changes, CopyOptions, Cursor, CursorMut, Entry, Env, EnvInfo, Iter, Keys, Kind, Limits, Loader,
+    Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
     TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
 pub use api::{Counters, OpenerInfo, WriterInfo};
@@ -80,6 +81,7 @@ pub use os::track_temporary_files;
 pub use os::is_signal_ignored;
 #[cfg(feature = "unstable")]
 pub use os::{Disk, SystemDisk};
+pub use sort::Repeats;
 pub use store::{Access, Durability, Recovery};
 pub use tree::Verify;
 #[cfg(feature = "tools")]

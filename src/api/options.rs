@@ -144,7 +144,7 @@ impl Options {
     }
 
     /// The bytes of changed pages and open tables that a write transaction keeps in memory. Past that it writes
-    /// them early, so its size has no limit.
+    /// them early, so its size has no limit. [Loaders](crate::Loader) sort in half of it.
     ///
     /// The default is a quarter of the memory that the process may still use: what the machine has free, within
     /// its control groups, `RLIMIT_DATA` and `RLIMIT_AS`. A budget that is set here is lowered to half of that memory

@@ -1,4 +1,4 @@
-//! Loads a dump into a write transaction: through the builder while the input is sorted, then by puts.
+//! Loads a dump into a write transaction: through the builder or by puts while the input is sorted, and then through a sort.
 
 use std::io::Read;
 
@@ -11,8 +11,13 @@ use super::text::{Header, ItemLimits, Parser};
 use crate::admin::order_check::{OrderCheck, Step, WidthFaults};
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::Layout;
+use crate::sort::Repeats;
 use crate::tree::{Hit, Path, Point, Value};
-use crate::txn::{Editor, Put, Wanted, Writer};
+use crate::txn::{Editor, Put, Unsorted, Wanted, Writer};
+
+/// An entry that is put among full leaves splits one. So a table that was being built is built again, unless it has this many
+/// leaves for each entry that is still to be stored.
+const LEAVES_PER_STRAY_ENTRY: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct LoadPlan {
@@ -81,6 +86,10 @@ impl<'a> Loader<'a> {
         let problem = match error.kind() {
             ErrorKind::OutOfOrder => {
                 "the entry does not sort after those before it, so it cannot be appended".into()
+            }
+            // It showed only when the entries were sorted, so the line is not that of the entry.
+            kind @ ErrorKind::WrongWidth { .. } if let Some(key) = error.key() => {
+                format!("among the entries up to here, for the key \"{}\": {kind}", key.escape_ascii())
             }
             kind @ (ErrorKind::TooLarge { .. }
             | ErrorKind::WrongWidth { .. }
@@ -169,7 +178,8 @@ struct Section<'s, 'a> {
 impl Section<'_, '_> {
     fn load(&mut self, editor: &mut Editor<'_>) -> Result<()> {
         let mut step = self.advance()?;
-        if step.is_some() && editor.len() == 0 {
+        let is_built = step.is_some() && editor.len() == 0;
+        if is_built {
             editor.build(|push| self.build(&mut step, push))?;
             if self.layout != *editor.layout() {
                 editor.relabel(self.layout);
@@ -179,22 +189,60 @@ impl Section<'_, '_> {
                 })?;
             }
         }
+        while let Some(now) = step {
+            if matches!(now, Step::KeyDescends | Step::ValueDescends) && self.may_sort() {
+                step = self.sort(editor, now, is_built)?;
+            }
+            let Some(now) = step else { break };
+            self.note(now)?;
+            self.put(editor)?;
+            step = self.advance()?;
+        }
+        Ok(())
+    }
+
+    fn put(&self, editor: &mut Editor<'_>) -> Result<()> {
         let mode = match (self.plan.append, self.plan.overwrite) {
             (true, _) => Put::Append,
             (false, true) => Put::Overwrite,
             (false, false) => Put::Insert,
         };
-        while let Some(now) = step {
+        let (key, value) = self.parser.pair();
+        editor.prepare()?;
+        let is_kept = !self.plan.overwrite && mode == Put::Append && self.exists(editor)?;
+        if !is_kept {
+            editor.put_through(&mut Path::default(), key, Value::Bytes(value), mode)?;
+        }
+        Ok(())
+    }
+
+    /// A pair of the wrong width is left to a put, whose refusal then has the pair's line.
+    fn may_sort(&self) -> bool {
+        !self.plan.append && self.order_check.width_faults == WidthFaults::default()
+    }
+
+    /// Sorts and stores the pairs from the one in hand on. Returns the step to the first that it could not take, if any.
+    ///
+    /// Where no spill file can be made, as in a directory that may not be written, it takes what fits in memory.
+    fn sort(&mut self, editor: &mut Editor<'_>, first: Step, is_built: bool) -> Result<Option<Step>> {
+        let fitted = |result: Result<()>, entries: &Unsorted| match result {
+            Err(error) if matches!(error.kind(), ErrorKind::Io(_)) && !entries.has_spilled() => Ok(false),
+            result => result.map(|()| true),
+        };
+        let (mut entries, mut step) = (editor.unsorted()?, Some(first));
+        while let Some(now) = step.filter(|_| self.may_sort()) {
             self.note(now)?;
             let (key, value) = self.parser.pair();
-            editor.prepare()?;
-            let is_kept = !self.plan.overwrite && mode == Put::Append && self.exists(editor)?;
-            if !is_kept {
-                editor.put_through(&mut Path::default(), key, Value::Bytes(value), mode)?;
+            if !fitted(entries.push(key, value), &entries)? {
+                break;
             }
             step = self.advance()?;
         }
-        Ok(())
+        if is_built && step.is_none() && entries.len() * LEAVES_PER_STRAY_ENTRY > editor.leaf_pages() {
+            fitted(editor.unload_into(&mut entries), &entries)?;
+        }
+        let repeats = if self.plan.overwrite { Repeats::KeepLast } else { Repeats::KeepFirst };
+        editor.load(entries.sort()?, repeats, &mut |_| Ok(())).map(|()| step)
     }
 
     fn advance(&mut self) -> Result<Option<Step>> {

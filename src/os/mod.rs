@@ -23,6 +23,7 @@ mod pending;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
 mod random;
+mod scratch;
 mod shared_memory;
 mod temporary;
 mod thread;
@@ -53,6 +54,7 @@ pub use platform::{
     sync_all, sync_mapped, thread_tag, unix_seconds, wake_all, wake_one, without_fork,
 };
 pub use random::random_id;
+pub use scratch::scratch_file;
 pub use shared_memory::SharedMemory;
 pub use temporary::{Temporary, naming, track_temporary_files};
 pub use thread::spawn;

@@ -168,7 +168,7 @@ impl PendingFile {
     }
 }
 
-fn temporary_beside(target: &Path) -> Temporary {
+pub(super) fn temporary_beside(target: &Path) -> Temporary {
     Temporary::new(parent(target).join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64)))
 }
 

@@ -38,7 +38,7 @@ pub use leaf::{Cell, Leaf};
 pub use leaf_edit::{Arrival, Entry, LeafMut, LeafSizer, Trend};
 pub use link::{CommitId, Link, PageNo, checksum, copy_and_checksum};
 pub use meta::{Identity, META_PAGE_SIZE, META_PAGES_LEN, Meta, MetaPage};
-pub use order::{Comparator, Compare, common_prefix, is_equal};
+pub use order::{Comparator, Compare, common_prefix, is_equal, shared_len};
 pub use packer::LeafPacker;
 pub use prefetch::{prefetch, prefetch_beside, prefetch_ends, prefetch_page, prefetch_thinly};
 pub use size::PageSize;

@@ -57,4 +57,4 @@ pub use rewrite::{Bookmark, Finding, PageRewrite, SweepPosition, SweepTarget, Wo
 pub use trust::{Trust, Verify};
 pub use view::{Orders, Tree};
 pub use walk::Node;
-pub use write_budget::WriteBudget;
+pub use write_budget::{SortShare, WriteBudget};

@@ -4,14 +4,18 @@
 //! dozens of pages, so a small transaction never asks. A large one asks again as it grows, and so gives way to whatever
 //! else has taken memory meanwhile, such as the transactions of other databases.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::WriteResources;
 use crate::os;
 
 /// The default budget until the first look at the memory, and the least that a shortage leaves of any budget.
 const LEAST: u64 = 1 << 20;
 /// A transaction looks at the memory once it holds this much, which is before `LEAST` has any effect.
 const FIRST_LOOK: u64 = LEAST / 4;
+/// The least that a sort may hold.
+const LEAST_SORT_SHARE: u64 = 4 << 10;
 
 /// The write budget of one connection.
 pub struct WriteBudget {
@@ -25,6 +29,8 @@ pub struct WriteBudget {
     /// The second of the last look at the memory, and the bytes that a transaction may hold on the strength of it.
     looked_at: AtomicU64,
     covered: AtomicU64,
+    /// The number of [`SortShare`]s.
+    sorts: AtomicU64,
 }
 
 impl WriteBudget {
@@ -36,6 +42,7 @@ impl WriteBudget {
             next_review: FIRST_LOOK.into(),
             looked_at: 0.into(),
             covered: 0.into(),
+            sorts: 0.into(),
         }
     }
 
@@ -84,6 +91,35 @@ impl WriteBudget {
             self.covered.store(held.saturating_add(budget / 8), Relaxed);
         }
         self.next_review.store(self.covered.load(Relaxed), Relaxed);
+    }
+}
+
+/// One sort's claim on the budget. A sort may outlast a transaction, so its memory is not among the dirty bytes.
+pub struct SortShare(Arc<WriteResources>);
+
+impl SortShare {
+    pub fn new(resources: Arc<WriteResources>) -> SortShare {
+        resources.budget.sorts.fetch_add(1, Relaxed);
+        SortShare(resources)
+    }
+
+    /// Returns the bytes that a sort may hold, if it has `held` now. The sorts have equal parts of half the budget. Dirty pages
+    /// that take more than the other half leave them less, down to an eighth.
+    pub fn bytes(&self, held: u64) -> u64 {
+        let WriteBudget { chosen, sorts, .. } = &self.0.budget;
+        let (sorts, dirty) = (sorts.load(Relaxed), self.0.budget.dirty_bytes());
+        let budget = match *chosen {
+            Some(chosen) if chosen <= LEAST => chosen,
+            _ if held * sorts + dirty < FIRST_LOOK / 2 => LEAST,
+            _ => budget_within(*chosen, os::spare_memory().saturating_add(held * sorts + dirty)),
+        };
+        (budget.saturating_sub(dirty).clamp(budget / 8, budget / 2) / sorts).max(LEAST_SORT_SHARE)
+    }
+}
+
+impl Drop for SortShare {
+    fn drop(&mut self) {
+        self.0.budget.sorts.fetch_sub(1, Relaxed);
     }
 }
 

@@ -15,7 +15,7 @@
 //! | `split_share`, `open_table` | one table that a writer has open |
 //! | `budget` | flushing early when the dirty pages outgrow the budget |
 //! | `chain`, `tables` | all tables that a writer has open |
-//! | `editor` | puts and removals in one table |
+//! | `editor` | puts, removals and loads in one table |
 //! | `state` | what a writer starts from, and what a commit leaves to the next one |
 //! | `table_closing` | closing tables in the middle of a transaction |
 //! | `writer` | [`Writer`], with its nested transactions |
@@ -53,7 +53,7 @@ pub use catalog::{MAX_NAME, check_name};
 pub use claims::Claims;
 pub use connect::{open, rejoin, repair_if_pending};
 pub use deadlock::InClosure;
-pub use editor::{Editor, Put};
+pub use editor::{Editor, Put, Unsorted};
 pub use lookup::{Found, Name, Wanted};
 pub use relocator::{OpenTree, Relocator, TreeId};
 pub use snapshot::Snapshot;

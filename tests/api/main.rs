@@ -20,6 +20,7 @@ mod formats;
 mod futures;
 mod growth;
 mod limits;
+mod loader;
 mod many_keys;
 mod misuse;
 mod nesting;

@@ -29,6 +29,7 @@ const _: () = {
     shared::<Txn>();
     shared::<WriteTxn>();
     shared::<Split>();
+    shared::<Loader<Local, Local>>();
     shared::<TableMut<Local, Local>>();
     shared::<Cursor<Local, Local>>();
     shared::<CursorMut<Local, Local>>();

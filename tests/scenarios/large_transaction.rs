@@ -67,3 +67,29 @@ fn small_values_in_random_order_stay_within_the_budget() -> Result<()> {
 fn a_nested_transaction_stays_within_the_budget() -> Result<()> {
     write_within_budget(4096, true, |index| index)
 }
+
+#[test]
+fn loaders_together_stay_within_the_budget_however_many_runs_they_make() -> Result<()> {
+    const TABLES: [TableDef<u64, Bytes>; 2] = [DATA, TableDef::new("more")];
+    let (count, budget) = sized((40_000, 1 << 20), (2_000_000, 4 << 20));
+    let dir = scratch();
+    let env = Options::new().write_budget(budget).open(dir.path())?;
+    let mut txn = env.write()?;
+    // One table is built, and the other is merged into.
+    txn.table_mut(DATA)?.put(0, b"")?;
+    let mut load = || {
+        let mut loaders = [txn.loader(TABLES[0])?, txn.loader(TABLES[1])?];
+        for key in (0..count).map(|index| index * 7919 % count) {
+            loaders.iter_mut().try_for_each(|loader| loader.put(key, &value(key, 0, 200)))?;
+        }
+        loaders.into_iter().try_for_each(|loader| loader.finish(&mut txn).map(drop))
+    };
+    let peak = heap::measure(|| load().unwrap()).peak;
+    assert!(peak < budget + budget / 2, "{peak} bytes");
+    for def in TABLES {
+        let entries =
+            txn.table(def)?.iter()?.map(|entry| entry.map(|(key, value)| (key, value.to_vec())).unwrap());
+        assert!(entries.eq((0..count).map(|key| (key, value(key, 0, 200)))));
+    }
+    Ok(())
+}

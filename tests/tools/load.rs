@@ -55,6 +55,14 @@ fn each_fault_is_named_with_its_line_and_changes_nothing() {
             "line 18: the value's length is 2",
         ),
         (
+            "database=f\ndupsort=1\ndupfixed=1\nHEADER=END\n k\n a\n j\n a\n k\n bb\nDATA=END\n",
+            "line 21: among the entries up to here, for the key \"k\": the value's length is 2",
+        ),
+        (
+            "database=i\nintegerkey=1\nHEADER=END\n 2222\n v\n 1111\n v\n 12345\n v\nDATA=END\n",
+            "line 19: the key's length is 5",
+        ),
+        (
             &format!("HEADER=END\n {long}\n v\nDATA=END\n"),
             "line 12: the key is longer than the limit of 1982",
         ),
@@ -130,7 +138,7 @@ fn flags_apply_to_each_section_and_the_tables_work_afterwards() {
 }
 
 #[test]
-fn sorted_input_is_packed_and_unsorted_input_is_sorted() {
+fn input_in_any_order_is_packed() {
     let shell = Shell::new();
     let text = |keys: &mut dyn Iterator<Item = u32>| {
         keys.map(|key| format!("{key:06}\nvalue {key}\n")).collect::<String>()
@@ -143,8 +151,55 @@ fn sorted_input_is_packed_and_unsorted_input_is_sorted() {
     shell.ok("mdbx-load -Tf sorted a; mdbx-load -Tf mixed b; mdbx-chk a; mdbx-chk b; mdbx-copy -c a packed");
     assert!(shell.content("a") == shell.content("b"));
     assert_eq!(shell.ok("mdbx-stat -f a"), shell.ok("mdbx-stat -f packed"));
+    assert_eq!(shell.ok("mdbx-stat -f b"), shell.ok("mdbx-stat -f packed"));
     let txn = shell.env("b").read().unwrap();
     assert_eq!(txn.table(TableDef::<Str, Str>::main()).unwrap().get("012345").unwrap(), Some("value 12345"));
+}
+
+#[test]
+fn among_unsorted_repeats_the_last_value_stays_or_with_no_overwrite_the_first() {
+    let shell = Shell::new();
+    let pairs = |value: &str, step: u32| {
+        String::from_iter((0..2000).map(|n| format!("{:04}\n{value}\n", n * step % 2000)))
+    };
+    shell.write("old", pairs("old", 1));
+    shell.write("in", [pairs("first", 1), pairs("second", 7919), pairs("last", 1999)].concat());
+    for budget in ["0", "1MiB"] {
+        for (before, flags, kept) in
+            [("", "", "last"), ("", "-N", "first"), ("old", "", "last"), ("old", "-N", "old")]
+        {
+            shell.ok(&format!("rm -rf db; cat /dev/null {before} | mdbx-load -T db"));
+            shell.ok(&format!("mdbx-load -T {flags} --write-budget {budget} -f in db; mdbx-chk db"));
+            assert_eq!(shell.pairs("db"), pairs(kept, 1).trim_end().replace('\n', ","), "{before} {flags}");
+        }
+    }
+}
+
+#[test]
+fn a_few_stray_entries_are_put_into_the_table_that_was_built() {
+    let shell = Shell::new();
+    let sorted = String::from_iter((1..1000).map(|key| format!("{key:03}\n{key:0500}\n")));
+    shell.write("in", format!("{sorted}500\nnew\n000\nfirst\n"));
+    shell.ok("mdbx-load -Tf in db; mdbx-chk db");
+    let txn = shell.env("db").read().unwrap();
+    let table = txn.table(TableDef::<Str, Str>::main()).unwrap();
+    assert_eq!(
+        (table.len(), table.get_many(["000", "500"]).unwrap()),
+        (1000, vec![Some("first"), Some("new")])
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn unsorted_input_loads_where_no_spill_file_can_be_made() {
+    let shell = Shell::new();
+    let env = mdbx_store::Options::new().write_budget(0).open(shell.path("db")).unwrap();
+    let mut txn = env.write().unwrap();
+    shell.ok("rm -r db");
+    let text = String::from_iter((0..2000).map(|n| format!("{:04}\nvalue\n", n * 7919 % 2000)));
+    assert_eq!(txn.load(text.as_bytes(), LoadOptions::new().plain_text(true)).unwrap().entries(), 2000);
+    let keys = txn.table(TableDef::<Str, Str>::main()).unwrap().iter().unwrap();
+    assert!(keys.map(|entry| entry.unwrap().0.parse::<u32>().unwrap()).eq(0..2000));
 }
 
 #[test]

@@ -13,6 +13,8 @@ pub enum Dataset {
     Sequential,
     Small,
     Shuffled,
+    /// It is made anew for each sample.
+    Unsorted,
     Commits {
         value_len: usize,
     },
@@ -40,7 +42,7 @@ pub struct Row {
     pub unit: &'static str,
     /// For the Rust interface.
     pub target: Target,
-    /// The row measures `get_many` or `batch`, which lmdb.h does not offer.
+    /// The row measures `get_many`, `batch` or the loader, which lmdb.h does not offer.
     pub rust_only: bool,
     /// The row writes from several processes, which not every engine allows.
     pub needs_processes: bool,
@@ -340,6 +342,9 @@ pub const CHURN_SHAPES: [ChurnShape; 6] = [
     ChurnShape::new("all-sizes", 2000, [100, 1_000_000], 3, 5000),
 ];
 
+pub const UNSORTED_PUT: &str = "unsorted/put";
+pub const UNSORTED_LOAD: &str = "unsorted/load";
+
 pub const MIXED_WRITE_PERCENTS: [u64; 3] = [0, 1, 10];
 
 pub fn rows() -> &'static [Row] {
@@ -371,6 +376,8 @@ fn build() -> Vec<Row> {
         many("readmany/small", Small),
         Row::new("open", Small, "open").speed(0.5),
         Row::new("fillrandom", Shuffled, "put").speed(2.2).over_best(0.8).size(1.0).with_write_map(),
+        Row::new(UNSORTED_PUT, Unsorted, "put").speed(2.0).shows_size(),
+        Row::new(UNSORTED_LOAD, Unsorted, "put").speed(8.0).shows_size().rust_only(),
     ];
     rows.extend(COMMIT_SHAPES.map(CommitShape::row));
     rows.extend(DurableShape::durable().map(DurableShape::row));

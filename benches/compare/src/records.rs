@@ -38,6 +38,8 @@ pub enum KeyShape {
     Decimal,
     /// 24 random bytes.
     Random,
+    /// 32 random bytes.
+    Hash,
 }
 
 /// The records of one dataset.
@@ -50,19 +52,24 @@ pub struct Records {
 
 impl Records {
     pub fn key_len(&self) -> usize {
-        if self.shape == KeyShape::Decimal { 16 } else { 24 }
+        match self.shape {
+            KeyShape::Decimal => 16,
+            KeyShape::Random => 24,
+            KeyShape::Hash => 32,
+        }
     }
 
     #[inline]
     pub fn write_key(&self, index: u64, key: &mut [u8]) {
         match self.shape {
             KeyShape::Decimal => key.copy_from_slice(&decimal_key(index)),
-            KeyShape::Random => {
+            KeyShape::Random | KeyShape::Hash => {
                 // Each index draws from its own share of the key space, so loading needs no sort.
                 let share = u64::MAX / self.count;
                 let noise = scramble(index);
-                let words = [index * share + noise % share, scramble(noise), scramble(!noise)];
-                key.copy_from_slice(words.map(u64::to_be_bytes).as_flattened());
+                let words =
+                    [index * share + noise % share, scramble(noise), scramble(!noise), scramble(noise ^ 1)];
+                key.copy_from_slice(&words.map(u64::to_be_bytes).as_flattened()[..key.len()]);
             }
         }
     }

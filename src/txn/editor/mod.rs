@@ -1,7 +1,10 @@
 //! Changes to one table. Each searches and checks first, and only then [changes](Shared::change) anything.
 
+mod loading;
 mod positioned;
 mod rules;
+
+pub use loading::Unsorted;
 
 use super::budget::Others;
 use super::open_table::{Listing, OpenTable};
@@ -110,6 +113,10 @@ impl<'w> Editor<'w> {
     #[inline]
     pub fn len(&self) -> u64 {
         self.table.tree().record().entries()
+    }
+
+    pub fn leaf_pages(&self) -> u64 {
+        self.table.tree().record().leaf_pages
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use super::Editor;
 use crate::error::{Error, ErrorKind, Field, Result};
-use crate::page::{OrderKind, PageSize};
+use crate::page::{Layout, OrderKind, PageSize};
 use crate::tree::{Hit, Path};
 
 impl Editor<'_> {
@@ -31,20 +31,7 @@ impl Editor<'_> {
 
     #[inline]
     pub(super) fn check_sizes(&self, key: &[u8], value_len: usize) -> Result<()> {
-        let (layout, max_key) = (self.layout(), self.size().max_key());
-        Error::check_size(Field::Key, key.len(), max_key)?;
-        if !layout.multi {
-            return Error::check_size(Field::Value, value_len, PageSize::MAX_VALUE);
-        }
-        Error::check_size(Field::Duplicate, key.len() + value_len, max_key)?;
-        if value_len & ((1 << layout.align_shift) - 1) != 0 {
-            return Err(wrong_width(
-                Field::Value,
-                value_len,
-                format!("a multiple of {}", 1 << layout.align_shift),
-            ));
-        }
-        Ok(())
+        check_sizes(self.layout(), self.size(), key, value_len)
     }
 
     /// Checks what depends on the entries that are there. Returns the stored bytes of an equal key if they differ.
@@ -63,18 +50,42 @@ impl Editor<'_> {
             Hit::Nothing => tree.first_duplicate(key)?,
             Hit::Key | Hit::Entry => near,
         };
-        let width = same_key.map(|(_, value)| value.len());
-        if layout.value_order == OrderKind::Integer {
-            check_integer(Field::Value, value_len, width)?;
-        } else if let Some(width) = width.filter(|&width| layout.fixed_width && width != value_len) {
-            return Err(wrong_width(Field::Value, value_len, width.to_string()));
-        }
+        check_duplicate_width(layout, value_len, same_key.map(|(_, value)| value.len()))?;
         let stored = same_key.map(|(stored, _)| stored).filter(|&stored| stored != key);
         stored.map(|stored| self.check_sizes(stored, value_len).map(|()| stored.to_vec())).transpose()
     }
 }
 
-fn check_integer(field: Field, len: usize, others: Option<usize>) -> Result<()> {
+#[inline]
+pub(super) fn check_sizes(layout: &Layout, size: PageSize, key: &[u8], value_len: usize) -> Result<()> {
+    let max_key = size.max_key();
+    Error::check_size(Field::Key, key.len(), max_key)?;
+    if !layout.multi {
+        return Error::check_size(Field::Value, value_len, PageSize::MAX_VALUE);
+    }
+    Error::check_size(Field::Duplicate, key.len() + value_len, max_key)?;
+    if value_len & ((1 << layout.align_shift) - 1) != 0 {
+        return Err(wrong_width(
+            Field::Value,
+            value_len,
+            format!("a multiple of {}", 1 << layout.align_shift),
+        ));
+    }
+    Ok(())
+}
+
+/// `others` is the width of the key's other duplicates, if it has any.
+pub(super) fn check_duplicate_width(layout: &Layout, len: usize, others: Option<usize>) -> Result<()> {
+    match others {
+        _ if layout.value_order == OrderKind::Integer => check_integer(Field::Value, len, others),
+        Some(width) if layout.fixed_width && width != len => {
+            Err(wrong_width(Field::Value, len, width.to_string()))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check_integer(field: Field, len: usize, others: Option<usize>) -> Result<()> {
     match others {
         Some(width) if width != len => Err(wrong_width(field, len, width.to_string())),
         None if len != 4 && len != 8 => Err(wrong_width(field, len, "4 or 8".into())),

@@ -48,6 +48,7 @@ impl Getter for &Ours {
 
 impl Store for Ours {
     const GETS_MANY: bool = true;
+    const SORTS_LOADS: bool = true;
 
     fn open(dir: &Path, settings: &Settings) -> Result<Ours> {
         let durability = if settings.synced { Durability::Synced } else { Durability::Deferred };
@@ -83,6 +84,14 @@ impl Store for Ours {
                 Arrival::Ascending => pairs.try_for_each(|(key, value)| table.append(key, value)),
                 Arrival::Unordered => pairs.try_for_each(|(key, value)| table.put(key, value)),
             }
+        })
+    }
+
+    fn load_all<'a>(&self, mut pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()> {
+        self.write(Commit::Own, |txn| {
+            let mut loader = txn.loader(RECORDS)?;
+            pairs.try_for_each(|(key, value)| loader.put(key, value))?;
+            loader.finish(txn).map(drop)
         })
     }
 

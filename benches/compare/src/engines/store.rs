@@ -72,6 +72,8 @@ pub trait Getter {
 pub trait Store: Sized + Sync {
     /// Whether `get_many` is more than a loop of gets.
     const GETS_MANY: bool = false;
+    /// Whether `load_all` is more than a loop of puts.
+    const SORTS_LOADS: bool = false;
     /// Whether `compact` changes the store itself and makes no copy.
     const COMPACTS_IN_PLACE: bool = false;
 
@@ -85,6 +87,11 @@ pub trait Store: Sized + Sync {
     fn version(&self) -> String;
 
     fn put_all<'a>(&self, arrival: Arrival, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()>;
+
+    /// Stores many records that come in any order, in the engine's quickest way.
+    fn load_all<'a>(&self, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()> {
+        self.put_all(Arrival::Unordered, pairs)
+    }
 
     fn put(&self, commit: Commit, key: &[u8], value: &[u8]) -> Result<()>;
 

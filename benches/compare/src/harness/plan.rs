@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Dataset, Row};
-use crate::engines::Engine;
+use crate::engines::{Engine, Role};
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -83,6 +83,8 @@ impl Plan {
         let applies = match engine {
             _ if is_churn => engine.churns(),
             _ if row.needs_processes && !engine.allows_processes() => false,
+            // One transaction cannot be cut short by a time box.
+            _ if row.dataset == Dataset::Unsorted && engine.role() == Role::Further => false,
             // A row must last some seconds for the timer to fire at all.
             Engine::OursTimer => row.dataset == Dataset::Shuffled,
             Engine::OursCapi => !row.rust_only,

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::{beyond_memory, churn, commit, durable, fill, open, phases, read, read_while_writing, series};
+use super::{
+    beyond_memory, churn, commit, durable, fill, open, phases, read, read_while_writing, series, unsorted,
+};
 use crate::catalog::{CHURN_SHAPES, ChurnShape, Dataset, SUSTAINED_VALUE_LEN};
 use crate::engines::{ChurnStore, Store, WithChurnStore, WithStore};
 use crate::harness::{Job, Session};
@@ -38,6 +40,7 @@ impl WithStore for Session {
                 open::run(&mut self, store, records)
             }
             Dataset::Shuffled => fill::shuffled::<S>(&self, records(1_000_000, KeyShape::Decimal, 100)),
+            Dataset::Unsorted => unsorted::run::<S>(&self, records(7_000_000, KeyShape::Hash, 100)),
             dataset @ (Dataset::Commits { value_len } | Dataset::Durable { value_len }) => {
                 let records =
                     records(if value_len < 1000 { 250_000 } else { 50_000 }, KeyShape::Decimal, value_len);

@@ -15,6 +15,7 @@ mod processes;
 mod read;
 mod read_while_writing;
 mod series;
+mod unsorted;
 
 pub use beyond_memory::memory_for;
 pub use dispatch::work;

@@ -1,0 +1,80 @@
+//! A record: one entry, as a batch and a run hold it.
+//!
+//! It has two 16-bit lengths, the key, and the payload. The payload is the value, or says where in the spill file a long
+//! value is. The top bit of each length is a flag.
+
+use std::cmp::Ordering;
+
+use crate::error::Result;
+use crate::page::Comparator;
+
+const HEADER: usize = 4;
+const FLAG: u16 = 1 << 15;
+
+/// The longest key or payload. It is more than any page size allows for a key or a duplicate.
+pub const MAX_PART: usize = FLAG as usize - 1;
+
+/// Takes records one after another.
+pub type Visit<'v> = dyn FnMut(Record<'_>) -> Result<()> + 'v;
+
+#[derive(Clone, Copy)]
+pub struct Record<'r> {
+    pub key: &'r [u8],
+    pub payload: &'r [u8],
+    /// The entry counts as older than all entries without this flag, though it arrived after them.
+    pub is_backdated: bool,
+    /// The payload is the place of the value.
+    pub is_long: bool,
+}
+
+impl<'r> Record<'r> {
+    /// Reads the record at the front of `bytes`, which [`append_to`](Self::append_to) wrote.
+    #[inline]
+    pub fn at(bytes: &'r [u8]) -> Record<'r> {
+        let (&[a, b, c, d], rest) = bytes.split_first_chunk::<HEADER>().expect("a record has a header");
+        let (key_field, payload_field) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
+        let (key, rest) = rest.split_at((key_field & !FLAG).into());
+        Record {
+            key,
+            payload: &rest[..(payload_field & !FLAG).into()],
+            is_backdated: key_field & FLAG != 0,
+            is_long: payload_field & FLAG != 0,
+        }
+    }
+
+    /// The bytes that it takes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        HEADER + self.key.len() + self.payload.len()
+    }
+
+    #[inline]
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        debug_assert!(self.key.len() <= MAX_PART && self.payload.len() <= MAX_PART);
+        let field = |part: &[u8], flag| (part.len() as u16 | if flag { FLAG } else { 0 }).to_le_bytes();
+        let header = [field(self.key, self.is_backdated), field(self.payload, self.is_long)];
+        bytes.extend_from_slice(header.as_flattened());
+        bytes.extend_from_slice(self.key);
+        bytes.extend_from_slice(self.payload);
+    }
+}
+
+/// The order of a table's entries.
+#[derive(Clone, Copy)]
+pub struct RecordOrder {
+    pub keys: Comparator,
+    /// `None` if the table has no duplicates.
+    pub duplicates: Option<Comparator>,
+}
+
+impl RecordOrder {
+    #[inline]
+    pub(super) fn compare(&self, a: Record<'_>, b: Record<'_>) -> Ordering {
+        self.keys.compare(a.key, b.key).then_with(|| self.compare_duplicates(a, b))
+    }
+
+    /// Compares two records of one key.
+    pub(super) fn compare_duplicates(&self, a: Record<'_>, b: Record<'_>) -> Ordering {
+        self.duplicates.map_or(Ordering::Equal, |order| order.compare(a.payload, b.payload))
+    }
+}
