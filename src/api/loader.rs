@@ -15,7 +15,7 @@ use crate::admin::meter::Meter;
 use crate::error::{ErrorKind, Result};
 use crate::page::Layout;
 use crate::sort::Repeats;
-use crate::txn::{Name, Unsorted, Wanted};
+use crate::txn::{Name, Unsorted, Wanted, Writer};
 
 /// Takes entries in any order, sorts them, and stores all of them or none. It comes from [`Txn::loader`].
 ///
@@ -134,7 +134,7 @@ impl Target {
         txn: &mut WriteTxn<'_>,
         report: &mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<u64> {
-        let mut nested = txn.nested()?;
+        let mut nested = txn.nested_by(Writer::begin_nested_unflushed)?;
         let mut editor = nested.writer().edit(self.name.as_deref(), &self.wanted)?;
         let (layout, before) = (*editor.layout(), editor.len());
         if layout != (Layout { whole_separators: layout.whole_separators, ..*entries.layout() }) {

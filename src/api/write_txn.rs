@@ -149,7 +149,11 @@ impl WriteTxn<'_> {
     /// # Ok::<(), mdbx_store::Error>(())
     /// ```
     pub fn nested(&mut self) -> Result<WriteTxn<'_>> {
-        self.writer().begin_nested().map_err(|error| self.context(None).label(error))?;
+        self.nested_by(Writer::begin_nested)
+    }
+
+    pub(super) fn nested_by(&mut self, begin: fn(&mut Writer) -> Result<()>) -> Result<WriteTxn<'_>> {
+        begin(self.writer()).map_err(|error| self.context(None).label(error))?;
         let (txn, depth) = self.parts();
         Ok(WriteTxn(Holder::Nested(Nested { txn, depth: depth + 1 })))
     }

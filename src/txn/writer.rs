@@ -258,11 +258,21 @@ impl Writer {
     }
 
     pub fn begin_nested(&mut self) -> Result<()> {
+        self.nest(self.shared.flushes_unasked)
+    }
+
+    /// Begins without an early flush, whose failure would poison the parent. The child must flush its own dirty pages before it
+    /// commits if they are many, or a series of such children would outgrow the budget.
+    pub fn begin_nested_unflushed(&mut self) -> Result<()> {
+        self.nest(false)
+    }
+
+    fn nest(&mut self, may_flush: bool) -> Result<()> {
         Error::check_size(Field::Nesting, self.depth() + 1, MAX_NESTING)?;
         self.shared.check()?;
         self.close_tables_if_due()?;
         let mut all = self.own.tables.all();
-        if self.shared.flushes_unasked && all.is_too_full_to_nest(&self.shared) {
+        if may_flush && all.is_too_full_to_nest(&self.shared) {
             all.flush(None, &self.shared)?;
         }
         let (resources, space) = (self.shared.guard.resources(), self.shared.space.get_mut());

@@ -142,7 +142,7 @@ fn an_empty_table_is_packed_and_no_file_is_left_or_seen() -> Result<()> {
 
     let copy = db.dir.path().join("copy");
     db.read()?.copy_to(&copy, CopyOptions::new().compact(true))?;
-    let leaves = |env: &Env| env.read()?.table_info("numbers").map(|info| info.leaf_pages());
+    let leaves = |env: &Env| env.read()?.table_info("numbers").map(|info| info.stats().leaf_pages());
     assert_eq!(leaves(&db)?, leaves(&Env::open(copy)?)?);
     Ok(())
 }

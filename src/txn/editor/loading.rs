@@ -80,7 +80,7 @@ impl Editor<'_> {
     }
 
     /// Stores entries that were collected for a table of this layout. It builds an empty table, and puts them into any other.
-    /// See [`Sorted::drain`] for `passed`.
+    /// It leaves dirty pages only within half of the budget. See [`Sorted::drain`] for `passed`.
     ///
     /// After a failure the table holds some of the entries, or the transaction is poisoned. A caller who wants neither nests.
     pub fn load(
@@ -101,12 +101,15 @@ impl Editor<'_> {
             });
         }
         let shared = self.shared;
-        let _counted = Counted::new(&shared.guard.resources().budget, entries.memory());
+        let budget = &shared.guard.resources().budget;
+        let counted = Counted::new(budget, entries.memory());
         let mode = if repeats == Repeats::KeepLast { Put::Overwrite } else { Put::Insert };
         entries.drain(repeats, passed, &mut |key, value| match self.put(key, value, mode) {
             Ok(false) if repeats == Repeats::Refuse => Err(Error::from(ErrorKind::Repeated).for_key(key)),
             result => result.map(drop).map_err(|error| blame(error, key)),
-        })
+        })?;
+        drop(counted);
+        if budget.dirty_bytes() > budget.limit() / 2 { self.table.flush(shared) } else { Ok(()) }
     }
 }
 
