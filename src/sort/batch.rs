@@ -7,7 +7,7 @@
 use super::record::{Record, RecordOrder, Visit};
 use crate::error::Result;
 use crate::os;
-use crate::page::{Comparator, prefetch_beside, shared_len};
+use crate::page::{Comparator, prefetch_beside, prefetch_ends, shared_len};
 
 /// Records lie in chunks, so that a growing batch moves nothing. A new chunk is an eighth of the batch, within these bounds.
 const MIN_CHUNK: usize = 256;
@@ -171,6 +171,10 @@ impl Batch {
         for (index, slot) in slots.iter().enumerate() {
             if let Some(coming) = slots.get(index + LOOKAHEAD) {
                 prefetch_beside(self.bytes_from(coming.place), 0);
+            }
+            // Its header has arrived by now, and says where it ends.
+            if let Some(coming) = slots.get(index + LOOKAHEAD / 2) {
+                prefetch_ends(self.record(coming).payload);
             }
             visit(self.record(slot))?;
         }
