@@ -117,10 +117,8 @@ pub enum ErrorKind {
     /// A backup is missing, cut short or damaged, or is not one at all. The message says which.
     BadBackup(String),
     /// A [`Loader`](crate::Loader) that refuses [repeats](crate::Repeats) met one. Nothing was changed.
-    #[error("the entry was given twice, or is in the table already")]
     Repeated,
     /// A progress callback asked to stop. Nothing was changed.
-    #[error("cancelled")]
     Cancelled,
 }
 
@@ -166,6 +164,8 @@ impl fmt::Display for ErrorKind {
             ErrorKind::Codec(cause) => write!(f, "codec: {cause}"),
             ErrorKind::BadDump { line, problem } => write!(f, "line {line}: {problem}"),
             ErrorKind::InvalidArgument(message) => write!(f, "{message}"),
+            ErrorKind::Repeated => write!(f, "the entry was given twice, or is in the table already"),
+            ErrorKind::Cancelled => write!(f, "cancelled"),
             ErrorKind::BadBackup(message) => write!(f, "{message}"),
         }
     }
