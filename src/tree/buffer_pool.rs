@@ -2,15 +2,20 @@
 //!
 //! The pool never blocks. A thread of a split transaction that finds it locked uses the global allocator instead.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 #[cfg(feature = "unstable")]
 use super::LentBuffers;
+use super::WriteBudget;
 use crate::error::Result;
-use crate::os::Buffer;
+use crate::os::{Buffer, HUGE_PAGE};
 use crate::page::PageSize;
+
+/// A transaction that holds more bytes than these takes its further pages from slabs. Their huge pages make its searches quicker.
+const WITHOUT_SLABS: u64 = 32 << 20;
+const SLAB: u64 = 2 * HUGE_PAGE;
 
 pub struct BufferPool {
     size: PageSize,
@@ -18,6 +23,8 @@ pub struct BufferPool {
     spare: Mutex<Vec<Buffer>>,
     /// Whether [`trim`](Self::trim) may have something to free.
     is_overfull: AtomicBool,
+    /// The bytes of the slabs that were made since the last trim.
+    slab_bytes: AtomicU64,
     /// The buffer in which adjacent pages are put together for one write.
     stage: Mutex<Buffer>,
     /// In use only during [`keeping_lent`](Self::keeping_lent), which sets `has_lent`.
@@ -33,6 +40,7 @@ impl BufferPool {
             size,
             spare: Mutex::default(),
             is_overfull: AtomicBool::new(false),
+            slab_bytes: AtomicU64::new(0),
             stage: Mutex::new(Buffer::EMPTY),
             #[cfg(feature = "unstable")]
             lent: Mutex::default(),
@@ -43,9 +51,22 @@ impl BufferPool {
 
     /// Returns a buffer of whole pages. A single page may hold old content; a longer buffer is zero.
     #[inline]
-    pub(super) fn take(&self, pages: u64) -> Result<Buffer> {
-        let spare = if pages == 1 { self.spare.try_lock().and_then(|mut spare| spare.pop()) } else { None };
+    pub(super) fn take(&self, pages: u64, budget: &WriteBudget) -> Result<Buffer> {
+        let spare = if pages == 1 { self.spare.try_lock() } else { None };
+        let spare =
+            spare.and_then(|mut spare| spare.pop().or_else(|| self.take_from_new_slab(&mut spare, budget)));
         Ok(spare.map_or_else(|| Buffer::zeroed(self.size.span(pages) as usize), Ok)?)
+    }
+
+    /// One buffer keeps its whole slab, so slabs are made only as far as the dirty pages fill them.
+    #[cold]
+    fn take_from_new_slab(&self, spare: &mut Vec<Buffer>, budget: &WriteBudget) -> Option<Buffer> {
+        if budget.dirty_bytes() >= WITHOUT_SLABS + self.slab_bytes.load(Relaxed) {
+            self.slab_bytes.fetch_add(SLAB, Relaxed);
+            self.is_overfull.store(true, Relaxed);
+            spare.extend(Buffer::from_slab(self.size.bytes(), self.size.pages_in(SLAB) as usize).ok()?);
+        }
+        spare.pop()
     }
 
     /// Keeps the buffers of one page and frees the others. Bytes beyond `limit` stay only until the next trim.
@@ -58,12 +79,14 @@ impl BufferPool {
         }
     }
 
-    /// Frees the spare buffers beyond `limit` bytes.
+    /// Frees the spare buffers beyond `limit` bytes, and the slabs.
     #[inline]
     pub(super) fn trim(&self, limit: u64) {
         if self.is_overfull.load(Relaxed)
             && let Some(mut spare) = self.spare.try_lock()
         {
+            spare.retain(|buffer| !buffer.is_from_slab());
+            self.slab_bytes.store(0, Relaxed);
             spare.truncate(self.size.pages_in(limit) as usize);
             self.is_overfull.store(false, Relaxed);
         }

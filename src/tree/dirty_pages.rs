@@ -36,10 +36,11 @@ struct Level {
 pub struct Kept(Link, Buffer);
 
 impl Kept {
-    /// Takes the buffer of a dirty page that has been stored.
+    /// Takes the buffer of a dirty page that has been stored, unless it would keep a slab alive.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn fill(&mut self, stored: Link, bytes: &mut Buffer) {
-        *self = Kept(stored, std::mem::take(bytes));
+        let bytes = std::mem::take(bytes);
+        *self = if bytes.is_from_slab() { Kept::default() } else { Kept(stored, bytes) };
     }
 }
 

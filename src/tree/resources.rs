@@ -44,7 +44,7 @@ impl WriteResources {
     /// Returns a buffer for a new dirty page, and counts it against the budget. See [`BufferPool::take`].
     #[inline]
     pub fn buffer(&self, pages: u64) -> Result<Buffer> {
-        let buffer = self.buffers.take(pages)?;
+        let buffer = self.buffers.take(pages, &self.budget)?;
         self.budget.count_growth(buffer.len() as u64);
         Ok(buffer)
     }
@@ -81,6 +81,18 @@ impl WriteResources {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_large_transaction_uses_slabs_and_none_outlasts_it() {
+        let resources = WriteResources::new(PageSize::DEFAULT, Some(1 << 30));
+        let mut buffers = Vec::from_iter((0..10_000).map(|_| resources.buffer(1).unwrap()));
+        assert_eq!(buffers.iter().position(Buffer::is_from_slab), Some(8192));
+        buffers.iter_mut().zip(0..).for_each(|(buffer, index)| buffer.fill((index % 251) as u8));
+        assert!(buffers.iter().zip(0..).all(|(buffer, index)| **buffer == [(index % 251) as u8; 4096]));
+        resources.recycle(buffers.into_iter().rev());
+        resources.trim();
+        assert!((0..8192).all(|_| !resources.buffer(1).unwrap().is_from_slab()));
+    }
 
     #[test]
     fn a_trim_leaves_a_budget_of_spare_buffers() {

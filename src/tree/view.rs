@@ -16,6 +16,9 @@ const CACHED_ENTRIES: u64 = 10_000;
 /// The branches of a shorter file are taken to stay in that cache.
 const CACHED_BRANCHES: PageNo = PageNo(20_000);
 
+/// More dirty pages are taken to have left that cache.
+const CACHED_DIRTY_PAGES: usize = 4096;
+
 /// The orders of a tree's keys and of its duplicates.
 #[derive(Clone, Copy)]
 pub struct Orders {
@@ -161,6 +164,10 @@ impl<'t> Tree<'t> {
                     }
                 },
             ),
+            // An insert moves half of its leaf.
+            Purpose::Overwrite if level < 2 && self.dirty_pages.len() > CACHED_DIRTY_PAGES => {
+                self.load(link, if level == 0 { prefetch_page } else { Branch::prefetch_deeply })
+            }
             Purpose::Search | Purpose::Overwrite => self.load(
                 link,
                 #[cfg_attr(not(debug_assertions), inline(always))]
