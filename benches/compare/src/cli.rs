@@ -10,6 +10,7 @@ use clap::{Parser, Subcommand};
 
 use crate::harness::{self, Plan};
 use crate::report::{self, Results};
+use crate::sweep::Sweep;
 use crate::{catalog, workloads};
 
 /// Measures mdbx-store beside LMDB and other embedded stores.
@@ -38,6 +39,8 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
     },
+    /// Times each feature through each interface beside LMDB, and lists the worst ratio first
+    Sweep(Sweep),
     /// Runs one engine on one dataset, in turns granted on standard input
     #[command(hide = true)]
     Worker { job: String },
@@ -52,6 +55,7 @@ pub fn run() -> ExitCode {
         None => harness::conduct(&arguments.plan),
         Some(Command::List) => list(),
         Some(Command::Report { files, into, svg }) => render(&files, into, svg),
+        Some(Command::Sweep(sweep)) => sweep.run(),
         Some(Command::Worker { job }) => workloads::work(&job),
         Some(Command::Writer { job }) => workloads::write(&job),
     };
