@@ -74,6 +74,17 @@ impl<'p, const S: usize> Cells<'p, S> {
         self.page.get(len.wrapping_sub(end)..len.wrapping_sub(self.cells_len(index)))
     }
 
+    /// The sum of the numbers in the last two bytes of these cells.
+    #[inline]
+    pub fn sum_of_trailers(&self, cells: Range<usize>) -> Option<u64> {
+        let (mut start, mut sum) = (self.cells_len(cells.start), 0);
+        for cell_pointer in self.cell_pointers.get(cells)? {
+            sum += u16_at(self.page, self.page.len().checked_sub(start + 2)?)? as u64;
+            start = end_of(cell_pointer);
+        }
+        Some(sum)
+    }
+
     /// The bytes of these cells, the last one first.
     #[inline]
     pub fn cells(&self, cells: Range<usize>) -> Option<&'p [u8]> {

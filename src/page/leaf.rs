@@ -111,6 +111,10 @@ impl<'p> Leaf<'p> {
         if !self.shape.multi {
             return Some(cells.len() as u64);
         }
+        if self.shape.align_mask == 0 {
+            // Without padding, a block's count ends its cell.
+            return self.cells.sum_of_trailers(cells);
+        }
         cells.try_fold(0, |sum, i| Some(sum + DuplicateBlock::count_in(self.cell(i)?.payload)? as u64))
     }
 

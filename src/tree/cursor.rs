@@ -178,6 +178,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
         self.tree.overflow(&Link::from_bytes(link.try_into().map_err(|_| self.malformed())?))
     }
 
+    /// Its position within the duplicate block that it is on.
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn place_in_block(&self) -> usize {
+        self.position().path.place
+    }
+
     /// Moves within the duplicate block that the cursor is on.
     #[inline]
     pub fn set_place(&mut self, place: usize) {
@@ -212,6 +219,13 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     /// Goes to the gap before the entry at `rank`, or after the last.
     pub fn seek_rank_gap(&mut self, rank: u64) -> Result<()> {
         self.place(|tree, path| tree.seek_rank(path, rank))
+    }
+
+    /// Forgets its place.
+    #[cfg(feature = "unstable")]
+    #[inline]
+    pub fn unplace(&mut self) {
+        self.at().state = State::Unplaced;
     }
 
     /// Steps off an entry into the gap before it.

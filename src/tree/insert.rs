@@ -17,7 +17,13 @@ pub enum Value<'v> {
     Written(Link),
 }
 
-impl Value<'_> {
+impl<'v> Value<'v> {
+    /// What a search compares with duplicates, which are always given as bytes.
+    #[inline]
+    pub fn bytes(&self) -> &'v [u8] {
+        if let Value::Bytes(bytes) = self { bytes } else { &[] }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         match self {

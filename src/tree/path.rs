@@ -1,5 +1,7 @@
 //! A path: the page and position at each level from the root to a leaf, found by key, by rank or at either end.
 
+use std::cmp::Ordering;
+
 use super::pages::malformed;
 use super::{Pair, Tree};
 use crate::error::{Error, Result};
@@ -253,6 +255,63 @@ impl<'t> Tree<'t> {
         path.steps[0].set_index(index);
         path.place = place;
         Ok(hit)
+    }
+
+    /// Like [`seek`](Self::seek), but looks only in the cell at `path` and in the gap before that cell. So a put that
+    /// follows a search for its key needs no second descent. Returns `None`, and leaves `path`, if that is not enough.
+    pub fn seek_nearby(&self, path: &mut Path, key: &[u8], value: &[u8]) -> Result<Option<Hit>> {
+        if self.depth == 0 {
+            return Ok(None);
+        }
+        let (leaf, step) = (self.leaf_at(path)?, path.steps[0]);
+        let Some(cell) = leaf.cell(step.index()) else { return Ok(None) };
+        let (place, hit) = match self.orders.keys.compare(key, cell.key) {
+            Ordering::Greater => return Ok(None),
+            Ordering::Less => match leaf.key(step.index().wrapping_sub(1)) {
+                Some(before) if self.orders.keys.compare(key, before).is_gt() => (0, Hit::Nothing),
+                _ => return Ok(None),
+            },
+            Ordering::Equal if !self.shape.multi => (0, Hit::Entry),
+            Ordering::Equal => {
+                let block = cell.duplicates().ok_or_else(|| step.malformed())?;
+                match block.search(value, self.orders.values).ok_or_else(|| step.malformed())? {
+                    (place, true) => (place, Hit::Entry),
+                    (0, false) if self.key_may_continue(path, false)? => return Ok(None),
+                    (place, false) if place == block.len() && self.key_may_continue(path, true)? => {
+                        return Ok(None);
+                    }
+                    (place, false) => (place, Hit::Key),
+                }
+            }
+        };
+        path.place = place;
+        Ok(Some(hit))
+    }
+
+    /// Whether the key of the cell at `path` may have duplicates in the next leaf, or else in the previous one. It reads
+    /// neither: only a separator that has a value can part the duplicates of one key.
+    pub fn key_may_continue(&self, path: &Path, forwards: bool) -> Result<bool> {
+        if path.index(0) != if forwards { self.leaf_at(path)?.len() - 1 } else { 0 } {
+            return Ok(false);
+        }
+        for level in 1..self.depth() {
+            let (branch, index) = (self.branch_at(path, level)?, path.index(level) + usize::from(forwards));
+            if (1..branch.len()).contains(&index) {
+                return Ok(branch
+                    .separator(index)
+                    .ok_or_else(|| path.steps[level].malformed())?
+                    .value
+                    .is_some());
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether `path`, which is in a duplicate block, is known to be after the last duplicate of that key.
+    #[cfg(feature = "unstable")]
+    pub fn is_after_key(&self, path: &Path) -> Result<bool> {
+        let count = self.leaf_at(path)?.entries_in(path.index(0)..path.index(0) + 1);
+        Ok(count == Some(path.place as u64) && !self.key_may_continue(path, true)?)
     }
 
     /// Sets `path` after the last entry of a tree that is not empty.

@@ -3,7 +3,7 @@
 use super::dirty_pages::DirtyPage;
 use super::pages::malformed;
 use super::path::Purpose;
-use super::{Cursor, Pages, Point};
+use super::{Cursor, Hit, Pages, Path, Point};
 use crate::error::{Error, Result};
 use crate::os::saturate;
 use crate::page::{
@@ -236,8 +236,16 @@ impl<'t> Tree<'t> {
         }
     }
 
-    /// The key as it is stored, and its first value.
+    /// The key as it is stored, and its first value, in a table with duplicates.
     pub fn first_duplicate(&self, key: &[u8]) -> Result<Option<(&'t [u8], &'t [u8])>> {
+        let mut path = Path::default();
+        if self.seek(&mut path, Point::before(key))? == Hit::Entry {
+            return self.entry_near(&path);
+        }
+        // The key's first duplicates may have been deleted from this leaf, and the rest be in the next.
+        if self.depth == 0 || path.index(0) < self.leaf_at(&path)?.len() {
+            return Ok(None);
+        }
         let mut cursor: Cursor<'t> = Cursor::new(*self);
         if cursor.seek_exact(Point::before(key))? { cursor.pair() } else { Ok(None) }
     }

@@ -102,6 +102,24 @@ impl<'t> Cursor<'t> {
         }
     }
 
+    /// On a duplicate, returns the number of values that its key has.
+    pub fn count_values(&self, search: bool) -> Result<u64> {
+        let (tree, path) = (self.0.tree(), self.0.position().path());
+        let mut count = self.0.duplicates().len() as u64;
+        if tree.key_may_continue(path, false)? {
+            let mut first = self.clone();
+            first.first_value(search)?;
+            count +=
+                tree.distance(first.position().path(), path)?.saturating_sub(self.0.place_in_block() as u64);
+        }
+        if tree.key_may_continue(path, true)? {
+            let (mut last, later) = (self.clone(), self.0.duplicates().len() - 1 - self.0.place_in_block());
+            last.last_value(search)?;
+            count += tree.distance(path, last.position().path())?.saturating_sub(later as u64);
+        }
+        Ok(count)
+    }
+
     /// In a table with duplicates, returns whether it is on a key that has more than one.
     #[inline]
     pub fn has_other_values(&self) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Cursor, Layout, Put};
 use crate::error::Result;
-use crate::tree::{self, Hit, Point, Value};
+use crate::tree::{Point, Position, Value};
 use crate::txn;
 
 /// A change ends the place of every cursor of the table but the one that it is given. That one must be
@@ -24,20 +24,18 @@ impl Editor<'_> {
         self.0.put_and_go(cursor.0.at(), key, Value::Bytes(value), mode)
     }
 
-    /// Adds a duplicate and goes to it, unless its key has one that is not below it. Returns whether it did.
-    pub fn append_value_and_go(&mut self, cursor: &mut Cursor<'_>, key: &[u8], value: &[u8]) -> Result<bool> {
-        self.0.prepare_at(cursor.0.at())?;
-        let mut probe = tree::Cursor::new(self.0.tree()?);
-        let hit = probe.seek_gap(Point::before_value(key, value))?;
-        let (mut gap, order) = (probe.position().clone(), probe.tree().orders().keys);
-        if hit == Hit::Entry
-            || probe.next()? && probe.key().is_some_and(|next| order.compare(key, next).is_eq())
-        {
-            return Ok(false);
+    /// Adds a duplicate and takes any cursor to it, unless its key has one that is not below it. Returns `None` if it
+    /// did not, and otherwise whether the key is known to have other duplicates.
+    pub fn append_value(
+        &mut self,
+        cursor: Option<&mut Cursor<'_>>,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<Option<bool>> {
+        match cursor {
+            Some(cursor) => self.0.append_value(cursor.0.at(), key, value),
+            None => self.0.append_value(&mut Position::default(), key, value),
         }
-        gap.change(true, |path| self.0.put_at(path, hit, key, Value::Bytes(value)))?;
-        *cursor.0.at() = gap;
-        Ok(true)
     }
 
     /// Like [`put_and_go`](Self::put_and_go) with `len` zeros, in a table without duplicates.

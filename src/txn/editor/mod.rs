@@ -229,7 +229,7 @@ impl<'w> Editor<'w> {
     /// Searches for an entry and stores it. Returns whether it is new. The caller has called `prepare`.
     #[inline]
     pub fn put_through(&mut self, path: &mut Path, key: &[u8], value: Value<'_>, mode: Put) -> Result<bool> {
-        let (tree, bytes) = (self.view(), if let Value::Bytes(bytes) = value { bytes } else { &[] });
+        let (tree, bytes) = (self.view(), value.bytes());
         let at_end = if self.table.ascending || mode == Put::Append {
             tree.seek_past_last(path, key, bytes)?
         } else {
@@ -244,6 +244,19 @@ impl<'w> Editor<'w> {
             None => tree.seek(path, Point::before_value(key, bytes))?,
         };
         self.table.ascending = at_end.is_some() || hit != Hit::Entry && tree.is_in_last_cell(path);
+        self.put_found(path, hit, key, value, mode)
+    }
+
+    /// Stores an entry where a search for it ended, unless `mode` keeps the one that is there. Returns whether it is new.
+    #[inline]
+    fn put_found(
+        &mut self,
+        path: &mut Path,
+        hit: Hit,
+        key: &[u8],
+        value: Value<'_>,
+        mode: Put,
+    ) -> Result<bool> {
         let is_same = self.layout().multi && !self.view().orders().values.is_custom();
         if hit != Hit::Entry || mode == Put::Overwrite && !is_same {
             self.put_at(path, hit, key, value)?;

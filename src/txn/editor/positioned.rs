@@ -22,10 +22,60 @@ impl Editor<'_> {
             position.go_to(path, depth);
             return Ok(true);
         }
-        let mut reached = Position::default();
-        let is_new = reached.change(true, |path| self.put_through(path, key, value, mode))?;
+        let (mut reached, may_be_near) = (position.clone(), position.is_placed() && mode != Put::Append);
+        let is_new = reached.change(true, |path| {
+            let near = if may_be_near { self.view().seek_nearby(path, key, value.bytes())? } else { None };
+            match near {
+                Some(hit) => self.put_found(path, hit, key, value, mode),
+                None => self.put_through(path, key, value, mode),
+            }
+        })?;
         *position = reached;
         Ok(is_new)
+    }
+
+    /// Adds a duplicate and goes to it, unless its key has one that is not below it. Returns `None` if it did not, and
+    /// otherwise whether the key is known to have other duplicates.
+    #[cfg(feature = "unstable")]
+    pub fn append_value(
+        &mut self,
+        position: &mut Position,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<Option<bool>> {
+        self.prepare_at(position)?;
+        let (tree, mut gap) = (self.view(), position.clone());
+        let (hit, is_at_end) = gap.change(false, |path| {
+            if position.is_placed()
+                && let Some(hit) = tree.seek_nearby(path, key, value)?
+            {
+                return Ok((hit, false));
+            }
+            if self.table.ascending
+                && let Some(hit) = tree.seek_past_last(path, key, value)?
+            {
+                return Ok((hit, true));
+            }
+            Ok((tree.seek(path, Point::before_value(key, value))?, false))
+        })?;
+        let is_last = match hit {
+            _ if is_at_end => true,
+            Hit::Entry => false,
+            Hit::Key if tree.is_after_key(gap.path())? => true,
+            Hit::Nothing if gap.path().is_inside(&tree)? => true,
+            _ => {
+                let mut probe = Cursor::resume(tree, gap.clone())?;
+                probe.next()?;
+                probe.key().is_none_or(|next| tree.orders().keys.compare(key, next).is_ne())
+            }
+        };
+        if !is_last {
+            return Ok(None);
+        }
+        self.table.ascending = is_at_end || tree.is_in_last_cell(gap.path());
+        gap.change(true, |path| self.put_at(path, hit, key, Value::Bytes(value)))?;
+        *position = gap;
+        Ok(Some(hit == Hit::Key))
     }
 
     /// Returns `false` if the position is on no entry.

@@ -40,7 +40,9 @@ pub unsafe fn intern(function: MDB_cmp_func, side: Side) -> &'static Compare {
             // SAFETY: the caller vouched for the function, and both values are live.
             let ordering = unsafe { function(own.or(&first), other.or(&second)) }.cmp(&0);
             // `mdb_load -a` calls everything greater, even a key beside itself, which would split its duplicates.
-            if ordering.is_gt() && a == b { Ordering::Equal } else { ordering }
+            // Testing the ends first saves most comparisons a call to `memcmp`.
+            let is_same = || a.last() == b.last() && a.first() == b.first() && a == b;
+            if ordering.is_gt() && is_same() { Ordering::Equal } else { ordering }
         })
     };
     // A child that was forked while a place is being filled would wait for that for ever.

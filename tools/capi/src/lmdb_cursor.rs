@@ -417,10 +417,7 @@ impl<'t> LmdbCursor<'t> {
 
     /// Returns the number of duplicates of the key that the cursor is on.
     pub fn count_values(&self) -> Result<u64> {
-        let mut cursor = self.at.own.clone();
-        require(cursor.first_value(self.can_search())?, NOT_FOUND)?;
-        let first = cursor.rank()?;
-        cursor.last_value(self.can_search())?;
-        Ok(cursor.rank()?.saturating_sub(first) + 1)
+        require(self.at.own.key().is_some(), NOT_FOUND)?;
+        Ok(self.at.own.count_values(self.can_search())?)
     }
 }

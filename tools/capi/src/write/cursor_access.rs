@@ -53,7 +53,7 @@ impl WriteState<'_> {
     /// Comes before every change to a table. Returns whether it has other cursors to keep in place.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn prepare(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> Result<bool> {
-        if self.cursors.has_only(except) { Ok(false) } else { self.park_others(dbi, except) }
+        if self.cursors.has_only(dbi, except) { Ok(false) } else { self.park_others(dbi, except) }
     }
 
     #[inline(never)]

@@ -93,9 +93,12 @@ impl Tracked {
         Ok(())
     }
 
-    /// The engine's cursor, for a change to be made through. One that reads its place needs it unparked.
+    /// The engine's cursor, for a change to be made through. It is unplaced while the cursor is parked.
     #[inline]
     pub fn for_change(&mut self) -> &mut Cursor<'static> {
+        if self.parked.is_some() {
+            self.lmdb_cursor.at.own.unplace();
+        }
         &mut self.lmdb_cursor.at.own
     }
 
@@ -158,13 +161,21 @@ impl Tracked {
 }
 
 #[derive(Default)]
-pub(super) struct Cursors(Vec<Option<Tracked>>);
+pub(super) struct Cursors {
+    slots: Vec<Option<Tracked>>,
+    /// By `MDB_dbi`, the number of open cursors.
+    counts: Vec<u32>,
+}
 
 impl Cursors {
     pub fn open(&mut self, tables: &mut OpenTables<'_>, dbi: MDB_dbi) -> Result<CursorId> {
         let (table, listed, properties) = tables.lend(dbi)?;
         let (lmdb_cursor, generation) = (LmdbCursor::new(table, listed, properties), tables.generation());
-        let cursors = &mut self.0;
+        if self.counts.len() <= dbi as usize {
+            self.counts.resize(dbi as usize + 1, 0);
+        }
+        self.counts[dbi as usize] += 1;
+        let cursors = &mut self.slots;
         let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
         if index == cursors.len() {
             cursors.resize_with(index + 1, || None);
@@ -175,31 +186,35 @@ impl Cursors {
     }
 
     pub fn close(&mut self, id: CursorId) {
-        self.0[id.0] = None;
-        while self.0.last().is_some_and(Option::is_none) {
-            self.0.truncate(self.0.len() - 1);
+        if let Some(cursor) = &self.slots[id.0] {
+            self.counts[cursor.dbi as usize] -= 1;
+        }
+        self.slots[id.0] = None;
+        while self.slots.last().is_some_and(Option::is_none) {
+            self.slots.truncate(self.slots.len() - 1);
         }
     }
 
-    /// Whether no cursor is open in any table, apart from `id`.
+    /// Whether no cursor is open in a table, apart from `id`, which is one of its cursors.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn has_only(&self, id: Option<CursorId>) -> bool {
-        self.0.len() == usize::from(id.is_some())
+    pub fn has_only(&self, dbi: MDB_dbi, id: Option<CursorId>) -> bool {
+        self.counts.get(dbi as usize).is_none_or(|&count| count == u32::from(id.is_some()))
     }
 
     pub fn park_all(&mut self, tables: &mut OpenTables<'_>) -> Result {
-        self.0.iter_mut().flatten().try_for_each(|cursor| cursor.park(tables))
+        self.slots.iter_mut().flatten().try_for_each(|cursor| cursor.park(tables))
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&mut self, id: CursorId) -> &mut Tracked {
-        self.0[id.0].as_mut().expect("an id is used only while its cursor is open")
+        self.slots[id.0].as_mut().expect("an id is used only while its cursor is open")
     }
 
     /// The placed cursors of a table, but for one.
     #[inline]
     pub fn others(&mut self, dbi: MDB_dbi, except: Option<CursorId>) -> impl Iterator<Item = &mut Tracked> {
-        let others = self.0.iter_mut().enumerate().filter(move |(index, _)| except != Some(CursorId(*index)));
+        let others =
+            self.slots.iter_mut().enumerate().filter(move |(index, _)| except != Some(CursorId(*index)));
         others
             .filter_map(|(_, cursor)| cursor.as_mut())
             .filter(move |cursor| cursor.dbi == dbi && cursor.is_placed())
@@ -207,7 +222,7 @@ impl Cursors {
 
     /// Returns the addresses of the keys and values that the cursors gave last.
     pub fn lent_addresses(&mut self, tables: &mut OpenTables<'_>) -> Vec<usize> {
-        let addresses = self.0.iter_mut().flatten().flat_map(|cursor| {
+        let addresses = self.slots.iter_mut().flatten().flat_map(|cursor| {
             if cursor.parked.is_none()
                 && let Ok(LmdbCursor { at, .. }) = cursor.lmdb_cursor(tables)
                 && let Some(key) = at.key()
@@ -221,11 +236,14 @@ impl Cursors {
 
     /// All cursors are parked.
     pub fn save(&mut self) {
-        self.0.iter_mut().flatten().for_each(|cursor| cursor.saved.push(cursor.parked.unwrap_or_default()));
+        self.slots
+            .iter_mut()
+            .flatten()
+            .for_each(|cursor| cursor.saved.push(cursor.parked.unwrap_or_default()));
     }
 
     pub fn restore(&mut self, is_committed: bool) {
-        for cursor in self.0.iter_mut().flatten() {
+        for cursor in self.slots.iter_mut().flatten() {
             if let Some(saved) = cursor.saved.pop().filter(|_| !is_committed) {
                 cursor.set_parked(saved);
             }

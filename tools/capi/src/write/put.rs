@@ -43,6 +43,12 @@ fn check(
     properties.check_change()
 }
 
+/// Whether a put is to add a key's last duplicate, and needs no other check.
+#[inline]
+fn appends_value(properties: TableProperties, is_unsettled: bool, flags: c_uint) -> bool {
+    flags & !MDB_NODUPDATA == MDB_APPENDDUP && properties.has_duplicates && !is_unsettled
+}
+
 impl WriteState<'_> {
     /// Stores an entry, and takes the cursor to it if there is one.
     #[inline]
@@ -121,6 +127,13 @@ impl WriteState<'_> {
                 }
                 Ok(Stored::Done)
             }
+            (Data::Bytes(value), None)
+                if appends_value(properties, is_unsettled, flags)
+                    && !self.prepare(dbi, None)?
+                    && self.tables.edit(dbi)?.append_value(None, key, value)?.is_some() =>
+            {
+                Ok(Stored::Done)
+            }
             (_, Some(id)) => self.put_general(id, key, data, flags),
             (_, None) => self.with_cursor(dbi, |this, id| this.put_general(id, key, data, flags)),
         }
@@ -162,16 +175,15 @@ impl WriteState<'_> {
         let bound = self.tables.bound(dbi)?;
         let (properties, is_unsettled) = (bound.properties, bound.is_unsettled);
         let has_others = self.prepare(dbi, Some(id))?;
-        if let (MDB_APPENDDUP, Data::Bytes(value), true) =
-            (flags, data, properties.has_duplicates && !is_unsettled)
-        {
+        if let (Data::Bytes(value), true) = (data, appends_value(properties, is_unsettled, flags)) {
             let cursor = self.cursors.get(id);
             // If it is refused, the way below finds out again, and leaves the cursor where LMDB does.
-            if self.tables.edit(dbi)?.append_value_and_go(cursor.for_change(), key, value)? {
+            let appended = self.tables.edit(dbi)?.append_value(Some(cursor.for_change()), key, value)?;
+            if let Some(has_several) = appended {
                 cursor.follow_put(&mut self.tables, Put::Insert, true)?;
-                self.move_cursor(id, |lmdb_cursor| {
-                    lmdb_cursor.set_flags_if_several(CursorFlags::LAST_VALUE)
-                })?;
+                if has_several || cursor.lmdb_cursor(&mut self.tables)?.has_several()? {
+                    cursor.follow(cursor.flags() | CursorFlags::LAST_VALUE);
+                }
                 return self.note_new_entry(id, has_others).map(|()| Stored::Done);
             }
         }

@@ -1,5 +1,7 @@
 //! Cursors, where comparing with LMDB cannot test them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::client::*;
 
 #[test]
@@ -162,4 +164,45 @@ fn handle_zero_lists_the_free_pages() {
     }
     assert!(listed > 0);
     assert_eq!(listed, mdbx_store::Env::open(dir.path()).unwrap().info().unwrap().free_pages());
+}
+
+/// OpenLDAP's calls, on keys whose duplicates fill many leaves. Two cursors take turns, so each is parked now and then.
+#[test]
+fn puts_and_counts_after_a_search_are_right_at_the_edges_of_leaves() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    let dbi = txn.open(Some(c"index"), MDB_CREATE | MDB_DUPSORT).unwrap();
+    let (cursors, mut rng) = ([txn.cursor(dbi), txn.cursor(dbi)], fastrand::Rng::with_seed(1));
+    let mut model = BTreeMap::<_, BTreeSet<_>>::new();
+    for step in 0..6000u16 {
+        let key = (300f64.powf(rng.f64()) as u16).to_be_bytes();
+        let (cursor, values) = (&cursors[usize::from(rng.u8(..8) == 0)], model.entry(key).or_default());
+        let value = rng.u16(step.saturating_sub(200)..=step).to_be_bytes().repeat(100);
+        if rng.u8(..4) > 0 && cursor.seek(MDB_SET_KEY, &key).is_ok() {
+            assert_eq!(cursor.count(), Ok(values.len()), "{step}");
+        }
+        let (flags, is_taken) = match rng.bool() {
+            true => (MDB_NODUPDATA | MDB_APPENDDUP, values.last().is_none_or(|last| *last < value)),
+            false => (MDB_NODUPDATA, !values.contains(&value)),
+        };
+        assert_eq!(
+            cursor.put(&key, &value, flags),
+            if is_taken { Ok(()) } else { Err(MDB_KEYEXIST) },
+            "{step}"
+        );
+        if is_taken {
+            assert_eq!(cursor.step(MDB_GET_CURRENT), Ok((&key[..], &value[..])), "{step}");
+            values.insert(value);
+            assert_eq!(cursor.count(), Ok(values.len()), "{step}");
+        }
+    }
+    let reader = txn.cursor(dbi);
+    for (key, values) in &model {
+        values.iter().for_each(|value| assert_eq!(reader.step(MDB_NEXT), Ok((&key[..], &value[..]))));
+    }
+    drop((cursors, reader));
+    txn.commit().unwrap();
+    drop(env);
+    assert_sound(dir.path());
 }
