@@ -105,7 +105,7 @@ impl Sweep {
             eprintln!("{}", contest.name);
             for side in (0..self.repeats).flat_map(|_| [Side::Ours, Side::Lmdb]) {
                 let dir = tempfile::tempdir_in(&self.dir).with_context(|| self.dir.display().to_string())?;
-                let mut clock = Clock::new(chosen.clone());
+                let mut clock = Clock::new(chosen.clone(), format!("{side:?}"));
                 (contest.run)(side, dir.path(), &mut clock)
                     .with_context(|| format!("{} ({side:?})", contest.name))?;
                 for (operation, time) in clock.times {
