@@ -51,9 +51,10 @@ impl<'t, K: Codec, V: Codec, M> CursorMut<'t, K, V, M> {
         &'s mut self,
         step: impl FnOnce(&mut Mover<'s, &'s mut Position>) -> Result<bool>,
     ) -> Result<Option<Entry<'s, K, V>>> {
+        // It is made in place, since moving it would take longer than most steps.
         let View { tree, context, missing } = View::of(&self.editor)?;
-        let cursor = context.run(|| tree::Cursor::resume(tree, &mut self.position))?;
-        Mover { cursor, context, missing }.go::<K, V>(step)
+        let mut mover = Mover { cursor: tree::Cursor::blank(tree, &mut self.position), context, missing };
+        mover.go::<K, V>(|mover| mover.cursor.reenter().and_then(|()| step(mover)))
     }
 
     /// Does what [`TableMut::put`](crate::TableMut::put) does, and goes to the entry. After an error the

@@ -24,10 +24,11 @@ pub(super) struct View<'t> {
 }
 
 impl<'t> View<'t> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn of(editor: &'t Editor<'_>) -> Result<View<'t>> {
         let context = Context { path: editor.path(), name: editor.name() };
-        context.run(|| Ok(View { tree: editor.tree()?, context, missing: *editor.missing_order() }))
+        context.run(|| editor.check())?;
+        Ok(View { tree: editor.view(), context, missing: *editor.missing_order() })
     }
 
     /// Runs work that compares keys or duplicates.

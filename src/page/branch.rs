@@ -101,6 +101,13 @@ impl<'p> Branch<'p> {
         Some(Branch { cells: Cells::new(page, level)?, shape })
     }
 
+    /// For a search, which makes the branch in the default shape first. Inside an `Option`, the compiler would forget what it
+    /// knows of the real one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn in_shape(self, shape: Shape) -> Branch<'p> {
+        Branch { shape, ..self }
+    }
+
     /// Starts loading the key heads and the prefix of a typical branch.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn prefetch(page: &[u8]) {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::bytes::copy_short;
 use crate::error::{Error, Field, Result};
 
 /// The stored kind of an order.
@@ -31,13 +32,14 @@ impl OrderName {
     pub const MAX: usize = 32;
 
     /// Fails for a name that is empty, too long or holds a NUL.
+    #[inline]
     pub fn new(name: &str) -> Result<OrderName> {
         Error::check_size(Field::OrderName, name.len(), OrderName::MAX)?;
-        if name.is_empty() || name.contains('\0') {
+        if name.is_empty() || name.bytes().fold(false, |has_nul, byte| has_nul | (byte == 0)) {
             return Err(Error::invalid("the name of a custom order must not be empty or hold a NUL"));
         }
         let mut padded = [0; OrderName::MAX];
-        padded[..name.len()].copy_from_slice(name.as_bytes());
+        copy_short(&mut padded[..name.len()], name.as_bytes());
         Ok(OrderName(padded))
     }
 

@@ -41,8 +41,9 @@ impl<'t> Cursor<'t> {
 }
 
 impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
+    /// A cursor that has not looked at its position yet. If that is placed, [`reenter`](Self::reenter) must come next.
     #[inline]
-    fn blank(tree: Tree<'t>, position: P) -> Cursor<'t, P> {
+    pub fn blank(tree: Tree<'t>, position: P) -> Cursor<'t, P> {
         Cursor {
             tree,
             position,
@@ -58,16 +59,23 @@ impl<'t, P: BorrowMut<Position>> Cursor<'t, P> {
     #[inline]
     pub fn resume(tree: Tree<'t>, position: P) -> Result<Cursor<'t, P>> {
         let mut cursor = Cursor::blank(tree, position);
-        cursor.rebind(tree).map(|()| cursor)
+        cursor.reenter().map(|()| cursor)
     }
 
     /// Goes on in the version of the tree that a change through its position made.
+    #[cfg(feature = "unstable")]
     #[inline]
     pub fn rebind(&mut self, tree: Tree<'t>) -> Result<()> {
         (self.tree, self.leaf) = (tree, Leaf::empty());
-        if self.position().is_placed() && tree.depth > 0 {
-            tree.pages.check_process()?;
-            self.leaf = tree.leaf_at(&self.position().path)?;
+        self.reenter()
+    }
+
+    /// Finds the leaf and the entry of its position.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn reenter(&mut self) -> Result<()> {
+        if self.position().is_placed() && self.tree.depth > 0 {
+            self.tree.pages.check_process()?;
+            self.leaf = self.tree.leaf_at(&self.position().path)?;
             if self.position().is_on_entry() {
                 self.enter_cell(self.index())?;
             }

@@ -77,8 +77,8 @@ impl TreeMut {
         };
         sink.expect(pending.iter().filter(is_single).count() as u64)?;
         for level in pending.chunk_by_mut(|a, b| a.target == b.target).rev() {
-            if level.len() > 2 && level[0].target == Target::Page(0) {
-                self.put_settled_first(level);
+            if level.len() > 2 && matches!(level[0].target, Target::Page(0) | Target::Overflow) {
+                self.group_for_placement(level);
             }
             for index in 0..level.len() {
                 if let Some(next) = level.get(index + 1) {
@@ -100,8 +100,13 @@ impl TreeMut {
         Ok(())
     }
 
-    fn put_settled_first(&self, leaves: &mut [Pending]) {
-        leaves.sort_by_key(|leaf| !self.view().leaf(&leaf.link).is_ok_and(|leaf| leaf.is_settled()));
+    /// Puts settled leaves before the others. It also puts overflow values of one page before longer ones, which get their
+    /// pages elsewhere, so that either kind is written in long runs.
+    fn group_for_placement(&self, level: &mut [Pending]) {
+        level.sort_by_key(|Pending { link, target, .. }| match target {
+            Target::Overflow => link.count() > self.pages.size().span(1),
+            Target::Page(_) => !self.view().leaf(link).is_ok_and(|leaf| leaf.is_settled()),
+        });
     }
 
     /// Stores the dirty pages if they are the path that was copied last, and tells whether they were.

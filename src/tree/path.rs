@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::pages::malformed;
 use super::{Pair, Tree};
 use crate::error::{Error, Result};
-use crate::page::{Branch, Leaf, Link, MAX_DEPTH, PageNo};
+use crate::page::{Branch, Leaf, Link, MAX_DEPTH, PageNo, Shape};
 
 /// A place to search for.
 #[derive(Clone, Copy)]
@@ -175,7 +175,8 @@ impl<'t> Tree<'t> {
         self.pages.begin_access()?;
         for level in (1..level + 1).rev() {
             let page = self.page_for(purpose, &link, level)?;
-            let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
+            let branch = Branch::new(page, level, Shape::default()).ok_or_else(|| malformed(link.page()))?;
+            let branch = branch.in_shape(self.shape);
             let chosen = choose(&branch).and_then(|index| Some((index, branch.link(index)?)));
             // Damage must not lead from a page that is yet to be verified into a dirty page, or no copy would follow.
             let may_follow = |(_, child): &(usize, Link)| {

@@ -292,7 +292,8 @@ impl<'t> Tree<'t> {
                 #[cfg_attr(not(debug_assertions), inline(always))]
                 |page| self.prefetch_branch(page, level),
             )?;
-            let branch = Branch::new(page, level, self.shape).ok_or_else(|| malformed(link.page()))?;
+            let branch = Branch::new(page, level, Shape::default()).ok_or_else(|| malformed(link.page()))?;
+            let branch = branch.in_shape(self.shape);
             let child = branch.search(key, order, |_| false).and_then(|index| branch.link(index));
             link = child.ok_or_else(|| malformed(link.page()))?;
         }
@@ -301,8 +302,11 @@ impl<'t> Tree<'t> {
             #[cfg_attr(not(debug_assertions), inline(always))]
             |page| self.prefetch_leaf(page),
         )?;
-        let leaf = Leaf::new(page, self.shape).ok_or_else(|| malformed(link.page()))?;
-        let cell = leaf.find(leaf.first_candidate(key, order), key, order);
-        Ok(cell.ok_or_else(|| malformed(link.page()))?.map(|cell| (cell, link.page())))
+        let Some(leaf) = Leaf::new(page, self.shape) else { return Err(malformed(link.page())) };
+        match leaf.find(leaf.first_candidate(key, order), key, order) {
+            Some(Some(cell)) => Ok(Some((cell, link.page()))),
+            Some(None) => Ok(None),
+            None => Err(malformed(link.page())),
+        }
     }
 }

@@ -8,12 +8,13 @@ use crate::tree::{Pages, Tree};
 /// The longest name. With its record it fits a leaf at any page size.
 pub const MAX_NAME: usize = 1900;
 
+#[inline]
 pub fn check_name(name: &[u8]) -> Result<()> {
     Error::check_size(Field::TableName, name.len(), MAX_NAME)
 }
 
 /// Looks up a table. A writer must not have it open, since the catalog then holds an outdated record.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn find<'t>(catalog: Tree<'t>, pages: &'t Pages, name: &[u8]) -> Result<Option<Found<'t>>> {
     check_name(name)?;
     let Some((cell, leaf)) = catalog.find(name)? else { return Ok(None) };

@@ -3,7 +3,7 @@
 //! A table is *lent* to the running transaction before that may change it. If the transaction is nested, the table then saves
 //! its state for an abort. So a nested transaction pays only for the tables that it changes.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::slice::IterMut;
 use std::sync::Arc;
 use std::vec::Drain;
@@ -34,7 +34,7 @@ pub struct Tables {
 /// The bookkeeping of [`Tables`]. It is apart from the tables, so that a split can update it while they are borrowed.
 #[derive(Default)]
 pub struct Registry {
-    numbers: BTreeMap<Arc<[u8]>, usize>,
+    numbers: HashMap<Arc<[u8]>, usize>,
     dirty: DirtyTables,
     nested: Vec<Nested>,
     /// The tables that each nested transaction has been lent, outermost first.

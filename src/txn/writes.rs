@@ -10,6 +10,9 @@ use crate::store::{CacheWriter, WriteGuard};
 /// From this length on, it is cheaper to write a value with a call of its own than to copy it to the staging buffer.
 const UNSTAGED: usize = DataFile::MAX_WRITE / 2;
 
+/// A run of so many pages is taken to go on for long enough to be worth aligning.
+const LEAST_TO_ALIGN: u64 = 4;
+
 /// Collects adjacent pages in a staging buffer. Pages are sure to be stored only after [`finish`](Self::finish).
 pub struct Writes<'w> {
     pub guard: &'w WriteGuard,
@@ -86,7 +89,10 @@ impl<'w> Writes<'w> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stage(&mut self, place: Extent) -> Result<&mut [u8]> {
         let size = self.guard.page_size();
+        // A write that starts on a boundary is cached in one unit, and any other in several.
+        let is_at_boundary = size.offset(place.start).is_multiple_of(DataFile::MAX_WRITE as u64);
         if place.start != self.staged.end()
+            || is_at_boundary && self.staged.len >= LEAST_TO_ALIGN
             || size.span(self.staged.len + place.len) > DataFile::MAX_WRITE as u64
         {
             self.write_staged()?;

@@ -129,8 +129,15 @@ impl<'w> Editor<'w> {
         self.shared.check().map(|()| self.view())
     }
 
+    /// Fails if the transaction can no longer be used.
     #[inline]
-    pub(super) fn view(&self) -> Tree<'_> {
+    pub fn check(&self) -> Result<()> {
+        self.shared.check()
+    }
+
+    /// The tree, for a caller who has made the [check](Self::check).
+    #[inline]
+    pub fn view(&self) -> Tree<'_> {
         self.table.tree().view()
     }
 
