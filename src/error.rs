@@ -54,6 +54,24 @@ pub enum ErrorKind {
     TableExists,
     /// The table was created with other options than those asked for.
     TableMismatch(String),
+    /// There is no named snapshot of that name.
+    #[non_exhaustive]
+    SnapshotNotFound {
+        /// The name.
+        name: String,
+    },
+    /// A named snapshot of that name exists already.
+    #[non_exhaustive]
+    SnapshotExists {
+        /// The name.
+        name: String,
+    },
+    /// A compaction or a scrub cannot do its work while there are named snapshots. No entry was changed.
+    #[non_exhaustive]
+    SnapshotInTheWay {
+        /// The name of the oldest.
+        name: String,
+    },
     /// The table is already lent out by this [`Split`](crate::Split) in a way that conflicts.
     TableClaimed,
     /// The table is in a custom order whose comparator was not supplied.
@@ -141,6 +159,12 @@ impl fmt::Display for ErrorKind {
             ErrorKind::TableNotFound => write!(f, "no such table"),
             ErrorKind::TableExists => write!(f, "the table exists already"),
             ErrorKind::TableMismatch(message) => write!(f, "{message}"),
+            ErrorKind::SnapshotNotFound { name } => write!(f, "there is no snapshot {name:?}"),
+            ErrorKind::SnapshotExists { name } => write!(f, "the snapshot {name:?} exists already"),
+            ErrorKind::SnapshotInTheWay { name } => write!(
+                f,
+                "the snapshot {name:?} is in the way; delete all snapshots first, or make a compacting copy, which leaves them out"
+            ),
             ErrorKind::TableClaimed => write!(f, "the table is already claimed in this split"),
             ErrorKind::OrderMissing { name } => write!(
                 f,
@@ -189,6 +213,10 @@ pub enum Field {
     OrderName,
     /// The number of nested transactions.
     Nesting,
+    /// The bytes of a named snapshot's name.
+    SnapshotName,
+    /// The number of named snapshots.
+    Snapshots,
 }
 
 impl fmt::Display for Field {
@@ -199,6 +227,8 @@ impl fmt::Display for Field {
             Field::Duplicate => "the length of the key and duplicate together",
             Field::TableName => "the table name's length",
             Field::OrderName => "the order name's length",
+            Field::SnapshotName => "the snapshot name's length",
+            Field::Snapshots => "the number of snapshots",
             Field::Nesting => "the nesting depth",
         })
     }

@@ -68,7 +68,7 @@ pub use api::{
     Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
     TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
-pub use api::{Counters, OpenerInfo, WriterInfo};
+pub use api::{Counters, OpenerInfo, SnapshotInfo, WriterInfo};
 pub use compaction::Compaction;
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]

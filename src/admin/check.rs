@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::freelist;
+use super::check_snapshots::check_snapshots;
 use super::order_check::TreeOrderCheck;
 use super::page_set::PageSet;
+use super::{FreeGroup, freelist};
 use crate::error::{Error, ErrorKind, Result};
-use crate::page::{Branch, CommitId, Layout, Leaf, Link, PageNo, TableRecord, TreeRecord};
+use crate::page::{Branch, CommitId, Layout, Leaf, Link, Meta, PageNo, TableRecord, TreeRecord};
 use crate::store::{Role, catalog_entry, trees};
 use crate::tree::{Node, Pages, Tree, Verify};
 use crate::txn::Snapshot;
@@ -67,6 +68,8 @@ enum Owner {
     Wal,
     Catalog,
     Freelist,
+    Snapshots,
+    Snapshot(String),
     Main,
     Table(Box<[u8]>),
 }
@@ -77,6 +80,7 @@ impl From<Role<'_>> for Owner {
             Role::Catalog => Owner::Catalog,
             Role::Main => Owner::Main,
             Role::Table(name) => Owner::Table(name.into()),
+            Role::Snapshots => Owner::Snapshots,
             Role::Freelist => Owner::Freelist,
         }
     }
@@ -101,6 +105,8 @@ impl fmt::Display for Problem {
             Owner::Wal => f.write_str("log"),
             Owner::Catalog => f.write_str("catalog"),
             Owner::Freelist => f.write_str("freelist"),
+            Owner::Snapshots => f.write_str("list of snapshots"),
+            Owner::Snapshot(name) => write!(f, "snapshot {name:?}"),
             Owner::Main => f.write_str("main table"),
             Owner::Table(name) => write!(f, "table {:?}", String::from_utf8_lossy(name)),
         }?;
@@ -121,14 +127,13 @@ struct Checker<'s> {
 pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     let (meta, pages) = (snapshot.meta(), &snapshot.pages().verifying(Verify::Always));
     pages.check_process()?;
-    let (seen, report) = (PageSet::new(pages.end()), CheckReport::default());
+    let (seen, report) = (PageSet::new(pages.end().min(meta.end)), CheckReport::default());
     let mut checker = Checker { pages, head: meta.id, owner: Owner::File, seen, is_complete: true, report };
     if snapshot.connection().has_damaged_meta_pages() {
         checker.note(PageNo(0), "a meta page is torn or damaged; opening the database for writing mends it");
     }
-    if pages.end() < meta.end {
-        checker
-            .note(pages.end(), format!("the file is cut short there; it should have {} pages", meta.end.0));
+    if let Some(end) = snapshot.cut_short_at() {
+        checker.note(end, format!("the file is cut short there; it should have {} pages", meta.end.0));
     }
     // Walking the catalog names the damage that hides tables.
     for (role, record) in trees(meta, pages, CommitId(0)).into_iter().flatten() {
@@ -143,7 +148,7 @@ pub fn check(snapshot: &Snapshot) -> Result<CheckReport> {
     }
     checker.free_pages(snapshot)?;
     checker.wal(snapshot)?;
-    checker.leaks();
+    checker.leaks(meta.end);
     Ok(checker.report)
 }
 
@@ -281,6 +286,7 @@ impl<'s> Checker<'s> {
             }
             Err(error) => return self.note_damage(error),
         };
+        self.snapshots(snapshot.meta(), list.groups())?;
         for extent in list.groups().iter().flat_map(|group| group.runs()) {
             self.report.free_pages = self.report.free_pages.saturating_add(extent.end - extent.start);
             if let Some(page) = self.seen.add(PageNo(extent.start), extent.end - extent.start) {
@@ -291,6 +297,20 @@ impl<'s> Checker<'s> {
             self.note(PageNo(0), "the meta record has a wrong count of free pages");
         }
         Ok(())
+    }
+
+    /// Comes once the commit's own trees have been seen, and nothing else.
+    fn snapshots(&mut self, meta: &Meta, free: &[FreeGroup]) -> Result<()> {
+        if meta.snapshots.depth == 0 || !self.is_complete {
+            return Ok(());
+        }
+        let problems = &mut self.report.problems;
+        check_snapshots((meta, self.pages), (&self.seen, free), &mut |name, error| {
+            let ErrorKind::Damaged { page, problem } = error.kind() else { return Err(error) };
+            let owner = name.map_or(Owner::Snapshots, |name| Owner::Snapshot(name.into()));
+            problems.push(Problem { owner, page: *page, description: problem.clone() });
+            Ok(())
+        })
     }
 
     fn wal(&mut self, snapshot: &Snapshot) -> Result<()> {
@@ -305,9 +325,9 @@ impl<'s> Checker<'s> {
         Ok(())
     }
 
-    fn leaks(&mut self) {
+    fn leaks(&mut self, end: PageNo) {
         self.owner = Owner::File;
-        let (mut page, end) = (self.pages.size().first_page().0, self.pages.end().0);
+        let (mut page, end) = (self.pages.size().first_page().0, self.pages.end().min(end).0);
         while self.is_complete && page < end {
             let leaked = (page..end).take_while(|&page| !self.seen.contains(PageNo(page))).count() as u64;
             if leaked > 0 {

@@ -5,6 +5,7 @@
 //! - [`meter`], [`order_check`] and [`page_set`] are helpers, which the folders after `api` share.
 
 mod check;
+mod check_snapshots;
 pub mod image;
 pub mod meter;
 pub mod order_check;
@@ -16,4 +17,4 @@ pub use check::{CheckReport, Problem, check};
 pub use image::Destination;
 pub use meter::Progress;
 pub use snapshot_copy::copy;
-pub use stat::{FreeGroup, Freelist, TreeStats, freelist, used_bytes};
+pub use stat::{FreeGroup, Freelist, TreeStats, freelist, pages_held_alone, used_bytes};

@@ -6,7 +6,6 @@ use super::meter::{Meter, Progress};
 use super::page_set::PageSet;
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Fill, Identity, Meta, PageNo, TableRecord};
-use crate::space::Inline;
 use crate::store::{Role, trees};
 use crate::tree::{ExtentSink, Node, Pages, Tree, Verify};
 use crate::txn::Snapshot;
@@ -29,7 +28,10 @@ pub fn copy(
             image.leaf_fill = fill;
             repack(source, pages, image, meta, &mut meter)
         } else {
-            mirror(source, pages, image, meta, &mut meter)
+            if let Some(end) = snapshot.cut_short_at() {
+                return Err(Error::damaged(end.0, "the file is cut short there"));
+            }
+            mirror(&snapshot.snapshot_tree().bare_record()?, pages, image, meta, &mut meter)
         }
     })?;
     meter.finish();
@@ -55,13 +57,13 @@ fn repack(
             (Role::Table(name), record) => {
                 named.push((name, pack(&record).map_err(|error| error.in_table(Some(name)))?));
             }
-            (Role::Catalog | Role::Freelist, _) => {}
+            (Role::Catalog | Role::Snapshots | Role::Freelist, _) => {}
         }
     }
     image.finish_packing(main, &named, meta)
 }
 
-/// Free pages and the WAL may be changing under a writer, and may hold deleted data. They are written as zeros.
+/// Free pages, which here include the WAL and what only snapshots see, may be changing under a writer, and may hold deleted data. They are written as zeros.
 fn mirror(
     source: &Meta,
     pages: &Pages,
@@ -69,9 +71,6 @@ fn mirror(
     meta: &mut Meta,
     meter: &mut Meter<'_>,
 ) -> Result<()> {
-    if pages.end() < source.end {
-        return Err(Error::damaged(pages.end().0, "the file is cut short there"));
-    }
     let (size, mut used) = (pages.size(), PageSet::new(source.end));
     let mut mark = |tree: Tree<'_>| {
         tree.walk(CommitId(0), &mut |node| {
@@ -102,5 +101,5 @@ fn mirror(
         meter.reach(size.offset(page));
     }
     *meta = Meta { lineage: meta.lineage, ..source.clone() };
-    Inline::release_wal(meta)
+    Ok(())
 }

@@ -120,6 +120,18 @@ impl FreeGroup {
     }
 }
 
+/// For each of these commits, which ascend, the free pages that it holds and no other of them.
+pub fn pages_held_alone(freelist: &Freelist, commits: &[u64]) -> Vec<u64> {
+    let mut pages = vec![0; commits.len()];
+    for group in &freelist.groups {
+        let first = commits.partition_point(|&id| id <= group.floor.0);
+        if commits.partition_point(|&id| id < group.retired_at.0) == first + 1 {
+            pages[first] += group.pages();
+        }
+    }
+    pages
+}
+
 pub fn freelist(meta: &Meta, stored: &Pages) -> Result<Freelist> {
     let (inline, pages) = (Inline::of(meta)?, meta.identity.page_size.first_page()..meta.end);
     let mut groups = Vec::new();

@@ -170,7 +170,9 @@ impl Env {
     ///
     /// An environment that has committed nothing does not wait long for another's sync, and leaves the rest to that one.
     pub fn close(self) -> Result<()> {
-        self.with_session(|session| session.connection.close())
+        self.with_session(|session| {
+            session.cache.drop_snapshot_tree().and_then(|()| session.connection.close())
+        })
     }
 
     /// The path of the data file.

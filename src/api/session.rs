@@ -145,6 +145,8 @@ impl Drop for Session {
         self.jobs.close();
         // Otherwise either thread could be the connection's last owner, and close it after this call has returned.
         self.watcher.stop(&self.connection);
+        // Nothing is lost if this fails.
+        let _ = self.cache.drop_snapshot_tree();
         self.connection.stop_background();
     }
 }

@@ -89,9 +89,11 @@ impl Verdict {
                     "these backups have gone on with another file of this database{other}; give this one its own directory, or move it into that one's place"
                 )))
             }
-            Verdict::Overtaken => {
-                Err(ErrorKind::Busy("a newer snapshot has been backed up meanwhile".into()).into())
-            }
+            Verdict::Overtaken => Err(ErrorKind::Busy(
+                "a newer commit has been backed up here already; an older one needs a directory of its own"
+                    .into(),
+            )
+            .into()),
         }
     }
 }

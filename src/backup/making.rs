@@ -27,7 +27,6 @@ use crate::admin::page_set::PageSet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, FileId, Temporary};
 use crate::page::{Link, Meta};
-use crate::space::Inline;
 use crate::tree::{Pages, Verify};
 use crate::txn::Snapshot;
 
@@ -84,7 +83,7 @@ pub fn back_up(
     let (pages, connection) = (&snapshot.pages().verifying(Verify::Always), snapshot.connection());
     pages.check_process()?;
     let Some((dir, content)) = to.directory() else {
-        let plan = Plan::full(snapshot.meta(), 1)?;
+        let plan = Plan::full(snapshot, 1)?;
         let written = plan.write(
             pages,
             Vec::from_iter(to.into_stream(&plan.header, plan.header.nanoseconds)?),
@@ -161,9 +160,8 @@ fn place_of(source: &Source, id: FileId, last: &Source) -> Place {
 }
 
 impl Plan {
-    fn full(meta: &Meta, number: u64) -> Result<Plan> {
-        let mut meta = Meta { synced_through: meta.id, ..meta.clone() };
-        Inline::release_wal(&mut meta)?;
+    fn full(snapshot: &Snapshot, number: u64) -> Result<Plan> {
+        let meta = Meta { synced_through: snapshot.meta().id, ..snapshot.snapshot_tree().bare_record()? };
         let new_bytes = meta.identity.page_size.span(meta.used_pages());
         let nanoseconds = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let id = os::random_id().max(1);
@@ -186,7 +184,7 @@ impl Plan {
             place: place_of(&source, snapshot.connection().file_id(), last),
         });
         verdict.require_place(&last.path).map_err(|error| error.at(&directory.path))?;
-        let mut plan = Plan::full(snapshot.meta(), directory.last_number() + 1)?;
+        let mut plan = Plan::full(snapshot, directory.last_number() + 1)?;
         let mut state = State { newest: plan.header.number, source, ..directory.state.clone() };
         if state.oldest == 0 {
             state.oldest = directory.entries.first().map_or(plan.header.number, |first| first.number);

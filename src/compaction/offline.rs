@@ -12,6 +12,8 @@ use crate::store::Config;
 impl Options {
     /// Replaces the database at `path` with a compacted copy, which gives its free space back to the filesystem.
     ///
+    /// It fails with [`ErrorKind::SnapshotInTheWay`] rather than drop named snapshots.
+    ///
     /// It fails with [`ErrorKind::Busy`] if the database is open, in this process or
     /// another. Whoever opens it meanwhile waits, and gets the new file. The swap is atomic, so a crash leaves
     /// one whole file or the other. The permissions are kept, as are the owner on Unix and the ACL on Linux and Windows. Commit ids
@@ -33,6 +35,7 @@ impl Options {
                 Temporary::new(data.with_file_name(format!("compacted-{:08x}.tmp", os::random_id() as u32)));
             let options = options.compact(true).single_file(true).file_mode(0o600);
             let txn = env.read()?;
+            txn.snapshot().snapshot_tree().require_none()?;
             txn.copy_as(txn.snapshot().meta().identity.for_successor(), staged.path(), options)?;
             drop(txn);
             // Windows replaces no file that is mapped.

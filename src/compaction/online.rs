@@ -19,6 +19,9 @@ const POLL: Duration = Duration::from_millis(10);
 /// towards the start of the file, which is then cut. It needs no comparators and no second copy. It can be dropped,
 /// or its process killed, at any point.
 ///
+/// While the database has [named snapshots](crate::WriteTxn::create_snapshot), each step fails with
+/// [`SnapshotInTheWay`](crate::ErrorKind::SnapshotInTheWay).
+///
 /// ```
 /// # use mdbx_store::{TableDef, codec::Bytes};
 /// # let dir = tempfile::tempdir()?;

@@ -45,7 +45,7 @@ fn search(snapshot: &Snapshot, among: Option<&ObsoleteSeparators>) -> Result<Obs
         match role {
             Role::Table(name) => add().map_err(|error| error.in_table(Some(name)))?,
             Role::Main | Role::Catalog => add()?,
-            Role::Freelist => {}
+            Role::Snapshots | Role::Freelist => {}
         }
     }
     Ok(obsolete)

@@ -21,6 +21,8 @@ const IN_LAST_PAGE: u32 = 1;
 const HAS_WAL: u32 = 2;
 /// The WAL's records may share blocks and insert by rank. A WAL without this bit reads by the same rules.
 const PACKED_WAL: u32 = HAS_WAL | 4;
+/// The record names a snapshot tree.
+const HAS_SNAPSHOTS: u32 = 8;
 
 /// So many of the UUID's top bits are the same in all files that descend from one, by copies or otherwise.
 const ORIGIN_BITS: u32 = 48;
@@ -55,6 +57,8 @@ pub struct Meta {
     pub catalog: TreeRecord,
     pub freelist: TreeRecord,
     pub wal: Option<Wal>,
+    /// The tree that lists the named snapshots. Most files have none, and their records do not mention it.
+    pub snapshots: TreeRecord,
     /// The part of the freelist that rides in the meta page.
     pub free_inline: Vec<u8>,
 }
@@ -75,7 +79,8 @@ pub enum MetaPage {
 
 impl Meta {
     /// The most bytes of a meta page before `free_inline`.
-    pub const FIXED_LEN: usize = 316 + Wal::LEN;
+    pub const FIXED_LEN: usize = Meta::LEAST_LEN + Wal::LEN + TreeRecord::LEN;
+    const LEAST_LEN: usize = 316;
 
     /// Where a meta page has the commit's id.
     pub const ID_OFFSET: usize = 56;
@@ -94,6 +99,7 @@ impl Meta {
             catalog: TreeRecord::default(),
             freelist: TreeRecord::default(),
             wal: None,
+            snapshots: TreeRecord::default(),
             free_inline: Vec::new(),
         }
     }
@@ -108,16 +114,32 @@ impl Meta {
         self.end.0.saturating_sub(self.free_pages + self.wal_pages())
     }
 
+    /// One entry of the snapshot tree has the pins, and any other has snapshots.
+    #[inline]
+    pub fn has_snapshots(&self) -> bool {
+        self.snapshots.entries() > 1
+    }
+
+    #[inline]
+    pub fn has_only_deleted_snapshots(&self) -> bool {
+        self.snapshots.entries() == 1
+    }
+
     pub fn wal_pages(&self) -> u64 {
         self.wal.map_or(0, |wal| wal.pages)
     }
 
     /// Replaces `out` with the leading bytes of a meta page.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let (required, wal_len) = if self.wal.is_some() { (PACKED_WAL, Wal::LEN) } else { (0, 0) };
-        let len = Meta::FIXED_LEN - Wal::LEN + wal_len + self.free_inline.len();
+        let (mut required, mut len) = (0, Meta::LEAST_LEN + self.free_inline.len());
+        if self.wal.is_some() {
+            (required, len) = (PACKED_WAL, len + Wal::LEN);
+        }
+        if self.snapshots.depth > 0 {
+            (required, len) = (required | HAS_SNAPSHOTS, len + TreeRecord::LEN);
+        }
         encode_meta_page(out, self.identity, required, len, |body| {
-            let (fixed, rest) = body.split_at_mut(Meta::FIXED_LEN - Wal::LEN - HEADER_LEN);
+            let (fixed, rest) = body.split_at_mut(Meta::LEAST_LEN - HEADER_LEN);
             let room = &mut &mut *fixed;
             put(room, self.lineage.to_le_bytes());
             put(room, self.id.0.to_le_bytes());
@@ -132,6 +154,9 @@ impl Meta {
             debug_assert!(room.is_empty());
             let room = &mut &mut *rest;
             self.wal.inspect(|wal| wal.encode(room));
+            if self.snapshots.depth > 0 {
+                put(room, self.snapshots.to_bytes());
+            }
             room.copy_from_slice(&self.free_inline);
         });
         debug_assert_eq!(out[Meta::ID_OFFSET..][..8], self.id.0.to_le_bytes());
@@ -170,10 +195,14 @@ impl Meta {
             catalog: TreeRecord::take(bytes)?,
             freelist: TreeRecord::take(bytes)?,
             wal: None,
+            snapshots: TreeRecord::default(),
             free_inline: Vec::new(),
         };
         if required & HAS_WAL != 0 {
             meta.wal = Some(Wal::take(bytes, identity.page_size, meta.end)?);
+        }
+        if required & HAS_SNAPSHOTS != 0 {
+            meta.snapshots = TreeRecord::take(bytes)?;
         }
         meta.free_inline = bytes.to_vec();
         let sound = meta.id <= CommitId::MAX
@@ -238,14 +267,16 @@ impl MetaPage {
         }
         Ok(match decode_header(page) {
             None => MetaPage::Damaged,
-            Some((identity, required @ (0 | HAS_WAL | PACKED_WAL), body)) => {
+            Some((identity, required, body))
+                if matches!(required & !HAS_SNAPSHOTS, 0 | HAS_WAL | PACKED_WAL) =>
+            {
                 Meta::decode(identity, required, body)
                     .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into()))
             }
             Some((identity, IN_LAST_PAGE, _)) => MetaPage::InLastPage(identity),
             Some((_, features, _)) => {
-                let unknown = features & !(IN_LAST_PAGE | PACKED_WAL);
-                let bit = if unknown == 0 { features & PACKED_WAL } else { unknown }.trailing_zeros();
+                let unknown = features & !(IN_LAST_PAGE | PACKED_WAL | HAS_SNAPSHOTS);
+                let bit = if unknown == 0 { features & !IN_LAST_PAGE } else { unknown }.trailing_zeros();
                 return Err(ErrorKind::Unsupported(format!(
                     "required feature bit {bit} needs a newer release"
                 ))

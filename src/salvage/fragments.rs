@@ -170,7 +170,7 @@ fn of_family(damaged: &DamagedFile, family: &Family, hints: &[Layout]) -> Vec<Fr
     let top =
         family.branches.first().copied().or(family.leaves.first().map(|&link| Subtree { link, level: 0 }));
     let Some(top) =
-        top.filter(|_| !family.leaves.iter().all(|leaf| guess::is_catalog_or_freelist(&read(leaf), damaged)))
+        top.filter(|_| !family.leaves.iter().all(|leaf| guess::is_of_the_engine(&read(leaf), damaged)))
     else {
         return Vec::new();
     };
@@ -193,7 +193,7 @@ fn of_family(damaged: &DamagedFile, family: &Family, hints: &[Layout]) -> Vec<Fr
 }
 
 fn of_leaf(damaged: &DamagedFile, link: Link, hints: &[Layout]) -> Option<Fragment> {
-    let page = damaged.target(&link).filter(|page| !guess::is_catalog_or_freelist(page, damaged))?;
+    let page = damaged.target(&link).filter(|page| !guess::is_of_the_engine(page, damaged))?;
     let count = |multi| {
         let layouts = guess::SORTED.map(|key_order| Layout { multi, key_order, ..Layout::default() });
         layouts

@@ -6,6 +6,7 @@ use crate::page::{
     Branch, Entry, Layout, Leaf, Link, OrderKind, OrderName, PageNo, PageSize, Shape, TableRecord,
 };
 use crate::space::Record;
+use crate::store::SnapshotTree;
 
 /// Integer order cannot be told from reversed order, and sorts the same.
 pub const SORTED: [OrderKind; 2] = [OrderKind::Bytes, OrderKind::Reversed];
@@ -43,12 +44,13 @@ pub fn catalog_leaf(page: &[u8], size: PageSize) -> Option<Vec<(Vec<u8>, TableRe
     tables.iter().any(|(_, record)| record.tree.leaf_pages > 0).then_some(tables)
 }
 
-/// Whether a leaf is the catalog's or the freelist's. The file may once have been longer.
-pub fn is_catalog_or_freelist(page: &[u8], damaged: &DamagedFile) -> bool {
+/// Whether a leaf is the catalog's, the freelist's or the snapshot tree's. The file may once have been longer.
+pub fn is_of_the_engine(page: &[u8], damaged: &DamagedFile) -> bool {
     let pages = damaged.size.first_page()..PageNo(damaged.end.0.max(1 << 32));
     let is_free = |entry: &Entry<'_>| {
         Record::decode(entry.key, entry.value, &pages).is_some()
             && (entry.key.len() > 13 || entry.value.is_empty())
+            || SnapshotTree::has_key_like(entry.key)
     };
     catalog_leaf(page, damaged.size).is_some()
         || entries(page, &Layout::default(), damaged.size).is_some_and(|entries| entries.iter().all(is_free))

@@ -6,7 +6,7 @@ use super::nested::Allocated;
 use super::packing::Packing;
 use super::plan::Plan;
 use super::supply::Supply;
-use super::{Extent, Group, TrackerCache};
+use super::{Extent, Group, SnapshotPins, TrackerCache};
 use crate::error::{Error, Result};
 use crate::page::{CommitId, Meta, PageNo};
 use crate::tree::{Pages, Retired, TreeMut};
@@ -23,7 +23,7 @@ pub trait Host {
     fn make_room(&self) -> Result<()> {
         Ok(())
     }
-    /// Lists every commit that anyone may still read, ascending. Any pin that is taken later is on the head.
+    /// Lists every commit that anyone may still read, ascending, but for the named snapshots. Any pin that is taken later is on the head.
     fn read_pins(&self, pins: &mut Vec<u64>);
     /// Whether a compaction is under way, and has asked all writers to take the lowest free pages.
     fn packs_low(&self) -> bool {
@@ -104,6 +104,11 @@ impl Space {
         self.supply.freelist.tree.update_pages(pages);
         self.packing.begin(host.packs_low(), host.holes_to_avoid(self.end));
         self.supply.begin(CommitId(self.id.0 - 1), host);
+    }
+
+    /// Comes after [`open`](Self::open), and in a commit that changes the named snapshots.
+    pub fn set_snapshot_pins(&mut self, pins: SnapshotPins) {
+        self.supply.tracker.set_snapshots(pins);
     }
 
     /// Comes before the last flush, if the commit is logged.

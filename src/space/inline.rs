@@ -12,10 +12,15 @@ pub const MAX_RESERVE: usize = 96;
 pub const MAX_LEFT_OVER: usize = 32;
 pub const MAX_GROUPS: usize = 24;
 pub const MAX_GROUP_EXTENTS: usize = 64;
+/// The snapshot tree lies in no more extents.
+pub const MAX_SNAPSHOT_EXTENTS: usize = 67;
 
-// An extent takes at most 12 bytes, and the start of a group 16. Two more extents may have been the WAL.
+// An extent takes at most 12 bytes, and the start of a group 16. Two more extents may have been the WAL, and others the snapshot tree.
 const _: () = assert!(
-    Meta::FIXED_LEN + 1 + (MAX_RESERVE + MAX_LEFT_OVER + 2 + MAX_GROUP_EXTENTS) * 12 + MAX_GROUPS * 16
+    Meta::FIXED_LEN
+        + 1
+        + (MAX_RESERVE + MAX_LEFT_OVER + 2 + MAX_SNAPSHOT_EXTENTS + MAX_GROUP_EXTENTS) * 12
+        + MAX_GROUPS * 16
         <= META_PAGE_SIZE
 );
 
@@ -38,7 +43,7 @@ impl Inline {
         Inline::add_free(meta, &[Extent { start: wal.start, len: wal.pages }]).map(|()| meta.wal = None)
     }
 
-    /// Adds up to two extents of a WAL to a record's available pages.
+    /// Adds up to two extents of a WAL, or those of the snapshot tree, to a record's available pages.
     pub fn add_free(meta: &mut Meta, extents: &[Extent]) -> Result<()> {
         let (Inline { mut reserve, groups }, mut free_inline) = (Inline::of(meta)?, Vec::new());
         reserve.extend(extents);

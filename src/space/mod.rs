@@ -20,6 +20,7 @@
 //! | `storing` | writing the freelist as part of a commit |
 //! | `supply` | reclaiming groups, and moving extents between the pool and the index |
 //! | `pin_tracker` | the pins, and which groups may have lost theirs |
+//! | `snapshot_pins` | the pins of named snapshots, which are stored |
 //! | `pool`, `group` | the available extents and the groups that are in memory |
 //! | `inline`, `freelist` | the stored freelist: its part in the meta page, and its tree |
 //! | `nested` | what a nested transaction has allocated |
@@ -37,6 +38,7 @@ mod pin_tracker;
 mod placement;
 mod plan;
 mod pool;
+mod snapshot_pins;
 mod storing;
 mod supply;
 mod tail;
@@ -45,5 +47,6 @@ pub use allocator::{Host, Logging, Space};
 pub use extent::Extent;
 pub use freelist::Record;
 pub use group::Group;
-pub use inline::Inline;
+pub use inline::{Inline, MAX_SNAPSHOT_EXTENTS};
 pub use pin_tracker::TrackerCache;
+pub use snapshot_pins::SnapshotPins;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Group, Host};
+use super::{Group, Host, SnapshotPins};
 use crate::collections::sort_ranges;
 use crate::page::CommitId;
 
@@ -38,6 +38,11 @@ impl TrackerCache {
 pub struct PinTracker {
     /// The pins that were last read, and every head since, ascending. A pin that was taken later is on one of those heads.
     pins: Vec<u64>,
+    /// Those of them that the host gave at the last reading, and those that named snapshots added.
+    others: Vec<u64>,
+    named: Vec<u64>,
+    snapshots: SnapshotPins,
+    has_new_snapshots: bool,
     /// The pins of the reading before. The buffer is kept to save an allocation.
     earlier: Vec<u64>,
     is_stale: bool,
@@ -54,10 +59,15 @@ pub struct PinTracker {
 
 impl Default for PinTracker {
     fn default() -> PinTracker {
-        let (pins, earlier, searched, credit, committed_credit) = Default::default();
+        let (pins, others, named, snapshots, earlier, searched, credit, committed_credit) =
+            Default::default();
         let unsearched = vec![ALL_FLOORS];
         PinTracker {
             pins,
+            others,
+            named,
+            snapshots,
+            has_new_snapshots: false,
             earlier,
             is_stale: false,
             allowance: 0,
@@ -72,6 +82,12 @@ impl Default for PinTracker {
 impl PinTracker {
     pub fn pins(&self) -> &[u64] {
         &self.pins
+    }
+
+    /// It takes effect at the next reading. Until then a new snapshot is among the heads that count as pinned.
+    pub fn set_snapshots(&mut self, snapshots: SnapshotPins) {
+        self.has_new_snapshots |= snapshots != self.snapshots;
+        self.snapshots = snapshots;
     }
 
     /// Whether the pins were read before this transaction.
@@ -129,11 +145,8 @@ impl PinTracker {
 
     /// Reads the pins. Where one has gone that may have pinned a group of the tree, the gap around it becomes unsearched.
     fn read(&mut self, filed_through: CommitId, host: &dyn Host) {
-        std::mem::swap(&mut self.pins, &mut self.earlier);
-        host.read_pins(&mut self.pins);
-        (self.is_stale, self.allowance) = (false, self.pins.len() as u64 / PINS_A_PAGE);
-        debug_assert!(!self.pins.is_empty() && self.pins.is_sorted());
-        let (mut above, mut noted) = (0, None);
+        let (mut above, mut noted) = (self.replace_pins(host), None);
+        (self.is_stale, self.allowance) = (false, self.others.len() as u64 / PINS_A_PAGE);
         for &old in self.earlier.iter().take_while(|&&old| old < filed_through.0) {
             while self.pins.get(above).is_some_and(|&pin| pin < old) {
                 above += 1;
@@ -144,6 +157,35 @@ impl PinTracker {
                 self.unsearched.push(start..next.unwrap_or(ALL_FLOORS.end));
             }
         }
+    }
+
+    /// Replaces the pins from the first that may have changed on, so that any number of named snapshots costs a commit nothing.
+    /// Returns how many have stayed, and leaves the old ones after those in `earlier`.
+    #[inline]
+    fn replace_pins(&mut self, host: &dyn Host) -> usize {
+        std::mem::swap(&mut self.others, &mut self.earlier);
+        host.read_pins(&mut self.others);
+        let first_change = self.earlier.iter().zip(&self.others).find(|(old, new)| old != new);
+        let after_shorter = || self.earlier.last().min(self.others.last()).map_or(0, |last| last + 1);
+        let mut from = first_change.map_or_else(after_shorter, |(&old, &new)| old.min(new));
+        if std::mem::take(&mut self.has_new_snapshots) || from < self.snapshots.last_deletion() {
+            (self.named, from) = (self.snapshots.pinned(&self.others), 0);
+        }
+        let below = |pins: &[u64]| pins.partition_point(|&pin| pin < from);
+        let stayed = below(&self.pins);
+        self.earlier.clear();
+        self.earlier.extend_from_slice(&self.pins[stayed..]);
+        self.pins.truncate(stayed);
+        let mut named = self.named[below(&self.named)..].iter().copied().peekable();
+        for &other in &self.others[below(&self.others)..] {
+            while let Some(pin) = named.next_if(|&pin| pin <= other) {
+                self.pins.extend((pin < other).then_some(pin));
+            }
+            self.pins.push(other);
+        }
+        debug_assert!(named.next().is_none(), "no snapshot is newer than the head");
+        debug_assert!(!self.pins.is_empty() && self.pins.is_sorted());
+        stayed
     }
 
     #[inline]

@@ -412,6 +412,11 @@ impl Connection {
         closing::close(self)
     }
 
+    /// Whether this connection has made a commit, and so may make one more as it closes. A caller's own lock need not cover that.
+    pub fn may_commit_unasked(&self) -> bool {
+        !self.is_inherited() && !self.mode.caller_locks() && self.writing.has_committed.load(Relaxed)
+    }
+
     /// Gives up this connection's map and makes a cut that is pending, where the system cuts no file that is mapped.
     pub fn cut_unmapped(&self) -> Result<()> {
         closing::cut_unmapped(self)

@@ -37,6 +37,7 @@ mod reader_table;
 mod recovery;
 mod rejoining;
 mod route;
+mod snapshot_tree;
 mod staleness;
 mod syncer;
 mod trees;
@@ -58,6 +59,7 @@ pub use planning::Outline;
 pub use reader_table::{ReaderSlot, ReaderTable};
 pub use recovery::{Recovery, Repair, Replay, check_wal};
 pub use route::{Plan, Route, Upkeep};
+pub use snapshot_tree::{NamedSnapshot, SnapshotChange, SnapshotTree};
 pub use trees::{Role, catalog_entry, trees};
 #[cfg(feature = "unstable")]
 pub use upkeep::{prepare_wal, write_back_gently};

@@ -74,6 +74,11 @@ impl WriteGuard {
             self.locks.start_logging()?;
             self.wal.set_logging(true);
         }
+        if upkeep != Upkeep::Keep && base.wal.is_some() && base.has_snapshots() {
+            // A snapshot of a commit from the fallback on would keep the old WAL's pages for as long as it lasts.
+            self.publish_base(Wait::Forever)?;
+            Syncer::lock_for_writer(self, Wait::Forever)?.checkpoint_if(|_| true)?;
+        }
         if let (Route::Logged, Some(wal), Some(len)) = (route, &base.wal, situation.record) {
             self.make_room_for_record(base, wal, len, durability)?;
         }
@@ -124,10 +129,11 @@ impl WriteGuard {
                 // The cache has grown to hold what is replaced between checkpoints. Only long values bypass it, and the WAL holds those.
                 replaced = replaced.min(cache.frames() as u64 + base.wal_pages());
             }
-            // The checkpoint and a write-back each pin what they see, and a third share has just been freed.
+            // The checkpoint and a write-back each pin what they see, and a third share has just been freed. Named
+            // snapshots may pin any number.
             Logging {
                 cached_after: CommitId(state.counted_after().max(state.written_back().id)),
-                slack: 3 * replaced,
+                slack: if base.has_snapshots() { u64::MAX } else { 3 * replaced },
             }
         })
     }
@@ -201,6 +207,7 @@ impl WriteGuard {
         let is_unpinned =
             || self.reader_table().pins(&mut Vec::new()).0 >= self.table().sync_state().fallback();
         len > self.page_size().span(5 * used + base.wal_pages() + base.wal_pages() / 4).max(2 << 20)
+            && !base.has_snapshots()
             && self.wal.try_shrinking_once(len + base.lowered_at.0, is_unpinned)
     }
 }

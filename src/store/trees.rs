@@ -10,6 +10,7 @@ pub enum Role<'t> {
     Catalog,
     Main,
     Table(&'t [u8]),
+    Snapshots,
     Freelist,
 }
 
@@ -40,6 +41,7 @@ pub fn trees<'t>(
         Ok(())
     });
     trees.extend(walked.err().map(Err));
+    trees.extend((meta.snapshots.depth > 0).then(|| Ok((Role::Snapshots, plain(meta.snapshots)))));
     trees.push(Ok((Role::Freelist, plain(meta.freelist))));
     trees
 }

@@ -8,6 +8,8 @@ use super::{Hit, Path, Point, TreeMut};
 use crate::error::{Error, Result};
 use crate::page::{Branch, Leaf, LeafMut, Link, TreeRecord, Trend};
 
+type Spares<'s> = &'s mut dyn FnMut(&Link) -> bool;
+
 impl TreeMut {
     /// Removes a key of one of the engine's own trees.
     pub fn remove(&mut self, key: &[u8]) -> Result<bool> {
@@ -40,16 +42,20 @@ impl TreeMut {
     }
 
     pub fn clear(&mut self) -> Result<()> {
-        self.tail = None;
-        let TreeRecord { root, depth, .. } = self.record;
-        if depth > 0 {
-            self.drop_subtree(&root, usize::from(depth) - 1)?;
-        }
+        self.drop_pages(&mut |_| false)?;
         if self.record.pages() != 0 {
-            return Err(Error::damaged(root.page().0, "its table's record counts more pages than it has"));
+            let root = self.record.root.page();
+            return Err(Error::damaged(root.0, "its table's record counts more pages than it has"));
         }
         self.record = TreeRecord::default();
         Ok(())
+    }
+
+    /// Gives up all pages, but for the subtrees and overflow values that `spares` accepts. The record still counts those.
+    pub(super) fn drop_pages(&mut self, spares: Spares<'_>) -> Result<()> {
+        self.tail = None;
+        let TreeRecord { root, depth, .. } = self.record;
+        if depth > 0 { self.drop_subtree(&root, usize::from(depth) - 1, spares) } else { Ok(()) }
     }
 
     /// Drops the largest subtrees that start at `path` and hold at most `limit` entries together. Returns their entries.
@@ -76,14 +82,17 @@ impl TreeMut {
         }
         if entries > 0 {
             self.make_path_dirty(path, level)?;
-            links.iter().try_for_each(|link| self.drop_subtree(link, level - 1))?;
+            links.iter().try_for_each(|link| self.drop_subtree(link, level - 1, &mut |_| false))?;
             self.add_count(path, level, -(entries as i64));
             self.replace_children(path, level, first..first + links.len(), Vec::new(), Trend::Scattered)?;
         }
         Ok(entries)
     }
 
-    fn drop_subtree(&mut self, link: &Link, level: usize) -> Result<()> {
+    fn drop_subtree(&mut self, link: &Link, level: usize, spares: Spares<'_>) -> Result<()> {
+        if spares(link) {
+            return Ok(());
+        }
         let bad = || malformed(link.page());
         if level > 0 {
             let branch = Branch::new(self.page_to_edit(link, level)?, level, self.shape).ok_or_else(bad)?;
@@ -91,10 +100,11 @@ impl TreeMut {
                 .links()
                 .collect::<Vec<_>>()
                 .iter()
-                .try_for_each(|child| self.drop_subtree(child, level - 1))?;
+                .try_for_each(|child| self.drop_subtree(child, level - 1, spares))?;
         } else if link.has_overflow() && self.record.overflow_pages > 0 {
             let leaf = Leaf::new(self.page_to_edit(link, 0)?, self.shape).ok_or_else(bad)?;
-            let overflows: Vec<_> = leaf.overflow_values().filter_map(|(_, link)| link).collect();
+            let overflows: Vec<_> =
+                leaf.overflow_values().filter_map(|(_, link)| link.filter(|link| !spares(link))).collect();
             overflows.iter().try_for_each(|overflow| self.lose(overflow, Target::Overflow))?;
         }
         self.lose(link, Target::Page(level))

@@ -35,13 +35,28 @@ impl Writer {
     /// Returns `false` if there was nothing to write.
     fn become_tip(&mut self) -> Result<bool> {
         self.shared.check()?;
-        if !self.has_changed_tables() && self.quota() == self.own.base.quota {
+        let has_changed = self.has_changed_tables() || self.quota() != self.own.base.quota;
+        if !has_changed && self.own.snapshot_changes.is_empty() {
             return Ok(false);
         }
-        let outline = Outline { durability: self.own.durability, record_len: self.write_changes()? };
+        let record_len = if self.change_snapshot_tree()? { None } else { self.write_changes()? };
+        self.write_commit(record_len).map(|()| true)
+    }
+
+    /// Makes a commit that only removes a snapshot tree which is no longer needed, if there is one.
+    pub(super) fn drop_snapshot_tree(mut self) -> Result<()> {
+        if self.change_snapshot_tree()? {
+            self.write_commit(None)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn write_commit(&mut self, record_len: Option<u64>) -> Result<()> {
+        let outline = Outline { durability: self.own.durability, record_len };
         let plan = self.shared.guard.plan_commit(&self.own.base, outline)?;
         self.write_pages(plan)?;
-        self.shared.guard.commit(&mut self.own.base, plan, &mut self.own.record).map(|()| true)
+        self.shared.guard.commit(&mut self.own.base, plan, &mut self.own.record)
     }
 
     /// Ends a replay: writes its pages, and returns the record that would make it the head.
@@ -66,7 +81,8 @@ impl Writer {
 
     /// Flushes the tables, the catalog and the freelist, and turns `base` into the new record.
     pub(super) fn write_pages(&mut self, plan: Plan) -> Result<()> {
-        let (Unshared { base: meta, tables, catalog, .. }, shared) = (&mut *self.own, &mut self.shared);
+        let (Unshared { base: meta, tables, catalog, snapshot_tree, .. }, shared) =
+            (&mut *self.own, &mut self.shared);
         let (guard, tables) = (&shared.guard, tables.gather());
         let mut output = Output::for_commit(guard, shared.space.get_mut(), plan, meta)?;
         // One plan for the whole commit keeps its pages together.
@@ -86,6 +102,11 @@ impl Writer {
             }
         }
         catalog.flush_to_commit(&mut output)?;
+        let mut snapshot_tree = snapshot_tree.take();
+        if let Some(tree) = &mut snapshot_tree {
+            tree.flush(&mut output)?;
+            meta.snapshots = *tree.record();
+        }
         meta.id = shared.id;
         meta.catalog = *catalog.record();
         if tables[0].status.changed {
@@ -106,6 +127,9 @@ impl Writer {
             table.tree_to_commit().drain_retired(|retired| output.retire(retired))?;
         }
         catalog.drain_retired(|retired| output.retire(retired))?;
+        if let Some(tree) = &mut snapshot_tree {
+            tree.drain_retired(|retired| output.retire(retired))?;
+        }
         output.finish_commit(meta)?;
         debug_assert_eq!(
             meta.used_pages(),

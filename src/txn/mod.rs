@@ -20,6 +20,7 @@
 //! | `table_closing` | closing tables in the middle of a transaction |
 //! | `writer` | [`Writer`], with its nested transactions |
 //! | `claims` | splits |
+//! | `naming`, `rollback` | creating and deleting named snapshots, and returning to one |
 //! | `commit` | the steps of a commit |
 //! | `redo` | applying WAL records, as one write transaction |
 //! | `connect` | opening a connection, with the replay that recovery may ask for |
@@ -36,10 +37,12 @@ mod connect;
 mod deadlock;
 mod editor;
 mod lookup;
+mod naming;
 mod open_table;
 mod output;
 mod redo;
 mod relocator;
+mod rollback;
 mod shared;
 mod snapshot;
 mod split_share;

@@ -184,7 +184,7 @@ impl Relocator {
     pub fn finish(self, drops_wal: bool) -> Result<bool> {
         let Relocator { mut writer, has_changed, .. } = self;
         let upkeep = if drops_wal && writer.own.base.wal.is_some() { Upkeep::Drop } else { Upkeep::Keep };
-        if !has_changed && upkeep == Upkeep::Keep {
+        if !writer.change_snapshot_tree()? && !has_changed && upkeep == Upkeep::Keep {
             return Ok(false);
         }
         writer.connection().check_writable()?;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Found, Name, catalog};
 use crate::error::{ErrorKind, Result};
-use crate::page::Meta;
-use crate::store::{Connection, HeadVersion, ReaderSlot};
+use crate::page::{Meta, PageNo};
+use crate::store::{Connection, HeadVersion, ReaderSlot, SnapshotTree};
 use crate::tree::{Pages, Tree};
 
 /// A snapshot outlives its pin, so that it can be renewed. If the head has not moved, that decodes and copies nothing.
@@ -16,6 +16,8 @@ pub struct Snapshot {
     /// How many read transactions share the pin. The last one to end releases it.
     holders: AtomicUsize,
     meta: Meta,
+    /// `meta` is that of a named snapshot, which the pinned commit lists.
+    is_named: bool,
     pages: Pages,
     record: Vec<u8>,
     /// This field is last, so that the map is gone before the connection closes and perhaps cuts the file.
@@ -33,14 +35,34 @@ impl Snapshot {
             head_version,
             holders: AtomicUsize::new(1),
             meta,
+            is_named: false,
             pages,
             record,
         })
     }
 
+    /// Pins the head, and shows a named snapshot of it. That pin keeps the named one's pages too (invariant 25).
+    pub fn named(connection: &Arc<Connection>, name: &str) -> Result<Snapshot> {
+        let head = Snapshot::new(connection)?;
+        let missing = || ErrorKind::SnapshotNotFound { name: name.into() }.into();
+        let found = head.snapshot_tree().find(name).and_then(|found| found.ok_or_else(missing));
+        let meta = found.inspect_err(|_| head.remove_holder())?.record;
+        Ok(Snapshot { meta, is_named: true, ..head })
+    }
+
+    /// Where the file ends, if that is before the commit's end. A named snapshot may have had a free tail that has been cut off since.
+    pub fn cut_short_at(&self) -> Option<PageNo> {
+        Some(self.pages.end()).filter(|&end| end < self.meta.end && !self.is_named)
+    }
+
+    pub fn snapshot_tree(&self) -> SnapshotTree<'_> {
+        SnapshotTree::new(&self.meta, &self.pages)
+    }
+
     /// Pins the head again, for one holder, after the last has left.
     #[inline]
     pub fn renew(&mut self) -> Result<()> {
+        debug_assert!(!self.is_named);
         let readers = self.connection.reader_table();
         let (slot, head_version) = readers.pin(self.slot, Some(self.head_version), &mut self.record)?;
         self.slot = slot;

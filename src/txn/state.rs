@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::os::Mutex;
 use crate::page::{CommitId, Meta, Shape, TreeRecord};
 use crate::space::{Space, TrackerCache};
-use crate::store::{Connection, Durability, TipVersion, WriteGuard};
+use crate::store::{Connection, Durability, SnapshotChange, SnapshotTree, TipVersion, WriteGuard};
 use crate::tree::{Pages, TreeMut};
 
 /// The largest buffer for a WAL record that a cached writer state keeps.
@@ -32,6 +32,9 @@ pub struct Unshared {
     pub durability: Durability,
     pub tables: Tables,
     pub catalog: TreeMut,
+    /// What the transaction does to the named snapshots, and their tree once the commit has done that to it.
+    pub snapshot_changes: Vec<SnapshotChange>,
+    pub snapshot_tree: Option<Box<TreeMut>>,
     /// The buffer in which a commit encodes its WAL record and its meta page.
     pub record: Vec<u8>,
     /// One for each open nested transaction.
@@ -42,6 +45,7 @@ pub struct Savepoint {
     /// The pages in use, without those of the freelist tree, which an abort does not roll back.
     pub used_pages: u64,
     pub quota: Option<u64>,
+    pub snapshot_changes: usize,
 }
 
 /// Where the write transactions of one connection begin, and where each commit leaves its writer state.
@@ -102,7 +106,9 @@ impl WriterCache {
             TreeMut::new(pages.clone(), guard.resources().clone(), record, shape, base.id.next())
         };
         let main = Status { listing: Listing::Main, layout: base.main.layout, changed: false };
-        let space = Space::open(&base, tree(base.freelist, Shape::default()), self.tracker_cache.clone())?;
+        let mut space =
+            Space::open(&base, tree(base.freelist, Shape::default()), self.tracker_cache.clone())?;
+        space.set_snapshot_pins(SnapshotTree::new(&base, &pages).pins()?);
         let tables = Tables::new(OpenTable::new(main, tree(base.main.tree, base.main.layout.shape())));
         let catalog = tree(base.catalog, Shape::default());
         let own = Unshared {
@@ -110,6 +116,8 @@ impl WriterCache {
             durability: guard.config().durability,
             tables,
             catalog,
+            snapshot_changes: Vec::new(),
+            snapshot_tree: None,
             record: Vec::new(),
             savepoints: Vec::new(),
         };

@@ -277,7 +277,8 @@ impl Writer {
         }
         let (resources, space) = (self.shared.guard.resources(), self.shared.space.get_mut());
         let used_pages = resources.quota.used_pages().wrapping_sub(space.own_pages());
-        self.own.savepoints.push(Savepoint { used_pages, quota: resources.quota.limit() });
+        let (quota, snapshot_changes) = (resources.quota.limit(), self.own.snapshot_changes.len());
+        self.own.savepoints.push(Savepoint { used_pages, quota, snapshot_changes });
         self.own.tables.begin_nested(resources.budget.dirty_bytes());
         self.own.catalog.begin_nested();
         space.begin_nested();
@@ -300,6 +301,7 @@ impl Writer {
         };
         self.own.tables.abort_nested();
         self.own.catalog.abort_nested();
+        self.own.snapshot_changes.truncate(savepoint.snapshot_changes);
         self.shared.abort_nested();
         let (resources, space) = (self.shared.guard.resources(), self.shared.space.get_mut());
         self.own.tables.count_in(resources);

@@ -30,6 +30,7 @@ mod quota;
 mod read_back;
 mod refusals;
 mod scalars;
+mod snapshots;
 mod stable_keys;
 mod tables;
 mod threads;

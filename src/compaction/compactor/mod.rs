@@ -17,7 +17,7 @@ use crate::page::{CommitId, Fill, PageNo};
 use crate::space::Extent;
 use crate::store::{Connection, CutBan};
 use crate::tree::SweepTarget;
-use crate::txn::WriterCache;
+use crate::txn::{Snapshot, WriterCache};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -97,6 +97,7 @@ impl Compactor {
         self.connection.check_writable()?;
         let mut stages = self.stages.clone().map_or_else(|| self.start(), Ok)?;
         let Some(stage) = stages.pop_front() else { return Ok(false) };
+        self.refuse_snapshots()?;
         match self.run(stage, &mut stages) {
             Err(error) if error.is_out_of_room() => return self.retry_on_full_disk(error),
             result => result?,
@@ -106,11 +107,24 @@ impl Compactor {
         }
         let has_more = !stages.is_empty();
         if !has_more {
+            self.refuse_snapshots()?;
             self.progress.done = self.progress.total;
             self.connection.resizer().ask_to_pack_low(false);
         }
         self.stages = Some(stages);
         Ok(has_more)
+    }
+
+    /// A named snapshot keeps every page that it can see where it is, so moving pages would only make the file grow.
+    fn refuse_snapshots(&self) -> Result<()> {
+        if !self.connection.head()?.has_snapshots() {
+            return Ok(());
+        }
+        self.connection.resizer().ask_to_pack_low(false);
+        let head = Snapshot::new(&self.connection)?;
+        let refused = head.snapshot_tree().require_none();
+        head.remove_holder();
+        refused
     }
 
     fn start(&mut self) -> Result<VecDeque<Stage>> {

@@ -17,11 +17,11 @@ pub use replay::{Replay, check_wal};
 pub use report::Recovery;
 
 use super::meta_pages::MetaPages;
-use super::{Connection, trees};
+use super::{Connection, SnapshotTree, trees};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lock::FileMarks;
 use crate::page::{CommitId, Link, Meta};
-use crate::tree::{Node, Tree, Verify};
+use crate::tree::{Node, Pages, Tree, Verify};
 use crate::wal::Ring;
 
 /// Reads the meta pages for a first connection.
@@ -136,7 +136,7 @@ fn candidates<'m>(connection: &Connection, metas: &'m MetaPages) -> Result<Vec<C
     Ok(candidates)
 }
 
-/// Verifies and visits the pages and overflow values of `meta` that were born after a commit.
+/// Verifies and visits the pages and overflow values of `meta` that were born after a commit, and those of its named snapshots.
 fn visit_born_after(
     connection: &Connection,
     meta: &Meta,
@@ -153,8 +153,28 @@ fn visit_born_after(
     if after >= meta.id {
         return Ok(());
     }
-    trees(meta, &pages, after).into_iter().try_for_each(|tree| {
-        Tree::table(&pages, &tree?.1).walk(after, &mut |node| match node {
+    visit_trees(meta, &pages, after, visit)?;
+    if meta.has_snapshots() && meta.snapshots.root.birth() > after {
+        // What a snapshot has of the pages that were born up to the one before, that one has too.
+        let mut after = after;
+        for snapshot in SnapshotTree::new(meta, &pages).list()? {
+            if snapshot.record.id > after {
+                visit_trees(&snapshot.record, &pages, after, visit)?;
+                after = snapshot.record.id;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn visit_trees(
+    meta: &Meta,
+    pages: &Pages,
+    after: CommitId,
+    visit: &mut dyn FnMut(&Link, &[u8]) -> Result<()>,
+) -> Result<()> {
+    trees(meta, pages, after).into_iter().try_for_each(|tree| {
+        Tree::table(pages, &tree?.1).walk(after, &mut |node| match node {
             Node::Branch(link, _) | Node::Leaf(link, _) => {
                 visit(&link, pages.peek(link.page()).unwrap_or_default())
             }
