@@ -32,6 +32,8 @@ cp ../../docs/performance.md "$scratch/page.md"
 done
 grep -q 'series/compact' "$scratch/chart.svg"
 
+"$compare" snapshots --scale 0.001 --dir "$scratch" | grep -q '^| Going back'
+
 (cd heed && cargo fmt --check)
 cargo build --manifest-path heed/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}"
 command -v mdb_stat > /dev/null || { apt-get update -qq && apt-get install -y -qq lmdb-utils > /dev/null; }

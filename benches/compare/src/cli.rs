@@ -10,6 +10,7 @@ use clap::{Parser, Subcommand};
 
 use crate::harness::{self, Plan};
 use crate::report::{self, Results};
+use crate::snapshots::Snapshots;
 use crate::sweep::Sweep;
 use crate::{catalog, workloads};
 
@@ -41,6 +42,8 @@ enum Command {
     },
     /// Times each feature through each interface beside LMDB, and lists the worst ratio first
     Sweep(Sweep),
+    /// Times named snapshots and rollbacks, and measures their space, beside redb's savepoints
+    Snapshots(Snapshots),
     /// Runs one engine on one dataset, in turns granted on standard input
     #[command(hide = true)]
     Worker { job: String },
@@ -56,6 +59,7 @@ pub fn run() -> ExitCode {
         Some(Command::List) => list(),
         Some(Command::Report { files, into, svg }) => render(&files, into, svg),
         Some(Command::Sweep(sweep)) => sweep.run(),
+        Some(Command::Snapshots(snapshots)) => snapshots.run(),
         Some(Command::Worker { job }) => workloads::work(&job),
         Some(Command::Writer { job }) => workloads::write(&job),
     };
