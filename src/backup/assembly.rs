@@ -22,7 +22,7 @@ pub struct Assembly<'a> {
     pub last: Option<Header>,
     placed: Placed,
     /// The links of the commit that is being restored, if they are known beforehand. Nothing else is then written.
-    pub wanted: Option<Placed>,
+    wanted: Option<Placed>,
     out: Option<Output<'a>>,
 }
 
@@ -41,6 +41,13 @@ impl<'a> Assembly<'a> {
         Assembly { last: None, placed: Placed::default(), wanted: None, out }
     }
 
+    /// Names the commit that is being restored, and its links, before the first piece is added.
+    pub fn want(&mut self, meta: &Meta, links: Placed) -> Result<()> {
+        debug_assert!(self.last.is_none());
+        self.wanted = Some(links);
+        self.out.iter_mut().try_for_each(|out| out.prepare(meta))
+    }
+
     /// Reads a piece to its end. After a failure only a full one can follow.
     pub fn add(&mut self, mut reader: PieceReader<'_>, meter: &mut Meter<'_>) -> Result<Backup> {
         let (header, before) = (reader.header.clone(), self.last.take());
@@ -57,7 +64,9 @@ impl<'a> Assembly<'a> {
             header.require_parent(before.as_ref()).map_err(|error| reader.blame(error))?;
         }
         let (size, mut top, mut passed) = (header.meta.identity.page_size, None, 0);
-        self.out.iter_mut().try_for_each(|out| out.prepare(&header.meta))?;
+        if self.wanted.is_none() {
+            self.out.iter_mut().try_for_each(|out| out.prepare(&header.meta))?;
+        }
         let totals = loop {
             match reader.next()? {
                 Frame::Data(link, rank) => {

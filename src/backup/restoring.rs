@@ -55,8 +55,8 @@ pub fn restore(
     let mut meter = Meter::new(chain.iter().map(|piece| piece.totals.bytes).sum(), report);
     let restored = to.assemble(access, |assembly| {
         // The database may once have been far larger, and the disk need not have room for that.
-        if chain.len() > 1 {
-            assembly.wanted = Some(Index::new(&chain).first_pages()?);
+        if let [_, .., last] = &chain[..] {
+            assembly.want(&last.header.meta, Index::new(&chain).first_pages()?)?;
         }
         let last = chain.iter().try_fold(None, |_, piece| assembly.add_file(*piece, &mut meter).map(Some))?;
         last.ok_or_else(|| choice.not_found())

@@ -209,3 +209,17 @@ fn a_missing_backup_is_reported_and_none_stands_in_for_the_newest() {
         );
     }
 }
+
+/// Only a file of more than 64 MiB is given its length beforehand.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_restore_needs_no_room_for_what_the_database_once_held() {
+    let shell = Shell::new();
+    for (table, count) in [("kept", 1), ("dropped", 66)] {
+        Shell::fill(&shell.env("db"), table, count, 1 << 20);
+    }
+    shell.ok("mdbx-admin backup db backups; mdbx-drop -d -s dropped db; mdbx-admin compact db");
+    shell.ok("mdbx-admin backup db backups; ls backups/*-incr.backup");
+    shell.ok("trap '' XFSZ; ulimit -f 10000; mdbx-admin restore backups new");
+    assert!(shell.content("new") == shell.content("db"));
+}
