@@ -22,8 +22,8 @@ use crate::txn::{Name, Unsorted, Wanted, Writer};
 /// For many scattered keys that is several times quicker than [`put`](crate::TableMut::put). An empty table gets full pages,
 /// each written once. A table that has entries gets the new ones in one ascending pass.
 ///
-/// A database's loaders share half of its [write budget](crate::Options::write_budget). What does not fit, and any value of
-/// 32 KiB or more, waits in a private file in the database's directory. The file has no name, so not even a kill leaves it behind.
+/// A database's loaders share half of its [write budget](crate::Options::write_budget). What does not fit waits in a private file
+/// in the database's directory, and the loader then keeps a descriptor open. The file has no name, so not even a kill leaves it behind.
 ///
 /// A loader borrows nothing, so it can be fed from a table, or beside other loaders. Dropping it discards its entries.
 ///

@@ -13,11 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::page::Layout;
 use crate::sort::Repeats;
 use crate::tree::{Hit, Path, Point, Value};
-use crate::txn::{Editor, Put, Unsorted, Wanted, Writer};
-
-/// An entry that is put among full leaves splits one. So a table that was being built is built again, unless it has this many
-/// leaves for each entry that is still to be stored.
-const LEAVES_PER_STRAY_ENTRY: u64 = 16;
+use crate::txn::{Editor, Put, Wanted, Writer};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LoadPlan {
@@ -223,23 +219,20 @@ impl Section<'_, '_> {
 
     /// Sorts and stores the pairs from the one in hand on. Returns the step to the first that it could not take, if any.
     ///
-    /// Where no spill file can be made, as in a directory that may not be written, it takes what fits in memory.
+    /// Where the spill file cannot be made or cannot grow, as in a directory that may not be written, it takes what has fitted.
     fn sort(&mut self, editor: &mut Editor<'_>, first: Step, is_built: bool) -> Result<Option<Step>> {
-        let fitted = |result: Result<()>, entries: &Unsorted| match result {
-            Err(error) if matches!(error.kind(), ErrorKind::Io(_)) && !entries.has_spilled() => Ok(false),
-            result => result.map(|()| true),
-        };
         let (mut entries, mut step) = (editor.unsorted()?, Some(first));
         while let Some(now) = step.filter(|_| self.may_sort()) {
             self.note(now)?;
             let (key, value) = self.parser.pair();
-            if !fitted(entries.push(key, value), &entries)? {
-                break;
+            match entries.push(key, value) {
+                Err(error) if matches!(error.kind(), ErrorKind::Io(_)) => break,
+                result => result?,
             }
             step = self.advance()?;
         }
-        if is_built && step.is_none() && entries.len() * LEAVES_PER_STRAY_ENTRY > editor.leaf_pages() {
-            fitted(editor.unload_into(&mut entries), &entries)?;
+        if is_built && step.is_none() && editor.is_worth_unloading(&entries) {
+            editor.unload_into(&mut entries)?;
         }
         let repeats = if self.plan.overwrite { Repeats::KeepLast } else { Repeats::KeepFirst };
         editor.load(entries.sort()?, repeats, &mut |_| Ok(())).map(|()| step)

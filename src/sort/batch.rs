@@ -4,7 +4,7 @@
 //! comparing follows no pointer. Slots that tie are given the next bytes, and sorted again. Only a custom order has to
 //! compare the records themselves.
 
-use super::record::{Record, RecordOrder, Visit};
+use super::record::{Home, LongValue, Record, RecordOrder, Visit};
 use crate::error::Result;
 use crate::os;
 use crate::page::{Comparator, prefetch_beside, prefetch_ends, shared_len};
@@ -52,6 +52,9 @@ pub struct Batch {
     len: usize,
     /// The bytes of the chunks, and of the slots that sorting will need.
     memory: usize,
+    long_values: Vec<Vec<u8>>,
+    /// The bytes of the long values.
+    long_memory: usize,
 }
 
 impl Batch {
@@ -60,13 +63,13 @@ impl Batch {
     }
 
     pub fn memory(&self) -> u64 {
-        self.memory as u64
+        (self.memory + self.long_memory) as u64
     }
 
     /// What [`memory`](Self::memory) would be after adding a record of this size.
     #[inline]
     pub fn memory_with(&self, size: usize) -> u64 {
-        (self.memory + size_of::<Slot>() + self.new_chunk_for(size).unwrap_or(0)) as u64
+        self.memory() + (size_of::<Slot>() + self.new_chunk_for(size).unwrap_or(0)) as u64
     }
 
     /// The length of the chunk that a record needs, unless it fits in the last one.
@@ -88,13 +91,27 @@ impl Batch {
         Ok(())
     }
 
+    /// Keeps a copy of a long value, for the record that is pushed next.
+    pub fn hold(&mut self, value: &[u8]) -> Result<LongValue> {
+        let mut copy = try_with_capacity(value.len())?;
+        copy.extend_from_slice(value);
+        let home = Home::Batch { index: self.long_values.len() };
+        self.long_values.push(copy);
+        self.long_memory += value.len();
+        Ok(LongValue { len: value.len() as u64, home })
+    }
+
+    pub fn long_values(&self) -> &[Vec<u8>] {
+        &self.long_values
+    }
+
     #[inline]
     fn bytes_from(&self, place: Place) -> &[u8] {
         &self.chunks[place.chunk as usize][place.offset as usize..]
     }
 
     #[inline]
-    fn record(&self, slot: &Slot) -> Record<'_> {
+    pub fn record(&self, slot: &Slot) -> Record<'_> {
         Record::at(self.bytes_from(slot.place))
     }
 

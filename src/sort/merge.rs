@@ -5,8 +5,15 @@ use super::spill::{Run, SpillFile};
 use crate::error::Result;
 
 /// Gives `visit` the records of all `runs` in order. Of equal records, that of the earlier run comes first.
-pub fn merge(file: &SpillFile, runs: &[Run], order: RecordOrder, visit: &mut Visit<'_>) -> Result<()> {
-    let mut readers = runs.iter().map(|&run| file.read_run(run)).collect::<Result<Vec<_>>>()?;
+/// If the merge `is_last`, the runs cannot be read again, even after a failure.
+pub fn merge(
+    file: &SpillFile,
+    runs: &[Run],
+    order: RecordOrder,
+    is_last: bool,
+    visit: &mut Visit<'_>,
+) -> Result<()> {
+    let mut readers = runs.iter().map(|&run| file.read_run(run, is_last)).collect::<Result<Vec<_>>>()?;
     // Node `n` holds the number of the run that wins among its children, `2n` and `2n + 1`. The leaves are the runs.
     let mut winners = Vec::from_iter((0..runs.len()).chain(0..runs.len()));
     let mut changed = Vec::from_iter((1..runs.len()).rev());

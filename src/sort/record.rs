@@ -1,6 +1,6 @@
 //! A record: one entry, as a batch and a run hold it.
 //!
-//! It has two 16-bit lengths, the key, and the payload. The payload is the value, or says where in the spill file a long
+//! It has two 16-bit lengths, the key, and the payload. The payload is the value, or says where a long
 //! value is. The top bit of each length is a flag.
 
 use std::cmp::Ordering;
@@ -56,6 +56,45 @@ impl<'r> Record<'r> {
         bytes.extend_from_slice(header.as_flattened());
         bytes.extend_from_slice(self.key);
         bytes.extend_from_slice(self.payload);
+    }
+}
+
+/// Where a value of more than [`MAX_PART`] bytes is. Its record has this as the payload, so no merge moves the value.
+#[derive(Clone, Copy)]
+pub struct LongValue {
+    pub len: u64,
+    pub home: Home,
+}
+
+#[derive(Clone, Copy)]
+pub enum Home {
+    Batch { index: usize },
+    File { offset: u64, checksum: u32 },
+}
+
+impl LongValue {
+    pub const PAYLOAD: usize = 24;
+    /// Stands in the place of the checksum while the value is in the batch.
+    const IN_BATCH: u64 = u64::MAX;
+
+    #[inline]
+    pub fn of(record: Record<'_>) -> Option<LongValue> {
+        record.is_long.then(|| {
+            let field = |nth: usize| u64::from_le_bytes(record.payload.as_chunks().0[nth]);
+            let home = match field(2) {
+                Self::IN_BATCH => Home::Batch { index: field(1) as usize },
+                checksum => Home::File { offset: field(1), checksum: checksum as u32 },
+            };
+            LongValue { len: field(0), home }
+        })
+    }
+
+    pub fn to_payload(self) -> [[u8; 8]; 3] {
+        match self.home {
+            Home::Batch { index } => [self.len, index as u64, Self::IN_BATCH],
+            Home::File { offset, checksum } => [self.len, offset, checksum.into()],
+        }
+        .map(u64::to_le_bytes)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::record::{Record, RecordOrder};
-use super::spill::{LongValue, SpillFile};
+use super::batch::Batch;
+use super::record::{Home, LongValue, Record, RecordOrder};
+use super::spill::SpillFile;
 use crate::error::{Error, ErrorKind, Result};
 
 /// What a [`Loader`](crate::Loader) does with a key that it is given more than once, or that the table has already.
@@ -29,6 +30,7 @@ pub type Store<'s> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 's;
 pub struct RepeatFilter<'f, 's> {
     order: RecordOrder,
     repeats: Repeats,
+    batch: &'f Batch,
     file: &'f SpillFile,
     store: &'f mut Store<'s>,
     /// The record that is held back, without its key. It is empty before the first.
@@ -38,8 +40,14 @@ pub struct RepeatFilter<'f, 's> {
 }
 
 impl<'f, 's> RepeatFilter<'f, 's> {
-    pub fn new(order: RecordOrder, repeats: Repeats, file: &'f SpillFile, store: &'f mut Store<'s>) -> Self {
-        RepeatFilter { order, repeats, file, store, held: Vec::new(), key: Vec::new() }
+    pub fn new(
+        order: RecordOrder,
+        repeats: Repeats,
+        batch: &'f Batch,
+        file: &'f SpillFile,
+        store: &'f mut Store<'s>,
+    ) -> Self {
+        RepeatFilter { order, repeats, batch, file, store, held: Vec::new(), key: Vec::new() }
     }
 
     pub fn push(&mut self, record: Record<'_>) -> Result<()> {
@@ -49,8 +57,14 @@ impl<'f, 's> RepeatFilter<'f, 's> {
             Ordering::Less => self.release()?,
             Ordering::Equal => match (self.repeats, record.is_backdated) {
                 (Repeats::Refuse, _) => return Err(Error::from(ErrorKind::Repeated).for_key(record.key)),
-                (Repeats::KeepLast, true) | (Repeats::KeepFirst, false) => return Ok(()),
-                (Repeats::KeepLast, false) | (Repeats::KeepFirst, true) => self.held.clear(),
+                (Repeats::KeepLast, true) | (Repeats::KeepFirst, false) => {
+                    self.consume(record);
+                    return Ok(());
+                }
+                (Repeats::KeepLast, false) | (Repeats::KeepFirst, true) => {
+                    self.consume(Record::at(&self.held));
+                    self.held.clear();
+                }
             },
             // The comparator contradicts itself.
             Ordering::Greater => return Err(Error::from(ErrorKind::OutOfOrder).for_key(record.key)),
@@ -69,10 +83,24 @@ impl<'f, 's> RepeatFilter<'f, 's> {
         }
         let record = Record::at(&self.held);
         match LongValue::of(record) {
-            Some(long) => (self.store)(&self.key, &self.file.read_value(long)?)?,
+            Some(LongValue { home: Home::Batch { index }, .. }) => {
+                (self.store)(&self.key, &self.batch.long_values()[index])?
+            }
+            Some(LongValue { home: Home::File { offset, checksum }, len }) => {
+                let value = self.file.read_value(offset, len, checksum)?;
+                self.consume(record);
+                (self.store)(&self.key, &value)?;
+            }
             None => (self.store)(&self.key, record.payload)?,
         }
         self.held.clear();
         Ok(())
+    }
+
+    /// Tells the spill file that the record's value, if it is there, is no longer needed.
+    fn consume(&self, record: Record<'_>) {
+        if let Some(LongValue { home: Home::File { offset, .. }, len }) = LongValue::of(record) {
+            self.file.consume(offset..offset + len);
+        }
     }
 }

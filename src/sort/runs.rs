@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::batch::Batch;
 use super::merge::merge;
-use super::record::{RecordOrder, Visit};
+use super::record::{Home, LongValue, Record, RecordOrder, Visit};
 use super::spill::{BLOCK, Run, SpillFile, SpillSite};
 use crate::error::Result;
 
@@ -47,7 +47,22 @@ impl Runs {
     /// Makes a run of a batch, and empties the batch. A failure leaves both as they were.
     pub fn add(&mut self, batch: &mut Batch) -> Result<()> {
         let slots = batch.sort(self.order)?;
-        self.runs.push(self.file.write_run(&mut |_, write| batch.for_each(&slots, write))?);
+        let run = self.file.append(|file| {
+            let spilled = batch
+                .long_values()
+                .iter()
+                .map(|value| file.write_value(value))
+                .collect::<Result<Vec<_>>>()?;
+            file.write_run(&mut |_, write| {
+                batch.for_each(&slots, &mut |record| match LongValue::of(record) {
+                    Some(LongValue { home: Home::Batch { index }, .. }) => {
+                        write(Record { payload: spilled[index].to_payload().as_flattened(), ..record })
+                    }
+                    _ => write(record),
+                })
+            })
+        })?;
+        self.runs.push(run);
         self.levels.push(0);
         *batch = Batch::default();
         Ok(())
@@ -78,15 +93,21 @@ impl Runs {
         self.merges_before_last().flat_map(|first| &self.runs[first..]).map(|run| run.size).sum()
     }
 
-    /// Tells `passed` the size of each record that it moves.
+    /// Tells `passed` the size of each record that it moves. On a full disk it leaves the runs to the last merge, however many.
     pub fn prepare_last_merge(&mut self, passed: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
-        self.merges_before_last().try_for_each(|first| self.merge_into_one(first..self.runs.len(), passed))
+        for first in self.merges_before_last() {
+            if !self.file.is_full() {
+                let merged = self.merge_into_one(first..self.runs.len(), passed);
+                self.file.unless_full(merged)?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives `visit` all records in order. There must be a run.
     pub fn last_merge(&self, visit: &mut Visit<'_>) -> Result<()> {
-        debug_assert!(self.runs.len() <= self.fan_in);
-        merge(&self.file, &self.runs, self.order, visit)
+        debug_assert!(self.runs.len() <= self.fan_in || self.file.is_full());
+        merge(&self.file, &self.runs, self.order, true, visit)
     }
 
     fn merge_into_one(
@@ -94,9 +115,11 @@ impl Runs {
         range: Range<usize>,
         passed: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        let merged = self.file.write_run(&mut |file, write| {
-            merge(file, &self.runs[range.clone()], self.order, &mut |record| {
-                write(record).and_then(|()| passed(record.size() as u64))
+        let merged = self.file.append(|file| {
+            file.write_run(&mut |file, write| {
+                merge(file, &self.runs[range.clone()], self.order, false, &mut |record| {
+                    write(record).and_then(|()| passed(record.size() as u64))
+                })
             })
         })?;
         self.runs[range.clone()].iter().for_each(|&run| self.file.discard(run));

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::batch::{Batch, Slot};
-use super::record::{MAX_PART, Record, RecordOrder};
+use super::record::{LongValue, MAX_PART, Record, RecordOrder};
 use super::repeats::{RepeatFilter, Repeats, Store};
 use super::runs::Runs;
-use super::spill::{LongValue, SpillSite};
+use super::spill::SpillSite;
 use crate::error::Result;
 use crate::tree::{SortShare, WriteResources};
 
@@ -34,20 +34,23 @@ impl Sorter {
         self.len
     }
 
-    /// Whether the spill file has been created.
-    pub fn has_spilled(&self) -> bool {
-        self.runs.file.exists()
+    /// About the bytes of the entries that were added.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     /// Adds an entry whose key, and duplicate, a table would accept. One that `is_backdated` counts as older than the others.
     pub fn push(&mut self, key: &[u8], value: &[u8], is_backdated: bool) -> Result<()> {
-        // A long value waits in the file, so that no merge has to move it, or hold more than one.
-        let place = (value.len() > MAX_PART).then(|| self.runs.file.write_value(value)).transpose()?;
-        let place = place.map(LongValue::to_payload);
-        let payload = place.as_ref().map_or(value, |place| place.as_flattened());
-        let record = Record { key, payload, is_backdated, is_long: place.is_some() };
+        let is_long = value.len() > MAX_PART;
+        let payload = if is_long { &[0; LongValue::PAYLOAD] } else { value };
+        let mut record = Record { key, payload, is_backdated, is_long };
         if self.batch.memory_with(record.size()) > self.allowed {
             self.make_room(record.size())?;
+        }
+        let place;
+        if is_long {
+            place = self.keep_long(value, record.size())?.to_payload();
+            record.payload = place.as_flattened();
         }
         self.batch.push(record)?;
         self.len += 1;
@@ -59,25 +62,47 @@ impl Sorter {
     #[cold]
     fn make_room(&mut self, record_size: usize) -> Result<()> {
         let needed = self.batch.memory_with(record_size);
-        let share = self.share.bytes(self.batch.memory());
-        self.allowed = share.min(needed + needed / 8);
-        self.runs.set_memory(share);
-        if needed > share && !self.batch.is_empty() {
+        let share = self.share.bytes(self.batch.memory(), needed);
+        self.runs.set_memory(share.for_merge);
+        self.allow(needed, share.for_batch);
+        if needed > share.for_batch && !self.batch.is_empty() {
             self.runs.add(&mut self.batch)?;
+            self.share.claim(self.allowed);
             self.runs.thin_out()?;
         }
         Ok(())
     }
 
+    /// Claims an eighth more than is `needed`, as far as the share goes.
+    fn allow(&mut self, needed: u64, share: u64) {
+        self.allowed = share.min(needed + needed / 8);
+        self.share.claim(self.allowed.max(self.batch.memory()));
+    }
+
+    /// Puts a long value in the batch if the share has room for it and its record, and in the spill file if not.
+    fn keep_long(&mut self, value: &[u8], record_size: usize) -> Result<LongValue> {
+        let needed = self.batch.memory_with(record_size) + value.len() as u64;
+        if needed > self.allowed {
+            let share = self.share.bytes(self.batch.memory(), needed).for_batch;
+            if needed > share {
+                return self.runs.file.append(|file| file.write_value(value));
+            }
+            self.allow(needed, share);
+        }
+        self.batch.hold(value)
+    }
+
+    /// From here on the sort can do without writes: if the spill file cannot take the last batch, that stays in memory.
     pub fn finish(mut self) -> Result<Sorted> {
-        if !self.runs.is_empty() && !self.batch.is_empty() {
-            self.runs.add(&mut self.batch)?;
+        if !self.runs.is_empty() && !self.batch.is_empty() && !self.runs.file.is_full() {
+            let added = self.runs.add(&mut self.batch);
+            self.runs.file.unless_full(added)?;
         }
         Ok(Sorted { slots: self.batch.sort(self.order)?, sorter: self })
     }
 }
 
-/// The entries are all in the batch, or all in runs.
+/// The entries are all in the batch, or all in runs. Only a full disk leaves some in each.
 pub struct Sorted {
     sorter: Sorter,
     slots: Vec<Slot>,
@@ -103,12 +128,25 @@ impl Sorted {
     ) -> Result<()> {
         let Sorter { order, batch, mut runs, share: _share, .. } = self.sorter;
         runs.prepare_last_merge(passed)?;
-        let mut filter = RepeatFilter::new(order, repeats, &runs.file, store);
+        let mut filter = RepeatFilter::new(order, repeats, &batch, &runs.file, store);
         let mut visit = |record: Record<'_>| {
             filter.push(record)?;
             passed(size_with_value(record))
         };
-        if runs.is_empty() { batch.for_each(&self.slots, &mut visit) } else { runs.last_merge(&mut visit) }?;
+        let mut slots = &self.slots[..];
+        if !runs.is_empty() {
+            runs.last_merge(&mut |record| {
+                // The batch is newer than the runs, so among equal records its own come last.
+                while let [first, rest @ ..] = slots
+                    && order.compare(batch.record(first), record).is_lt()
+                {
+                    visit(batch.record(first))?;
+                    slots = rest;
+                }
+                visit(record)
+            })?;
+        }
+        batch.for_each(slots, &mut visit)?;
         filter.release()
     }
 }

@@ -5,39 +5,19 @@
 //! is noticed before any record of it is read.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::batch::try_with_capacity;
-use super::record::{Record, Visit};
-use crate::error::{Error, Result};
+use super::record::{Home, LongValue, Record, Visit};
+use crate::error::{Error, ErrorKind, Result};
 use crate::os::{self, DataFile, Disk};
 use crate::page::checksum;
 
 /// The most bytes in a block, unless it has only one record. A merge holds a block of each run.
 pub const BLOCK: usize = 32 << 10;
 const BLOCK_HEADER: usize = 8;
-
-/// Where a long value is. Its record has this as the payload.
-#[derive(Clone, Copy)]
-pub struct LongValue {
-    offset: u64,
-    pub len: u64,
-    checksum: u64,
-}
-
-impl LongValue {
-    pub fn of(record: Record<'_>) -> Option<LongValue> {
-        record.is_long.then(|| {
-            let field = |nth: usize| u64::from_le_bytes(record.payload.as_chunks().0[nth]);
-            LongValue { offset: field(0), len: field(1), checksum: field(2) }
-        })
-    }
-
-    pub fn to_payload(self) -> [[u8; 8]; 3] {
-        [self.offset, self.len, self.checksum].map(u64::to_le_bytes)
-    }
-}
 
 /// Where a spill file is made, if one is needed.
 pub struct SpillSite {
@@ -63,19 +43,39 @@ pub struct SpillFile {
     file: Option<DataFile>,
     /// The end of the last write that succeeded.
     end: u64,
+    is_full: bool,
 }
 
 impl SpillFile {
     pub fn new(site: SpillSite) -> SpillFile {
-        SpillFile { site, file: None, end: 0 }
+        SpillFile { site, file: None, end: 0, is_full: false }
     }
 
-    pub fn exists(&self) -> bool {
-        self.file.is_some()
+    /// Whether the last [`append`](Self::append) failed, as it does on a full disk.
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// Passes over the failure of an [`append`](Self::append) that the caller can do without.
+    pub fn unless_full(&self, appended: Result<()>) -> Result<()> {
+        if self.is_full { Ok(()) } else { appended }
+    }
+
+    /// Runs `write`, which adds values or runs. If it fails, the disk gets back the space of all that it wrote.
+    pub fn append<T>(&mut self, write: impl FnOnce(&mut SpillFile) -> Result<T>) -> Result<T> {
+        let end = self.end;
+        let result = write(self);
+        self.is_full = result.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Io(_)));
+        if let (Err(_), Some(file)) = (&result, &self.file) {
+            self.end = end;
+            // The next write replaces whatever stays.
+            _ = file.set_len(end);
+        }
+        result
     }
 
     fn create(&mut self) -> Result<()> {
-        if !self.exists() {
+        if self.file.is_none() {
             self.file = Some(os::scratch_file(&self.site.neighbour, self.site.disk.clone())?);
         }
         Ok(())
@@ -90,14 +90,14 @@ impl SpillFile {
         let (offset, len) = (self.end, value.len() as u64);
         self.file().write(offset, value)?;
         self.end += len;
-        Ok(LongValue { offset, len, checksum: checksum(value).into() })
+        Ok(LongValue { len, home: Home::File { offset, checksum: checksum(value) } })
     }
 
-    pub fn read_value(&self, LongValue { offset, len, checksum: sum }: LongValue) -> Result<Vec<u8>> {
+    pub fn read_value(&self, offset: u64, len: u64, sum: u32) -> Result<Vec<u8>> {
         let mut value = try_with_capacity(len as usize)?;
         value.resize(len as usize, 0);
         self.file().read(offset, &mut value)?;
-        if u64::from(checksum(&value)) == sum { Ok(value) } else { Err(damaged()) }
+        if checksum(&value) == sum { Ok(value) } else { Err(damaged()) }
     }
 
     /// Makes a run of the records that `feed` gives to its second argument. It may read other runs meanwhile.
@@ -117,15 +117,29 @@ impl SpillFile {
         Ok(run)
     }
 
-    pub fn read_run(&self, run: Run) -> Result<RunReader<'_>> {
+    /// The last reader of a run [consumes](Self::consume) it.
+    pub fn read_run(&self, run: Run, is_last_reader: bool) -> Result<RunReader<'_>> {
         let block = try_with_capacity(run.longest_block)?;
-        let mut reader = RunReader { file: self.file(), rest: run, block, offset: 0 };
+        let mut reader =
+            RunReader { file: self, start: run.start, is_last_reader, rest: run, block, offset: 0 };
         reader.read_block().map(|()| reader)
     }
 
     /// Gives back the disk space of a run that will not be read again, where the system can do that.
     pub fn discard(&self, run: Run) {
-        self.file().disk().deallocate(self.file().as_file(), run.start..run.end);
+        self.deallocate(run.start..run.end);
+    }
+
+    /// Notes that the last merge is done with these bytes. On a full disk they are given back at once, to make room for the
+    /// table. Otherwise they go with the file, which is quicker.
+    pub fn consume(&self, range: Range<u64>) {
+        if self.is_full {
+            self.deallocate(range);
+        }
+    }
+
+    fn deallocate(&self, range: Range<u64>) {
+        self.file().disk().deallocate(self.file().as_file(), range);
     }
 }
 
@@ -165,7 +179,10 @@ impl RunWriter<'_> {
 }
 
 pub struct RunReader<'f> {
-    file: &'f DataFile,
+    file: &'f SpillFile,
+    /// Where the run begins.
+    start: u64,
+    is_last_reader: bool,
     /// The blocks that have not been read.
     rest: Run,
     /// The records of the block in hand, which has been verified. It is empty at the end of the run.
@@ -193,18 +210,21 @@ impl RunReader<'_> {
             return Ok(());
         }
         let mut header = [[0; 4]; 2];
-        self.file.read(self.rest.start, header.as_flattened_mut())?;
+        self.file.file().read(self.rest.start, header.as_flattened_mut())?;
         let [len, sum] = header.map(u32::from_le_bytes);
         if len == 0 || len as usize > self.rest.longest_block {
             return Err(damaged());
         }
         let start = self.rest.start + BLOCK_HEADER as u64;
         self.block.resize(len as usize, 0);
-        self.file.read(start, &mut self.block)?;
+        self.file.file().read(start, &mut self.block)?;
         if chained(self.rest.seed, &self.block) != sum {
             return Err(damaged());
         }
         (self.rest.start, self.rest.seed) = (start + u64::from(len), sum);
+        if self.is_last_reader {
+            self.file.consume(self.start..self.rest.start);
+        }
         Ok(())
     }
 }

@@ -16,6 +16,8 @@ const LEAST: u64 = 1 << 20;
 const FIRST_LOOK: u64 = LEAST / 4;
 /// The least that a sort may hold.
 const LEAST_SORT_SHARE: u64 = 4 << 10;
+/// What a sort may hold of its equal part even if the others have taken everything. Shorter runs would need more merging.
+const LATE_SORT_SHARE: u64 = 128 << 10;
 
 /// The write budget of one connection.
 pub struct WriteBudget {
@@ -31,6 +33,8 @@ pub struct WriteBudget {
     covered: AtomicU64,
     /// The number of [`SortShare`]s.
     sorts: AtomicU64,
+    /// The sum of their claims.
+    claimed_by_sorts: AtomicU64,
 }
 
 impl WriteBudget {
@@ -43,6 +47,7 @@ impl WriteBudget {
             looked_at: 0.into(),
             covered: 0.into(),
             sorts: 0.into(),
+            claimed_by_sorts: 0.into(),
         }
     }
 
@@ -95,31 +100,55 @@ impl WriteBudget {
 }
 
 /// One sort's claim on the budget. A sort may outlast a transaction, so its memory is not among the dirty bytes.
-pub struct SortShare(Arc<WriteResources>);
+pub struct SortShare {
+    resources: Arc<WriteResources>,
+    claimed: u64,
+}
+
+/// The bytes that a sort may take.
+pub struct SortMemory {
+    /// For entries, which it may hold for as long as it likes.
+    pub for_batch: u64,
+    /// For a merge, which gives them back before the call returns.
+    pub for_merge: u64,
+}
 
 impl SortShare {
     pub fn new(resources: Arc<WriteResources>) -> SortShare {
         resources.budget.sorts.fetch_add(1, Relaxed);
-        SortShare(resources)
+        SortShare { resources, claimed: 0 }
     }
 
-    /// Returns the bytes that a sort may hold, if it has `held` now. The sorts have equal parts of half the budget. Dirty pages
-    /// that take more than the other half leave them less, down to an eighth.
-    pub fn bytes(&self, held: u64) -> u64 {
-        let WriteBudget { chosen, sorts, .. } = &self.0.budget;
-        let (sorts, dirty) = (sorts.load(Relaxed), self.0.budget.dirty_bytes());
+    /// Returns the bytes that a sort may take, if it has `held` now and would like to have `needed`.
+    ///
+    /// The sorts have equal parts of half the budget. Dirty pages that take more than the other half leave them less, down to
+    /// an eighth. An idle sort keeps what it claimed when the parts were larger, so a batch gets only what the others have left.
+    pub fn bytes(&self, held: u64, needed: u64) -> SortMemory {
+        let WriteBudget { chosen, sorts, claimed_by_sorts, .. } = &self.resources.budget;
+        let (sorts, dirty) = (sorts.load(Relaxed), self.resources.budget.dirty_bytes());
+        let others = claimed_by_sorts.load(Relaxed) - self.claimed;
         let budget = match *chosen {
             Some(chosen) if chosen <= LEAST => chosen,
-            _ if held * sorts + dirty < FIRST_LOOK / 2 => LEAST,
-            _ => budget_within(*chosen, os::spare_memory().saturating_add(held * sorts + dirty)),
+            _ if needed * sorts + others + dirty < FIRST_LOOK / 2 => LEAST,
+            _ => budget_within(*chosen, os::spare_memory().saturating_add(held + others + dirty)),
         };
-        (budget.saturating_sub(dirty).clamp(budget / 8, budget / 2) / sorts).max(LEAST_SORT_SHARE)
+        let for_all = budget.saturating_sub(dirty).clamp(budget / 8, budget / 2);
+        let part = (for_all / sorts).max(LEAST_SORT_SHARE);
+        let left = for_all.saturating_sub(others).max(LATE_SORT_SHARE);
+        SortMemory { for_batch: part.min(left), for_merge: part }
+    }
+
+    /// Tells the other sorts that this one may hold so many bytes from now on.
+    pub fn claim(&mut self, bytes: u64) {
+        self.resources.budget.claimed_by_sorts.fetch_add(bytes.wrapping_sub(self.claimed), Relaxed);
+        self.claimed = bytes;
     }
 }
 
 impl Drop for SortShare {
     fn drop(&mut self) {
-        self.0.budget.sorts.fetch_sub(1, Relaxed);
+        self.claim(0);
+        self.resources.budget.sorts.fetch_sub(1, Relaxed);
     }
 }
 

@@ -1,6 +1,7 @@
 //! `Loader`: entries in any order give what puts would, and a failure changes nothing.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::ControlFlow;
@@ -91,7 +92,7 @@ proptest! {
         old in prop_oneof![Just(Vec::new()), vec((string(), string()), 0..60)],
         mut new in prop_oneof![1 => vec((string(), string()), 0..8), 3 => vec((string(), string()), 0..500)],
         long_values in vec((any::<usize>(), select(&[2100, 32_767, 32_768, 70_000][..])), 0..4),
-        budget in select(&[0, 40_000, 1 << 20][..]),
+        budget in select(&[0, 40_000, 160_000, 1 << 20][..]),
         (keys, values) in (0..ORDERS.len(), proptest::option::of(0..ORDERS.len())),
         repeats in select(&[Repeats::KeepLast, Repeats::KeepFirst, Repeats::KeepLast, Repeats::Refuse][..]),
     ) {
@@ -238,7 +239,7 @@ fn progress_rises_to_its_total_and_can_cancel() -> Result<()> {
     let db = Db::with(Options::new().write_budget(200_000));
     let load = |txn: &mut WriteTxn, most_reports: usize| {
         let (mut loader, mut reports) = (txn.loader(BLOBS)?, Vec::new());
-        scattered(1500).try_for_each(|key| loader.put(key, &vec![1; if key < 9 { 50_000 } else { 1000 }]))?;
+        scattered(2000).try_for_each(|key| loader.put(key, &vec![1; if key < 9 { 50_000 } else { 1000 }]))?;
         loader.finish_with_progress(txn, |progress| {
             reports.push((progress.done(), progress.total()));
             if reports.len() < most_reports { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -326,19 +327,30 @@ impl Disk for FaultyDisk {
 }
 
 #[test]
-fn a_full_disk_at_any_write_changes_nothing() -> Result<()> {
+fn a_full_disk_at_any_write_changes_nothing_or_is_overcome() -> Result<()> {
     let (db, disk) = FaultyDisk::open(Fault::Full);
     let load = |txn: &mut WriteTxn, writes: i64| {
         disk.writes_before.store(writes, Relaxed);
         loader_of(txn, scattered(1200))?.finish(txn)
     };
     load(&mut db.write()?, -1)?;
+    let (mut failed, mut overcome) = (0, 0);
     for writes in 0..-1 - disk.writes_before.load(Relaxed) {
         changes_nothing(&db, |txn| {
-            assert_fails!(load(txn, writes), ErrorKind::Io(error) if error.kind() == io::ErrorKind::StorageFull);
-            Ok(())
+            let (old, result) = (txn.table(NUMBERS)?.len(), load(txn, writes));
+            if result.is_err() {
+                failed += 1;
+                assert_fails!(result, ErrorKind::Io(error) if error.kind() == io::ErrorKind::StorageFull);
+                return Ok(());
+            }
+            // `finish` can do without its own writes to the spill file.
+            overcome += 1;
+            assert!(disk.writes_before.load(Relaxed) < 0 && numbers(txn)?.into_iter().eq(0..1200));
+            let mut table = txn.table_mut(NUMBERS)?;
+            table.clear().and_then(|()| (0..old).try_for_each(|key| table.put(key, key)))
         })?;
     }
+    assert!(failed > 0 && overcome > 0, "{failed} and {overcome}");
     Ok(())
 }
 
@@ -354,6 +366,33 @@ fn a_loader_goes_on_after_a_spill_has_failed() -> Result<()> {
         loader.finish(&mut txn)?;
         assert!(numbers(&txn)?.into_iter().eq((0..2000).filter(|&key| key != missed[0])));
     }
+    Ok(())
+}
+
+#[test]
+fn a_loader_can_be_finished_right_after_a_spill_has_failed() -> Result<()> {
+    let (db, disk) = FaultyDisk::open(Fault::Full);
+    for writes in 0..20 {
+        let mut txn = db.write()?;
+        let mut loader = txn.loader(NUMBERS)?;
+        disk.writes_before.store(writes, Relaxed);
+        let entries = scattered(30_000).map(|key| key % 150).zip(0..);
+        let model = BTreeMap::from_iter(entries.take_while(|&(key, value)| loader.put(key, value).is_ok()));
+        loader.finish(&mut txn)?;
+        assert!(txn.table(NUMBERS)?.iter()?.map(Result::unwrap).eq(model));
+    }
+    Ok(())
+}
+
+#[test]
+fn long_values_that_fit_in_memory_need_no_file() -> Result<()> {
+    let disk = Arc::new(FaultyDisk { fault: Fault::Full, writes_before: AtomicI64::new(-1) });
+    let db = Db::with(Options::new().sync_interval(None).disk(disk.clone()));
+    let mut loader = db.read()?.loader(BLOBS)?;
+    disk.writes_before.store(0, Relaxed);
+    [2 << 20, 32_768].into_iter().try_for_each(|len| loader.put(len, &vec![1; len as usize]))?;
+    assert_eq!(disk.writes_before.swap(-1, Relaxed), 0);
+    assert_eq!(loader.finish(&mut db.write()?)?, 2);
     Ok(())
 }
 

@@ -93,3 +93,23 @@ fn loaders_together_stay_within_the_budget_however_many_runs_they_make() -> Resu
     }
     Ok(())
 }
+
+#[test]
+fn loaders_that_are_filled_in_turn_share_half_of_the_budget() -> Result<()> {
+    const BUDGET: u64 = 16 << 20;
+    let dir = scratch();
+    let env = Options::new().write_budget(BUDGET as usize).open(dir.path())?;
+    let (mut txn, mut loaders) = (env.write()?, Vec::new());
+    // Each would just fit in an equal part, were there no loaders after it.
+    let count = |nth: u64| BUDGET * 2 / 5 / nth / 1000;
+    let mut fill = |nth: u64| {
+        let mut loader = txn.loader(TableDef::<u64, Bytes>::new(&nth.to_string()))?;
+        (0..count(nth)).rev().try_for_each(|key| loader.put(key, &[1; 1000])).map(|()| loaders.push(loader))
+    };
+    let peak = heap::measure(|| (1..=10).try_for_each(&mut fill).unwrap()).peak as u64;
+    assert!(peak < BUDGET / 2 + 10 * (128 << 10), "{peak} bytes");
+    for (nth, loader) in (1..).zip(loaders) {
+        assert_eq!(loader.finish(&mut txn)?, count(nth));
+    }
+    Ok(())
+}

@@ -202,6 +202,45 @@ fn unsorted_input_loads_where_no_spill_file_can_be_made() {
     assert!(keys.map(|entry| entry.unwrap().0.parse::<u32>().unwrap()).eq(0..2000));
 }
 
+/// Lines for `mdbx-load -T`, in which each value tells its entry's position.
+#[cfg(unix)]
+fn entries_of_size(len: usize, keys: impl Iterator<Item = usize>) -> String {
+    keys.enumerate().map(|(nth, key)| format!("{key:04}\n{nth:04}{}\n", "v".repeat(len))).collect()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn overflow_values_are_written_once_if_they_are_sorted_or_fit_in_memory() {
+    let shell = Shell::new();
+    let sorted = entries_of_size(100_000, 1000..1040);
+    shell.write("stray", sorted.clone() + "0\nx\n");
+    shell.write("strays", sorted + &entries_of_size(1, 0..200));
+    shell.write("reversed", entries_of_size(100_000, (0..40).rev()));
+    for input in ["stray --write-budget 1MiB", "strays --write-budget 1MiB", "reversed"] {
+        let script = format!(
+            "rm -rf db; mdbx-load -Tf {input} db; sed -n 's/wchar: //p' /proc/$$/io; mdbx-chk db >/dev/null"
+        );
+        let written: u64 = shell.ok(&script).trim().parse().unwrap();
+        assert!((4_000_000..5_000_000).contains(&written), "{input}: {written} bytes");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_load_goes_on_when_its_spill_file_cannot_grow() {
+    let shell = Shell::new();
+    for (len, keys, count) in [(40_000, 3, 100), (500, 101, 8000)] {
+        shell.write("in", entries_of_size(len, (0..count).map(|nth| (count - nth) % keys)));
+        for (flags, budget) in [("", "0"), ("", "400KiB"), ("-N", "400KiB")] {
+            shell.ok(&format!("rm -rf db roomy; mdbx-load -Tf in {flags} roomy"));
+            shell.ok(&format!(
+                "trap '' XFSZ; ulimit -f 1500; mdbx-load -Tf in {flags} --write-budget {budget} db"
+            ));
+            assert!(shell.content("db") == shell.content("roomy"), "{len} {flags} {budget}");
+        }
+    }
+}
+
 #[test]
 fn it_merges_and_overwrites_unless_told_not_to() {
     let shell = Shell::new();

@@ -9,6 +9,9 @@ use crate::store::Connection;
 use crate::tree::{Orders, Range, WriteBudget};
 use crate::txn::Wanted;
 
+/// Building a table again may move this many of its pages for each leaf that puts would split instead.
+const PAGES_PER_SPLIT_LEAF: u64 = 16;
+
 /// Entries on their way into a table. They belong to no transaction yet.
 pub struct Unsorted {
     sorter: Sorter,
@@ -34,10 +37,6 @@ impl Unsorted {
 
     pub fn len(&self) -> u64 {
         self.sorter.len()
-    }
-
-    pub fn has_spilled(&self) -> bool {
-        self.sorter.has_spilled()
     }
 
     /// Adds an entry, unless it shows already that the table would refuse it. A failure changes nothing.
@@ -66,14 +65,26 @@ impl Editor<'_> {
         Ok(Unsorted::new(self.shared.connection(), *self.layout(), self.view().orders()))
     }
 
+    /// Whether a table with full leaves should be built again together with `entries`. An entry that is put among full leaves
+    /// splits one, but building again moves every page, those of overflow values too.
+    pub fn is_worth_unloading(&self, entries: &Unsorted) -> bool {
+        let tree = *self.table.tree().record();
+        let pages = tree.leaf_pages + tree.overflow_pages;
+        entries.len().min(tree.leaf_pages) * PAGES_PER_SPLIT_LEAF > pages
+            || entries.page_size.pages_for(entries.sorter.size()) > pages
+    }
+
     /// Moves the table's entries to `entries`, where they count as the oldest, so that the load packs all of them. The pages
     /// that the running transaction wrote for them can be used again.
     ///
-    /// If copying fails, the table keeps its entries, and the copies do no harm unless repeats are refused.
+    /// If the sort has no room for them, the table keeps its entries. The copies do no harm unless repeats are refused.
     pub fn unload_into(&mut self, entries: &mut Unsorted) -> Result<()> {
         let mut range = Range::all(self.tree()?);
         while let Some((key, value)) = range.next()? {
-            entries.sorter.push(key, value, true)?;
+            match entries.sorter.push(key, value, true) {
+                Err(error) if matches!(error.kind(), ErrorKind::Io(_)) => return Ok(()),
+                result => result?,
+            }
         }
         self.clear()?;
         self.table.flush(self.shared)

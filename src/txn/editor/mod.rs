@@ -115,10 +115,6 @@ impl<'w> Editor<'w> {
         self.table.tree().record().entries()
     }
 
-    pub fn leaf_pages(&self) -> u64 {
-        self.table.tree().record().leaf_pages
-    }
-
     #[inline]
     pub(super) fn depth(&self) -> u8 {
         self.table.tree().record().depth
