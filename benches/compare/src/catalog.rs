@@ -361,15 +361,15 @@ fn build() -> Vec<Row> {
     use Dataset::*;
     let many = |id: &str, dataset| Row::new(id, dataset, "get").speed(5.0).rust_only();
     let mut rows = vec![
-        Row::new("fillseq", Sequential, "put").speed(1.2).with_write_map().shows_size(),
-        Row::new("scan/first", Sequential, "record").speed(1.3),
+        Row::new("fillseq", Sequential, "put").speed(1.4).with_write_map().shows_size(),
+        Row::new("scan/first", Sequential, "record").speed(2.0),
         Row::new("scan/repeated", Sequential, "record").speed(1.7),
         Row::new("scan/backwards", Sequential, "record").speed(1.7),
-        Row::new("scan/ranges", Sequential, "record").speed(1.7),
-        Row::new("readrandom/large", Sequential, "get").speed(2.2),
-        many("readmany/large", Sequential),
+        Row::new("scan/ranges", Sequential, "record").speed(2.0),
+        Row::new("readrandom/large", Sequential, "get").speed(2.3),
+        many("readmany/large", Sequential).speed(6.0),
         Row {
-            target: Target { speed: Some(2.0), writer: true, ..Target::default() },
+            target: Target { speed: Some(2.3), writer: true, ..Target::default() },
             ..Row::new("readwhilewriting", Sequential, "get")
         },
         Row::new("readrandom/small", Small, "get"),
