@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 rm -rf target/doc/mdbx_store
-cargo doc --quiet -p mdbx-store --lib --no-deps --no-default-features --features bincode,json,msgpack
+cargo doc --quiet -p mdbx-store --lib --no-deps --no-default-features --features bincode,compression,json,msgpack
 python3 .ci/list_api.py target/doc/mdbx_store > target/api.txt
 
 if gone=$(LC_ALL=C comm -23 <(LC_ALL=C sort .ci/api.txt) <(LC_ALL=C sort target/api.txt) | grep .); then

@@ -37,6 +37,7 @@
 //!
 //! - `tools` (default): the command-line tools. A library user turns default features off.
 //! - `serde`, `json`, `msgpack`, `bincode`: the [codecs](codec) for types that implement serde's traits.
+//! - `compression`: `codec::Compressed`, which compresses the values of any codec.
 //! - `unstable`: the layer under the C library and the seams for tests. It may change in any release.
 
 mod admin;
@@ -68,7 +69,7 @@ pub use api::{
     Multi, Options, Order, Packed, PackedValues, ReadTxn, ReaderInfo, Split, StoredOrder, Table, TableDef,
     TableInfo, TableMut, TableName, Txn, Unique, Update, Values, WriteTxn,
 };
-pub use api::{Counters, OpenerInfo, SnapshotInfo, WriterInfo};
+pub use api::{CommitStats, Counters, OpenerInfo, SnapshotInfo, TxnStats, WriterInfo};
 pub use compaction::Compaction;
 pub use error::{Error, ErrorKind, Field, Result};
 #[cfg(feature = "unstable")]

@@ -33,8 +33,10 @@ mod snapshots;
 mod split;
 mod table;
 mod table_mut;
+mod temporary;
 mod thread_slots;
 mod txn;
+mod write_stats;
 mod write_txn;
 
 pub use activity::{Counters, OpenerInfo, WriterInfo};
@@ -55,6 +57,7 @@ pub use split::Split;
 pub use table::Table;
 pub use table_mut::{TableMut, Update};
 pub use txn::Txn;
+pub use write_stats::{CommitStats, TxnStats};
 pub use write_txn::WriteTxn;
 
 #[cfg(doctest)]

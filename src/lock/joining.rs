@@ -34,6 +34,8 @@ pub struct Site<'s> {
     pub data_path: &'s Path,
     /// `None` if the data file has no name any more.
     pub lock_path: Option<&'s Path>,
+    /// The lock file of a temporary database that is being made. Neither it nor the data file need have a name.
+    pub new_lock_file: Option<&'s File>,
     /// The locks of the process that this one was forked from, whose files it goes on with.
     pub parent: Option<&'s Locks>,
     /// Whom to tell who holds the opening lock, after waiting so long for it.
@@ -176,10 +178,10 @@ fn open_data(site: Site<'_>) -> io::Result<RangeLocks> {
     });
     match (inherited, site.parent) {
         (Some(inherited), _) => Ok(inherited),
-        (None, Some(_)) => {
+        (None, None) if site.new_lock_file.is_none() => RangeLocks::open(|| os::open_to_read(site.data_path)),
+        (None, _) => {
             RangeLocks::open(|| site.data_id.reopen(site.data, site.data_path, File::options().read(true)))
         }
-        (None, None) => RangeLocks::open(|| os::open_to_read(site.data_path)),
     }
 }
 

@@ -36,9 +36,14 @@ impl LockFile {
         let path = site.lock_path.ok_or_else(os::not_found)?;
         let mut tries_left = TRIES;
         loop {
-            let locks = RangeLocks::open(|| match mode.needs_lock_file() {
-                true => os::open_or_create_like(path, site.data, mode.is_read_only()),
-                false => os::open_to_update(path),
+            let locks = RangeLocks::open(|| match site.new_lock_file {
+                Some(file) => {
+                    FileId::of_open(file)?.reopen(file, path, File::options().read(true).write(true))
+                }
+                None if mode.needs_lock_file() => {
+                    os::open_or_create_like(path, site.data, mode.is_read_only())
+                }
+                None => os::open_to_update(path),
             })?;
             // Thousands of shards may be read at once, each with a lock file that nobody uses.
             if !mode.needs_lock_file()
@@ -49,7 +54,7 @@ impl LockFile {
             }
             let is_first = announce(&locks, mode, site)?;
             let facts = Facts::of(locks.file())?;
-            if facts.is_deleted() && tries_left > 0 {
+            if facts.is_deleted() && site.new_lock_file.is_none() && tries_left > 0 {
                 tries_left -= 1;
                 continue;
             }

@@ -204,10 +204,11 @@ impl Locks {
     }
 
     /// Takes the writer lock, and returns `false` if the wait ran out. A connection that need not wait makes no system call.
+    /// One that waits adds the time to `waited`.
     #[inline]
-    pub fn lock_writer(&self, wait: Wait) -> Result<bool> {
+    pub fn lock_writer(&self, wait: Wait, waited: &mut Duration) -> Result<bool> {
         self.require_lock_file()?;
-        if !self.writer.try_lock() && !self.timing_wait(|| self.writer.queue_up(wait)) {
+        if !self.writer.try_lock() && !self.timing_wait(waited, || self.writer.queue_up(wait)) {
             return Ok(false);
         }
         Ok(self.writer.keep_if(|| {
@@ -215,15 +216,17 @@ impl Locks {
             if !lock.is_contended() && lock.try_lock(self.owner) {
                 return Ok(true);
             }
-            self.timing_wait(|| WriterWait::run(self, wait))
+            self.timing_wait(waited, || WriterWait::run(self, wait))
         })?)
     }
 
     #[cold]
-    fn timing_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
+    fn timing_wait<T>(&self, waited: &mut Duration, wait: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = wait();
-        self.table.statistics().count_lock_wait(start.elapsed());
+        let took = start.elapsed();
+        self.table.statistics().count_lock_wait(took);
+        *waited += took;
         result
     }
 

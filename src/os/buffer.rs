@@ -50,9 +50,11 @@ impl Buffer {
         #[cfg(target_os = "linux")]
         let _ = slab.advise(memmap2::Advice::HugePage);
         let first = NonNull::new(slab.as_mut_ptr()).ok_or_else(out_of_memory)?;
-        // SAFETY: each part lies inside the slab, and no two overlap.
-        let part =
-            move |index| Buffer { start: unsafe { first.add(index * len) }, len, slab: Some(slab.clone()) };
+        let part = move |index| {
+            // SAFETY: each part lies inside the slab, and no two overlap.
+            let start = unsafe { first.add(index * len) };
+            Buffer { start, len, slab: Some(slab.clone()) }
+        };
         Ok((0..count).rev().map(part))
     }
 

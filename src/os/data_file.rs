@@ -30,7 +30,7 @@ impl DataFile {
         DataFile { file: self.file.clone(), disk, size_limit: u64::MAX }
     }
 
-    pub(super) fn shared_disk(&self) -> &Arc<dyn Disk> {
+    pub fn shared_disk(&self) -> &Arc<dyn Disk> {
         &self.disk
     }
 
@@ -114,7 +114,7 @@ impl DataFile {
     /// Lets the disk work on a range meanwhile, so that the coming sync has less to wait for. It promises nothing.
     pub fn start_writeback(&self, offset: u64, len: u64) {
         if len > 0 {
-            platform::start_writeback(&self.file, offset, len);
+            self.disk.start_writeback(&self.file, offset..offset + len);
         }
     }
 

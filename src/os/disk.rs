@@ -46,6 +46,11 @@ pub trait Disk: Debug + Send + Sync {
     /// May take the blocks from a range whose content nobody needs.
     fn deallocate(&self, _file: &File, _range: Range<u64>) {}
 
+    /// May begin to send a range's cached writes to the disk.
+    fn start_writeback(&self, file: &File, range: Range<u64>) {
+        platform::start_writeback(file, range.start, range.end - range.start);
+    }
+
     /// May send a range's cached writes to the disk, and wait for them. That makes nothing durable, but it can report a
     /// failure that [`sync`](Self::sync) would then no longer report.
     fn write_back(&self, _file: &File, _range: Range<u64>) -> io::Result<()> {

@@ -27,6 +27,7 @@ mod scratch;
 mod shared_memory;
 mod temporary;
 mod thread;
+mod unsynced;
 mod width;
 mod words;
 
@@ -54,9 +55,10 @@ pub use platform::{
     sync_all, sync_mapped, thread_tag, unix_seconds, wake_all, wake_one, without_fork,
 };
 pub use random::random_id;
-pub use scratch::scratch_file;
+pub use scratch::{create_scratch, scratch_file, scratch_name};
 pub use shared_memory::SharedMemory;
 pub use temporary::{Temporary, naming, track_temporary_files};
 pub use thread::spawn;
+pub use unsynced::Unsynced;
 pub use width::{explain_failed_map, saturate};
 pub use words::{SharedFlag, SharedWords};

@@ -168,8 +168,12 @@ impl PendingFile {
     }
 }
 
-pub(super) fn temporary_beside(target: &Path) -> Temporary {
-    Temporary::new(parent(target).join(format!(".mdbx-store-{:016x}.tmp", random_id() as u64)))
+fn temporary_beside(target: &Path) -> Temporary {
+    Temporary::new(parent(target).join(temporary_name()))
+}
+
+pub(super) fn temporary_name() -> String {
+    format!(".mdbx-store-{:016x}.tmp", random_id() as u64)
 }
 
 /// Makes every name on the way to a file durable, from the root of its filesystem. Nobody can tell which of

@@ -69,6 +69,8 @@ pub struct Space {
     /// What each open nested transaction has allocated, outermost first.
     nested: Vec<Allocated>,
     broken: bool,
+    /// How many pages the transaction has written ahead of its commit. The caller counts them.
+    pub flushed_pages: u64,
 }
 
 impl Space {
@@ -87,6 +89,7 @@ impl Space {
             logging: None,
             nested: Vec::new(),
             broken: false,
+            flushed_pages: 0,
         })
     }
 
@@ -95,6 +98,7 @@ impl Space {
     pub fn reset_after_commit(&mut self) {
         self.supply.tracker.committed();
         self.logging = None;
+        self.flushed_pages = 0;
         self.id = self.id.next();
     }
 

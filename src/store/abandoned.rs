@@ -39,7 +39,7 @@ pub fn with_writer_lock(
     wait: Wait,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
-    if !connection.activity().lock_writer(Wait::Until(Instant::now() + patience))? {
+    if !connection.activity().lock_writer(Wait::Until(Instant::now() + patience), &mut Duration::default())? {
         return Ok(false);
     }
     let result = finish_commit(connection, wait).and_then(|()| work());

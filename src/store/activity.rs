@@ -68,15 +68,16 @@ impl<'c> Activity<'c> {
         Ok(peers)
     }
 
-    /// Takes the writer lock, and shows who has it and since when. Returns `false` if the wait ran out.
+    /// Takes the writer lock, and shows who has it and since when. Returns `false` if the wait ran out. Any wait is added
+    /// to `waited`.
     #[inline]
-    pub(super) fn lock_writer(self, wait: Wait) -> Result<bool> {
+    pub(super) fn lock_writer(self, wait: Wait, waited: &mut Duration) -> Result<bool> {
         let is_locked = match self.when_to_tell(wait) {
-            None => self.0.locks.lock_writer(wait)?,
+            None => self.0.locks.lock_writer(wait, waited)?,
             Some((early, LongWait(_, tell))) => {
-                self.0.locks.lock_writer(early)? || {
+                self.0.locks.lock_writer(early, waited)? || {
                     self.holder()?.into_iter().for_each(&**tell);
-                    self.0.locks.lock_writer(wait)?
+                    self.0.locks.lock_writer(wait, waited)?
                 }
             }
         };
@@ -186,6 +187,9 @@ impl<'c> Activity<'c> {
 
     /// Runs a call that waits for the disk, and counts it.
     pub(super) fn timing_sync<T>(self, sync: impl FnOnce() -> T) -> T {
+        if self.0.config.is_temporary {
+            return sync();
+        }
         let start = Instant::now();
         let result = sync();
         self.0.table().statistics().count_sync(start.elapsed(), os::unix_seconds());

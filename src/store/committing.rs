@@ -29,6 +29,7 @@ impl WriteGuard {
             Route::Paged => self.commit_paged(meta, plan.durability, record)?,
         }
         self.activity().count_commit(meta.id);
+        self.recorder.note(|record| record.made = Some((meta.id, plan.route)));
         // The commit stands whether or not the file can be shortened.
         let _ = self.resizer().cut_after_commit(meta, plan.route);
         Ok(())
@@ -49,6 +50,7 @@ impl WriteGuard {
             "invariant 19"
         );
         table.statistics().count_record_bytes(record.len() as u64);
+        self.recorder.note(|noted| noted.wal_bytes = record.len() as u64);
         if let Err(error) = self.wal.write_record(self.file(), wal, position, record) {
             return self.give_up_record(&before, append, error);
         }
@@ -88,15 +90,16 @@ impl WriteGuard {
         let (table, state) = (self.table(), self.table().write_back());
         let is_behind = state.written_back().id < table.head().version().id();
         let needs_lock = is_behind || durability == Durability::Synced;
-        let syncer = needs_lock.then(|| Syncer::lock_for_writer(self, Wait::Forever)).transpose()?;
+        let lock = || self.recorder.checkpoint_wait(|| Syncer::lock_for_writer(self, Wait::Forever));
+        let syncer = needs_lock.then(lock).transpose()?;
         if let Some(syncer) = syncer.as_ref().filter(|_| is_behind) {
-            syncer.write_back(&self.published_head()?)?;
+            self.recorder.checkpoint_wait(|| syncer.write_back(&self.published_head()?))?;
         }
         table.writer_lock().begin_commit();
         state.note_paged(meta.id.0);
         let last_written = match syncer.as_ref().filter(|_| durability == Durability::Synced) {
             Some(syncer) => {
-                syncer.sync_commit(meta)?;
+                self.recorder.sync_wait(|| syncer.sync_commit(meta))?;
                 meta.encode(bytes);
                 state.set_written_back(WrittenBack { id: meta.id.0, ..state.written_back() });
                 self.background.sync_receipt_soon(self.connection());

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::LongWait;
-use crate::lock::Mode;
+use crate::error::{Error, Result};
+use crate::lock::{MOST_READER_SLOTS, Mode};
 use crate::os::{Disk, FileAccess, SystemDisk};
 use crate::page::PageSize;
 use crate::tree::Verify;
@@ -44,6 +45,8 @@ pub struct Config {
     /// Opens a file that is cut short or fails recovery, to read what is left.
     pub rescue: bool,
     pub single_file: bool,
+    /// The database ends with the last process that has it open.
+    pub is_temporary: bool,
     pub file_mode: Option<u32>,
     /// The file behind the stream that a load or a restore reads. The new database takes its permissions from that file.
     pub source_file: Option<PathBuf>,
@@ -76,6 +79,15 @@ impl Config {
         }
     }
 
+    pub fn check_reader_slots(&self) -> Result<()> {
+        match self.reader_slots {
+            1..=MOST_READER_SLOTS => Ok(()),
+            slots => {
+                Err(Error::invalid(format!("{slots} reader slots is not from 1 to {MOST_READER_SLOTS}")))
+            }
+        }
+    }
+
     /// Resolves the user's flags, which may be set in any combination.
     pub fn mode(&self) -> Mode {
         match (self.read_only || self.rescue || self.unlocked, self.caller_locks) {
@@ -95,6 +107,7 @@ impl Default for Config {
             create: true,
             rescue: false,
             single_file: false,
+            is_temporary: false,
             file_mode: None,
             source_file: None,
             page_size: PageSize::DEFAULT.bytes(),

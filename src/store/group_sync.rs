@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::commit_record::Recorder;
 use super::syncer::Syncer;
 use super::{Connection, abandoned, meta_pages, waiting};
 use crate::error::{ErrorKind, Result};
@@ -47,6 +48,11 @@ impl Publication {
             Ok(())
         };
         finish().map_err(|error: crate::error::Error| error.at(connection.path()))
+    }
+
+    /// Like [`wait`](Self::wait), and records the time if there is anything to wait for.
+    pub fn wait_recorded(self, recorder: &Recorder) -> Result<()> {
+        if self.0.is_some() { recorder.sync_wait(|| self.wait()) } else { Ok(()) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where a database's two files are, and the data file once it is open.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -56,6 +57,8 @@ pub struct DatabaseFile {
     pub real_path: PathBuf,
     /// The lock file that belongs to `real_path`.
     pub lock_path: PathBuf,
+    /// The lock file that a temporary database was made with. Windows deletes it when this handle is closed.
+    pub new_lock_file: Option<File>,
     for_wal: OnceLock<Option<DataFile>>,
 }
 
@@ -67,6 +70,7 @@ impl DatabaseFile {
             location,
             lock_path: lock_path(&real_path),
             real_path,
+            new_lock_file: None,
             for_wal: OnceLock::new(),
         }
     }
@@ -77,6 +81,7 @@ impl DatabaseFile {
             data_id: self.id,
             data_path: &self.real_path,
             lock_path,
+            new_lock_file: self.new_lock_file.as_ref(),
             parent,
             long_wait: None,
         }

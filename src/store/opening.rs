@@ -9,7 +9,7 @@ use super::recovery::{self, PrivateReplay};
 use super::staleness::{self, Comparison, StalenessCheck};
 use super::{Config, Connection, Holder, Location, LongWait, Recovery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lock::{ConnectionEntry, FileMarks, Locks, MOST_READER_SLOTS, Mode, Since, Site};
+use crate::lock::{ConnectionEntry, FileMarks, Locks, Mode, Since, Site};
 use crate::os::{self, DataFile, Facts, FileAccess};
 use crate::page::{Identity, META_PAGES_LEN, Meta, PageSize};
 use crate::tree::Pages;
@@ -28,10 +28,7 @@ impl Opening {
     /// Returns `None` if the files changed meanwhile, and the caller should try again.
     pub fn begin(location: &Location, config: &Config) -> Result<Option<Opening>> {
         let (mode, page_size) = (config.mode(), PageSize::new(config.page_size)?);
-        if !(1..=MOST_READER_SLOTS).contains(&config.reader_slots) {
-            let slots = config.reader_slots;
-            return Err(Error::invalid(format!("{slots} reader slots is not from 1 to {MOST_READER_SLOTS}")));
-        }
+        config.check_reader_slots()?;
         let may_create = config.create && !mode.is_read_only();
         let open = || os::open_resolved(&location.data, !mode.is_read_only());
         let (file, real_path) = match open() {
@@ -213,7 +210,7 @@ fn create(location: &Location, config: &Config, page_size: PageSize) -> Result<(
 
 /// Makes an empty file a database. Programs make one to reserve a name or set an owner, and may have it open. So it is
 /// filled where it is, by a connection that is alone.
-fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<MetaPages> {
+pub(super) fn format(file: &DataFile, config: &Config, page_size: PageSize) -> Result<MetaPages> {
     file.write(0, &new_header(config, page_size))
         .and_then(|()| file.sync())
         .inspect_err(|_| _ = file.set_len(0))?;

@@ -162,8 +162,10 @@ impl WriteGuard {
             std::hint::cold_path();
             self.publish_base(Wait::Forever)?;
             // A checkpoint that is under way may be enough, so this asks again under the sync lock.
-            Syncer::lock_for_writer(self, Wait::Forever)?
-                .checkpoint_if(|_| must_wait(Pressure::of(self, base, end)))?;
+            self.recorder.checkpoint_wait(|| {
+                Syncer::lock_for_writer(self, Wait::Forever)?
+                    .checkpoint_if(|_| must_wait(Pressure::of(self, base, end)))
+            })?;
             pressure = Pressure::of(self, base, end);
         }
         if let Some(mark) = self.table().wal_preparation().mark(wal.salt) {
@@ -183,7 +185,8 @@ impl WriteGuard {
         if is_before_mark && durability == Durability::Synced {
             self.background.prepare_wal_soon(self.connection());
         } else if !is_before_mark && !preparation.try_finish() {
-            Syncer::lock_for_writer(self, Wait::Forever).map(|_syncer| preparation.finish())?;
+            let _syncer = self.recorder.checkpoint_wait(|| Syncer::lock_for_writer(self, Wait::Forever))?;
+            preparation.finish();
         }
         Ok(())
     }
@@ -194,7 +197,7 @@ impl WriteGuard {
         let is_due = owed >= LEAST_PAUSE;
         self.writing.pause_owed.store(if is_due { 0 } else { owed.as_nanos() as u64 }, Relaxed);
         if is_due {
-            std::thread::sleep(owed);
+            self.recorder.checkpoint_wait(|| std::thread::sleep(owed));
         }
     }
 

@@ -69,7 +69,7 @@ fn reopen_data(old: &Connection) -> Result<DataFile> {
     }
     match id.reopen(data.as_file(), real_path, OpenOptions::new().read(true).write(!old.mode.is_read_only()))
     {
-        Ok(file) => Ok(DataFile::new(file, old.config.disk.clone())),
+        Ok(file) => Ok(DataFile::new(file, data.shared_disk().clone())),
         Err(_) if is_intact => Ok(data.clone()),
         Err(error) => Err(error.into()),
     }

@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
+use super::commit_record::Recorder;
 use super::group_sync::Awaited;
 use super::syncer::Syncer;
 use super::{Connection, Durability, Publication, abandoned, pressure};
@@ -27,6 +29,9 @@ pub struct WriteGuard {
     /// The pending commit that the transaction has seen or made, or 0.
     pending: AtomicU64,
     is_released: AtomicBool,
+    /// How long it took to get the writer lock, if that was held.
+    lock_wait: Duration,
+    pub recorder: Recorder,
 }
 
 impl WriteGuard {
@@ -35,10 +40,12 @@ impl WriteGuard {
     pub fn take(connection: &Arc<Connection>, wait: Wait) -> Result<Option<WriteGuard>> {
         connection.check_writable()?;
         debug_assert!(connection.is_repaired());
-        if !connection.activity().lock_writer(wait)? {
+        let mut lock_wait = Duration::ZERO;
+        if !connection.activity().lock_writer(wait, &mut lock_wait)? {
             return Ok(None);
         }
-        let guard = WriteGuard::new(connection);
+        let mut guard = WriteGuard::new(connection);
+        guard.lock_wait = lock_wait;
         connection.check_writable()?;
         match guard.catch_up(wait) {
             Err(error) if matches!(error.kind(), ErrorKind::Busy(_)) && wait.left().is_zero() => Ok(None),
@@ -84,13 +91,15 @@ impl WriteGuard {
         // The head that a replay starts from must keep its WAL.
         if self.is_repaired() {
             self.publish_base(wait)?;
-            let syncer = Syncer::lock_for_writer(self, wait)?;
-            self.writing.holes.note_refusal();
-            syncer.checkpoint_if(|head| {
-                if head.wal.is_some() {
-                    self.wal.give_up();
-                }
-                true
+            self.recorder.checkpoint_wait(|| {
+                let syncer = Syncer::lock_for_writer(self, wait)?;
+                self.writing.holes.note_refusal();
+                syncer.checkpoint_if(|head| {
+                    if head.wal.is_some() {
+                        self.wal.give_up();
+                    }
+                    true
+                })
             })?;
         }
         self.writing.lacks_room.store(false, Relaxed);
@@ -104,7 +113,15 @@ impl WriteGuard {
             connection: connection.clone(),
             pending: AtomicU64::new(0),
             is_released: AtomicBool::new(false),
+            lock_wait: Duration::ZERO,
+            recorder: Recorder::default(),
         }
+    }
+
+    /// Has the coming commit record its work.
+    pub fn start_recording(&mut self) -> Recorder {
+        self.recorder = Recorder::new(self.lock_wait);
+        self.recorder.clone()
     }
 
     #[inline]
@@ -119,7 +136,7 @@ impl WriteGuard {
             CommitId(0) => Ok(()),
             id => self
                 .activity()
-                .held_up(|| self.await_publication(id, wait))
+                .held_up(|| self.recorder.sync_wait(|| self.await_publication(id, wait)))
                 .map(|()| self.note_pending(CommitId(0))),
         }
     }

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::redo;
-use crate::error::Result;
-use crate::store::{Config, Connection, Location, Opening, Repair, Replay, keeps_changing};
+use crate::error::{Error, Result};
+use crate::os;
+use crate::store::{Config, Connection, Durability, Location, Opening, Repair, Replay, keeps_changing};
 
 /// How often to start again when the files change under a connection that is opening.
 const TRIES: usize = 4;
@@ -17,9 +18,31 @@ pub fn open(path: &Path, config: &Config) -> Result<Arc<Connection>> {
     until_undisturbed(|| Opening::begin(&location, config)).map_err(|error| error.at(&location.data))
 }
 
+/// Makes a temporary database in `dir`.
+pub fn open_temporary(dir: &Path, config: &Config) -> Result<Arc<Connection>> {
+    if dir.as_os_str().is_empty() {
+        return Err(Error::invalid("the path of the temporary database's directory is empty"));
+    }
+    // Nothing of it survives a power loss, so no commit has a sync to wait for.
+    let config = Config { is_temporary: true, durability: Durability::Deferred, ..config.clone() };
+    // A loader finds the directory by this path, whatever the current directory has become.
+    let make = || {
+        let location = Location::new(&os::scratch_name(&std::path::absolute(dir)?), true)?;
+        until_undisturbed(|| Opening::temporary(&location, &config).map(Some))
+    };
+    make().map_err(|error| error.at(dir))
+}
+
 /// Opens the files of a connection that is [outdated](Connection::is_outdated) again.
 pub fn rejoin(old: &Connection) -> Result<Arc<Connection>> {
-    until_undisturbed(|| Opening::rejoin(old))
+    until_undisturbed(|| Opening::rejoin(old)).map_err(|error| {
+        if old.config().is_temporary && error.os_code() == os::not_found().raw_os_error() {
+            return Error::invalid(
+                "a forked child cannot use a temporary database on a system without /proc",
+            );
+        }
+        error
+    })
 }
 
 fn until_undisturbed(begin: impl Fn() -> Result<Option<Opening>>) -> Result<Arc<Connection>> {

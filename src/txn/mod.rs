@@ -12,7 +12,7 @@
 //! | `snapshot` | the read side |
 //! | `writes`, `output` | giving dirty pages their page numbers, and storing them in the file or the write cache |
 //! | `shared` | what all tables of a writer share, and the rule that a failed change poisons it |
-//! | `split_share`, `open_table` | one table that a writer has open |
+//! | `split_share`, `open_table`, `tally` | one table that a writer has open, and the count of its changes |
 //! | `budget` | flushing early when the dirty pages outgrow the budget |
 //! | `chain`, `tables` | all tables that a writer has open |
 //! | `editor` | puts, removals and loads in one table |
@@ -22,6 +22,7 @@
 //! | `claims` | splits |
 //! | `naming`, `rollback` | creating and deleting named snapshots, and returning to one |
 //! | `commit` | the steps of a commit |
+//! | `stats` | what a writer has changed so far, and a commit that records its work |
 //! | `redo` | applying WAL records, as one write transaction |
 //! | `connect` | opening a connection, with the replay that recovery may ask for |
 //! | `deadlock`, `begin` | taking the writer lock |
@@ -47,18 +48,21 @@ mod shared;
 mod snapshot;
 mod split_share;
 mod state;
+mod stats;
 mod table_closing;
 mod tables;
+mod tally;
 mod writer;
 mod writes;
 
 pub use catalog::{MAX_NAME, check_name};
 pub use claims::Claims;
-pub use connect::{open, rejoin, repair_if_pending};
+pub use connect::{open, open_temporary, rejoin, repair_if_pending};
 pub use deadlock::InClosure;
 pub use editor::{Editor, Put, Unsorted};
 pub use lookup::{Found, Name, Wanted};
 pub use relocator::{OpenTree, Relocator, TreeId};
 pub use snapshot::Snapshot;
 pub use state::WriterCache;
+pub use stats::Changed;
 pub use writer::{MAX_NESTING, Writer};

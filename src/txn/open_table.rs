@@ -33,6 +33,8 @@ pub struct OpenTable {
     pub status: Status,
     tree: TreeMut,
     pub redo_buffer: RedoBuffer,
+    /// How many entries the transaction has stored or removed.
+    pub changed_entries: u64,
     /// The last entry went to the very end, so the next one is tried there first.
     pub ascending: bool,
     /// Whether the table is among those that an early flush visits.
@@ -41,7 +43,7 @@ pub struct OpenTable {
     /// The bytes of dirty pages that belong to enclosing transactions, or that the last early flush had to leave.
     unflushable: u64,
     /// For each nested transaction that may have changed the table: its depth, and what its abort restores.
-    saved: Vec<(usize, Status, Mark)>,
+    saved: Vec<(usize, Status, Mark, u64)>,
 }
 
 impl OpenTable {
@@ -55,6 +57,7 @@ impl OpenTable {
             status,
             tree,
             redo_buffer,
+            changed_entries: 0,
             ascending: true,
             may_have_dirty_pages: false,
             share: Share::default(),
@@ -170,6 +173,7 @@ impl OpenTable {
     pub fn try_push(&mut self, shared: &Shared, key: &[u8], value: &[u8]) -> Option<&Path> {
         self.ascending.then(|| self.tree.try_push(key, value))??;
         debug_assert!(self.status.changed, "the entry went to a dirty page");
+        self.changed_entries += 1;
         if shared.room.is_left() {
             let change = match has_custom_order(&self.status.layout) {
                 true => Change::Insert { rank: self.tree.record().entries() - 1, key, value },
@@ -232,6 +236,7 @@ impl OpenTable {
     pub fn reset_after_commit(&mut self) {
         debug_assert!(self.tree.dirty_bytes() == 0 && !self.tree.has_retired());
         (self.status.changed, self.may_have_dirty_pages, self.unflushable) = (false, false, 0);
+        self.changed_entries = 0;
         self.redo_buffer.clear();
         self.tree.reset_after_commit();
     }
@@ -244,17 +249,18 @@ impl OpenTable {
 
     pub fn begin_nested(&mut self, depth: usize) {
         debug_assert!(depth > self.depth());
-        self.saved.push((depth, self.status.clone(), self.redo_buffer.mark()));
+        self.saved.push((depth, self.status.clone(), self.redo_buffer.mark(), self.changed_entries));
         self.tree.begin_nested();
         self.unflushable = self.tree.dirty_bytes();
     }
 
     /// Hands the changes to the parent. Returns `true` if the parent is nested too, and had not been lent the table.
     pub fn commit_nested(&mut self) -> bool {
-        let (depth, status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
+        let (depth, status, mark, changed_entries) =
+            self.saved.pop().expect("a nested transaction has been lent the table");
         let is_new_to_parent = self.depth() < depth - 1;
         if is_new_to_parent {
-            self.saved.push((depth - 1, status, mark));
+            self.saved.push((depth - 1, status, mark, changed_entries));
         } else {
             self.tree.commit_nested();
             self.unflushable = 0;
@@ -264,7 +270,8 @@ impl OpenTable {
 
     pub fn abort_nested(&mut self) {
         let mark;
-        (_, self.status, mark) = self.saved.pop().expect("a nested transaction has been lent the table");
+        (_, self.status, mark, self.changed_entries) =
+            self.saved.pop().expect("a nested transaction has been lent the table");
         self.redo_buffer.cut_back(mark);
         self.tree.abort_nested();
         self.unflushable = 0;

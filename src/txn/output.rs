@@ -104,6 +104,7 @@ impl<'w> Output<'w> {
     pub fn into_pages(mut self) -> Result<Pages> {
         self.space.drop_plan()?;
         self.writes.finish()?;
+        self.space.flushed_pages += self.writes.pages;
         self.writes.guard.writer_pages(self.space.end())
     }
 
@@ -118,6 +119,7 @@ impl<'w> Output<'w> {
         let (freelist, next_page) = self.space.close(self.writes.guard)?;
         freelist.flush_to_commit(&mut Planned { next_page, writes: &mut self.writes })?;
         self.writes.finish()?;
+        self.writes.guard.recorder.note(|record| record.pages = self.writes.pages);
         self.space.finish(meta)
     }
 }

@@ -11,6 +11,7 @@ use std::vec::Drain;
 use super::budget::{DirtyTables, Others};
 use super::chain::{Chain, End};
 use super::open_table::{Listing, OpenTable};
+use super::tally::Tally;
 use crate::tree::WriteResources;
 
 /// The most tables to keep open after a commit. Each one adds a little to the cost of the next commit.
@@ -29,6 +30,8 @@ pub struct Tables {
     registry: Registry,
     /// The bytes that the write budget counts for the tables themselves.
     counted: u64,
+    /// The changes to tables that have been closed.
+    closed: Tally,
 }
 
 /// The bookkeeping of [`Tables`]. It is apart from the tables, so that a split can update it while they are borrowed.
@@ -47,6 +50,7 @@ struct Nested {
     /// Where its part of `lent` starts.
     first_lent: usize,
     parents_unflushable: u64,
+    parents_closed: Tally,
 }
 
 impl Registry {
@@ -83,7 +87,13 @@ impl Registry {
 
 impl Tables {
     pub fn new(main: OpenTable) -> Tables {
-        Tables { all: vec![main], chain: Chain::EMPTY, registry: Registry::default(), counted: 0 }
+        Tables {
+            all: vec![main],
+            chain: Chain::EMPTY,
+            registry: Registry::default(),
+            counted: 0,
+            closed: Tally::default(),
+        }
     }
 
     #[inline]
@@ -154,9 +164,19 @@ impl Tables {
     /// Removes the tables that the running transaction may close. Their numbers will go to others.
     pub fn take_closable(&mut self) -> Drain<'_, OpenTable> {
         let first = self.first_closable();
-        self.all[first..].iter().for_each(|table| self.registry.remove(table));
+        for table in &self.all[first..] {
+            self.registry.remove(table);
+            self.closed.add(table);
+        }
         self.registry.lent.retain(|&number| number < first);
         self.all.drain(first..)
+    }
+
+    /// Counts the changes to all tables, open or closed.
+    pub fn tally(&mut self) -> Tally {
+        let mut tally = self.closed;
+        self.gather().iter().for_each(|table| tally.add(table));
+        tally
     }
 
     /// Returns all tables, for a flush.
@@ -205,7 +225,8 @@ impl Tables {
     pub fn begin_nested(&mut self, dirty_bytes: u64) {
         let open = self.gather().len();
         let parents_unflushable = std::mem::replace(&mut self.registry.dirty.unflushable, dirty_bytes);
-        self.registry.nested.push(Nested { open, first_lent: self.registry.lent.len(), parents_unflushable });
+        let (first_lent, parents_closed) = (self.registry.lent.len(), self.closed);
+        self.registry.nested.push(Nested { open, first_lent, parents_unflushable, parents_closed });
     }
 
     fn end_nested(&mut self) -> Nested {
@@ -225,7 +246,8 @@ impl Tables {
     }
 
     pub fn abort_nested(&mut self) {
-        let Nested { open, first_lent, .. } = self.end_nested();
+        let Nested { open, first_lent, parents_closed, .. } = self.end_nested();
+        self.closed = parents_closed;
         let lent = Vec::from_iter(self.registry.lent.drain(first_lent..).filter(|&number| number < open));
         self.all.drain(open..).for_each(|table| self.registry.remove(&table));
         // All the new names go first, since tables may have swapped theirs.
@@ -253,7 +275,7 @@ impl Tables {
             self.all.iter().enumerate().for_each(|(number, table)| self.registry.insert(number, table));
         }
         self.registry.dirty.numbers.clear();
-        (self.registry.dirty.unflushable, self.counted) = (0, 0);
+        (self.registry.dirty.unflushable, self.counted, self.closed) = (0, 0, Tally::default());
         self.all.iter_mut().for_each(OpenTable::reset_after_commit);
     }
 }

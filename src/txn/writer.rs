@@ -233,6 +233,7 @@ impl Writer {
     pub fn remove_table(&mut self, name: &[u8]) -> Result<bool> {
         let Some(index) = self.open_existing(name)? else { return Ok(false) };
         let (table, _) = self.own.tables.lend(index);
+        table.changed_entries += table.tree().record().entries();
         table.change(&self.shared, |tree| tree.clear().and_then(|()| self.own.catalog.remove(name)))?;
         self.own.tables.relist(index, Listing::Removed);
         Ok(true)

@@ -24,19 +24,22 @@ pub struct Writes<'w> {
     /// A copy has bypassed the processor's cache, and needs a fence before others may read it.
     is_unsettled: bool,
     written: u64,
+    /// The pages that have been passed in, for the cache or the file.
+    pub pages: u64,
 }
 
 impl<'w> Writes<'w> {
     #[inline]
     pub fn new(guard: &'w WriteGuard, wants_frames: bool) -> Result<Writes<'w>> {
         let (cache, stage, staged) = (guard.cache_writer(wants_frames)?, Buffer::EMPTY, Extent::default());
-        Ok(Writes { guard, cache, stage, staged, is_unsettled: false, written: 0 })
+        Ok(Writes { guard, cache, stage, staged, is_unsettled: false, written: 0, pages: 0 })
     }
 
     /// Stores or stages a page, and returns its checksum.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn page(&mut self, page: PageNo, bytes: &[u8], caching: Caching) -> Result<u32> {
         debug_assert_eq!(bytes.len(), self.guard.page_size().bytes());
+        self.pages += 1;
         match self.frame_for(page, caching) {
             Some((cache, frame)) => Ok(cache.frames().fill(
                 frame,
@@ -50,6 +53,7 @@ impl<'w> Writes<'w> {
     /// Like [`page`](Self::page), for any length. It pads the bytes with zeros to whole pages.
     pub fn extent(&mut self, start: PageNo, bytes: &[u8], caching: Caching) -> Result<()> {
         let (size, pages) = (self.guard.page_size(), self.guard.page_size().pages_for(bytes.len() as u64));
+        self.pages += pages;
         let fill = |bytes: &[u8], to: &mut [u8], caching: Caching| {
             let (front, padding) = to.split_at_mut(bytes.len());
             caching.copy(bytes, front);

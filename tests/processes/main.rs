@@ -42,6 +42,8 @@ mod read_only;
 #[cfg(unix)]
 mod stops;
 #[cfg(unix)]
+mod temporary;
+#[cfg(unix)]
 mod unlocked;
 #[cfg(unix)]
 mod unprotected;

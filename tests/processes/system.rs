@@ -263,6 +263,17 @@ pub fn fork<T>(state: T, work: impl FnOnce(T)) -> (T, Forked) {
 }
 
 impl Forked {
+    /// Kills the child, which must still be running, and waits for it.
+    pub fn kill(self) {
+        let mut status = 0;
+        // SAFETY: the process is this one's child, and the second call fills one integer.
+        unsafe {
+            checked(libc::kill(self.0, libc::SIGKILL));
+            checked(libc::waitpid(self.0, &mut status, 0));
+        }
+        assert_eq!(status, libc::SIGKILL, "the forked child had ended");
+    }
+
     /// Waits for the child, which must have succeeded.
     pub fn join(self) {
         let mut status = 0;

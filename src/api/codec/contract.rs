@@ -104,7 +104,7 @@ impl Scratch {
         Scratch::with_purpose(self.purpose)
     }
 
-    #[cfg(feature = "serde")]
+    #[cfg(any(feature = "serde", feature = "compression"))]
     #[inline]
     pub(super) fn purpose(&self) -> Purpose {
         self.purpose

@@ -2,7 +2,11 @@
 //!
 #![doc = include_str!("../../../docs/codecs.md")]
 
+#[cfg(feature = "compression")]
+mod compressed;
 mod contract;
+#[cfg(feature = "compression")]
+mod deflate;
 #[cfg(feature = "serde")]
 mod formats;
 mod integer;
@@ -12,6 +16,8 @@ mod plain;
 mod scalar;
 mod tuple;
 
+#[cfg(feature = "compression")]
+pub use compressed::{Compressed, Compression, Decompressed, NoDictionary};
 pub(crate) use contract::Purpose;
 pub use contract::{Codec, Scratch};
 #[cfg(feature = "serde")]

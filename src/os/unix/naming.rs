@@ -21,6 +21,11 @@ pub fn open_nameless(_: &Path, _: OpenOptions) -> Option<File> {
     None
 }
 
+/// Returns `false`, since no option has a file lose its name when it is closed.
+pub fn delete_on_close(_: &mut OpenOptions) -> bool {
+    false
+}
+
 pub fn name_nameless(file: &File, name: &Path) -> io::Result<()> {
     link(&descriptor_path(file), name)
 }

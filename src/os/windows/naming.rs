@@ -2,10 +2,13 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_FILE_EXISTS, ERROR_SHARING_VIOLATION};
-use windows_sys::Win32::Storage::FileSystem::{MOVEFILE_WRITE_THROUGH, MoveFileExW};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_ATTRIBUTE_TEMPORARY, FILE_FLAG_DELETE_ON_CLOSE, MOVEFILE_WRITE_THROUGH, MoveFileExW,
+};
 
 use super::handle::{check, is_among, wide};
 use super::{already_exists, resolve};
@@ -13,6 +16,12 @@ use super::{already_exists, resolve};
 /// Every file has a name.
 pub fn open_nameless(_dir: &Path, _: OpenOptions) -> Option<File> {
     None
+}
+
+/// Has the file lose its name when this handle is closed, even by a kill, and be written to the disk only if memory is short.
+pub fn delete_on_close(options: &mut OpenOptions) -> bool {
+    options.custom_flags(FILE_FLAG_DELETE_ON_CLOSE).attributes(FILE_ATTRIBUTE_TEMPORARY);
+    true
 }
 
 pub fn name_nameless(_: &File, _: &Path) -> io::Result<()> {

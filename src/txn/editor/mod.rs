@@ -144,6 +144,7 @@ impl<'w> Editor<'w> {
         change: impl FnOnce(&mut TreeMut) -> Result<T>,
     ) -> Result<T> {
         self.table.note(self.shared, |_| Ok(noted))?;
+        self.table.changed_entries += if let Change::Remove { count, .. } = noted { count } else { 1 };
         self.table.change_as_noted(self.shared, change)
     }
 
@@ -285,6 +286,7 @@ impl<'w> Editor<'w> {
         if shared.room.is_left() {
             self.note_put(path, hit, key, noted)?;
         }
+        self.table.changed_entries += 1;
         self.table.change_as_noted(shared, |tree| {
             if let (Value::Bytes(bytes), true) = (value, goes_to_file) {
                 let mut space = shared.space.lock();
@@ -341,6 +343,7 @@ impl<'w> Editor<'w> {
     pub fn remove_at(&mut self, path: &mut Path) -> Result<()> {
         self.table
             .note(self.shared, |tree| Ok(Change::Remove { rank: tree.view().rank(path)?, count: 1 }))?;
+        self.table.changed_entries += 1;
         self.table.change_as_noted(self.shared, |tree| tree.remove_at(path))
     }
 
@@ -410,6 +413,8 @@ impl<'w> Editor<'w> {
             let record = builder.finish(&mut output)?;
             tree.set_pages(output.into_pages()?);
             resources.quota.check(record.pages()).map(|()| tree.adopt(record))
-        })
+        })?;
+        self.table.changed_entries += self.len();
+        Ok(())
     }
 }
