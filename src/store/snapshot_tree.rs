@@ -103,11 +103,8 @@ impl<'t> SnapshotTree<'t> {
             && record.id < self.meta.id
             && (record.wal, record.snapshots.depth) == (None, 0);
         // Whatever ids have been used twice since, this commit is in the history of the one that lists it.
-        is_sound.then(|| NamedSnapshot {
-            name,
-            created,
-            record: Meta { lineage: self.meta.lineage, ..record },
-        })
+        let record = Meta { lineage: self.meta.lineage, ..record };
+        is_sound.then_some(NamedSnapshot { name, created, record })
     }
 
     /// The commit's record as that of a database of its own: without the WAL and the snapshots, whose pages are free.
