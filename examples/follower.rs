@@ -116,7 +116,8 @@ fn clear_main(txn: &mut WriteTxn, is_multi: bool) -> Result<()> {
 
 fn options(info: &TableInfo) -> impl PartialEq {
     let orders = (info.key_order(), info.value_order());
-    (info.is_multi(), orders, info.is_fixed_width(), info.align(), info.has_whole_separators())
+    let codecs = (info.key_codec(), info.value_codec());
+    (info.is_multi(), orders, codecs, info.is_fixed_width(), info.align(), info.has_whole_separators())
 }
 
 fn definition<'n, M: Kind>(
@@ -125,6 +126,7 @@ fn definition<'n, M: Kind>(
 ) -> Result<TableDef<'n, Bytes, Bytes, M>> {
     let def = name.as_ref().map_or(TableDef::main(), |name| TableDef::from_bytes(name.as_bytes()));
     let def = def.key_order(order(info.key_order())?).align(info.align());
+    let def = def.codec_names(info.key_codec(), info.value_codec());
     Ok(if info.has_whole_separators() { def.whole_separators() } else { def })
 }
 

@@ -187,6 +187,8 @@ impl Image<'_> {
         let mut builder = Builder::new(Shape::default(), self.identity.page_size, Image::BIRTH);
         named.iter().try_for_each(|(name, record)| builder.push(name, &record.to_bytes(), self))?;
         (meta.main, meta.catalog) = (main, builder.finish(self)?);
+        meta.has_codec_names =
+            main.layout.codecs.is_set() || named.iter().any(|(_, record)| record.layout.codecs.is_set());
         if self.end() > self.identity.page_size.first_page() {
             meta.id = Image::BIRTH;
         }

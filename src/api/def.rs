@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::marker::PhantomData;
 
+use super::codec::Codec;
 use crate::error::{Error, Result};
-use crate::page::{Compare, Layout, OrderKind, OrderName};
+use crate::page::{CodecName, CodecNames, Compare, Layout, OrderKind, OrderName};
 use crate::txn::{Name, Wanted};
 
 /// Marks a table with one value for each key.
@@ -101,6 +102,9 @@ pub(super) type Types<K, V, M> = PhantomData<fn() -> (K, V, M)>;
 /// It is not a handle: each transaction looks the name up, so it never goes stale. The options take effect
 /// when the table is created. An existing table must have those that are given; those left out are as stored.
 ///
+/// A new table also stores the [names](crate::codec#names) of `K` and `V`. Opening it with codecs of other names fails with
+/// [`ErrorKind::TableMismatch`](crate::ErrorKind::TableMismatch).
+///
 /// ```
 /// # use mdbx_store::{Multi, Order, TableDef, codec::{Bytes, Str}};
 /// # let dir = tempfile::tempdir()?;
@@ -132,9 +136,10 @@ struct Choices {
     align: usize,
     fixed_width: bool,
     whole_separators: bool,
+    codecs: CodecNames,
 }
 
-impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
+impl<'n, K: Codec, V: Codec, M: Kind> TableDef<'n, K, V, M> {
     const fn named(name: Name<'n>) -> Self {
         let options = Choices {
             key_order: None,
@@ -142,6 +147,7 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
             align: 1,
             fixed_width: false,
             whole_separators: false,
+            codecs: const { CodecNames::new(K::CODEC_NAME, V::CODEC_NAME) },
         };
         TableDef { name, options, types: PhantomData }
     }
@@ -156,12 +162,14 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
         Self::named(Some(name))
     }
 
-    /// The main table, which has no name and always exists. While it is empty, it takes on the kind and the
-    /// options that it is opened with for writing.
+    /// The main table, which has no name and always exists. While it is empty, it takes on the kind, the
+    /// options and the codecs that it is opened with for writing.
     pub const fn main() -> Self {
         Self::named(None)
     }
+}
 
+impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
     /// The name; `None` for the main table.
     pub const fn name(&self) -> Option<&'n [u8]> {
         self.name
@@ -187,14 +195,24 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
         self
     }
 
-    /// The same table with other codecs.
+    /// Stores and checks these names in place of those of `K` and `V`. It is for a program that copies tables as bytes.
+    pub const fn codec_names(mut self, key: CodecName, value: CodecName) -> Self {
+        self.options.codecs = CodecNames::new(key, value);
+        self
+    }
+
+    /// The same table with other codecs. No names are checked, and a table that is created so stores none.
     pub const fn cast<K2, V2>(self) -> TableDef<'n, K2, V2, M> {
-        TableDef { name: self.name, options: self.options, types: PhantomData }
+        TableDef {
+            name: self.name,
+            options: Choices { codecs: CodecNames::NONE, ..self.options },
+            types: PhantomData,
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn wanted(&self) -> Result<Wanted> {
-        let Choices { key_order: keys, value_order: values, align, fixed_width, whole_separators } =
+        let Choices { key_order: keys, value_order: values, align, fixed_width, whole_separators, codecs } =
             self.options;
         if !align.is_power_of_two() || align > Layout::MAX_ALIGN {
             return Err(Error::invalid(format!(
@@ -214,6 +232,7 @@ impl<'n, K, V, M: Kind> TableDef<'n, K, V, M> {
             value_order,
             custom_key_order,
             custom_value_order,
+            codecs,
         };
         Ok(Wanted {
             layout,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::admin::TreeStats;
 use crate::error::Result;
 use crate::os;
-use crate::page::{Meta, OrderKind, OrderName, PageSize, TableRecord};
+use crate::page::{CodecName, Meta, OrderKind, OrderName, PageSize, TableRecord};
 use crate::store::{Connection, Reader};
 use crate::txn::{MAX_NAME, MAX_NESTING};
 
@@ -284,7 +284,7 @@ pub enum StoredOrder {
 }
 
 impl StoredOrder {
-    fn new(kind: OrderKind, custom: OrderName) -> StoredOrder {
+    pub(crate) fn new(kind: OrderKind, custom: OrderName) -> StoredOrder {
         match kind {
             _ if custom.is_set() => StoredOrder::Custom(custom.to_string()),
             OrderKind::Bytes => StoredOrder::Bytes,
@@ -319,6 +319,16 @@ impl TableInfo {
         StoredOrder::new(self.0.layout.value_order, self.0.layout.custom_value_order)
     }
 
+    /// The name of the codec of its keys, which may be [`CodecName::NONE`].
+    pub fn key_codec(&self) -> CodecName {
+        self.0.layout.codecs.key
+    }
+
+    /// The name of the codec of its values, which may be [`CodecName::NONE`].
+    pub fn value_codec(&self) -> CodecName {
+        self.0.layout.codecs.value
+    }
+
     /// See [`TableDef::fixed_width`](crate::TableDef::fixed_width).
     pub fn is_fixed_width(&self) -> bool {
         self.0.layout.fixed_width
@@ -342,6 +352,8 @@ impl fmt::Debug for TableInfo {
             .field("is_multi", &self.is_multi())
             .field("key_order", &self.key_order())
             .field("value_order", &self.value_order())
+            .field("key_codec", &self.key_codec())
+            .field("value_codec", &self.value_codec())
             .field("is_fixed_width", &self.is_fixed_width())
             .field("align", &self.align())
             .field("has_whole_separators", &self.has_whole_separators())

@@ -70,12 +70,10 @@ impl Txn {
 
     fn begin_load(&self, name: Name<'_>, wanted: Wanted) -> Result<(Target, Unsorted)> {
         let layout = match self.find(name) {
-            Ok(found) => match wanted.check(&found.record.layout) {
-                Ok(()) => found.record.layout,
-                // The main table adapts while it is empty.
-                Err(_) if name.is_none() && found.tree.len() == 0 => wanted.layout,
-                Err(mismatch) => return Err(mismatch),
-            },
+            Ok(found) if name.is_none() && found.tree.len() == 0 => {
+                wanted.for_empty_main(&found.record.layout)
+            }
+            Ok(found) => wanted.check(&found.record.layout).map(|()| found.record.layout)?,
             Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => wanted.layout,
             Err(error) => return Err(error),
         };
@@ -137,7 +135,13 @@ impl Target {
         let mut nested = txn.nested_by(Writer::begin_nested_unflushed)?;
         let mut editor = nested.writer().edit(self.name.as_deref(), &self.wanted)?;
         let (layout, before) = (*editor.layout(), editor.len());
-        if layout != (Layout { whole_separators: layout.whole_separators, ..*entries.layout() }) {
+        if layout
+            != (Layout {
+                whole_separators: layout.whole_separators,
+                codecs: layout.codecs,
+                ..*entries.layout()
+            })
+        {
             let problem = "its options are not those that it had when the loader was made";
             return Err(ErrorKind::TableMismatch(problem.into()).into());
         }

@@ -50,7 +50,7 @@ pub(crate) fn dump_store(
 
     for Section { header, tree, .. } in dumper.select(section(None, meta.main), named)? {
         // A search cannot get round damage, or do without a comparator. The dumper then picks from all entries.
-        let keys = plan.keys.as_ref().filter(|_| !plan.rescue && header.key_order.is_none());
+        let keys = plan.keys_in(&header).filter(|_| !plan.rescue && header.key_order.is_none());
         let name = header.table.clone();
         dumper.begin(header)?;
         match keys {

@@ -1,5 +1,6 @@
 //! Dumping, whatever the source: which tables go out, and what the user is told about them.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use super::Report;
@@ -29,6 +30,15 @@ pub(crate) struct DumpPlan {
     pub encoding: Encoding,
     pub rescue: bool,
     pub keys: Option<KeyRange>,
+    /// The ranges that take the place of `keys` in some tables.
+    pub keys_by_table: HashMap<Option<Vec<u8>>, Option<KeyRange>>,
+}
+
+impl DumpPlan {
+    /// Returns the range that a table's section is limited to, if any.
+    pub fn keys_in(&self, header: &Header) -> Option<&KeyRange> {
+        self.keys_by_table.get(&header.table).unwrap_or(&self.keys).as_ref()
+    }
 }
 
 /// A table that could be dumped. `T` locates its content in the source.
@@ -47,6 +57,7 @@ pub(crate) struct Dumper<'a> {
     meter: Meter<'a>,
     report: Report,
     table: Option<Vec<u8>>,
+    keys: Option<&'a KeyRange>,
     order_check: OrderCheck,
     flags: TableFlags,
     /// Whether the current table may still draw a warning of each kind.
@@ -68,6 +79,7 @@ impl<'a> Dumper<'a> {
             meter: Meter::new(0, progress),
             report: Report::default(),
             table: None,
+            keys: None,
             order_check: OrderCheck::new(TableFlags::default().order_rules()),
             flags: TableFlags::default(),
             watch_order: false,
@@ -109,7 +121,7 @@ impl<'a> Dumper<'a> {
         }
         for Section { header, entries, pages, .. } in &named {
             if let (Some(name), Some(false)) =
-                (&header.key_order, self.plan.keys.as_ref().map(KeyRange::is_one_key))
+                (&header.key_order, self.plan.keys_in(header).map(KeyRange::is_one_key))
             {
                 let missing = ErrorKind::OrderMissing { name: name.to_string() };
                 return Err(Error::from(missing).in_table(header.table.as_deref()));
@@ -125,6 +137,7 @@ impl<'a> Dumper<'a> {
         self.report.tables += 1;
         self.order_check = OrderCheck::new(header.flags.order_rules());
         self.flags = header.flags;
+        self.keys = self.plan.keys_in(&header);
         self.watch_limits = self.beyond_lmdb;
         self.watch_order = header.key_order.is_none() && header.value_order.is_none();
         self.table = header.table;
@@ -135,12 +148,7 @@ impl<'a> Dumper<'a> {
     }
 
     pub fn pair(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        if self
-            .plan
-            .keys
-            .as_ref()
-            .is_some_and(|keys| !keys.contains(key, |a, b| self.flags.keys().compare(a, b)))
-        {
+        if self.keys.is_some_and(|keys| !keys.contains(key, |a, b| self.flags.keys().compare(a, b))) {
             return Ok(());
         }
         if self.order_check.step(key, value) != Step::Ascends && self.watch_order {

@@ -9,6 +9,12 @@ use crate::tree::Point;
 pub(crate) struct KeyRange(pub Bound<Vec<u8>>, pub Bound<Vec<u8>>);
 
 impl KeyRange {
+    /// Returns `None` for the range of all keys.
+    pub fn new(from: Bound<&&[u8]>, to: Bound<&&[u8]>) -> Option<KeyRange> {
+        let is_all = (from, to) == (Bound::Unbounded, Bound::Unbounded);
+        (!is_all).then(|| KeyRange(from.map(|key| key.to_vec()), to.map(|key| key.to_vec())))
+    }
+
     /// Such a range needs no order.
     pub fn is_one_key(&self) -> bool {
         matches!(self, KeyRange(Bound::Included(from), Bound::Included(to)) if from == to)

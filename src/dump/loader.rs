@@ -141,12 +141,12 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// A header without options takes an existing table as it is.
+/// A header without options takes an existing table as it is, unless they name different codecs.
 fn open_table<'w>(writer: &'w mut Writer, name: Option<&[u8]>, header: &Header) -> Result<Editor<'w>> {
     let mut layout = layout_of_header(header)?;
-    if layout == layout_of_flags(TableFlags::default()) {
+    if layout == (Layout { codecs: layout.codecs, ..layout_of_flags(TableFlags::default()) }) {
         match writer.find(name) {
-            Ok(found) => layout = found.record.layout,
+            Ok(found) => layout = Layout { codecs: layout.codecs, ..found.record.layout },
             Err(error) if matches!(error.kind(), ErrorKind::TableNotFound) => {}
             Err(error) => return Err(error),
         }

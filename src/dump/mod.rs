@@ -41,7 +41,7 @@ pub(crate) mod text;
 
 use std::fmt;
 use std::io::Write;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use crate::admin::Progress;
 use crate::api::ReadTxn;
@@ -83,9 +83,14 @@ impl<'p> DumpOptions<'p> {
     /// Dumps only the entries whose stored keys lie in a range, in each table's own order. A table in a custom order
     /// takes only the range of a single key.
     pub fn keys<'k>(mut self, range: impl RangeBounds<&'k [u8]>) -> Self {
-        let [from, to] = [range.start_bound(), range.end_bound()].map(|bound| bound.map(|key| key.to_vec()));
-        let is_all = (&from, &to) == (&Bound::Unbounded, &Bound::Unbounded);
-        self.plan.keys = (!is_all).then_some(KeyRange(from, to));
+        self.plan.keys = KeyRange::new(range.start_bound(), range.end_bound());
+        self
+    }
+
+    /// Like [`keys`](Self::keys), but for one table, where it takes the place of that range. `None` is the main table.
+    pub fn keys_in<'k>(mut self, table: Option<&[u8]>, range: impl RangeBounds<&'k [u8]>) -> Self {
+        let range = KeyRange::new(range.start_bound(), range.end_bound());
+        self.plan.keys_by_table.insert(table.map(<[u8]>::to_vec), range);
         self
     }
 

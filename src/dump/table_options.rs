@@ -3,7 +3,7 @@
 use super::flags::{Collation, TableFlags};
 use super::text::Header;
 use crate::error::{Error, Result};
-use crate::page::{Layout, OrderKind, OrderName};
+use crate::page::{CodecNames, Layout, OrderKind, OrderName};
 
 /// The name under which a table records an order that only an LMDB program's comparator knows.
 pub(crate) const FOREIGN_ORDER: &str = "lmdb";
@@ -60,6 +60,7 @@ pub(crate) fn layout_of_header(header: &Header) -> Result<Layout> {
         align_shift: align.ilog2() as u8,
         custom_key_order: order(&header.key_order)?,
         custom_value_order: order(&header.value_order)?,
+        codecs: CodecNames::new(header.codecs.key, header.codecs.value),
         ..layout
     })
 }
@@ -72,6 +73,7 @@ pub(crate) fn header_of_layout(layout: &Layout) -> Header {
         key_order: order(layout.custom_key_order),
         value_order: order(layout.custom_value_order),
         alignment: (layout.align_shift > 0).then(|| 1 << layout.align_shift),
+        codecs: layout.codecs,
         ..Header::default()
     }
 }

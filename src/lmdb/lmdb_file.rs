@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::dump_lmdb::dump_lmdb;
 use super::format::{Slot, Snapshot, Tree};
-use super::import;
 use super::named_orders::NamedOrders;
+use super::{entries, import};
 use crate::admin::{Destination, FreeGroup, Freelist, TreeStats};
-use crate::api::{CopyOptions, TableName};
+use crate::api::{CopyOptions, StoredOrder, TableName};
+use crate::dump::table_options::layout_of_flags;
 use crate::dump::{DumpOptions, Report};
 use crate::error::{Error, Result};
 use crate::os::{FileAccess, SystemDisk};
@@ -175,6 +177,24 @@ impl LmdbTable<'_> {
     /// What its record says. Before 0.9.36, LMDB leaves the pages of trees of duplicates out of it.
     pub fn stats(&self) -> TreeStats {
         stats_of(&self.tree)
+    }
+
+    /// Whether it has sorted duplicates.
+    pub fn is_multi(&self) -> bool {
+        layout_of_flags(self.tree.flags).multi
+    }
+
+    /// The order of keys that its flags state. LMDB does not record a comparator, so the keys may be in another.
+    pub fn key_order(&self) -> StoredOrder {
+        StoredOrder::new(layout_of_flags(self.tree.flags).key_order, OrderName::default())
+    }
+
+    /// Calls `visit` with each key and value in stored order, until it breaks. The records of named tables are left out.
+    ///
+    /// `visit` sees only entries that are confirmed to be of this commit. If a writer overtakes the reading, this fails with
+    /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8]) -> ControlFlow<()>) -> Result<()> {
+        entries::for_each(&self.file.0, &self.tree, &mut visit)
     }
 
     /// Reads all of it, to find how much room it takes.

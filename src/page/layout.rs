@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::CodecNames;
 use super::bytes::copy_short;
 use crate::error::{Error, Field, Result};
 
@@ -81,6 +82,8 @@ pub struct Layout {
     pub custom_key_order: OrderName,
     /// The custom order of duplicates, if any.
     pub custom_value_order: OrderName,
+    /// The names of the codecs that it was created with.
+    pub codecs: CodecNames,
 }
 
 impl Layout {

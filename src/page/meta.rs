@@ -1,7 +1,7 @@
 //! The meta record, and the meta pages at the start of the file that hold it.
 
 use super::bytes::{put, take, take_u64};
-use super::{CommitId, PageNo, PageSize, TableRecord, TreeRecord, Wal};
+use super::{CodecNames, CommitId, PageNo, PageSize, TableRecord, TreeRecord, Wal};
 use crate::error::{ErrorKind, Result};
 use crate::os::random_id;
 
@@ -23,6 +23,8 @@ const HAS_WAL: u32 = 2;
 const PACKED_WAL: u32 = HAS_WAL | 4;
 /// The record names a snapshot tree.
 const HAS_SNAPSHOTS: u32 = 8;
+/// Tables may have the names of codecs, and the record has those of the main table.
+const CODEC_NAMES: u32 = 16;
 
 /// So many of the UUID's top bits are the same in all files that descend from one, by copies or otherwise.
 const ORIGIN_BITS: u32 = 48;
@@ -54,6 +56,8 @@ pub struct Meta {
     pub free_pages: u64,
     pub quota: Option<u64>,
     pub main: TableRecord,
+    /// Whether any table has, or once had, the names of codecs.
+    pub has_codec_names: bool,
     pub catalog: TreeRecord,
     pub freelist: TreeRecord,
     pub wal: Option<Wal>,
@@ -79,7 +83,7 @@ pub enum MetaPage {
 
 impl Meta {
     /// The most bytes of a meta page before `free_inline`.
-    pub const FIXED_LEN: usize = Meta::LEAST_LEN + Wal::LEN + TreeRecord::LEN;
+    pub const FIXED_LEN: usize = Meta::LEAST_LEN + Wal::LEN + TreeRecord::LEN + CodecNames::LEN;
     const LEAST_LEN: usize = 316;
 
     /// Where a meta page has the commit's id.
@@ -96,6 +100,7 @@ impl Meta {
             free_pages: 0,
             quota,
             main: TableRecord::default(),
+            has_codec_names: false,
             catalog: TreeRecord::default(),
             freelist: TreeRecord::default(),
             wal: None,
@@ -138,6 +143,10 @@ impl Meta {
         if self.snapshots.depth > 0 {
             (required, len) = (required | HAS_SNAPSHOTS, len + TreeRecord::LEN);
         }
+        debug_assert!(self.has_codec_names || !self.main.layout.codecs.is_set());
+        if self.has_codec_names {
+            (required, len) = (required | CODEC_NAMES, len + CodecNames::LEN);
+        }
         encode_meta_page(out, self.identity, required, len, |body| {
             let (fixed, rest) = body.split_at_mut(Meta::LEAST_LEN - HEADER_LEN);
             let room = &mut &mut *fixed;
@@ -148,7 +157,7 @@ impl Meta {
             put(room, self.lowered_at.0.to_le_bytes());
             put(room, self.free_pages.to_le_bytes());
             put(room, self.quota.unwrap_or(u64::MAX).to_le_bytes());
-            put(room, self.main.to_bytes());
+            put(room, self.main.without_codecs());
             put(room, self.catalog.to_bytes());
             put(room, self.freelist.to_bytes());
             debug_assert!(room.is_empty());
@@ -156,6 +165,9 @@ impl Meta {
             self.wal.inspect(|wal| wal.encode(room));
             if self.snapshots.depth > 0 {
                 put(room, self.snapshots.to_bytes());
+            }
+            if self.has_codec_names {
+                self.main.layout.codecs.encode(room);
             }
             room.copy_from_slice(&self.free_inline);
         });
@@ -192,6 +204,7 @@ impl Meta {
             free_pages: take_u64(bytes)?,
             quota: Some(take_u64(bytes)?).filter(|&quota| quota != u64::MAX),
             main: TableRecord::take(bytes)?,
+            has_codec_names: required & CODEC_NAMES != 0,
             catalog: TreeRecord::take(bytes)?,
             freelist: TreeRecord::take(bytes)?,
             wal: None,
@@ -203,6 +216,9 @@ impl Meta {
         }
         if required & HAS_SNAPSHOTS != 0 {
             meta.snapshots = TreeRecord::take(bytes)?;
+        }
+        if meta.has_codec_names {
+            meta.main.layout.codecs = CodecNames::take(bytes)?;
         }
         meta.free_inline = bytes.to_vec();
         let sound = meta.id <= CommitId::MAX
@@ -268,14 +284,14 @@ impl MetaPage {
         Ok(match decode_header(page) {
             None => MetaPage::Damaged,
             Some((identity, required, body))
-                if matches!(required & !HAS_SNAPSHOTS, 0 | HAS_WAL | PACKED_WAL) =>
+                if matches!(required & !(HAS_SNAPSHOTS | CODEC_NAMES), 0 | HAS_WAL | PACKED_WAL) =>
             {
                 Meta::decode(identity, required, body)
                     .map_or(MetaPage::Damaged, |m| MetaPage::Record(m.into()))
             }
             Some((identity, IN_LAST_PAGE, _)) => MetaPage::InLastPage(identity),
             Some((_, features, _)) => {
-                let unknown = features & !(IN_LAST_PAGE | PACKED_WAL | HAS_SNAPSHOTS);
+                let unknown = features & !(IN_LAST_PAGE | PACKED_WAL | HAS_SNAPSHOTS | CODEC_NAMES);
                 let bit = if unknown == 0 { features & !IN_LAST_PAGE } else { unknown }.trailing_zeros();
                 return Err(ErrorKind::Unsupported(format!(
                     "required feature bit {bit} needs a newer release"

@@ -9,6 +9,7 @@
 mod branch;
 mod bytes;
 mod cells;
+mod codec_name;
 mod duplicate_block;
 mod duplicate_block_edit;
 mod fill;
@@ -30,6 +31,7 @@ mod xxh3;
 
 pub use branch::{Branch, BranchMut, BranchSizer, Child, Separator, Spot};
 pub use bytes::{put_varint, take, take_u64, take_varint};
+pub use codec_name::{CodecName, CodecNames};
 pub use duplicate_block::DuplicateBlock;
 pub use fill::Fill;
 pub use foreign::{LMDB_MAGIC, LMDB_MAGIC_OFFSETS, is_libmdbx};

@@ -2,8 +2,10 @@
 //!
 //! They are stored in the meta page, and for named tables in the catalog.
 
+use std::ops::Deref;
+
 use super::bytes::{put, take, take_u64};
-use super::{Layout, Link, OrderKind, OrderName, PageNo};
+use super::{CodecNames, Layout, Link, OrderKind, OrderName, PageNo};
 
 /// No tree has more levels. A branch has at least two children, so this allows 2^31 leaves at the least.
 pub const MAX_DEPTH: usize = 32;
@@ -76,19 +78,40 @@ const FIXED_WIDTH: u8 = 2;
 const WHOLE_SEPARATORS: u8 = 4;
 
 impl TableRecord {
+    /// The bytes of a record without the names of its codecs.
     pub const LEN: usize = 116;
+    /// The bytes of a record with them.
+    pub const MAX_LEN: usize = TableRecord::LEN + CodecNames::LEN;
 
     pub fn empty(layout: Layout) -> TableRecord {
         TableRecord { tree: TreeRecord::default(), layout }
     }
 
+    /// Reads a value of the catalog.
     #[inline]
     pub fn from_bytes(mut bytes: &[u8]) -> Option<TableRecord> {
-        TableRecord::take(&mut bytes).filter(|_| bytes.is_empty())
+        let mut record = TableRecord::take(&mut bytes)?;
+        if !bytes.is_empty() {
+            record.layout.codecs = CodecNames::take(&mut bytes)?;
+        }
+        bytes.is_empty().then_some(record)
+    }
+
+    /// Returns a value of the catalog. It ends in the names of the codecs, if there are any.
+    #[inline]
+    pub fn to_bytes(self) -> CatalogValue {
+        let mut bytes = [0; TableRecord::MAX_LEN];
+        let out = &mut &mut bytes[..];
+        put(out, self.without_codecs());
+        self.layout.codecs.encode(out);
+        CatalogValue {
+            bytes,
+            len: if self.layout.codecs.is_set() { TableRecord::MAX_LEN } else { TableRecord::LEN },
+        }
     }
 
     #[inline]
-    pub fn to_bytes(self) -> [u8; TableRecord::LEN] {
+    pub(super) fn without_codecs(&self) -> [u8; TableRecord::LEN] {
         let layout = &self.layout;
         let flags = (u8::from(layout.multi) * MULTI)
             | (u8::from(layout.fixed_width) * FIXED_WIDTH)
@@ -120,7 +143,23 @@ impl TableRecord {
             value_order: OrderKind::from_code(value_order)?,
             custom_key_order: OrderName(take(bytes)?),
             custom_value_order: OrderName(take(bytes)?),
+            codecs: CodecNames::NONE,
         };
         Some(TableRecord { tree, layout })
+    }
+}
+
+/// The bytes of a [`TableRecord`].
+pub struct CatalogValue {
+    bytes: [u8; TableRecord::MAX_LEN],
+    len: usize,
+}
+
+impl Deref for CatalogValue {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 }

@@ -3,7 +3,7 @@
 use super::damaged_file::DamagedFile;
 use crate::admin::order_check::TreeOrderCheck;
 use crate::page::{
-    Branch, Entry, Layout, Leaf, Link, OrderKind, OrderName, PageNo, PageSize, Shape, TableRecord,
+    Branch, CodecNames, Entry, Layout, Leaf, Link, OrderKind, OrderName, PageNo, PageSize, Shape, TableRecord,
 };
 use crate::space::Record;
 use crate::store::SnapshotTree;
@@ -21,7 +21,14 @@ pub fn is_custom(layout: &Layout) -> bool {
 pub fn visible(layout: &Layout) -> Layout {
     let sorted = |kind| SORTED[usize::from(kind != OrderKind::Bytes)];
     let (key_order, value_order) = (sorted(layout.key_order), sorted(layout.value_order));
-    Layout { fixed_width: false, whole_separators: false, key_order, value_order, ..*layout }
+    Layout {
+        fixed_width: false,
+        whole_separators: false,
+        key_order,
+        value_order,
+        codecs: CodecNames::NONE,
+        ..*layout
+    }
 }
 
 /// The entries of a page, if it is a sound leaf of such a table.
@@ -37,7 +44,9 @@ pub fn entries<'p>(page: &'p [u8], layout: &Layout, size: PageSize) -> Option<Ve
 
 /// The tables that a page lists, if it looks like a leaf of the catalog. Zeros alone would pass for empty tables.
 pub fn catalog_leaf(page: &[u8], size: PageSize) -> Option<Vec<(Vec<u8>, TableRecord)>> {
-    Leaf::new(page, Shape::default())?.cell(0).filter(|cell| cell.payload.len() == TableRecord::LEN)?;
+    Leaf::new(page, Shape::default())?
+        .cell(0)
+        .filter(|cell| matches!(cell.payload.len(), TableRecord::LEN | TableRecord::MAX_LEN))?;
     let table = |entry: Entry<'_>| Some((entry.key.to_vec(), TableRecord::from_bytes(entry.value)?));
     let tables: Vec<_> =
         entries(page, &Layout::default(), size)?.into_iter().map(table).collect::<Option<_>>()?;

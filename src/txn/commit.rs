@@ -97,6 +97,7 @@ impl Writer {
 
         for table in tables.iter_mut().filter(|table| table.status.changed) {
             table.tree_to_commit().flush_to_commit(&mut output)?;
+            meta.has_codec_names |= table.status.layout.codecs.is_set();
             if let Some(name) = table.name() {
                 catalog.put(name, &table.record().to_bytes())?;
             }
@@ -113,6 +114,7 @@ impl Writer {
             meta.main.tree = *tables[0].tree().record();
             meta.main.layout = tables[0].status.layout;
         }
+        meta.has_codec_names |= shared.has_closed_codec_names;
         meta.quota = guard.resources().quota.limit();
 
         let old_wal = match plan.upkeep {

@@ -1,7 +1,7 @@
 //! A table as a transaction finds it, and what a caller expects of it.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::page::{Comparator, Compare, Layout, OrderKind, OrderName, TableRecord};
+use crate::page::{CodecName, Comparator, Compare, Layout, OrderKind, OrderName, TableRecord};
 use crate::tree::{Orders, Pages, Tree};
 
 /// A table's name. `None` is the main table.
@@ -41,6 +41,26 @@ impl Wanted {
     /// Fails unless a table of the `stored` layout will do.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(&self, stored: &Layout) -> Result<()> {
+        self.check_options(stored)?;
+        let (wanted, stored) = (&self.layout.codecs, &stored.codecs);
+        if wanted.key.conflicts_with(&stored.key) {
+            Err(other_codec("keys", stored.key, wanted.key))
+        } else if wanted.value.conflicts_with(&stored.value) {
+            Err(other_codec("values", stored.value, wanted.value))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns the layout that the main table takes on while it is empty. It keeps its `stored` options if they will do.
+    pub fn for_empty_main(&self, stored: &Layout) -> Layout {
+        let is_enough =
+            self.check_options(stored).is_ok() && (stored.whole_separators || !self.layout.whole_separators);
+        if is_enough { Layout { codecs: self.layout.codecs, ..*stored } } else { self.layout }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn check_options(&self, stored: &Layout) -> Result<()> {
         let wanted = &self.layout;
         let keys = |layout: &Layout| (layout.key_order, layout.custom_key_order);
         let values = |layout: &Layout| (layout.value_order, layout.custom_value_order);
@@ -97,6 +117,11 @@ impl Wanted {
 #[inline]
 fn same_order(a: (OrderKind, OrderName), b: (OrderKind, OrderName)) -> bool {
     a.1 == b.1 && (a.1.is_set() || a.0 == b.0)
+}
+
+#[cold]
+fn other_codec(items: &str, stored: CodecName, wanted: CodecName) -> Error {
+    ErrorKind::TableMismatch(format!("its {items} are stored as `{stored}`, not `{wanted}`")).into()
 }
 
 #[cold]

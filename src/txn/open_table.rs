@@ -76,7 +76,8 @@ impl OpenTable {
         let (record, changed) = match (catalog::find(catalog.view(), &shared.pages, name)?, create) {
             (Some(found), _) => (found.record, false),
             (None, Some(layout)) => {
-                let (record, mut path) = (TableRecord::empty(*layout), Path::default());
+                let (record, mut path) =
+                    (TableRecord::empty(catalog::storable(name, layout)), Path::default());
                 let (hit, bytes) = (catalog.view().seek(&mut path, Point::before(name))?, record.to_bytes());
                 catalog.check_quota(&path, hit, name, Value::Bytes(&bytes))?;
                 shared.change(|| catalog.put_at(&mut path, hit, name, Value::Bytes(&bytes)))?;

@@ -23,6 +23,8 @@ pub struct Shared {
     pub(super) flushes_unasked: bool,
     /// How many tables of the running split have been granted a [share](super::split_share::Share).
     pub(super) shares: AtomicU64,
+    /// Whether a table that has been closed has the names of codecs. The commit then needs their feature bit.
+    pub(super) has_closed_codec_names: bool,
     /// This field is last, so that all dirty pages are dropped before the next writer starts.
     pub(super) guard: WriteGuard,
 }
@@ -44,6 +46,7 @@ impl Shared {
             poisoned: AtomicBool::new(false),
             flushes_unasked: true,
             shares: AtomicU64::new(0),
+            has_closed_codec_names: false,
             guard,
         }
     }

@@ -20,10 +20,12 @@ pub fn close_if_due(own: &mut Unshared, shared: &mut Shared) -> Result<()> {
 fn close(Unshared { tables, catalog, .. }: &mut Unshared, shared: &mut Shared) -> Result<()> {
     shared.check()?;
     tables.all().flush(None, shared)?;
+    let mut has_codec_names = false;
     let pages = shared.change(|| {
         let mut has_changed = false;
         for mut table in tables.take_closable() {
             has_changed |= table.status.changed;
+            has_codec_names |= table.status.layout.codecs.is_set();
             table.close_into(catalog)?;
         }
         if has_changed {
@@ -36,6 +38,7 @@ fn close(Unshared { tables, catalog, .. }: &mut Unshared, shared: &mut Shared) -
     })?;
     // A table that is opened again must reach the pages that were written for it.
     *shared.pages = pages;
+    shared.has_closed_codec_names |= has_codec_names;
     let resources = shared.guard.resources();
     tables.count_in(resources);
     tables.all().dirty.unflushable = resources.budget.dirty_bytes();

@@ -245,10 +245,12 @@ impl Writer {
         if self.own.catalog.view().contains(to)? {
             return Err(Error::from(ErrorKind::TableExists).in_table(Some(to)));
         }
-        let placeholder = TableRecord::empty(self.own.tables.get(index).status.layout).to_bytes();
+        let layout = catalog::storable(to, &self.own.tables.get(index).status.layout);
+        let placeholder = TableRecord::empty(layout).to_bytes();
         self.shared
             .change(|| self.own.catalog.put(to, &placeholder).and_then(|()| self.own.catalog.remove(from)))?;
         self.own.tables.relist(index, Listing::Named(to.into()));
+        self.own.tables.lend(index).0.relabel(layout);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod alignment;
 mod batch;
 mod changes;
 mod codec_errors;
+mod codec_names;
 mod codecs;
 mod compaction;
 mod compaction_beside_writers;

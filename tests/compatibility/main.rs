@@ -3,6 +3,7 @@
 //! The files in `format-1/` are never regenerated, and `content.rs`, which says what they hold, never changes.
 
 mod backups;
+mod codec_names;
 mod compressed;
 mod content;
 mod log;

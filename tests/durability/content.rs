@@ -10,7 +10,8 @@ use mdbx_store::{Multi, Result, TableDef, Txn, WriteTxn};
 
 pub type Plain = TableDef<'static, u32, Bytes>;
 
-pub const PLAIN: [Plain; 3] = [TableDef::main(), TableDef::new("records"), TableDef::new("frames")];
+/// The main table stores no codec names, so that even the first commit to it can be logged.
+pub const PLAIN: [Plain; 3] = [Plain::main().cast(), TableDef::new("records"), TableDef::new("frames")];
 pub const TAGS: TableDef<u32, u64, Multi> = TableDef::new("tags");
 
 const KEYS: u32 = 120;

@@ -14,6 +14,7 @@ mod compact;
 mod copy;
 mod drop;
 mod dump;
+mod inspection;
 // It sends signals.
 #[cfg(unix)]
 mod interrupt;
@@ -26,6 +27,7 @@ mod memory_limits;
 mod outputs;
 mod quota;
 mod salvage;
+mod scan;
 mod shell;
 mod stat;
 #[cfg(windows)]

@@ -7,6 +7,8 @@ mod json;
 mod launch;
 mod progress;
 mod recovery;
+mod source;
+mod spelling;
 mod stream;
 mod waiting;
 
@@ -28,6 +30,8 @@ struct Args {
 
 const EXAMPLES: &str = "\
 Examples:
+  mdbx-admin scan -s users app.db     Look at a table
+  mdbx-admin diff old-lmdb app.db     Check a migration
   mdbx-admin compact app.db           Give free space back
   mdbx-admin quota app.db 10GiB       Limit the data
   mdbx-admin backup app.db backups    Back up what has changed
@@ -35,7 +39,10 @@ Examples:
   mdbx-admin prune --keep 30 backups  Remove the older ones";
 
 fn main() -> ExitCode {
-    launch(1, |args: Args| match args.command {
+    // These two answer a question with the status 1, as grep and diff do.
+    let gives_answer =
+        std::env::args_os().nth(1).is_some_and(|command| command == "scan" || command == "diff");
+    launch(if gives_answer { 2 } else { 1 }, |args: Args| match args.command {
         Some(command) => command.run(),
         None => Err(Failure::Message("name a command; --help lists them".into())),
     })

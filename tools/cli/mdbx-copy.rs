@@ -20,7 +20,7 @@ use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::{CopyOptions, LmdbFile, Options};
 use progress::Progress;
-use source::Source;
+use source::{Source, begin_read};
 
 /// Copy a database while it is in use, or import one of LMDB's
 ///
@@ -91,8 +91,10 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
     name_orders(&mut source, &args.value_order, LmdbFile::name_value_order)?;
     let destination = args.destination.as_deref().filter(|path| *path != Path::new("-"));
     let report = match (&source, destination) {
-        (Source::Store(env), Some(path)) => env.read()?.copy_to(path, options).map(|()| None),
-        (Source::Store(env), None) => env.read()?.copy_to_writer(standard_output()?, options).map(|()| None),
+        (Source::Store(env), Some(path)) => begin_read(env)?.copy_to(path, options).map(|()| None),
+        (Source::Store(env), None) => {
+            begin_read(env)?.copy_to_writer(standard_output()?, options).map(|()| None)
+        }
         (Source::Lmdb(file), Some(path)) => file.import_to(path, options).map(Some),
         (Source::Lmdb(file), None) => file.import_to_writer(standard_output()?, options).map(Some),
     };

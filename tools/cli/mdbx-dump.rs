@@ -1,10 +1,13 @@
 //! `mdbx-dump`: tables as text, in the format of `mdb_dump`.
 
+mod dump_keys;
 mod interrupt;
 mod launch;
 mod progress;
 mod recovery;
 mod source;
+#[allow(dead_code, reason = "this tool reads keys, and prints none")]
+mod spelling;
 mod stream;
 mod table_name;
 mod waiting;
@@ -12,16 +15,16 @@ mod waiting;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
+use dump_keys::KeyFlags;
 use launch::{Failure, launch, say};
 use mdbx_store::dump::{DumpOptions, Encoding, escape_name};
 use mdbx_store::{ErrorKind, OutputFile, TableName};
 use progress::Progress;
-use source::Source;
+use source::{Source, begin_read};
 
 /// Write tables as text that mdbx-load and mdb_load read
 ///
@@ -38,18 +41,8 @@ struct Args {
     /// Only list the names of the tables
     #[arg(short, long, conflicts_with_all = ["table", "rescue"])]
     list: bool,
-    /// Dump only this key, spelled as with -p: text, and \xx for any byte
-    #[arg(short, long, value_name = "KEY", allow_hyphen_values = true, conflicts_with_all = ["list", "from", "to"])]
-    key: Option<OsString>,
-    /// Dump only the keys from this one on
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true, conflicts_with = "list")]
-    from: Option<OsString>,
-    /// Dump only the keys before this one
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true, conflicts_with = "list")]
-    to: Option<OsString>,
-    /// Take those keys in hexadecimal
-    #[arg(short = 'x', long)]
-    hex_keys: bool,
+    #[command(flatten)]
+    keys: KeyFlags,
     /// Write printable bytes as they are, not in hexadecimal
     #[arg(short, long)]
     print: bool,
@@ -104,7 +97,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
 
 fn table_names(source: &Source) -> mdbx_store::Result<Vec<TableName>> {
     match source {
-        Source::Store(env) => env.read()?.table_names(),
+        Source::Store(env) => begin_read(env)?.table_names(),
         Source::Lmdb(file) => Ok(file.tables()?.into_iter().map(|(name, _)| name).collect()),
     }
 }
@@ -119,38 +112,28 @@ fn list(source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
     Ok(names.len() as u64)
 }
 
-fn key_of(args: &Args, flag: &str, text: &OsString) -> Result<Vec<u8>, Failure> {
-    let (encoding, rule) = match args.hex_keys {
-        true => (Encoding::Hex, "with -x, a key is pairs of hex digits"),
-        false => (Encoding::Printable, "write a backslash as \\\\, and any byte as \\ and two hex digits"),
-    };
-    encoding
-        .decode(text.as_encoded_bytes())
-        .map_err(|_| Failure::Message(format!("{flag} {}: {rule}", text.display())))
-}
-
 /// Gives the number of tables, and whether all of them could be read.
 fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool), Failure> {
-    let [key, from, to] = [("--key", &args.key), ("--from", &args.from), ("--to", &args.to)]
-        .map(|(flag, text)| text.as_ref().map(|text| key_of(args, flag, text)).transpose());
-    let (key, from, to) = (key?, from?, to?);
-    let start = key.as_deref().or(from.as_deref()).map_or(Bound::Unbounded, Bound::Included);
-    let end = if key.is_some() { start } else { to.as_deref().map_or(Bound::Unbounded, Bound::Excluded) };
-    let mut options = DumpOptions::new().rescue(args.rescue).keys((start, end));
+    let mut options = DumpOptions::new().rescue(args.rescue);
     // A bar would garble a dump that goes to the same terminal.
     if args.file.is_some() || !io::stdout().is_terminal() {
         let bar = Progress::new();
         options = options.progress(move |progress| bar.show(progress.done(), progress.total()));
     }
     options = options.encoding(if args.print { Encoding::Printable } else { Encoding::Hex });
-    options = match &args.table {
-        Some(name) => options.table(table_name::resolve(name.as_encoded_bytes(), || table_names(source))),
+    let table =
+        args.table.as_ref().map(|name| table_name::resolve(name.as_encoded_bytes(), || table_names(source)));
+    options = match &table {
+        Some(name) => options.table(name),
         None if args.all => options.all_tables(),
         None => options,
     };
     let report = match source {
-        Source::Store(env) => env.read()?.dump(&mut *out, options),
-        Source::Lmdb(file) => file.dump(&mut *out, options),
+        Source::Store(env) => {
+            let txn = begin_read(env)?;
+            txn.dump(&mut *out, args.keys.limit_typed(options, &txn, table.as_deref(), args.all)?)
+        }
+        Source::Lmdb(file) => file.dump(&mut *out, args.keys.limit(options)?),
     };
     let report = report.map_err(|error| Failure::at(out.name(), error))?;
     report.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));

@@ -3,13 +3,18 @@
 use std::path::Path;
 
 use mdbx_store::LmdbFile;
-use mdbx_store::{Env, Error, ErrorKind, Options, Result};
+use mdbx_store::{Env, Error, ErrorKind, Options, ReadTxn, Result};
 
 use crate::recovery::open_and_warn;
 
 pub enum Source {
     Store(Env),
     Lmdb(Box<LmdbFile>),
+}
+
+/// Returns the commit that a tool reads.
+pub fn begin_read(env: &Env) -> Result<ReadTxn> {
+    env.read()
 }
 
 impl Source {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::deflate::Settings;
-use super::{Codec, Purpose, Scratch};
+use super::{Codec, CodecName, Purpose, Scratch};
 use crate::error::{Error, Result};
 
 /// The values of the codec `C`, each compressed with DEFLATE under the settings `S`. It needs the feature `compression`.
@@ -66,6 +66,8 @@ pub enum NoDictionary {}
 impl Compression for NoDictionary {}
 
 impl<C: Codec, S: Compression> Codec for Compressed<C, S> {
+    const CODEC_NAME: CodecName = CodecName::wrap("deflate", C::CODEC_NAME);
+
     type In<'a> = C::In<'a>;
     type Out<'a> = Decompressed<C>;
 

@@ -2,20 +2,23 @@
 
 use std::{fmt, io};
 
+use super::CodecName;
 use crate::error::Result;
 
 /// Turns Rust values into stored bytes and back.
 ///
-/// A codec is a type, never a value. It is not stored with the table.
+/// A codec is a type, never a value. A table stores only its [name](Self::CODEC_NAME), if it has one.
 ///
 /// ```
-/// use mdbx_store::codec::{Codec, Scratch};
+/// use mdbx_store::codec::{Codec, CodecName, Scratch};
 /// use mdbx_store::Result;
 /// use std::net::Ipv4Addr;
 ///
 /// enum Address {}
 ///
 /// impl Codec for Address {
+///     const CODEC_NAME: CodecName = CodecName::new("ipv4");
+///
 ///     type In<'a> = Ipv4Addr;
 ///     type Out<'a> = Ipv4Addr;
 ///
@@ -40,6 +43,10 @@ use crate::error::Result;
     note = "for any other, implement `mdbx_store::Codec`"
 )]
 pub trait Codec {
+    /// The name of the encoding. A new table stores it, and then refuses codecs of other names, so it must never change.
+    /// Codecs that read each other's bytes share a name. By default there is none, and nothing is checked.
+    const CODEC_NAME: CodecName = CodecName::NONE;
+
     /// What a write or a search takes.
     type In<'a>;
     /// What a read gives. It may borrow from the database.

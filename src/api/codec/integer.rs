@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::part::split_fixed;
-use super::{Codec, Part, Scratch};
+use super::{Codec, CodecName, Part, Scratch};
 use crate::error::Result;
 
 // XOR with `MIN` flips the sign bit of a signed integer, and leaves an unsigned one as it is.
@@ -11,6 +11,8 @@ macro_rules! ordered {
     ($($int:ty)*) => {$(
         /// Big-endian, with any sign bit flipped, so that the bytes sort like the numbers.
         impl Codec for $int {
+            const CODEC_NAME: CodecName = CodecName::new(stringify!($int));
+
             type In<'a> = $int;
             type Out<'a> = $int;
 
@@ -65,8 +67,10 @@ pub struct Native<T>(PhantomData<T>);
 pub struct BigEndian<T>(PhantomData<T>);
 
 macro_rules! unordered {
-    ($codec:ident, $to_bytes:ident, $from_bytes:ident: $($int:ty)*) => {$(
+    ($codec:ident, $suffix:literal, $to_bytes:ident, $from_bytes:ident: $($int:ty)*) => {$(
         impl Codec for $codec<$int> {
+            const CODEC_NAME: CodecName = CodecName::new(concat!(stringify!($int), $suffix));
+
             type In<'a> = $int;
             type Out<'a> = $int;
 
@@ -83,5 +87,5 @@ macro_rules! unordered {
     )*};
 }
 
-unordered!(Native, to_le_bytes, from_le_bytes: u16 u32 u64 u128 i16 i32 i64 i128);
-unordered!(BigEndian, to_be_bytes, from_be_bytes: i8 i16 i32 i64 i128);
+unordered!(Native, "le", to_le_bytes, from_le_bytes: u16 u32 u64 u128 i16 i32 i64 i128);
+unordered!(BigEndian, "be", to_be_bytes, from_be_bytes: i8 i16 i32 i64 i128);

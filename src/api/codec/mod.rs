@@ -16,6 +16,7 @@ mod plain;
 mod scalar;
 mod tuple;
 
+pub use crate::page::CodecName;
 #[cfg(feature = "compression")]
 pub use compressed::{Compressed, Compression, Decompressed, NoDictionary};
 pub(crate) use contract::Purpose;

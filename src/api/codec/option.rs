@@ -1,10 +1,12 @@
 //! Items that may be absent.
 
-use super::{Codec, Part, Scratch};
+use super::{Codec, CodecName, Part, Scratch};
 use crate::error::Result;
 
 /// A `bool` that says whether there is an item, and then the item. `None` sorts first.
 impl<C: Codec> Codec for Option<C> {
+    const CODEC_NAME: CodecName = CodecName::wrap("option", C::CODEC_NAME);
+
     type In<'a> = Option<C::In<'a>>;
     type Out<'a> = Option<C::Out<'a>>;
 

@@ -1,6 +1,6 @@
 //! Codecs that store their items as they are.
 
-use super::{Codec, Scratch};
+use super::{Codec, CodecName, Scratch};
 use crate::error::{Error, Result};
 
 /// Byte strings, stored as they are.
@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 pub enum Bytes {}
 
 impl Codec for Bytes {
+    const CODEC_NAME: CodecName = CodecName::BYTES;
+
     type In<'a> = &'a [u8];
     type Out<'a> = &'a [u8];
 
@@ -27,6 +29,8 @@ impl Codec for Bytes {
 pub enum Str {}
 
 impl Codec for Str {
+    const CODEC_NAME: CodecName = CodecName::new("str");
+
     type In<'a> = &'a str;
     type Out<'a> = &'a str;
 
@@ -43,6 +47,8 @@ impl Codec for Str {
 
 /// Exactly `N` bytes, stored as they are.
 impl<const N: usize> Codec for [u8; N] {
+    const CODEC_NAME: CodecName = CodecName::of_array(N);
+
     type In<'a> = &'a [u8; N];
     type Out<'a> = &'a [u8; N];
 
@@ -59,6 +65,8 @@ impl<const N: usize> Codec for [u8; N] {
 
 /// No bytes: the value of a table that is a set of keys.
 impl Codec for () {
+    const CODEC_NAME: CodecName = CodecName::new("()");
+
     type In<'a> = ();
     type Out<'a> = ();
 

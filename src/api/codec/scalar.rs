@@ -1,12 +1,14 @@
 //! `bool`, `char` and floats, each stored as an unsigned integer that sorts like it.
 
-use super::{Codec, Part, Scratch};
+use super::{Codec, CodecName, Part, Scratch};
 use crate::error::{Error, Result};
 
 macro_rules! as_integer {
     ($(#[$doc:meta])* $item:ty => $int:ty, $to_integer:expr, $from_integer:expr) => {
         $(#[$doc])*
         impl Codec for $item {
+            const CODEC_NAME: CodecName = CodecName::new(stringify!($item));
+
             type In<'a> = $item;
             type Out<'a> = $item;
 

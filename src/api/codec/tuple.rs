@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::{Codec, Part, Scratch};
+use super::{Codec, CodecName, Part, Scratch};
 use crate::error::Result;
 
 /// The bytes that begin every tuple with given leading parts, for searching by prefix.
@@ -70,6 +70,8 @@ macro_rules! tuple {
     ($($Part:ident $part:ident),+ => $Rest:ty) => {
         /// The parts one after another, so that the bytes sort like the tuples. See [`Part`].
         impl<$($Part: Part,)+ Z: Codec> Codec for ($($Part,)+ Z) {
+            const CODEC_NAME: CodecName = CodecName::NONE.of(&[$($Part::CODEC_NAME,)+ Z::CODEC_NAME]);
+
             type In<'a> = ($($Part::In<'a>,)+ Z::In<'a>);
             type Out<'a> = ($($Part::Leading<'a>,)+ Z::Out<'a>);
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use super::encoding::{Decoder, Encoding, escape_name};
 use crate::dump::flags::TableFlags;
+use crate::page::{CodecName, CodecNames};
 
 /// In the order in which LMDB writes them.
 const FLAG_WORDS: [(&str, TableFlags); 6] = [
@@ -48,10 +49,11 @@ pub(crate) struct Header {
     pub has_geometry: bool,
     /// Set for Berkeley DB's hash tables, which are dumped in no order.
     pub unordered: bool,
-    /// The names of custom orders. These and the alignment are this project's own keywords.
+    /// The names of custom orders. These, the alignment and the codecs are this project's own keywords.
     pub key_order: Option<String>,
     pub value_order: Option<String>,
     pub alignment: Option<u64>,
+    pub codecs: CodecNames,
 }
 
 impl Header {
@@ -80,10 +82,15 @@ impl Header {
         for (word, _) in FLAG_WORDS.iter().filter(|(_, flag)| self.flags.has(*flag)) {
             writeln!(out, "{word}=1")?;
         }
-        for (word, order) in [("key_order", &self.key_order), ("value_order", &self.value_order)] {
-            if let Some(order) = order {
+        for (word, name) in [
+            ("key_order", self.key_order.as_deref()),
+            ("value_order", self.value_order.as_deref()),
+            ("key_codec", self.codecs.key.as_str()),
+            ("value_codec", self.codecs.value.as_str()),
+        ] {
+            if let Some(name) = name {
                 write!(out, "{word}=")?;
-                Encoding::Printable.encode(order.as_bytes(), out);
+                Encoding::Printable.encode(name.as_bytes(), out);
                 writeln!(out)?;
             }
         }
@@ -105,6 +112,12 @@ impl Header {
             parsed.ok_or_else(|| format!("invalid {word} {shown}"))
         };
         let text = || String::from_utf8(unescape(raw)?).map_err(|_| format!("invalid {word} {shown}"));
+        let codec = || {
+            text()?
+                .trim_ascii()
+                .parse::<CodecName>()
+                .map_err(|error| format!("invalid {word} {shown}: {error}"))
+        };
         match word {
             "version" if number()? > 3 => return Err(format!("unsupported VERSION {shown}")),
             "version" => {}
@@ -126,6 +139,8 @@ impl Header {
             "db_pagesize" => self.page_size = Some(number()?),
             "key_order" => self.key_order = Some(text()?),
             "value_order" => self.value_order = Some(text()?),
+            "key_codec" => self.codecs.key = codec()?,
+            "value_codec" => self.codecs.value = codec()?,
             "value_alignment" => self.alignment = Some(number()?),
             _ => {
                 let Some(flag) = flag_named(word) else { return Ok(IGNORED_WORDS.contains(&word)) };

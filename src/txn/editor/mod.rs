@@ -64,12 +64,13 @@ impl<'w> Editor<'w> {
     /// Checks a table against what is wanted. The main table is never created, so it adapts while it is empty.
     #[inline]
     pub(super) fn admit(table: &mut OpenTable, wanted: &Wanted) -> Result<()> {
-        let (stored, checked) = (&table.status.layout, wanted.check(&table.status.layout));
-        let is_enough = checked.is_ok() && (stored.whole_separators || !wanted.layout.whole_separators);
-        if is_enough || !matches!(table.status.listing, Listing::Main) || table.tree().record().depth > 0 {
-            return checked;
+        if !matches!(table.status.listing, Listing::Main) || table.tree().record().depth > 0 {
+            return wanted.check(&table.status.layout);
         }
-        table.relabel(wanted.layout);
+        let layout = wanted.for_empty_main(&table.status.layout);
+        if layout != table.status.layout {
+            table.relabel(layout);
+        }
         Ok(())
     }
 

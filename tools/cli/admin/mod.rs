@@ -1,14 +1,24 @@
 //! The subcommands of `mdbx-admin`. Each file has an `Args`, whose comment is its help, and a `run`.
+//!
+//! `scan`, `diff` and `checksum` read through `content`. `selection` picks the entries of a scan, `comparison` finds the
+//! differences of a diff, and `types` has the flags that those two share.
 
 mod backup;
 mod backups;
+mod checksum;
 mod compact;
+mod comparison;
+mod content;
+mod diff;
 mod list;
 mod prune;
 mod quota;
 mod restore;
 mod salvage;
+mod scan;
+mod selection;
 mod times;
+mod types;
 mod verify;
 
 use std::process::ExitCode;
@@ -27,6 +37,9 @@ pub enum Command {
     Verify(verify::Args),
     Prune(prune::Args),
     Salvage(salvage::Args),
+    Scan(Box<scan::Args>),
+    Diff(Box<diff::Args>),
+    Checksum(checksum::Args),
 }
 
 impl Command {
@@ -40,6 +53,9 @@ impl Command {
             Command::Verify(args) => verify::run(args),
             Command::Prune(args) => prune::run(args),
             Command::Salvage(args) => salvage::run(args),
+            Command::Scan(args) => scan::run(*args),
+            Command::Diff(args) => diff::run(*args),
+            Command::Checksum(args) => checksum::run(args),
         }
     }
 }

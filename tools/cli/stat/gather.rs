@@ -9,7 +9,7 @@ use mdbx_store::{LmdbFile, LmdbTable};
 
 use super::facts::{Activity, Facts, Fill, Reader, Table, Tree, Wal};
 use crate::launch::Failure;
-use crate::source::Source;
+use crate::source::{Source, begin_read};
 use crate::table_name;
 
 /// An LMDB file that is being written may have to be read again.
@@ -80,7 +80,7 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Facts> {
     let activity = Activity { info: info.clone(), writer: env.writer()?, openers, counters: env.counters()? };
     let cleared =
         if query.clear_readers { Some((env.clear_stale_readers()?, readers_of(env)?)) } else { None };
-    let (txn, page_size) = (env.read()?, info.page_size() as u64);
+    let (txn, page_size) = (begin_read(env)?, info.page_size() as u64);
     let table = |name| table_of(&txn, name, query, page_size);
     let tables = match query.tables {
         Tables::None => Vec::new(),

@@ -32,4 +32,4 @@ impl<U> Format for Bincode<U> {
     }
 }
 
-codecs!(Bincode);
+codecs!(Bincode, "bincode");

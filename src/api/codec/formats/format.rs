@@ -54,14 +54,16 @@ impl<T: Serialize + DeserializeOwned + PartialEq + 'static> Stored for Owned<T> 
 
 /// Makes a format a codec for types that own their content and for those that borrow it, checked and unchecked.
 macro_rules! codecs {
-    ($Format:ident) => {
+    ($Format:ident, $name:literal) => {
         const _: () = {
             use serde::de::DeserializeOwned;
             use $crate::api::codec::formats::format::{Owned, write_checked};
             use $crate::api::codec::formats::read_back::PartialEqOrUnchecked;
-            use $crate::api::codec::{Borrowed, Borrowing, Codec, Unchecked};
+            use $crate::api::codec::{Borrowed, Borrowing, Codec, CodecName, Unchecked};
 
             impl<T: Serialize + DeserializeOwned + PartialEqOrUnchecked + 'static> Codec for $Format<T> {
+                const CODEC_NAME: CodecName = CodecName::new($name);
+
                 type In<'a> = &'a T;
                 type Out<'a> = T;
 
@@ -78,6 +80,8 @@ macro_rules! codecs {
             where
                 for<'a> T::For<'a>: PartialEqOrUnchecked,
             {
+                const CODEC_NAME: CodecName = CodecName::new($name);
+
                 type In<'a> = &'a T::For<'a>;
                 type Out<'a> = T::For<'a>;
 
@@ -91,6 +95,8 @@ macro_rules! codecs {
             }
 
             impl<T: Serialize + DeserializeOwned + 'static> Codec for Unchecked<$Format<T>> {
+                const CODEC_NAME: CodecName = CodecName::new($name);
+
                 type In<'a> = &'a T;
                 type Out<'a> = T;
 
@@ -104,6 +110,8 @@ macro_rules! codecs {
             }
 
             impl<T: Borrowing> Codec for Unchecked<$Format<Borrowed<T>>> {
+                const CODEC_NAME: CodecName = CodecName::new($name);
+
                 type In<'a> = &'a T::For<'a>;
                 type Out<'a> = T::For<'a>;
 

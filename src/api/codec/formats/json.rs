@@ -42,4 +42,4 @@ impl<U> Format for Json<U> {
     }
 }
 
-codecs!(Json);
+codecs!(Json, "json");

@@ -42,4 +42,4 @@ impl<U> Format for MessagePack<U> {
     }
 }
 
-codecs!(MessagePack);
+codecs!(MessagePack, "msgpack");

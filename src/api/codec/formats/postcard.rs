@@ -69,7 +69,7 @@ impl<U> Format for Serde<U> {
     }
 }
 
-codecs!(Serde);
+codecs!(Serde, "postcard");
 
 #[cold]
 fn unwritable<T: Serialize>(item: &T, error: postcard::Error) -> Error {

@@ -18,7 +18,6 @@ use crate::table::{self, TableProperties};
 
 /// A handle as this transaction has resolved it.
 pub struct Bound {
-    binding: Binding,
     /// Known from the first change on.
     id: Option<TableId>,
     pub properties: TableProperties,
@@ -116,12 +115,7 @@ impl<'e> OpenTables<'e> {
             // The main table is not created here, so it gets its whole separators with its first entry.
             let is_unsettled = table::settled(layout, handle.comparators) != layout
                 || handle.name.is_none() && table.is_empty() && !layout.whole_separators;
-            Ok(Bound {
-                binding: Binding::new(layout, handle.comparators),
-                id: None,
-                properties,
-                is_unsettled,
-            })
+            Ok(Bound { id: None, properties, is_unsettled })
         })?;
         Ok((handle, bound, &self.shared_writer))
     }
@@ -139,8 +133,11 @@ impl<'e> OpenTables<'e> {
 
     #[inline(never)]
     fn open(&mut self, dbi: MDB_dbi) -> Result<TableId> {
-        let (handle, bound, _) = self.parts(dbi)?;
-        let (name, binding) = (handle.name.clone(), bound.binding);
+        let (handle, _, shared_writer) = self.parts(dbi)?;
+        // The layout is looked up again, since it is too large to keep for each of many handles.
+        let (_, layout) =
+            Table::open(writer_of(shared_writer).txn(), handle.name.as_deref(), handle.comparators)?;
+        let (name, binding) = (handle.name.clone(), Binding::new(layout, handle.comparators));
         let id = self.writer_mut().open(name.as_deref(), &binding)?;
         self.parts(dbi)?.1.id = Some(id);
         Ok(id)

@@ -6,7 +6,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use mdbx_store::codec::Bytes;
+use mdbx_store::codec::{Bytes, CodecName};
 use mdbx_store::dump::{DumpOptions, LoadOptions};
 use mdbx_store::{Kind, Multi, Order, ReadTxn, Result, StoredOrder, TableDef, TableInfo, Unique, WriteTxn};
 use rmp::decode::NumValueReadError::{InvalidDataRead, InvalidMarkerRead};
@@ -31,6 +31,11 @@ struct TableOptions {
     align: usize,
     fixed_width: bool,
     whole_separators: bool,
+    /// The names of the codecs. Snapshots of older releases lack these two fields.
+    #[serde(default)]
+    key_codec: Option<String>,
+    #[serde(default)]
+    value_codec: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -73,17 +78,21 @@ impl TableOptions {
             align: info.align(),
             fixed_width: info.is_fixed_width(),
             whole_separators: info.has_whole_separators(),
+            key_codec: info.key_codec().as_str().map(String::from),
+            value_codec: info.value_codec().as_str().map(String::from),
         })
     }
 
-    fn def<'n, M: Kind>(&self, name: Option<&'n [u8]>) -> Def<'n, M> {
+    fn def<'n, M: Kind>(&self, name: Option<&'n [u8]>) -> Result<Def<'n, M>> {
+        let codec = |name: &Option<String>| name.as_deref().map_or(Ok(CodecName::NONE), str::parse);
         let def = named(name).key_order(self.key_order.order()).align(self.align);
-        if self.whole_separators { def.whole_separators() } else { def }
+        let def = def.codec_names(codec(&self.key_codec)?, codec(&self.value_codec)?);
+        Ok(if self.whole_separators { def.whole_separators() } else { def })
     }
 
-    fn multi_def<'n>(&self, name: Option<&'n [u8]>) -> Def<'n, Multi> {
-        let def = self.def(name).value_order(self.value_order.order());
-        if self.fixed_width { def.fixed_width() } else { def }
+    fn multi_def<'n>(&self, name: Option<&'n [u8]>) -> Result<Def<'n, Multi>> {
+        let def = self.def(name)?.value_order(self.value_order.order());
+        Ok(if self.fixed_width { def.fixed_width() } else { def })
     }
 }
 
@@ -152,8 +161,8 @@ pub fn replace_all(txn: &mut WriteTxn, input: &mut FrameReader) -> Result<()> {
             clear_main(txn, !header.multi)?;
         }
         match (header.options, header.multi) {
-            (Some(options), false) => read_entries(txn, options.def::<Unique>(name), input)?,
-            (Some(options), true) => read_entries(txn, options.multi_def(name), input)?,
+            (Some(options), false) => read_entries(txn, options.def::<Unique>(name)?, input)?,
+            (Some(options), true) => read_entries(txn, options.multi_def(name)?, input)?,
             (None, _) => _ = txn.load(&mut *input, LoadOptions::new().max_value(usize::MAX))?,
         }
     }
@@ -173,4 +182,17 @@ fn read_entries<M: Kind>(txn: &mut WriteTxn, def: Def<M>, input: &mut FrameReade
         table.append(read_item(input, &mut key)?, read_item(input, &mut value)?)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_of_a_release_that_knew_no_codec_names_are_read() -> Result<()> {
+        let old = b"\x85\xa9key_order\xa5Bytes\xabvalue_order\xa5Bytes\xa5align\x08\xabfixed_width\xc2\xb0whole_separators\xc2";
+        let options: TableOptions = decode(old, "the options")?;
+        assert_eq!((options.align, options.key_codec, options.value_codec), (8, None, None));
+        Ok(())
+    }
 }

@@ -30,6 +30,8 @@ fn fill_tables_of_every_sort(txn: &mut WriteTxn) -> Result<()> {
     fill(txn, Many::new("fixed").fixed_width().value_order(Order::INTEGER).align(8))?;
     fill(txn, Many::new("custom keys").key_order(BACKWARDS).value_order(Order::REVERSED))?;
     fill(txn, Many::new("custom values").value_order(BACKWARDS))?;
+    txn.table_mut(TableDef::<(u8, i64), f32>::new("typed"))?.put((1, -1), 0.5)?;
+    txn.table_mut(TableDef::<u8, char>::new("typed custom").key_order(BACKWARDS))?.put(1, 'a')?;
     txn.table_mut(Many::new("empty").value_order(Order::REVERSED))?;
     txn.table_mut(Unique::new("empty custom").key_order(BACKWARDS))?;
     for def in [Unique::new("extremes"), CUSTOM] {
@@ -51,7 +53,10 @@ fn content(txn: &ReadTxn) -> Outcome<(Vec<String>, Vec<u8>)> {
         let orders = [it.key_order(), it.value_order()];
         // A load sets the option, which a table in a custom order obeys in any case.
         let whole = it.has_whole_separators() || orders.iter().any(|it| matches!(it, StoredOrder::Custom(_)));
-        format!("{:?}", (orders, whole, it.is_multi(), it.is_fixed_width(), it.align()))
+        format!(
+            "{:?}",
+            (orders, whole, it.is_multi(), it.is_fixed_width(), it.align(), it.key_codec(), it.value_codec())
+        )
     });
     let mut text = Vec::new();
     _ = txn.dump(&mut text, DumpOptions::new().all_tables())?;
