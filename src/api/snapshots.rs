@@ -107,6 +107,9 @@ impl ReadTxn {
     /// This reads the whole freelist.
     pub fn snapshot_sizes(&self) -> Result<Vec<(SnapshotInfo, u64)>> {
         let snapshots = self.snapshots()?;
+        if snapshots.is_empty() {
+            return Ok(Vec::new());
+        }
         let ids = Vec::from_iter(snapshots.iter().map(SnapshotInfo::commit_id));
         let pages = admin::pages_held_alone(&self.freelist()?, &ids);
         let size = self.connection().page_size();

@@ -29,6 +29,7 @@ mod quota;
 mod salvage;
 mod scan;
 mod shell;
+mod snapshots;
 mod stat;
 #[cfg(windows)]
 #[path = "../platform/wine.rs"]

@@ -7,6 +7,7 @@ mod json;
 mod launch;
 mod progress;
 mod recovery;
+mod snapshot_flag;
 mod source;
 mod spelling;
 mod stream;
@@ -32,6 +33,7 @@ const EXAMPLES: &str = "\
 Examples:
   mdbx-admin scan -s users app.db     Look at a table
   mdbx-admin diff old-lmdb app.db     Check a migration
+  mdbx-admin snapshot create app.db   Keep this commit, to go back to
   mdbx-admin compact app.db           Give free space back
   mdbx-admin quota app.db 10GiB       Limit the data
   mdbx-admin backup app.db backups    Back up what has changed

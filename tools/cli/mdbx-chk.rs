@@ -1,6 +1,7 @@
 //! `mdbx-chk`: verifies a whole database.
 
 mod launch;
+mod snapshot_flag;
 mod waiting;
 
 use std::io::{self, BufWriter, Write};
@@ -12,6 +13,7 @@ use clap::Parser;
 use indicatif::ProgressBar;
 use launch::{Failure, launch};
 use mdbx_store::{CheckReport, ErrorKind, Options, Result};
+use snapshot_flag::SnapshotFlag;
 
 const DAMAGED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -29,6 +31,8 @@ struct Args {
     /// Accepted as in the other tools; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -117,7 +121,7 @@ fn check(args: &Args, findings: &mut Findings) -> Result<CheckReport> {
     // Hidden unless standard error is a terminal.
     let spinner = ProgressBar::new_spinner().with_message("checking");
     spinner.enable_steady_tick(Duration::from_millis(200));
-    let report = env.read().and_then(|txn| txn.check());
+    let report = args.snapshot.read(&env).and_then(|txn| txn.check());
     spinner.finish_and_clear();
     report.inspect(|report| findings.problems.extend(report.problems().iter().map(ToString::to_string)))
 }

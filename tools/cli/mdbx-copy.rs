@@ -5,6 +5,7 @@ mod interrupt;
 mod launch;
 mod progress;
 mod recovery;
+mod snapshot_flag;
 mod source;
 mod stream;
 mod table_name;
@@ -20,7 +21,8 @@ use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::{CopyOptions, LmdbFile, Options};
 use progress::Progress;
-use source::{Source, begin_read};
+use snapshot_flag::{SnapshotFlag, tell_of_left_out};
+use source::Source;
 
 /// Copy a database while it is in use, or import one of LMDB's
 ///
@@ -38,11 +40,13 @@ struct Args {
     /// Make DST a data file, not a directory (SRC is recognised either way)
     #[arg(short = 'n', long)]
     single_file: bool,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long, conflicts_with = "in_place")]
     unlocked: bool,
-    /// Replace SRC with its compacted copy; nobody may have it open
-    #[arg(long, conflicts_with = "destination")]
+    /// Replace SRC with its compacted copy; nobody may have it open, and it may have no named snapshots
+    #[arg(long, conflicts_with_all = ["destination", "snapshot"])]
     in_place: bool,
     /// In an import, record that TABLE's keys are in a custom order, named ORDER or else `lmdb`; an empty TABLE is
     /// the main one
@@ -86,14 +90,18 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
         Options::new().compact_with(&args.source, options)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut source = Source::open(&args.source, false, args.unlocked)?;
+    let mut source = Source::open(&args.source, false, args.unlocked, &args.snapshot)?;
     name_orders(&mut source, &args.key_order, LmdbFile::name_key_order)?;
     name_orders(&mut source, &args.value_order, LmdbFile::name_value_order)?;
     let destination = args.destination.as_deref().filter(|path| *path != Path::new("-"));
     let report = match (&source, destination) {
-        (Source::Store(env), Some(path)) => begin_read(env)?.copy_to(path, options).map(|()| None),
-        (Source::Store(env), None) => {
-            begin_read(env)?.copy_to_writer(standard_output()?, options).map(|()| None)
+        (Source::Store(env), _) => {
+            let txn = args.snapshot.read(env)?;
+            let copied = match destination {
+                Some(path) => txn.copy_to(path, options),
+                None => txn.copy_to_writer(standard_output()?, options),
+            };
+            copied.inspect(|()| tell_of_left_out(&txn, &args.source, "copy")).map(|()| None)
         }
         (Source::Lmdb(file), Some(path)) => file.import_to(path, options).map(Some),
         (Source::Lmdb(file), None) => file.import_to_writer(standard_output()?, options).map(Some),

@@ -5,6 +5,7 @@ mod interrupt;
 mod launch;
 mod progress;
 mod recovery;
+mod snapshot_flag;
 mod source;
 #[allow(dead_code, reason = "this tool reads keys, and prints none")]
 mod spelling;
@@ -24,7 +25,8 @@ use launch::{Failure, launch, say};
 use mdbx_store::dump::{DumpOptions, Encoding, escape_name};
 use mdbx_store::{ErrorKind, OutputFile, TableName};
 use progress::Progress;
-use source::{Source, begin_read};
+use snapshot_flag::SnapshotFlag;
+use source::Source;
 
 /// Write tables as text that mdbx-load and mdb_load read
 ///
@@ -55,6 +57,8 @@ struct Args {
     /// Accepted as in LMDB; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -78,7 +82,9 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<ExitCode, Failure> {
     let source =
-        Source::open(&args.path, args.rescue, args.unlocked).map_err(|error| match error.kind() {
+        Source::open(&args.path, args.rescue, args.unlocked, &args.snapshot).map_err(|error| match error
+            .kind()
+        {
             ErrorKind::NotADatabase | ErrorKind::Damaged { .. } if args.rescue => {
                 Failure::Message(format!("{error}; `mdbx-admin salvage` needs no meta page"))
             }
@@ -87,7 +93,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
     interrupt::clean_up_on_signal()?;
     let mut out = Output::new(&args)?;
     let (tables, is_whole) =
-        if args.list { (list(&source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };
+        if args.list { (list(&args, &source, &mut out)?, true) } else { dump(&args, &source, &mut out)? };
     if tables == 0 && is_whole {
         return Err(Failure::Message(format!("{} does not contain multiple databases", args.path.display())));
     }
@@ -95,15 +101,15 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn table_names(source: &Source) -> mdbx_store::Result<Vec<TableName>> {
+fn table_names(args: &Args, source: &Source) -> mdbx_store::Result<Vec<TableName>> {
     match source {
-        Source::Store(env) => begin_read(env)?.table_names(),
+        Source::Store(env) => args.snapshot.read(env)?.table_names(),
         Source::Lmdb(file) => Ok(file.tables()?.into_iter().map(|(name, _)| name).collect()),
     }
 }
 
-fn list(source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
-    let names = table_names(source)?;
+fn list(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<u64, Failure> {
+    let names = table_names(args, source)?;
     let (blame, mut out) = (out.name(), BufWriter::new(out));
     let written = names
         .iter()
@@ -121,8 +127,10 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
         options = options.progress(move |progress| bar.show(progress.done(), progress.total()));
     }
     options = options.encoding(if args.print { Encoding::Printable } else { Encoding::Hex });
-    let table =
-        args.table.as_ref().map(|name| table_name::resolve(name.as_encoded_bytes(), || table_names(source)));
+    let table = args
+        .table
+        .as_ref()
+        .map(|name| table_name::resolve(name.as_encoded_bytes(), || table_names(args, source)));
     options = match &table {
         Some(name) => options.table(name),
         None if args.all => options.all_tables(),
@@ -130,7 +138,7 @@ fn dump(args: &Args, source: &Source, out: &mut Output<'_>) -> Result<(u64, bool
     };
     let report = match source {
         Source::Store(env) => {
-            let txn = begin_read(env)?;
+            let txn = args.snapshot.read(env)?;
             txn.dump(&mut *out, args.keys.limit_typed(options, &txn, table.as_deref(), args.all)?)
         }
         Source::Lmdb(file) => file.dump(&mut *out, args.keys.limit(options)?),

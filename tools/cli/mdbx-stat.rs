@@ -3,6 +3,7 @@
 mod json;
 mod launch;
 mod recovery;
+mod snapshot_flag;
 mod source;
 mod stat;
 mod table_name;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, Parser};
 use launch::{Failure, launch};
+use snapshot_flag::SnapshotFlag;
 use stat::{Query, Sections, Tables};
 
 /// Show the size of a database and its tables, its free pages and its readers
@@ -38,7 +40,7 @@ struct Args {
     /// Show this table instead of the main table
     #[arg(short = 's', long, value_name = "NAME", allow_hyphen_values = true)]
     table: Option<OsString>,
-    /// Show sizes, page fill, what compaction would save and what each reader holds (reads every table)
+    /// Show sizes, page fill, what compaction would save and what each reader and snapshot holds (reads every table)
     #[arg(short = 'H', long)]
     human: bool,
     /// Print the environment, readers, freelist and tables as JSON; with -H, page fill too
@@ -47,6 +49,8 @@ struct Args {
     /// Accepted as in LMDB; a single-file database is recognised without it
     #[arg(short = 'n', long)]
     single_file: bool,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -78,6 +82,7 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
         freelist: everything || args.freelist > 0,
         clear_readers: args.readers > 1,
         unlocked: args.unlocked,
+        snapshot: &args.snapshot,
         measure: args.human,
         damage: Default::default(),
     };

@@ -3,23 +3,19 @@
 use std::path::Path;
 
 use mdbx_store::LmdbFile;
-use mdbx_store::{Env, Error, ErrorKind, Options, ReadTxn, Result};
+use mdbx_store::{Env, Error, ErrorKind, Options, Result};
 
 use crate::recovery::open_and_warn;
+use crate::snapshot_flag::SnapshotFlag;
 
 pub enum Source {
     Store(Env),
     Lmdb(Box<LmdbFile>),
 }
 
-/// Returns the commit that a tool reads.
-pub fn begin_read(env: &Env) -> Result<ReadTxn> {
-    env.read()
-}
-
 impl Source {
     /// It never creates a database. A path that names a file is a single-file database.
-    pub fn open(path: &Path, rescue: bool, unlocked: bool) -> Result<Source> {
+    pub fn open(path: &Path, rescue: bool, unlocked: bool, flag: &SnapshotFlag) -> Result<Source> {
         let is_unknown = |error: &Error| matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Io(_));
         let env = match open_and_warn(&Options::new().read_only(true).rescue(rescue).unlocked(unlocked), path)
         {
@@ -28,6 +24,10 @@ impl Source {
             Err(error) if is_unknown(&error) || matches!(error.kind(), ErrorKind::LmdbDatabase) => {
                 let file =
                     LmdbFile::open(path).map_err(|other| if is_unknown(&other) { error } else { other })?;
+                if flag.snapshot.is_some() {
+                    let problem = format!("{}: a database of LMDB has no named snapshots", path.display());
+                    return Err(ErrorKind::InvalidArgument(problem).into());
+                }
                 return Ok(Source::Lmdb(file.into()));
             }
             Err(error) => return Err(error),

@@ -16,6 +16,7 @@ use crate::interrupt::clean_up_on_signal;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
 use crate::recovery::open_and_warn;
+use crate::snapshot_flag::{SnapshotFlag, tell_of_left_out};
 
 /// How often to take a new snapshot when another run has backed up a newer one first.
 const RETRIES: usize = 8;
@@ -38,6 +39,8 @@ pub struct Args {
     /// In place of DIR, and last: a command that stores the backup from its standard input, under $MDBX_BACKUP_NUMBER
     #[arg(long, value_name = "COMMAND", num_args = 1.., allow_hyphen_values = true, conflicts_with = "dir")]
     exec: Vec<OsString>,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// The database
     path: PathBuf,
     /// The directory of backups, created if need be, or "-" for a full backup to standard output
@@ -108,10 +111,10 @@ fn back_up(args: &Args, full: bool) -> Result<(), Failure> {
 }
 
 fn back_up_snapshot(env: &Env, args: &Args, full: bool) -> mdbx_store::Result<Backup> {
-    let (txn, bar) = (env.read()?, Progress::new());
+    let (txn, bar) = (args.snapshot.read(env)?, Progress::new());
     let options =
         BackupOptions::new().full(full).progress(move |progress| bar.show(progress.done(), progress.total()));
-    match args.dir.as_deref() {
+    let made = match args.dir.as_deref() {
         Some(dir) if is_pipe(dir) => {
             txn.backup_to_writer(Synced(crate::stream::as_file(io::stdout())?), None, options)
         }
@@ -121,7 +124,8 @@ fn back_up_snapshot(env: &Env, args: &Args, full: bool) -> mdbx_store::Result<Ba
             command.args(&args.exec[1..]);
             txn.backup_to_command(command, args.index.as_deref(), options)
         }
-    }
+    };
+    made.inspect(|_| tell_of_left_out(&txn, &args.path, "backup"))
 }
 
 /// Standard output, which is synced if it is a file.

@@ -10,6 +10,7 @@ use twox_hash::XxHash3_128;
 
 use super::content::{self, Content, Table, label};
 use crate::launch::Failure;
+use crate::snapshot_flag::SnapshotFlag;
 
 /// Print a checksum of each table's entries, and one of all tables
 ///
@@ -20,6 +21,8 @@ pub struct Args {
     /// Only this table
     #[arg(short = 's', long, value_name = "NAME", allow_hyphen_values = true)]
     table: Option<OsString>,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -34,7 +37,7 @@ struct Tally {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let content = Content::open(&args.path, args.unlocked)?;
+    let content = Content::open(&args.path, args.unlocked, &args.snapshot)?;
     let tables = content.tables()?;
     if let Some(name) = &args.table {
         let table = content::find(&tables, name).ok_or_else(|| content::no_such_table(&args.path, name))?;

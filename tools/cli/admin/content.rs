@@ -12,7 +12,8 @@ use mdbx_store::{
 };
 
 use crate::launch::Failure;
-use crate::source::{Source, begin_read};
+use crate::snapshot_flag::SnapshotFlag;
+use crate::source::Source;
 
 /// A table's name. `None` is the main table.
 pub type Name = Option<Vec<u8>>;
@@ -23,9 +24,9 @@ pub enum Content {
 }
 
 impl Content {
-    pub fn open(path: &Path, unlocked: bool) -> Result<Content> {
-        Ok(match Source::open(path, false, unlocked)? {
-            Source::Store(env) => Content::Store(begin_read(&env)?),
+    pub fn open(path: &Path, unlocked: bool, flag: &SnapshotFlag) -> Result<Content> {
+        Ok(match Source::open(path, false, unlocked, flag)? {
+            Source::Store(env) => Content::Store(flag.read(&env)?),
             Source::Lmdb(file) => Content::Lmdb(file),
         })
     }

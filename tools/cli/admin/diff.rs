@@ -14,6 +14,7 @@ use super::comparison::compare;
 use super::content::{self, Content, Name, Table, label};
 use super::types::TypeFlags;
 use crate::launch::Failure;
+use crate::snapshot_flag::SnapshotFlag;
 use crate::spelling::Type;
 
 /// Compare the tables and entries of two databases
@@ -33,6 +34,12 @@ pub struct Args {
     quiet: bool,
     #[command(flatten)]
     types: TypeFlags,
+    /// Read this named snapshot of A, and not its last commit
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    snapshot: Option<String>,
+    /// The same for B
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    to_snapshot: Option<String>,
     /// Nobody is changing the databases: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -43,7 +50,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (a, b) = (Content::open(&args.a, args.unlocked)?, Content::open(&args.b, args.unlocked)?);
+    let open = |path, snapshot| Content::open(path, args.unlocked, &SnapshotFlag { snapshot });
+    let (a, b) = (open(&args.a, args.snapshot.clone())?, open(&args.b, args.to_snapshot.clone())?);
     let (a, b) = (a.tables()?, b.tables()?);
     let names: BTreeSet<&Name> = match &args.table {
         Some(name) => {

@@ -17,6 +17,7 @@ mod restore;
 mod salvage;
 mod scan;
 mod selection;
+mod snapshot;
 mod times;
 mod types;
 mod verify;
@@ -40,6 +41,7 @@ pub enum Command {
     Scan(Box<scan::Args>),
     Diff(Box<diff::Args>),
     Checksum(checksum::Args),
+    Snapshot(snapshot::Args),
 }
 
 impl Command {
@@ -56,6 +58,7 @@ impl Command {
             Command::Scan(args) => scan::run(*args),
             Command::Diff(args) => diff::run(*args),
             Command::Checksum(args) => checksum::run(args),
+            Command::Snapshot(args) => snapshot::run(args),
         }
     }
 }

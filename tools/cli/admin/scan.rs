@@ -12,6 +12,7 @@ use super::content::{self, Content, Table};
 use super::selection::{Keys, Selection};
 use super::types::TypeFlags;
 use crate::launch::{Failure, say};
+use crate::snapshot_flag::SnapshotFlag;
 use crate::spelling::Type;
 
 /// Print the entries of a table, a line each
@@ -50,6 +51,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     types: TypeFlags,
+    #[command(flatten)]
+    snapshot: SnapshotFlag,
     /// Nobody is changing the database: make no lock file, and need none
     #[arg(long)]
     unlocked: bool,
@@ -58,7 +61,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let content = Content::open(&args.path, args.unlocked)?;
+    let content = Content::open(&args.path, args.unlocked, &args.snapshot)?;
     let tables = content.tables()?;
     let table = match &args.table {
         Some(name) => content::find(&tables, name).ok_or_else(|| content::no_such_table(&args.path, name))?,

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mdbx_store::{Counters, EnvInfo, Freelist, OpenerInfo, TreeStats, WriterInfo};
+use mdbx_store::codec::CodecName;
+use mdbx_store::{Counters, EnvInfo, Freelist, OpenerInfo, SnapshotInfo, TreeStats, WriterInfo};
 
 pub struct Facts {
     /// Names the variant of an LMDB file.
@@ -25,6 +26,8 @@ pub struct Facts {
     /// The number of stale readers that were cleared, and those that were left.
     pub cleared: Option<(usize, Vec<Reader>)>,
     pub freelist: Option<Freelist>,
+    /// Each with the bytes that it alone holds.
+    pub snapshots: Vec<(SnapshotInfo, u64)>,
     pub tables: Vec<Table>,
     /// The size of a compacting copy, or of an import.
     pub compacted_size: Option<u64>,
@@ -60,6 +63,8 @@ pub struct Table {
     /// `None` for the main table.
     pub name: Option<Vec<u8>>,
     pub tree: Tree,
+    /// Of its keys and of its values.
+    pub codecs: [CodecName; 2],
     /// For the main table: what LMDB would count in it besides its own entries.
     pub catalog: Tree,
     pub fill: Option<Fill>,

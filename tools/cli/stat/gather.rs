@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::Path;
 
+use mdbx_store::codec::CodecName;
 use mdbx_store::{CopyOptions, Env, Error, ErrorKind, ReadTxn, Result};
 use mdbx_store::{LmdbFile, LmdbTable};
 
 use super::facts::{Activity, Facts, Fill, Reader, Table, Tree, Wal};
 use crate::launch::Failure;
-use crate::source::{Source, begin_read};
+use crate::snapshot_flag::SnapshotFlag;
+use crate::source::Source;
 use crate::table_name;
 
 /// An LMDB file that is being written may have to be read again.
@@ -30,6 +32,7 @@ pub struct Query<'a> {
     pub clear_readers: bool,
     pub measure: bool,
     pub unlocked: bool,
+    pub snapshot: &'a SnapshotFlag,
     /// The bad pages that a measuring facts has carried on past.
     pub damage: RefCell<Vec<Error>>,
 }
@@ -52,7 +55,7 @@ impl Query<'_> {
 pub fn facts(path: &Path, query: &Query<'_>) -> Result<Facts, Failure> {
     let attempt = || {
         query.damage.take();
-        let open = |rescue| Source::open(path, rescue, query.unlocked);
+        let open = |rescue| Source::open(path, rescue, query.unlocked, query.snapshot);
         match query.unless_damaged(open(false))?.map_or_else(|| open(true), Ok)? {
             Source::Store(env) => of_store(&env, query),
             Source::Lmdb(file) => of_lmdb(&file, query),
@@ -80,7 +83,11 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Facts> {
     let activity = Activity { info: info.clone(), writer: env.writer()?, openers, counters: env.counters()? };
     let cleared =
         if query.clear_readers { Some((env.clear_stale_readers()?, readers_of(env)?)) } else { None };
-    let (txn, page_size) = (begin_read(env)?, info.page_size() as u64);
+    let (txn, page_size) = (query.snapshot.read(env)?, info.page_size() as u64);
+    // The free pages and the list of snapshots are the file's, whichever commit's tables are shown.
+    let last = if query.snapshot.snapshot.is_some() { env.read()? } else { txn.clone() };
+    let snapshots =
+        query.freelist.then(|| query.unless_damaged(last.snapshot_sizes())).transpose()?.flatten();
     let table = |name| table_of(&txn, name, query, page_size);
     let tables = match query.tables {
         Tables::None => Vec::new(),
@@ -111,7 +118,8 @@ fn of_store(env: &Env, query: &Query<'_>) -> Result<Facts> {
         reader_slots_used: info.reader_slots_used(),
         readers,
         cleared,
-        freelist: query.freelist.then(|| query.unless_damaged(txn.freelist())).transpose()?.flatten(),
+        snapshots: snapshots.unwrap_or_default(),
+        freelist: query.freelist.then(|| query.unless_damaged(last.freelist())).transpose()?.flatten(),
         compacted_size: compacted_size(query, page_size, |out, options| txn.copy_to_writer(out, options))?,
         tables,
     })
@@ -129,11 +137,13 @@ fn readers_of(env: &Env) -> Result<Vec<Reader>> {
 }
 
 fn table_of(txn: &ReadTxn, name: Option<&[u8]>, query: &Query<'_>, page_size: u64) -> Result<Table> {
-    let stats = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?.stats();
+    let info = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?;
+    let stats = info.stats();
     let used_bytes = query.measure.then(|| query.unless_damaged(txn.used_bytes(name))).transpose()?.flatten();
     Ok(Table {
         name: name.map(<[u8]>::to_vec),
         tree: stats.into(),
+        codecs: [info.key_codec(), info.value_codec()],
         catalog: if name.is_none() { txn.catalog_stats().into() } else { Tree::default() },
         fill: used_bytes.map(|used_bytes| Fill { bytes: stats.pages() * page_size, used_bytes }),
     })
@@ -145,6 +155,7 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Facts> {
         Ok(Table {
             name: name.map(<[u8]>::to_vec),
             tree: table.stats().into(),
+            codecs: [CodecName::NONE; 2],
             catalog: Tree::default(),
             fill: fill.map(|size| Fill { bytes: size.bytes(), used_bytes: size.used_bytes() }),
         })
@@ -191,6 +202,7 @@ fn of_lmdb(file: &LmdbFile, query: &Query<'_>) -> Result<Facts> {
         // LMDB's lock file is never written.
         cleared: query.clear_readers.then(|| (0, readers.clone())),
         readers,
+        snapshots: Vec::new(),
         freelist: query.freelist.then(|| query.unless_damaged(file.freelist())).transpose()?.flatten(),
         compacted_size: compacted_size(query, 4096, |out, options| {
             file.import_to_writer(out, options).map(drop)

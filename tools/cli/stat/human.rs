@@ -17,6 +17,14 @@ pub fn write_human(out: &mut impl Write, facts: &Facts) -> Result<()> {
     facts.activity.iter().try_for_each(|facts| activity(out, facts))?;
     writeln!(out, "\n{:>15} {:>12} {:>5}  Table", "Entries", "Size", "Fill")?;
     facts.tables.iter().try_for_each(|row| table(out, row))?;
+    if !facts.snapshots.is_empty() {
+        writeln!(out, "\n{:>15} {:>12}  Snapshot", "Commit", "Alone holds")?;
+    }
+    for (snapshot, bytes) in &facts.snapshots {
+        write!(out, "{:>15} {:>12}  ", snapshot.commit_id(), HumanBytes(*bytes).to_string())?;
+        out.write_all(&escape_name(snapshot.name().as_bytes()))?;
+        writeln!(out)?;
+    }
     let readers = facts.cleared.as_ref().map_or(&facts.readers, |(_, left)| left);
     if readers.is_empty() {
         return writeln!(out, "\nNo readers.");

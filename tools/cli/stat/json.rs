@@ -3,7 +3,8 @@
 use std::io::{Result, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use mdbx_store::{Counters, OpenerInfo, WriterInfo};
+use mdbx_store::codec::CodecName;
+use mdbx_store::{Counters, OpenerInfo, SnapshotInfo, WriterInfo};
 use serde_json::{Value, json};
 
 use super::facts::{Facts, Table};
@@ -41,6 +42,7 @@ pub fn write_json(out: &mut impl Write, facts: &Facts) -> Result<()> {
         "counters": activity.map(|activity| counters(activity.counters)),
         "reader_slots": facts.reader_slots,
         "readers": readers.collect::<Value>(),
+        "snapshots": facts.snapshots.iter().map(snapshot).collect::<Value>(),
         "tables": facts.tables.iter().map(table).collect::<Value>(),
     });
     print_json(out, &object)
@@ -52,6 +54,11 @@ fn seconds(time: SystemTime) -> Option<u64> {
 
 fn writer(writer: WriterInfo) -> Value {
     json!({ "pid": writer.pid(), "age_seconds": writer.age().as_secs(), "alive": writer.is_alive() })
+}
+
+fn snapshot((snapshot, bytes): &(SnapshotInfo, u64)) -> Value {
+    let (name, created) = (snapshot.name(), seconds(snapshot.created()));
+    json!({ "name": name, "commit_id": snapshot.commit_id(), "created": created, "held_bytes": bytes })
 }
 
 fn opener(opener: &OpenerInfo) -> Value {
@@ -71,9 +78,13 @@ fn counters(counters: Counters) -> Value {
 
 fn table(table: &Table) -> Value {
     let name = table.name.as_deref();
+    let [key_codec, value_codec] =
+        table.codecs.map(|codec| (codec != CodecName::NONE).then(|| codec.to_string()));
     json!({
         "name": name.map(String::from_utf8_lossy),
         "name_hex": name.map(|name| name.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+        "key_codec": key_codec,
+        "value_codec": value_codec,
         "entries": table.tree.entries,
         "depth": table.tree.depth,
         "branch_pages": table.tree.branch_pages,
