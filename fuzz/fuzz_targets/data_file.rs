@@ -60,8 +60,8 @@ fn options() -> Options {
     Options::new().single_file(true).reader_slots(4).durability(Durability::Deferred).sync_interval(None)
 }
 
-/// Makes a small file that has every kind of page, and gives it as it is before and after closing, and streamed.
-fn build() -> Result<[Vec<u8>; 3]> {
+/// Makes a small file that has every kind of page, and gives it as it is before and after closing, streamed, and with named snapshots.
+fn build() -> Result<[Vec<u8>; 4]> {
     let scratch = Scratch::create();
     let env = options().open(scratch.path("db"))?;
     let mut txn = env.write()?;
@@ -89,7 +89,17 @@ fn build() -> Result<[Vec<u8>; 3]> {
     let mut open = std::fs::read(env.data_path())?;
     open.truncate(env.info()?.pages() as usize * env.info()?.page_size());
     drop(env);
-    Ok([open, std::fs::read(scratch.path("db"))?, streamed])
+    let (closed, env) = (std::fs::read(scratch.path("db"))?, options().open(scratch.path("db"))?);
+    for name in ["first", "deleted", "last"] {
+        let mut txn = env.write()?;
+        txn.create_snapshot(name)?;
+        txn.table_mut(MAIN)?.put(&key(18, 8), name.as_bytes())?;
+        txn.table_mut(MIXED)?.put(&key(0, 8), name.as_bytes())?;
+        txn.commit()?;
+    }
+    env.batch(|txn| txn.delete_snapshot("deleted"))?;
+    drop(env);
+    Ok([open, closed, streamed, std::fs::read(scratch.path("db"))?])
 }
 
 fn reseal(slot: &mut [u8]) {
@@ -136,6 +146,18 @@ fn read(txn: &ReadTxn) {
     }
 }
 
+/// The check of the last commit does not vouch for the structure of its snapshots, so nothing here is committed.
+fn try_snapshots(env: &Env) -> Result<()> {
+    for (snapshot, _) in env.read()?.snapshot_sizes()?.iter().take(4) {
+        let txn = env.read_snapshot(snapshot.name())?;
+        read(&txn);
+        if txn.check()?.is_clean() {
+            env.write()?.restore_snapshot(snapshot.name())?;
+        }
+    }
+    Ok(())
+}
+
 fn edit<M: Kind>(mut table: TableMut<'_, Bytes, Bytes, M>, edit: Edit, key_len: usize) -> Result<()> {
     let at = |number| key(number, key_len);
     match edit {
@@ -170,7 +192,7 @@ fn is_damage(result: &Result<()>) -> bool {
 }
 
 fn run(input: &Input) -> Result<()> {
-    static STARTS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| build().unwrap());
+    static STARTS: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| build().unwrap());
     let mut bytes = apply(&STARTS[usize::from(input.start) % STARTS.len()], PAGE, &input.patches);
     bytes.chunks_exact_mut(PAGE).for_each(reseal);
     let scratch = Scratch::create();
@@ -189,6 +211,7 @@ fn run(input: &Input) -> Result<()> {
     let plain = txn.copy_to_writer(io::sink(), CopyOptions::new());
     let packed = txn.copy_to(scratch.path("copy"), CopyOptions::new().single_file(true).compact(true));
     drop(txn);
+    black_box(try_snapshots(&env).ok());
     let written = write(&env, input.edits).and_then(|()| write(&env, input.edits));
     let txn = env.read()?;
     read(&txn);

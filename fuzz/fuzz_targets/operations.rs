@@ -12,10 +12,10 @@ use mdbx_store_fuzz::Scratch;
 
 /// What is left for one input. Random counts are nearly all large, and would each take a tenth of a second.
 struct Allowance {
-    /// Puts of a series, and steps of a cursor's loop.
+    /// Puts of a series, named snapshots, and steps of a cursor's loop.
     repeats: u16,
     holes: u16,
-    /// Reopenings and copies.
+    /// Reopenings, copies and compactions.
     openings: u16,
 }
 
@@ -34,7 +34,10 @@ impl Allowance {
             Step::Split(edits) => edits.iter_mut().flatten().for_each(|edit| self.shorten(edit)),
             // Only one value in 64 asks for holes, since each is two pages to write.
             Step::Fragment { holes } => *holes = take(&mut self.holes, holes.saturating_sub(u16::MAX - 1024)),
-            Step::Reopen | Step::Copy { .. } => return take(&mut self.openings, 1) == 1,
+            Step::Reopen | Step::Copy { .. } | Step::SwitchConnection | Step::Compact { .. } => {
+                return take(&mut self.openings, 1) == 1;
+            }
+            Step::CreateNamed { count, .. } => *count = take(&mut self.repeats, (*count % 16).into()) as u8,
             Step::Fail(fault) => fault.after %= 64,
             _ => {}
         }

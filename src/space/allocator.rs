@@ -115,6 +115,12 @@ impl Space {
         self.supply.tracker.set_snapshots(pins);
     }
 
+    /// The commits that count as pinned, ascending.
+    #[cfg(feature = "unstable")]
+    pub fn pins(&self) -> &[u64] {
+        self.supply.tracker.pins()
+    }
+
     /// Comes before the last flush, if the commit is logged.
     #[inline]
     pub fn set_logging(&mut self, logging: Option<Logging>) {

@@ -62,6 +62,18 @@ pub enum Step {
         first: u8,
         count: u8,
     },
+    /// Deletes so many named snapshots, and perhaps names the head.
+    ChangeNamed {
+        first: u8,
+        count: u8,
+        creates: bool,
+    },
+    /// Small commits, each of which names the head and deletes the oldest snapshots beyond the window.
+    Roll {
+        window: u8,
+        count: u8,
+        memory: u8,
+    },
     Nest,
     EndNested {
         commits: bool,
@@ -88,7 +100,9 @@ struct Machine {
     allocator: Allocator,
     head: u64,
     readers: BTreeSet<u64>,
-    /// As they were when the transaction began.
+    /// For each named snapshot that has been made, the commits that list it. They follow the one that it shows.
+    named: Vec<Life>,
+    /// As they were when the transaction began, with the snapshots that they list.
     pins: BTreeSet<u64>,
     /// The transactions until the allocator is sure to have read the pins as they are.
     blind_for: usize,
@@ -109,6 +123,8 @@ pub struct Reach {
     pub tree_depth: u32,
     pub pins: usize,
     pub refusals: u32,
+    /// The most commits that were pinned only as deleted snapshots.
+    pub deleted_pins: usize,
 }
 
 pub fn run(steps: &[Step], file: File) -> Result<Reach> {
@@ -116,6 +132,7 @@ pub fn run(steps: &[Step], file: File) -> Result<Reach> {
         allocator: Allocator::new(file)?,
         head: 0,
         readers: BTreeSet::new(),
+        named: Vec::new(),
         pins: BTreeSet::from([0]),
         blind_for: 0,
         blind: [0; 2],
@@ -168,6 +185,11 @@ impl Machine {
             Step::Abort { memory } => {
                 self.saved.truncate(1);
                 self.state = self.saved[0].clone();
+                self.named.retain(|listed| listed.start <= self.head);
+                self.named
+                    .iter_mut()
+                    .filter(|listed| listed.end > self.head)
+                    .for_each(|listed| listed.end = u64::MAX);
                 self.begin(MEMORIES[2 + usize::from(memory % 3)])?;
             }
             Step::Pin => _ = self.readers.insert(self.head),
@@ -176,6 +198,17 @@ impl Machine {
                 let gone =
                     Vec::from_iter(self.readers.iter().copied().skip(first).take(usize::from(count) + 1));
                 self.readers.retain(|pin| !gone.contains(pin));
+            }
+            Step::ChangeNamed { first, count, creates } => {
+                self.change_named(usize::from(first) % self.live().max(1), count.into(), creates)
+            }
+            Step::Roll { window, count, memory } => {
+                for round in 0..usize::from(count % 32) {
+                    self.singles(3, 3)?;
+                    self.retire(round * 7919, 104_729, 3)?;
+                    self.change_named(0, self.live().saturating_sub(window.into()), true);
+                    self.commit(MEMORIES[usize::from(memory) % MEMORIES.len()])?;
+                }
             }
             Step::Nest if self.saved.len() < 5 => {
                 self.saved.push(self.state.clone());
@@ -195,6 +228,20 @@ impl Machine {
             }
         }
         Ok(())
+    }
+
+    fn live(&self) -> usize {
+        self.named.iter().filter(|listed| listed.end == u64::MAX).count()
+    }
+
+    fn change_named(&mut self, first: usize, count: usize, creates: bool) {
+        let mut deleted = Vec::new();
+        for listed in self.named.iter_mut().filter(|listed| listed.end == u64::MAX).skip(first).take(count) {
+            listed.end = self.head + 1;
+            deleted.push(listed.start - 1);
+        }
+        self.named.extend(creates.then_some(self.head + 1..u64::MAX));
+        self.allocator.change_snapshots(&deleted, creates);
     }
 
     fn is_free(&self, page: u64) -> bool {
@@ -338,11 +385,25 @@ impl Machine {
             Memory::None => self.blind[0] = 0,
         }
         self.blind_for = self.blind[0];
-        self.pins = self.readers.iter().copied().chain([self.head]).collect();
-        self.blind[0] = self.blind_for.saturating_sub(1).max(self.pins.len() / MANY_PINS);
+        let others = BTreeSet::from_iter(self.readers.iter().copied().chain([self.head]));
+        self.named.retain(|listed| others.range(listed.clone()).next().is_some());
+        self.pins = self.named.iter().map(|listed| listed.start - 1).chain(others.iter().copied()).collect();
+        let deleted = self
+            .named
+            .iter()
+            .filter(|listed| listed.end != u64::MAX && !others.contains(&(listed.start - 1)));
+        self.reach.deleted_pins = self.reach.deleted_pins.max(deleted.count());
+        self.blind[0] = self.blind_for.saturating_sub(1).max(others.len() / MANY_PINS);
         self.reach.pins = self.reach.pins.max(self.pins.len());
         self.is_limited = false;
         self.allocator.limit(u64::MAX);
-        self.allocator.begin(self.pins.iter().copied().collect(), memory)
+        self.allocator.begin(others.into_iter().collect(), memory)?;
+        let counted = BTreeSet::from_iter(self.allocator.pins().iter().copied());
+        assert!(
+            if self.blind_for == 0 { counted == self.pins } else { counted.is_superset(&self.pins) },
+            "{counted:?} count as pinned, and {:?} are",
+            self.pins
+        );
+        Ok(())
     }
 }

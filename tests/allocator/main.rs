@@ -6,7 +6,7 @@ mod small_commits;
 
 use fastrand::Rng;
 
-use machine::Step;
+use machine::{Reach, Step};
 
 /// Small numbers are as likely as large ones.
 fn number(rng: &mut Rng) -> u8 {
@@ -32,17 +32,42 @@ fn step(rng: &mut Rng) -> Step {
     }
 }
 
-#[test]
-fn random_steps_keep_every_invariant() {
-    let seeds = if std::env::var("MDBX_STORE_LONG").as_deref() == Ok("1") { 2000 } else { 24 };
-    let (mut depth, mut pins, mut refusals) = (0, 0, 0);
-    for seed in 0..seeds {
+fn step_with_named_snapshots(rng: &mut Rng) -> Step {
+    let [a, b] = [(); 2].map(|()| number(rng));
+    match rng.u8(..32) {
+        0..5 => Step::ChangeNamed { first: rng.u8(..), count: a / 4, creates: rng.bool() },
+        5 => Step::Roll { window: a, count: b, memory: rng.u8(..) },
+        6 => Step::Pin,
+        7 => Step::Unpin { first: rng.u8(..), count: b },
+        _ => step(rng),
+    }
+}
+
+/// Returns how far the runs reached between them.
+fn explore(quick: u64, long: u64, step: fn(&mut Rng) -> Step) -> Reach {
+    let seeds = if std::env::var("MDBX_STORE_LONG").as_deref() == Ok("1") { long } else { quick };
+    (0..seeds).fold(Reach::default(), |all, seed| {
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);
         let steps = Vec::from_iter((0..400).map(|_| step(&mut rng)));
         let reach = machine::run(&steps, tempfile::tempfile().unwrap()).unwrap();
-        (depth, pins, refusals) =
-            (depth.max(reach.tree_depth), pins.max(reach.pins), refusals + reach.refusals);
-    }
-    assert!(depth >= 2 && pins >= 48 && refusals > 10, "too tame: {depth}, {pins}, {refusals}");
+        Reach {
+            tree_depth: all.tree_depth.max(reach.tree_depth),
+            pins: all.pins.max(reach.pins),
+            refusals: all.refusals + reach.refusals,
+            deleted_pins: all.deleted_pins.max(reach.deleted_pins),
+        }
+    })
+}
+
+#[test]
+fn random_steps_keep_every_invariant() {
+    let reach = explore(24, 2000, step);
+    assert!(reach.tree_depth >= 2 && reach.pins >= 48 && reach.refusals > 10, "too tame: {reach:?}");
+}
+
+#[test]
+fn named_snapshots_are_pinned_for_as_long_as_a_pinned_commit_lists_them() {
+    let reach = explore(6, 200, step_with_named_snapshots);
+    assert!(reach.tree_depth >= 2 && reach.deleted_pins >= 8, "too tame: {reach:?}");
 }

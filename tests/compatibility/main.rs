@@ -11,6 +11,7 @@ mod making;
 mod packed_log;
 #[path = "../platform/exchange.rs"]
 mod platforms;
+mod snapshots;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Multi, Result, TableDef, Txn, WriteTxn};
+use mdbx_store::{Env, Multi, ReadTxn, Result, TableDef, Txn, WriteTxn};
 
 pub type Plain = TableDef<'static, u32, Bytes>;
 
@@ -32,12 +32,46 @@ pub enum Change {
     Deflate,
     /// Creates every table, which no log record can say.
     Tables,
+    /// Creates the named snapshot of this number, in place of any other, and then makes so many random changes.
+    Name(u8, usize),
+    /// Deletes that snapshot, if it exists.
+    Unname(u8),
+    /// Returns to that snapshot, if it exists, between two random changes.
+    Restore(u8),
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Content {
     pub plain: [BTreeMap<u32, Arc<[u8]>>; 3],
     pub tags: BTreeSet<(u32, u64)>,
+    /// The named snapshots. Only a [`View`] reads them back.
+    pub snapshots: BTreeMap<String, Arc<Content>>,
+}
+
+/// The last commit and its named snapshots, all open for reading.
+pub struct View {
+    pub head: ReadTxn,
+    named: Vec<(String, ReadTxn)>,
+}
+
+impl View {
+    /// Nobody may change the named snapshots meanwhile.
+    pub fn open(env: &Env) -> Result<View> {
+        let (head, mut named) = (env.read()?, Vec::new());
+        for snapshot in head.snapshots()? {
+            named.push((snapshot.name().to_owned(), env.read_snapshot(snapshot.name())?));
+        }
+        Ok(View { head, named })
+    }
+
+    pub fn content(&self) -> Result<Content> {
+        let snapshots = self.named.iter().map(|(name, txn)| Ok((name.clone(), Content::read(txn)?.into())));
+        Ok(Content { snapshots: snapshots.collect::<Result<_>>()?, ..Content::read(&self.head)? })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &ReadTxn> {
+        [&self.head].into_iter().chain(self.named.iter().map(|(_, txn)| txn))
+    }
 }
 
 pub fn noise(rng: &mut Rng, len: usize) -> Vec<u8> {
@@ -89,6 +123,28 @@ impl Content {
                 txn.table_mut(TAGS)?;
             }
             Change::Deflate => self.delete(txn, 0, BALLAST)?,
+            Change::Name(number, count) => {
+                let (name, shown) =
+                    (number.to_string(), Content { snapshots: BTreeMap::new(), ..self.clone() });
+                assert_eq!(
+                    txn.delete_snapshot(&name)?,
+                    self.snapshots.insert(name.clone(), shown.into()).is_some()
+                );
+                txn.create_snapshot(&name)?;
+                (0..count).try_for_each(|_| self.change_one(txn, rng))?;
+            }
+            Change::Unname(number) => {
+                let name = number.to_string();
+                assert_eq!(txn.delete_snapshot(&name)?, self.snapshots.remove(&name).is_some());
+            }
+            Change::Restore(number) => {
+                self.change_one(txn, rng)?;
+                if let Some(shown) = self.snapshots.get(&number.to_string()) {
+                    txn.restore_snapshot(&number.to_string())?;
+                    (self.plain, self.tags) = (shown.plain.clone(), shown.tags.clone());
+                }
+                self.change_one(txn, rng)?;
+            }
         }
         // No two commits are alike, and none is empty.
         self.put(txn, 0, KEYS * 2, noise(rng, 8))

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use mdbx_store::{Durability, ReadTxn};
 use tempfile::TempDir;
 
-use crate::content::{Content, noise};
+use crate::content::{Content, View, noise};
 use crate::machine::{Call, Event, Fault, Machine};
 use crate::platform::{EIO, FileExt};
 use crate::platter::Platter;
@@ -43,6 +43,9 @@ pub struct Tally {
     pub paged: Commits,
     /// Logged commits beside a write cache.
     pub cached: u64,
+    /// The named snapshots that were compared after crashes: all, and those of readers that replayed in memory.
+    pub snapshots: u64,
+    pub snapshots_in_private_replays: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -281,25 +284,31 @@ impl Simulator {
         let process = Machine::boot(&self.dir).spawn();
         let env = process.options().read_only(read_only).open(&self.dir);
         let env = env.map_err(|error| breach(Breach::DoesNotOpen, &error))?;
-        let (txn, recovery) = (env.read().unwrap(), env.recovery());
+        let view = View::open(&env).map_err(|error| breach(Breach::WrongContent, &error))?;
+        let (txn, recovery) = (&view.head, env.recovery());
         let (id, torn_metas) = (txn.id(), recovery.map_or(0, |recovery| recovery.damaged_slots()));
         if id < promise.acknowledged {
             return Err(breach(Breach::LostCommit, &format!("at {id}, not {}", promise.acknowledged)));
         }
-        let content = Content::read(&txn).map_err(|error| breach(Breach::WrongContent, &error))?;
+        let content = view.content().map_err(|error| breach(Breach::WrongContent, &error))?;
         let Some(expected) = promise.attempts.get(&id).filter(|expected| ***expected == content) else {
             return Err(breach(Breach::WrongContent, &format!("commit {id} never held this")));
         };
         // Until a writer mends it, a torn meta page is the one problem that the checker has to report.
-        let report = txn.check().unwrap();
-        if report.problems().len() != usize::from(read_only && torn_metas > 0) {
-            return Err(breach(Breach::FailsCheck, &format!("{:?}", report.problems())));
+        for report in view.all().map(|txn| txn.check().unwrap()) {
+            if report.problems().len() != usize::from(read_only && torn_metas > 0) {
+                return Err(breach(Breach::FailsCheck, &format!("{:?}", report.problems())));
+            }
         }
         assert!(recovery.is_none_or(|recovery| recovery.commit_id() == id));
-        self.witness.iter_mut().for_each(|witness| witness(&txn, &content));
+        self.witness.iter_mut().for_each(|witness| witness(txn, &content));
         self.tally.crashes += 1;
         self.tally.rollbacks += u64::from(recovery.is_some_and(|found| found.rolled_back_from().is_some()));
         self.tally.replays += u64::from(recovery.is_some_and(|found| found.replayed_commits() > 0));
+        self.tally.snapshots += content.snapshots.len() as u64;
+        if read_only && recovery.is_some_and(|found| found.replayed_commits() > 0) {
+            self.tally.snapshots_in_private_replays += content.snapshots.len() as u64;
+        }
         self.tally.torn_metas += u64::from(torn_metas > 0);
         Ok((id, expected.clone()))
     }

@@ -34,6 +34,7 @@ mod power_loss;
 mod recovery;
 mod sabotage;
 mod salvage;
+mod snapshots;
 mod unchanged;
 mod verification;
 mod wal_crashes;

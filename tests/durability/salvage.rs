@@ -119,6 +119,27 @@ fn without_meta_slots_the_page_size_and_the_newest_versions_are_found() {
 }
 
 #[test]
+fn named_snapshots_add_no_table_and_no_old_entry() {
+    let fill = |txn: &mut WriteTxn<'_>| put(txn, ROWS, 0..300, 1);
+    let replace = |txn: &mut WriteTxn<'_>| txn.create_snapshot("old").and(put(txn, ROWS, 100..400, 2));
+    let restore = |txn: &mut WriteTxn<'_>| {
+        txn.create_snapshot("undone").and(txn.restore_snapshot("old")).and(put(txn, ROWS, 0..9, 3))
+    };
+    // The list is one leaf, several, or a leaf of overflow values.
+    for count in [0, 40, 300] {
+        let name = |txn: &mut WriteTxn<'_>| {
+            (0..count).try_for_each(|n| txn.create_snapshot(&format!("{n:200}")).map(drop))?;
+            put(txn, ROWS, [5], 4)
+        };
+        let (file, held) = make(PAGE, false, &[&fill, &replace, &name, &restore]);
+        let (found, report) = salvage(&file);
+        assert!(found == held && report.lost().is_empty(), "{count}: {:?}, {report:?}", found.keys());
+        let (found, report) = salvage(&without_metas(file));
+        assert!(found == held, "{count}: {:?}, {report:?}", found.keys());
+    }
+}
+
+#[test]
 fn a_whole_database_comes_out_as_it_is() {
     let drop_one = |txn: &mut WriteTxn<'_>| txn.remove_table("dropped").map(drop);
     let fill = |txn: &mut WriteTxn<'_>| {

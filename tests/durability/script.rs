@@ -104,6 +104,8 @@ pub struct Setup {
     pub log: Option<WalPolicy>,
     /// How long a call waits for its rival, if there is a WAL. Only then can a rival come to need a lock that the call holds.
     pub patience: Duration,
+    /// Whether there may be named snapshots.
+    pub has_snapshots: bool,
 }
 
 impl Default for Setup {
@@ -114,13 +116,15 @@ impl Default for Setup {
             sync_interval: None,
             log: None,
             patience: Duration::from_millis(20),
+            has_snapshots: false,
         }
     }
 }
 
 impl Setup {
     pub fn any_step(&self, rng: &mut Rng) -> (usize, Step) {
-        if self.log.is_some() { any_step_with_a_log(rng) } else { any_step(rng) }
+        let (who, step) = if self.log.is_some() { any_step_with_a_log(rng) } else { any_step(rng) };
+        (who, if self.has_snapshots { with_snapshots(step, rng) } else { step })
     }
 
     pub fn patience(&self) -> Duration {
@@ -189,6 +193,19 @@ fn any_step_with_a_log(rng: &mut Rng) -> (usize, Step) {
         _ => return any_step(rng),
     };
     (rng.usize(..2), step)
+}
+
+/// Replaces a third of the steps by changes to named snapshots.
+fn with_snapshots(step: Step, rng: &mut Rng) -> Step {
+    let (durability, number) = (rng.choice([Durability::Synced, Durability::Deferred]).unwrap(), rng.u8(..2));
+    match (rng.u32(..21), step) {
+        (0..3, _) => Step::Commit(durability, Change::Name(number, rng.usize(..8))),
+        (3..5, _) => Step::Commit(durability, Change::Unname(number)),
+        (5..7, _) => Step::Commit(durability, Change::Restore(number)),
+        // Closing may make a commit, whose id would not be known in a race.
+        (_, Step::CloseAgainstCommits(_) | Step::Group(_, [Follower::Close])) => Step::Close,
+        _ => step,
+    }
 }
 
 pub const FOLLOWER: Follower = Follower::Commit(Durability::Synced, Change::Overwrite(2));

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use mdbx_store::raw;
-use mdbx_store::{Durability, Env, ErrorKind, ReadTxn, Result, WriteTxn};
+use mdbx_store::{Durability, Env, ErrorKind, Result, WriteTxn};
 use parking_lot::Mutex;
 
-use crate::content::{Change, Content};
+use crate::content::{Change, Content, View};
 use crate::kernel_locks::KernelLocks;
 use crate::lock_table::{
     self, APPEND, CHECKPOINT, FALLBACK, HEAD, ID_MASK, LEADERS_PIN, POISONED, SEALED, WRITTEN_BACK,
@@ -107,8 +107,8 @@ impl Opener {
             }
             Follower::Read | Follower::ReadAfterPublication => {
                 let snapshot = self.read();
-                if self.history.lock().synced.contains(&snapshot.0.id()) {
-                    self.machine.record(Event::Acknowledged(snapshot.0.id()));
+                if self.history.lock().synced.contains(&snapshot.0.head.id()) {
+                    self.machine.record(Event::Acknowledged(snapshot.0.head.id()));
                 }
                 assert_holds(&snapshot);
             }
@@ -122,22 +122,30 @@ impl Opener {
         Ok(())
     }
 
+    /// Allows for a next commit that changes no entry.
+    fn expect_commit_of_the_engine(&self) -> Result<()> {
+        // This finishes a dead writer's commit, so that the next id is known.
+        self.transact(Change::Random(0), None)?;
+        if self.machine.lock_word(POISONED) == 0 {
+            let mut history = self.history.lock();
+            let (id, content) = (history.returned + 1, history.attempts[&history.returned].clone());
+            history.attempts.insert(id, content.clone());
+            drop(history);
+            self.machine.record(Event::Attempt(id, content));
+        }
+        Ok(())
+    }
+
     fn compact(&self, scrub: bool, rival: Option<Opener>) -> Result<()> {
         let mut compaction =
             self.env.compaction()?.scrub(scrub).step_size(32 << 10).wait_for_readers(Duration::ZERO);
         loop {
-            // This finishes a dead writer's commit, so that the next id is known.
-            self.transact(Change::Random(0), None)?;
+            self.expect_commit_of_the_engine()?;
             if self.machine.lock_word(POISONED) != 0 {
                 // An abort does not report that it failed to publish a pending commit.
                 return self.env.sync();
             }
-            let mut history = self.history.lock();
-            let (id, turn) = (history.returned + 1, history.rng.usize(..8));
-            let content = history.attempts[&(id - 1)].clone();
-            history.attempts.insert(id, content.clone());
-            drop(history);
-            self.machine.record(Event::Attempt(id, content));
+            let turn = self.history.lock().rng.usize(..8);
             let has_more = compaction.step()?;
             self.machine.record(Event::Acknowledged(self.env.info()?.durable_id()));
             if !has_more {
@@ -188,21 +196,21 @@ impl Opener {
         call(self.env.clone()).map(|()| self.machine.record(Event::Acknowledged(head)))
     }
 
-    fn read(&self) -> (ReadTxn, Arc<Content>) {
+    fn read(&self) -> (View, Arc<Content>) {
         let returned = self.history.lock().returned;
-        let txn = self.env.read().unwrap();
-        assert!(txn.id() >= returned, "commit {returned} was lost with the power on");
-        let content = self.history.lock().attempts[&txn.id()].clone();
-        (txn, content)
+        let view = View::open(&self.env).unwrap();
+        assert!(view.head.id() >= returned, "commit {returned} was lost with the power on");
+        let content = self.history.lock().attempts[&view.head.id()].clone();
+        (view, content)
     }
 }
 
-fn assert_holds((txn, content): &(ReadTxn, Arc<Content>)) {
-    let found = Content::read(txn);
+fn assert_holds((view, content): &(View, Arc<Content>)) {
+    let found = view.content();
     assert!(
         found.as_ref().ok() == Some(&**content),
         "commit {} has the wrong content: {:?}",
-        txn.id(),
+        view.head.id(),
         found.err()
     );
 }
@@ -213,7 +221,7 @@ pub struct Run {
     history: Arc<Mutex<History>>,
     /// The two writers, and the watcher.
     openers: [Option<Opener>; 3],
-    snapshots: [Option<(ReadTxn, Arc<Content>)>; 3],
+    snapshots: [Option<(View, Arc<Content>)>; 3],
 }
 
 impl Run {
@@ -304,6 +312,10 @@ impl Run {
         let patience = self.setup.patience();
         match (step, rival) {
             (Step::Compact { scrub }, rival) => return opener.compact(scrub, rival),
+            // Closing removes the list of named snapshots once they are all deleted.
+            (Step::Close, _) if self.setup.has_snapshots => {
+                opener.expect_commit_of_the_engine().inspect_err(|_| process.kill())?;
+            }
             (Step::SyncAgainstCommits(call) | Step::CloseAgainstCommits(call), Some(rival)) => {
                 // Otherwise the rival would wait for the sync lock, to finish a dead writer's commit.
                 opener.transact(Change::Random(0), None)?;

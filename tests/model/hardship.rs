@@ -12,12 +12,12 @@ use crate::strategy::{self, Sizes, edit, movement, pick, rewrite, series, step};
 
 const COMMIT: Step = Step::Commit { synced: true };
 
-fn any_sizes() -> impl Strategy<Value = Sizes> {
+pub fn any_sizes() -> impl Strategy<Value = Sizes> {
     select(vec![Sizes::Tiny, Sizes::Mixed, Sizes::Deep])
 }
 
 /// Tables of either kind, and a budget of a few pages.
-fn cramped(steps: impl Strategy<Value = Vec<Step>>) -> impl Strategy<Value = Program> {
+pub fn cramped(steps: impl Strategy<Value = Vec<Step>>) -> impl Strategy<Value = Program> {
     let program = strategy::program_of(0, prop_oneof![strategy::unique(), strategy::multi()].boxed(), steps);
     (program, prop_oneof![0..3u8, 0..16u8])
         .prop_map(|(program, pages)| Program { budget_pages: Some(pages), ..program })
@@ -35,14 +35,14 @@ fn with_comparators(mut program: Program) -> Program {
 }
 
 /// `count` entries, each with a key of its own or all under one.
-fn fill(count: u16, key_stride: i16, tail: Size) -> Edit {
+pub fn fill(count: u16, key_stride: i16, tail: Size) -> Edit {
     let blob = |tail| Blob { grouped: false, stem: Size::Bytes(0), number: 0, tail };
     let (key, value) = (blob(Size::Bytes(0)), blob(tail));
     Edit::Fill(Series { key, key_stride, value, value_stride: 1, count, append: false })
 }
 
 /// A few leaves of entries.
-fn some_entries(sizes: Sizes) -> impl Strategy<Value = Edit> {
+pub fn some_entries(sizes: Sizes) -> impl Strategy<Value = Edit> {
     prop_oneof![
         series(sizes).prop_map(|series| Edit::Fill(Series { count: series.count % 40, ..series })),
         (0..2i16, 20..120u8).prop_map(|(key_stride, share)| fill(24, key_stride, Size::Share(share))),
@@ -205,7 +205,11 @@ fn any_trial() -> impl Strategy<Value = (Program, Vec<Step>)> {
 }
 
 /// Runs a trial again and again, with the obstacle for 0, 1 and so on before its steps, until they pass it.
-fn sweep(program: &Program, steps: &[Step], obstacle: impl Fn(u16) -> Step) -> Result<Reach, TestCaseError> {
+pub fn sweep(
+    program: &Program,
+    steps: &[Step],
+    obstacle: impl Fn(u16) -> Step,
+) -> Result<Reach, TestCaseError> {
     let mut all = Reach::default();
     for nth in 0.. {
         let steps = [&program.steps[..], &[obstacle(nth)], steps].concat();

@@ -6,6 +6,7 @@
 mod hardship;
 mod machine;
 mod runner;
+mod snapshots;
 mod strategy;
 
 use proptest::strategy::BoxedStrategy;

@@ -29,6 +29,7 @@ pub fn combined(a: Reach, b: Reach) -> Reach {
         spared_parents: a.spared_parents + b.spared_parents,
         cached_commits: a.cached_commits + b.cached_commits,
         replayed_commits: a.replayed_commits + b.replayed_commits,
+        restores: a.restores + b.restores,
     }
 }
 

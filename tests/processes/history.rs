@@ -95,6 +95,22 @@ pub fn advance(env: &Env, commits: u64) -> Result<u64> {
     })
 }
 
+/// Makes this many commits. Every other one names the commit before it by its id, and deletes all but the last three snapshots.
+/// Returns the id of the last commit.
+pub fn roll(env: &Env, commits: u64) -> Result<u64> {
+    (0..commits).try_fold(0, |_, _| {
+        let mut txn = env.write()?;
+        let id = txn.id();
+        if id % 2 == 0 {
+            txn.create_snapshot(&(id - 1).to_string())?;
+            for old in txn.snapshots()?.iter().rev().skip(3) {
+                txn.delete_snapshot(old.name())?;
+            }
+        }
+        write(&mut txn).and_then(|_| txn.commit()).map(|()| id)
+    })
+}
+
 /// Compares all of a snapshot with what its id implies, and gives the id.
 pub fn verify(txn: &Txn) -> Result<u64> {
     assert_eq!(verify_steps(txn)?, txn.id());

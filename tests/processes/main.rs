@@ -40,6 +40,8 @@ mod power_cut;
 #[cfg(unix)]
 mod read_only;
 #[cfg(unix)]
+mod snapshots;
+#[cfg(unix)]
 mod stops;
 #[cfg(unix)]
 mod temporary;

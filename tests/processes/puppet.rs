@@ -89,6 +89,10 @@ impl Puppet {
             "advance" => return history::advance(self.env(), number),
             "check" => return history::check(self.env()),
             "hold" => return Ok(self.reader.insert(self.env().read()?).id()),
+            "roll" => return history::roll(self.env(), number),
+            "hold-named" => {
+                return Ok(self.reader.insert(self.env().read_snapshot(&number.to_string())?).id());
+            }
             "verify" => return history::verify(self.reader.as_ref().unwrap()),
             "verify-steps" => return history::verify_steps(self.reader.as_ref().unwrap()),
             "begin" => return history::write(self.writer.insert(self.env().write()?)),

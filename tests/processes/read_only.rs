@@ -17,10 +17,10 @@ use crate::namespaces::is_allowed;
 use crate::power_cut::{PRIVATE_MOUNTS, succeeds};
 
 /// Takes the right to write from a directory and its files, until it is dropped.
-struct Protected<'p>(&'p Path);
+pub struct Protected<'p>(&'p Path);
 
 impl Protected<'_> {
-    fn new(dir: &Path) -> Protected<'_> {
+    pub fn new(dir: &Path) -> Protected<'_> {
         set_modes(dir, 0o444);
         Protected(dir)
     }
@@ -73,7 +73,7 @@ fn hide_lock_file(dir: &Path) {
     fs::set_permissions(dir.join("lock.mdb"), Permissions::from_mode(0o000)).unwrap();
 }
 
-fn observer(dir: &Path, orders: &[&str]) -> Child {
+pub fn observer(dir: &Path, orders: &[&str]) -> Child {
     Child::after(dir, &[&["drop-privileges", "open-read-only"], orders].concat())
 }
 

@@ -315,3 +315,51 @@ fn checkpoints_hold_scattered_commits_to_a_share_of_the_data() -> Result<()> {
         .soak_with(true, &mut Rng::with_seed(5))
     })
 }
+
+#[test]
+fn a_rolling_window_of_named_snapshots_levels_off_and_its_room_is_given_back() -> Result<()> {
+    const WINDOW: u64 = 16;
+    const EVERY: u64 = 6;
+    let (workload, rounds) =
+        (Workload { values: 2000, lengths: [400; 2], changes: 12, ..Workload::PLAIN }, sized(120, 3000));
+    for (durability, commit_log) in
+        [Durability::Synced, Durability::Deferred].into_iter().flat_map(|kind| [(kind, true), (kind, false)])
+    {
+        let (dir, rng) = (scratch(), &mut Rng::with_seed(6));
+        // A WAL of the usual allowance would be longer than the data.
+        let policy = WalPolicy { allowance: 256 << 10, ..WalPolicy::default() };
+        let (env, _) = Meter::open_with(
+            policy,
+            Options::new().durability(durability).commit_log(commit_log),
+            dir.path(),
+        );
+        env.batch(|txn| (0..workload.values).try_for_each(|key| workload.put(txn, key, rng)))?;
+        let (data, mut most) = (env.info()?.pages(), [0; 2]);
+        let mut work = |round: u64| -> Result<u64> {
+            (0..EVERY).try_for_each(|commit| workload.commit(&env, commit, rng))?;
+            if round.is_multiple_of(4) {
+                env.sync()?;
+            }
+            Ok(env.info()?.pages())
+        };
+        for round in 0..rounds {
+            env.batch(|txn| {
+                txn.delete_snapshot(&(round % WINDOW).to_string())?;
+                txn.create_snapshot(&(round % WINDOW).to_string())
+            })?;
+            let half = &mut most[usize::from(round >= rounds / 2)];
+            *half = work(round)?.max(*half);
+        }
+        assert!(env.read()?.check()?.is_clean());
+        env.batch(|txn| (0..WINDOW).try_for_each(|name| txn.delete_snapshot(&name.to_string()).map(drop)))?;
+        let last = (0..60).try_fold(0, |_, round| work(round))?;
+        println!("{durability:?}, {commit_log}: {data} pages of data, at most {most:?}, and then {last}");
+        // A snapshot holds the leaves that were replaced before the next, and a few of the engine's pages. The checkpoint and the
+        // fallback are each up to eight rounds behind, and so is what they list.
+        assert!(most[1] <= data + (WINDOW + 16) * (EVERY * workload.changes + 16), "{most:?}");
+        assert!(most[1] <= most[0] + most[0] / 10, "{most:?}");
+        assert!(last < most[1] * 2 / 3, "{last} pages are left of {most:?}");
+        assert!(env.read()?.check()?.is_clean());
+    }
+    Ok(())
+}

@@ -9,7 +9,7 @@ use crate::admin::{self, Freelist};
 use crate::error::Result;
 use crate::os::{DataFile, Mapping, SystemDisk};
 use crate::page::{CommitId, Identity, Meta, PageNo, PageSize, Shape};
-use crate::space::{Extent, Host, Logging, Space, TrackerCache};
+use crate::space::{Extent, Host, Logging, SnapshotPins, Space, TrackerCache};
 use crate::tree::{ExtentSink, Node, Pages, Retired, Sink, Tree, TreeMut, Verify, WriteResources};
 
 const SIZE: PageSize = PageSize::DEFAULT;
@@ -33,6 +33,9 @@ pub struct Allocator {
     /// Of this connection, and of a second.
     tracker_caches: [TrackerCache; 2],
     head: Meta,
+    /// The named snapshots of the head, and of the open transaction.
+    snapshots: SnapshotPins,
+    next_snapshots: SnapshotPins,
     map: Arc<Mapping>,
     ground: Ground,
 }
@@ -94,10 +97,11 @@ impl Allocator {
         let tracker_caches: [TrackerCache; 2] = Default::default();
         let mut space = open(&head, pages_of(&head, &map), tracker_caches[0].clone())?;
         space.begin(&pages_of(&head, &map), &ground);
-        Ok(Allocator { space, tracker_caches, head, map, ground })
+        let (snapshots, next_snapshots) = Default::default();
+        Ok(Allocator { space, tracker_caches, head, snapshots, next_snapshots, map, ground })
     }
 
-    /// Begins the next transaction. `pins` ascend, and end with the head.
+    /// Begins the next transaction. `pins` ascend, end with the head, and leave out the named snapshots.
     pub fn begin(&mut self, pins: Vec<u64>, memory: Memory) -> Result<()> {
         let pages = pages_of(&self.head, &self.map);
         match memory {
@@ -109,10 +113,31 @@ impl Allocator {
             // The last one must be gone, to give its watch back.
             self.space = open(&self.head, pages.clone(), TrackerCache::default())?;
             self.space = open(&self.head, pages.clone(), self.tracker_caches[0].clone())?;
+            self.space.set_snapshot_pins(self.snapshots.clone());
         }
+        self.next_snapshots.clone_from(&self.snapshots);
         self.ground.pins = pins;
         self.space.begin(&pages, &self.ground);
         Ok(())
+    }
+
+    /// Has the open transaction delete named snapshots of these commits, and then make one of the head if it `creates`.
+    /// The abort of a nested transaction does not undo that.
+    pub fn change_snapshots(&mut self, deleted: &[u64], creates: bool) {
+        let pins = &mut self.next_snapshots;
+        pins.forget_unneeded(&self.ground.pins);
+        for &id in deleted {
+            assert!(pins.delete(CommitId(id), self.head.id.next()), "commit {id} has no snapshot");
+        }
+        if creates {
+            pins.add(self.head.id);
+        }
+        self.space.set_snapshot_pins(pins.clone());
+    }
+
+    /// The commits that the allocator counts as pinned, ascending.
+    pub fn pins(&self) -> &[u64] {
+        self.space.pins()
     }
 
     /// Lets the file have no more than this many pages.
@@ -169,6 +194,7 @@ impl Allocator {
         let (tree, next_page) = self.space.close(&self.ground)?;
         tree.flush_to_commit(&mut Planned(&self.ground.file, next_page))?;
         self.head.id = self.head.id.next();
+        self.snapshots.clone_from(&self.next_snapshots);
         self.space.finish(&mut self.head).map(|()| self.space.reset_after_commit())
     }
 

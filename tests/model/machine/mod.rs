@@ -8,6 +8,7 @@ mod edits;
 mod faults;
 mod handles;
 mod model;
+mod named;
 mod picks;
 pub mod program;
 mod queries;

@@ -109,6 +109,25 @@ pub enum Step {
     Checkpoint,
     /// Like `Reopen`, but goes on with the data file alone, as a killed process would leave it.
     Kill,
+    /// Creates so many named snapshots, under the names from `first` on. A greater number has a longer name.
+    CreateNamed {
+        first: u8,
+        count: u8,
+    },
+    DeleteNamed {
+        first: u8,
+        count: u8,
+    },
+    /// Returns to one of the named snapshots, or asks for one that is missing if there is none.
+    Restore(u8),
+    /// Like `Hold`, for one of the last commit's named snapshots.
+    HoldNamed(u8),
+    /// Commits every level, and goes on through the other of two connections.
+    SwitchConnection,
+    /// Commits every level, releases all snapshots, and compacts in place. A named snapshot must prevent that.
+    Compact {
+        scrub: bool,
+    },
 }
 
 /// A call that fails within a later change or commit.

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, slice};
 
 use mdbx_store::raw::{self, WalPolicy};
-use mdbx_store::{CopyOptions, Durability, Env, Options, ReadTxn, Result, Verify, WriteTxn};
+use mdbx_store::{CopyOptions, Durability, Env, ErrorKind, Options, ReadTxn, Result, Verify, WriteTxn};
 
 use super::faults::{self, FrailDisk, Ordeal, assert_poisoned, guard};
 use super::handles::Def;
 use super::model::Model;
+use super::named::Named;
 use super::program::{Logging, Program, Seam, Step, TABLES};
 use super::tables::{self, Blanks, Tables, compare};
 use super::{ballast, changes, edits, split};
@@ -33,6 +35,8 @@ pub struct Reach {
     /// Commits that wrote a WAL record and no page to the file.
     pub cached_commits: u64,
     pub replayed_commits: u64,
+    /// Returns to a named snapshot.
+    pub restores: u64,
 }
 
 /// Nothing runs in the background, so that a run repeats exactly.
@@ -75,14 +79,18 @@ pub fn run(program: &Program, dir: &Path) -> Result<Reach> {
         page_size,
         committed: std::array::from_fn(|table| (table == 0).then(|| blanks[0].clone())),
         blanks: Blanks(blanks),
+        named: Named::default(),
+        committed_named: Named::default(),
         held: Vec::new(),
         reach: Reach::default(),
     };
-    machine.run_until_closed(env)?;
+    machine.run_until_closed(env, &options)?;
     while machine.steps.len() > 0 {
-        machine.run_until_closed(options.open(&machine.path)?)?;
+        machine.run_until_closed(options.open(&machine.path)?, &options)?;
     }
-    machine.verify(&options.read_only(true).open(&machine.path)?.read()?, &machine.committed.clone())?;
+    let env = options.read_only(true).open(&machine.path)?;
+    machine.verify(&env.read()?, &machine.committed.clone())?;
+    machine.verify_named(&env)?;
     let Ordeal { failures, quota_refusals, .. } = Ordeal::current();
     Ok(Reach { failures, quota_refusals, ..machine.reach })
 }
@@ -105,6 +113,8 @@ enum Interlude {
     Reopen,
     MoveToCopy { compact: bool },
     MoveToDataFile,
+    SwitchConnection,
+    Compact { scrub: bool },
 }
 
 struct Machine<'p> {
@@ -115,12 +125,17 @@ struct Machine<'p> {
     page_size: usize,
     blanks: Blanks,
     committed: Tables,
+    /// The named snapshots as the innermost transaction has left them, and those of the last commit.
+    named: Named,
+    committed_named: Named,
     held: Vec<(ReadTxn, Tables)>,
     reach: Reach,
 }
 
 impl Machine<'_> {
-    fn run_until_closed(&mut self, env: Env) -> Result<()> {
+    fn run_until_closed(&mut self, mut env: Env, options: &Options) -> Result<()> {
+        let mut other = None;
+        self.verify_named(&env)?;
         self.reach.replayed_commits += env.recovery().map_or(0, |recovery| recovery.replayed_commits());
         loop {
             let (before, mut tables, earlier) = (env.read()?, self.committed.clone(), env.counters()?);
@@ -131,17 +146,27 @@ impl Machine<'_> {
             );
             changes::compare((&before, &self.committed), (&env.read()?, &tables), &self.blanks)?;
             drop(before);
-            self.committed = tables;
+            (self.committed, self.committed_named) = (tables, self.named.clone());
             self.verify(&env.read()?, &self.committed.clone())?;
+            self.named.compare(&*env.read()?)?;
+            if let Some((name, tables)) = self.named.clone().pick(self.steps.len()) {
+                self.release(&env, env.read_snapshot(name)?, tables)?;
+            }
             match ending {
                 Ending::Commit { .. } | Ending::Abort | Ending::Poisoned => {}
                 Ending::Pause(Interlude::Fragment { holes }) => {
                     ballast::fragment(&env, holes, self.page_size)?
                 }
+                Ending::Pause(Interlude::SwitchConnection) => {
+                    let next = other.take().map_or_else(|| options.open(&self.path), Ok)?;
+                    other = Some(std::mem::replace(&mut env, next));
+                }
+                Ending::Pause(Interlude::Compact { scrub }) => self.compact(&env, scrub)?,
                 Ending::Pause(Interlude::Reopen) => break,
                 Ending::Pause(Interlude::MoveToCopy { compact }) => {
                     self.path = self.dir.join(format!("copy-{}", self.steps.len()));
                     env.read()?.copy_to(&self.path, CopyOptions::new().compact(compact))?;
+                    (self.named, self.committed_named) = Default::default();
                     break;
                 }
                 Ending::Pause(Interlude::MoveToDataFile) => {
@@ -152,15 +177,24 @@ impl Machine<'_> {
                 }
             }
         }
-        while let Some((snapshot, tables)) = self.held.pop() {
-            self.release(&env, snapshot, &tables)?;
+        self.release_all(&env)?;
+        other.into_iter().chain([env]).try_for_each(Env::close)
+    }
+
+    fn compact(&mut self, env: &Env, scrub: bool) -> Result<()> {
+        self.release_all(env)?;
+        match env.compaction()?.scrub(scrub).wait_for_readers(Duration::ZERO).run(|_| {}) {
+            Err(error) if matches!(error.kind(), ErrorKind::SnapshotInTheWay { .. }) => {
+                assert!(!self.named.is_empty())
+            }
+            result => result.map(|()| assert!(self.named.is_empty(), "it ignored a snapshot"))?,
         }
-        env.close()
+        self.verify(&env.read()?, &self.committed.clone())
     }
 
     /// Takes steps until one ends the transaction. `outer` changes only if it commits.
     fn transact(&mut self, env: &Env, mut txn: WriteTxn, outer: &mut Tables, depth: usize) -> Result<Ending> {
-        let mut tables = outer.clone();
+        let (mut tables, outer_named) = (outer.clone(), self.named.clone());
         let ending = loop {
             let step = self.steps.next().unwrap_or(&Step::Reopen);
             match self.step(env, &mut txn, &mut tables, depth, step) {
@@ -172,16 +206,18 @@ impl Machine<'_> {
                 Err(error) => return Err(error),
             }
         };
+        let named = std::mem::replace(&mut self.named, outer_named);
         if ending == Ending::Poisoned {
             self.end_poisoned(txn, &tables);
             return Ok(ending);
         }
         compare(&txn, &tables)?;
+        named.compare(&txn)?;
         if ending != Ending::Abort {
             let synced = ending == Ending::Commit { synced: true };
             txn.set_durability(if synced { Durability::Synced } else { Durability::Deferred });
             match guard(|| txn.commit()) {
-                Ok(()) => *outer = tables,
+                Ok(()) => (*outer, self.named) = (tables, named),
                 Err(error) if faults::is_io(&error) && depth == 0 => {}
                 Err(error) => return Err(error),
             }
@@ -199,6 +235,10 @@ impl Machine<'_> {
         assert_poisoned(txn.remove_table(ballast::NAME));
         assert_poisoned(txn.set_quota(None));
         assert_poisoned(txn.nested());
+        assert_poisoned(txn.snapshots());
+        assert_poisoned(txn.create_snapshot("n"));
+        assert_poisoned(txn.delete_snapshot("n"));
+        assert_poisoned(txn.restore_snapshot("n"));
         if self.steps.len().is_multiple_of(2) {
             assert_poisoned(txn.commit());
         }
@@ -241,8 +281,13 @@ impl Machine<'_> {
             Step::Split(ref edits) => split::run(txn, tables, &self.blanks, edits)?,
             Step::Rename(from, to) => tables::rename(txn, tables, index(from), index(to))?,
             Step::Remove(table) => tables::remove(txn, tables, index(table))?,
-            Step::Hold if self.held.len() == MAX_HELD => {}
+            Step::Hold | Step::HoldNamed(_) if self.held.len() == MAX_HELD => {}
             Step::Hold => self.held.push((env.read()?, self.committed.clone())),
+            Step::HoldNamed(number) => {
+                if let Some((name, tables)) = self.committed_named.pick(number.into()) {
+                    self.held.push((env.read_snapshot(name)?, tables.clone()));
+                }
+            }
             Step::QueryHeld(..) | Step::Release(_) if self.held.is_empty() => {}
             Step::QueryHeld(held, table, ref query) => {
                 let (snapshot, tables) = &self.held[usize::from(held) % self.held.len()];
@@ -256,6 +301,13 @@ impl Machine<'_> {
             Step::WriteBack => raw::write_back(env)?,
             Step::Checkpoint => raw::checkpoint(env)?,
             Step::Kill => return pause(Interlude::MoveToDataFile),
+            Step::CreateNamed { first, count } => self.named.create(txn, &self.committed, first, count)?,
+            Step::DeleteNamed { first, count } => self.named.delete(txn, first, count)?,
+            Step::Restore(number) => {
+                self.reach.restores += u64::from(self.named.restore(txn, tables, number)?)
+            }
+            Step::SwitchConnection => return pause(Interlude::SwitchConnection),
+            Step::Compact { scrub } => return pause(Interlude::Compact { scrub }),
         }
         Ok(None)
     }
@@ -290,6 +342,19 @@ impl Machine<'_> {
         changes::compare(held, head, &self.blanks)?;
         changes::compare(head, held, &self.blanks)?;
         self.verify(&snapshot, tables)
+    }
+
+    fn release_all(&mut self, env: &Env) -> Result<()> {
+        while let Some((snapshot, tables)) = self.held.pop() {
+            self.release(env, snapshot, &tables)?;
+        }
+        Ok(())
+    }
+
+    fn verify_named(&mut self, env: &Env) -> Result<()> {
+        let named = self.committed_named.clone();
+        named.compare(&*env.read()?)?;
+        named.distinct().try_for_each(|(name, tables)| self.verify(&env.read_snapshot(name)?, tables))
     }
 
     /// Compares the content, and has the checker account for every page.
