@@ -80,14 +80,16 @@ impl<'c> Closer<'c> {
         }
     }
 
-    /// Returns whether a meta page names a WAL that no other connection is writing to.
+    /// Returns whether a meta page names a WAL, or a snapshot tree that has gone, and no other connection is writing to a WAL.
     fn stop_logging(&self) -> Result<bool> {
-        self.connection.wal.set_logging(false);
-        Ok(!self.connection.locks.stop_logging()? && MetaPages::name_a_wal(self.connection.file())?)
+        let connection = self.connection;
+        connection.wal.set_logging(false);
+        Ok(!connection.locks.stop_logging()?
+            && MetaPages::have_needless_features(connection.file(), &connection.head()?)?)
     }
 
-    /// Publishes the head again with the WAL's pages free, and blanks the unsynced meta pages, which may name the WAL. The
-    /// caller holds the writer lock, and marks the file clean next.
+    /// Publishes the head again with the WAL's pages free, and blanks the unsynced meta pages, which may name the WAL or a
+    /// snapshot tree. The caller holds the writer lock, and marks the file clean next.
     fn release_wal(&self) -> Result<()> {
         let connection = self.connection;
         connection.wal.put_off();

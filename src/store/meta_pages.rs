@@ -132,13 +132,16 @@ impl MetaPages {
         self.records[..2].iter().any(|record| record.as_ref().is_none_or(|meta| meta.id > id))
     }
 
-    /// Whether any of them names a WAL. Others may be writing them meanwhile.
-    pub fn name_a_wal(file: &DataFile) -> Result<bool> {
+    /// Whether any of them has a feature bit that a closed file should not need: that of a WAL, or of a snapshot tree if the
+    /// `head` has none. Others may be writing them meanwhile.
+    pub fn have_needless_features(file: &DataFile, head: &Meta) -> Result<bool> {
         let mut bytes = vec![0; META_PAGES_LEN];
         file.read(0, &mut bytes)?;
-        let names_a_wal =
-            |page| matches!(MetaPage::decode(page), Ok(MetaPage::Record(meta)) if meta.wal.is_some());
-        Ok(bytes.chunks(META_PAGE_SIZE).any(names_a_wal))
+        let has_one =
+            |meta: &Meta| meta.wal.is_some() || meta.snapshots.depth > 0 && head.snapshots.depth == 0;
+        Ok(bytes
+            .chunks(META_PAGE_SIZE)
+            .any(|page| matches!(MetaPage::decode(page), Ok(MetaPage::Record(meta)) if has_one(&meta))))
     }
 
     /// Whether the checkpoint's commit is in the checkpoint's page.

@@ -28,6 +28,8 @@ pub struct Outline {
     pub durability: Durability,
     /// The bytes of its WAL record, if one can say all that it did.
     pub record_len: Option<u64>,
+    /// It changes the named snapshots, and so may name its base.
+    pub changes_snapshots: bool,
 }
 
 impl WriteGuard {
@@ -63,6 +65,10 @@ impl WriteGuard {
         let is_deferred =
             outline.durability == Durability::Deferred && self.background.sync_later(self.connection());
         let durability = if is_deferred { Durability::Deferred } else { Durability::Synced };
+        if outline.changes_snapshots && base.snapshots.root.birth() != base.id {
+            // A snapshot of the base would keep the pages of a WAL that this commit dropped. That is left to the next commit.
+            return Ok(Plan::paged(durability, Upkeep::Keep));
+        }
         let situation = self.situation(base, Outline { durability, ..outline });
         let (route, mut upkeep) = route::choose(situation, self.wal.policy());
         if matches!(upkeep, Upkeep::Make(_)) && !self.has_room_to_log() {
@@ -87,7 +93,7 @@ impl WriteGuard {
     }
 
     #[inline]
-    fn situation(&self, base: &Meta, Outline { durability, record_len }: Outline) -> Situation {
+    fn situation(&self, base: &Meta, Outline { durability, record_len, .. }: Outline) -> Situation {
         let (size, table) = (self.page_size(), self.table());
         let is_in_reach = || self.file().check_reach(size.offset(base.end)).is_ok();
         let record = record_len.filter(|_| is_in_reach());

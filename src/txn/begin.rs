@@ -25,13 +25,16 @@ impl Writer {
 
 impl WriterCache {
     /// Comes before a connection closes. If it has deleted the last named snapshot, this removes the snapshot tree, which gives the
-    /// file the format that it had before. Where a reader or another writer is in the way, some later commit does that.
+    /// file the format that it had before. Where a reader, another writer or a full disk is in the way, some later commit does that.
     pub fn drop_snapshot_tree(self: &Arc<Self>) -> Result<()> {
         let connection = &self.connection;
         if !connection.may_commit_unasked() || !connection.head()?.has_only_deleted_snapshots() {
             return Ok(());
         }
         connection.checkpoint(|_| true)?;
-        Writer::begin(self, Wait::Until(Instant::now()))?.map_or(Ok(()), Writer::drop_snapshot_tree)
+        match Writer::begin(self, Wait::Until(Instant::now()))?.map_or(Ok(()), Writer::drop_snapshot_tree) {
+            Err(error) if error.is_out_of_room() && connection.check_writable().is_ok() => Ok(()),
+            result => result,
+        }
     }
 }

@@ -53,7 +53,8 @@ impl Writer {
 
     #[inline]
     fn write_commit(&mut self, record_len: Option<u64>) -> Result<()> {
-        let outline = Outline { durability: self.own.durability, record_len };
+        let changes_snapshots = self.own.snapshot_tree.is_some();
+        let outline = Outline { durability: self.own.durability, record_len, changes_snapshots };
         let plan = self.shared.guard.plan_commit(&self.own.base, outline)?;
         self.write_pages(plan)?;
         self.shared.guard.commit(&mut self.own.base, plan, &mut self.own.record)

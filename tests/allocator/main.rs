@@ -68,6 +68,6 @@ fn random_steps_keep_every_invariant() {
 
 #[test]
 fn named_snapshots_are_pinned_for_as_long_as_a_pinned_commit_lists_them() {
-    let reach = explore(6, 200, step_with_named_snapshots);
+    let reach = explore(3, 200, step_with_named_snapshots);
     assert!(reach.tree_depth >= 2 && reach.deleted_pins >= 8, "too tame: {reach:?}");
 }

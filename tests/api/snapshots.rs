@@ -273,11 +273,39 @@ fn a_file_whose_snapshots_are_deleted_needs_no_feature_bit() -> Result<()> {
         let required_bits = |change: fn(&mut WriteTxn) -> Result<bool>| {
             Options::new().durability(durability).open(&dir).unwrap().batch(change).unwrap();
             let file = std::fs::read(dir.path().join("data.mdb")).unwrap();
-            [file[20], file[4096 + 20]]
+            [0, 1, 2, 3].map(|page| file[page * 4096 + 20])
         };
-        assert_eq!(required_bits(|txn| txn.create_snapshot("a").map(|_| true)), [8, 8]);
-        assert_eq!(required_bits(|txn| txn.delete_snapshot("a")), [0, 0]);
+        assert_eq!(required_bits(|txn| txn.create_snapshot("a").map(|_| true))[..2], [8, 8]);
+        assert_eq!(required_bits(|txn| txn.delete_snapshot("a")), [0; 4]);
         assert_clean(&Env::open(&dir)?.read()?);
     }
+    Ok(())
+}
+
+#[test]
+fn a_rollback_of_more_tables_than_fit_the_write_budget() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let env = Options::new().durability(Durability::Deferred).write_budget(64 << 10).open(&dir)?;
+    let put = |txn: &mut WriteTxn, table: u32, key: u32| {
+        txn.table_mut(TableDef::<u32, Bytes>::new(&format!("t{table}")))?
+            .put(key, &vec![1; 30 * table as usize % 7000])
+    };
+    env.batch(|txn| (0..400).try_for_each(|table| put(txn, table, 1)))?;
+    let first = content(&*env.read()?);
+    env.batch(|txn| {
+        txn.create_snapshot("first")?;
+        (0..150).try_for_each(|table| txn.rename_table(format!("t{table}"), format!("moved{table}")))?;
+        (100..500).try_for_each(|table| put(txn, table, 2))
+    })?;
+    let (second, mut txn) = (content(&*env.read()?), env.write()?);
+    txn.create_snapshot("second")?;
+    for (name, expected) in [("first", &first), ("second", &second), ("first", &first)] {
+        (0..600).step_by(3).try_for_each(|table| put(&mut txn, table, 3))?;
+        txn.restore_snapshot(name)?;
+        assert!(content(&txn) == *expected, "{name}");
+    }
+    txn.commit()?;
+    assert!(content(&*env.read()?) == first && content(&*env.read_snapshot("second")?) == second);
+    assert_clean(&env.read()?);
     Ok(())
 }

@@ -4,11 +4,13 @@ use std::fs;
 
 use fastrand::Rng;
 use mdbx_store::Durability::{Deferred, Synced};
+use mdbx_store::raw::WalPolicy;
 use mdbx_store::{ErrorKind, Result};
 
 use crate::content::{Change, PLAIN};
 use crate::crash::{Simulator, overwrite, random_faults};
-use crate::machine::Fault;
+use crate::logged::{EAGER, Logged};
+use crate::machine::{Call, Fault};
 use crate::platform::{EIO, ENOSPC};
 use crate::power_loss::fault_at_every_call;
 use crate::scale::{is_long, scratch, seeds};
@@ -114,6 +116,42 @@ fn a_death_or_an_error_at_each_call_of_closing_after_the_last_deletion() {
         Step::Close,
         &by(1, &[DEFERRED]),
     );
+}
+
+#[test]
+fn closing_does_without_that_commit_on_a_full_disk() -> Result<()> {
+    let logged = Logged::with(|options| options.commit_log(false));
+    // So many groups of free pages need the freelist tree, which the commit would have to write.
+    for key in 0..40 {
+        logged.env.batch(|txn| {
+            txn.create_snapshot(&key.to_string())?;
+            txn.table_mut(PLAIN[0])?.put(key, &[1; 5000])
+        })?;
+    }
+    logged.env.batch(|txn| (0..40).try_for_each(|key| txn.delete_snapshot(&key.to_string()).map(drop)))?;
+    logged.machine.set_faults(|call| (call == Call::WritePages).then_some(Fault::Fail(ENOSPC)));
+    logged.env.clone().close()?;
+    assert!(!logged.machine.state().failures.is_empty());
+    let env = options(&logged.machine.dir).open(logged.place(&logged.file()))?;
+    assert!(
+        env.recovery().is_none() && env.read()?.snapshots()?.is_empty() && env.read()?.check()?.is_clean()
+    );
+    Ok(())
+}
+
+/// The WAL goes when most of the data does, which is often just what a snapshot is taken before.
+#[test]
+fn a_snapshot_keeps_no_wal_that_is_dropped() -> Result<()> {
+    let logged = Logged::new(WalPolicy { first_size: 1 << 20, allowance: 64 << 10, ..EAGER });
+    let env = &logged.env;
+    env.batch(|txn| txn.table_mut(PLAIN[0])?.put(0, &vec![1; 2 << 20]))?;
+    (1..4).try_for_each(|key| env.batch(|txn| txn.table_mut(PLAIN[0])?.put(key, b"small")))?;
+    assert_eq!(env.info()?.log_pages(), 256);
+    env.batch(|txn| txn.create_snapshot("a").and_then(|_| txn.table_mut(PLAIN[0])?.delete(0)))?;
+    env.batch(|txn| txn.table_mut(PLAIN[0])?.put(1, b"later"))?;
+    let held = env.read()?.snapshot_sizes()?[0].1;
+    assert!(env.info()?.log_pages() < 256 && (2 << 20..(2 << 20) + (64 << 10)).contains(&held), "{held}");
+    Ok(())
 }
 
 #[test]

@@ -259,6 +259,8 @@ impl Run {
         }
         let Setup { page_size, write_budget, sync_interval, log, .. } = self.setup;
         let options = process.options().page_size(page_size).write_budget(write_budget);
+        // Each named snapshot that is being read takes a slot.
+        let options = if self.setup.has_snapshots { options.reader_slots(32) } else { options };
         let options = options.commit_log(log.is_some()).wal_policy(log.unwrap_or_default());
         let open = || options.sync_interval(sync_interval).read_only(who == 2).open(&self.machine.dir);
         let env = if self.setup.has_threads() {
@@ -392,8 +394,8 @@ impl Run {
         let is_race = step.is_race();
         match result {
             _ if process.is_dead() => {}
-            // The engine can do without a change of length or of blocks, or a WAL, and can put off a repair. A rival's failure
-            // is the rival's to hear of. An abort reports nothing, though it may have led a sync.
+            // The engine can do without a change of length or of blocks, or a WAL, and can put off a repair or the removal of a
+            // snapshot tree. A rival's failure is the rival's to hear of. An abort reports nothing, though it may have led a sync.
             Ok(()) => assert!(
                 is_race
                     || matches!(step, Step::Abort(_)) && self.machine.lock_word(POISONED) != 0
@@ -401,6 +403,7 @@ impl Run {
                         failure.0,
                         Call::SetLen | Call::Allocate | Call::Deallocate
                     ) || (self.setup.log.is_some()
+                        || self.setup.has_snapshots && matches!(step, Step::Close)
                         || self.has_recovered(who))
                         && failure == (Call::WritePages, ENOSPC)),
                 "{step:?} hid {failures:?}"

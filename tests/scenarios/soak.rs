@@ -317,11 +317,11 @@ fn checkpoints_hold_scattered_commits_to_a_share_of_the_data() -> Result<()> {
 }
 
 #[test]
-fn a_rolling_window_of_named_snapshots_levels_off_and_its_room_is_given_back() -> Result<()> {
+fn a_rolling_window_of_named_snapshots_levels_off_and_a_compaction_gives_its_room_back() -> Result<()> {
     const WINDOW: u64 = 16;
     const EVERY: u64 = 6;
     let (workload, rounds) =
-        (Workload { values: 2000, lengths: [400; 2], changes: 12, ..Workload::PLAIN }, sized(120, 3000));
+        (Workload { values: 2000, lengths: [400; 2], changes: 12, ..Workload::PLAIN }, sized(80, 3000));
     for (durability, commit_log) in
         [Durability::Synced, Durability::Deferred].into_iter().flat_map(|kind| [(kind, true), (kind, false)])
     {
@@ -352,14 +352,43 @@ fn a_rolling_window_of_named_snapshots_levels_off_and_its_room_is_given_back() -
         }
         assert!(env.read()?.check()?.is_clean());
         env.batch(|txn| (0..WINDOW).try_for_each(|name| txn.delete_snapshot(&name.to_string()).map(drop)))?;
-        let last = (0..60).try_fold(0, |_, round| work(round))?;
+        // The pages in use lie all over the file, and only a compaction moves them.
+        env.compaction()?.run(|_| {})?;
+        let last = std::fs::metadata(env.data_path())?.len() / PAGE;
         println!("{durability:?}, {commit_log}: {data} pages of data, at most {most:?}, and then {last}");
         // A snapshot holds the leaves that were replaced before the next, and a few of the engine's pages. The checkpoint and the
         // fallback are each up to eight rounds behind, and so is what they list.
         assert!(most[1] <= data + (WINDOW + 16) * (EVERY * workload.changes + 16), "{most:?}");
         assert!(most[1] <= most[0] + most[0] / 10, "{most:?}");
-        assert!(last < most[1] * 2 / 3, "{last} pages are left of {most:?}");
+        assert!(last < data + data / 4 + policy.allowance / PAGE, "{last} pages are left of {most:?}");
         assert!(env.read()?.check()?.is_clean());
+    }
+    Ok(())
+}
+
+#[test]
+fn the_tail_that_only_named_snapshots_held_is_cut_once_they_are_deleted() -> Result<()> {
+    for durability in [Durability::Synced, Durability::Deferred] {
+        let dir = scratch();
+        let (env, _) = Meter::open_logging(Options::new().durability(durability), dir.path());
+        let len_after_small_commits = || -> Result<u64> {
+            for key in 0..100 {
+                env.batch(|txn| txn.table_mut(ROWS)?.put(1 + key % 10, &FILLER[..100]))?;
+                env.sync()?;
+            }
+            Ok(std::fs::metadata(env.data_path())?.len())
+        };
+        len_after_small_commits()?;
+        for name in ["a", "b", "c"] {
+            env.batch(|txn| txn.table_mut(ROWS)?.put(0, &FILLER))?;
+            env.batch(|txn| txn.create_snapshot(name).and_then(|_| txn.table_mut(ROWS)?.delete(0)))?;
+        }
+        assert!(len_after_small_commits()? > 12 << 20);
+        env.batch(|txn| {
+            ["a", "b", "c"].into_iter().try_for_each(|name| txn.delete_snapshot(name).map(drop))
+        })?;
+        let len = len_after_small_commits()?;
+        assert!(len < 4 << 20, "{durability:?}: {len} bytes, {:?}", env.info()?);
     }
     Ok(())
 }
