@@ -121,11 +121,11 @@ fn a_death_or_an_error_at_each_call_of_closing_after_the_last_deletion() {
 #[test]
 fn closing_does_without_that_commit_on_a_full_disk() -> Result<()> {
     let logged = Logged::with(|options| options.commit_log(false));
-    // So many groups of free pages need the freelist tree, which the commit would have to write.
+    // So much comes free that the commit would reclaim it, and so write the freelist tree.
     for key in 0..40 {
         logged.env.batch(|txn| {
             txn.create_snapshot(&key.to_string())?;
-            txn.table_mut(PLAIN[0])?.put(key, &[1; 5000])
+            txn.table_mut(PLAIN[0])?.put(0, &[1; 50_000])
         })?;
     }
     logged.env.batch(|txn| (0..40).try_for_each(|key| txn.delete_snapshot(&key.to_string()).map(drop)))?;

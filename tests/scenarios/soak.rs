@@ -371,12 +371,13 @@ fn the_tail_that_only_named_snapshots_held_is_cut_once_they_are_deleted() -> Res
     for durability in [Durability::Synced, Durability::Deferred] {
         let dir = scratch();
         let (env, _) = Meter::open_logging(Options::new().durability(durability), dir.path());
+        // It leaves out the WAL, which comes and goes.
         let len_after_small_commits = || -> Result<u64> {
             for key in 0..100 {
                 env.batch(|txn| txn.table_mut(ROWS)?.put(1 + key % 10, &FILLER[..100]))?;
                 env.sync()?;
             }
-            Ok(std::fs::metadata(env.data_path())?.len())
+            Ok(std::fs::metadata(env.data_path())?.len() - env.info()?.log_pages() * PAGE)
         };
         len_after_small_commits()?;
         for name in ["a", "b", "c"] {
@@ -388,7 +389,7 @@ fn the_tail_that_only_named_snapshots_held_is_cut_once_they_are_deleted() -> Res
             ["a", "b", "c"].into_iter().try_for_each(|name| txn.delete_snapshot(name).map(drop))
         })?;
         let len = len_after_small_commits()?;
-        assert!(len < 4 << 20, "{durability:?}: {len} bytes, {:?}", env.info()?);
+        assert!(len < 2 << 20, "{durability:?}: {len} bytes, {:?}", env.info()?);
     }
     Ok(())
 }
