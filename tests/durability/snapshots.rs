@@ -121,14 +121,14 @@ fn a_death_or_an_error_at_each_call_of_closing_after_the_last_deletion() {
 #[test]
 fn closing_does_without_that_commit_on_a_full_disk() -> Result<()> {
     let logged = Logged::with(|options| options.commit_log(false));
-    // So much comes free that the commit would reclaim it, and so write the freelist tree.
-    for key in 0..40 {
+    // So much comes free that the commit would reclaim some of it, and so write the freelist tree.
+    for key in 0..300 {
         logged.env.batch(|txn| {
             txn.create_snapshot(&key.to_string())?;
-            txn.table_mut(PLAIN[0])?.put(0, &[1; 50_000])
+            txn.table_mut(PLAIN[0])?.put(key % 7, &[1; 5000])
         })?;
     }
-    logged.env.batch(|txn| (0..40).try_for_each(|key| txn.delete_snapshot(&key.to_string()).map(drop)))?;
+    logged.env.batch(|txn| (0..300).try_for_each(|key| txn.delete_snapshot(&key.to_string()).map(drop)))?;
     logged.machine.set_faults(|call| (call == Call::WritePages).then_some(Fault::Fail(ENOSPC)));
     logged.env.clone().close()?;
     assert!(!logged.machine.state().failures.is_empty());
