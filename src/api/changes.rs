@@ -150,7 +150,7 @@ impl ReadTxn {
         let Some(found) = found else {
             return Ok(Tree::table(self.snapshot().pages(), &TableRecord::default()));
         };
-        let view = Table::<K, V, M>::open(found, &def.wanted()?, self.connection().path())?.view;
+        let view = Table::<K, V, M>::open(&found, &def.wanted()?, self.connection().path())?.view;
         view.search(|| Ok(view.tree))
     }
 

@@ -18,7 +18,7 @@ impl<'t> Split<'t> {
     /// Claims a table for reading.
     pub fn table<K, V, M: Kind>(&mut self, def: TableDef<'_, K, V, M>) -> Result<Table<'t, K, V, M>> {
         let path = self.0.path();
-        Context { path, name: def.name }.run(|| Table::open(self.0.read(def.name)?, &def.wanted()?, path))
+        Context { path, name: def.name }.run(|| Table::open(&self.0.read(def.name)?, &def.wanted()?, path))
     }
 
     /// Claims a table for changing, and creates it if it does not exist.

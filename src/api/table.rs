@@ -78,7 +78,7 @@ impl<'t, K, V, M> Table<'t, K, V, M> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn open(found: Found<'t>, wanted: &Wanted, path: &'t Path) -> Result<Self> {
+    pub(super) fn open(found: &Found<'t>, wanted: &Wanted, path: &'t Path) -> Result<Self> {
         let layout = match wanted.check(&found.record.layout) {
             Ok(()) => &found.record.layout,
             // An empty main table reads as what it would become if it were opened for writing.

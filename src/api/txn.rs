@@ -79,8 +79,10 @@ impl Txn {
     /// Opens a table for reading. Fails with [`ErrorKind::TableNotFound`] if it does not exist.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn table<K, V, M: Kind>(&self, def: TableDef<'_, K, V, M>) -> Result<Table<'_, K, V, M>> {
-        self.context(def.name)
-            .run(|| Table::open(self.find(def.name)?, &def.wanted()?, self.connection().path()))
+        self.context(def.name).run(
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            || Table::open(&self.find(def.name)?, &def.wanted()?, self.connection().path()),
+        )
     }
 
     /// Opens a table for reading, or gives `None` if it does not exist.

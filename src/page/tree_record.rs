@@ -88,7 +88,7 @@ impl TableRecord {
     }
 
     /// Reads a value of the catalog.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn from_bytes(mut bytes: &[u8]) -> Option<TableRecord> {
         let mut record = TableRecord::take(&mut bytes)?;
         if !bytes.is_empty() {
@@ -125,7 +125,7 @@ impl TableRecord {
         bytes
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take(bytes: &mut &[u8]) -> Option<TableRecord> {
         let tree = TreeRecord::take(bytes)?;
         let [flags, align_shift, key_order, value_order] = take(bytes)?;

@@ -15,10 +15,14 @@ pub enum Role<'t> {
 }
 
 /// Reads a cell of one of the catalog's leaves.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn catalog_entry<'t>(cell: Option<Cell<'t>>, leaf: PageNo) -> Result<(&'t [u8], TableRecord)> {
-    let entry = cell.and_then(|cell| Some((cell.key, TableRecord::from_bytes(cell.payload)?)));
-    entry.ok_or_else(|| Error::damaged(leaf.0, "it holds a malformed table record"))
+    if let Some(cell) = cell
+        && let Some(record) = TableRecord::from_bytes(cell.payload)
+    {
+        return Ok((cell.key, record));
+    }
+    Err(Error::damaged(leaf.0, "it holds a malformed table record"))
 }
 
 /// Every tree of a commit, in the order of [`Role`] and of names. An error stands in for the tables that a damaged

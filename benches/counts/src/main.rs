@@ -23,8 +23,8 @@ struct Row {
 
 const ROWS: [Row; 3] = [
     Row { name: "get", run: work::gets, instructions: 686 },
-    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1727 },
-    Row { name: "commit", run: work::commits, instructions: 21_034 },
+    Row { name: "get-in-own-transaction", run: work::gets_in_own_transactions, instructions: 1637 },
+    Row { name: "commit", run: work::commits, instructions: 22_094 },
 ];
 
 /// Returns the instructions and the allocations of all the row's operations.
