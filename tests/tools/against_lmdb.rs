@@ -93,7 +93,9 @@ fn our_dumps_load_into_lmdb_and_come_back() {
     txn.table_mut(TableDef::<Bytes, Bytes>::main()).unwrap().put(b"own", b"record").unwrap();
     txn.commit().unwrap();
 
+    // LMDB does not store the names of codecs.
     let expected = shell.content("db");
+    let expected = String::from_iter(expected.split_inclusive('\n').filter(|line| !line.contains("_codec=")));
     // 0.9.24 stores a wrong byte for a doubled backslash.
     for p in ["", "-p"].into_iter().filter(|p| p.is_empty() || !is_0_9_24(&shell)) {
         shell.ok(&format!(
