@@ -114,14 +114,18 @@ impl<'a> Dumper<'a> {
                     );
                 }
             }
-            Selection::All if main.entries > 0 || main.header.flags != TableFlags::default() => {
+            Selection::All
+                if main.entries > 0
+                    || main.header.flags != TableFlags::default()
+                    || main.header.codecs.is_set() =>
+            {
                 named.insert(0, main)
             }
             Selection::All => {}
         }
         for Section { header, entries, pages, .. } in &named {
             if let (Some(name), Some(false)) =
-                (&header.key_order, self.plan.keys_in(header).map(KeyRange::is_one_key))
+                (&header.key_order, self.plan.keys_in(header).map(KeyRange::needs_no_order))
             {
                 let missing = ErrorKind::OrderMissing { name: name.to_string() };
                 return Err(Error::from(missing).in_table(header.table.as_deref()));

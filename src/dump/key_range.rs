@@ -15,9 +15,9 @@ impl KeyRange {
         (!is_all).then(|| KeyRange(from.map(|key| key.to_vec()), to.map(|key| key.to_vec())))
     }
 
-    /// Such a range needs no order.
-    pub fn is_one_key(&self) -> bool {
-        matches!(self, KeyRange(Bound::Included(from), Bound::Included(to)) if from == to)
+    /// Whether it ends at the key where it starts, and so holds that key or none in any order.
+    pub fn needs_no_order(&self) -> bool {
+        matches!(self, KeyRange(Bound::Included(from), Bound::Included(to) | Bound::Excluded(to)) if from == to)
     }
 
     pub fn contains(&self, key: &[u8], compare: impl Fn(&[u8], &[u8]) -> Ordering) -> bool {

@@ -74,7 +74,7 @@ impl<'p> DumpOptions<'p> {
         self
     }
 
-    /// Dumps every named table, after the main table if that has entries or options of its own.
+    /// Dumps every named table, after the main table if that has entries, options or codec names of its own.
     pub fn all_tables(mut self) -> Self {
         self.plan.selection = Selection::All;
         self

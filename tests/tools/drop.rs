@@ -1,5 +1,7 @@
 //! `mdbx-drop`.
 
+use mdbx_store::TableDef;
+
 use crate::shell::Shell;
 
 #[test]
@@ -27,4 +29,14 @@ fn it_needs_no_comparator() {
     shell.warns("mdbx-copy $FIXTURES/oddities.mdb db", "custom order");
     shell.ok("mdbx-drop -s 'custom keys' db; mdbx-drop -d -s 'custom values' db; mdbx-chk -q db");
     assert_eq!(shell.pairs("-s 'custom keys' db"), "");
+}
+
+#[test]
+fn an_empty_main_table_keeps_its_codec_names() {
+    let shell = Shell::new();
+    shell.env("db").batch(|txn| txn.table_mut(TableDef::<u64, i8>::main())?.put(1, 2)).unwrap();
+    shell.ok("mdbx-drop db; mdbx-drop db; mdbx-dump -a db | mdbx-load loaded");
+    for db in ["db", "loaded"] {
+        assert!(shell.content(db).contains("key_codec=u64\nvalue_codec=i8\n"), "{db}");
+    }
 }

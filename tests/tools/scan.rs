@@ -122,7 +122,7 @@ fn other_orders_are_followed() {
 fn an_lmdb_file_scans_as_its_import_does() {
     let shell = Shell::with_db();
     shell.ok(r#"mdbx-dump -l lmdb | while IFS= read -r table; do
-        for flags in '' '-r -l 3 --keys-only' '--from 0x01 --to n'; do
+        for flags in '' '-r -l 3 --keys-only' '--from 0x01 --to 0x6e'; do
             mdbx-admin scan -s "$table" $flags lmdb >>a; mdbx-admin scan -s "$table" $flags db >>b
         done
     done; cmp a b; test -s a"#);
@@ -151,4 +151,70 @@ fn a_dump_takes_keys_in_their_type_and_as_it_spells_them() {
     assert_eq!(shell.pairs("-a -k 1999999 db"), format!("{key},,1999999,"));
     assert_eq!(shell.pairs("-a -k ada db"), "ada,");
     shell.fails("mdbx-dump -s numbers -k ada db", "an integer that fits u64");
+}
+
+#[test]
+fn a_dump_reads_typed_keys_as_a_scan_does() {
+    let shell = Shell::new();
+    put_keys::<[u8; 4]>(&shell, TableDef::new("ip"), vec![b"\x7f\0\0\x01", b"\xac\x10\0\x01"]);
+    put_keys::<[u8; 8]>(&shell, TableDef::new("id"), vec![b"zzzzzzzz", b"\xff1234567"]);
+    put_keys::<(Str, u8)>(&shell, TableDef::new("files"), vec![("\x0c0", 7), (r"C:\data", 7), ("a", 7)]);
+    put_keys::<char>(&shell, TableDef::new("char"), vec!['\\', 'a']);
+    put_keys::<Str>(&shell, TableDef::new("str"), vec!["\"q\"", "a\tb", r"a\z", "q"]);
+    for (arguments, expected) in [
+        ("ip --from 0xac", r"\ac\10\00\01,"),
+        ("id --from deadbeef", r"\ff1234567,"),
+        (r#"files -k '("C:\\data", 7)'"#, r"C:\\data\00\07,"),
+        (r"files -k 'C:\data,7'", r"C:\\data\00\07,"),
+        (r#"files -k '("\f0", 7)'"#, r"\0c0\00\07,"),
+        (r#"char -k '"\\"'"#, r"\00\00\00\\,"),
+        (r#"str -k '"a\tb"'"#, r"a\09b,"),
+        (r"str -k 'a\z'", r"a\\z,"),
+        // These are spelled as a printable dump spells them.
+        (r"ip --from '\ac'", r"\ac\10\00\01,"),
+        (r"files -k 'a\00\07'", r"a\00\07,"),
+        (r"files --from 'a\00'", r"a\00\07,"),
+        (r"str -k 'a\09b'", r"a\09b,"),
+        (r"str -k 'a\\z'", r"a\\z,"),
+        (r#"str -k '"q"'"#, r#""q","#),
+    ] {
+        assert_eq!(shell.pairs(&format!("-s {arguments} db")), expected, "{arguments}");
+    }
+}
+
+#[test]
+fn a_dump_refuses_a_key_of_another_type() {
+    let shell = Shell::new();
+    put_keys::<u16>(&shell, TableDef::new("ports"), vec![80, u16::from_be_bytes(*b"ab")]);
+    put_keys::<(u64, Str)>(&shell, TableDef::new("events"), vec![(1, "a")]);
+    put_keys::<Native<u32>>(&shell, TableDef::new("int").key_order(Order::INTEGER), vec![1]);
+    for (arguments, words) in [
+        ("-s ports --from -1", "type u16"),
+        ("-s int --to 1e06", "type u32le"),
+        (r"-s int --to '\01'", "integers of 4 bytes"),
+        ("-s events -k 1700000000", "type (u64,str)"),
+        ("-s events --from 2024-01-01", "type (u64,str)"),
+        ("-a --from 100000", "table \"ports\": --from 100000: not a key of type u16"),
+        ("-a -k ab", "type (u64,str)"),
+    ] {
+        shell.fails(&format!("mdbx-dump {arguments} db"), words);
+    }
+    put_keys::<Str>(&shell, TableDef::new("texts"), vec!["ab"]);
+    put_keys::<u8>(&shell, TableDef::new("down").key_order(Order::custom("down", &|a, b| b.cmp(a))), vec![1]);
+    shell.warns("mdbx-dump -a -k ab db", "table \"ports\": --key ab: not a key of type u16");
+    assert_eq!(shell.pairs("-a -k ab db"), "ab,");
+}
+
+#[test]
+fn keys_in_integer_order_need_no_stored_type() {
+    let shell = Shell::with_db();
+    let keys = [1u32, 255, 256].map(u32::to_le_bytes);
+    let def = TableDef::new("t").key_order(Order::INTEGER);
+    put_keys::<Bytes>(&shell, def, keys.iter().map(|key| &key[..]).collect());
+    assert_eq!(scan(&shell, "--keys-only -s t --from 255 db"), "255|256");
+    assert!(shell.run("mdbx-admin diff -e -s t lmdb db").out.contains("+\tt\t256\t"));
+    for flags in ["--key-type u64le --from 255", "-x --to ff", "-t -k a"] {
+        let outcome = shell.run(&format!("mdbx-admin scan -s t {flags} db"));
+        assert!(outcome.status == 2 && outcome.err.contains("integers of 4 bytes"), "{outcome:?}");
+    }
 }

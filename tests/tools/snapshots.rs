@@ -32,7 +32,10 @@ fn every_tool_that_reads_can_read_a_snapshot() {
         assert_eq!(content("--snapshot old db"), content("same"), "{tool}");
         fails_with(&shell, &format!("{tool} --snapshot new db"), r#"there is no snapshot "new""#);
     }
-    shell.ok("mdbx-copy --snapshot old db copy; mdbx-admin backup --snapshot old db backups; mdbx-admin restore backups restored");
+    for script in ["mdbx-copy --snapshot old db copy", "mdbx-admin backup --snapshot old db backups"] {
+        shell.warns(script, "holds commit 1 alone; named snapshots left out: 1");
+    }
+    shell.ok("mdbx-admin restore backups restored");
     shell.ok("mdbx-admin diff lmdb copy && mdbx-admin diff lmdb restored && mdbx-admin diff --to-snapshot old lmdb db");
     let changed = shell.run("mdbx-admin diff --snapshot old db db");
     assert!(changed.status == 1 && changed.out.starts_with("plain: "), "{}", changed.out);
@@ -78,4 +81,17 @@ fn no_tool_drops_a_snapshot_unnoticed() {
         fails_with(&shell, script, r#"the snapshot "old" is in the way"#);
     }
     shell.ok("mdbx-admin diff --snapshot old db lmdb");
+}
+
+#[test]
+fn a_name_is_taken_as_it_is_listed() {
+    let shell = Shell::with_db();
+    shell.ok(r#"mdbx-admin snapshot create db "$(printf 'a\tb')"; mdbx-drop -d -s plain db"#);
+    shell.ok(r"mdbx-admin diff --snapshot 'a\09b' db lmdb");
+    shell.ok(r"mdbx-admin snapshot restore db 'a\09b'; mdbx-admin diff db lmdb");
+    // A snapshot of exactly that name comes first.
+    shell.ok(r"mdbx-admin snapshot create db 'a\09b'; mdbx-admin snapshot delete db 'a\09b'");
+    assert!(shell.ok("mdbx-admin snapshot list --json db").contains(r#""a\tb""#));
+    shell.ok(r"mdbx-admin snapshot delete db 'a\09b'");
+    assert_eq!(shell.ok("mdbx-admin snapshot list db").lines().count(), 1);
 }

@@ -11,6 +11,7 @@ mod snapshot_flag;
 mod source;
 mod spelling;
 mod stream;
+mod table_name;
 mod waiting;
 
 use std::process::ExitCode;

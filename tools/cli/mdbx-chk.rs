@@ -2,6 +2,7 @@
 
 mod launch;
 mod snapshot_flag;
+mod table_name;
 mod waiting;
 
 use std::io::{self, BufWriter, Write};

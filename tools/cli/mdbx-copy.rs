@@ -21,7 +21,7 @@ use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::{CopyOptions, LmdbFile, Options};
 use progress::Progress;
-use snapshot_flag::{SnapshotFlag, tell_of_left_out};
+use snapshot_flag::SnapshotFlag;
 use source::Source;
 
 /// Copy a database while it is in use, or import one of LMDB's
@@ -101,7 +101,9 @@ fn copy(args: Args) -> Result<ExitCode, Failure> {
                 Some(path) => txn.copy_to(path, options),
                 None => txn.copy_to_writer(standard_output()?, options),
             };
-            copied.inspect(|()| tell_of_left_out(&txn, &args.source, "copy")).map(|()| None)
+            copied
+                .inspect(|()| args.snapshot.tell_of_left_out(env, &txn, &args.source, "copy"))
+                .map(|()| None)
         }
         (Source::Lmdb(file), Some(path)) => file.import_to(path, options).map(Some),
         (Source::Lmdb(file), None) => file.import_to_writer(standard_output()?, options).map(Some),

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use launch::{Failure, launch, say};
 use mdbx_store::codec::Bytes;
-use mdbx_store::{Kind, Multi, Result, TableDef, Unique, WriteTxn};
+use mdbx_store::{Kind, Multi, Result, TableDef, TableInfo, Unique, WriteTxn};
 
 /// Empty a table, or remove it
 ///
@@ -50,8 +50,8 @@ fn drop_table(args: Args) -> Result<ExitCode, Failure> {
     let info = name.map_or_else(|| txn.main_table_info(), |name| txn.table_info(name))?;
     match name {
         Some(name) if args.delete => _ = txn.remove_table(name)?,
-        _ if info.is_multi() => clear::<Multi>(&mut txn, name)?,
-        _ => clear::<Unique>(&mut txn, name)?,
+        _ if info.is_multi() => clear::<Multi>(&mut txn, name, &info)?,
+        _ => clear::<Unique>(&mut txn, name, &info)?,
     }
     let kept = if name.is_none() { txn.table_names()?.len() } else { 0 };
     txn.commit()?;
@@ -62,6 +62,8 @@ fn drop_table(args: Args) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn clear<M: Kind>(txn: &mut WriteTxn<'_>, name: Option<&[u8]>) -> Result<()> {
-    txn.table_mut(name.map_or(TableDef::<Bytes, Bytes, M>::main(), TableDef::from_bytes))?.clear()
+fn clear<M: Kind>(txn: &mut WriteTxn<'_>, name: Option<&[u8]>, info: &TableInfo) -> Result<()> {
+    let def = name.map_or(TableDef::<Bytes, Bytes, M>::main(), TableDef::from_bytes);
+    // An empty main table takes the codec names of whatever opens it for writing.
+    txn.table_mut(def.codec_names(info.key_codec(), info.value_codec()))?.clear()
 }

@@ -16,7 +16,7 @@ use crate::interrupt::clean_up_on_signal;
 use crate::launch::{Failure, say};
 use crate::progress::Progress;
 use crate::recovery::open_and_warn;
-use crate::snapshot_flag::{SnapshotFlag, tell_of_left_out};
+use crate::snapshot_flag::SnapshotFlag;
 
 /// How often to take a new snapshot when another run has backed up a newer one first.
 const RETRIES: usize = 8;
@@ -125,7 +125,7 @@ fn back_up_snapshot(env: &Env, args: &Args, full: bool) -> mdbx_store::Result<Ba
             txn.backup_to_command(command, args.index.as_deref(), options)
         }
     };
-    made.inspect(|_| tell_of_left_out(&txn, &args.path, "backup"))
+    made.inspect(|_| args.snapshot.tell_of_left_out(env, &txn, &args.path, "backup"))
 }
 
 /// Standard output, which is synced if it is a file.

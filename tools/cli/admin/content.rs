@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use mdbx_store::codec::{Bytes, CodecName};
+use mdbx_store::codec::{Bytes, Codec, CodecName, Native};
 use mdbx_store::dump::escape_name;
 use mdbx_store::{
     Iter, Kind, LmdbFile, LmdbTable, Multi, ReadTxn, Result, StoredOrder, TableDef, TableInfo, Unique,
@@ -110,6 +110,31 @@ impl Table<'_> {
             Home::Store(_, info) => [info.key_codec(), info.value_codec()],
             Home::Lmdb(_) => [CodecName::NONE; 2],
         }
+    }
+
+    /// Returns these codecs, with an unsigned integer for keys that have no name and are in integer order.
+    pub fn complete(&self, [key, value]: [CodecName; 2]) -> Result<[CodecName; 2]> {
+        if key != CodecName::NONE || self.key_order() != StoredOrder::Integer {
+            return Ok([key, value]);
+        }
+        let key = match self.integer_width()? {
+            Some(4) => Native::<u32>::CODEC_NAME,
+            Some(8) | None => Native::<u64>::CODEC_NAME,
+            Some(_) => CodecName::NONE,
+        };
+        Ok([key, value])
+    }
+
+    /// Returns the width of the first key, if the keys are in integer order.
+    pub fn integer_width(&self) -> Result<Option<usize>> {
+        let mut width = None;
+        if self.key_order() == StoredOrder::Integer {
+            self.for_each(&mut |key, _| {
+                width = Some(key.len());
+                ControlFlow::Break(())
+            })?;
+        }
+        Ok(width)
     }
 
     /// Whether it is this store's and needs no comparator.

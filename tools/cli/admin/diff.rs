@@ -79,7 +79,7 @@ fn diff_table(
     out: &mut impl Write,
 ) -> Result<bool, Failure> {
     let label = label(name);
-    let types = [args.types.types(codecs(old, new)), args.types.types(codecs(new, old))];
+    let types = [args.types.types(codecs(old, new)?), args.types.types(codecs(new, old)?)];
     let (mut removed, mut added, mut changed, mut written) = (0u64, 0u64, 0u64, Ok(()));
     compare(old, new, &mut |change| {
         let (count, key, values) = match change {
@@ -111,9 +111,10 @@ fn diff_table(
 }
 
 /// Returns a table's codecs. Where it names none, as in an LMDB file, its other version lends them.
-fn codecs(table: Option<&Table<'_>>, other: Option<&Table<'_>>) -> [CodecName; 2] {
+fn codecs(table: Option<&Table<'_>>, other: Option<&Table<'_>>) -> mdbx_store::Result<[CodecName; 2]> {
     let [own, lent] = [table, other].map(|table| table.map(Table::codecs).unwrap_or_default());
-    [0, 1].map(|side| if own[side] == CodecName::NONE { lent[side] } else { own[side] })
+    let codecs = [0, 1].map(|side| if own[side] == CodecName::NONE { lent[side] } else { own[side] });
+    table.map_or(Ok(codecs), |table| table.complete(codecs))
 }
 
 fn write_entry(

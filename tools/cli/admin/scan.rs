@@ -1,6 +1,6 @@
 //! `mdbx-admin scan`: prints entries in their stored types.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use super::selection::{Keys, Selection};
 use super::types::TypeFlags;
 use crate::launch::{Failure, say};
 use crate::snapshot_flag::SnapshotFlag;
-use crate::spelling::Type;
+use crate::spelling::{KeyReader, Role, Type};
 
 /// Print the entries of a table, a line each
 ///
@@ -67,9 +67,10 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         Some(name) => content::find(&tables, name).ok_or_else(|| content::no_such_table(&args.path, name))?,
         None => &tables[&None],
     };
-    let [key_type, value_type] = args.types.types(table.codecs());
+    let [key_type, value_type] = args.types.types(table.complete(table.codecs())?);
+    let reader = KeyReader { key_type: key_type.clone(), integer_width: table.integer_width()? };
     let selection = Selection {
-        keys: keys(&args, table, &key_type)?,
+        keys: keys(&args, table, &reader)?,
         is_reversed: args.reverse,
         is_distinct: args.keys_only,
         limit: args.limit.unwrap_or(u64::MAX),
@@ -103,21 +104,18 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     Ok(ExitCode::FAILURE)
 }
 
-fn keys(args: &Args, table: &Table<'_>, key_type: &Type) -> Result<Keys, Failure> {
-    let read = |flag: &str, text: &Option<OsString>, parse: fn(&Type, &OsStr) -> Result<Vec<u8>, String>| {
+fn keys(args: &Args, table: &Table<'_>, reader: &KeyReader) -> Result<Keys, Failure> {
+    let read = |role: Role, text: &Option<OsString>| {
         let Some(text) = text else { return Ok(None) };
-        parse(key_type, text)
-            .map(Some)
-            .map_err(|problem| Failure::Message(format!("{flag} {}: {problem}", text.display())))
+        reader.read(text, role).map(Some).map_err(|problem| Failure::Message(role.refusal(text, &problem)))
     };
-    if let Some(key) = read("--key", &args.key, Type::parse)? {
+    if let Some(key) = read(Role::Key, &args.key)? {
         return Ok(Keys::One(key));
     }
-    if let Some(prefix) = read("--prefix", &args.prefix, Type::parse_prefix)? {
+    if let Some(prefix) = read(Role::Prefix, &args.prefix)? {
         return Ok(Keys::Prefix(prefix));
     }
-    let (from, to) =
-        (read("--from", &args.from, Type::parse_prefix)?, read("--to", &args.to, Type::parse_prefix)?);
+    let (from, to) = (read(Role::From, &args.from)?, read(Role::To, &args.to)?);
     match table.key_order() {
         StoredOrder::Custom(order) if from.is_some() || to.is_some() => Err(Failure::Message(format!(
             "{}: the keys are in the custom order `{order}`, which only their program knows; use --key or --prefix",

@@ -14,6 +14,7 @@ use super::times::format_time;
 use crate::json::print_json;
 use crate::launch::Failure;
 use crate::recovery::open_and_warn;
+use crate::snapshot_flag::resolve;
 
 /// Keep a commit under a name, and go back to it
 ///
@@ -72,12 +73,12 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             list(&mut out, &env.read()?.snapshot_sizes()?, json)?;
         }
         Command::Delete(Named { path, name }) => {
-            if !commit(&path, |txn| txn.delete_snapshot(&name))? {
+            if !commit(&path, |txn| txn.delete_snapshot(&resolve(&name, || txn.snapshots())))? {
                 return Err(Failure::Message(format!("{}: there is no snapshot {name:?}", path.display())));
             }
         }
         Command::Restore(Named { path, name }) => {
-            commit(&path, |txn| txn.restore_snapshot(&name))?;
+            commit(&path, |txn| txn.restore_snapshot(&resolve(&name, || txn.snapshots())))?;
             writeln!(out, "All tables are as in snapshot {}.", printed(&name))?;
         }
     }

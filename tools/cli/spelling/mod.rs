@@ -1,14 +1,17 @@
 //! Keys and values as people read and write them. docs/tools.md has the table of spellings.
 //!
 //! The name of a table's codec gives a [`Type`]. `print` spells stored bytes in that type, and `parse` reads a spelling
-//! back as exactly those bytes. `scalar` has the numbers, `bool` and `char`.
+//! back as exactly those bytes. `scalar` has the numbers, `bool` and `char`. `key` reads the keys that flags give.
 
+mod key;
 mod parse;
 mod print;
 mod scalar;
 
+use std::fmt;
 use std::str::FromStr;
 
+pub use key::{KeyReader, Role};
 use mdbx_store::codec::CodecName;
 use scalar::Scalar;
 
@@ -69,6 +72,28 @@ impl Type {
             Type::Bytes | Type::Str | Type::Unit | Type::Array(_) | Type::Scalar(_) => true,
             Type::Option(inner) => inner.marks_its_end(),
             Type::Hex | Type::Text | Type::Json | Type::Tuple(..) => false,
+        }
+    }
+}
+
+/// Writes a type as the command line gives it.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Type::Bytes => f.write_str("bytes"),
+            Type::Hex => f.write_str("hex"),
+            Type::Text => f.write_str("text"),
+            Type::Str => f.write_str("str"),
+            Type::Json => f.write_str("json"),
+            Type::Unit => f.write_str("()"),
+            Type::Array(len) => write!(f, "[u8;{len}]"),
+            Type::Scalar(scalar) => write!(f, "{}", scalar.name),
+            Type::Option(inner) => write!(f, "option({inner})"),
+            Type::Tuple(leading, last) => {
+                f.write_str("(")?;
+                leading.iter().try_for_each(|part| write!(f, "{part},"))?;
+                write!(f, "{last})")
+            }
         }
     }
 }

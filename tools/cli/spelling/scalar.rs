@@ -1,12 +1,13 @@
 //! The types of a fixed width: integers, floats, `bool` and `char`. The library's codecs make and read their bytes.
 
-use mdbx_store::codec::{BigEndian, Codec, Native, Scratch};
+use mdbx_store::codec::{BigEndian, Codec, CodecName, Native, Scratch};
 
 use super::parse::unquote;
 use super::print::quoted;
 
 #[derive(Clone, Copy)]
 pub struct Scalar {
+    pub name: CodecName,
     pub width: usize,
     /// What a spelling must be, for an error.
     pub expected: &'static str,
@@ -53,6 +54,7 @@ impl Scalar {
     /// The scalar of the codec `C`, if that has this name.
     fn of<C: for<'a> Codec<In<'a> = T, Out<'a> = T>, T: Spelled>(name: &str) -> Option<Scalar> {
         (C::CODEC_NAME.as_str() == Some(name)).then_some(Scalar {
+            name: C::CODEC_NAME,
             width: size_of::<T>(),
             expected: T::EXPECTED,
             print: |bytes| C::decode(bytes).ok().map(T::print),
