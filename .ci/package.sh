@@ -21,7 +21,7 @@ TOML
 awk '/^```rust/ && !seen { on = seen = 1; next } /^```/ { on = 0 } on' "$package/README.md" > user/src/main.rs
 cargo run --quiet --manifest-path user/Cargo.toml
 direct=$(cargo tree --manifest-path user/Cargo.toml -p mdbx-store --edges normal --depth 1 --prefix none | tail -n +2 | cut -d' ' -f1 | xargs)
-test "$direct" = "crc32fast libc memmap2 parking_lot rustix thiserror twox-hash" || { echo "the library depends on: $direct" >&2; exit 1; }
+test "$direct" = "crc32fast libc memmap2 parking_lot rustix twox-hash" || { echo "the library depends on: $direct" >&2; exit 1; }
 # A type that is no codec is called that.
 echo "fn main() { let _: mdbx_store::Entry<'_, String, u8> = todo!(); }" > user/src/main.rs
 complaint=$(cargo build --quiet --manifest-path user/Cargo.toml 2>&1 || true)

@@ -159,9 +159,9 @@ mod tests {
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.3, 1)]), "yes");
         assert_eq!(outcome("durable/1", &[(Ours, 1.0, 1), (Lmdb, 2.0, 1), (Redb, 1.2, 1)]), "no: speed");
         assert_eq!(outcome("series/write", &[(Ours, 1.0, 1), (Redb, 9.0, 9)]), "");
-        assert_eq!(outcome("readwhilewriting", &[(Ours, 1.0, 100), (Lmdb, 2.0, 100)]), "yes");
+        assert_eq!(outcome("readwhilewriting", &[(Ours, 1.0, 100), (Lmdb, 2.5, 100)]), "yes");
         assert_eq!(
-            outcome("readwhilewriting", &[(Ours, 1.0, 90), (Lmdb, 2.0, 100), (Mdbx, 3.0, 1)]),
+            outcome("readwhilewriting", &[(Ours, 1.0, 90), (Lmdb, 2.5, 100), (Mdbx, 3.0, 1)]),
             "no: writer"
         );
     }
