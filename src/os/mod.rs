@@ -22,6 +22,7 @@ mod pending;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
+mod priming;
 mod random;
 mod scratch;
 mod shared_memory;
@@ -54,6 +55,7 @@ pub use platform::{
     read_at, rename_over, rewrite_in_place, share_with_directory, sleep_on, spare_memory, spawn_unnoticed,
     sync_all, sync_mapped, thread_tag, unix_seconds, wake_all, wake_one, without_fork,
 };
+pub use priming::Priming;
 pub use random::random_id;
 pub use scratch::{create_scratch, scratch_file, scratch_name};
 pub use shared_memory::SharedMemory;

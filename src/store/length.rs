@@ -42,15 +42,21 @@ impl Resizer<'_> {
     /// Makes the file reach `end`, and returns whether it had to grow.
     #[inline]
     pub(super) fn grow(self, end: PageNo) -> Result<bool> {
-        let needed = self.0.page_size().offset(end);
-        if needed > self.0.table().file_length().at_least() { self.lengthen(needed) } else { Ok(false) }
+        let (needed, len) = (self.0.page_size().offset(end), self.0.table().file_length().at_least());
+        if needed > len {
+            return self.lengthen(needed, needed);
+        }
+        // A load grows the file one huge page early, so that the next ones are cached in time. It can do without that.
+        let is_due = needed + os::HUGE_PAGE > len && self.0.map.take_primed(len);
+        Ok(is_due && self.lengthen(needed, len + os::HUGE_PAGE).unwrap_or(false))
     }
 
-    /// The map grows with the file, so that no commit is made that this connection could not read.
+    /// Makes the file at least `least` bytes long, of which `needed` are about to be used. The map grows with the file, so that
+    /// no commit is made that this connection could not read.
     #[cold]
-    fn lengthen(self, needed: u64) -> Result<bool> {
+    fn lengthen(self, needed: u64, least: u64) -> Result<bool> {
         let length = self.0.table().file_length();
-        if self.0.locks.is_shared() && self.notice_reservation()?.len >= needed {
+        if self.0.locks.is_shared() && self.notice_reservation()?.len >= least {
             return Ok(false);
         }
         let reach = |len| {
@@ -58,10 +64,11 @@ impl Resizer<'_> {
             length.set_own(len);
             self.0.file().grow(length.at_least()..len).map(|()| len)
         };
-        let (old, new) = (length.at_least(), reach(roomy(needed)).or_else(|_| reach(needed))?);
+        let old = length.at_least();
+        let new = reach(roomy(needed.max(old)).max(least)).or_else(|_| reach(least))?;
         length.set_at_least(new);
-        if new > os::LEAST_FOR_HUGE_PAGES && self.is_loading(needed - old) {
-            self.0.map.prepare_huge_pages(old..new);
+        if new > os::LEAST_FOR_HUGE_PAGES && self.is_loading(needed.saturating_sub(old)) {
+            self.0.map.prepare_huge_pages(old..new, needed.max(old));
         }
         Ok(true)
     }

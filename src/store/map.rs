@@ -10,7 +10,7 @@ use super::meta_pages::{MetaPages, Stamp};
 use super::{Access, Config};
 use crate::error::{ErrorKind, Result};
 use crate::lock::Mode;
-use crate::os::{self, DataFile, Generation, Mapping, Mutex, SharedFlag};
+use crate::os::{self, DataFile, Generation, Mapping, Mutex, Priming, SharedFlag};
 use crate::page::{CommitId, META_PAGES_LEN, Meta, PageNo, PageSize};
 use crate::tree::{Pages, Trust, Verify, WriteResources};
 
@@ -33,6 +33,9 @@ pub struct FileMap {
     state: Mutex<State>,
     /// The newest commit that the map is known to show. See [`refuse_stale_map`](Self::refuse_stale_map).
     expected: AtomicU64,
+    priming: Mutex<Option<Priming>>,
+    /// Where the last priming ends, or 0.
+    primed_to: AtomicU64,
 }
 
 #[derive(Default)]
@@ -59,7 +62,20 @@ impl FileMap {
     ) -> FileMap {
         let Config { verify, access, .. } = *config;
         let (state, expected) = (Mutex::default(), AtomicU64::new(u64::MAX));
-        FileMap { file, page_size, mode, verify, access, poisoned, resources, state, expected }
+        let (priming, primed_to) = Default::default();
+        FileMap {
+            file,
+            page_size,
+            mode,
+            verify,
+            access,
+            poisoned,
+            resources,
+            state,
+            expected,
+            priming,
+            primed_to,
+        }
     }
 
     /// Uses a mapping that stands in for the file, and is never replaced.
@@ -149,14 +165,29 @@ impl FileMap {
         state.may_be_huge = is_suited;
     }
 
-    /// Has the huge pages that start in a range cached as such before their first write, if the file suits them.
-    pub fn prepare_huge_pages(&self, range: Range<u64>) {
+    /// Has the huge pages that start in a range cached as such before their first write, if the file suits them. Those from
+    /// `needed` on are left to a thread.
+    pub fn prepare_huge_pages(&self, range: Range<u64>, needed: u64) {
         let is_wanted = range.end > os::LEAST_FOR_HUGE_PAGES
             && self.access != Access::Random
             && !self.mode.is_read_only();
         if is_wanted && os::suits_huge_pages(range.end, os::available_memory()) {
-            self.file.prepare_huge_pages(range);
+            let priming = Priming::start(&self.file, needed..range.end);
+            self.file.prepare_huge_pages(range.start..needed);
+            if range.end > needed {
+                self.primed_to.store(range.end, Relaxed);
+            }
+            if priming.is_some() {
+                let earlier = std::mem::replace(&mut *self.priming.lock(), priming);
+                drop(earlier);
+            }
         }
+    }
+
+    /// Returns `true` once, if the room of a file of this length was the last to be cached in huge pages.
+    #[inline]
+    pub fn take_primed(&self, len: u64) -> bool {
+        self.primed_to.load(Relaxed) == len && self.primed_to.swap(0, Relaxed) != 0
     }
 
     #[inline]

@@ -116,8 +116,8 @@ fn prepare_growth(connection: &Connection, head: &Meta, links: &[(Link, u64)]) {
     let from_the_end =
         links.iter().rev().map(|(link, _)| link.page()).take_while(|&page| page >= floor).zip(1..);
     if let Some((start, _)) = from_the_end.filter(|&(page, count)| 2 * count >= head.end.0 - page.0).last() {
-        let size = connection.page_size();
-        connection.map.prepare_huge_pages(size.offset(start)..size.offset(head.end));
+        let [start, end] = [start, head.end].map(|page| connection.page_size().offset(page));
+        connection.map.prepare_huge_pages(start..end, end);
     }
 }
 

@@ -25,7 +25,7 @@ pub use writer::{TableId, Writer};
 
 pub use super::thread_slots::ThreadSlots;
 pub use crate::os::{ForkSafeMutex, spawn_unnoticed};
-pub use crate::page::{CodecNames, Compare, Layout, OrderKind, OrderName};
+pub use crate::page::{CodecNames, Compare, Layout, OrderKind, OrderName, is_equal};
 pub use crate::tree::LentBuffers;
 pub use crate::txn::Put;
 pub use crate::wal::WalPolicy;

@@ -108,15 +108,17 @@ pub fn write_back(file: &File, range: std::ops::Range<u64>) -> io::Result<()> {
     }
 }
 
-/// Puts a range that reads as zeros into the cache, in huge pages. It writes nothing, and may cache a little past the range.
+/// Puts a range that reads as zeros into the cache, in huge pages. It writes nothing.
 pub fn cache_in_huge_pages(file: &File, range: std::ops::Range<u64>) {
     #[cfg(target_os = "linux")]
     if super::in_place::has_huge_cache_units(file) {
         use memmap2::{Advice, MmapOptions};
         let len = crate::os::saturate(range.end - range.start);
         let _ = MmapOptions::new().offset(range.start).len(len).map_raw_read_only(file).and_then(|map| {
-            map.advise(Advice::HugePage)?;
-            map.advise(Advice::PopulateRead)
+            // Without `Random`, each fault would read the next huge page too.
+            [Advice::DontFork, Advice::HugePage, Advice::Random, Advice::PopulateRead]
+                .into_iter()
+                .try_for_each(|advice| map.advise(advice))
         });
     }
     #[cfg(not(target_os = "linux"))]
