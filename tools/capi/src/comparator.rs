@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use std::ptr;
 use std::sync::OnceLock;
 
-use mdbx_store::raw::{Compare, ForkSafeMutex};
+use mdbx_store::raw::{Compare, ForkSafeMutex, is_equal};
 
 use crate::abi::{MDB_cmp_func, MDB_val};
 use crate::handles::Side;
@@ -40,9 +40,7 @@ pub unsafe fn intern(function: MDB_cmp_func, side: Side) -> &'static Compare {
             // SAFETY: the caller vouched for the function, and both values are live.
             let ordering = unsafe { function(own.or(&first), other.or(&second)) }.cmp(&0);
             // `mdb_load -a` calls everything greater, even a key beside itself, which would split its duplicates.
-            // Testing the ends first saves most comparisons a call to `memcmp`.
-            let is_same = || a.last() == b.last() && a.first() == b.first() && a == b;
-            if ordering.is_gt() && is_same() { Ordering::Equal } else { ordering }
+            if is_equal(a, b) { ordering.min(Ordering::Equal) } else { ordering }
         })
     };
     // A child that was forked while a place is being filled would wait for that for ever.
@@ -109,7 +107,7 @@ impl Drop for Given {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
         if let Some(outer) = self.0 {
-            GIVEN.set(outer);
+            GIVEN.with(|given| given.set(outer));
         }
     }
 }

@@ -89,10 +89,11 @@ impl CursorHandle {
         ptr::without_provenance_mut(self.0)
     }
 
+    /// The search starts at the cursor's id, since the transaction's other cursors hold about that many slots.
     pub fn allocate(cursor: WriteCursor) -> Result<CursorHandle> {
         let mut block = &FIRST;
         for first in (0..MAX_SLOTS).step_by(BLOCK) {
-            for (number, slot) in (first..).zip(&block.slots) {
+            for (number, slot) in (first..).zip(&block.slots).skip(cursor.id.0.saturating_sub(first)) {
                 let last = slot.handle.load(Relaxed);
                 let handle = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
                 if last & TAKEN == 0 && slot.handle.compare_exchange(last, handle, Acquire, Relaxed).is_ok() {

@@ -163,6 +163,8 @@ impl Tracked {
 #[derive(Default)]
 pub(super) struct Cursors {
     slots: Vec<Option<Tracked>>,
+    /// No slot before this one is free.
+    first_free: usize,
     /// By `MDB_dbi`, the number of open cursors.
     counts: Vec<u32>,
 }
@@ -176,7 +178,9 @@ impl Cursors {
         }
         self.counts[dbi as usize] += 1;
         let cursors = &mut self.slots;
-        let index = cursors.iter().position(Option::is_none).unwrap_or(cursors.len());
+        let index =
+            self.first_free + cursors[self.first_free..].iter().take_while(|slot| slot.is_some()).count();
+        self.first_free = index + 1;
         if index == cursors.len() {
             cursors.resize_with(index + 1, || None);
         }
@@ -189,7 +193,7 @@ impl Cursors {
         if let Some(cursor) = &self.slots[id.0] {
             self.counts[cursor.dbi as usize] -= 1;
         }
-        self.slots[id.0] = None;
+        (self.slots[id.0], self.first_free) = (None, self.first_free.min(id.0));
         while self.slots.last().is_some_and(Option::is_none) {
             self.slots.truncate(self.slots.len() - 1);
         }
