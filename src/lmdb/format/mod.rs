@@ -7,11 +7,12 @@ mod lmdb_lock_file;
 mod lmdb_meta;
 mod lmdb_page;
 mod lmdb_snapshot;
+mod lock_layout;
 mod storage;
 mod variant;
 mod walker;
 
-pub(crate) use lmdb_lock_file::Slot;
 pub(crate) use lmdb_meta::Tree;
 pub(crate) use lmdb_snapshot::Snapshot;
+pub(crate) use lock_layout::Slot;
 pub(crate) use walker::{Visitor, Walker};
