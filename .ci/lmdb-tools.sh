@@ -13,13 +13,13 @@ newer=$PWD/target/lmdb-0.9.35
 if [[ -x $newer/bin/mdb_dump ]] || micromamba create -q -y -p "$newer" -c conda-forge lmdb=0.9.35; then
     releases+=("$newer/bin")
 else
-    echo "LMDB 0.9.35 could not be installed, so only Debian's release is compared"
+    echo "skipped: the comparison with LMDB 0.9.35: it could not be installed"
 fi
 
 # LMDB_SAMPLES may name a folder of real files of other projects, one LMDB directory each.
 filter=()
 if [[ -z ${LMDB_SAMPLES:-} ]]; then
-    echo "LMDB_SAMPLES is not set, so that test is skipped"
+    echo "skipped: the test with real files of other projects: LMDB_SAMPLES is not set"
     filter=(--skip samples)
 fi
 

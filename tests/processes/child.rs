@@ -40,7 +40,9 @@ pub fn alone_under(wrapper: &[&str], test: impl FnOnce()) {
     }
     let output = this_program(wrapper, thread::current().name().unwrap()).env(ALONE, "1").output().unwrap();
     let passed = String::from_utf8_lossy(&output.stdout).contains(" 1 passed");
-    assert!(passed, "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(passed, "{}: {stderr}", output.status);
+    crate::skipping::adopt_skips(&stderr);
 }
 
 pub struct Child {

@@ -11,6 +11,7 @@ use mdbx_store::{CopyOptions, Env, ErrorKind, Options, TableDef};
 use crate::child::{Child, alone, alone_under};
 use crate::history::{self, scratch};
 use crate::namespaces::{is_allowed, with_mounts};
+use crate::skipping::skip;
 use crate::system::{self, NOBODY};
 use crate::unprotected::make;
 
@@ -159,7 +160,7 @@ fn databases_are_made_without_hard_links_or_a_rename_that_refuses() {
     alone(|| {
         let dir = scratch();
         if !system::act_like_exfat() {
-            return eprintln!("skipped: this machine has no seccomp");
+            return skip("this machine has no seccomp");
         }
         let [db, copy] = ["db", "copy"].map(|name| dir.path().join(name));
         thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| make(&db, 1)))));
@@ -179,7 +180,7 @@ fn databases_are_made_where_a_sandbox_denies_links() {
     alone(|| {
         let dir = scratch();
         if !system::deny_links() {
-            return eprintln!("skipped: this machine has no seccomp");
+            return skip("this machine has no seccomp");
         }
         let [db, copy] = ["db", "copy"].map(|name| dir.path().join(name));
         make(&db, 30);
@@ -230,7 +231,7 @@ fn compacting_keeps_an_access_control_list_and_takes_none_from_the_directory() {
         make(dir.path(), 1);
         let (path, name) = if is_on_file { (&*data, access) } else { (dir.path(), default) };
         if !system::set_attribute(path, name, &list) {
-            return eprintln!("skipped: this filesystem has no access control lists");
+            return skip("this filesystem has no access control lists");
         }
         let rights = || (system::attribute(&data, access), data.metadata().unwrap().mode());
         let before = rights();

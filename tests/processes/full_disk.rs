@@ -13,6 +13,7 @@ use crate::child::alone_under;
 use crate::history::scratch;
 use crate::namespaces::is_allowed;
 use crate::power_cut::{PRIVATE_MOUNTS, mount, succeeds};
+use crate::skipping::skip;
 
 const BLOBS: TableDef<u32, Bytes> = TableDef::new("blobs");
 
@@ -58,7 +59,7 @@ fn on_filesystem(kind: &str, megabytes: u64, test: impl FnOnce(&Path, &Path) -> 
         File::create(&image).unwrap().set_len(megabytes << 20).unwrap();
         let format: &[&str] = if kind == "ext4" { &["-q", "-b", "4096"] } else { &["-q"] };
         if !succeeds(&format!("mkfs.{kind}"), format, &[&image]) || !mount(&image, &live) {
-            return eprintln!("skipped: this machine does not mount {kind} on a loop device");
+            return skip(&format!("this machine does not mount {kind} on a loop device"));
         }
         test(&live, dir.path()).unwrap();
         assert!(succeeds("umount", &[], &[&live]));
@@ -120,6 +121,25 @@ fn a_database_opens_although_its_lock_file_cannot_grow_or_be_made() {
         fill_disk(live);
         for (path, read_only) in [(&small, true), (&small, false), (&bare, true)] {
             assert_eq!(Options::new().read_only(read_only).open(path)?.read()?.table(BLOBS)?.len(), 10);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn on_btrfs_only_synced_commits_make_a_wal_unless_the_file_is_rewritten_in_place() {
+    on_filesystem("btrfs", 130, |live, _| {
+        let in_place = live.join("in-place");
+        std::fs::create_dir(&in_place)?;
+        assert!(succeeds("chattr", &["+C"], &[&in_place]));
+        for (path, durability, has_wal) in [
+            (live.join("deferred"), Durability::Deferred, false),
+            (live.join("synced"), Durability::Synced, true),
+            (in_place, Durability::Deferred, true),
+        ] {
+            let env = Options::new().durability(durability).open(&path)?;
+            (0..50).try_for_each(|key| env.batch(|txn| txn.table_mut(BLOBS)?.put(key, b"small")))?;
+            assert_eq!(env.info()?.log_pages() > 0, has_wal, "{path:?}");
         }
         Ok(())
     });

@@ -9,11 +9,12 @@ use mdbx_store::{Disk, Env, Options, SystemDisk};
 
 use crate::child::Child;
 use crate::history::{self, scratch};
+use crate::skipping::skip;
 
 fn are_installed() -> bool {
     let found = Command::new("mdb_stat").arg("-V").output().is_ok();
     if !found {
-        eprintln!("skipped: LMDB's tools are not installed (Debian: lmdb-utils)");
+        skip("LMDB's tools are not installed (Debian: lmdb-utils)");
     }
     found
 }

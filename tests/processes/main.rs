@@ -5,6 +5,8 @@
 
 #[path = "../platform/mod.rs"]
 mod platform;
+#[path = "../platform/skipping.rs"]
+mod skipping;
 
 mod child;
 mod history;

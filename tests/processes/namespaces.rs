@@ -9,13 +9,14 @@ use mdbx_store::{Env, TableDef};
 
 use crate::child::{Child, alone_under};
 use crate::history::{self, scratch};
+use crate::skipping::skip;
 
 const NEW_PIDS: &[&str] = &["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"];
 
 pub fn is_allowed(wrapper: &[&str]) -> bool {
     let allowed = Command::new("env").args(wrapper).arg("true").output().unwrap().status.success();
     if !allowed {
-        eprintln!("skipped: this machine does not allow `{}`", wrapper.join(" "));
+        skip(&format!("this machine does not allow `{}`", wrapper.join(" ")));
     }
     allowed
 }

@@ -11,6 +11,7 @@ use mdbx_store::Options;
 use crate::child::{Child, alone_under};
 use crate::history::{self, STAMPS, scratch};
 use crate::namespaces::is_allowed;
+use crate::skipping::skip;
 use crate::worker::Witnessed;
 
 /// Mounts go with the namespace, however the test ends.
@@ -33,7 +34,7 @@ fn cut_power(open: &str, commits: u64, threads: u64) -> Option<(u64, u64, u64)> 
     File::create(&image).unwrap().set_len(48 << 20).unwrap();
     let format = ["-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0"];
     if !succeeds("mkfs.ext4", &format, &[&image]) || !mount(&image, &live) {
-        eprintln!("skipped: this machine does not mount ext4 on a loop device");
+        skip("this machine does not mount ext4 on a loop device");
         return None;
     }
     let mut writer = Child::after(&live.join("db"), &[open, &format!("advance {}", commits - 1)]);

@@ -15,6 +15,7 @@ use crate::child::{Child, alone_under};
 use crate::history::{self, scratch};
 use crate::namespaces::is_allowed;
 use crate::power_cut::{PRIVATE_MOUNTS, succeeds};
+use crate::skipping::skip;
 
 /// Takes the right to write from a directory and its files, until it is dropped.
 pub struct Protected<'p>(&'p Path);
@@ -255,7 +256,7 @@ fn an_observer_of_an_overlays_lower_file_is_told_when_a_writer_has_copied_it_up(
         let layers =
             format!("lowerdir={},upperdir={},workdir={}", lower.display(), upper.display(), work.display());
         if !succeeds("mount", &["-t", "overlay", "-o", &layers, "none"], &[&merged]) {
-            return eprintln!("skipped: this machine does not mount an overlay");
+            return skip("this machine does not mount an overlay");
         }
         let mut reader = observer(&merged, &["check"]);
         let writer = Env::open(&merged).unwrap();

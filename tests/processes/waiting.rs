@@ -9,6 +9,7 @@ use mdbx_store::{Env, ErrorKind, Options};
 
 use crate::child::{Child, alone};
 use crate::history::{self, scratch};
+use crate::skipping::skip;
 use crate::system::fork;
 
 /// The times that each thread of a process has gone to sleep, once one of them sleeps on a word that processes share.
@@ -82,7 +83,7 @@ fn a_waiter_sees_the_commit_of_a_writer_that_died_before_waking_it() {
     let _env = Env::open(dir.path()).unwrap();
     let mut writer = Child::after(dir.path(), &["open"]);
     if writer.run("die-before-waking") == 0 {
-        return eprintln!("skipped: this system has no seccomp");
+        return skip("this system has no seccomp");
     }
     let mut waiter = Child::after(dir.path(), &["open-read-only"]);
     waiter.send("wait-after 0");

@@ -15,6 +15,7 @@ use crate::full_disk::fill_disk;
 use crate::history::{self, roomy_wal, scratch};
 use crate::namespaces::is_allowed;
 use crate::power_cut::{PRIVATE_MOUNTS, succeeds};
+use crate::skipping::skip;
 use crate::system::{fork, limit_address_space, limit_file_size};
 
 const BLOBS: TableDef<u64, Bytes> = TableDef::new("blobs");
@@ -165,7 +166,7 @@ fn a_full_tmpfs_gives_errors_and_neither_a_signal_nor_poison() {
     alone_under(PRIVATE_MOUNTS, || {
         let dir = scratch();
         if !succeeds("mount", &["-t", "tmpfs", "-o", "size=24m", "none"], &[dir.path()]) {
-            return eprintln!("skipped: this machine does not mount a tmpfs");
+            return skip("this machine does not mount a tmpfs");
         }
         for durability in [Durability::Synced, Durability::Deferred] {
             for before in [1, 2, 3, 30, 60, 200] {

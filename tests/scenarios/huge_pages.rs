@@ -8,6 +8,8 @@ use mdbx_store::backup::{BackupOptions, Choice};
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Access, CopyOptions, Durability, Env, Options, ReadTxn, Result, TableDef};
 
+use crate::skipping::skip;
+
 const VALUES: TableDef<u32, Bytes> = TableDef::main();
 const VALUE: [u8; 1900] = [7; 1900];
 const A_MIB: u32 = 512;
@@ -71,7 +73,7 @@ fn loads_copies_and_restores_leave_a_large_file_in_huge_pages() -> Result<()> {
     let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let at = |name| dir.path().canonicalize().unwrap().join(name);
     if !makes_huge_pages(&at("")) {
-        eprintln!("skipped: this system caches no file in huge pages");
+        skip("this system caches no file in huge pages");
         return Ok(());
     }
     let txn = load(&at("loaded"), 80)?.read()?;

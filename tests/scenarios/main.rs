@@ -6,6 +6,8 @@
 
 mod heap;
 mod meter;
+#[path = "../platform/skipping.rs"]
+mod skipping;
 
 mod commit_cost;
 mod compaction;

@@ -10,6 +10,8 @@ use std::path::Path;
 use mdbx_store::codec::Bytes;
 use mdbx_store::{Access, CopyOptions, Env, Options, ReadTxn, Result, TableDef};
 
+use crate::skipping::skip;
+
 const DATA: TableDef<u64, Bytes> = TableDef::new("data");
 const RECORDS: u64 = 32_000;
 const GETS: u64 = 50;
@@ -58,7 +60,7 @@ fn random_access_reads_little_for_gets_and_ahead_for_scans_and_copies() -> Resul
     };
     let with_readahead = cold(dir.path(), Access::Sequential, gets)?;
     if with_readahead.bytes < GETS * (64 << 10) {
-        eprintln!("skipped: this filesystem does not read ahead, or does not say so: {with_readahead:?}");
+        skip(&format!("this filesystem does not read ahead, or does not say so: {with_readahead:?}"));
         return Ok(());
     }
     let without = cold(dir.path(), Access::Random, gets)?;
@@ -94,7 +96,7 @@ fn a_lookup_of_many_keys_asks_for_their_leaves_and_large_values_together() -> Re
             keys().try_for_each(|key| txn.table(DATA)?.get(key).map(drop))
         })?;
         if each.stalls < 16 {
-            eprintln!("skipped: this filesystem keeps its pages, or does not say so: {each:?}");
+            skip(&format!("this filesystem keeps its pages, or does not say so: {each:?}"));
             return Ok(());
         }
         let many = cold(dir.path(), Access::Random, |txn| txn.table(DATA)?.get_many(keys()).map(drop))?;

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use twox_hash::XxHash3_64;
 
 use crate::shell::Shell;
+use crate::skipping::skip;
 
 const FUNCTIONS: &str = r#"umask 022
     put() { printf '%s\n%s\n' "$2" "$3" | mdbx-load -T "$1"; }
@@ -116,7 +117,7 @@ fn a_commit_of_another_history_does_not_stand_in() {
 fn a_prune_frees_a_full_disk() {
     let shell = after("fill db; mkdir m");
     if shell.run("unshare -m mount -t tmpfs t m").status != 0 {
-        return eprintln!("skipped: this user cannot mount");
+        return skip("this user cannot mount");
     }
     let script =
         "mount -t tmpfs -o size=1m t m; for i in 1 2 3; do save --full db m/b; done; put db a 1; save db m/b
@@ -180,7 +181,7 @@ fn a_dump_keeps_what_it_must_not_replace() {
 fn a_dump_keeps_a_files_owner_and_fills_one_that_it_cannot_replace() {
     let shell = after("fill db; mdbx-dump db >good; touch mounted place");
     if shell.run("setpriv --reuid 61002 true; unshare -m mount --bind mounted place").status != 0 {
-        return eprintln!("skipped: this user cannot mount, or become another");
+        return skip("this user cannot mount, or become another");
     }
     run(
         &shell,
@@ -209,7 +210,7 @@ fn a_directorys_default_list_stays_if_it_admits_only_those_who_may_read_the_sour
     let set_list = r#"python3 -c "import os, struct; os.setxattr('b', 'system.posix_acl_default',
         struct.pack('<I' + 'HHi' * 5, 2, 1, 7, -1, 2, 5, 61005, 4, 0, -1, 16, 5, -1, 32, 0, -1))""#;
     if shell.run(&format!("setpriv --reuid 61005 true; {set_list}")).status != 0 {
-        return eprintln!("skipped: this user cannot set a list, or become another");
+        return skip("this user cannot set a list, or become another");
     }
     run(&shell, "save db b; chmod 640 db/data.mdb; save db b");
     let read =

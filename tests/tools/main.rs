@@ -29,8 +29,10 @@ mod quota;
 mod salvage;
 mod scan;
 mod shell;
+#[path = "../platform/skipping.rs"]
+mod skipping;
 mod snapshots;
 mod stat;
 #[cfg(windows)]
-#[path = "../platform/wine.rs"]
-mod wine;
+#[path = "../platform/windows_shell.rs"]
+mod windows_shell;

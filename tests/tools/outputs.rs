@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use crate::shell::Shell;
+use crate::skipping::skip;
 
 /// Makes one file of each kind from `db` and `lmdb`, in the directory `out`.
 const MAKE_ALL: &str = "mdbx-copy db out/copy; mdbx-copy -c db out/packed; mdbx-copy lmdb out/import
@@ -65,7 +66,7 @@ fn an_output_without_a_source_is_private() {
 fn root_gives_an_output_to_its_sources_owner_and_others_keep_its_group() {
     let shell = Shell::with_db();
     if shell.run("setpriv --reuid 61002 true").status != 0 {
-        return eprintln!("skipped: this user cannot become another");
+        return skip("this user cannot become another");
     }
     // The tools may lie where other users cannot reach them.
     shell.ok("chmod 755 . db lmdb; mkdir -m 755 bin; cp $(which mdbx-{copy,dump,load,admin}) bin

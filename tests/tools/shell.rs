@@ -63,7 +63,7 @@ impl Shell {
     /// `$FIXTURES` is the folder of LMDB files.
     pub fn command(&self, script: &str) -> Command {
         #[cfg(windows)]
-        if let Some(tool) = crate::wine::lone_tool(script, self.0.path()) {
+        if let Some(tool) = crate::windows_shell::lone_tool(script, self.0.path()) {
             return tool;
         }
         let tools = Path::new(env!("CARGO_BIN_EXE_mdbx-stat")).parent().unwrap();
@@ -78,7 +78,7 @@ impl Shell {
         #[cfg(unix)]
         let output = self.command(script).output().unwrap();
         #[cfg(windows)]
-        let output = crate::wine::run(script, self.0.path(), &fixtures());
+        let output = crate::windows_shell::run(script, self.0.path(), &fixtures());
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Outcome {
             status: output.status.code().unwrap_or(-1),
@@ -111,6 +111,10 @@ impl Shell {
     /// Expects exit status 1, and one line on standard error that holds `words`.
     #[track_caller]
     pub fn fails(&self, script: &str, words: &str) {
+        #[cfg(windows)]
+        if crate::windows_shell::cannot_run(script) {
+            return crate::skipping::skip("Windows has neither `ulimit` nor `/dev/full`");
+        }
         let Outcome { status, err, .. } = self.run(script);
         assert!(status == 1 && err.contains(words) && err.lines().count() == 1, "{script}: {status} {err}");
     }

@@ -13,6 +13,8 @@
 //! Every function has LMDB's contract: a pointer is null or points at a live object of its type, a
 //! transaction and its cursors are used by one thread at a time, and the environment outlives both.
 
+// Elsewhere the crate is empty, so that the workspace builds.
+#![cfg(unix)]
 #![allow(clippy::missing_safety_doc, reason = "the contract is the same for all, and stated above")]
 
 mod functions;

@@ -1,5 +1,7 @@
 //! What comparing with LMDB cannot show: differences by design, damage, cost, and the engine's own view.
 
+#![cfg(unix)]
+
 mod arguments;
 mod budget;
 mod client;
