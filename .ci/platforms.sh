@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the builds for 64-bit Windows, under Wine, and for 32-bit Linux, and lints the one for macOS.
+# Tests the builds for 64-bit Windows, under Wine, for 32-bit Linux and for musl, and lints those for macOS, iOS and Android.
 #
 #     .ci/platforms.sh [all|quick]
 set -euo pipefail
@@ -20,30 +20,36 @@ exchange() {
     rm -rf "$dir"
 }
 
-# Compiling takes most of the time, so nothing is optimised and the tools are only linted.
+# Compiling takes most of the time, so nothing is optimised and the tools are not run.
 quick() {
     export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+    # All that the README's test command builds there.
     for platform in windows macos; do
-        on "$platform" clippy -q -p mdbx-store --all-features -- -D warnings
+        on "$platform" clippy -q --workspace --all-targets --all-features -- -D warnings
+    done
+    for platform in ios android; do
+        on "$platform" clippy -q -p mdbx-store --no-default-features -- -D warnings
     done
     features=(-p mdbx-store-tests)
-    for platform in windows linux32; do
+    for platform in windows linux32 musl; do
         on "$platform" test -q "${features[@]}" --test compatibility --test processes -- \
             each_page_size every_order a_live_log_is_replayed too_large_to_map \
             windows:: a_table_full_of_live_readers a_writer_frees_the_pages a_process_that_dies_while_it_syncs
     done
-    exchange windows linux32
+    exchange windows linux32 musl
 }
 
 all() {
     local suites=(--lib --test{=api,=model,=compatibility,=durability,=lmdb,=tools,=processes}) puppet
     features=()
-    on macos clippy --workspace --all-features -- -D warnings
-    for platform in windows linux32; do
+    for platform in macos ios android; do
+        on "$platform" clippy --workspace --all-features -- -D warnings
+    done
+    for platform in windows linux32 musl; do
         on "$platform" clippy --all-targets --all-features -- -D warnings
         on "$platform" test --no-fail-fast "${suites[@]}"
     done
-    exchange host windows linux32
+    exchange host windows linux32 musl
 
     # Processes of both widths share one database.
     puppet=$(on linux32 test --test processes --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p')

@@ -68,6 +68,11 @@ pub trait Disk: Debug + Send + Sync {
         self.sync(file)
     }
 
+    /// Whether each rewrite of the file is known to go to new blocks.
+    fn copies_on_write(&self, _file: &File) -> bool {
+        false
+    }
+
     /// Drops the file's clean pages from the cache, so that reads show what the disk has.
     fn evict(&self, file: &File) {
         platform::evict(file);
@@ -100,6 +105,11 @@ impl Disk for SystemDisk {
     #[cfg(target_os = "linux")]
     fn deallocate(&self, file: &File, range: Range<u64>) {
         platform::deallocate(file, range);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn copies_on_write(&self, file: &File) -> bool {
+        platform::copies_on_write(file)
     }
 
     fn reserve(&self, file: &File, range: Range<u64>) -> io::Result<()> {

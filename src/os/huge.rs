@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::platform::spare_memory;
+use super::platform::{spare_memory, writes_units_in_part};
 
 pub const HUGE_PAGE: u64 = 2 << 20;
 /// The processor keeps the page-table entries of a smaller file at hand.
@@ -15,7 +15,7 @@ pub const LEAST_FOR_HUGE_PAGES: u64 = 64 << 20;
 
 /// Whether a file of this length should be cached in huge pages, given so much memory. Half of that is left for all else.
 pub fn suits_huge_pages(len: u64, memory: u64) -> bool {
-    cfg!(target_os = "linux") && len > LEAST_FOR_HUGE_PAGES && len <= memory / 2
+    len > LEAST_FOR_HUGE_PAGES && len <= memory / 2 && writes_units_in_part()
 }
 
 /// Decides when a map asks for huge pages. That pays only for a process that goes on to read much of the file.

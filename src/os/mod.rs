@@ -4,8 +4,14 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(not(any(target_os = "linux", all(any(target_os = "macos", windows), target_pointer_width = "64"))))]
-compile_error!("mdbx-store supports only Linux, and 64-bit macOS and Windows");
+#[cfg(not(any(
+    target_os = "linux",
+    all(
+        any(target_os = "android", target_os = "macos", target_os = "ios", windows),
+        target_pointer_width = "64"
+    )
+)))]
+compile_error!("mdbx-store supports only Linux, and 64-bit Android, macOS, iOS and Windows");
 
 mod buffer;
 mod caching;

@@ -97,7 +97,10 @@ impl WriteGuard {
         let (size, table) = (self.page_size(), self.table());
         let is_in_reach = || self.file().check_reach(size.offset(base.end)).is_ok();
         let record = record_len.filter(|_| is_in_reach());
-        let may_make = record.is_some() && self.wal.count_loggable_commit() && !self.resizer().packs_low();
+        let may_make = record.is_some()
+            && self.wal.count_loggable_commit()
+            && !self.resizer().packs_low()
+            && (durability == Durability::Synced || self.wal.pays_for_deferred(self.file()));
         Situation {
             durability,
             record,

@@ -29,11 +29,12 @@ pub struct WalWriter {
     /// Stands for the state of the file when this connection last dropped the WAL to let the file shrink.
     tried_shrinking: AtomicU64,
     longest_to_make: OnceLock<u64>,
+    copies_on_write: OnceLock<bool>,
 }
 
 impl WalWriter {
     pub fn new(policy: WalPolicy, page_size: PageSize) -> WalWriter {
-        let (is_logging, must_drop, tried_shrinking, longest_to_make) = Default::default();
+        let (is_logging, must_drop, tried_shrinking, longest_to_make, copies_on_write) = Default::default();
         let commits_before_wal = AtomicU64::new(policy.after_commits);
         WalWriter {
             policy,
@@ -43,6 +44,7 @@ impl WalWriter {
             must_drop,
             tried_shrinking,
             longest_to_make,
+            copies_on_write,
         }
     }
 
@@ -55,6 +57,12 @@ impl WalWriter {
     #[inline]
     pub fn longest_to_make(&self) -> u64 {
         *self.longest_to_make.get_or_init(|| (os::spare_memory() / 4).max(self.policy.allowance))
+    }
+
+    /// Where the filesystem copies on write, a checkpoint costs more than logging saves a commit that waits for no sync.
+    #[inline]
+    pub fn pays_for_deferred(&self, file: &DataFile) -> bool {
+        !*self.copies_on_write.get_or_init(|| file.disk().copies_on_write(file.as_file()))
     }
 
     /// Makes a WAL of pages that a commit has allocated, and gives them disk blocks. Returns it, and how many of its bytes

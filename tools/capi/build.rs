@@ -3,8 +3,11 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,liblmdb.so.0");
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    }
+    let arguments: &[&str] = match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
+        Ok("linux") => &["-Wl,-soname,liblmdb.so.0", "-Wl,-z,nodelete"],
+        // It leaves room for the name that `install.sh` writes. macOS unloads no library that has thread-local variables.
+        Ok("macos") => &["-Wl,-headerpad_max_install_names"],
+        _ => &[],
+    };
+    arguments.iter().for_each(|argument| println!("cargo::rustc-cdylib-link-arg={argument}"));
 }

@@ -44,7 +44,8 @@ impl FileId {
     /// A new description of this file, which is open. On Linux that needs no name.
     pub fn reopen(self, file: &File, known: &Path, options: &OpenOptions) -> io::Result<File> {
         // Elsewhere such a path gives the same description.
-        let by_descriptor = cfg!(target_os = "linux").then(|| descriptor_path(file));
+        let by_descriptor =
+            cfg!(any(target_os = "linux", target_os = "android")).then(|| descriptor_path(file));
         by_descriptor
             .ok_or_else(not_found)
             .and_then(|path| self.open_at(&path, options))

@@ -15,6 +15,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+#[cfg(target_os = "android")]
+use bionic::{PTHREAD_ONCE_INIT, pthread_once, pthread_once_t};
+#[cfg(not(target_os = "android"))]
+use libc::{PTHREAD_ONCE_INIT, pthread_once, pthread_once_t};
+
 use super::FileId;
 use crate::collections::VecMap;
 use crate::os::Mutex;
@@ -140,10 +145,10 @@ static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
 #[inline]
 fn register_handlers() {
     /// Unlike the standard library's, it starts again in a child that was forked in the middle of it.
-    struct Once(UnsafeCell<libc::pthread_once_t>);
+    struct Once(UnsafeCell<pthread_once_t>);
     // SAFETY: only `pthread_once` touches it.
     unsafe impl Sync for Once {}
-    static ONCE: Once = Once(UnsafeCell::new(libc::PTHREAD_ONCE_INIT));
+    static ONCE: Once = Once(UnsafeCell::new(PTHREAD_ONCE_INIT));
     extern "C" fn register() {
         if !IS_REGISTERED.load(Acquire) {
             // SAFETY: the child's handler allocates nothing, and takes only a mutex that nobody held at the fork.
@@ -152,10 +157,22 @@ fn register_handlers() {
         }
     }
     if !IS_REGISTERED.load(Acquire) {
-        #[cfg(target_os = "macos")]
+        #[cfg(target_vendor = "apple")]
         let register = Some(register as unsafe extern "C" fn());
         // SAFETY: the control is static and was initialised for this.
-        unsafe { libc::pthread_once(ONCE.0.get(), register) };
+        unsafe { pthread_once(ONCE.0.get(), register) };
+    }
+}
+
+/// Android's C library has these, but the `libc` crate does not declare them.
+#[cfg(target_os = "android")]
+mod bionic {
+    pub use libc::c_int as pthread_once_t;
+
+    pub const PTHREAD_ONCE_INIT: pthread_once_t = 0;
+
+    unsafe extern "C" {
+        pub fn pthread_once(control: *mut pthread_once_t, routine: extern "C" fn()) -> libc::c_int;
     }
 }
 
@@ -204,7 +221,7 @@ impl Listed {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 fn replace_description(descriptor: RawFd) -> bool {
     use std::io::Write;
     let mut path = [0u8; 32];
@@ -216,14 +233,14 @@ fn replace_description(descriptor: RawFd) -> bool {
         if fresh == -1 {
             return false;
         }
-        let is_replaced = libc::dup3(fresh, descriptor, libc::O_CLOEXEC) != -1;
+        let is_replaced = libc::syscall(libc::SYS_dup3, fresh, descriptor, libc::O_CLOEXEC) != -1;
         libc::close(fresh);
         is_replaced
     }
 }
 
 /// There is no way to open a file again but by its name.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
 fn replace_description(_: RawFd) -> bool {
     false
 }

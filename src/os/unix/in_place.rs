@@ -26,9 +26,9 @@ pub fn rewrite_in_place(_: &File, _: u64) -> io::Result<()> {
 /// cannot promise that, or has no room.
 #[cfg(target_os = "linux")]
 pub fn grow_for_map(file: &File, len: u64) -> bool {
-    use rustix::fs::{FallocateFlags, IFlags, fallocate, ioctl_getflags};
+    use rustix::fs::{FallocateFlags, fallocate};
     let is_in_place = match linux::filesystem_type(file) {
-        Some(linux::BTRFS) => ioctl_getflags(file).is_ok_and(|flags| flags.contains(IFlags::NOCOW)),
+        Some(linux::BTRFS) => linux::is_exempt_from_copying(file),
         kind => kind.is_some_and(|kind| linux::IN_PLACE.contains(&kind)),
     };
     // An overlay may lie on ZFS, where the call succeeds and sets no blocks aside.
@@ -42,6 +42,15 @@ pub fn grow_for_map(file: &File, len: u64) -> bool {
 #[cfg(not(target_os = "linux"))]
 pub fn grow_for_map(_: &File, _: u64) -> bool {
     false
+}
+
+/// Whether each rewrite of the file goes to new blocks, as on Btrfs and ZFS.
+#[cfg(target_os = "linux")]
+pub fn copies_on_write(file: &File) -> bool {
+    match linux::filesystem_type(file) {
+        Some(linux::BTRFS) => !linux::is_exempt_from_copying(file),
+        kind => kind == Some(linux::ZFS),
+    }
 }
 
 /// Whether the filesystem can cache a file in huge pages, given a recent kernel, and reads a hole at little cost.
@@ -63,6 +72,7 @@ mod linux {
 
     pub const BTRFS: u32 = 0x9123_683e;
     pub const XFS: u32 = 0x5846_5342;
+    pub const ZFS: u32 = 0x2fc1_2fc1;
     pub const EXT4: u32 = 0xef53;
     pub const OVERLAY: u32 = 0x794c_7630;
     const F2FS: u32 = 0xf2f5_2010;
@@ -75,6 +85,11 @@ mod linux {
 
     pub fn filesystem_type(file: &File) -> Option<u32> {
         fstatfs(file).ok().map(|state| state.f_type as u32)
+    }
+
+    /// Whether a file on Btrfs has the attribute of `chattr +C`.
+    pub fn is_exempt_from_copying(file: &File) -> bool {
+        ioctl_getflags(file).is_ok_and(|flags| flags.contains(IFlags::NOCOW))
     }
 
     /// Btrfs takes the attribute only on an empty file. A file that has it still shares its blocks with copies and

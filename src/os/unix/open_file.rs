@@ -30,7 +30,9 @@ fn is_any_closed() -> bool {
     // SAFETY: the call fills the array, whose length it is given, and does not wait.
     let has_failed = unsafe { libc::poll(asked.as_mut_ptr(), asked.len() as libc::nfds_t, 0) } < 0;
     // On macOS the call reports nothing about a descriptor that is asked for no event.
-    has_failed || cfg!(target_os = "macos") || asked.iter().any(|asked| asked.revents & libc::POLLNVAL != 0)
+    has_failed
+        || cfg!(target_vendor = "apple")
+        || asked.iter().any(|asked| asked.revents & libc::POLLNVAL != 0)
 }
 
 /// Returns the files that now have those descriptors. Writing to one fails, as if it were still closed.
@@ -39,7 +41,7 @@ fn occupy_closed() -> io::Result<Vec<File>> {
     let mut options = OpenOptions::new();
     options.read(true);
     // This needs no right to read the directory.
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", target_os = "android"))]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_PATH);
     let placeholders = std::iter::repeat_with(|| options.open("/"));
     placeholders.take_while(|opened| opened.as_ref().map_or(true, is_standard)).collect()

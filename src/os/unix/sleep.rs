@@ -27,7 +27,7 @@ pub fn sleep_on(word: &AtomicU64, value: u64, timeout: Duration) -> io::Result<(
     match error.raw_os_error() {
         Some(libc::EAGAIN | libc::EINTR | libc::ETIMEDOUT) => Ok(()),
         // When it is short of memory, macOS asks to be called again.
-        Some(libc::EFAULT | libc::ENOMEM) if cfg!(target_os = "macos") => Ok(()),
+        Some(libc::EFAULT | libc::ENOMEM) if cfg!(target_vendor = "apple") => Ok(()),
         _ => Err(error),
     }
 }
@@ -48,7 +48,7 @@ fn low_half(word: &AtomicU64) -> *mut u32 {
     word.as_ptr().cast::<u32>().wrapping_add(cfg!(target_endian = "big").into())
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 mod system {
     use std::time::Duration;
 
@@ -66,7 +66,7 @@ mod system {
 }
 
 /// These calls came with macOS 14.4.
-#[cfg(target_os = "macos")]
+#[cfg(target_vendor = "apple")]
 mod system {
     use std::time::Duration;
 

@@ -68,12 +68,12 @@ pub fn boot_id() -> u64 {
     KNOWN.load(Relaxed)
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 fn read_boot_id() -> u64 {
     fs::read("/proc/sys/kernel/random/boot_id").map_or(0, |id| twox_hash::XxHash3_64::oneshot(&id))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
 fn read_boot_id() -> u64 {
     let mut id = [0u8; 64];
     let mut len = id.len();
@@ -117,4 +117,25 @@ pub fn are_descriptors_scarce(newest: &fs::File) -> bool {
 /// Fails if the process may not make a file this long. Asking first turns the fatal SIGXFSZ into an error.
 pub fn check_file_size(len: u64) -> io::Result<()> {
     if len > file_size_limit() { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+}
+
+/// Whether the system can cache a file in huge pages, and writes only the changed blocks of one to the disk. Before
+/// Linux 6.6, XFS writes all of it.
+pub fn writes_units_in_part() -> bool {
+    let release = || fs::read_to_string("/proc/sys/kernel/osrelease");
+    cfg!(target_os = "linux") && release().is_ok_and(|release| is_at_least(&release, [6, 6]))
+}
+
+fn is_at_least(release: &str, version: [u32; 2]) -> bool {
+    release.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse::<u32>().ok()).ge(version)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn releases_are_compared_by_their_numbers() {
+        let releases = ["5.15.0-91-generic", "6.1.0-18-amd64", "6.5", "6.6-rc1", "6.12.9\n", "7.0.1", ""];
+        let expected = [false, false, false, true, true, true, false];
+        assert_eq!(releases.map(|release| super::is_at_least(release, [6, 6])), expected);
+    }
 }

@@ -36,11 +36,11 @@ pub fn start_writeback(file: &File, offset: u64, len: u64) {
     let _ = (file, offset, len);
 }
 
-/// Drops a file's clean pages from the cache, except those that someone has mapped. Only Linux has such a call.
+/// Drops a file's clean pages from the cache, except those that someone has mapped. Apple's systems have no such call.
 pub fn evict(file: &File) {
-    #[cfg(target_os = "linux")]
+    #[cfg(not(target_vendor = "apple"))]
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(target_vendor = "apple")]
     let _ = file;
 }
 
@@ -72,7 +72,7 @@ pub fn sync_mapped(file: &File, map: &[AtomicU64]) -> io::Result<()> {
 fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
     const LACKING: [i32; 4] = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOTTY, libc::EINVAL];
     let is_lacking = |error: &io::Error| error.raw_os_error().is_some_and(|code| LACKING.contains(&code));
-    if !cfg!(target_os = "macos") || !synced.as_ref().is_err_and(is_lacking) {
+    if !cfg!(target_vendor = "apple") || !synced.as_ref().is_err_and(is_lacking) {
         return synced;
     }
     crate::os::data_file::retry(|| Ok(rustix::fs::fsync(file)?))
@@ -82,7 +82,7 @@ fn or_plain_sync(file: &File, synced: io::Result<()>) -> io::Result<()> {
 /// which passes for the same device as the volume below it, and can have no new names.
 pub fn sync_dir(dir: &Path) -> io::Result<()> {
     let is_sealed = |dir: &File| {
-        cfg!(target_os = "macos")
+        cfg!(target_vendor = "apple")
             && fstatvfs(dir).is_ok_and(|state| state.f_flag.contains(StatVfsMountFlags::RDONLY))
     };
     match crate::os::open_to_read(dir).and_then(|dir| if is_sealed(&dir) { Ok(()) } else { sync_all(&dir) }) {

@@ -203,6 +203,24 @@ fn at(offset: u64) -> OVERLAPPED {
     place
 }
 
+/// A shared lock on a file that is open for reading.
+pub struct LastingLock {
+    _locks: RangeLocks,
+}
+
+impl LastingLock {
+    /// Returns `None` if someone holds that number exclusively.
+    pub fn take(file: &File, number: u64) -> io::Result<Option<LastingLock>> {
+        let locks = RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?;
+        Ok(locks.try_lock(number, LockMode::Shared)?.then_some(LastingLock { _locks: locks }))
+    }
+}
+
+/// Whether any handle of the file holds a lock of that number.
+pub fn is_locked_elsewhere(file: &File, number: u64) -> io::Result<bool> {
+    RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?.is_held_elsewhere(number)
+}
+
 #[cfg(test)]
 mod tests {
     use std::thread;
@@ -272,22 +290,4 @@ mod tests {
         });
         assert_eq!(inside.into_inner(), 400);
     }
-}
-
-/// A shared lock on a file that is open for reading.
-pub struct LastingLock {
-    _locks: RangeLocks,
-}
-
-impl LastingLock {
-    /// Returns `None` if someone holds that number exclusively.
-    pub fn take(file: &File, number: u64) -> io::Result<Option<LastingLock>> {
-        let locks = RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?;
-        Ok(locks.try_lock(number, LockMode::Shared)?.then_some(LastingLock { _locks: locks }))
-    }
-}
-
-/// Whether any handle of the file holds a lock of that number.
-pub fn is_locked_elsewhere(file: &File, number: u64) -> io::Result<bool> {
-    RangeLocks::open(|| reopen(file, GENERIC_READ, 0))?.is_held_elsewhere(number)
 }

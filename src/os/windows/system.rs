@@ -55,3 +55,8 @@ pub fn address_limit() -> u64 {
 pub fn are_descriptors_scarce(_newest: &File) -> bool {
     false
 }
+
+/// Windows caches no file in huge pages.
+pub fn writes_units_in_part() -> bool {
+    false
+}
