@@ -25,12 +25,12 @@ if ! "$compare" --scale 0.001 --repeats 2 --workloads '*' --engines ours,ours-ti
     grep -v '^[|[]' "$scratch/log"
     exit 1
 fi
-cp ../../docs/performance.md "$scratch/page.md"
-"$compare" report "$scratch/run.json" --into "$scratch/page.md" --svg "$scratch/chart.svg"
+cp ../../docs/{performance,peers}.md "$scratch"
+"$compare" report "$scratch/run.json" --docs "$scratch"
 "$compare" list | while read -r row _; do
-    grep -Eq "^\| $row \|.* [0-9]+\.[0-9]{2}x? \|" "$scratch/page.md" || { echo "no ratio for $row"; exit 1; }
+    grep -Eq "\| \`$row\` \|.* [0-9]+\.[0-9]{2}x? \|" "$scratch/performance.md" || { echo "no ratio for $row"; exit 1; }
 done
-grep -q 'series/compact' "$scratch/chart.svg"
+grep -q 'Open, get, close' "$scratch/performance.svg"
 
 "$compare" snapshots --scale 0.001 --dir "$scratch" | grep -q '^| Going back'
 

@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,12 +32,9 @@ enum Command {
         /// Results of runs at one scale; a later file replaces the rows that it measured again
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        /// Puts the tables between the marks of this page, such as docs/performance.md, and not on standard output
-        #[arg(long, value_name = "FILE")]
-        into: Option<PathBuf>,
-        /// Draws the chart here
-        #[arg(long, value_name = "FILE")]
-        svg: Option<PathBuf>,
+        /// Updates performance.md, peers.md and the chart in this folder, and prints nothing
+        #[arg(long, value_name = "DIR")]
+        docs: Option<PathBuf>,
     },
     /// Times each feature through each interface beside LMDB, and lists the worst ratio first
     Sweep(Sweep),
@@ -57,7 +53,7 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.command {
         None => harness::conduct(&arguments.plan),
         Some(Command::List) => list(),
-        Some(Command::Report { files, into, svg }) => render(&files, into, svg),
+        Some(Command::Report { files, docs }) => render(&files, docs),
         Some(Command::Sweep(sweep)) => sweep.run(),
         Some(Command::Snapshots(snapshots)) => snapshots.run(),
         Some(Command::Worker { job }) => workloads::work(&job),
@@ -82,19 +78,14 @@ fn list() -> Result<()> {
     Ok(())
 }
 
-fn render(files: &[PathBuf], into: Option<PathBuf>, svg: Option<PathBuf>) -> Result<()> {
+fn render(files: &[PathBuf], docs: Option<PathBuf>) -> Result<()> {
     let mut results = Results::default();
     for file in files {
         results.merge(Results::load(file)?).with_context(|| file.display().to_string())?;
     }
     ensure!(!results.rows.is_empty(), "these files hold no measurement");
-    let save = |path: PathBuf, text| fs::write(&path, text).with_context(|| path.display().to_string());
-    if let Some(path) = svg {
-        save(path, report::chart(&results)?)?;
+    match docs {
+        Some(docs) => report::publish(&results, &docs),
+        None => Ok(write!(io::stdout(), "{}", report::markdown(&results))?),
     }
-    let tables = report::markdown(&results);
-    let Some(path) = into else { return Ok(write!(io::stdout(), "{tables}")?) };
-    let page = || report::replace_marked(&fs::read_to_string(&path)?, &tables);
-    let page = page().with_context(|| path.display().to_string())?;
-    save(path, page)
 }

@@ -56,8 +56,8 @@ impl Store for Ours {
         if settings.read_only {
             options = options.read_only(true);
         }
-        if settings.churn {
-            // These rows judge the allocator. The log and its checkpoint have an allowance of their own.
+        // `churn` judges the allocator. The WAL and its checkpoint have an allowance of their own.
+        if settings.no_wal || settings.churn {
             options = options.commit_log(false);
         }
         if !settings.timer {

@@ -15,6 +15,7 @@ use super::store::Store;
 pub enum Engine {
     Ours,
     OursTimer,
+    OursNoWal,
     OursCapi,
     Lmdb,
     Lmdb1,
@@ -53,7 +54,7 @@ pub trait WithChurnStore {
 impl Engine {
     pub fn role(self) -> Role {
         match self {
-            Engine::Ours | Engine::OursTimer | Engine::OursCapi => Role::Subject,
+            Engine::Ours | Engine::OursTimer | Engine::OursNoWal | Engine::OursCapi => Role::Subject,
             Engine::Lmdb | Engine::Lmdb1 | Engine::Mdbx | Engine::LmdbWritemap | Engine::MdbxWritemap => {
                 Role::Reference
             }
@@ -120,7 +121,7 @@ impl Engine {
 
     pub fn dispatch(self, work: impl WithStore) -> Result<()> {
         match self {
-            Engine::Ours | Engine::OursTimer => work.run::<super::ours::Ours>(),
+            Engine::Ours | Engine::OursTimer | Engine::OursNoWal => work.run::<super::ours::Ours>(),
             Engine::OursCapi | Engine::Lmdb | Engine::Lmdb1 | Engine::LmdbWritemap => {
                 work.run::<CTree<super::lmdb::Lmdb>>()
             }
@@ -162,6 +163,7 @@ impl Engine {
         match self {
             Engine::Ours => "mdbx-store",
             Engine::OursTimer => "mdbx-store, default timer",
+            Engine::OursNoWal => "mdbx-store, no WAL",
             Engine::OursCapi => "mdbx-store through lmdb.h",
             Engine::Lmdb => "LMDB",
             Engine::Lmdb1 => "LMDB 1.0",

@@ -25,6 +25,8 @@ pub struct Settings {
     pub write_map: bool,
     /// mdbx-store keeps its default sync timer.
     pub timer: bool,
+    /// mdbx-store makes no WAL.
+    pub no_wal: bool,
     /// The shared library behind lmdb.h, in place of the LMDB that is built in.
     pub library: Option<PathBuf>,
 }

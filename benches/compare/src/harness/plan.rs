@@ -17,7 +17,7 @@ pub struct Plan {
     /// Rows to run, by the leading parts of their names, such as scan,phases/get; `*` is any part [default: all but sustained and churn]
     #[arg(short, long, value_delimiter = ',', value_name = "ROWS")]
     pub workloads: Vec<String>,
-    /// Engines to run [default: all that are available]
+    /// Engines to run [default: all that are available, but ours-no-wal]
     #[arg(short, long, value_delimiter = ',')]
     pub engines: Vec<Engine>,
     /// Samples for each row
@@ -62,7 +62,8 @@ impl Plan {
     pub fn available_engines(&self) -> Result<Vec<Engine>> {
         let mut available = Vec::new();
         for &engine in Engine::value_variants() {
-            if !self.engines.is_empty() && !self.engines.contains(&engine) {
+            let is_by_default = self.engines.is_empty() && engine != Engine::OursNoWal;
+            if !is_by_default && !self.engines.contains(&engine) {
                 continue;
             }
             let no_library = (engine == Engine::OursCapi && self.capi.is_none())

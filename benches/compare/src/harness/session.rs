@@ -43,6 +43,7 @@ impl Session {
         let settings = Settings {
             write_map: job.engine.writes_through_map(),
             timer: job.engine == Engine::OursTimer,
+            no_wal: job.engine == Engine::OursNoWal,
             library: library.map(std::path::absolute).transpose()?,
             ..Settings::default()
         };

@@ -1,52 +1,100 @@
-//! The tables of `docs/performance.md`. They show no targets.
+//! The tables of `docs/performance.md`, which set mdbx-store beside the best LMDB and the best other peer. They show no targets.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-
-use super::results::{Cells, Measurement, Results};
-use super::tables::{measured, median, spread, table};
+use super::headline;
+use super::results::{Measurement, Results};
+use super::tables::{measured, spread, table};
 use super::units::{bytes, ratio, time};
-use super::verdict::Verdict;
+use super::verdict::{Verdict, best, best_other};
 use crate::catalog::{self, Dataset, Row};
 use crate::engines::{Engine, Role};
 
-const START: &str = "<!-- compare report: start -->";
-const END: &str = "<!-- compare report: end -->";
+pub const TIME_COLUMNS: [&str; 8] =
+    ["Row", "mdbx-store", "Spread", "LMDB", "Over LMDB", "Through lmdb.h", "Best other peer", "Over it"];
 
-pub fn markdown(results: &Results) -> String {
-    let sections = [
-        ("Time per operation", times(results)),
-        ("Tails and writers", tails_and_writers(results)),
-        ("Size on disk", sizes(results)),
-        ("Size under churn", churn(results)),
-    ];
-    let mut text = conditions(results);
-    for (title, body) in sections.into_iter().filter(|(_, body)| !body.is_empty()) {
-        text += &format!("### {title}\n\n{}", unpadded(&body));
+/// Something that a measurement has, and of which less is better.
+#[derive(Clone, Copy)]
+pub struct Quantity {
+    pub title: &'static str,
+    pub is_shown: fn(&Row) -> bool,
+    pub of: fn(&Measurement) -> Option<f64>,
+    unit: fn(f64) -> String,
+}
+
+impl Quantity {
+    pub const TIME: Quantity = Quantity {
+        title: "Time per operation",
+        is_shown: |row| !is_churn(row),
+        of: |cell| Some(cell.median),
+        unit: time,
+    };
+    pub const TAIL: Quantity = Quantity {
+        title: "The p99.9 of a call",
+        is_shown: |row| row.matches("sustained") || row.matches("mixed"),
+        of: |cell| Some(cell.latency?[2]),
+        unit: time,
+    };
+    pub const WRITER: Quantity = Quantity {
+        title: "Commits a second beside the readers",
+        is_shown: |_| true,
+        of: |cell| cell.writer_rate.map(f64::recip),
+        unit: |seconds| format!("{:.0}", seconds.recip()),
+    };
+    pub const SIZE: Quantity = Quantity {
+        title: "Size on disk",
+        is_shown: |row| row.shows_size && !is_churn(row),
+        of: |cell| Some(cell.size? as f64),
+        unit: bytes,
+    };
+
+    pub fn show(self, cell: &Measurement) -> Option<String> {
+        Some((self.unit)((self.of)(cell)?) + if cell.time_boxed { "†" } else { "" })
     }
-    text.trim_end().to_owned() + "\n"
+
+    /// The figures of mdbx-store, of the best LMDB, and of the best other peer after its name.
+    fn figures(self, results: &Results, verdict: &Verdict) -> Option<[String; 3]> {
+        let cells = &results.rows[verdict.row];
+        let least = best(cells, self.of);
+        let lmdb =
+            cells.iter().find(|(peer, cell)| peer.role() == Role::Reference && (self.of)(cell) == least);
+        let other = best_other(cells, self.of)
+            .and_then(|(peer, cell, _)| Some(format!("{}, {}", peer.title(), self.show(cell)?)));
+        let lmdb = lmdb.and_then(|(_, cell)| self.show(cell));
+        Some([self.show(&cells[&verdict.engine])?, lmdb.unwrap_or_default(), other.unwrap_or_default()])
+    }
+
+    fn section(self, results: &Results) -> String {
+        let line =
+            |verdict: &Verdict| Some([&[label(verdict)], &self.figures(results, verdict)?[..]].concat());
+        let lines = verdicts(results, self.is_shown).iter().filter_map(line).collect();
+        titled("###", self.title, &table(vec!["Row", "mdbx-store", "LMDB", "Best other peer"], lines))
+    }
 }
 
-/// Puts `tables` between the two marks in `page`.
-pub fn replace_marked(page: &str, tables: &str) -> Result<String> {
-    let (before, rest) = page.split_once(START).with_context(|| format!("it has no line {START}"))?;
-    let (_, after) = rest.split_once(END).with_context(|| format!("no line {END} follows {START}"))?;
-    Ok(format!("{before}{START}\n\n{tables}\n{END}{after}"))
+/// All but the [headline].
+pub fn tables(results: &Results) -> String {
+    let mut timed = verdicts(results, Quantity::TIME.is_shown);
+    timed.retain(|verdict| !headline::includes(verdict));
+    let times = table(TIME_COLUMNS.into(), timed.iter().map(|verdict| time_line(results, verdict)).collect());
+    titled("###", Quantity::TIME.title, &times)
+        + &[Quantity::TAIL, Quantity::WRITER, Quantity::SIZE]
+            .map(|quantity| quantity.section(results))
+            .concat()
+        + &titled("###", "Size under churn", &churn(results))
 }
 
-/// Aligned, the lines would be several screens wide.
-fn unpadded(text: &str) -> String {
-    text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ") + "\n").collect()
+pub fn titled(level: &str, title: &str, body: &str) -> String {
+    if body.is_empty() { String::new() } else { format!("{level} {title}\n\n{body}") }
 }
 
-fn conditions(results: &Results) -> String {
+pub fn conditions(results: &Results) -> String {
     let runs = results
         .runs
         .iter()
         .map(|run| format!("{}; scale {}, {} samples", run.machine, run.scale, run.repeats));
-    let libraries = results.versions.iter().filter(|(engine, _)| {
-        !engine.writes_through_map() && !matches!(engine, Engine::OursTimer | Engine::OursCapi)
+    let libraries = results.versions.iter().filter(|&(&engine, _)| {
+        !engine.writes_through_map() && (engine == Engine::Ours || engine.role() != Role::Subject)
     });
     let versions = libraries.map(|(engine, version)| match engine {
         Engine::Lmdb1 => format!("{} (which calls itself {version})", engine.title()),
@@ -61,12 +109,7 @@ fn conditions(results: &Results) -> String {
     if !methods.is_empty() {
         text += &format!("- `beyond-memory` ran with a {}\n", Vec::from_iter(methods).join(" or a "));
     }
-    text + "\n"
-}
-
-fn peers(results: &Results) -> Vec<Engine> {
-    let engines: BTreeSet<_> = results.rows.values().flat_map(Cells::keys).copied().collect();
-    engines.into_iter().filter(|engine| engine.role() != Role::Subject).collect()
+    text
 }
 
 fn is_churn(row: &Row) -> bool {
@@ -74,7 +117,7 @@ fn is_churn(row: &Row) -> bool {
 }
 
 /// The verdicts of the Rust interface in the rows that `wanted` picks.
-pub fn lines(results: &Results, wanted: impl Fn(&Row) -> bool) -> Vec<Verdict> {
+fn verdicts(results: &Results, wanted: impl Fn(&Row) -> bool) -> Vec<Verdict> {
     let mut verdicts = Verdict::all(results);
     verdicts.retain(|verdict| {
         verdict.engine != Engine::OursCapi
@@ -83,82 +126,33 @@ pub fn lines(results: &Results, wanted: impl Fn(&Row) -> bool) -> Vec<Verdict> {
     verdicts
 }
 
-/// A column for each peer. A peer's figure stands only in the line of our defaults.
-fn peer_cells(
-    results: &Results,
-    verdict: &Verdict,
-    show: impl Fn(&Measurement) -> Option<String>,
-) -> Vec<String> {
-    let cell = |peer: Engine| {
-        results.rows[verdict.row].get(&peer).filter(|_| verdict.engine == Engine::Ours).and_then(&show)
-    };
-    peers(results).into_iter().map(|peer| cell(peer).unwrap_or_default()).collect()
+fn label(verdict: &Verdict) -> String {
+    verdict.label().replacen(verdict.row, &format!("`{}`", verdict.row), 1)
 }
 
-fn header(results: &Results, first: &[&'static str]) -> Vec<&'static str> {
-    first.iter().copied().chain(peers(results).into_iter().map(Engine::title)).collect()
+/// How many times as fast as the best other peer it is.
+pub fn over_other(results: &Results, verdict: &Verdict) -> Option<(Engine, f64)> {
+    let cells = &results.rows[verdict.row];
+    best_other(cells, Quantity::TIME.of).map(|(peer, _, time)| (peer, time / cells[&verdict.engine].median))
 }
 
-fn times(results: &Results) -> String {
-    let all = Verdict::all(results);
-    let line = |verdict: &Verdict| {
-        let ours = &results.rows[verdict.row][&verdict.engine];
-        let through_c = all.iter().find(|other| {
-            verdict.engine == Engine::Ours && other.row == verdict.row && other.engine == Engine::OursCapi
-        });
-        let mut line = vec![
-            verdict.label(),
-            median(ours),
-            spread(ours),
-            verdict.speed.map(ratio).unwrap_or_default(),
-            through_c.and_then(|verdict| verdict.speed).map(ratio).unwrap_or_default(),
-            verdict.winner.map(|(peer, lead)| format!("{}, {lead:.2}x", peer.title())).unwrap_or_default(),
-        ];
-        line.extend(peer_cells(results, verdict, |cell| Some(median(cell))));
-        line
-    };
-    let first = ["Row", Engine::Ours.title(), "Spread", "Over LMDB", "Through lmdb.h", "Faster peer"];
-    table(header(results, &first), lines(results, |row| !is_churn(row)).iter().map(line).collect())
-}
-
-/// What a mean time hides.
-fn tails_and_writers(results: &Results) -> String {
-    let section = |wanted: fn(&Row) -> bool, what: &str, show: fn(&Measurement) -> Option<String>| {
-        let verdicts = lines(results, wanted).into_iter().filter(|verdict| verdict.engine == Engine::Ours);
-        Vec::from_iter(verdicts.filter_map(|verdict| {
-            let first =
-                vec![format!("{}, {what}", verdict.row), show(&results.rows[verdict.row][&Engine::Ours])?];
-            Some([first, peer_cells(results, &verdict, show)].concat())
-        }))
-    };
-    let has_tail = |row: &Row| row.matches("durable/1") || row.matches("sustained/1") || row.matches("mixed");
-    let tails = section(has_tail, "p99.9", |cell| Some(time(cell.latency?[2])));
-    let writers = section(|_| true, "commits a second", |cell| Some(format!("{:.0}", cell.writer_rate?)));
-    table(header(results, &["Row", Engine::Ours.title()]), [tails, writers].concat())
-}
-
-fn size(cell: &Measurement) -> Option<String> {
-    Some(bytes(cell.size? as f64))
-}
-
-fn sizes(results: &Results) -> String {
-    let verdicts = lines(results, |row| row.shows_size && !is_churn(row));
-    let line = |verdict: &Verdict| {
-        let ours = size(&results.rows[verdict.row][&verdict.engine])?;
-        let fraction = verdict.size.map(|size| format!("{size:.2}")).unwrap_or_default();
-        Some([vec![verdict.label(), ours, fraction], peer_cells(results, verdict, size)].concat())
-    };
-    table(
-        header(results, &["After", Engine::Ours.title(), "Of LMDB's"]),
-        verdicts.iter().filter_map(line).collect(),
-    )
+/// The cells under [`TIME_COLUMNS`].
+pub fn time_line(results: &Results, verdict: &Verdict) -> Vec<String> {
+    let cells = &results.rows[verdict.row];
+    let [ours, lmdb, other] = Quantity::TIME.figures(results, verdict).unwrap_or_default();
+    let through_c = cells.get(&Engine::OursCapi).filter(|_| verdict.engine == Engine::Ours);
+    let through_c = through_c.zip(best(cells, Quantity::TIME.of)).map(|(cell, lmdb)| lmdb / cell.median);
+    let [over_lmdb, through_c, over_other] =
+        [verdict.speed, through_c, over_other(results, verdict).map(|(_, speed)| speed)]
+            .map(|speed| speed.map(ratio).unwrap_or_default());
+    vec![label(verdict), ours, spread(&cells[&verdict.engine]), lmdb, over_lmdb, through_c, other, over_other]
 }
 
 fn churn(results: &Results) -> String {
     let line = |verdict: &Verdict| {
         let quarters = |engine| results.rows[verdict.row].get(&engine)?.note.clone();
         Some(vec![
-            verdict.label(),
+            label(verdict),
             quarters(Engine::Ours)?,
             quarters(Engine::Lmdb)?,
             format!("{:.2}", verdict.size?),
@@ -166,32 +160,5 @@ fn churn(results: &Results) -> String {
     };
     let header =
         vec!["Row", "mdbx-store, in each quarter", "LMDB, in each quarter", "Of LMDB's, in the last"];
-    table(header, lines(results, is_churn).iter().filter_map(line).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_line_has_its_ratios_and_its_winner_and_no_target() {
-        use Engine::*;
-        let times = [(Ours, 200.0), (OursCapi, 400.0), (Lmdb, 300.0), (LmdbWritemap, 100.0)];
-        let cells = times.map(|(engine, time)| (engine, Measurement::of(vec![time]))).into();
-        let text =
-            markdown(&Results { rows: [("fillrandom".to_owned(), cells)].into(), ..Results::default() });
-        assert!(text.contains(
-            "| Row | mdbx-store | Over LMDB | Through lmdb.h | Faster peer | LMDB | LMDB WRITEMAP |"
-        ));
-        assert!(
-            text.contains("| fillrandom | 200 ns | 1.50x | 0.75x | LMDB WRITEMAP, 2.00x | 300 ns | 100 ns |")
-        );
-    }
-
-    #[test]
-    fn only_the_marked_part_of_a_page_is_replaced() {
-        let page = replace_marked(&format!("a\n{START}\nold\n{END}\nz\n"), "new\n").unwrap();
-        assert_eq!(page, format!("a\n{START}\n\nnew\n\n{END}\nz\n"));
-        assert!(replace_marked(&format!("{END}{START}"), "new\n").is_err());
-    }
+    table(header, verdicts(results, is_churn).iter().filter_map(line).collect())
 }

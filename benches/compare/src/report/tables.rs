@@ -32,7 +32,7 @@ pub fn table(header: Vec<&str>, lines: Vec<Vec<String>>) -> String {
     text + "\n"
 }
 
-pub fn median(cell: &Measurement) -> String {
+fn median(cell: &Measurement) -> String {
     time(cell.median) + if cell.time_boxed { "†" } else { "" }
 }
 

@@ -35,6 +35,15 @@ pub fn best(cells: &Cells, quantity: impl Fn(&Measurement) -> Option<f64>) -> Op
     references.filter_map(|(_, cell)| quantity(cell)).min_by(f64::total_cmp)
 }
 
+/// The peer that has least of some quantity, apart from LMDB and libmdbx.
+pub fn best_other(
+    cells: &Cells,
+    quantity: impl Fn(&Measurement) -> Option<f64>,
+) -> Option<(Engine, &Measurement, f64)> {
+    let others = cells.iter().filter(|(peer, _)| peer.role() == Role::Further);
+    others.filter_map(|(&peer, cell)| Some((peer, cell, quantity(cell)?))).min_by(|a, b| a.2.total_cmp(&b.2))
+}
+
 impl Verdict {
     /// One for each of our engines in each row, in the catalog's order.
     pub fn all(results: &Results) -> Vec<Verdict> {
@@ -100,6 +109,7 @@ impl Verdict {
     pub fn label(&self) -> String {
         match self.engine {
             Engine::OursTimer => format!("{}, default timer", self.row),
+            Engine::OursNoWal => format!("{}, no WAL", self.row),
             Engine::OursCapi => format!("{}, through lmdb.h", self.row),
             _ => self.row.to_owned(),
         }
