@@ -33,7 +33,7 @@
 //! - A cluster can start from an existing database: see [`seed`].
 //! - The network is yours. A snapshot crosses it as one stream of bytes, from [`send`] to [`State::receive`].
 //!
-//! `docs/raft.md` in the repository shows a whole node.
+//! `docs/raft.md` in the package of `mdbx-store` shows a whole node.
 
 mod background;
 mod directory;
@@ -53,7 +53,3 @@ pub use proposal::Proposal;
 pub use seed::seed;
 pub use snapshot::{SnapshotData, send};
 pub use state::State;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/raft.md")]
-struct Manual;
