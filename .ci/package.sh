@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 # Unoptimised builds in one folder keep this quick. What is checked is that nothing is missing.
 export CARGO_TARGET_DIR=$work/target CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 
-cargo package --quiet --no-verify --allow-dirty -p mdbx-store
+cargo package --quiet --no-verify --allow-dirty
 tar -C "$work" -xzf "$CARGO_TARGET_DIR"/package/mdbx-store-[0-9]*.crate
 package=$(echo "$work"/mdbx-store-[0-9]*)
 # The Raft storage asks for a published library, so the package stands in for that.

@@ -41,18 +41,18 @@ quick() {
 
 all() {
     local suites=(--lib --test{=api,=model,=compatibility,=durability,=lmdb,=tools,=processes}) puppet
-    features=()
+    features=(-p mdbx-store -p mdbx-store-tests)
     for platform in macos ios android; do
         on "$platform" clippy --workspace --all-features -- -D warnings
     done
     for platform in windows linux32 musl; do
-        on "$platform" clippy --all-targets --all-features -- -D warnings
-        on "$platform" test --no-fail-fast "${suites[@]}"
+        on "$platform" clippy "${features[@]}" --all-targets --all-features -- -D warnings
+        on "$platform" test "${features[@]}" --no-fail-fast "${suites[@]}"
     done
     exchange host windows linux32 musl
 
     # Processes of both widths share one database.
-    puppet=$(on linux32 test --test processes --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p')
+    puppet=$(on linux32 test "${features[@]}" --test processes --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p')
     MDBX_STORE_TEST_PUPPET=$(realpath "$puppet") on host test --test processes -- kills:: readers:: openers:: writer_lock::
 }
 
