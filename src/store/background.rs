@@ -91,7 +91,11 @@ impl Background {
             if connection.table().writer_lock().holder() == Some(connection.locks.owner()) {
                 background.sync_later(connection);
             }
-            let _ = connection.sync();
+            if connection.sync().is_err_and(|error| error.is_out_of_room())
+                && connection.check_writable().is_ok()
+            {
+                background.sync_later(connection);
+            }
         };
         self.ask(connection, self.sync_worker(), &self.has_sync, interval.max(Duration::from_millis(1)), job)
     }

@@ -9,6 +9,7 @@ use super::holes::Holes;
 use super::length::Resizer;
 use super::location::DatabaseFile;
 use super::map::FileMap;
+use super::meta_pages::{self, MetaPages};
 use super::recovery::PrivateReplay;
 use super::staleness::StalenessCheck;
 use super::syncer::Syncer;
@@ -16,7 +17,7 @@ use super::write_cache::WriteCache;
 use super::{Activity, Config, ReaderTable, Recovery, closing, waiting};
 use crate::error::{ErrorKind, Result};
 use crate::lock::{HeadVersion, LockTable, Locks, Mode, TipVersion, Wait};
-use crate::os::{DataFile, FileAccess, FileId, Generation, RangeLocks, SourceAccess};
+use crate::os::{self, DataFile, FileAccess, FileId, Generation, RangeLocks, SourceAccess};
 use crate::page::{CommitId, Identity, Meta, PageSize};
 use crate::space::Extent;
 use crate::tree::WriteResources;
@@ -244,6 +245,20 @@ impl Connection {
     #[inline]
     pub(super) fn or_poison(&self, result: std::io::Result<()>) -> Result<()> {
         Ok(result.inspect_err(|_| waiting::poison(self.table()))?)
+    }
+
+    /// Writes a record to a meta page. A filesystem that copies on write needs room even for that. If it has none and the page
+    /// is intact, nothing has happened, and others go on as if the caller had died before the write.
+    pub(super) fn write_meta_page(&self, page: usize, record: &[u8]) -> Result<()> {
+        match self.file().write(meta_pages::offset(page), record) {
+            Err(error)
+                if error.raw_os_error().is_some_and(os::is_out_of_room)
+                    && MetaPages::read(self.file()).is_ok_and(|pages| pages.damaged == 0) =>
+            {
+                Err(error.into())
+            }
+            result => self.or_poison(result),
+        }
     }
 
     #[inline]

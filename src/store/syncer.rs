@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::meta_pages::{self, MetaPages};
 use super::write_back::WriteBack;
-use super::{Connection, pressure};
+use super::{Connection, pressure, waiting};
 use crate::error::Result;
 use crate::lock::{SyncLock, Wait, WalPlace};
 use crate::page::{CommitId, META_PAGE_SIZE, META_PAGES_LEN, Meta};
@@ -123,9 +123,10 @@ impl<'c> Syncer<'c> {
         let (connection, state) = (self.connection, self.connection.table().sync_state());
         connection.check_writable()?;
         meta.synced_through = if kind == SyncKind::WithPages { connection.checkpoint_id() } else { meta.id };
-        let (offset, record) = (meta_pages::offset(state.checkpoint().other_page()), meta.to_bytes());
+        let (page, record) = (state.checkpoint().other_page(), meta.to_bytes());
         state.begin_sync();
-        connection.or_poison(connection.file().write(offset, &record))?;
+        connection.write_meta_page(page, &record)?;
+        let offset = meta_pages::offset(page);
         match kind {
             SyncKind::Alone => self.sync_range(offset..offset + META_PAGE_SIZE as u64)?,
             SyncKind::WithPages | SyncKind::AfterPages => self.sync_pages()?,
@@ -150,8 +151,10 @@ impl<'c> Syncer<'c> {
             self.write_synced_meta(meta, SyncKind::WithPages)?;
         }
         if retired > FALLBACK_ALLOWANCE.max(used / 16) {
-            // With this commit in both synced meta pages, the one before needs no pin.
-            return self.write_synced_meta(meta, SyncKind::AfterPages);
+            // With this commit in both synced meta pages, the one before needs no pin. The commit is on disk, so it must not
+            // fail as if it were not.
+            let repeated = self.write_synced_meta(meta, SyncKind::AfterPages);
+            return repeated.inspect_err(|_| waiting::poison(self.connection.table()));
         }
         self.write_receipt(meta)
     }

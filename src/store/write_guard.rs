@@ -69,7 +69,9 @@ impl WriteGuard {
             self.note_writing_thread();
         }
         if self.writing.lacks_room.load(Relaxed) {
-            self.make_room_within(wait)?;
+            // Where the filesystem copies on write, even a checkpoint needs room. The next transaction then tries again.
+            self.make_room_within(wait)
+                .or_else(|error| if error.is_out_of_room() { Ok(()) } else { Err(error) })?;
         }
         match self.writing.until_sample.load(Relaxed).checked_sub(1) {
             Some(left) => self.writing.until_sample.store(left, Relaxed),

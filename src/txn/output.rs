@@ -2,7 +2,7 @@
 
 use super::writes::Writes;
 use crate::error::Result;
-use crate::os::{self, Caching};
+use crate::os::Caching;
 use crate::page::{Link, Meta, PageNo, Wal, checksum};
 use crate::space::{Extent, Space};
 use crate::store::{Plan, WriteGuard};
@@ -58,7 +58,7 @@ impl<'w> Output<'w> {
                 .or_else(|error| self.space.give_back([Extent { start, len: pages }]).and(Err(error)))
         });
         match made {
-            Err(error) if error.os_code().is_some_and(os::is_out_of_room) && !self.space.is_broken() => {
+            Err(error) if error.is_out_of_room() && !self.space.is_broken() => {
                 guard.put_off_wal();
                 Ok(None)
             }

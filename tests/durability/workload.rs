@@ -424,9 +424,10 @@ impl Run {
             process.bury();
         }
         let failures = std::mem::take(&mut self.machine.state().failures);
-        // A record that found no room poisons only if it is whole all the same, or was to erase a dead writer's.
+        // A record that found no room poisons only if it is whole all the same, or was to erase a dead writer's. A meta
+        // page that found none poisons only if it is torn, or its commit is on disk already.
         let poisons = |&failure: &(Call, i32)| match failure {
-            (Call::WriteRecord, ENOSPC) => self.machine.lock_word(POISONED) != 0,
+            (Call::WriteRecord | Call::WriteMeta, ENOSPC) => self.machine.lock_word(POISONED) != 0,
             (call, _) => matches!(
                 call,
                 Call::Sync

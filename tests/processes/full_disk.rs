@@ -145,6 +145,29 @@ fn on_btrfs_only_synced_commits_make_a_wal_unless_the_file_is_rewritten_in_place
     });
 }
 
+#[test]
+fn deferred_commits_on_a_full_btrfs_fail_and_go_on_once_there_is_room() {
+    on_filesystem("btrfs", 130, |live, _| {
+        let env = Options::new().durability(Durability::Deferred).open(live.join("db"))?;
+        let put = |key| env.batch(|txn| txn.table_mut(BLOBS)?.put(key, b"small"));
+        (0..100).try_for_each(put)?;
+        for _ in 0..3 {
+            fill_disk(live);
+            assert!(succeeds("sync", &["-f"], &[live]));
+        }
+        let refusals = Vec::from_iter((100..400).filter_map(|key| put(key).err()));
+        assert!(
+            refusals.len() > 3 && refusals.iter().all(|error| error.os_code() == Some(libc::ENOSPC)),
+            "{refusals:?}"
+        );
+        std::fs::remove_file(live.join("filler"))?;
+        assert!(succeeds("sync", &["-f"], &[live]));
+        put(400)?;
+        assert_eq!(env.read()?.table(BLOBS)?.len(), 401 - refusals.len() as u64);
+        env.close()
+    });
+}
+
 /// A reader stores its pin in the lock file's map, which would need a new block after each write-back.
 #[test]
 fn a_reader_gets_no_signal_on_a_full_btrfs() {
