@@ -28,8 +28,8 @@ cat > "$prefix/lib/pkgconfig/lmdb.pc" <<END
 Name: lmdb
 Description: LMDB's C interface on mdbx-store
 Version: 0.9.35
-Cflags: -I$prefix/include
-Libs: -L$prefix/lib -llmdb
+Cflags: -I${prefix// /\\ }/include
+Libs: -L${prefix// /\\ }/lib -llmdb
 Libs.private: $private
 END
 echo "installed in $prefix"

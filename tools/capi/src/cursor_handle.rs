@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use mdbx_store::raw::ForkSafeMutex;
 
 use crate::abi::MDB_dbi;
-use crate::code::{Code, INVALID_ARGUMENT, Result, require};
+use crate::code::{Code, INVALID_ARGUMENT, Result};
 use crate::write::{CursorId, WriteState};
 
 /// No pointer to a read cursor has the lowest bit. The highest keeps a collector from taking it for its own memory.
@@ -22,6 +22,7 @@ const TAKEN: usize = 1 | 1 << (usize::BITS - 1);
 const MAX_SLOTS: usize = 1 << 22;
 /// The slot's number lies below this bit, and the count of its uses from there up.
 const ONE_USE: usize = MAX_SLOTS << 1;
+/// The slots of the first block. Each further one has as many as all before it.
 const BLOCK: usize = 256;
 
 /// A cursor of a write transaction, which keeps its place. Both are live while its handle is valid.
@@ -44,35 +45,43 @@ struct Slot {
     id: AtomicUsize,
 }
 
-/// The table grows to the most write cursors that were ever open at once, and takes a lock only for that.
-struct Block {
-    slots: [Slot; BLOCK],
-    next: OnceLock<Box<Block>>,
+impl Slot {
+    const fn new() -> Slot {
+        Slot {
+            handle: AtomicUsize::new(0),
+            txn: AtomicPtr::new(ptr::null_mut()),
+            writing: AtomicPtr::new(ptr::null_mut()),
+            dbi: AtomicU32::new(0),
+            id: AtomicUsize::new(0),
+        }
+    }
+
+    /// Returns `None` past the end of the table.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn at(number: usize) -> Option<&'static Slot> {
+        FIRST.get(number).or_else(|| {
+            let block = FURTHER.get((number / BLOCK).ilog2() as usize)?.get()?;
+            Some(&block[number - block.len()])
+        })
+    }
 }
 
-static FIRST: Block = Block::new();
+/// The table grows to the most write cursors that were ever open at once, and takes a lock only for that.
+static FIRST: [Slot; BLOCK] = [const { Slot::new() }; BLOCK];
+static FURTHER: [OnceLock<Box<[Slot]>>; (MAX_SLOTS / BLOCK).ilog2() as usize] =
+    [const { OnceLock::new() }; _];
+/// No slot before this one is free, unless threads have raced.
+static FIRST_FREE: AtomicUsize = AtomicUsize::new(0);
 
-impl Block {
-    const fn new() -> Block {
-        let slots = [const {
-            Slot {
-                handle: AtomicUsize::new(0),
-                txn: AtomicPtr::new(ptr::null_mut()),
-                writing: AtomicPtr::new(ptr::null_mut()),
-                dbi: AtomicU32::new(0),
-                id: AtomicUsize::new(0),
-            }
-        }; BLOCK];
-        Block { slots, next: OnceLock::new() }
-    }
-
-    /// A child that was forked in the middle of it would wait for ever.
-    #[cold]
-    fn add_next(&self) -> &Block {
-        static ADDING: ForkSafeMutex<()> = ForkSafeMutex::new(());
-        let _adding = ADDING.lock();
-        self.next.get_or_init(|| Box::new(Block::new()))
-    }
+/// Doubles a table of `len` slots.
+#[cold]
+fn grow(len: usize) -> Result {
+    // A child that was forked in the middle of it would wait for ever.
+    static GROWING: ForkSafeMutex<()> = ForkSafeMutex::new(());
+    let _growing = GROWING.lock();
+    let block = FURTHER.get((len / BLOCK).ilog2() as usize).ok_or(Code(libc::ENOMEM))?;
+    block.get_or_init(|| std::iter::repeat_with(Slot::new).take(len).collect());
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,11 +98,11 @@ impl CursorHandle {
         ptr::without_provenance_mut(self.0)
     }
 
-    /// The search starts at the cursor's id, since the transaction's other cursors hold about that many slots.
     pub fn allocate(cursor: WriteCursor) -> Result<CursorHandle> {
-        let mut block = &FIRST;
-        for first in (0..MAX_SLOTS).step_by(BLOCK) {
-            for (number, slot) in (first..).zip(&block.slots).skip(cursor.id.0.saturating_sub(first)) {
+        let mut start = FIRST_FREE.load(Relaxed);
+        loop {
+            let mut number = start;
+            while let Some(slot) = Slot::at(number) {
                 let last = slot.handle.load(Relaxed);
                 let handle = last.wrapping_add(ONE_USE) | number << 1 | TAKEN;
                 if last & TAKEN == 0 && slot.handle.compare_exchange(last, handle, Acquire, Relaxed).is_ok() {
@@ -101,22 +110,24 @@ impl CursorHandle {
                     slot.writing.store(cursor.writing, Relaxed);
                     slot.dbi.store(cursor.dbi, Relaxed);
                     slot.id.store(cursor.id.0, Relaxed);
+                    FIRST_FREE.store(number + 1, Relaxed);
                     return Ok(CursorHandle(handle));
                 }
+                number += 1;
             }
-            block = block.next.get().map_or_else(|| block.add_next(), Box::as_ref);
+            // The table grows only after a search of all its slots.
+            start = if start > 0 { 0 } else { grow(number).map(|()| number)? };
         }
-        Err(Code(libc::ENOMEM))
+    }
+
+    #[inline]
+    fn number(self) -> usize {
+        (self.0 % ONE_USE) >> 1
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn slot(self) -> Result<&'static Slot> {
-        let (mut block, mut number) = (&FIRST, (self.0 % ONE_USE) >> 1);
-        while number >= BLOCK {
-            (block, number) = (block.next.get().ok_or(INVALID_ARGUMENT)?, number - BLOCK);
-        }
-        let slot = &block.slots[number];
-        require(slot.handle.load(Relaxed) == self.0, INVALID_ARGUMENT).map(|()| slot)
+        Slot::at(self.number()).filter(|slot| slot.handle.load(Relaxed) == self.0).ok_or(INVALID_ARGUMENT)
     }
 
     /// Fails once the cursor has ended.
@@ -136,6 +147,7 @@ impl CursorHandle {
     pub fn release(self) -> Option<WriteCursor> {
         let cursor = self.cursor().ok()?;
         self.slot().ok()?.handle.store(self.0 & !TAKEN, Release);
+        FIRST_FREE.store(self.number().min(FIRST_FREE.load(Relaxed)), Relaxed);
         Some(cursor)
     }
 }

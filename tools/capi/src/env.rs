@@ -111,11 +111,13 @@ impl EnvState {
         self.write_budget.store(bytes, Relaxed);
     }
 
-    fn options(&self) -> Options {
-        let budget = Some(self.write_budget.load(Relaxed))
-            .filter(|&bytes| bytes > 0)
-            .or_else(|| std::env::var("MDBX_WRITE_BUDGET").ok()?.parse().ok());
-        budget.map_or_else(Options::new, |bytes| Options::new().write_budget(bytes))
+    fn options(&self) -> Result<Options> {
+        let budget = match (self.write_budget.load(Relaxed), std::env::var("MDBX_WRITE_BUDGET")) {
+            (0, Ok(text)) if !text.is_empty() => text.trim().parse().or(Err(INVALID_ARGUMENT))?,
+            (0, _) => return Ok(Options::new()),
+            (bytes, _) => bytes,
+        };
+        Ok(Options::new().write_budget(budget))
     }
 
     pub(crate) fn set_map_size(&self, bytes: u64) -> Result {
@@ -146,7 +148,7 @@ impl EnvState {
             check_place(path, has(MDB_NOSUBDIR))
         }?;
         let engine = self
-            .options()
+            .options()?
             .read_only(has(MDB_RDONLY))
             .single_file(true)
             .file_mode(mode)

@@ -49,3 +49,18 @@ fn creating_a_table_moves_no_other_cursor() {
         _ = txn.open(Some(c"new"), MDB_CREATE).unwrap()
     });
 }
+
+#[test]
+fn a_budget_in_the_environment_must_be_a_number() {
+    let dir = tempfile::tempdir().unwrap();
+    if let Ok(text) = std::env::var("MDBX_WRITE_BUDGET") {
+        let expected = (text == "64MiB").then_some(libc::EINVAL);
+        return assert_eq!(Env::open_with(dir.path(), MDB_NOSYNC, 1 << 20).err(), expected);
+    }
+    for text in ["64MiB", "1048576", ""] {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output =
+            again.arg("a_budget_in_the_environment").env("MDBX_WRITE_BUDGET", text).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{text}: {output:?}");
+    }
+}

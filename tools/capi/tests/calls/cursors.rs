@@ -206,3 +206,23 @@ fn puts_and_counts_after_a_search_are_right_at_the_edges_of_leaves() {
     drop(env);
     assert_sound(dir.path());
 }
+
+#[test]
+fn thousands_of_write_cursors_each_keep_their_place() {
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::open(dir.path());
+    let txn = env.write();
+    let dbi = txn.open(None, 0).unwrap();
+    (0..3000u16).for_each(|key| txn.put(dbi, &key.to_be_bytes(), b"", 0).unwrap());
+    let placed = |key: u16| {
+        let cursor = txn.cursor(dbi);
+        cursor.seek(MDB_SET, &key.to_be_bytes()).unwrap();
+        (key, cursor)
+    };
+    let mut cursors = Vec::from_iter((0..2000).map(placed));
+    cursors.retain(|(key, _)| key % 3 == 0);
+    cursors.extend((0..3000).map(placed));
+    for (key, cursor) in &cursors {
+        assert_eq!(cursor.step(MDB_GET_CURRENT).unwrap().0, key.to_be_bytes());
+    }
+}
