@@ -216,6 +216,8 @@ fn the_cache_keeps_within_a_limit_on_the_address_space() {
         assert!(lock_file_len(dir.path()) > table_len);
         limit_address_space(Some(0));
         let refused = reader.read().map(drop);
+        // Finding the present size takes memory.
+        limit_address_space(None);
         limit_address_space(Some(64 << 20));
         let error = refused.unwrap_err();
         assert!(error.os_code() == Some(libc::ENOMEM) && error.to_string().contains("lock.mdb"), "{error}");

@@ -84,9 +84,9 @@ pub fn open_resolved(path: &Path, is_writable: bool) -> io::Result<(File, PathBu
     Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
-/// The path from the root, without links.
+/// The path from the root, without links. Fails if a directory on it may not be searched, which musl does not check.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    path.canonicalize()
+    path.canonicalize().and_then(|resolved| resolved.metadata().map(|_| resolved))
 }
 
 /// The permissions to read and write a file, for a new one that is to be as private.

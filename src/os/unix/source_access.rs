@@ -32,7 +32,7 @@ impl SourceAccess {
         let (owner, group, mode) = (Some(metadata.uid()), metadata.gid(), metadata.mode() & 0o666 | OWNER);
         let mut access = SourceAccess { owner, group, mode, list: read_list(file)?, everyone: 0 };
         let destination = real_directory_of(target)?;
-        let Ok(path) = path.canonicalize() else {
+        let Ok(path) = super::resolve(path) else {
             // Nothing is known of the way to the source.
             return Ok(SourceAccess { mode: OWNER, list: None, ..access });
         };

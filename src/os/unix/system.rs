@@ -122,8 +122,13 @@ pub fn check_file_size(len: u64) -> io::Result<()> {
 /// Whether the system can cache a file in huge pages, and writes only the changed blocks of one to the disk. Before
 /// Linux 6.6, XFS writes all of it.
 pub fn writes_units_in_part() -> bool {
-    let release = || fs::read_to_string("/proc/sys/kernel/osrelease");
-    cfg!(target_os = "linux") && release().is_ok_and(|release| is_at_least(&release, [6, 6]))
+    /// 0 until it is known, and then one more than the answer.
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    if KNOWN.load(Relaxed) == 0 {
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        KNOWN.store(1 + u64::from(cfg!(target_os = "linux") && is_at_least(&release, [6, 6])), Relaxed);
+    }
+    KNOWN.load(Relaxed) == 2
 }
 
 fn is_at_least(release: &str, version: [u32; 2]) -> bool {
