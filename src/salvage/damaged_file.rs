@@ -74,8 +74,8 @@ impl DamagedFile {
         Ok(damaged)
     }
 
-    /// The first page of the newest meta page's WAL, and the number of commits after that meta page's that the WAL holds.
-    pub fn commits_in_wal(&self) -> Option<(PageNo, u64)> {
+    /// The number of commits that the newest meta page's WAL holds after that page's own, if it holds any.
+    pub fn commits_in_wal(&self) -> Option<u64> {
         let meta = self.metas.first()?;
         let wal = meta.wal?;
         let blank = || vec![0; self.size.bytes()];
@@ -83,7 +83,7 @@ impl DamagedFile {
             (0..wal.pages).flat_map(|page| self.page(wal.start.plus(page)).unwrap_or_else(blank)),
         );
         let newest = Records::after(meta.id, wal, &ring).traces().newest;
-        (newest > meta.id).then(|| (wal.start, newest.0 - meta.id.0))
+        (newest > meta.id).then(|| newest.0 - meta.id.0)
     }
 
     fn read_meta_page(&mut self, offset: u64) -> Result<Option<PageSize>> {

@@ -62,10 +62,11 @@ fn salvage(data: &Path, to: Destination<'_>, progress: &mut dyn FnMut(Progress))
     let damaged = DamagedFile::open(data).map_err(|error| error.at(data))?;
     let (mut meter, mut report) =
         (Meter::new(3 * damaged.size.offset(damaged.end), progress), Report::default());
-    if let Some((page, commits)) = damaged.commits_in_wal() {
-        let problem =
-            format!("the WAL that starts there is not replayed; commits that only it holds: {commits}");
-        report.lost.push(Error::damaged(page.0, problem));
+    if let Some(commits) = damaged.commits_in_wal() {
+        let problem = format!(
+            "a salvage does not replay the WAL, as a copy does; commits that only the WAL holds: {commits}"
+        );
+        report.lost.push(ErrorKind::Unsupported(problem).into());
     }
     to.write(damaged.size, |image, meta| {
         let scan = PageScan::run(&damaged, &mut meter);

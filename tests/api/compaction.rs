@@ -291,7 +291,7 @@ fn a_scrub_leaves_no_deleted_key_or_value_in_the_log_the_branches_or_the_free_pa
     for len in [1, 2, 3, 500, 3000] {
         env.batch(|txn| txn.table_mut(PEOPLE)?.put(&b"z"[..], &b"SECRET".repeat(len)))?;
     }
-    assert_eq!(env.info()?.log_pages() > 0, cfg!(target_os = "linux"));
+    assert!(env.info()?.log_pages() > 0);
     env.batch(|txn| txn.table_mut(PEOPLE)?.retain(|key, _| key.ends_with(b"public")))?;
     let secrets =
         || std::fs::read(env.data_path()).unwrap().windows(6).filter(|bytes| bytes == b"SECRET").count();

@@ -135,7 +135,8 @@ fn an_empty_table_is_packed_and_no_file_is_left_or_seen() -> Result<()> {
     // The read transaction has ended by the time that the loader is fed.
     let mut loader = db.read()?.loader(NUMBERS)?;
     scattered(30_000).try_for_each(|key| loader.put(key, key))?;
-    assert_eq!(db.dir.path().read_dir()?.count(), 2);
+    // On Windows the file has a name for as long as it is open.
+    assert_eq!(db.dir.path().read_dir()?.count(), 2 + usize::from(cfg!(windows)));
     let mut txn = db.write()?;
     assert_eq!(loader.finish(&mut txn)?, 30_000);
     txn.commit()?;

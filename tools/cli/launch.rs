@@ -25,11 +25,18 @@ impl Failure {
     pub fn at(path: &Path, error: impl Into<Error>) -> Failure {
         let error = error.into();
         match error.kind() {
-            ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+            ErrorKind::Io(cause) if is_closed_pipe(cause) => Failure::ClosedPipe,
             _ if error.path().is_some() => Failure::Message(error.to_string()),
             _ => Failure::Message(format!("{}: {error}", path.display())),
         }
     }
+}
+
+fn is_closed_pipe(error: &io::Error) -> bool {
+    /// Windows gives this for a named pipe, and the standard library has no kind for it.
+    const PIPE_NOT_CONNECTED: i32 = 233;
+    error.kind() == io::ErrorKind::BrokenPipe
+        || cfg!(windows) && error.raw_os_error() == Some(PIPE_NOT_CONNECTED)
 }
 
 impl From<Error> for Failure {

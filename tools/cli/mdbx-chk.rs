@@ -65,6 +65,9 @@ fn run(args: Args) -> Result<ExitCode, Failure> {
             findings.problems.push(format!("file: {}", error.kind()));
             None
         }
+        Err(error) if matches!(error.kind(), ErrorKind::NotADatabase) => {
+            return Err(Failure::Message(format!("{error}; if it was one, try `mdbx-admin salvage`")));
+        }
         Err(error) => return Err(error.into()),
     };
     let Findings { notes, mut problems } = findings;
