@@ -47,7 +47,7 @@ jobs:
     # The scripts install Debian's packages as root. The privileges let the tests mount filesystems on loop devices.
     container:
       image: rust:1.95-bookworm
-      options: --privileged --init
+      options: --privileged --init --shm-size=4g
     steps:
       - uses: actions/checkout@v5
       - name: Install what the scripts take for granted

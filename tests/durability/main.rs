@@ -1,5 +1,7 @@
 //! Power loss, I/O errors and damage. `MDBX_STORE_LONG=1` selects the long run; see `docs/durability.md`.
 
+#[path = "../platform/memory_dir.rs"]
+mod memory_dir;
 #[path = "../platform/mod.rs"]
 mod platform;
 

@@ -14,5 +14,5 @@ pub fn seeds(quick: u64, long: u64) -> Range<u64> {
 
 /// In memory where the machine allows, since nothing here needs a real disk.
 pub fn scratch() -> TempDir {
-    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+    tempfile::tempdir_in(crate::memory_dir::memory_dir().unwrap_or_else(std::env::temp_dir)).unwrap()
 }

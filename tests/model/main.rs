@@ -5,6 +5,8 @@
 
 mod hardship;
 mod machine;
+#[path = "../platform/memory_dir.rs"]
+mod memory_dir;
 mod runner;
 mod snapshots;
 mod strategy;

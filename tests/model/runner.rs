@@ -15,7 +15,10 @@ fn setting(name: &str, default: u32) -> u32 {
 
 /// In memory where the system allows.
 pub fn run(program: &Program) -> Result<Reach, TestCaseError> {
-    Ok(machine::run(program, tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?.path())?)
+    Ok(machine::run(
+        program,
+        tempfile::tempdir_in(crate::memory_dir::memory_dir().unwrap_or_else(std::env::temp_dir))?.path(),
+    )?)
 }
 
 /// The greater of each depth and size, and the sum of each count.

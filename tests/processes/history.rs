@@ -52,7 +52,7 @@ pub fn scratch() -> TempDir {
     let builder = &mut tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755));
-    builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap()
+    builder.tempdir_in(crate::memory_dir::memory_dir().unwrap_or_else(std::env::temp_dir)).unwrap()
 }
 
 fn row(key: u64, id: u64) -> Vec<u8> {

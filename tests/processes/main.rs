@@ -3,6 +3,8 @@
 #![cfg(any(target_os = "linux", windows))]
 #![cfg_attr(windows, allow(dead_code, reason = "part of the harness is for what only Linux has"))]
 
+#[path = "../platform/memory_dir.rs"]
+mod memory_dir;
 #[path = "../platform/mod.rs"]
 mod platform;
 #[path = "../platform/skipping.rs"]

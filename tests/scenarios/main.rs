@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 mod heap;
+#[path = "../platform/memory_dir.rs"]
+mod memory_dir;
 mod meter;
 #[path = "../platform/skipping.rs"]
 mod skipping;
@@ -29,6 +31,6 @@ fn sized<T>(quick: T, long: T) -> T {
 
 /// On the real disk for the long run, whose files are large.
 fn scratch() -> tempfile::TempDir {
-    let on_disk = env!("CARGO_TARGET_TMPDIR");
-    tempfile::tempdir_in(sized("/dev/shm", on_disk)).or_else(|_| tempfile::tempdir_in(on_disk)).unwrap()
+    let dir = sized(memory_dir::memory_dir(), None).unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+    tempfile::tempdir_in(dir).unwrap()
 }

@@ -17,7 +17,7 @@ const MARK: &[u8] = b"MARKMARKMARKMARK";
 
 /// In memory in the long run too, since not every filesystem can have a cache.
 fn scratch() -> tempfile::TempDir {
-    tempfile::tempdir_in("/dev/shm").unwrap_or_else(|_| crate::scratch())
+    crate::memory_dir::memory_dir().map_or_else(crate::scratch, |dir| tempfile::tempdir_in(dir).unwrap())
 }
 
 fn eager() -> WalPolicy {
