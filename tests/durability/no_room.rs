@@ -141,6 +141,7 @@ fn a_log_that_fills_the_disk_does_not_fail_the_commit_that_makes_it() {
 
 /// Pages get frames only where the file has blocks for them, so that what was acknowledged can always be written back.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has a write cache")]
 fn a_write_back_and_a_replay_need_no_room() {
     for durability in [Durability::Synced, Durability::Deferred] {
         let (dir, disk) = (scratch(), SmallDisk::with_room(false));

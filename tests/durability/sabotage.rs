@@ -195,7 +195,7 @@ fn the_erasing_of_a_dead_writers_record_is_missed() {
             }
         };
         let mut simulator = roomy_simulator();
-        (simulator.outcomes, simulator.thin_out) = (if omitted.is_some() { 20 } else { 2 }, 8);
+        (simulator.outcomes, simulator.thin_out) = (if omitted.is_some() { 100 } else { 2 }, 8);
         let breach = breach_with(simulator, &script, faults);
         assert_eq!(
             matches!(breach, Some(Breach::WrongContent)),

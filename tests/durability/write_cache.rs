@@ -18,6 +18,7 @@ use crate::specimen::options;
 use crate::wal_crashes::{DEATHS, DEFERRED, ERRORS, PRELUDE, at_every_call, by, simulator};
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has a write cache")]
 fn write_backs_that_race_commits() {
     let mut simulator = simulator();
     let script = |rng: &mut Rng| {
@@ -65,6 +66,7 @@ fn a_death_or_an_error_at_each_call_of_a_write_back() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has a write cache")]
 fn a_page_that_is_replaced_soon_never_reaches_the_file() {
     let db = Logged::new(EAGER);
     fill(&db.env, 0..1, 1).unwrap();
@@ -84,6 +86,7 @@ fn a_page_that_is_replaced_soon_never_reaches_the_file() {
 
 /// A checkpoint would free the records that can make the page again.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has a write cache")]
 fn a_damaged_frame_poisons_and_recovery_loses_nothing() {
     let endings: [fn(&Logged) -> mdbx_store::Result<()>; 4] = [
         |db| raw::write_back(&db.env),
