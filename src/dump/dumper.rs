@@ -6,7 +6,7 @@ use std::io::Write;
 use super::Report;
 use super::flags::TableFlags;
 use super::key_range::KeyRange;
-use super::text::{Encoding, Header, Writer};
+use super::text::{Encoding, Header, Writer, spell_key};
 use crate::admin::Progress;
 use crate::admin::meter::Meter;
 use crate::admin::order_check::{OrderCheck, Step};
@@ -194,7 +194,7 @@ impl<'a> Dumper<'a> {
             }
             if let Some(key) = self.order_check.last_key() {
                 problem +=
-                    &format!("; the last key before it is \"{}\"", key[..key.len().min(64)].escape_ascii());
+                    &format!("; the last key before it is \"{}\"", spell_key(&key[..key.len().min(64)]));
             }
             self.report.lost.push(Error::damaged(*page, problem).in_table(table));
         }

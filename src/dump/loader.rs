@@ -7,7 +7,7 @@ use super::flags::TableFlags;
 use super::table_options::{
     FOREIGN_ORDER, flags_of_layout, foreign_order, idle_flags_warning, layout_of_flags, layout_of_header,
 };
-use super::text::{Header, ItemLimits, Parser};
+use super::text::{Header, ItemLimits, Parser, spell_key};
 use crate::admin::order_check::{OrderCheck, Step, WidthFaults};
 use crate::error::{Error, ErrorKind, Result};
 use crate::page::Layout;
@@ -85,7 +85,7 @@ impl<'a> Loader<'a> {
             }
             // It showed only when the entries were sorted, so the line is not that of the entry.
             kind @ ErrorKind::WrongWidth { .. } if let Some(key) = error.key() => {
-                format!("among the entries up to here, for the key \"{}\": {kind}", key.escape_ascii())
+                format!("among the entries up to here, for the key \"{}\": {kind}", spell_key(key))
             }
             kind @ (ErrorKind::TooLarge { .. }
             | ErrorKind::WrongWidth { .. }

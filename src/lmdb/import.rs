@@ -12,6 +12,7 @@ use crate::admin::{Destination, Progress};
 use crate::collections::sort_by;
 use crate::dump::Report;
 use crate::dump::table_options::{FOREIGN_ORDER, foreign_order, idle_flags_warning, layout_of_flags};
+use crate::dump::text::spell_key;
 use crate::error::{Error, ErrorKind, Field, Result};
 use crate::page::{Fill, Layout, Meta, OrderKind, PageSize, TableRecord};
 use crate::txn::check_name;
@@ -157,7 +158,7 @@ impl Importer<'_> {
                     Step::KeyDescends => custom_keys = true,
                     Step::ValueDescends => custom_values = true,
                     Step::Repeats => {
-                        let problem = format!("the tree under it has key \"{}\" twice", key.escape_ascii());
+                        let problem = format!("the tree under it has key \"{}\" twice", spell_key(key));
                         return Err(Error::damaged(tree.root.unwrap_or(tree.holder), problem));
                     }
                 }

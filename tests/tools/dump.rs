@@ -138,6 +138,8 @@ fn damage_fails_a_dump_and_a_rescue_saves_the_rest() {
         assert!(table.iter().unwrap().map(Result::unwrap).all(|(key, value)| value == vec![key as u8; len]));
     }
     assert!(lost < 40);
+    let last_key = lines[1].split('"').nth(3).unwrap();
+    assert_eq!(shell.ok(&format!("mdbx-dump -s wide -k '{last_key}' new | grep -c '^ 00000006$'")), "1\n");
 }
 
 #[test]

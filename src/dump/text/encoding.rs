@@ -63,6 +63,13 @@ fn hex(byte: u8) -> [u8; 2] {
     [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]
 }
 
+/// Spells a key for a message, in the way that `mdbx-dump -k` reads it.
+pub(crate) fn spell_key(key: &[u8]) -> String {
+    let mut spelled = Vec::new();
+    Encoding::Printable.encode(key, &mut spelled);
+    spelled.into_iter().map(char::from).collect()
+}
+
 /// Makes a table's name safe to print on a line of its own.
 ///
 /// An ordinary name, in any script, is returned as it is. One that holds a control character, a line separator

@@ -10,6 +10,7 @@ mod section_writer;
 
 pub use encoding::Encoding;
 pub use encoding::escape_name;
+pub(crate) use encoding::spell_key;
 pub(crate) use parser::{ItemLimits, Parser};
 pub(crate) use section_header::Header;
 pub(crate) use section_writer::Writer;
