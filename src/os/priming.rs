@@ -3,6 +3,7 @@
 //! A virtual machine may have given its free huge pages back to its host. Zeroing one then takes as long as a sorted load takes to fill it.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use super::{DataFile, Generation, HUGE_PAGE, spawn_unnoticed};
@@ -11,6 +12,8 @@ use super::{DataFile, Generation, HUGE_PAGE, spawn_unnoticed};
 pub struct Priming {
     thread: Option<JoinHandle<()>>,
     generation: Generation,
+    /// The thread only borrows it, since a forked child could never drop what the thread owned.
+    _file: Arc<DataFile>,
 }
 
 impl Priming {
@@ -19,10 +22,12 @@ impl Priming {
         if range.start.next_multiple_of(HUGE_PAGE) >= range.end {
             return None;
         }
-        let (own, own_range) = (file.clone(), range.clone());
-        let thread = spawn_unnoticed("mdbx-store-prime", move || own.prepare_huge_pages(own_range))
+        let (file, own_range) = (Arc::new(file.clone()), range.clone());
+        // SAFETY: the `Priming` keeps the file until it has joined the thread.
+        let lent: &'static DataFile = unsafe { &*Arc::as_ptr(&file) };
+        let thread = spawn_unnoticed("mdbx-store-prime", move || lent.prepare_huge_pages(own_range))
             .inspect_err(|_| file.prepare_huge_pages(range));
-        Some(Priming { thread: Some(thread.ok()?), generation: Generation::current() })
+        Some(Priming { thread: Some(thread.ok()?), generation: Generation::current(), _file: file })
     }
 }
 

@@ -245,3 +245,28 @@ fn a_child_that_is_forked_among_waiting_writers_writes_from_threads_of_its_own()
         }
     });
 }
+
+/// Past 64 MiB, a thread caches the file's new pages ahead of the load.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_that_is_forked_during_a_load_can_close_the_data_file() {
+    alone(|| {
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let options = Options::new().durability(Durability::Deferred).sync_interval(None).commit_log(false);
+        let mut env = options.open(dir.path()).unwrap();
+        let data = fs::canonicalize(env.data_path()).unwrap();
+        for start in (0..100_000).step_by(500) {
+            let mut txn = env.write().unwrap();
+            let mut table = txn.table_mut(TableDef::<u32, mdbx_store::codec::Bytes>::main()).unwrap();
+            (start..start + 500).try_for_each(|key| table.put(key, &[7; 900])).unwrap();
+            txn.commit().unwrap();
+            let child;
+            (env, child) = fork(env, |env| {
+                drop(env);
+                let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
+                assert!(!descriptors.any(|entry| entry.path().read_link().is_ok_and(|file| file == data)));
+            });
+            child.join();
+        }
+    });
+}
