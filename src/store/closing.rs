@@ -106,7 +106,7 @@ impl<'c> Closer<'c> {
             Inline::release_wal(head)?;
             connection.table().group_commit().pending().clear();
             connection.publish(head);
-            connection.or_poison(meta_pages::blank_unsynced(connection.file()))?;
+            connection.or_poison_unless_full(meta_pages::blank_unsynced(connection.file()))?;
             connection.drop_cache_if_unused();
             wal.inspect(|wal| connection.resizer().punch(wal.bytes(connection.page_size())));
             Ok(())

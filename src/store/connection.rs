@@ -9,7 +9,7 @@ use super::holes::Holes;
 use super::length::Resizer;
 use super::location::DatabaseFile;
 use super::map::FileMap;
-use super::meta_pages::{self, MetaPages};
+use super::meta_pages::MetaPages;
 use super::recovery::PrivateReplay;
 use super::staleness::StalenessCheck;
 use super::syncer::Syncer;
@@ -247,10 +247,10 @@ impl Connection {
         Ok(result.inspect_err(|_| waiting::poison(self.table()))?)
     }
 
-    /// Writes a record to a meta page. A filesystem that copies on write needs room even for that. If it has none and the page
-    /// is intact, nothing has happened, and others go on as if the caller had died before the write.
-    pub(super) fn write_meta_page(&self, page: usize, record: &[u8]) -> Result<()> {
-        match self.file().write(meta_pages::offset(page), record) {
+    /// Like [`or_poison`](Self::or_poison), for a write to the meta pages. A filesystem that copies on write needs room even for
+    /// that. If it has none and the pages are intact, others go on as if the caller had died before the write.
+    pub(super) fn or_poison_unless_full(&self, result: std::io::Result<()>) -> Result<()> {
+        match result {
             Err(error)
                 if error.raw_os_error().is_some_and(os::is_out_of_room)
                     && MetaPages::read(self.file()).is_ok_and(|pages| pages.damaged == 0) =>

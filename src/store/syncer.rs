@@ -123,10 +123,9 @@ impl<'c> Syncer<'c> {
         let (connection, state) = (self.connection, self.connection.table().sync_state());
         connection.check_writable()?;
         meta.synced_through = if kind == SyncKind::WithPages { connection.checkpoint_id() } else { meta.id };
-        let (page, record) = (state.checkpoint().other_page(), meta.to_bytes());
+        let (offset, record) = (meta_pages::offset(state.checkpoint().other_page()), meta.to_bytes());
         state.begin_sync();
-        connection.write_meta_page(page, &record)?;
-        let offset = meta_pages::offset(page);
+        connection.or_poison_unless_full(connection.file().write(offset, &record))?;
         match kind {
             SyncKind::Alone => self.sync_range(offset..offset + META_PAGE_SIZE as u64)?,
             SyncKind::WithPages | SyncKind::AfterPages => self.sync_pages()?,

@@ -5,7 +5,7 @@
 use std::io::IoSlice;
 use std::ops::Range;
 
-use super::meta_pages::UNSYNCED;
+use super::meta_pages::{self, UNSYNCED};
 use super::{Connection, trees, waiting};
 use crate::collections::sort_by_number;
 use crate::error::{Error, ErrorKind, Result};
@@ -97,7 +97,7 @@ impl Connection {
         let next = state.written_back().followed_by(meta.id.0);
         meta.synced_through = self.checkpoint_id();
         meta.encode(bytes);
-        self.write_meta_page(UNSYNCED[next.place], bytes)?;
+        self.or_poison_unless_full(self.file().write(meta_pages::offset(UNSYNCED[next.place]), bytes))?;
         state.set_written_back(next);
         Ok(UNSYNCED[next.place])
     }

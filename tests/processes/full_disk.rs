@@ -168,6 +168,32 @@ fn deferred_commits_on_a_full_btrfs_fail_and_go_on_once_there_is_room() {
     });
 }
 
+/// Closing blanks the unsynced meta page that still names the snapshot tree.
+#[test]
+fn a_connection_that_closes_on_a_full_btrfs_poisons_no_other() {
+    on_filesystem("btrfs", 130, |live, _| {
+        let env = Options::new().sync_interval(None).open(live.join("db"))?;
+        env.batch(|txn| txn.create_snapshot("a"))?;
+        let mut txn = env.write()?;
+        txn.set_durability(Durability::Deferred);
+        txn.table_mut(BLOBS)?.put(0, b"deferred")?;
+        txn.commit()?;
+        env.batch(|txn| txn.delete_snapshot("a"))?;
+        (1..9).try_for_each(|key| put_all(&env, key..key + 1))?;
+        let other = Env::open(live.join("db"))?;
+        for _ in 0..3 {
+            fill_disk(live);
+            assert!(succeeds("sync", &["-f"], &[live]));
+        }
+        assert_eq!(other.close().unwrap_err().os_code(), Some(libc::ENOSPC));
+        std::fs::remove_file(live.join("filler"))?;
+        assert!(succeeds("sync", &["-f"], &[live]));
+        put_all(&env, 9..10)?;
+        assert!(env.read()?.check()?.is_clean() && env.read()?.table(BLOBS)?.len() == 10);
+        env.close()
+    });
+}
+
 /// A reader stores its pin in the lock file's map, which would need a new block after each write-back.
 #[test]
 fn a_reader_gets_no_signal_on_a_full_btrfs() {

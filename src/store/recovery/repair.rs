@@ -68,8 +68,9 @@ impl<'c> Repair<'c> {
         connection.table().write_back().reset(head.id.0);
         connection.publish(&head);
         state.set_checkpoint(Checkpoint { id: head.id.0, ..state.checkpoint() });
-        syncer
-            .mark_clean(&mut head, || connection.or_poison(meta_pages::blank_unsynced(connection.file())))?;
+        syncer.mark_clean(&mut head, || {
+            connection.or_poison_unless_full(meta_pages::blank_unsynced(connection.file()))
+        })?;
         if recovery.forget_failure() {
             // Or a power loss could bring the failure back, and have pages rewritten that were acknowledged since.
             connection.locks.sync_table()?;
