@@ -28,8 +28,8 @@ pub struct Outline {
     pub durability: Durability,
     /// The bytes of its WAL record, if one can say all that it did.
     pub record_len: Option<u64>,
-    /// It changes the named snapshots, and so may name its base.
-    pub changes_snapshots: bool,
+    /// It creates a named snapshot, which is of its base.
+    pub names_base: bool,
 }
 
 impl WriteGuard {
@@ -65,8 +65,8 @@ impl WriteGuard {
         let is_deferred =
             outline.durability == Durability::Deferred && self.background.sync_later(self.connection());
         let durability = if is_deferred { Durability::Deferred } else { Durability::Synced };
-        if outline.changes_snapshots && base.snapshots.root.birth() != base.id {
-            // A snapshot of the base would keep the pages of a WAL that this commit dropped. That is left to the next commit.
+        if outline.names_base {
+            // The snapshot would keep the pages of a WAL that this commit dropped. That is left to a later commit.
             return Ok(Plan::paged(durability, Upkeep::Keep));
         }
         let situation = self.situation(base, Outline { durability, ..outline });

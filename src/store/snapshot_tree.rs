@@ -177,6 +177,10 @@ impl SnapshotChange {
         }
     }
 
+    pub fn is_creation(&self) -> bool {
+        matches!(self, SnapshotChange::Create(_))
+    }
+
     /// Returns the snapshot that it has removed from the list.
     pub fn apply(&self, snapshots: &mut Vec<NamedSnapshot>) -> Option<NamedSnapshot> {
         match self {

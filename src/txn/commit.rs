@@ -5,7 +5,7 @@ use super::output::Output;
 use super::state::Unshared;
 use crate::error::Result;
 use crate::page::Meta;
-use crate::store::{Durability, Outline, Plan, Publication, Upkeep};
+use crate::store::{Durability, Outline, Plan, Publication, SnapshotChange, Upkeep};
 use crate::tree::{Retired, Sink};
 use crate::wal::RECORD_HEADER;
 
@@ -39,22 +39,22 @@ impl Writer {
         if !has_changed && self.own.snapshot_changes.is_empty() {
             return Ok(false);
         }
+        let names_base = self.own.snapshot_changes.iter().any(SnapshotChange::is_creation);
         let record_len = if self.change_snapshot_tree()? { None } else { self.write_changes()? };
-        self.write_commit(record_len).map(|()| true)
+        self.write_commit(record_len, names_base).map(|()| true)
     }
 
     /// Makes a commit that only removes a snapshot tree which is no longer needed, if there is one.
     pub(super) fn drop_snapshot_tree(mut self) -> Result<()> {
         if self.change_snapshot_tree()? {
-            self.write_commit(None)?;
+            self.write_commit(None, false)?;
         }
         Ok(())
     }
 
     #[inline]
-    fn write_commit(&mut self, record_len: Option<u64>) -> Result<()> {
-        let changes_snapshots = self.own.snapshot_tree.is_some();
-        let outline = Outline { durability: self.own.durability, record_len, changes_snapshots };
+    fn write_commit(&mut self, record_len: Option<u64>, names_base: bool) -> Result<()> {
+        let outline = Outline { durability: self.own.durability, record_len, names_base };
         let plan = self.shared.guard.plan_commit(&self.own.base, outline)?;
         self.write_pages(plan)?;
         self.shared.guard.commit(&mut self.own.base, plan, &mut self.own.record)

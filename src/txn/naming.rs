@@ -44,7 +44,7 @@ impl Writer {
             return Err(ErrorKind::SnapshotExists { name: name.into() }.into());
         }
         let (tree, changes) = (self.snapshot_tree()?, &self.own.snapshot_changes);
-        let created = changes.iter().filter(|change| matches!(change, SnapshotChange::Create(_))).count();
+        let created = changes.iter().filter(|change| change.is_creation()).count();
         let count = (tree.pins()?.live().len() + created).saturating_sub(changes.len() - created);
         Error::check_size(Field::Snapshots, count + 1, MAX_SNAPSHOTS)?;
         let snapshot = NamedSnapshot {

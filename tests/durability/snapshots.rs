@@ -142,15 +142,24 @@ fn closing_does_without_that_commit_on_a_full_disk() -> Result<()> {
 /// The WAL goes when most of the data does, which is often just what a snapshot is taken before.
 #[test]
 fn a_snapshot_keeps_no_wal_that_is_dropped() -> Result<()> {
-    let logged = Logged::new(WalPolicy { first_size: 1 << 20, allowance: 64 << 10, ..EAGER });
-    let env = &logged.env;
-    env.batch(|txn| txn.table_mut(PLAIN[0])?.put(0, &vec![1; 2 << 20]))?;
-    (1..4).try_for_each(|key| env.batch(|txn| txn.table_mut(PLAIN[0])?.put(key, b"small")))?;
-    assert_eq!(env.info()?.log_pages(), 256);
-    env.batch(|txn| txn.create_snapshot("a").and_then(|_| txn.table_mut(PLAIN[0])?.delete(0)))?;
-    env.batch(|txn| txn.table_mut(PLAIN[0])?.put(1, b"later"))?;
-    let held = env.read()?.snapshot_sizes()?[0].1;
-    assert!(env.info()?.log_pages() < 256 && (2 << 20..(2 << 20) + (64 << 10)).contains(&held), "{held}");
+    for follows_a_snapshot in [false, true] {
+        let logged = Logged::new(WalPolicy { first_size: 1 << 20, allowance: 64 << 10, ..EAGER });
+        let env = &logged.env;
+        env.batch(|txn| txn.table_mut(PLAIN[0])?.put(0, &vec![1; 2 << 20]))?;
+        (1..4).try_for_each(|key| env.batch(|txn| txn.table_mut(PLAIN[0])?.put(key, b"small")))?;
+        if follows_a_snapshot {
+            env.batch(|txn| txn.create_snapshot("old"))?;
+        }
+        assert_eq!(env.info()?.log_pages(), 256);
+        env.batch(|txn| {
+            txn.delete_snapshot("old")?;
+            txn.create_snapshot("a")?;
+            txn.table_mut(PLAIN[0])?.delete(0)
+        })?;
+        env.batch(|txn| txn.table_mut(PLAIN[0])?.put(1, b"later"))?;
+        let held = env.read()?.snapshot_sizes()?[0].1;
+        assert!(env.info()?.log_pages() < 256 && (2 << 20..(2 << 20) + (64 << 10)).contains(&held), "{held}");
+    }
     Ok(())
 }
 
