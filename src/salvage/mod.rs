@@ -64,7 +64,7 @@ fn salvage(data: &Path, to: Destination<'_>, progress: &mut dyn FnMut(Progress))
         (Meter::new(3 * damaged.size.offset(damaged.end), progress), Report::default());
     if let Some(commits) = damaged.commits_in_wal() {
         let problem = format!(
-            "a salvage does not replay the WAL, as a copy does; commits that only the WAL holds: {commits}"
+            "unlike a copy, a salvage does not replay the WAL; commits that only the WAL holds: {commits}"
         );
         report.lost.push(ErrorKind::Unsupported(problem).into());
     }

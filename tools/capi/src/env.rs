@@ -112,8 +112,10 @@ impl EnvState {
     }
 
     fn options(&self) -> Result<Options> {
-        let budget = match (self.write_budget.load(Relaxed), std::env::var("MDBX_WRITE_BUDGET")) {
-            (0, Ok(text)) if !text.is_empty() => text.trim().parse().or(Err(INVALID_ARGUMENT))?,
+        let budget = match (self.write_budget.load(Relaxed), std::env::var_os("MDBX_WRITE_BUDGET")) {
+            (0, Some(text)) if !text.is_empty() => {
+                text.to_string_lossy().trim().parse().or(Err(INVALID_ARGUMENT))?
+            }
             (0, _) => return Ok(Options::new()),
             (bytes, _) => bytes,
         };
