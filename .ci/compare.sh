@@ -36,7 +36,7 @@ grep -q 'Open, get, close' "$scratch/performance.svg"
 
 (cd heed && cargo fmt --check)
 cargo build --manifest-path heed/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}"
-command -v mdb_stat > /dev/null || { apt-get update -qq && apt-get install -y -qq lmdb-utils > /dev/null; }
+../../.ci/install-lmdb-utils
 "$compare" sweep --scale 0.002 --repeats 1 --dir "$scratch" --capi "$built/liblmdb.so" --tools "$built" \
     --heed "$compare-heed" >"$scratch/sweep" 2>"$scratch/log" || { cat "$scratch/log"; exit 1; }
 for interface in typed codec capi heed tools raft; do

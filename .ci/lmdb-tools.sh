@@ -3,10 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-if [[ ! -x /usr/bin/mdb_dump ]]; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq lmdb-utils
-fi
+.ci/install-lmdb-utils
 releases=(/usr/bin)
 
 newer=$PWD/target/lmdb-0.9.35
