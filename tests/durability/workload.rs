@@ -405,7 +405,8 @@ impl Run {
                     ) || (self.setup.log.is_some()
                         || self.setup.has_snapshots && matches!(step, Step::Close)
                         || self.has_recovered(who))
-                        && failure == (Call::WritePages, ENOSPC)),
+                        && failure == (Call::WritePages, ENOSPC)
+                        || self.has_recovered(who) && failure == (Call::WriteMeta, ENOSPC)),
                 "{step:?} hid {failures:?}"
             ),
             Err(error) => {

@@ -204,9 +204,14 @@ fn lost_commit(
     let published =
         memory.head.max(CommitId(memory.unrepaired.and_then(|outcome| outcome.lost).unwrap_or(0)));
     let has_same_cache = memory.boot == Boot::Same && memory.is_same_device && !memory.has_failed;
+    // A repair writes the synced meta page that is not the checkpoint, and its death may tear it. If that page was the only
+    // record of a commit, its writer had died in the sync, before acknowledging it.
+    let is_torn_by_repair = memory.unrepaired.is_some_and(|outcome| outcome.lost.is_none())
+        && memory.was_syncing
+        && metas.records[memory.checkpoint.other_page()].is_none();
+    let has_left_a_trace = metas.damaged > usize::from(is_torn_by_repair) || newest_trace >= published;
     // If this is false, someone has put an older copy of the data file in its place, and no commit was lost.
-    let is_of_this_copy =
-        memory.marked_clean != Some(published) && (metas.damaged > 0 || newest_trace >= published);
+    let is_of_this_copy = memory.marked_clean != Some(published) && has_left_a_trace;
     (has_same_cache && is_of_this_copy && published > last).then_some(published)
 }
 

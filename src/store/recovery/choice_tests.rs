@@ -19,6 +19,7 @@ enum Stop {
     PowerLoss,
     Kill { head: u64, checkpoint: u64 },
     FailedSync { head: u64, checkpoint: u64 },
+    KillInRepair { head: u64 },
     KillInRepairOfFailedSync { head: u64 },
 }
 use Stop::*;
@@ -58,20 +59,22 @@ fn memory(stop: Stop) -> Option<Memory> {
         PowerLoss => (Boot::Other, false, 0, 0),
         Kill { head, checkpoint } => (Boot::Same, false, head, checkpoint),
         FailedSync { head, checkpoint } => (Boot::Other, true, head, checkpoint),
+        KillInRepair { head } => (Boot::Same, false, head, head),
         KillInRepairOfFailedSync { head } => (Boot::Same, true, head, head),
     };
     Some(Memory {
         boot,
         is_same_device: true,
         has_failed,
-        was_syncing: false,
+        was_syncing: matches!(stop, KillInRepair { .. }),
         head: CommitId(head),
         tip: CommitId(head),
         written_back: CommitId(head),
         checkpoint: Checkpoint { id, page: 0 },
         logged: CommitId(0),
         marked_clean: None,
-        unrepaired: matches!(stop, KillInRepairOfFailedSync { .. }).then(Outcome::default),
+        unrepaired: matches!(stop, KillInRepair { .. } | KillInRepairOfFailedSync { .. })
+            .then(Outcome::default),
         is_path_synced: false,
     })
 }
@@ -153,6 +156,21 @@ fn each_kind_of_stop_has_its_verdict() {
             "one that a failed sync lost",
             case(deferred, FailedSync { head: 7, checkpoint: 5 }, &[7]),
             Opens(6, Some(7)),
+        ),
+        (
+            "a synced commit whose only meta page is damaged after a kill",
+            case([At(5, 5), Torn, Blank, Blank], Kill { head: 6, checkpoint: 6 }, &[]),
+            ReadOnly(5, 0),
+        ),
+        (
+            "one that nobody acknowledged, whose only meta page a repair tore",
+            case([At(5, 5), Torn, Blank, Blank], KillInRepair { head: 6 }, &[]),
+            Opens(5, None),
+        ),
+        (
+            "a deferred commit whose meta page is damaged as well",
+            case([At(5, 5), Torn, Torn, Blank], KillInRepair { head: 6 }, &[]),
+            ReadOnly(5, 0),
         ),
         ("an older copy in the file's place", case(closed, Kill { head: 9, checkpoint: 9 }, &[]), Clean(5)),
         ("a replay", logged(Blank, &[], [8, 8, 8]), Opens(8, None)),
