@@ -89,10 +89,7 @@ pub fn titled(level: &str, title: &str, body: &str) -> String {
 }
 
 pub fn conditions(results: &Results) -> String {
-    let runs = results
-        .runs
-        .iter()
-        .map(|run| format!("{}; scale {}, {} samples", run.machine, run.scale, run.repeats));
+    let runs = results.runs.iter().map(|run| format!("{}; scale {}", run.machine, run.scale));
     let libraries = results.versions.iter().filter(|&(&engine, _)| {
         !engine.writes_through_map() && (engine == Engine::Ours || engine.role() != Role::Subject)
     });
