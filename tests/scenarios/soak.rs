@@ -175,6 +175,7 @@ impl Workload {
         let (mut readers, mut durable) = (VecDeque::<ReadTxn>::new(), [0; 2]);
         let (mut most_used, mut most_needed, mut most_pages, mut longest_wal) = (0, 0, 0, 0);
         let (mut written_back, mut most_data) = (0, 0);
+        let (mut freelist_tree, mut longest_allowed) = (0_u64, policy.allowance / PAGE);
         for commit in 0..self.commits {
             let env = &envs[rng.usize(..self.openers)];
             let before = env.info()?;
@@ -208,7 +209,11 @@ impl Workload {
             );
             (most_needed, most_pages) = (most_needed.max(used + held), most_pages.max(info.pages()));
             most_data = most_data.max(used - info.log_pages());
-            assert!(info.log_pages() <= most_data.max(policy.allowance / PAGE), "{info:?}");
+            // A commit sizes its WAL before it changes the freelist tree, which may then shrink.
+            let tree = list.stats().branch_pages() + list.stats().leaf_pages();
+            longest_allowed = longest_allowed.max(most_data + freelist_tree.saturating_sub(tree));
+            freelist_tree = tree;
+            assert!(info.log_pages() <= longest_allowed, "{info:?}");
             assert!(commit_log || info.log_pages() == 0);
             // A WAL needs adjacent pages, and so may extend the file however many are usable. Each is half as long
             // again as the one before.
