@@ -73,5 +73,5 @@ fn small_commits_through_the_wal_and_the_write_cache() {
         runner::explore(strategy::small_commits(sizes, page_shift), cases, salt, runner::run)
     });
     let reach = reaches.reduce(runner::combined).unwrap();
-    assert!(reach.cached_commits >= 50 && reach.replayed_commits >= 20, "the programs are too tame");
+    assert!(reach.has_cached(50) && reach.replayed_commits >= 20, "the programs are too tame");
 }

@@ -61,10 +61,7 @@ fn named_snapshots_among_all_other_steps() {
         )
     };
     let reach = explore(programs(0), 16.0, 0, run);
-    assert!(
-        reach.restores >= 40 && reach.depth >= 3 && reach.cached_commits >= 10,
-        "the programs are too tame"
-    );
+    assert!(reach.restores >= 40 && reach.depth >= 3 && reach.has_cached(10), "the programs are too tame");
     explore(programs(2), 1.0, 1, run);
 }
 

@@ -39,6 +39,13 @@ pub struct Reach {
     pub restores: u64,
 }
 
+impl Reach {
+    /// Only Linux has a write cache, so nothing is asked elsewhere.
+    pub fn has_cached(&self, commits: u64) -> bool {
+        self.cached_commits >= commits || !cfg!(target_os = "linux")
+    }
+}
+
 /// Nothing runs in the background, so that a run repeats exactly.
 fn policy(logging: Logging, page_size: usize) -> WalPolicy {
     let late = WalPolicy { in_background: false, ..WalPolicy::default() };
