@@ -94,6 +94,7 @@ fn each_write_page_buffer_and_page_of_a_restore_is_refused_in_turn() {
         assert!(reach.failures >= 8, "the programs are too tame");
     }
     let tighten = |spare: u16| u8::try_from(spare).map_or(Step::Quota(None), |spare| Step::Tighten { spare });
-    let reach = explore(trial(), 4.0, 2, |(program, steps)| sweep(program, steps, tighten));
+    // The quota refuses only a restore that adds pages, which many do not.
+    let reach = explore(trial(), 16.0, 2, |(program, steps)| sweep(program, steps, tighten));
     assert!(reach.quota_refusals >= 4, "the programs are too tame");
 }
