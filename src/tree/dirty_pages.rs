@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::WriteResources;
+use crate::collections::sort_by_number;
 use crate::os::Buffer;
 use crate::page::Link;
 
@@ -26,9 +27,20 @@ pub struct DirtyPage {
 /// A nested transaction changes only dirty pages that it or its finished children made.
 struct Level {
     first_epoch: u64,
+    /// Some of these were flushed or given up since, and an index that was reused may be listed again.
     made: Vec<usize>,
     /// Dirty pages of enclosing levels that this one no longer links to.
     superseded: Vec<usize>,
+}
+
+impl Level {
+    /// Keeps `made` in proportion to the arena, however often its indexes are reused.
+    fn drop_repeats(&mut self, arena_len: usize) {
+        if self.made.len() > 2 * arena_len {
+            sort_by_number(&mut self.made, |&index| index as u64);
+            self.made.dedup();
+        }
+    }
 }
 
 /// A page that a commit has stored, and the buffer that it was written from, if that has not become a dirty page again.
@@ -129,6 +141,7 @@ impl DirtyPages {
         }
         if let Some(level) = self.levels.last_mut() {
             level.made.push(index);
+            level.drop_repeats(self.all.len());
         }
         index
     }
@@ -198,12 +211,12 @@ impl DirtyPages {
                 std::mem::swap(&mut parent.made, &mut level.made);
             }
             parent.made.append(&mut level.made);
+            parent.drop_repeats(self.all.len());
         }
     }
 
     pub fn abort_nested(&mut self) {
         let level = self.levels.last_mut().expect("a nested transaction is open");
-        // Some were flushed or given up already, and an index that was reused is listed again.
         for index in std::mem::take(&mut level.made) {
             if !self.all[index].bytes.is_empty() {
                 self.recycle([index]);
@@ -228,6 +241,28 @@ impl Drop for DirtyPages {
 mod tests {
     use super::*;
     use crate::page::{CommitId, PageNo, PageSize};
+
+    #[test]
+    fn a_nested_transaction_that_keeps_flushing_lists_few_pages_and_still_drops_just_its_own() {
+        let add = |pages: &mut DirtyPages| pages.add(pages.resources().buffer(1).unwrap());
+        for is_in_children in [false, true] {
+            let mut dirty_pages = DirtyPages::new(Arc::new(WriteResources::new(PageSize::DEFAULT, None)));
+            let parents = add(&mut dirty_pages);
+            dirty_pages.begin_nested();
+            add(&mut dirty_pages);
+            for _ in 0..100 {
+                is_in_children.then(|| dirty_pages.begin_nested());
+                let flushed = add(&mut dirty_pages);
+                dirty_pages.recycle([flushed]);
+                is_in_children.then(|| dirty_pages.commit_nested());
+                assert!(dirty_pages.levels[0].made.len() <= 6);
+            }
+            add(&mut dirty_pages);
+            dirty_pages.abort_nested();
+            assert_eq!(dirty_pages.len(), 1);
+            assert!(!dirty_pages.get_mut(parents).is_empty());
+        }
+    }
 
     #[test]
     fn a_kept_buffer_does_not_pass_for_a_later_use_of_its_page() {
