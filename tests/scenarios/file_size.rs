@@ -104,7 +104,8 @@ fn a_removed_table_at_the_end_of_the_file_is_given_back() -> Result<()> {
         }
         assert!(env.info()?.file_size() > records * 1000);
         remove_index(&env)?;
-        (0..5).try_for_each(|key| put(&env, KEPT, key..key + 1, b"later"))?;
+        // Each commit cuts off only a slice.
+        (0..sized(5, 10)).try_for_each(|key| put(&env, KEPT, key..key + 1, b"later"))?;
         assert!(env.info()?.file_size() < MIB, "{commits} commits of {value_len} bytes: {:?}", env.info()?);
         assert!(env.read()?.check()?.is_clean());
     }
