@@ -91,6 +91,26 @@ fn a_refusal_copies_no_page_and_leaves_the_cursor_in_place() -> Result<()> {
 }
 
 #[test]
+fn a_comparator_that_panics_in_a_commit_aborts_the_transaction() -> Result<()> {
+    thread_local!(static IS_ARMED: Cell<bool> = const { Cell::new(false) });
+    let def = BLOBS.key_order(Order::custom("armed", &|a, b| {
+        if IS_ARMED.get() { std::panic::resume_unwind(Box::new(())) } else { a.cmp(b) }
+    }));
+    let db = Db::new();
+    db.batch(|txn| txn.table_mut(def)?.put(1, b"old"))?;
+    for (is_armed, expected) in [(true, b"old"), (false, b"new")] {
+        let mut txn = db.write()?;
+        txn.table_mut(def)?.put_with(1, 3, |room| room.copy_from_slice(b"new"))?;
+        IS_ARMED.set(is_armed);
+        assert_eq!(panics(|| txn.commit().unwrap()), is_armed);
+        IS_ARMED.set(false);
+        assert_eq!(db.read()?.table(def)?.get(1)?, Some(&expected[..]));
+    }
+    db.assert_sound();
+    Ok(())
+}
+
+#[test]
 fn a_comparator_that_panics_at_any_call_of_a_replace_changes_nothing() -> Result<()> {
     thread_local!(static CALLS_LEFT: Cell<u32> = const { Cell::new(u32::MAX) });
     fn fused(a: &[u8], b: &[u8]) -> Ordering {

@@ -225,7 +225,8 @@ impl Machine<'_> {
             txn.set_durability(if synced { Durability::Synced } else { Durability::Deferred });
             match guard(|| txn.commit()) {
                 Ok(()) => (*outer, self.named) = (tables, named),
-                Err(error) if faults::is_io(&error) && depth == 0 => {}
+                // A commit calls the comparator to find the values that were filled in place.
+                Err(error) if (faults::is_io(&error) || faults::is_injected(&error)) && depth == 0 => {}
                 Err(error) => return Err(error),
             }
         }
