@@ -210,7 +210,7 @@ impl Workload {
             (most_needed, most_pages) = (most_needed.max(used + held), most_pages.max(info.pages()));
             most_data = most_data.max(used - info.log_pages());
             // A commit sizes its WAL before it changes the freelist tree, which may then shrink.
-            let tree = list.stats().branch_pages() + list.stats().leaf_pages();
+            let tree = list.stats().pages();
             longest_allowed = longest_allowed.max(most_data + freelist_tree.saturating_sub(tree));
             freelist_tree = tree;
             assert!(info.log_pages() <= longest_allowed, "{info:?}");
