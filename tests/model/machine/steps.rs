@@ -225,8 +225,11 @@ impl Machine<'_> {
             txn.set_durability(if synced { Durability::Synced } else { Durability::Deferred });
             match guard(|| txn.commit()) {
                 Ok(()) => (*outer, self.named) = (tables, named),
-                // A commit calls the comparator to find the values that were filled in place.
-                Err(error) if (faults::is_io(&error) || faults::is_injected(&error)) && depth == 0 => {}
+                Err(error) if faults::is_io(&error) && depth == 0 => {}
+                // A commit calls the comparator to find the values that were filled in place, but never a codec.
+                Err(error) if faults::is_injected(&error) && depth == 0 => {
+                    assert_eq!(Ordeal::current().last, Some(Seam::Comparator))
+                }
                 Err(error) => return Err(error),
             }
         }
