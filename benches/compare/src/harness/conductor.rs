@@ -24,7 +24,7 @@ pub fn conduct(plan: &Plan) -> Result<()> {
         eprintln!("this build is not optimised, so its timings mean nothing; use --release");
     }
     let scratch = tempfile::Builder::new().prefix("compare-").tempdir_in(&plan.dir)?;
-    let results = Results { runs: vec![Run::describe(plan.scale, plan.repeats)], ..Results::default() };
+    let results = Results { runs: vec![Run::describe(plan.scale)], ..Results::default() };
     let mut conductor = Conductor { plan, results, started: Instant::now(), failures: Vec::new() };
 
     for rows in catalog::rows().chunk_by(|a, b| a.dataset == b.dataset) {

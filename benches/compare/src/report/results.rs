@@ -56,11 +56,10 @@ pub struct Run {
     pub command: String,
     pub machine: String,
     pub scale: f64,
-    pub repeats: u64,
 }
 
 impl Run {
-    pub fn describe(scale: f64, repeats: u64) -> Run {
+    pub fn describe(scale: f64) -> Run {
         let field = |file: &str, name: &str| {
             let text = fs::read_to_string(file).ok()?;
             text.lines()
@@ -76,7 +75,7 @@ impl Run {
         ];
         let arguments = ["compare".to_owned()].into_iter().chain(env::args().skip(1));
         let machine = Vec::from_iter(parts.into_iter().flatten()).join(", ");
-        Run { command: Vec::from_iter(arguments).join(" "), machine, scale, repeats }
+        Run { command: Vec::from_iter(arguments).join(" "), machine, scale }
     }
 }
 
